@@ -1,0 +1,61 @@
+# Sets TRAINER_HAS_CUDA and TRAINER_OLDEST_CAPABILITY, and defines the targets cudnn and nccl.
+
+set(TRAINER_HAS_CUDA OFF)
+
+macro(build_without_cuda reason)
+  if(TRAINER_CUDA STREQUAL "ON")
+    message(FATAL_ERROR "TRAINER_CUDA is ON, but ${reason}.")
+  endif()
+  message(STATUS "Building WITHOUT the CUDA back end, for CPUs only: ${reason}.")
+  return()
+endmacro()
+
+if(NOT TRAINER_CUDA)
+  build_without_cuda("TRAINER_CUDA is OFF")
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublas)
+  build_without_cuda("no CUDA toolkit of version 12 or newer was found")
+endif()
+
+foreach(library cudnn nccl)
+  find_path(${library}_INCLUDE_DIR ${library}.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(${library}_LIBRARY ${library} HINTS "${CUDAToolkit_LIBRARY_DIR}")
+  if(NOT ${library}_INCLUDE_DIR OR NOT ${library}_LIBRARY)
+    build_without_cuda("CUDA ${CUDAToolkit_VERSION} was found, but ${library} was not")
+  endif()
+  add_library(${library} UNKNOWN IMPORTED)
+  set_target_properties(${library} PROPERTIES IMPORTED_LOCATION "${${library}_LIBRARY}"
+    INTERFACE_INCLUDE_DIRECTORIES "${${library}_INCLUDE_DIR}")
+endforeach()
+
+# One for each family that the toolkit knows. The newest also carries PTX, for later cards.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 60-real 70-real 80-real 90)
+  endif()
+endif()
+string(REGEX MATCHALL "[0-9]+" capabilities "${CMAKE_CUDA_ARCHITECTURES}")
+set(TRAINER_OLDEST_CAPABILITY 0)
+if(capabilities)
+  list(SORT capabilities COMPARE NATURAL)
+  list(GET capabilities 0 TRAINER_OLDEST_CAPABILITY)
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
+endif()
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+if(TRAINER_WERROR)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()
+
+set(TRAINER_HAS_CUDA ON)
+message(STATUS
+  "Building the CUDA back end with CUDA ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}.")

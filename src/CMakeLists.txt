@@ -1,0 +1,33 @@
+# Each folder may use only those that it names here.
+add_folder(base PUBLIC fmt::fmt Threads::Threads)
+add_folder(graph PUBLIC trainer_base trainer_kernels)
+add_folder(model PUBLIC trainer_graph)
+add_folder(plan PUBLIC trainer_model)
+add_folder(device PUBLIC trainer_plan PRIVATE onednn OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+add_folder(comm PUBLIC trainer_device PRIVATE MPI::MPI_CXX)
+add_folder(formats PUBLIC trainer_base PRIVATE HDF5::HDF5 yaml-cpp::yaml-cpp)
+add_folder(data PUBLIC trainer_base PRIVATE trainer_formats trainer_kernels ZLIB::ZLIB)
+add_folder(report PUBLIC trainer_base PRIVATE nlohmann_json::nlohmann_json)
+add_folder(train PUBLIC trainer_comm trainer_data trainer_formats trainer_report)
+add_folder(cli PUBLIC trainer_train PRIVATE Boost::program_options)
+set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(trainer cli/main.cpp)
+target_link_libraries(trainer PRIVATE trainer_cli)
+set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+# Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
+set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+
+if(TRAINER_HAS_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)
+  add_library(trainer_cuda MODULE ${cuda_sources})
+  target_link_libraries(trainer_cuda PRIVATE
+    trainer_device trainer_cuda_kernels CUDA::cudart CUDA::cublas cudnn nccl)
+  target_compile_definitions(trainer_cuda PRIVATE
+    TRAINER_OLDEST_CAPABILITY=${TRAINER_OLDEST_CAPABILITY})
+  target_link_options(trainer_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
+  set_target_properties(trainer_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+endif()

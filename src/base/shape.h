@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace trainer {
+
+/// Dimensions, slowest first: batch, then space, then channels.
+using Shape = std::vector<std::int64_t>;
+
+/// The most elements in one tensor. It is cuDNN's limit, and lets kernels index with 32 bits.
+inline constexpr std::int64_t kMaxElements = (std::int64_t{1} << 31) - 1;
+
+/// Saturates rather than overflows, so that absurd shapes can be refused by their size.
+std::int64_t element_count(const Shape& shape);
+
+Shape with_batch(std::int64_t batch, const Shape& sample);
+Shape without_batch(const Shape& shape);
+
+/// Such as "(28, 28, 1)".
+std::string to_string(const Shape& shape);
+
+}  // namespace trainer

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "base/stopwatch.h"
+
+namespace trainer {
+
+/// The one place where a rank waits: for its loader, its device or its peers. It polls, so that a
+/// deadline can end any wait and another thread can see what is being waited for.
+class Waiter {
+ public:
+  /// `phase` is a literal that completes "waiting for ...".
+  template <class Ready>
+  void wait(const char* phase, Ready ready) {
+    if (ready()) return;
+    phase_ = phase;
+    const Stopwatch waited;
+    while (!ready()) pause(waited.seconds());
+    phase_ = nullptr;
+  }
+
+  void begin_step(std::int64_t step) { step_ = step; }
+  std::int64_t step() const { return step_; }
+  /// Null while the rank is working.
+  const char* phase() const { return phase_; }
+
+  /// While it lives, a wait that takes longer than `seconds` throws a RunError.
+  class Limit {
+   public:
+    Limit(Waiter& waiter, double seconds) : waiter_(waiter) { waiter_.limit_ = seconds; }
+    Limit(const Limit&) = delete;
+    Limit& operator=(const Limit&) = delete;
+    ~Limit() { waiter_.limit_.reset(); }
+
+   private:
+    Waiter& waiter_;
+  };
+
+ private:
+  void pause(double waited) const;
+
+  std::atomic<const char*> phase_ = nullptr;
+  std::atomic<std::int64_t> step_ = 0;
+  std::optional<double> limit_;
+};
+
+}  // namespace trainer
