@@ -1,0 +1,55 @@
+#pragma once
+
+#include "kernels/values.h"
+
+namespace trainer::kernels {
+
+struct Fill {
+  Values y;
+  float value;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    y.store(at.index, splat<N>(value));
+  }
+};
+
+/// y = x * scale + offset. It also copies, and converts between types.
+struct Affine {
+  Values x, y;
+  float scale = 1;
+  float offset = 0;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    const auto in = x.load<N>(at.index);
+    y.store(at.index, each<N>([&](int l) { return in[l] * scale + offset; }));
+  }
+};
+
+struct WeightedSum {
+  Values a, b, y;
+  float weight_a, weight_b;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    const auto first = a.load<N>(at.index);
+    const auto second = b.load<N>(at.index);
+    y.store(at.index, each<N>([&](int l) { return first[l] * weight_a + second[l] * weight_b; }));
+  }
+};
+
+/// Sums each column of x.
+struct ColumnSums {
+  Values x, sums;
+
+  template <int N>
+  TRAINER_INLINE Terms<N> terms(Position at) const {
+    return {x.load<N>(at.index), {}};
+  }
+  TRAINER_INLINE void finish(int column, float sum, float /*unused*/) const {
+    sums.set(column, sum);
+  }
+};
+
+}  // namespace trainer::kernels

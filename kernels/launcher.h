@@ -1,0 +1,64 @@
+#pragma once
+
+// The list of all kernels, and the two ways to start one. Each back end instantiates its loop or
+// its CUDA kernel for every entry, so a kernel that is listed here runs on both.
+
+#include <type_traits>
+#include <variant>
+
+#include "kernels/activation.h"
+#include "kernels/batch_norm.h"
+#include "kernels/copy.h"
+#include "kernels/dropout.h"
+#include "kernels/elementwise.h"
+#include "kernels/loss.h"
+#include "kernels/optimizer.h"
+#include "kernels/penalty.h"
+#include "kernels/pooling.h"
+#include "kernels/softmax.h"
+#include "kernels/step.h"
+
+namespace trainer::kernels {
+
+/// Kernels with `run`. Positions are independent of each other.
+using MapKernel =
+    std::variant<Activate, ActivationGradient, Affine, AveragePool, AveragePoolGradient, Commit,
+                 CopyColumns, Dropout, Fill, Gate, InverseDeviation, LossGradient, LossSeed,
+                 MaxPool, MaxPoolGradient, MeanAndVariance, Normalize, NormalizeGradient,
+                 PenaltyGradient, PostRequests, Rearrange, Softmax, SoftmaxGradient, Update,
+                 WeightedSum>;
+
+/// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
+/// is then called once for each column, even where there are no rows.
+using SumKernel =
+    std::variant<AccuracySum, ColumnSums, LossSum, Moments, NormalizeSums, PenaltySums, SquareSums>;
+
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+  virtual void map(Extent extent, const MapKernel& kernel) = 0;
+  virtual void sum(Extent extent, const SumKernel& kernel) = 0;
+};
+
+template <class Kernel>
+inline constexpr bool kIsRowKernel = std::is_base_of_v<RowKernel, Kernel>;
+
+template <int N, class Kernel>
+TRAINER_INLINE void run_at(const Kernel& kernel, Position at) {
+  if constexpr (kIsRowKernel<Kernel>) {
+    kernel.run(at.row);
+  } else {
+    kernel.template run<N>(at);
+  }
+}
+
+template <int N, class Kernel>
+TRAINER_INLINE Terms<N> terms_at(const Kernel& kernel, Position at) {
+  if constexpr (kIsRowKernel<Kernel>) {
+    return kernel.terms(at.row);
+  } else {
+    return kernel.template terms<N>(at);
+  }
+}
+
+}  // namespace trainer::kernels

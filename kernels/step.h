@@ -1,0 +1,139 @@
+#pragma once
+
+// What changes from step to step lives in these structs in device memory, never in a kernel's
+// arguments. So one program, or one captured CUDA graph, serves every step.
+
+#include <cstdint>
+
+#include "kernels/values.h"
+
+namespace trainer::kernels {
+
+/// What a rank can ask of all ranks. Requests are summed with the gradients.
+enum Request { request_halt, request_checkpoint, kRequestCount };
+
+/// Written by the host, and copied to the device with each batch.
+struct StepInput {
+  std::uint64_t seed = 0;
+  std::uint32_t step = 0;
+  std::uint32_t first_position = 0;  ///< Of this rank's samples in the global batch.
+  float learning_rate = 0;
+  float requests[kRequestCount] = {};
+};
+
+enum class Verdict : std::int32_t {
+  applied,
+  skipped,     ///< fp16 gradients overflowed, and the loss scale was lowered.
+  halted,      ///< A rank asked for it.
+  not_finite,  ///< No loss scale can absorb it.
+};
+
+/// Kept on the device, and equal on all ranks.
+struct StepState {
+  std::int64_t updates = 0;
+  float loss_scale = 1;
+  std::int32_t updates_at_scale = 0;
+  Verdict verdict = Verdict::applied;
+  float unscale = 1;          ///< Undoes the loss scale that this step ran with.
+  float bias_correction = 1;  ///< Adam's, for this step.
+};
+
+/// The gradient that backward starts from: the loss scale, over the global count of loss terms.
+struct LossSeed : RowKernel {
+  const StepState* state;
+  Values count, seed;
+
+  TRAINER_INLINE void run(int /*row*/) const {
+    seed.set(0, count.get(0) > 0 ? state->loss_scale / count.get(0) : 0);
+  }
+};
+
+struct PostRequests : RowKernel {
+  const StepInput* input;
+  Values requests;
+
+  TRAINER_INLINE void run(int row) const { requests.set(row, input->requests[row]); }
+};
+
+/// Sums each column's squares. A square that overflows would also overflow Adam's second moment.
+struct SquareSums {
+  Values x, sums;
+
+  template <int N>
+  TRAINER_INLINE Terms<N> terms(Position at) const {
+    const auto in = x.load<N>(at.index);
+    return {each<N>([&](int l) { return in[l] * in[l]; }), {}};
+  }
+  TRAINER_INLINE void finish(int column, float sum, float /*unused*/) const {
+    sums.set(column, sum);
+  }
+};
+
+struct GateRule {
+  bool scales_loss = false;
+  double beta_1 = 0;
+  double beta_2 = 0;
+};
+
+/// Decides whether the step may change anything. Every rank holds the same all-reduced sums, and
+/// so reaches the same verdict.
+struct Gate : RowKernel {
+  /// Keras's: the loss scale doubles after this many updates without an overflow.
+  static constexpr int kGrowthInterval = 2000;
+  static constexpr float kLargestScale = 16777216;
+
+  struct Checked {
+    Values values;
+    int count;
+
+    TRAINER_INLINE bool finite() const {
+      for (int i = 0; i < count; ++i) {
+        if (!is_finite(values.get(i))) return false;
+      }
+      return true;
+    }
+  };
+  StepState* state;
+  Verdict* verdict;
+  Checked totals;  ///< The requests, then losses and metrics.
+  Checked gradients, statistics;
+  GateRule rule;
+
+  TRAINER_INLINE Verdict judge() const {
+    // The host reads verdicts a step late, so the step after a fatal one must not apply either.
+    if (state->verdict > Verdict::skipped) return state->verdict;
+    if (totals.values.get(request_halt) != 0) return Verdict::halted;
+    if (!totals.finite() || !statistics.finite()) return Verdict::not_finite;
+    if (gradients.finite()) return Verdict::applied;
+    return rule.scales_loss && state->loss_scale > 1 ? Verdict::skipped : Verdict::not_finite;
+  }
+
+  TRAINER_INLINE void run(int /*row*/) const {
+    *verdict = state->verdict = judge();
+    state->unscale = 1 / state->loss_scale;
+    if (state->verdict == Verdict::skipped) rescale(0.5F);
+    if (state->verdict != Verdict::applied) return;
+    const auto t = static_cast<double>(++state->updates);
+    state->bias_correction =
+        static_cast<float>(sqrt(1 - pow(rule.beta_2, t)) / (1 - pow(rule.beta_1, t)));
+    if (rule.scales_loss && ++state->updates_at_scale == kGrowthInterval) rescale(2);
+  }
+
+  TRAINER_INLINE void rescale(float factor) const {
+    state->loss_scale = clamp(state->loss_scale * factor, 1, kLargestScale);
+    state->updates_at_scale = 0;
+  }
+};
+
+/// Copies x to y if the gate has let the step through.
+struct Commit {
+  const StepState* state;
+  Values x, y;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    if (state->verdict == Verdict::applied) y.store(at.index, x.load<N>(at.index));
+  }
+};
+
+}  // namespace trainer::kernels

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace trainer {
+
+/// A tensor whose gradient is known from the start, such as a loss.
+struct Seed {
+  TensorId tensor;
+  TensorId gradient;
+};
+
+/// Receives a wanted tensor's position in the list, and its finished gradient.
+using GradientSink = std::function<void(std::size_t wanted, TensorId gradient)>;
+
+/// Appends the backward pass to the graph. `sink` is called once for each wanted tensor, as early
+/// as possible, so the nodes that it adds run while the rest of backward is still to come.
+void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds& wanted,
+                   const GradientSink& sink);
+
+/// What an operation sees of the backward pass. Gradients flow through its first output only.
+class Backward {
+ public:
+  Graph& graph() const { return graph_; }
+  std::size_t input_count() const { return node_->inputs.size(); }
+  TensorId input(std::size_t index) const { return node_->inputs[index]; }
+  TensorId output(std::size_t index = 0) const { return node_->outputs[index]; }
+  /// Of the first output.
+  TensorId gradient() const { return gradients_[output().index]; }
+
+  /// Whether an input leads back to a wanted tensor.
+  bool needs(std::size_t index) const {
+    return index < input_count() && leads_to_wanted_[input(index).index];
+  }
+  /// Adds to an input's gradient, if it needs one.
+  void give(std::size_t index, TensorId gradient);
+
+ private:
+  friend void differentiate(Graph&, const std::vector<Seed>&, const TensorIds&,
+                            const GradientSink&);
+  Backward(Graph& graph, const TensorIds& wanted);
+  void accumulate(TensorId tensor, TensorId gradient);
+
+  Graph& graph_;
+  const Node* node_ = nullptr;
+  std::vector<bool> leads_to_wanted_;
+  TensorIds gradients_;
+};
+
+}  // namespace trainer

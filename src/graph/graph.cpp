@@ -1,0 +1,55 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace trainer {
+
+TensorId Graph::source(TensorSpec spec, std::optional<Location> location) {
+  if (spec.count() > kMaxElements) {
+    throw InputError("needs a tensor of shape " + to_string(spec.shape) + ", but the limit is " +
+                         counted(kMaxElements, "element") + ".",
+                     "Lower --batch-size, use more ranks, or make the layer smaller.");
+  }
+  tensors_.push_back({std::move(spec), location});
+  return {tensor_count() - 1};
+}
+
+TensorIds Graph::add_node(Operation operation, TensorIds inputs,
+                          const std::vector<TensorSpec>& outputs) {
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+  TensorIds results;
+  for (const TensorSpec& spec : outputs) results.push_back(source(spec));
+  nodes_.push_back({std::move(operation), std::move(inputs), results, layer_});
+  return results;
+}
+
+void Graph::place(TensorId tensor, Location location) {
+  ensure(!entry(tensor).location, "a tensor was placed twice");
+  tensors_[tensor.index].location = location;
+}
+
+void Graph::prune() {
+  std::vector<bool> read(tensors_.size());
+  const auto matters = [&](TensorId tensor) { return read[tensor.index] || location(tensor); };
+  std::deque<Node> kept;
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    if (!node->operation.traits().has_effect && std::ranges::none_of(node->outputs, matters)) {
+      continue;
+    }
+    for (const TensorId input : node->inputs) read[input.index] = true;
+    kept.push_front(std::move(*node));
+  }
+  nodes_ = std::move(kept);
+}
+
+const Node* Graph::producer(TensorId tensor) const {
+  // Callers ask about recent tensors, so search from the end.
+  const auto node = std::find_if(nodes_.rbegin(), nodes_.rend(), [&](const Node& candidate) {
+    return std::ranges::count(candidate.outputs, tensor) > 0;
+  });
+  return node == nodes_.rend() ? nullptr : &*node;
+}
+
+}  // namespace trainer

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/operation.h"
+#include "graph/tensor.h"
+
+namespace trainer {
+
+struct Node {
+  Operation operation;
+  TensorIds inputs;
+  TensorIds outputs;
+  std::string layer;  ///< Where it came from, for messages and profiles.
+};
+
+/// Operations in the order in which they run, and the tensors between them. References to its
+/// nodes and tensors stay valid while it grows.
+class Graph {
+ public:
+  /// A tensor that no node writes. It must be given a location before the graph is planned.
+  TensorId source(TensorSpec spec, std::optional<Location> location = std::nullopt);
+
+  /// Optional inputs come last, and are dropped where they are null.
+  TensorIds add_node(Operation operation, TensorIds inputs, const std::vector<TensorSpec>& outputs);
+
+  template <class Descriptor>
+  TensorId add(Descriptor descriptor, TensorIds inputs, TensorSpec output) {
+    return add_node(Operation(std::move(descriptor)), std::move(inputs), {std::move(output)})[0];
+  }
+
+  /// Fixes where a tensor lives. The planner puts all others into the arena.
+  void place(TensorId tensor, Location location);
+
+  /// Removes the nodes that have no effect and lead to no placed tensor.
+  void prune();
+
+  /// Names the layer that the next nodes belong to.
+  void set_layer(std::string layer) { layer_ = std::move(layer); }
+
+  const std::deque<Node>& nodes() const { return nodes_; }
+  int tensor_count() const { return static_cast<int>(tensors_.size()); }
+  const TensorSpec& spec(TensorId tensor) const { return entry(tensor).spec; }
+  const Shape& shape(TensorId tensor) const { return spec(tensor).shape; }
+  const std::optional<Location>& location(TensorId tensor) const { return entry(tensor).location; }
+  /// Null for a source.
+  const Node* producer(TensorId tensor) const;
+
+ private:
+  struct Entry {
+    TensorSpec spec;
+    std::optional<Location> location;
+  };
+  const Entry& entry(TensorId tensor) const { return tensors_.at(tensor.index); }
+
+  std::deque<Entry> tensors_;
+  std::deque<Node> nodes_;
+  std::string layer_;
+};
+
+}  // namespace trainer

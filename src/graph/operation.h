@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <typeinfo>
+#include <utility>
+
+#include "base/error.h"
+
+namespace trainer {
+
+namespace kernels {
+class Launcher;
+}
+class Backward;
+class Operands;
+
+/// What planners need to know about an operation.
+struct Traits {
+  std::string_view name;
+  /// The first output may take the first input's memory, if nothing reads that later.
+  bool in_place = false;
+  /// The output is the input under another shape, and nothing runs.
+  bool is_view = false;
+  /// It changes its inputs or talks to other ranks, so it runs even if no output is used.
+  bool has_effect = false;
+  /// A sample's result depends on the other samples of the batch.
+  bool couples_samples = false;
+};
+
+/// Holds an operation's descriptor: a plain struct with `kTraits` and, if it has them,
+///
+///     void launch(const Operands&, kernels::Launcher&) const;   // starts the project's kernels
+///     void differentiate(Backward&) const;                      // adds its gradient to the graph
+///
+/// A descriptor without `launch` is served by a library: see device/program.cpp.
+class Operation {
+ public:
+  template <class Descriptor>
+  explicit Operation(Descriptor descriptor)
+      : descriptor_(std::make_shared<const Descriptor>(std::move(descriptor))),
+        type_(&typeid(Descriptor)),
+        traits_(&Descriptor::kTraits) {
+    if constexpr (requires { &Descriptor::launch; }) {
+      launch_ = [](const void* self, const Operands& operands, kernels::Launcher& device) {
+        static_cast<const Descriptor*>(self)->launch(operands, device);
+      };
+    }
+    if constexpr (requires { &Descriptor::differentiate; }) {
+      differentiate_ = [](const void* self, Backward& backward) {
+        static_cast<const Descriptor*>(self)->differentiate(backward);
+      };
+    }
+  }
+
+  const Traits& traits() const { return *traits_; }
+
+  template <class Descriptor>
+  const Descriptor* as() const {
+    return *type_ == typeid(Descriptor) ? static_cast<const Descriptor*>(descriptor_.get())
+                                        : nullptr;
+  }
+
+  void launch(const Operands& operands, kernels::Launcher& device) const {
+    ensure(launch_ != nullptr, "an operation has neither kernels nor a library routine");
+    launch_(descriptor_.get(), operands, device);
+  }
+
+  bool has_gradient() const { return differentiate_ != nullptr; }
+  void differentiate(Backward& backward) const { differentiate_(descriptor_.get(), backward); }
+
+ private:
+  std::shared_ptr<const void> descriptor_;
+  const std::type_info* type_;
+  const Traits* traits_;
+  void (*launch_)(const void*, const Operands&, kernels::Launcher&) = nullptr;
+  void (*differentiate_)(const void*, Backward&) = nullptr;
+};
+
+}  // namespace trainer

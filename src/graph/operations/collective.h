@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace trainer {
+
+/// The sum of a tensor over all ranks, needed at once. It has a channel of its own, so that it
+/// does not queue behind gradient buckets.
+struct AllReduce {
+  static constexpr Traits kTraits{.name = "all_reduce", .in_place = true, .couples_samples = true};
+};
+
+/// Begins to sum a slice of the gradients in place, while later operations run.
+struct StartBucket {
+  static constexpr Traits kTraits{.name = "start_bucket", .has_effect = true};
+};
+
+/// Later operations see the sums of all started buckets.
+struct FinishBuckets {
+  static constexpr Traits kTraits{.name = "finish_buckets", .has_effect = true};
+};
+
+/// This rank's part of a step's batch.
+struct BatchShare {
+  std::int64_t local = 1;
+  std::int64_t global = 1;
+  bool has_peers = false;
+
+  auto operator<=>(const BatchShare&) const = default;
+};
+
+inline TensorId all_reduce(Graph& graph, TensorId x, const BatchShare& share) {
+  return share.has_peers ? graph.add(AllReduce{}, {x}, graph.spec(x)) : x;
+}
+
+}  // namespace trainer

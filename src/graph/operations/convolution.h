@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "graph/window.h"
+
+namespace trainer {
+
+/// A cross-correlation in one to three dimensions, or one of its two gradients.
+///
+///     x (batch, space..., in_channels)
+///     w (window..., in_channels / groups, out_channels), always fp32
+///     y (batch, space..., out_channels)
+struct Convolution {
+  enum class Pass {
+    forward,          ///< (x, w) -> y
+    input_gradient,   ///< (dy, w) -> dx
+    weight_gradient,  ///< (x, dy) -> dw
+  };
+  static constexpr Traits kTraits{.name = "convolution"};
+
+  Pass pass = Pass::forward;
+  DataType type = DataType::f32;  ///< Of x and y.
+  std::int64_t batch = 0;
+  std::int64_t in_channels = 0;
+  std::int64_t out_channels = 0;
+  std::int64_t groups = 1;
+  Window window;
+
+  void differentiate(Backward& backward) const;
+  bool operator==(const Convolution&) const = default;
+};
+
+TensorId convolve(Graph& graph, TensorId x, TensorId w, const Window& window,
+                  std::int64_t groups = 1);
+
+}  // namespace trainer

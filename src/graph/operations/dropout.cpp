@@ -1,0 +1,33 @@
+#include "graph/operations/dropout.h"
+
+#include "graph/backward.h"
+#include "graph/operands.h"
+
+namespace trainer {
+namespace {
+
+struct Dropout {
+  static constexpr Traits kTraits{.name = "dropout", .in_place = true};
+  float rate;
+  std::uint32_t stream;
+  int sample_size;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(
+        {io.out().count() / sample_size, sample_size},
+        kernels::Dropout{io.in(1).as<kernels::StepInput>(), io.in(0), io.out(), rate, stream});
+  }
+  void differentiate(Backward& backward) const {
+    backward.give(0,
+                  dropout(backward.graph(), backward.gradient(), backward.input(1), rate, stream));
+  }
+};
+
+}  // namespace
+
+TensorId dropout(Graph& graph, TensorId x, TensorId step_input, float rate, std::uint32_t stream) {
+  const auto sample_size = static_cast<int>(element_count(without_batch(graph.shape(x))));
+  return graph.add(Dropout{rate, stream, sample_size}, {x, step_input}, graph.spec(x));
+}
+
+}  // namespace trainer

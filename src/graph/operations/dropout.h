@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+
+#include "graph/graph.h"
+
+namespace trainer {
+
+/// `step_input` holds a kernels::StepInput; `stream` tells this operation's draws from others'.
+TensorId dropout(Graph& graph, TensorId x, TensorId step_input, float rate, std::uint32_t stream);
+
+}  // namespace trainer

@@ -1,0 +1,78 @@
+#include "graph/operations/shape.h"
+
+#include "graph/backward.h"
+#include "graph/operands.h"
+
+namespace trainer {
+namespace {
+
+struct Reshape {
+  static constexpr Traits kTraits{.name = "reshape", .is_view = true};
+
+  void differentiate(Backward& backward) const {
+    Graph& graph = backward.graph();
+    backward.give(0, reshape(graph, backward.gradient(), graph.shape(backward.input(0))));
+  }
+};
+
+// With the axes before the joined one as rows, each part is a band of the whole's columns.
+
+struct TakeBand {
+  static constexpr Traits kTraits{.name = "take_band"};
+  int whole_width, first_column, width;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map({io.out().count() / width, width},
+               kernels::CopyColumns{{io.in(0), whole_width, first_column}, {io.out(), width, 0}});
+  }
+};
+
+struct Concatenate {
+  static constexpr Traits kTraits{.name = "concatenate"};
+  std::vector<TakeBand> bands;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    for (std::size_t i = 0; i < bands.size(); ++i) {
+      const TakeBand& band = bands[i];
+      device.map({io.in(i).count() / band.width, band.width},
+                 kernels::CopyColumns{{io.in(i), band.width, 0},
+                                      {io.out(), band.whole_width, band.first_column}});
+    }
+  }
+  void differentiate(Backward& backward) const {
+    Graph& graph = backward.graph();
+    for (std::size_t i = 0; i < bands.size(); ++i) {
+      backward.give(i, graph.add(bands[i], {backward.gradient()}, graph.spec(backward.input(i))));
+    }
+  }
+};
+
+int width_from(const Shape& shape, std::size_t axis) {
+  return static_cast<int>(
+      element_count({shape.begin() + static_cast<std::ptrdiff_t>(axis), shape.end()}));
+}
+
+}  // namespace
+
+TensorId reshape(Graph& graph, TensorId x, const Shape& shape) {
+  ensure(element_count(shape) == graph.spec(x).count(), "reshape keeps the number of elements");
+  return shape == graph.shape(x) ? x : graph.add(Reshape{}, {x}, {shape, graph.spec(x).type});
+}
+
+TensorId concatenate(Graph& graph, const TensorIds& parts, std::size_t axis) {
+  TensorSpec whole = graph.spec(parts.front());
+  whole.shape[axis] = 0;
+  for (const TensorId part : parts) whole.shape[axis] += graph.shape(part)[axis];
+
+  Concatenate operation;
+  std::int64_t first_column = 0;
+  for (const TensorId part : parts) {
+    const int width = width_from(graph.shape(part), axis);
+    operation.bands.push_back(
+        {width_from(whole.shape, axis), static_cast<int>(first_column), width});
+    first_column += width;
+  }
+  return graph.add(std::move(operation), parts, whole);
+}
+
+}  // namespace trainer

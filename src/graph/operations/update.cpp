@@ -1,0 +1,118 @@
+#include "graph/operations/update.h"
+
+#include "graph/operands.h"
+
+namespace trainer {
+namespace {
+
+using kernels::StepInput;
+using kernels::StepState;
+
+constexpr kernels::Extent kOnce{1, 1};
+
+struct LossSeed {
+  static constexpr Traits kTraits{.name = "loss_seed"};
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(kOnce, kernels::LossSeed{{}, io.in(0).as<StepState>(), io.in(1), io.out()});
+  }
+};
+
+struct PostRequests {
+  static constexpr Traits kTraits{.name = "post_requests"};
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map({kernels::kRequestCount, 1},
+               kernels::PostRequests{{}, io.in(0).as<StepInput>(), io.out()});
+  }
+};
+
+struct SquareSums {
+  static constexpr Traits kTraits{.name = "square_sums"};
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.sum(io.in(0).matrix, kernels::SquareSums{io.in(0), io.out()});
+  }
+};
+
+struct Gate {
+  static constexpr Traits kTraits{.name = "gate", .has_effect = true};
+  kernels::GateRule rule;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    const auto checked = [&](std::size_t input) {
+      return kernels::Gate::Checked{io.in(input), io.in(input).count()};
+    };
+    device.map(kOnce, kernels::Gate{.state = io.in(0).as<StepState>(),
+                                    .verdict = io.out().as<kernels::Verdict>(),
+                                    .totals = checked(1),
+                                    .gradients = checked(2),
+                                    .statistics = checked(3),
+                                    .rule = rule});
+  }
+};
+
+struct Update {
+  static constexpr Traits kTraits{.name = "update", .has_effect = true};
+  kernels::UpdateRule rule;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(io.in(2).matrix,
+               kernels::Update{.input = io.in(0).as<StepInput>(),
+                               .state = io.in(1).as<StepState>(),
+                               .weights = io.in(2),
+                               .gradients = io.in(3),
+                               .rate_factors = io.in(4),
+                               .first_moments = io.in(5),
+                               .second_moments = io.in(6),
+                               .kind = rule.kind,
+                               .momentum = static_cast<float>(rule.beta_1),
+                               .one_minus_beta_1 = static_cast<float>(1 - rule.beta_1),
+                               .one_minus_beta_2 = static_cast<float>(1 - rule.beta_2),
+                               .epsilon = rule.epsilon,
+                               .weight_decay = rule.weight_decay});
+  }
+};
+
+struct Commit {
+  static constexpr Traits kTraits{.name = "commit", .has_effect = true};
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(io.in(1).flat(), kernels::Commit{io.in(0).as<StepState>(), io.in(1), io.in(2)});
+  }
+};
+
+}  // namespace
+
+TensorId loss_seed(Graph& graph, const StepTensors& step, TensorId count) {
+  return graph.add(LossSeed{}, {step.state, count}, {});
+}
+
+TensorId post_requests(Graph& graph, const StepTensors& step) {
+  return graph.add(PostRequests{}, {step.input}, {{kernels::kRequestCount}});
+}
+
+TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded,
+              const kernels::GateRule& rule) {
+  const auto square_sums = [&](TensorId x) {
+    return graph.spec(x).count() == 0 ? x : graph.add(SquareSums{}, {x}, {{kBlockWidth}});
+  };
+  return graph.add(
+      Gate{rule},
+      {step.state, guarded.totals, square_sums(guarded.gradients), square_sums(guarded.statistics)},
+      spec_of<kernels::Verdict>());
+}
+
+void update(Graph& graph, const StepTensors& step, const Updated& updated,
+            const kernels::UpdateRule& rule) {
+  TensorIds inputs{step.input, step.state, updated.weights, updated.gradients,
+                   updated.rate_factors};
+  for (const TensorId slot : updated.slots) inputs.push_back(slot);
+  graph.add_node(Operation(Update{rule}), inputs, {});
+}
+
+void commit(Graph& graph, const StepTensors& step, TensorId from, TensorId to) {
+  graph.add_node(Operation(Commit{}), {step.state, from, to}, {});
+}
+
+}  // namespace trainer

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/data_type.h"
+#include "base/shape.h"
+
+namespace trainer {
+
+struct TensorId {
+  int index = -1;
+
+  explicit operator bool() const { return index >= 0; }
+  auto operator<=>(const TensorId&) const = default;
+};
+
+using TensorIds = std::vector<TensorId>;
+
+/// Tensors are dense and channels-last.
+struct TensorSpec {
+  Shape shape;
+  DataType type = DataType::f32;
+
+  std::int64_t count() const { return element_count(shape); }
+  std::size_t bytes() const { return static_cast<std::size_t>(count()) * size_of(type); }
+  std::int64_t channels() const { return shape.empty() ? 1 : shape.back(); }
+};
+
+/// A tensor that holds one struct.
+template <class Struct>
+TensorSpec spec_of() {
+  return {{static_cast<std::int64_t>(sizeof(Struct))}, DataType::u8};
+}
+
+/// The blocks of device memory. All of a run's programs share them.
+enum class Region {
+  arena,      ///< Tensors that live within one step, and workspace.
+  weights,    ///< Parameters and moving statistics.
+  gradients,  ///< With the step's totals and proposed statistics.
+  optimizer,  ///< Its slots and the step state.
+  input,      ///< One batch.
+  results,    ///< What the host reads back.
+};
+inline constexpr std::size_t kRegionCount = 6;
+
+struct Location {
+  Region region = Region::arena;
+  std::size_t offset = 0;
+
+  Location operator+(std::size_t bytes) const { return {region, offset + bytes}; }
+};
+
+}  // namespace trainer
