@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/config.h"
+#include "base/shape.h"
+
+namespace trainer {
+
+/// How a variable gets its first values. Names and formulas are Keras's.
+struct Initializer {
+  enum class Distribution { constant, uniform, normal, truncated_normal };
+  /// What the variance is divided by.
+  enum class Fan { none, in, out, average };
+
+  Distribution distribution = Distribution::constant;
+  Fan fan = Fan::none;
+  double centre = 0;
+  double variance = 0;
+
+  static Initializer parse(const Config& spelling);
+  static Initializer constant(double value) { return {.centre = value}; }
+  static Initializer glorot_uniform() { return {Distribution::uniform, Fan::average, 0, 1}; }
+
+  /// The values are a function of the seed and the variable's name alone.
+  void fill(std::span<float> values, const Shape& shape, std::uint64_t seed,
+            std::string_view variable) const;
+};
+
+}  // namespace trainer

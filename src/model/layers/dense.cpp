@@ -1,0 +1,25 @@
+// Dense: y = activation(x kernel + bias)
+//
+//   x       (batch, ..., features)
+//   kernel  (features, units)
+//   y       (batch, ..., units)
+
+#include "graph/operations/matmul.h"
+#include "model/layers/common.h"
+
+namespace trainer {
+
+Layer dense_layer(Arguments& arguments) {
+  const std::int64_t units = arguments.require("units").integer(1);
+  const WeightArguments kernel(arguments, "kernel", Initializer::glorot_uniform());
+  const BiasAndActivation ending(arguments);
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    const TensorId x = lowering.in_compute_type(inputs[0]);
+    const TensorId w = kernel.declare(lowering, {graph.spec(x).channels(), units});
+    return ending.apply(lowering, matmul(graph, x, w));
+  };
+}
+
+}  // namespace trainer

@@ -1,0 +1,92 @@
+#include "plan/memory_plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "plan/arena.h"
+
+namespace trainer {
+namespace {
+
+/// Tensors that are one piece of memory: views, and results computed in place. Each names the
+/// tensor that owns the memory, and the owner holds the lifetime.
+class Sharing {
+ public:
+  explicit Sharing(const Graph& graph)
+      : graph_(graph), owner_(graph.tensor_count()), blocks_(graph.tensor_count()) {
+    std::iota(owner_.begin(), owner_.end(), 0);
+    for (std::size_t n = 0; n < graph.nodes().size(); ++n) note_lifetimes(n);
+    for (std::size_t n = 0; n < graph.nodes().size(); ++n) reuse_input(n);
+  }
+
+  TensorId owner(TensorId tensor) const {
+    while (owner_[tensor.index] != tensor.index) tensor.index = owner_[tensor.index];
+    return tensor;
+  }
+
+  /// One for each tensor. Those that need no memory of their own in the arena are empty.
+  const std::vector<Block>& blocks() const { return blocks_; }
+
+ private:
+  void note_lifetimes(std::size_t n) {
+    const Node& node = graph_.nodes()[n];
+    for (const TensorId input : node.inputs) {
+      const TensorId held_by = owner(input);
+      ensure(graph_.location(held_by) || blocks_[held_by.index].bytes == graph_.spec(input).bytes(),
+             "every source has a location");
+      blocks_[held_by.index].last = n;
+    }
+    if (node.operation.traits().is_view) {
+      owner_[node.outputs[0].index] = node.inputs[0].index;
+      return;
+    }
+    for (const TensorId output : node.outputs) {
+      blocks_[output.index] = {graph_.location(output) ? 0 : graph_.spec(output).bytes(), n, n};
+    }
+  }
+
+  void reuse_input(std::size_t n) {
+    const Node& node = graph_.nodes()[n];
+    if (!node.operation.traits().in_place) return;
+    const TensorId output = node.outputs[0];
+    Block& old_value = blocks_[owner(node.inputs[0]).index];
+    Block& new_value = blocks_[output.index];
+    if (old_value.last != n || old_value.bytes != new_value.bytes || new_value.bytes == 0) return;
+    old_value.last = new_value.last;
+    new_value = {};
+    owner_[output.index] = node.inputs[0].index;
+  }
+
+  const Graph& graph_;
+  std::vector<int> owner_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Graph& graph, const std::vector<std::size_t>& workspace_bytes) {
+  const Sharing sharing(graph);
+  std::vector<Block> blocks = sharing.blocks();
+  for (std::size_t n = 0; n < workspace_bytes.size(); ++n) {
+    blocks.push_back({workspace_bytes[n], n, n});
+  }
+  const Arena arena = pack(blocks);
+
+  MemoryPlan plan;
+  plan.bytes[Region::arena] = arena.bytes;
+  for (int t = 0; t < graph.tensor_count(); ++t) {
+    const TensorId owner = sharing.owner({t});
+    const std::optional<Location>& fixed = graph.location(owner);
+    plan.tensors.push_back(fixed.value_or(Location{Region::arena, arena.offsets[owner.index]}));
+    if (fixed) {
+      std::size_t& bytes = plan.bytes[fixed->region];
+      bytes = std::max(bytes, aligned(fixed->offset + graph.spec(owner).bytes()));
+    }
+  }
+  for (std::size_t b = plan.tensors.size(); b < blocks.size(); ++b) {
+    plan.workspaces.push_back({Region::arena, arena.offsets[b]});
+  }
+  return plan;
+}
+
+}  // namespace trainer
