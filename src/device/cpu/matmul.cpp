@@ -1,0 +1,39 @@
+#include "graph/operations/matmul.h"
+
+#include "device/cpu/routines.h"
+#include "graph/operands.h"
+
+namespace trainer {
+namespace {
+
+Layout matrix(std::int64_t rows, std::int64_t columns, DataType type, bool transposed) {
+  using Tag = dnnl::memory::format_tag;
+  return {{rows, columns}, onednn_type(type), transposed ? Tag::ba : Tag::ab};
+}
+
+class MatmulRoutine : public Routine {
+ public:
+  MatmulRoutine(const OneDnn& library, const Matmul& p)
+      : call_(library,
+              library.matmul(matrix(p.m, p.k, p.type, p.transpose_a),
+                             matrix(p.k, p.n, p.type, p.transpose_b),
+                             matrix(p.m, p.n, p.type, false)),
+              {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}) {}
+
+  std::size_t workspace_bytes() const override { return call_.scratch_bytes(); }
+
+  void run(const Operands& io, std::byte* workspace) override {
+    call_.run({io.in(0).values.data, io.in(1).values.data, io.out().values.data}, workspace);
+  }
+
+ private:
+  Call call_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_routine(const OneDnn& library, const Matmul& matmul) {
+  return std::make_unique<MatmulRoutine>(library, matmul);
+}
+
+}  // namespace trainer

@@ -1,0 +1,98 @@
+#include "device/cpu/onednn.h"
+
+#include "base/error.h"
+
+namespace trainer {
+namespace {
+
+constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+/// oneDNN 2 builds an operation descriptor first; oneDNN 3 takes its arguments directly.
+/// `hint` is empty, or the forward pass that a gradient belongs to.
+template <class Primitive, class... Hint>
+auto describer(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
+               const Hint&... hint) {
+  return [=](const auto&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return typename Primitive::primitive_desc(engine, arguments..., hint..., attributes);
+#else
+    return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes,
+                                              engine, hint...);
+#endif
+  };
+}
+
+}  // namespace
+
+dnnl::memory::data_type onednn_type(DataType type) {
+  ensure(type == DataType::f32 || type == DataType::bf16, "the CPU computes in fp32 or bf16");
+  return type == DataType::f32 ? dnnl::memory::data_type::f32 : dnnl::memory::data_type::bf16;
+}
+
+OneDnn::OneDnn() : engine_(dnnl::engine::kind::cpu, 0), stream_(engine_) {
+  attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+}
+
+bool OneDnn::has_bf16() const {
+  const Layout square({16, 16}, dnnl::memory::data_type::bf16, dnnl::memory::format_tag::ab);
+  try {
+    matmul(square, square, square);
+    return true;
+  } catch (const dnnl::error&) {
+    return false;
+  }
+}
+
+dnnl::convolution_forward::primitive_desc OneDnn::forward(const ConvolutionLayouts& layouts) const {
+  const auto& [x, w, y, strides, gaps, before, after] = layouts;
+  return describer<dnnl::convolution_forward>(engine_, attributes_)(
+      dnnl::prop_kind::forward_training, kDirect, x, w, y, strides, gaps, before, after);
+}
+
+dnnl::convolution_backward_data::primitive_desc OneDnn::input_gradient(
+    const ConvolutionLayouts& layouts) const {
+  const auto& [x, w, y, strides, gaps, before, after] = layouts;
+  return describer<dnnl::convolution_backward_data>(engine_, attributes_, forward(layouts))(
+      kDirect, x, w, y, strides, gaps, before, after);
+}
+
+dnnl::convolution_backward_weights::primitive_desc OneDnn::weight_gradient(
+    const ConvolutionLayouts& layouts) const {
+  const auto& [x, w, y, strides, gaps, before, after] = layouts;
+  return describer<dnnl::convolution_backward_weights>(engine_, attributes_, forward(layouts))(
+      kDirect, x, w, y, strides, gaps, before, after);
+}
+
+dnnl::matmul::primitive_desc OneDnn::matmul(const Layout& a, const Layout& b,
+                                            const Layout& c) const {
+  return describer<dnnl::matmul>(engine_, attributes_)(a, b, c);
+}
+
+dnnl::reorder::primitive_desc OneDnn::reorder(const Layout& from, const Layout& to) const {
+  return {engine_, from, engine_, to, attributes_};
+}
+
+Call::Call(const OneDnn& library, const dnnl::primitive_desc_base& description,
+           const std::vector<int>& argument_kinds)
+    : stream_(library.stream()),
+      primitive_(description.get()),
+      scratch_bytes_(description.scratchpad_desc().get_size()) {
+  const auto add = [&](int kind) {
+    const Layout layout = description.query_md(dnnl::query::exec_arg_md, kind);
+    arguments_.push_back({kind, memories_.emplace_back(layout, library.engine(), nullptr).get()});
+  };
+  for (const int kind : argument_kinds) add(kind);
+  if (scratch_bytes_ > 0) add(DNNL_ARG_SCRATCHPAD);
+}
+
+void Call::run(std::initializer_list<void*> tensors, void* scratch) {
+  auto memory = memories_.begin();
+  for (void* tensor : tensors) (memory++)->set_data_handle(tensor);
+  if (scratch_bytes_ > 0) memory->set_data_handle(scratch);
+  dnnl::error::wrap_c_api(
+      dnnl_primitive_execute(primitive_.get(), stream_.get(), static_cast<int>(arguments_.size()),
+                             arguments_.data()),
+      "oneDNN could not run a primitive");
+}
+
+}  // namespace trainer

@@ -1,0 +1,47 @@
+#pragma once
+
+// One binary serves every x86-64 processor: a loop is compiled once for each instruction set, by
+// inlining all of it into a function that may use that set.
+
+#include <type_traits>
+
+namespace trainer {
+
+template <int N>
+using LaneCount = std::integral_constant<int, N>;
+
+inline constexpr int kWidestLanes = 16;
+
+template <class Loop>
+[[gnu::flatten]] void run_baseline(const Loop& loop) {
+  loop(LaneCount<4>{});
+}
+
+#ifdef __x86_64__
+
+template <class Loop>
+[[gnu::flatten, gnu::target("avx2,fma,bmi2")]] void run_avx2(const Loop& loop) {
+  loop(LaneCount<8>{});
+}
+
+template <class Loop>
+[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,bmi2")]] void run_avx512(
+    const Loop& loop) {
+  loop(LaneCount<kWidestLanes>{});
+}
+
+#endif
+
+/// Calls loop(LaneCount<N>), where N floats fill one of this processor's vectors.
+template <class Loop>
+void vectorize(const Loop& loop) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    return run_avx512(loop);
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_avx2(loop);
+#endif
+  run_baseline(loop);
+}
+
+}  // namespace trainer

@@ -1,0 +1,136 @@
+#include "device/cuda/cuda_device.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernels/cuda/launch.h"
+
+namespace trainer {
+namespace {
+
+/// NVIDIA's advice. Without a workspace from us, cuBLAS would allocate one in each capture.
+std::size_t cublas_workspace_bytes(int capability) { return (capability >= 90 ? 32U : 4U) << 20U; }
+
+class CudaEvent : public Event {
+ public:
+  explicit CudaEvent(const CudaDevice& device) : device_(device) {}
+
+  void record(Stream stream) override {
+    check(cudaEventRecord(event_.get(), device_.stream(stream)), "recording an event");
+  }
+  void hold(Stream stream) override {
+    check(cudaStreamWaitEvent(device_.stream(stream), event_.get(), 0), "ordering two streams");
+  }
+  bool done() override {
+    const cudaError_t status = cudaEventQuery(event_.get());
+    if (status == cudaErrorNotReady) return false;
+    check(status, "running a step");
+    return true;
+  }
+
+ private:
+  const CudaDevice& device_;
+  OwnedEvent event_ = make_cuda_event();
+};
+
+}  // namespace
+
+CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& options)
+    : info_{fmt::format("cuda:{}", index), gpu.name, gpu.memory_bytes,
+            kernels::kSumScratchBytes + cublas_workspace_bytes(gpu.capability)},
+      options_(options) {
+  check(cudaSetDevice(index), "selecting the GPU");
+  compute_stream_ = make_stream();
+  copy_stream_ = make_stream();
+  scratch_ = CudaDevice::allocate_bytes(info_.scratch_bytes);
+
+  cudnn_ = make_owned<decltype(cudnn_)>("starting", cudnnCreate);
+  check(cudnnSetStream(cudnn(), compute_stream_.get()), "starting");
+
+  // In this order: setting the stream discards the workspace.
+  cublas_ = make_owned<decltype(cublas_)>("starting", cublasCreate);
+  check(cublasSetStream(cublas(), compute_stream_.get()), "starting");
+  check(cublasSetWorkspace(cublas(), scratch_.get() + kernels::kSumScratchBytes,
+                           cublas_workspace_bytes(gpu.capability)),
+        "starting");
+  check(cublasSetMathMode(cublas(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
+}
+
+Buffer CudaDevice::allocate_bytes(std::size_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();  // Or the next kernel launch would report it.
+    std::size_t free = 0;
+    std::size_t total = 0;
+    cudaMemGetInfo(&free, &total);
+    throw InputError(
+        fmt::format("{} ({}) has {} free of {}, but the step needs {} more.", info_.id, info_.name,
+                    format_bytes(free), format_bytes(total), format_bytes(bytes)),
+        "Lower --batch-size, use more GPUs, or end other programs on this one.");
+  }
+  check(status, "allocating memory");
+  return {static_cast<std::byte*>(memory), cudaFree};
+}
+
+Buffer CudaDevice::allocate_pinned(std::size_t bytes) {
+  if (bytes == 0) return {};
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "pinning host memory");
+  return {static_cast<std::byte*>(memory), cudaFreeHost};
+}
+
+void CudaDevice::copy(void* to, const void* from, std::size_t bytes, Stream which) {
+  if (bytes == 0) return;
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream(which)), "copying");
+}
+
+void CudaDevice::clear(void* memory, std::size_t bytes) {
+  if (bytes == 0) return;
+  check(cudaMemsetAsync(memory, 0, bytes, compute_stream_.get()), "clearing memory");
+}
+
+std::unique_ptr<Event> CudaDevice::make_event() { return std::make_unique<CudaEvent>(*this); }
+
+void CudaDevice::map(kernels::Extent extent, const kernels::MapKernel& kernel) {
+  check(kernels::launch_map(compute_stream_.get(), extent, kernel), "starting a kernel");
+}
+
+void CudaDevice::sum(kernels::Extent extent, const kernels::SumKernel& kernel) {
+  check(kernels::launch_sum(compute_stream_.get(), extent, kernel,
+                            reinterpret_cast<float*>(scratch_.get())),
+        "starting a kernel");
+}
+
+std::shared_ptr<Routine> CudaDevice::prepare(const Convolution& convolution) {
+  for (const auto& [known, routine] : convolutions_) {
+    if (known == convolution) return routine;
+  }
+  return convolutions_.emplace_back(convolution, make_routine(*this, convolution)).second;
+}
+
+std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul) {
+  return make_routine(*this, matmul);
+}
+
+std::function<void()> CudaDevice::capture(const std::function<void()>& enqueue) {
+  cudaStream_t compute = compute_stream_.get();
+  // Thread-local, so that other threads, NCCL's among them, may go on calling CUDA.
+  check(cudaStreamBeginCapture(compute, cudaStreamCaptureModeThreadLocal), "capturing the step");
+  cudaGraph_t recorded = nullptr;
+  try {
+    enqueue();
+  } catch (...) {
+    if (cudaStreamEndCapture(compute, &recorded) == cudaSuccess) cudaGraphDestroy(recorded);
+    throw;
+  }
+  check(cudaStreamEndCapture(compute, &recorded), "capturing the step");
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(recorded);
+  const std::shared_ptr<CUgraphExec_st> executable =
+      make_owned<Owned<cudaGraphExec_t, cudaGraphExecDestroy>>(
+          "compiling the captured step", cudaGraphInstantiateWithFlags, recorded, 0ULL);
+  return [=] { check(cudaGraphLaunch(executable.get(), compute), "replaying the step"); };
+}
+
+}  // namespace trainer

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "device/cuda/nvidia.h"
+#include "device/gpu_platform.h"
+#include "graph/operations/convolution.h"
+#include "kernels/launcher.h"
+
+namespace trainer {
+
+/// The back end on cuDNN, cuBLAS and the project's kernels. It makes its GPU the calling thread's
+/// current one, and touches no other.
+class CudaDevice : public Device, private kernels::Launcher {
+ public:
+  CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& options);
+
+  const DeviceInfo& info() const override { return info_; }
+  Buffer allocate_pinned(std::size_t bytes) override;
+  void copy(void* to, const void* from, std::size_t bytes, Stream which) override;
+  void clear(void* memory, std::size_t bytes) override;
+  std::unique_ptr<Event> make_event() override;
+  kernels::Launcher& launcher() override { return *this; }
+  std::shared_ptr<Routine> prepare(const Convolution& convolution) override;
+  std::shared_ptr<Routine> prepare(const Matmul& matmul) override;
+  std::function<void()> capture(const std::function<void()>& enqueue) override;
+
+  const DeviceOptions& options() const { return options_; }
+  cudaStream_t stream(Stream which) const {
+    return which == Stream::compute ? compute_stream_.get() : copy_stream_.get();
+  }
+  cudnnHandle_t cudnn() const { return cudnn_.get(); }
+  cublasHandle_t cublas() const { return cublas_.get(); }
+
+ private:
+  Buffer allocate_bytes(std::size_t bytes) override;
+  void map(kernels::Extent extent, const kernels::MapKernel& kernel) override;
+  void sum(kernels::Extent extent, const kernels::SumKernel& kernel) override;
+
+  DeviceInfo info_;
+  DeviceOptions options_;
+  OwnedStream compute_stream_;
+  OwnedStream copy_stream_;
+  Buffer scratch_;  ///< Partial sums, then cuBLAS's workspace.
+  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+  Owned<cublasHandle_t, cublasDestroy> cublas_;
+  /// A model repeats its shapes, and an algorithm is chosen once for each.
+  std::vector<std::pair<Convolution, std::shared_ptr<Routine>>> convolutions_;
+};
+
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution);
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul);
+
+}  // namespace trainer

@@ -1,0 +1,122 @@
+#include "device/cuda/nccl_collective.h"
+
+#include <fmt/format.h>
+#include <nccl.h>
+
+#include <cstring>
+#include <exception>
+
+namespace trainer {
+namespace {
+
+void check_nccl(ncclResult_t status, const char* doing) {
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  throw RunError(fmt::format("NCCL failed while {}: {}.", doing, ncclGetErrorString(status)),
+                 "Check the other ranks and the network. NCCL_DEBUG=WARN shows the details.");
+}
+
+/// The communicator is non-blocking, so no call can hang, and it can be aborted at any time.
+class NcclCollective : public Collective {
+ public:
+  NcclCollective(const CudaDevice& device, Waiter& waiter)
+      : compute_(device.stream(Stream::compute)), waiter_(waiter) {}
+  NcclCollective(const NcclCollective&) = delete;
+  NcclCollective& operator=(const NcclCollective&) = delete;
+
+  ~NcclCollective() override {
+    try {
+      if (communicator_ && std::uncaught_exceptions() == 0) leave();
+    } catch (const Error&) {
+      // The work is done, and aborting below frees the same resources.
+    }
+    NcclCollective::abandon();
+  }
+
+  void join(const ncclUniqueId& id, int rank, int ranks) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    complete(ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config), "joining the ranks");
+  }
+
+  void start_sum(void* values, std::size_t count, DataType type) override {
+    order(compute_, stream_.get());
+    complete(ncclAllReduce(values, values, count, type == DataType::f64 ? ncclFloat64 : ncclFloat32,
+                           ncclSum, communicator_, stream_.get()),
+             "starting an all-reduce");
+  }
+
+  void finish() override { order(stream_.get(), compute_); }
+
+  void poll() override {
+    if (communicator_) check_nccl(state(), "summing over the ranks");
+  }
+
+  void abandon() override {
+    if (communicator_) ncclCommAbort(std::exchange(communicator_, nullptr));
+  }
+
+ private:
+  ncclResult_t state() const {
+    ncclResult_t status = ncclSuccess;
+    check_nccl(ncclCommGetAsyncError(communicator_, &status), "asking for its state");
+    return status;
+  }
+
+  /// A call that is still in progress has not queued its kernels, so no event may follow it yet.
+  void complete(ncclResult_t status, const char* doing) {
+    waiter_.wait("NCCL", [&] {
+      if (status == ncclInProgress) status = state();
+      return status != ncclInProgress;
+    });
+    check_nccl(status, doing);
+  }
+
+  /// One event serves every call: a wait refers to the record that preceded it.
+  void order(cudaStream_t earlier, cudaStream_t later) {
+    check(cudaEventRecord(event_.get(), earlier), "ordering an all-reduce");
+    check(cudaStreamWaitEvent(later, event_.get(), 0), "ordering an all-reduce");
+  }
+
+  void leave() {
+    constexpr double kPatienceSeconds = 10;
+    const Waiter::Limit limit(waiter_, kPatienceSeconds);
+    waiter_.wait("NCCL", [&] { return cudaStreamQuery(stream_.get()) != cudaErrorNotReady; });
+    complete(ncclCommFinalize(communicator_), "leaving");
+    ncclCommDestroy(std::exchange(communicator_, nullptr));
+  }
+
+  /// Lower numbers go first, so that a bucket does not wait behind backward's queued blocks.
+  static constexpr int kUrgent = -1;
+
+  cudaStream_t compute_;
+  Waiter& waiter_;
+  OwnedStream stream_ = make_stream(kUrgent);
+  OwnedEvent event_ = make_cuda_event();
+  ncclComm_t communicator_ = nullptr;
+};
+
+}  // namespace
+
+std::string nccl_version() {
+  int version = 0;
+  check_nccl(ncclGetVersion(&version), "asking for its version");
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+std::string new_nccl_id() {
+  ncclUniqueId id;
+  check_nccl(ncclGetUniqueId(&id), "creating a communicator id");
+  return {id.internal, sizeof id.internal};
+}
+
+std::unique_ptr<Collective> join_nccl(const CudaDevice& device, const std::string& id, int rank,
+                                      int ranks, Waiter& waiter) {
+  ncclUniqueId unique_id;
+  ensure(id.size() == sizeof unique_id.internal, "a communicator id arrives whole");
+  std::memcpy(unique_id.internal, id.data(), id.size());
+  auto collective = std::make_unique<NcclCollective>(device, waiter);
+  collective->join(unique_id, rank, ranks);
+  return collective;
+}
+
+}  // namespace trainer

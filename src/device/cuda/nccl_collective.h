@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "device/cuda/cuda_device.h"
+
+namespace trainer {
+
+std::string nccl_version();
+std::string new_nccl_id();
+
+/// A communicator of its own, on a stream of its own.
+std::unique_ptr<Collective> join_nccl(const CudaDevice& device, const std::string& id, int rank,
+                                      int ranks, Waiter& waiter);
+
+}  // namespace trainer

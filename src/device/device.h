@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/precision.h"
+#include "base/text.h"
+
+namespace trainer {
+
+namespace kernels {
+class Launcher;
+}
+struct Convolution;
+struct Matmul;
+class Operands;
+
+/// Memory that frees itself. It must not outlive its device.
+using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+/// Work on one stream runs in order; work on different streams only as events order it.
+enum class Stream { compute, copy };
+
+class Event {
+ public:
+  virtual ~Event() = default;
+  /// Marks the work that the stream has been given so far.
+  virtual void record(Stream stream) = 0;
+  /// Keeps the stream's later work behind the marked work.
+  virtual void hold(Stream stream) = 0;
+  virtual bool done() = 0;
+};
+
+/// A library's implementation of one operation for fixed shapes. It never allocates tensors.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+  virtual std::size_t workspace_bytes() const = 0;
+  virtual void run(const Operands& operands, std::byte* workspace) = 0;
+};
+
+struct DeviceOptions {
+  Precision precision = Precision::fp32;
+  int threads = 1;
+  bool tune = false;            ///< Choose algorithms by timing them.
+  bool channels_first = false;  ///< Take the cuDNN fallback even where it is not needed.
+};
+
+struct DeviceInfo {
+  std::string id;    ///< "cpu" or "cuda:1".
+  std::string name;  ///< As its maker calls it.
+  std::size_t memory_bytes = 0;
+  std::size_t scratch_bytes = 0;  ///< Workspace that the back end keeps beside the plan's.
+};
+
+/// What a back end provides. One thread uses it. Calls may return before their work is done, and
+/// all but `copy` queue it on the compute stream.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  /// Aligned, and not initialised.
+  Buffer allocate(std::size_t bytes);
+  /// Host memory that can be copied to and from without blocking.
+  virtual Buffer allocate_pinned(std::size_t bytes) = 0;
+  /// The most that `allocate` and the back end's scratch have held at once.
+  std::size_t peak_bytes() const { return peak_bytes_ + info().scratch_bytes; }
+
+  /// Between any of device and host memory.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  virtual void clear(void* memory, std::size_t bytes) = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
+
+  virtual kernels::Launcher& launcher() = 0;
+  virtual std::shared_ptr<Routine> prepare(const Convolution& convolution) = 0;
+  virtual std::shared_ptr<Routine> prepare(const Matmul& matmul) = 0;
+
+  /// Records the work that `enqueue` queues, without running it. The result queues it again.
+  virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;
+
+  /// Fallbacks that the back end has taken, which the user should hear of.
+  const Names& notices() const { return notices_; }
+  void add_notice(const std::string& notice);
+
+ private:
+  virtual Buffer allocate_bytes(std::size_t bytes) = 0;
+
+  std::size_t held_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;
+  Names notices_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/waiter.h"
+#include "device/collective.h"
+#include "device/device.h"
+
+namespace trainer {
+
+struct GpuInfo {
+  std::string uuid;
+  std::string name;
+  int capability = 0;  ///< 86 for compute capability 8.6.
+  std::size_t memory_bytes = 0;
+};
+
+/// All that the CUDA module offers. Nothing outside the module sees an NVIDIA header.
+class GpuPlatform {
+ public:
+  virtual ~GpuPlatform() = default;
+
+  /// Such as "driver 13.0, CUDA 13.0, cuDNN 9.19.0, NCCL 2.28.9".
+  virtual std::string versions() const = 0;
+
+  /// The GPUs that this process may use. It creates a context on none of them.
+  virtual std::vector<GpuInfo> list() const = 0;
+
+  /// Refuses a card that is too old for this build or for the precision.
+  virtual std::unique_ptr<Device> open(int index, const DeviceOptions& options) const = 0;
+
+  /// Rank 0 makes an id, and every rank joins with it and with a device from `open`.
+  virtual std::string new_communicator_id() const = 0;
+  virtual std::unique_ptr<Collective> join(Device& device, const std::string& id, int rank,
+                                           int ranks, Waiter& waiter) const = 0;
+};
+
+/// Throws an Error that says why, where this machine has no usable CUDA.
+using GpuLoader = std::function<std::unique_ptr<GpuPlatform>()>;
+
+/// The product's loader. It opens the CUDA module, and with it NVIDIA's libraries, only where a
+/// driver is installed: they cost 200 MB in each rank.
+std::unique_ptr<GpuPlatform> load_cuda_module();
+
+}  // namespace trainer
+
+/// The CUDA module's one exported function. The caller owns the result.
+extern "C" [[gnu::visibility("default")]] trainer::GpuPlatform* trainer_create_gpu_platform();

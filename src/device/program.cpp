@@ -1,0 +1,131 @@
+#include "device/program.h"
+
+#include <algorithm>
+
+#include "graph/operands.h"
+#include "graph/operations/collective.h"
+#include "graph/operations/convolution.h"
+#include "graph/operations/matmul.h"
+
+namespace trainer {
+namespace {
+
+enum class Action {
+  nothing,
+  launch,
+  call_routine,
+  clear,
+  all_reduce,
+  start_bucket,
+  finish_buckets
+};
+
+Action action_for(const Graph& graph, const Node& node) {
+  const Operation& operation = node.operation;
+  if (operation.as<AllReduce>()) return Action::all_reduce;
+  if (operation.as<StartBucket>()) return Action::start_bucket;
+  if (operation.as<FinishBuckets>()) return Action::finish_buckets;
+
+  // A rank without samples has empty tensors. Its sums over them, as for a weight, are zero.
+  const auto is_empty = [&](TensorId tensor) { return graph.spec(tensor).count() == 0; };
+  const bool writes_nothing = !node.outputs.empty() && std::ranges::all_of(node.outputs, is_empty);
+  if (operation.traits().is_view || writes_nothing) return Action::nothing;
+  if (operation.as<Convolution>() || operation.as<Matmul>()) {
+    return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
+  }
+  return Action::launch;
+}
+
+std::shared_ptr<Routine> prepare_routine(const Operation& operation, Device& device) {
+  if (const auto* convolution = operation.as<Convolution>()) return device.prepare(*convolution);
+  return device.prepare(*operation.as<Matmul>());
+}
+
+std::vector<Operand> operands_for(const Graph& graph, const TensorIds& tensors) {
+  std::vector<Operand> operands;
+  for (const TensorId tensor : tensors) {
+    const TensorSpec& spec = graph.spec(tensor);
+    const auto columns = static_cast<int>(spec.channels());
+    const auto rows = static_cast<int>(columns == 0 ? 0 : spec.count() / columns);
+    operands.push_back({{nullptr, spec.type}, {rows, columns}});
+  }
+  return operands;
+}
+
+std::size_t bytes_of(const Operand& operand) {
+  return static_cast<std::size_t>(operand.count()) * size_of(operand.values.type);
+}
+
+void start_sum(Collective& channel, const Operand& operand) {
+  channel.start_sum(operand.values.data, operand.count(), operand.values.type);
+}
+
+}  // namespace
+
+struct Program::Instruction {
+  const Node* node;
+  Action action;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::shared_ptr<Routine> routine;
+};
+
+Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device_(device) {
+  graph_.prune();
+  std::vector<std::size_t> workspace_bytes;
+  for (const Node& node : graph_.nodes()) {
+    Instruction instruction{&node, action_for(graph_, node), operands_for(graph_, node.inputs),
+                            operands_for(graph_, node.outputs)};
+    if (instruction.action == Action::call_routine) {
+      instruction.routine = prepare_routine(node.operation, device);
+    } else if (instruction.action == Action::start_bucket) {
+      bucket_bytes_ += bytes_of(instruction.inputs[0]);
+    } else if (instruction.action == Action::all_reduce) {
+      statistics_bytes_ = std::max(statistics_bytes_, bytes_of(instruction.inputs[0]));
+    }
+    workspace_bytes.push_back(instruction.routine ? instruction.routine->workspace_bytes() : 0);
+    instructions_.push_back(std::move(instruction));
+  }
+  plan_ = plan_memory(graph_, workspace_bytes);
+}
+
+Program::~Program() = default;
+
+void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels) {
+  const auto address = [&](Location location) { return memory[location.region] + location.offset; };
+  const auto locate = [&](std::vector<Operand>& operands, const TensorIds& tensors) {
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      operands[i].values.data = address(plan_.tensors[tensors[i].index]);
+    }
+  };
+  for (std::size_t n = 0; n < instructions_.size(); ++n) {
+    Instruction& instruction = instructions_[n];
+    locate(instruction.inputs, instruction.node->inputs);
+    locate(instruction.outputs, instruction.node->outputs);
+    execute(instruction, address(plan_.workspaces[n]), channels);
+    // MPI moves a started bucket only while it is being called.
+    if (bucket_bytes_ > 0) channels.gradients->poll();
+  }
+}
+
+void Program::execute(Instruction& instruction, std::byte* workspace, const Channels& channels) {
+  const Operands io(instruction.inputs, instruction.outputs);
+  switch (instruction.action) {
+    case Action::nothing: break;
+    case Action::launch: instruction.node->operation.launch(io, device_.launcher()); break;
+    case Action::call_routine: instruction.routine->run(io, workspace); break;
+    case Action::clear: device_.clear(io.out().values.data, bytes_of(io.out())); break;
+    case Action::start_bucket: start_sum(*channels.gradients, io.in(0)); break;
+    case Action::finish_buckets: channels.gradients->finish(); break;
+    case Action::all_reduce:
+      if (io.out().values.data != io.in(0).values.data) {
+        device_.copy(io.out().values.data, io.in(0).values.data, bytes_of(io.out()),
+                     Stream::compute);
+      }
+      start_sum(*channels.statistics, io.out());
+      channels.statistics->finish();
+      break;
+  }
+}
+
+}  // namespace trainer

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "device/collective.h"
+#include "device/device.h"
+#include "graph/graph.h"
+#include "plan/memory_plan.h"
+
+namespace trainer {
+
+/// A graph compiled for a device: its library routines are made and its memory is planned.
+class Program {
+ public:
+  Program(Graph graph, Device& device);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  const Graph& graph() const { return graph_; }
+  const MemoryPlan& plan() const { return plan_; }
+
+  /// The most that it sums at once on each channel; zero where it does not use one.
+  std::size_t bucket_bytes() const { return bucket_bytes_; }
+  std::size_t statistics_bytes() const { return statistics_bytes_; }
+
+  /// Queues every operation on the compute stream. `memory` holds at least `plan().bytes`.
+  void run(const PerRegion<std::byte*>& memory, const Channels& channels);
+
+ private:
+  struct Instruction;
+  void execute(Instruction& instruction, std::byte* workspace, const Channels& channels);
+
+  Graph graph_;
+  Device& device_;
+  MemoryPlan plan_;
+  std::vector<Instruction> instructions_;  ///< One for each node.
+  std::size_t bucket_bytes_ = 0;
+  std::size_t statistics_bytes_ = 0;
+};
+
+}  // namespace trainer
