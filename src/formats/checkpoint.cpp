@@ -1,0 +1,72 @@
+#include "formats/checkpoint.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+constexpr const char* kVersionAttribute = "trainer_checkpoint_version";
+
+[[noreturn]] void refuse_other_file(const Path& path) {
+  throw InputError(path.string() + " is not a checkpoint of trainer's.",
+                   "Give a run's best.h5 or last.h5.");
+}
+
+Hdf5File open_hdf5(const Path& path) {
+  if (!Hdf5File::has_signature(File::open(path))) refuse_other_file(path);
+  return Hdf5File::open(path);
+}
+
+}  // namespace
+
+void write_checkpoint(const Path& path, const CheckpointContents& contents) {
+  Replacement replacement(path);
+  Hdf5File file = Hdf5File::create(replacement.draft());
+  file.set_attribute(kVersionAttribute, kCheckpointVersion);
+  file.write_text("job", to_yaml(contents.job));
+  file.write_text("progress", to_yaml(contents.progress));
+  file.write_text("history", contents.history);
+  for (const CheckpointContents::Array& array : contents.arrays) {
+    Hdf5Array stored = file.create_array(array.name, array.shape);
+    stored.write(0, array.shape[0], array.values);
+    stored.flush();
+  }
+  file.close();
+  replacement.commit();
+}
+
+CheckpointFile::CheckpointFile(const Path& path) : path_(path), file_(open_hdf5(path)) {
+  const std::optional<std::int64_t> version = file_.attribute(kVersionAttribute);
+  if (!version) refuse_other_file(path);
+  if (*version > kCheckpointVersion) {
+    throw InputError(
+        fmt::format("{} has format version {}, but this trainer reads up to version {}.",
+                    path.string(), *version, kCheckpointVersion),
+        "Use the newer trainer that wrote it.");
+  }
+}
+
+Config CheckpointFile::job() const { return parse_yaml(file_.read_text("job"), path_.string()); }
+
+Config CheckpointFile::progress() const {
+  return parse_yaml(file_.read_text("progress"), path_.string());
+}
+
+std::string CheckpointFile::history() const { return file_.read_text("history"); }
+
+void CheckpointFile::read(const std::string& name, const Shape& shape, float* values) const {
+  const std::optional<Hdf5Array> array = file_.find_array(name);
+  if (!array || array->shape() != shape) {
+    throw InputError(
+        fmt::format("the model needs {} of shape {}, but {} has {}.", in_quotes(name),
+                    to_string(shape), path_.string(),
+                    array ? "the shape " + to_string(array->shape()) : "none that can be read"),
+        "Use a whole checkpoint of this model, with the same layer names.");
+  }
+  array->read(0, shape[0], values);
+}
+
+}  // namespace trainer

@@ -1,0 +1,304 @@
+#include "formats/hdf5.h"
+
+#include <fmt/format.h>
+#include <hdf5.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace trainer {
+namespace {
+
+/// Held for every call: the library has global state, and is not always built thread-safe.
+class Library {
+ public:
+  Library() : lock_(mutex()) {
+    H5dont_atexit();  // Its exit handler crashes on a file that a full disk kept from closing.
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
+
+ private:
+  static std::recursive_mutex& mutex() {
+    static std::recursive_mutex instance;
+    return instance;
+  }
+  std::scoped_lock<std::recursive_mutex> lock_;
+};
+
+/// The deepest entry of the library's error stack; of a system error, only the system's words.
+std::string last_cause() {
+  std::string cause = "unknown error";
+  const auto take_first = [](unsigned depth, const H5E_error2_t* entry, void* text) -> herr_t {
+    if (depth == 0 && entry->desc != nullptr) *static_cast<std::string*>(text) = entry->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_first, &cause);
+  constexpr std::string_view kSystemSays = "error message = '";
+  const std::size_t at = cause.find(kSystemSays);
+  return at == std::string::npos ? cause : split(cause.substr(at + kSystemSays.size()), '\'')[0];
+}
+
+template <class Status>
+Status reading(Status status, const Path& path, const std::string& name = "") {
+  if (status >= 0) return status;
+  throw InputError(
+      fmt::format("cannot read {}{}: {}.", name.empty() ? "" : in_quotes(name) + " in ",
+                  path.string(), last_cause()),
+      "The file is damaged, cut short or still being written. Copy or save it again.");
+}
+
+template <class Status>
+Status writing(Status status, const Path& path) {
+  if (status >= 0) return status;
+  throw RunError(fmt::format("cannot write in {}: {}.", path.parent_path().string(), last_cause()),
+                 "Check the folder's permissions and its free space.");
+}
+
+Hdf5Handle file_access() {
+  Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_file_locking(access, false, true);
+  return access;
+}
+
+std::vector<hsize_t> to_sizes(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+Hdf5Handle space_of(const Shape& shape) {
+  return Hdf5Handle(
+      H5Screate_simple(static_cast<int>(shape.size()), to_sizes(shape).data(), nullptr));
+}
+
+/// The same rows in memory and in the file. With equal shapes, HDF5 maps them to chunks quickly.
+struct Rows {
+  Rows(hid_t dataset, Shape shape, std::int64_t first, std::int64_t count)
+      : in_file(H5Dget_space(dataset)),
+        in_memory(space_of(with_batch(count, without_batch(shape)))) {
+    shape[0] = count;
+    std::vector<hsize_t> start(shape.size());
+    start[0] = first;
+    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, to_sizes(shape).data(),
+                        nullptr);
+  }
+  Hdf5Handle in_file;
+  Hdf5Handle in_memory;
+};
+
+std::optional<NumberFormat> plain_format(hid_t stored) {
+  // h5py stores booleans as an enumeration.
+  const Hdf5Handle type(H5Tget_class(stored) == H5T_ENUM ? H5Tget_super(stored) : H5Tcopy(stored));
+  NumberFormat format{NumberFormat::Kind::floating, H5Tget_size(type),
+                      H5Tget_order(type) == H5T_ORDER_BE};
+  if (H5Tget_class(type) == H5T_INTEGER) {
+    format.kind = H5Tget_sign(type) == H5T_SGN_NONE ? NumberFormat::Kind::unsigned_integer
+                                                    : NumberFormat::Kind::signed_integer;
+    const bool fills_word = H5Tget_precision(type) == 8 * format.bytes && 8 % format.bytes == 0;
+    return fills_word ? std::optional(format) : std::nullopt;
+  }
+  for (const hid_t ieee : {H5T_IEEE_F32LE, H5T_IEEE_F32BE, H5T_IEEE_F64LE, H5T_IEEE_F64BE}) {
+    if (H5Tequal(type, ieee) > 0) return format;
+  }
+  return std::nullopt;
+}
+
+void require_filters(hid_t dataset, const Path& path, const std::string& name) {
+  const Hdf5Handle creation(H5Dget_create_plist(dataset));
+  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
+    std::array<char, 64> filter{};
+    const H5Z_filter_t id = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr,
+                                           filter.size() - 1, filter.data(), nullptr);
+    if (H5Zfilter_avail(id) > 0) continue;
+    throw InputError(fmt::format("{} in {} is compressed with {}, which this HDF5 cannot read.",
+                                 in_quotes(name), path.string(), in_quotes(filter.data())),
+                     "Save it with gzip or without compression, or set HDF5_PLUGIN_PATH.");
+  }
+}
+
+}  // namespace
+
+Hdf5Handle::~Hdf5Handle() {
+  const Library library;
+  if (id_ >= 0) H5Idec_ref(id_);
+}
+
+std::int64_t Hdf5Handle::release() { return std::exchange(id_, -1); }
+
+Hdf5Array::Hdf5Array(Hdf5Handle dataset, Path path, std::string name)
+    : dataset_(std::move(dataset)), path_(std::move(path)), name_(std::move(name)) {
+  const Hdf5Handle space(reading(H5Dget_space(dataset_), path_, name_));
+  std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
+  H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
+  shape_.assign(sizes.begin(), sizes.end());
+}
+
+std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
+  const Library library;
+  const auto format = plain_format(Hdf5Handle(H5Dget_type(dataset_)));
+  if (!format || H5Dget_storage_size(dataset_) == 0) return std::nullopt;
+  const Hdf5Handle creation(H5Dget_create_plist(dataset_));
+  if (H5Pget_layout(creation) != H5D_CONTIGUOUS || H5Pget_external_count(creation) > 0) {
+    return std::nullopt;
+  }
+  // Behind an external link, that is another file than the one opened.
+  std::array<char, 4096> file{};
+  H5Fget_name(dataset_, file.data(), file.size());
+  return Contiguous{file.data(), H5Dget_offset(dataset_), *format};
+}
+
+void Hdf5Array::read(std::int64_t first, std::int64_t count, float* values) const {
+  const Library library;
+  const Rows rows(dataset_, shape_, first, count);
+  if (H5Dread(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values) >= 0) {
+    return;
+  }
+  const hid_t errors = H5Eget_current_stack();
+  require_filters(dataset_, path_, name_);
+  H5Eset_current_stack(errors);
+  reading(-1, path_, name_);
+}
+
+void Hdf5Array::write(std::int64_t first, std::int64_t count, const float* values) {
+  const Library library;
+  const Rows rows(dataset_, shape_, first, count);
+  writing(H5Dwrite(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
+          path_);
+}
+
+void Hdf5Array::flush() {
+  const Library library;
+  writing(H5Dflush(dataset_), path_);
+}
+
+bool Hdf5File::has_signature(const File& file) {
+  // It may follow a user block, as in MATLAB's files.
+  constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
+  std::string found(kSignature.size(), '\0');
+  for (std::uint64_t at = 0; at + found.size() <= file.size(); at = at == 0 ? 512 : at * 2) {
+    file.read_at(at, found.data(), found.size());
+    if (found == kSignature) return true;
+  }
+  return false;
+}
+
+Hdf5File Hdf5File::open(const Path& path) {
+  const Library library;
+  const Hdf5Handle access = file_access();
+  // Each array's cache of inflated chunks. The default 1 MiB is smaller than many a chunk.
+  constexpr std::size_t kChunkSlots = 100'003;
+  constexpr std::size_t kChunkCacheBytes = 64U << 20U;
+  H5Pset_cache(access, 0, kChunkSlots, kChunkCacheBytes, 0);
+  return {Hdf5Handle(reading(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path)), path};
+}
+
+Hdf5File Hdf5File::create(const Path& path) {
+  const Library library;
+  const Hdf5Handle access = file_access();
+  H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110);  // For checksums on all metadata.
+  return {Hdf5Handle(writing(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), path)),
+          path};
+}
+
+Names Hdf5File::array_names() const {
+  const Library library;
+  Names names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<Names*>(list)->emplace_back(name);
+    return static_cast<Names*>(list)->size() > kMaxLinks ? 1 : 0;
+  };
+  if (reading(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_INC, collect, &names), path_) > 0) {
+    throw InputError(
+        fmt::format("{} holds more than {} objects.", path_.string(), with_commas(kMaxLinks)),
+        "Store the samples along the first axis of one array.");
+  }
+  std::erase_if(names, [&](const std::string& name) { return !find_array(name); });
+  return names;
+}
+
+std::optional<Hdf5Array> Hdf5File::find_array(const std::string& name) const {
+  const Library library;
+  Hdf5Handle dataset(H5Dopen2(file_, name.c_str(), H5P_DEFAULT));
+  if (dataset < 0) return std::nullopt;
+  const H5T_class_t kind = H5Tget_class(Hdf5Handle(H5Dget_type(dataset)));
+  if (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM) return std::nullopt;
+  Hdf5Array array(std::move(dataset), path_, name);
+  if (array.shape().empty()) return std::nullopt;
+  return array;
+}
+
+Hdf5Handle Hdf5File::create_dataset(const std::string& name, const Shape& shape,
+                                    std::int64_t type) {
+  const Hdf5Handle links(H5Pcreate(H5P_LINK_CREATE));
+  H5Pset_create_intermediate_group(links, 1);
+  H5Pset_char_encoding(links, H5T_CSET_UTF8);
+  const Hdf5Handle creation(H5Pcreate(H5P_DATASET_CREATE));
+  H5Pset_obj_track_times(creation, false);
+  if (element_count(shape) > 0) {
+    // Only chunks can carry checksums. Halving the leading axes leaves little padding.
+    constexpr std::int64_t kChunkElements = 1 << 17;
+    Shape chunk = shape;
+    for (std::int64_t& size : chunk) {
+      while (size > 1 && element_count(chunk) > kChunkElements) size = (size + 1) / 2;
+    }
+    H5Pset_chunk(creation, static_cast<int>(chunk.size()), to_sizes(chunk).data());
+    H5Pset_fletcher32(creation);
+  }
+  const Hdf5Handle space = space_of(shape);
+  return Hdf5Handle(
+      writing(H5Dcreate2(file_, name.c_str(), type, space, links, creation, H5P_DEFAULT), path_));
+}
+
+Hdf5Array Hdf5File::create_array(const std::string& name, const Shape& shape) {
+  const Library library;
+  return {create_dataset(name, shape, H5T_IEEE_F32LE), path_, name};
+}
+
+std::string Hdf5File::read_text(const std::string& name) const {
+  const Library library;
+  const Hdf5Array array(
+      Hdf5Handle(reading(H5Dopen2(file_, name.c_str(), H5P_DEFAULT), path_, name)), path_, name);
+  const auto length = static_cast<std::size_t>(element_count(array.shape()));
+  if (length > kMaxTextBytes) {
+    throw InputError(fmt::format("{} in {} is longer than {}.", in_quotes(name), path_.string(),
+                                 format_bytes(kMaxTextBytes)),
+                     "Check that it is the right file.");
+  }
+  std::string text(length, '\0');
+  reading(H5Dread(array.dataset_, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()),
+          path_, name);
+  return text;
+}
+
+void Hdf5File::write_text(const std::string& name, const std::string& text) {
+  const Library library;
+  const Hdf5Handle dataset = create_dataset(name, {std::ssize(text)}, H5T_STD_U8LE);
+  writing(H5Dwrite(dataset, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()), path_);
+  writing(H5Dflush(dataset), path_);
+}
+
+std::optional<std::int64_t> Hdf5File::attribute(const char* name) const {
+  const Library library;
+  if (reading(H5Aexists(file_, name), path_) == 0) return std::nullopt;
+  const Hdf5Handle attribute(reading(H5Aopen(file_, name, H5P_DEFAULT), path_, name));
+  std::int64_t value = 0;
+  if (H5Sget_simple_extent_npoints(Hdf5Handle(H5Aget_space(attribute))) != 1) return std::nullopt;
+  reading(H5Aread(attribute, H5T_NATIVE_INT64, &value), path_, name);
+  return value;
+}
+
+void Hdf5File::set_attribute(const char* name, std::int64_t value) {
+  const Library library;
+  const Hdf5Handle space(H5Screate(H5S_SCALAR));
+  const Hdf5Handle attribute(
+      writing(H5Acreate2(file_, name, H5T_STD_I64LE, space, H5P_DEFAULT, H5P_DEFAULT), path_));
+  writing(H5Awrite(attribute, H5T_NATIVE_INT64, &value), path_);
+}
+
+void Hdf5File::close() {
+  const Library library;
+  writing(H5Fclose(file_.release()), path_);
+}
+
+}  // namespace trainer

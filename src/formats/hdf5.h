@@ -1,0 +1,94 @@
+#pragma once
+
+// The little of HDF5 that the project needs. Any thread may call it. It takes no file locks,
+// which network file systems often lack.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/files.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "formats/number_format.h"
+
+namespace trainer {
+
+/// An HDF5 identifier that closes itself.
+class Hdf5Handle {
+ public:
+  explicit Hdf5Handle(std::int64_t id = -1) : id_(id) {}
+  Hdf5Handle(Hdf5Handle&& other) noexcept : id_(other.release()) {}
+  Hdf5Handle& operator=(Hdf5Handle&&) = delete;
+  ~Hdf5Handle();
+
+  operator std::int64_t() const { return id_; }  // NOLINT(google-explicit-constructor)
+  std::int64_t release();
+
+ private:
+  std::int64_t id_;
+};
+
+/// A numeric data set, read and written as floats, by ranges of its first axis.
+class Hdf5Array {
+ public:
+  /// Where the numbers lie in one piece, so that they can be read without the library.
+  struct Contiguous {
+    Path file;
+    std::uint64_t offset;
+    NumberFormat format;
+  };
+
+  const Shape& shape() const { return shape_; }
+  std::optional<Contiguous> contiguous() const;
+  void read(std::int64_t first, std::int64_t count, float* values) const;
+  void write(std::int64_t first, std::int64_t count, const float* values);
+  /// Reports a failure to write, which closing would hide.
+  void flush();
+
+ private:
+  friend class Hdf5File;
+  Hdf5Array(Hdf5Handle dataset, Path path, std::string name);
+
+  Hdf5Handle dataset_;
+  Path path_;
+  std::string name_;
+  Shape shape_;
+};
+
+class Hdf5File {
+ public:
+  static constexpr std::size_t kMaxLinks = 100'000;
+  static constexpr std::size_t kMaxTextBytes = 256U << 20U;
+
+  static bool has_signature(const File& file);
+  static Hdf5File open(const Path& path);
+  /// Everything in a new file carries a checksum.
+  static Hdf5File create(const Path& path);
+
+  /// The paths of all data sets that hold numbers and have at least one axis.
+  Names array_names() const;
+  std::optional<Hdf5Array> find_array(const std::string& name) const;
+  Hdf5Array create_array(const std::string& name, const Shape& shape);
+
+  /// UTF-8, stored as an array of bytes.
+  std::string read_text(const std::string& name) const;
+  void write_text(const std::string& name, const std::string& text);
+
+  /// Attributes of the root group.
+  std::optional<std::int64_t> attribute(const char* name) const;
+  void set_attribute(const char* name, std::int64_t value);
+
+  /// Throws if anything could not be written. Its arrays must be closed first.
+  void close();
+
+ private:
+  Hdf5File(Hdf5Handle file, Path path) : file_(std::move(file)), path_(std::move(path)) {}
+  Hdf5Handle create_dataset(const std::string& name, const Shape& shape, std::int64_t type);
+
+  Hdf5Handle file_;
+  Path path_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+
+namespace trainer {
+
+struct Score {
+  std::string name;
+  double value = 0;
+};
+
+/// The loss, then the metrics, under Keras's names.
+using Scores = std::vector<Score>;
+
+std::optional<double> find_score(const Scores& scores, std::string_view name);
+
+/// "loss 0.4312, accuracy 0.8453"
+std::string to_string(const Scores& scores);
+
+/// Lines of history.csv.
+std::string history_header(const Names& scores);
+std::string history_row(std::int64_t epoch, const Scores& scores, double learning_rate);
+
+}  // namespace trainer
