@@ -1,0 +1,108 @@
+#include "cli/options.h"
+
+#include <algorithm>
+#include <array>
+
+namespace trainer {
+namespace {
+
+constexpr std::array<CommandInfo, 4> kCommands{{
+    {command_train, "train", "[JOB.yaml] [flags]", "Train a model. This is the default command",
+     "mpirun -np 4 trainer job.yaml --epochs 20"},
+    {command_evaluate, "evaluate", "--model M --data D",
+     "Measure a trained model's loss and metrics",
+     "trainer evaluate --model runs/001/best.h5 --data test.h5"},
+    {command_predict, "predict", "--model M --data D --out FILE", "Write a trained model's outputs",
+     "trainer predict --model runs/001/best.h5 --data new.h5 --out predictions.npy"},
+    {command_doctor, "doctor", "[--json]", "Check this machine, its GPUs and the network",
+     "mpirun -np 2 trainer doctor"},
+}};
+
+using enum Option::Kind;
+constexpr unsigned kTrain = command_train;
+constexpr unsigned kMeasures = command_train | command_evaluate;
+constexpr unsigned kTrained = command_evaluate | command_predict;
+constexpr unsigned kJobs = kTrain | kTrained;
+constexpr unsigned kAll = kJobs | command_doctor;
+
+constexpr auto kOptions = std::to_array<Option>({
+    {"Model", "model", path, "M", kTrain,
+     "Layers in a YAML file, or a checkpoint with its weights"},
+    {"Model", "model", path, "M", kTrained,
+     "A checkpoint, such as best.h5. Its loss, metrics and rescaling come along"},
+    {"Model", "weights", path, "F", kJobs, "Take the weights from this checkpoint"},
+
+    {"Data", "data", path, "D", kJobs, "An HDF5 file, an IDX file, or a folder like MNIST's"},
+    {"Data", "inputs", text, "A[,B]", kJobs,
+     "The array for each of the model's inputs (default: x)"},
+    {"Data", "targets", text, "A", kMeasures, "The array of targets (default: y)"},
+    {"Data", "rescale", text, "F", kJobs, "Multiply the inputs, say by 1/255"},
+    {"Data", "validation", path, "D", kTrain, "Data to validate on after each epoch"},
+    {"Data", "validation-split", text, "F", kTrain, "Or hold out this share of the data, say 0.1"},
+    {"Data", "split", text, "random|last", kTrain, "Which samples are held out (default: random)"},
+    {"Data", "cache-dir", path, "DIR", kJobs,
+     "For inflated .gz files (default: the temporary folder)"},
+
+    {"Objective", "loss", yaml, "L", kMeasures,
+     "sparse_categorical_crossentropy, categorical_crossentropy, binary_crossentropy or "
+     "mean_squared_error"},
+    {"Objective", "metrics", yaml, "M", kMeasures, "accuracy"},
+    {"Objective", "class-weight", yaml, "W", kTrain, "Weigh the loss by class: '{0: 1, 1: 5}'"},
+
+    {"Training", "optimizer", yaml, "O", kTrain,
+     "adam (default), adamw or sgd; with arguments: '{SGD: {momentum: 0.9}}'"},
+    {"Training", "learning-rate", text, "R", kTrain, "Default: the optimizer's, as in Keras"},
+    {"Training", "batch-size", text, "N", kTrain,
+     "Samples in a step, over all ranks (default: 32)"},
+    {"Data", "batch-size", text, "N", kTrained, "Samples at a time, over all ranks (default: 32)"},
+    {"Training", "epochs", text, "N", kTrain, "In total, across resumes (default: 1)"},
+    {"Training", "max-steps", text, "N", kTrain, "In total. With --epochs, whichever comes first"},
+    {"Training", "callbacks", yaml, "C", kTrain,
+     "EarlyStopping, ReduceLROnPlateau, ModelCheckpoint"},
+    {"Training", "seed", text, "N", kTrain, "For weights, order, split and dropout (default: 0)"},
+    {"Training", "no-shuffle", on_off, "", kTrain, "Take the samples in the order of the file"},
+
+    {"Hardware", "device", text, "auto|cpu|cuda", kAll, "Default: GPUs where there are any"},
+    {"Hardware", "gpus", text, "all|N|0,2", kAll,
+     "Start one rank on each of these GPUs, without mpirun"},
+    {"Hardware", "threads", text, "N", kAll, "For each CPU rank (default: its share of the cores)"},
+    {"Hardware", "precision", text, "P", kJobs,
+     "fp32, tf32, bf16 or fp16 (default: tf32 where every GPU has it, else fp32)"},
+    {"Hardware", "tune", on_off, "", kJobs, "Time cuDNN's algorithms: faster, not bit-repeatable"},
+    {"Hardware", "cuda-graph", on_off, "", kJobs, "Replay each step as one CUDA graph"},
+    {"Hardware", "collectives", text, "auto|nccl|mpi", kTrain | command_doctor,
+     "How GPUs sum (default: NCCL, or MPI through the host where NCCL fails)"},
+    {"Hardware", "cudnn-layout", text, "L", kAll, "auto, or channels-first to force the fallback"},
+
+    {"Output", "out", path, "DIR", kTrain, "The run's folder (default: a new one under runs/)"},
+    {"Output", "out", path, "FILE", command_predict,
+     "A .npy or .h5 file: float32, in the order of the data"},
+    {"Output", "resume", on_off, "", kTrain,
+     "Continue the run in --out, or start it if there is none"},
+    {"Output", "overwrite", on_off, "", kTrain, "Replace the run in --out"},
+    {"Output", "overwrite", on_off, "", command_predict,
+     "Replace --out even if it is another kind of file"},
+    {"Output", "checkpoint-every", text, "N", kTrain,
+     "Steps, or a time such as 10m. Each epoch's end is always saved"},
+    {"Output", "json", on_off, "", command_evaluate | command_doctor,
+     "Print one JSON document on standard output"},
+});
+
+}  // namespace
+
+std::span<const CommandInfo> commands() { return kCommands; }
+
+const CommandInfo& info_of(Command command) {
+  return *std::ranges::find(kCommands, command, &CommandInfo::command);
+}
+
+std::span<const Option> options() { return kOptions; }
+
+const Option* find_option(std::string_view name, Command command) {
+  const auto* option = std::ranges::find_if(kOptions, [&](const Option& candidate) {
+    return candidate.name == name && (candidate.commands & command) != 0;
+  });
+  return option == kOptions.end() ? nullptr : option;
+}
+
+}  // namespace trainer

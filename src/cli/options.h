@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace trainer {
+
+enum Command : unsigned {
+  command_train = 1U,
+  command_evaluate = 2U,
+  command_predict = 4U,
+  command_doctor = 8U,
+};
+
+struct CommandInfo {
+  Command command;
+  std::string_view name;
+  std::string_view usage;  ///< What follows the name.
+  std::string_view summary;
+  std::string_view example;
+};
+
+std::span<const CommandInfo> commands();
+const CommandInfo& info_of(Command command);
+
+/// A setting, as a flag and as a key of a job file.
+struct Option {
+  enum class Kind {
+    on_off,
+    text,
+    path,  ///< In a job file, relative to that file.
+    yaml,  ///< As a flag, it may be YAML on one line.
+  };
+  std::string_view group;
+  std::string_view name;
+  Kind kind;
+  std::string_view value;  ///< Its placeholder in the help.
+  unsigned commands;
+  std::string_view help;
+};
+
+/// In the order of the help, and of a resolved job file.
+std::span<const Option> options();
+const Option* find_option(std::string_view name, Command command);
+
+}  // namespace trainer

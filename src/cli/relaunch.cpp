@@ -1,0 +1,43 @@
+#include "cli/relaunch.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace trainer {
+
+void relaunch_on_gpus(const Hardware& hardware, const GpuLoader& load_gpus,
+                      const Names& arguments) {
+  std::int64_t visible = 0;
+  try {
+    visible = std::ssize(load_gpus()->list());
+  } catch (const InputError&) {
+    return;
+  }
+  const std::int64_t ranks = hardware.gpus.empty() ? visible : std::ssize(hardware.gpus);
+  if (ranks < 2 || std::ranges::any_of(hardware.gpus, [&](int index) { return index >= visible; }))
+    return;
+
+  // An installation that brings its own MPI has the matching mpirun beside the program.
+  const Path program = std::filesystem::read_symlink("/proc/self/exe");
+  const Path own_mpirun = program.parent_path() / "mpirun";
+  Names words{std::filesystem::exists(own_mpirun) ? own_mpirun.string() : "mpirun",
+              "-np",
+              std::to_string(ranks),
+              "--host",
+              "localhost:" + std::to_string(ranks),
+              "--bind-to",
+              "none"};
+  if (geteuid() == 0) words.emplace_back("--allow-run-as-root");
+  words.push_back(program.string());
+  words.insert(words.end(), arguments.begin(), arguments.end());
+
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  execvp(pointers[0], pointers.data());
+  throw InputError("--gpus needs mpirun, which cannot be started.",
+                   "Install Open MPI's programs (Debian: openmpi-bin), or add them to PATH.");
+}
+
+}  // namespace trainer

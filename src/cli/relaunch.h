@@ -1,0 +1,12 @@
+#pragma once
+
+#include "device/gpu_platform.h"
+#include "train/job.h"
+
+namespace trainer {
+
+/// For --gpus: replaces this process by mpirun, with one rank for each GPU. It returns where one
+/// rank is enough, or where the GPUs are not there, which the session then reports.
+void relaunch_on_gpus(const Hardware& hardware, const GpuLoader& load_gpus, const Names& arguments);
+
+}  // namespace trainer

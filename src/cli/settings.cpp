@@ -1,0 +1,119 @@
+#include "cli/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/checkpoint.h"
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+Path resolve_path(const std::string& written, const Path& folder) {
+  const auto home = environment("HOME");
+  if (home && written.starts_with("~/")) return Path(*home) / written.substr(2);
+  // Windows's separator, unless a file really has that name.
+  std::error_code missing;
+  std::string forward = written;
+  std::ranges::replace(forward, '\\', '/');
+  return folder / (fs::exists(folder / written, missing) ? written : forward);
+}
+
+Config read_job_file(const Path& path) {
+  Config job = read_yaml(path);
+  if (!job.is_map()) {
+    throw InputError(fmt::format("{} {}.", path.string(),
+                                 job.is_null() ? "is empty" : "does not hold 'key: value' lines"),
+                     job.is_list() ? "If it lists layers, pass it as --model."
+                                   : "See docs/job-file.md for what a job file holds.");
+  }
+  Names known;
+  for (const Option& option : options()) {
+    if ((option.commands & command_train) != 0) known.emplace_back(option.name);
+  }
+  for (Config& setting : job.items) {
+    const Option* option = find_option(setting.key, command_train);
+    if (!option) {
+      throw InputError(fmt::format("{}: unknown key {}.", setting.origin, in_quotes(setting.key)),
+                       nearest(setting.key, known) ? suggest(setting.key, known)
+                                                   : "The keys are the flags of 'trainer --help'.");
+    }
+    if (option->kind == Option::Kind::path && setting.is_scalar()) {
+      setting.text = resolve_path(setting.string(), path.parent_path()).string();
+    }
+  }
+  return job;
+}
+
+/// A flag also wins over the file's other way of saying the same.
+void apply_flags(Config& settings, const Config& flags) {
+  using Rivals = std::pair<const char*, const char*>;
+  for (const Rivals& rivals : {Rivals{"validation", "validation-split"}, {"resume", "overwrite"}}) {
+    if (flags.find(rivals.first)) settings.set(rivals.second, {});
+    if (flags.find(rivals.second)) settings.set(rivals.first, {});
+  }
+  if (const Config* device = flags.find("device"); device && device->text == "cpu")
+    settings.set("gpus", {});
+  const Config* optimizer = flags.find("optimizer");
+  if (optimizer && !optimizer->items.empty() && optimizer->items[0].find("learning_rate")) {
+    settings.set("learning-rate", {});
+  }
+  for (const Config& flag : flags.items) settings.set(flag.key, flag);
+}
+
+void take_from_checkpoint(Config& settings, const Path& path, Command command) {
+  const Config saved = CheckpointFile(path).job();
+  settings.set("model", saved.at("model"));
+  if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
+  Names keys{"loss", "metrics", "rescale"};
+  if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
+  for (const std::string& key : keys) {
+    const Config* value = saved.find(key);
+    if (value && find_option(key, command) && !settings.find(key)) settings.set(key, *value);
+  }
+}
+
+/// Replaces a model's path by its layers.
+void load_model(Config& settings, Command command) {
+  const Config* model = settings.find("model");
+  if (!model || !model->is_scalar()) return;
+  const Path path = model->string();
+  if (Hdf5File::has_signature(File::open(path)))
+    return take_from_checkpoint(settings, path, command);
+  // The layers alone, or a job file that holds them.
+  const Config file = read_yaml(path);
+  const Config* layers = file.is_map() ? file.find("model") : &file;
+  if (!layers || !layers->is_list()) {
+    throw InputError(path.string() + " holds no list of layers.",
+                     "Give a checkpoint, or a YAML file with a line like '- Dense: {units: 10}' "
+                     "for each layer.");
+  }
+  settings.set("model", *layers);
+}
+
+}  // namespace
+
+std::optional<Path> find_job_file(const CommandLine& line) {
+  if (!line.job_file.empty()) return line.job_file;
+  if (line.command != command_train || line.flags.find("model")) return std::nullopt;
+  if (fs::exists("trainer.yaml")) return "trainer.yaml";
+  const Config* out = line.flags.find("out");
+  if (out && line.flags.find("resume") && fs::exists(Path(out->text) / "job.yaml")) {
+    return Path(out->text) / "job.yaml";
+  }
+  return std::nullopt;
+}
+
+Config gather_settings(const CommandLine& line) {
+  const std::optional<Path> job_file = find_job_file(line);
+  Config settings = job_file ? read_job_file(*job_file) : Config::map();
+  apply_flags(settings, line.flags);
+  load_model(settings, line.command);
+  return settings;
+}
+
+}  // namespace trainer

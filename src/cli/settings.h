@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/command_line.h"
+
+namespace trainer {
+
+/// The job file that a command line means: the one named, or ./trainer.yaml, or that of the run
+/// being resumed.
+std::optional<Path> find_job_file(const CommandLine& line);
+
+/// All settings, from the weakest source to the strongest: a checkpoint given as the model, the job
+/// file, the flags. Paths are relative to the working folder, and `model` holds the layers.
+Config gather_settings(const CommandLine& line);
+
+}  // namespace trainer

@@ -1,0 +1,103 @@
+#include "train/callbacks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/arguments.h"
+#include "base/error.h"
+
+namespace trainer {
+namespace {
+
+std::string default_score(const Names& scores) {
+  return std::ranges::count(scores, "val_loss") > 0 ? "val_loss" : "loss";
+}
+
+Monitor read_monitor(Arguments& arguments, const Names& scores) {
+  const Config* given = arguments.find("monitor");
+  const std::string name = given ? given->string() : default_score(scores);
+  if (given && std::ranges::count(scores, name) == 0) {
+    given->refuse("one of " + join(scores),
+                  name.starts_with("val_") && default_score(scores) == "loss"
+                      ? "Add --validation or --validation-split."
+                      : "Add the metric to --metrics, or monitor another score.");
+  }
+  const std::size_t mode = arguments.choice("mode", {"auto", "min", "max"});
+  return {name, mode == 0 ? !name.ends_with("loss") : mode == 2};
+}
+
+Monitor with_min_delta(Monitor monitor, Arguments& arguments, double fallback) {
+  monitor.min_delta = std::abs(arguments.number("min_delta", fallback));
+  return monitor;
+}
+
+}  // namespace
+
+bool Watch::observe(const Monitor& monitor, const Scores& scores) {
+  const double value = find_score(scores, monitor.name).value();
+  const double gain = monitor.higher_is_better ? value - best : best - value;
+  const bool improves = std::isnan(best) ? std::isfinite(value) : gain > monitor.min_delta;
+  if (improves) best = value;
+  return improves;
+}
+
+Callbacks Callbacks::parse(const Config* list, const Names& scores) {
+  Callbacks callbacks{.best_model = {default_score(scores)}};
+  Names seen;
+  for (const Config& spelling : list ? list->elements() : std::vector<Config>{}) {
+    Arguments arguments(spelling, "callback");
+    if (std::ranges::any_of(seen, [&](const std::string& name) { return arguments.is(name); })) {
+      throw InputError(fmt::format("{}: {} is given twice.", arguments.place(), arguments.name()),
+                       "Remove one of the two.");
+    }
+    seen.push_back(arguments.name());
+    if (arguments.is("ModelCheckpoint")) {
+      callbacks.best_model = read_monitor(arguments, scores);
+    } else if (arguments.is("EarlyStopping")) {
+      callbacks.early_stopping = {with_min_delta(read_monitor(arguments, scores), arguments, 0),
+                                  arguments.integer("patience", 0, 0),
+                                  arguments.integer("start_from_epoch", 0, 0)};
+    } else if (arguments.is("ReduceLROnPlateau")) {
+      callbacks.plateau = {with_min_delta(read_monitor(arguments, scores), arguments, 1e-4),
+                           arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
+                           arguments.integer("cooldown", 0, 0),
+                           arguments.non_negative("min_lr", 0)};
+    } else {
+      arguments.refuse_name({"EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint"});
+    }
+    arguments.finish();
+  }
+  return callbacks;
+}
+
+double Callbacks::end_epoch(std::int64_t epoch, const Scores& scores, double rate,
+                            Watches& watches) const {
+  if (early_stopping && epoch > early_stopping->start_from_epoch) {
+    Watch& watch = watches.early_stopping;
+    watch.waited = watch.observe(early_stopping->monitor, scores) ? 0 : watch.waited + 1;
+  }
+  if (!plateau) return rate;
+
+  Watch& watch = watches.plateau;
+  if (watch.cooldown > 0) {
+    --watch.cooldown;
+    watch.waited = 0;
+  }
+  if (watch.observe(plateau->monitor, scores)) {
+    watch.waited = 0;
+  } else if (watch.cooldown == 0 && ++watch.waited >= plateau->patience &&
+             rate > plateau->min_rate) {
+    watch.cooldown = plateau->cooldown;
+    watch.waited = 0;
+    return std::max(rate * plateau->factor, plateau->min_rate);
+  }
+  return rate;
+}
+
+bool Callbacks::should_stop(const Watches& watches) const {
+  return early_stopping &&
+         watches.early_stopping.waited >= std::max<std::int64_t>(early_stopping->patience, 1);
+}
+
+}  // namespace trainer

@@ -1,0 +1,139 @@
+#include "train/engine.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace trainer {
+
+Engine::Engine(Session& session) : session_(session), device_(session.device()) {}
+
+Engine::ProgramId Engine::compile(Graph graph) {
+  ensure(!slots_[0].finished, "all programs are compiled before memory is allocated");
+  const MemoryPlan& plan = programs_.emplace_back(std::move(graph), device_).program.plan();
+  for (std::size_t r = 0; r < kRegionCount; ++r)
+    reserve(static_cast<Region>(r), plan.bytes.values[r]);
+  return programs_.size() - 1;
+}
+
+void Engine::reserve(Region region, std::size_t bytes) {
+  bytes_[region] = std::max(bytes_[region], aligned(bytes));
+}
+
+std::size_t Engine::planned_bytes() const {
+  return std::reduce(bytes_.values.begin(), bytes_.values.end()) +
+         (kMaxInFlight - 1) * bytes_[Region::input] + device_.info().scratch_bytes;
+}
+
+void Engine::start() {
+  // Channels come first: NCCL takes memory of its own, and fails obscurely where there is none.
+  connect();
+  session_.world().together([&] { allocate(); });
+  session_.report_notices();
+}
+
+void Engine::connect() {
+  std::size_t bucket_bytes = 0;
+  std::size_t statistics_bytes = 0;
+  for (const Compiled& compiled : programs_) {
+    bucket_bytes = std::max(bucket_bytes, compiled.program.bucket_bytes());
+    statistics_bytes = std::max(statistics_bytes, compiled.program.statistics_bytes());
+  }
+  const auto open = [&](std::size_t bytes) -> Collective* {
+    if (bytes == 0) return nullptr;
+    Collective& channel = session_.open_channel();
+    channel.reserve(bytes);
+    return &channel;
+  };
+  channels_ = {open(bucket_bytes), open(statistics_bytes)};
+
+  captures_ = session_.hardware().cuda_graph && session_.gpu_platform() != nullptr;
+  if (captures_ && channels_.gradients && !session_.uses_nccl()) {
+    session_.log().note("--cuda-graph is off: a step that waits for MPI cannot be captured.");
+    captures_ = false;
+  }
+}
+
+void Engine::allocate() {
+  for (std::size_t r = 0; r < kRegionCount; ++r) {
+    const auto region = static_cast<Region>(r);
+    regions_[region] =
+        device_.allocate(bytes_[region] * (region == Region::input ? kMaxInFlight : 1));
+  }
+  // The padding between variables is summed and checked with them, so it must be finite.
+  for (const Region region : {Region::weights, Region::gradients, Region::optimizer}) {
+    device_.clear(regions_[region].get(), bytes_[region]);
+  }
+  for (std::size_t s = 0; s < kMaxInFlight; ++s) {
+    slots_[s] = {regions_[Region::input].get() + s * bytes_[Region::input],
+                 device_.allocate_pinned(bytes_[Region::results]), device_.make_event(),
+                 device_.make_event()};
+  }
+}
+
+void Engine::write(Location to, std::span<const std::byte> bytes) {
+  ensure(to.offset + bytes.size() <= bytes_[to.region], "a write stays within its region");
+  copy_now(regions_[to.region].get() + to.offset, bytes.data(), bytes.size());
+}
+
+void Engine::read(Location from, std::span<std::byte> bytes) {
+  ensure(from.offset + bytes.size() <= bytes_[from.region], "a read stays within its region");
+  copy_now(bytes.data(), regions_[from.region].get() + from.offset, bytes.size());
+}
+
+void Engine::copy_now(void* to, const void* from, std::size_t bytes) {
+  ensure(in_flight() == 0, "variables are copied only between steps");
+  device_.copy(to, from, bytes, Stream::compute);
+  slots_[0].finished->record(Stream::compute);
+  wait_for(*slots_[0].finished);
+}
+
+void Engine::submit(ProgramId program, std::span<const std::byte> batch) {
+  // So the step that last used this slot is over, and the copy stream need not wait for it.
+  ensure(in_flight() < kMaxInFlight, "a slot is collected before it is used again");
+  ensure(batch.size() <= bytes_[Region::input], "a batch fits its slot");
+  const std::size_t index = submitted_++ % kMaxInFlight;
+  Slot& slot = slots_[index];
+  device_.copy(slot.input, batch.data(), batch.size(), Stream::copy);
+  slot.uploaded->record(Stream::copy);
+  slot.uploaded->hold(Stream::compute);
+
+  Compiled& compiled = programs_[program];
+  run(compiled, index);
+  device_.copy(slot.results.get(), regions_[Region::results].get(),
+               compiled.program.plan().bytes[Region::results], Stream::compute);
+  slot.finished->record(Stream::compute);
+}
+
+void Engine::run(Compiled& compiled, std::size_t slot) {
+  PerRegion<std::byte*> memory;
+  std::ranges::transform(regions_.values, memory.values.begin(), &Buffer::get);
+  memory[Region::input] = slots_[slot].input;
+  // The first run is never captured: libraries load kernels and connect to peers in it.
+  if (!captures_ || !std::exchange(compiled.has_run, true)) {
+    compiled.program.run(memory, channels_);
+    return;
+  }
+  std::function<void()>& replay = compiled.replays[slot];
+  if (!replay) {
+    replay =
+        device_.capture([this, &compiled, memory] { compiled.program.run(memory, channels_); });
+  }
+  replay();
+}
+
+const std::byte* Engine::collect() {
+  ensure(in_flight() > 0, "a step is submitted before it is collected");
+  Slot& slot = slots_[collected_ % kMaxInFlight];
+  wait_for(*slot.finished);
+  ++collected_;
+  return slot.results.get();
+}
+
+void Engine::wait_for(Event& event) {
+  session_.world().waiter().wait("the device", [&] {
+    channels_.poll();
+    return event.done();
+  });
+}
+
+}  // namespace trainer

@@ -1,0 +1,113 @@
+#include "train/inference.h"
+
+#include <fmt/format.h>
+
+#include "formats/array_writer.h"
+#include "train/job_data.h"
+#include "train/snapshot.h"
+#include "train/steps.h"
+
+namespace trainer {
+namespace {
+
+/// A trained model on every rank's device, ready to run over the job's data.
+class Inference {
+ public:
+  using Step = Graph (StepRecipe::*)(const BatchLayout&, const BatchShare&) const;
+
+  Inference(const Job& job, Session& session, Step step)
+      : data_(open_test_data(job, session.world(), session.log())), map_(job), engine_(session) {
+    World& world = session.world();
+    Snapshot weights(job, map_);
+    world.on_root([&] { weights.set_first_weights(); });
+    world.together([&] {
+      const StepRecipe recipe{job, map_, session.precision()};
+      pass_.emplace(engine_, data_, job.batch_size, Team::everyone(world),
+                    std::bind_front(step, recipe));
+    });
+    engine_.start();
+    weights.distribute(engine_);
+  }
+
+  std::int64_t samples() const { return data_.size(); }
+  Pass& pass() { return *pass_; }
+
+ private:
+  Dataset data_;
+  MemoryMap map_;
+  Engine engine_;
+  std::optional<Pass> pass_;
+};
+
+void sweep_in_order(Pass& pass, const std::function<void(const Sweep::Step&)>& consume) {
+  Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0)).run({.consume = consume});
+}
+
+void require_replaceable(const Job& job) {
+  if (!std::filesystem::exists(job.out)) return;
+  std::error_code unrelated;
+  const bool is_input = std::filesystem::equivalent(job.out, job.data.path, unrelated) ||
+                        std::filesystem::equivalent(job.out, job.weights, unrelated);
+  if (is_input || std::filesystem::is_directory(job.out)) {
+    throw InputError(fmt::format("--out {} is {}.", job.out.string(),
+                                 is_input ? "one of the inputs" : "a folder"),
+                     "Name a new file, such as predictions.npy.");
+  }
+  if (!job.overwrite && !ArrayWriter::could_have_written(job.out)) {
+    throw InputError(fmt::format("{} exists, and does not hold predictions.", job.out.string()),
+                     "Choose another --out, or pass --overwrite.");
+  }
+}
+
+}  // namespace
+
+Totals run_evaluation(Pass& pass, const Job& job) {
+  Totals totals = Totals::zero(job.model, job.objective.value());
+  sweep_in_order(pass, [&](const Sweep::Step& step) {
+    if (step.load_error) std::rethrow_exception(step.load_error);
+    totals.add(reinterpret_cast<const float*>(step.results));
+  });
+  return totals;
+}
+
+Evaluation evaluate(const Job& job, Session& session) {
+  Inference inference(job, session, &StepRecipe::evaluation);
+  Totals totals;
+  session.world().together([&] { totals = run_evaluation(inference.pass(), job); });
+  session.world().sum(totals.values);
+  return {inference.samples(), totals.scores(job.objective.value())};
+}
+
+void predict(const Job& job, Session& session) {
+  World& world = session.world();
+  world.on_root([&] { require_replaceable(job); });
+  Inference inference(job, session, &StepRecipe::prediction);
+  const Shape shape = with_batch(inference.samples(), job.model.output_shape());
+  const std::int64_t width = element_count(job.model.output_shape());
+
+  std::unique_ptr<ArrayWriter> writer;
+  world.on_root([&] {
+    if (std::min(job.batch_size, shape[0]) * width > kMaxElements) {
+      throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
+    }
+    writer = ArrayWriter::create(job.out, shape);
+  });
+  sweep_in_order(inference.pass(), [&](const Sweep::Step& step) {
+    std::vector<int> counts(world.size());
+    for (int rank = 0; rank < world.size(); ++rank) {
+      counts[rank] =
+          static_cast<int>(share_of(step.global_samples, rank, world.size()).count * width);
+    }
+    const std::vector<float> rows =
+        world.gather(reinterpret_cast<const float*>(step.results), counts);
+    world.together([&] {
+      if (step.load_error) std::rethrow_exception(step.load_error);
+      if (writer) writer->append(rows.data(), step.global_samples);
+    });
+  });
+  world.on_root([&] { writer->finish(); });
+  session.log().say(
+      fmt::format("Wrote predictions of shape {} to {}", to_string(shape), job.out.string()));
+}
+
+}  // namespace trainer

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "base/files.h"
+#include "base/precision.h"
+#include "data/order.h"
+#include "model/objective.h"
+#include "train/callbacks.h"
+#include "train/optimizer.h"
+
+namespace trainer {
+
+/// Where and how a job computes. None of it changes what is computed, beyond rounding.
+struct Hardware {
+  enum class DeviceKind { automatic, cpu, cuda };
+  enum class Transport { automatic, nccl, mpi };
+
+  DeviceKind device = DeviceKind::automatic;
+  Transport transport = Transport::automatic;
+  std::optional<Precision> precision;
+  std::optional<int> threads;
+  std::vector<int> gpus;  ///< The visible GPUs that may be used. Empty for all.
+  bool tune = false;
+  bool cuda_graph = false;
+  bool channels_first = false;
+};
+
+struct DataSettings {
+  Path path;
+  Path validation;
+  double validation_share = 0;
+  SplitRule split = SplitRule::random;
+  Names inputs, targets;
+  float rescale = 1;
+  std::map<int, float> class_weights;
+  Path cache_folder;
+};
+
+/// Either is zero where it is not set.
+struct CheckpointInterval {
+  std::int64_t steps = 0;
+  double seconds = 0;
+};
+
+/// Everything that a command was asked to do, checked.
+struct Job {
+  Config settings;  ///< As resolved, with absolute paths and the model's layers.
+  Model model;
+  Path weights;  ///< Empty for fresh ones.
+  std::optional<Objective> objective;
+  DataSettings data;
+  std::int64_t batch_size = 0;
+  Path out;
+  bool overwrite = false;
+
+  // For training only.
+  Optimizer optimizer;
+  Callbacks callbacks;
+  std::optional<std::int64_t> epochs, max_steps;
+  std::uint64_t seed = 0;
+  bool shuffle = true;
+  bool resume = false;
+  CheckpointInterval checkpoint_every;
+};
+
+/// The scores that each epoch of a training job reports, in order.
+Names score_names(const Job& job);
+
+}  // namespace trainer

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <functional>
+#include <map>
+
+#include "data/dataset.h"
+#include "data/loader.h"
+#include "graph/operations/collective.h"
+#include "kernels/step.h"
+#include "plan/shares.h"
+#include "train/engine.h"
+
+namespace trainer {
+
+/// The ranks that share each batch.
+struct Team {
+  int rank = 0;
+  int size = 1;
+
+  static Team everyone(const World& world) { return {world.rank(), world.size()}; }
+};
+
+/// One kind of step over one data set: its programs, and the ring of batches that feeds them.
+class Pass {
+ public:
+  using GraphBuilder = std::function<Graph(const BatchLayout&, const BatchShare&)>;
+
+  /// Compiles for each batch size that a sweep from the start, or from `resume_position`, meets.
+  Pass(Engine& engine, const Dataset& data, std::int64_t batch_size, Team team,
+       const GraphBuilder& build, std::int64_t resume_position = 0);
+
+  /// The number of batches from a position to the end of the data.
+  std::int64_t batches_from(std::int64_t position) const {
+    return (data_.size() - position + batch_size_ - 1) / batch_size_;
+  }
+
+ private:
+  friend class Sweep;
+  /// Two batches are in flight while two more are being filled.
+  static constexpr std::int64_t kRingDepth = 4;
+
+  Engine& engine_;
+  const Dataset& data_;
+  std::int64_t batch_size_;
+  Team team_;
+  BatchLayout layout_;
+  Buffer ring_;
+  std::map<std::int64_t, Engine::ProgramId> programs_;  ///< By global batch size.
+};
+
+/// Runs a pass over consecutive batches of one epoch.
+class Sweep {
+ public:
+  struct Step {
+    std::int64_t global_samples = 0;
+    std::int64_t local_samples = 0;
+    /// This rank could not read its samples. The step ran all the same, with a request to halt.
+    std::exception_ptr load_error;
+    const std::byte* results = nullptr;
+  };
+
+  struct Hooks {
+    std::function<void(kernels::StepInput&)> prepare;  ///< Optional.
+    /// Called for each step in order, while the next is already on the device.
+    std::function<void(const Step&)> consume;
+    std::function<bool()> pause;  ///< Optional.
+  };
+
+  Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches);
+
+  /// Until the end, or until `pause` is true. No step is in flight afterwards.
+  void run(const Hooks& hooks);
+  bool finished() const { return submitted_ == batches_; }
+
+ private:
+  struct Batch {
+    Range global;  ///< Positions in the epoch.
+    Range local;   ///< Positions in the global batch.
+    std::byte* memory;
+  };
+  Batch batch(std::int64_t index) const;
+  void fill(std::int64_t index) const;
+  void submit(const Hooks& hooks);
+  void collect(const Hooks& hooks);
+
+  Pass& pass_;
+  SampleOrder order_;
+  std::int64_t first_position_;
+  std::int64_t batches_;
+  std::int64_t submitted_ = 0;
+  std::int64_t collected_ = 0;
+  Loader loader_;
+};
+
+}  // namespace trainer

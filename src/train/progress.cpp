@@ -1,0 +1,65 @@
+#include "train/progress.h"
+
+namespace trainer {
+namespace {
+
+Config whole(std::int64_t number) { return Config::scalar(std::to_string(number)); }
+
+std::int64_t whole(const Config& map, const char* key) { return map.at(key).integer(0, INT64_MAX); }
+
+Config watch_config(const Watch& watch) {
+  Config config = Config::map();
+  config.set("best", Config::exact(watch.best));
+  config.set("waited", whole(watch.waited));
+  config.set("cooldown", whole(watch.cooldown));
+  return config;
+}
+
+Watch read_watch(const Config& config) {
+  return {config.at("best").stored_number(), whole(config, "waited"), whole(config, "cooldown")};
+}
+
+}  // namespace
+
+Config Progress::to_config() const {
+  Config config = Config::map();
+  config.set("step", whole(step));
+  config.set("epoch", whole(epoch));
+  config.set("position", whole(position));
+  config.set("learning_rate", Config::exact(learning_rate));
+  Config totals = Config::list();
+  for (const double value : running.values) totals.items.push_back(Config::exact(value));
+  config.set("running_totals", totals);
+  config.set("precision", Config::scalar(precision));
+  config.set("updates", whole(device_state.updates));
+  config.set("loss_scale", Config::exact(device_state.loss_scale));
+  config.set("updates_at_scale", whole(device_state.updates_at_scale));
+  config.set("data_fingerprint", Config::scalar(data_fingerprint));
+  config.set("best_model", watch_config(watches.best_model));
+  config.set("early_stopping", watch_config(watches.early_stopping));
+  config.set("plateau", watch_config(watches.plateau));
+  config.set("unfinished_row", Config::scalar(unfinished_row));
+  return config;
+}
+
+Progress Progress::from_config(const Config& config) {
+  Totals running;
+  for (const Config& value : config.at("running_totals").items) {
+    running.values.push_back(value.stored_number());
+  }
+  return {.step = whole(config, "step"),
+          .epoch = whole(config, "epoch"),
+          .position = whole(config, "position"),
+          .learning_rate = config.at("learning_rate").stored_number(),
+          .running = running,
+          .precision = config.at("precision").text,
+          .device_state = {whole(config, "updates"),
+                           static_cast<float>(config.at("loss_scale").number(1)),
+                           static_cast<std::int32_t>(config.at("updates_at_scale").integer(0))},
+          .data_fingerprint = config.at("data_fingerprint").text,
+          .watches = {read_watch(config.at("best_model")), read_watch(config.at("early_stopping")),
+                      read_watch(config.at("plateau"))},
+          .unfinished_row = config.at("unfinished_row").text};
+}
+
+}  // namespace trainer

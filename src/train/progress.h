@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "base/config.h"
+#include "kernels/step.h"
+#include "train/callbacks.h"
+#include "train/totals.h"
+
+namespace trainer {
+
+/// All that a run has to remember beside its arrays and its history.
+struct Progress {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;     ///< Finished epochs.
+  std::int64_t position = 0;  ///< Samples of the running epoch that are done.
+  double learning_rate = 0;
+  Totals running;  ///< Of the running epoch.
+  std::string precision;
+  kernels::StepState device_state;
+  std::string data_fingerprint;
+
+  // Only rank 0 keeps these up to date.
+  Watches watches;
+  /// The history line of an epoch that --max-steps cut short. Finishing the epoch replaces it.
+  std::string unfinished_row;
+
+  Config to_config() const;
+  static Progress from_config(const Config& config);
+};
+
+}  // namespace trainer

@@ -1,0 +1,65 @@
+#include "train/recorder.h"
+
+#include "train/resume.h"
+
+namespace trainer {
+
+Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log)
+    : job_(job), map_(map), log_(log), folder_(job), history_(history_header(score_names(job))) {}
+
+Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
+  if (!job_.resume || !folder_.has_checkpoint()) {
+    snapshot.set_first_weights();
+    return fresh;
+  }
+  const CheckpointFile checkpoint(folder_.last());
+  Progress progress = resume_progress(checkpoint, job_, fresh.data_fingerprint, log_);
+  snapshot.load(checkpoint);
+  history_ = checkpoint.history();
+  // A loss scale belongs to fp16: it is dropped on leaving fp16, and starts afresh on entering it.
+  if (progress.precision != fresh.precision) {
+    log_.note("the precision changes from " + progress.precision + " to " + fresh.precision + ".");
+    progress.precision = fresh.precision;
+    progress.device_state = {progress.device_state.updates, fresh.device_state.loss_scale};
+  }
+  return progress;
+}
+
+void Recorder::begin(const Progress& progress) {
+  folder_.begin(job_);
+  log_.attach(folder_.log());
+  write_history(progress);
+  log_.say("Writing to " + folder_.path().string());
+}
+
+void Recorder::add_row(const Scores& scores, bool is_whole_epoch, Progress& progress) {
+  const std::string row = history_row(progress.epoch + 1, scores, progress.learning_rate);
+  progress.unfinished_row = is_whole_epoch ? "" : row;
+  if (is_whole_epoch) history_ += row;
+}
+
+void Recorder::save(Engine& engine, Progress& progress, bool is_best) {
+  Snapshot snapshot(job_, map_, job_.optimizer.slot_names());
+  snapshot.download(engine);
+  engine.read(MemoryMap::kStepState, std::as_writable_bytes(std::span(&progress.device_state, 1)));
+  const CheckpointContents contents{job_.settings, progress.to_config(), history_,
+                                    snapshot.arrays()};
+  // In this order, last.h5 never claims a best score that best.h5 does not hold.
+  if (is_best) write_checkpoint(folder_.best(), contents);
+  write_checkpoint(folder_.last(), contents);
+  write_history(progress);
+}
+
+void Recorder::write_history(const Progress& progress) const {
+  replace_file(folder_.history(), history_ + progress.unfinished_row);
+}
+
+void Recorder::write_summary(const Summary& summary) const {
+  replace_file(folder_.summary(), to_json(summary));
+}
+
+Path Recorder::result() const {
+  return std::filesystem::exists(folder_.best()) ? folder_.best() : folder_.last();
+}
+
+}  // namespace trainer

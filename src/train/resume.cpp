@@ -1,0 +1,91 @@
+#include "train/resume.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+/// Equal but for the order of keys and the spelling of numbers.
+bool same_meaning(const Config* a, const Config* b) {
+  if (!a || !b) return a == b;
+  if (a->kind != b->kind || a->items.size() != b->items.size()) return false;
+  if (a->is_scalar()) {
+    return a->text == b->text ||
+           (parse_number(a->text) && parse_number(a->text) == parse_number(b->text));
+  }
+  for (std::size_t i = 0; i < a->items.size(); ++i) {
+    const std::string& key = a->items[i].key;
+    if (!(a->is_map() ? same_meaning(a->find(key), b->find(key))
+                      : same_meaning(&a->items[i], &b->items[i]))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+[[noreturn]] void refuse_change(const CheckpointFile& checkpoint, const std::string& what) {
+  throw InputError(
+      fmt::format("cannot resume from {}: {} has changed.", checkpoint.path().string(), what),
+      "Restore it as the run's job.yaml has it. To go on from these weights as a new "
+      "run, pass the checkpoint as --weights, with another --out.");
+}
+
+void require_same_run(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
+  for (const char* key : {"model", "loss", "metrics", "class-weight", "rescale", "validation-split",
+                          "split", "seed", "no-shuffle"}) {
+    if (!same_meaning(saved.find(key), job.settings.find(key))) {
+      refuse_change(checkpoint, fmt::format("the setting '{}'", key));
+    }
+  }
+  if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.optimizer.slot_names()) {
+    refuse_change(checkpoint, "the kind of optimizer");
+  }
+}
+
+/// A best score means nothing once the callback follows another one.
+void forget_other_scores(const Callbacks& before, const Callbacks& now, Watches& watches) {
+  const auto followed = [](const Monitor& monitor) {
+    return std::pair(monitor.name, monitor.higher_is_better);
+  };
+  const auto same = [&](const auto& a, const auto& b) {
+    return a && b && followed(a->monitor) == followed(b->monitor);
+  };
+  if (followed(before.best_model) != followed(now.best_model)) watches.best_model = {};
+  if (!same(before.early_stopping, now.early_stopping)) watches.early_stopping = {};
+  if (!same(before.plateau, now.plateau)) watches.plateau = {};
+}
+
+}  // namespace
+
+Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
+                         const std::string& data_fingerprint, Log& log) {
+  const Config saved = checkpoint.job();
+  Progress progress = Progress::from_config(checkpoint.progress());
+  require_same_run(checkpoint, saved, job);
+  if (progress.data_fingerprint != data_fingerprint) refuse_change(checkpoint, "the data");
+  forget_other_scores(Callbacks::parse(saved.find("callbacks"), score_names(job)), job.callbacks,
+                      progress.watches);
+
+  log.say(fmt::format("Resuming from {} after step {}", checkpoint.path().string(),
+                      with_commas(progress.step)));
+  // An unchanged setting keeps the rate that callbacks have made of it.
+  if (saved.at("learning-rate").number() != job.optimizer.learning_rate) {
+    log.note(fmt::format("the learning rate changes from {:g} to {:g}.", progress.learning_rate,
+                         job.optimizer.learning_rate));
+    progress.learning_rate = job.optimizer.learning_rate;
+  }
+  if (saved.at("batch-size").integer(1) != job.batch_size) {
+    log.note(fmt::format("the batch size changes from {} to {}.", saved.at("batch-size").text,
+                         job.batch_size));
+  }
+  if (!same_meaning(saved.find("optimizer"), job.settings.find("optimizer"))) {
+    log.note("the optimizer's arguments have changed; its state is kept.");
+  }
+  return progress;
+}
+
+}  // namespace trainer

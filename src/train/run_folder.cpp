@@ -1,0 +1,67 @@
+#include "train/run_folder.h"
+
+#include <fmt/format.h>
+
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kJobHeader = "# The settings of this run, as trainer resolved them.\n";
+
+Path new_numbered_folder() {
+  const Path runs = "runs";
+  fs::create_directories(runs);
+  std::int64_t number = 0;
+  for (const auto& entry : fs::directory_iterator(runs)) {
+    number = std::max(number, parse_integer(entry.path().filename().string()).value_or(0));
+  }
+  // Creating is the test, so two jobs that start at once get different numbers.
+  Path folder;
+  do {
+    folder = runs / fmt::format("{:03}", ++number);
+  } while (!fs::create_directory(folder));
+  return folder;
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const Job& job) : path_(job.out) {
+  std::error_code missing;
+  if (path_.empty() || !fs::exists(path_, missing)) return;
+  if (!fs::is_directory(path_)) {
+    throw InputError(fmt::format("--out {} is a file.", path_.string()),
+                     "Name a folder for the run.");
+  }
+  if (!job.resume && !job.overwrite && !fs::is_empty(path_)) {
+    throw InputError(
+        fmt::format("{} is already in use: it is not empty.", path_.string()),
+        "Pass --resume to continue there, --overwrite to start afresh, or choose another --out.");
+  }
+  if (fs::exists(job_file()) && File::open(job_file()).head(kJobHeader.size()) != kJobHeader) {
+    throw InputError(
+        fmt::format("{} is your own file, and the run would replace it.", job_file().string()),
+        "Rename it, or choose another --out.");
+  }
+}
+
+void RunFolder::begin(const Job& job) {
+  try {
+    if (path_.empty()) path_ = new_numbered_folder();
+    fs::create_directories(path_);
+    const bool continues = job.resume && has_checkpoint();
+    for (const Path& file : {last(), best(), history(), summary(), job_file()})
+      Replacement::remove_drafts(file);
+    replace_file(job_file(), std::string(kJobHeader) + to_yaml(job.settings));
+    fs::remove(summary());
+    if (continues) return;
+    for (const Path& file : {last(), best(), history()}) fs::remove(file);
+    if (job.overwrite) fs::remove(log());
+  } catch (const std::exception&) {
+    throw InputError(current_error().what(), "Choose a folder for --out that you can write to.");
+  }
+}
+
+}  // namespace trainer

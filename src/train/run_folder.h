@@ -1,0 +1,30 @@
+#pragma once
+
+#include "train/job.h"
+
+namespace trainer {
+
+/// The folder that a run leaves. Only rank 0 has one.
+class RunFolder {
+ public:
+  /// Refuses a folder that is in use. It changes nothing on disk.
+  explicit RunFolder(const Job& job);
+
+  bool has_checkpoint() const { return !path_.empty() && std::filesystem::exists(last()); }
+
+  /// Makes the folder, clears an earlier run unless this one resumes it, and writes job.yaml.
+  void begin(const Job& job);
+
+  const Path& path() const { return path_; }
+  Path last() const { return path_ / "last.h5"; }
+  Path best() const { return path_ / "best.h5"; }
+  Path history() const { return path_ / "history.csv"; }
+  Path summary() const { return path_ / "summary.json"; }
+  Path log() const { return path_ / "train.log"; }
+  Path job_file() const { return path_ / "job.yaml"; }
+
+ private:
+  Path path_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,209 @@
+#include "train/session.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "comm/channel_check.h"
+#include "comm/cores.h"
+#include "comm/deadline.h"
+#include "comm/staged_collective.h"
+#include "device/cpu/cpu_device.h"
+#include "train/unused_hardware.h"
+
+namespace trainer {
+namespace {
+
+using DeviceKind = Hardware::DeviceKind;
+using Transport = Hardware::Transport;
+
+/// Large enough to leave the transports' path for small messages.
+constexpr std::size_t kTestSumCount = 1 << 16;
+
+constexpr const char* kNcclRemedy =
+    "Try NCCL_P2P_DISABLE=1, or NCCL_SOCKET_IFNAME with the network interface that all hosts "
+    "share; NCCL_DEBUG=WARN shows the details. --collectives mpi avoids NCCL.";
+
+RankReports exchange(World& world, const RankReport& mine) {
+  Names cores;
+  for (const int core : mine.cores) cores.push_back(std::to_string(core));
+  RankReports reports;
+  for (const Names& fields : world.all_gather({std::to_string(mine.host_id), mine.host,
+                                               join(mine.gpus), mine.why_no_gpu, join(cores)})) {
+    RankReport& report = reports.emplace_back(
+        RankReport{std::stoi(fields[0]), fields[1],
+                   fields[2].empty() ? Names{} : split(fields[2], ','), fields[3]});
+    for (const std::string& core : split(fields[4], ',')) report.cores.push_back(std::stoi(core));
+  }
+  return reports;
+}
+
+}  // namespace
+
+Session::Session(World& world, Log& log, const Hardware& hardware, const GpuLoader& load_gpus,
+                 const std::string& command)
+    : world_(world), log_(log), hardware_(hardware) {
+  RankReport mine;
+  world.together([&] { mine = survey(load_gpus); });
+  reports_ = exchange(world, mine);
+  bool on_gpus = false;
+  world.together([&] { on_gpus = all_have_gpus(reports_); });
+  if (on_gpus) {
+    open_gpu();
+  } else {
+    open_cpu();
+  }
+  introduce_ranks();
+
+  if (!on_gpus && hardware.device == DeviceKind::automatic) {
+    log.note(fmt::format("running on the CPU, because {}.", mine.why_no_gpu));
+  }
+  const auto advice =
+      on_gpus ? unused_gpu_advice(reports_, std::ssize(visible_gpus_), world.launcher(), command)
+              : unused_core_advice(reports_, permitted_cores(), world.launcher());
+  if (advice && (on_gpus || !hardware.threads)) log.note(*advice);
+}
+
+RankReport Session::survey(const GpuLoader& load_gpus) {
+  RankReport report{.host_id = world_.host_id(),
+                    .host = world_.host(),
+                    .why_no_gpu = "it was started with --device cpu",
+                    .cores = bound_cores()};
+  if (hardware_.device == DeviceKind::cpu) return report;
+  try {
+    platform_ = load_gpus();
+    visible_gpus_ = platform_->list();
+    if (visible_gpus_.empty()) {
+      throw InputError("no GPU is visible", "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+    }
+  } catch (const InputError& error) {
+    if (hardware_.device == DeviceKind::cuda) {
+      throw InputError(fmt::format("a GPU was asked for, but {}.", error.what()),
+                       error.remedy() + " Or pass --device cpu.");
+    }
+    platform_.reset();
+    report.why_no_gpu = error.what();
+  }
+  for (const int index : hardware_.gpus) {
+    if (index >= std::ssize(visible_gpus_)) {
+      throw InputError(fmt::format("--gpus asks for GPU {}, but this host shows {}.", index,
+                                   counted(std::ssize(visible_gpus_), "GPU")),
+                       "They count from 0. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+    }
+    report.gpus.push_back(visible_gpus_[index].uuid);
+  }
+  if (hardware_.gpus.empty()) {
+    for (const GpuInfo& gpu : visible_gpus_) report.gpus.push_back(gpu.uuid);
+  }
+  return report;
+}
+
+void Session::open_gpu() {
+  int index = 0;
+  world_.together([&] {
+    const int position = assign_gpus(reports_)[world_.rank()];
+    index = hardware_.gpus.empty() ? position : hardware_.gpus[position];
+  });
+  double without_tf32 = visible_gpus_[index].capability < 80 ? 1 : 0;
+  world_.sum({&without_tf32, 1});
+  precision_ = hardware_.precision.value_or(without_tf32 > 0 ? Precision::fp32 : Precision::tf32);
+  world_.together([&] {
+    device_ = platform_->open(index, {precision_, 1, hardware_.tune, hardware_.channels_first});
+  });
+  uses_nccl_ = hardware_.transport != Transport::mpi;
+  if (!uses_nccl_ && world_.size() > 1) {
+    log_.note("sums between GPUs go through host memory and MPI, as asked. NCCL is faster.");
+  }
+}
+
+void Session::open_cpu() {
+  precision_ = hardware_.precision.value_or(Precision::fp32);
+  const int fair_share = thread_count(reports_, world_.rank(), processor_quota());
+  const auto from_environment = parse_integer(environment("OMP_NUM_THREADS").value_or(""));
+  threads_ = hardware_.threads.value_or(static_cast<int>(
+      std::clamp<std::int64_t>(from_environment.value_or(fair_share), 1, fair_share)));
+  world_.together([&] {
+    if (hardware_.transport == Transport::nccl) {
+      throw InputError("--collectives nccl needs GPUs, but this job runs on the CPU.",
+                       "Leave it out.");
+    }
+    device_ = open_cpu_device({precision_, threads_});
+  });
+  if (!hardware_.threads && threads_ < fair_share) {
+    log_.note(fmt::format("OMP_NUM_THREADS holds each rank to {} of its {} cores.", threads_,
+                          fair_share));
+  }
+  if (hardware_.tune || hardware_.cuda_graph)
+    log_.note("--tune and --cuda-graph do nothing on the CPU.");
+}
+
+void Session::introduce_ranks() {
+  const DeviceInfo& info = device_->info();
+  for (const Names& fields :
+       world_.all_gather({world_.host(), info.id, info.name, std::to_string(threads_),
+                          format_bytes(info.memory_bytes)})) {
+    const RankSummary& rank =
+        ranks_.emplace_back(RankSummary{fields[0], fields[1], fields[2], std::stoi(fields[3])});
+    log_.say(fmt::format("Rank {} of {}: host {}, {} ({}), {} of {}memory, {}", ranks_.size() - 1,
+                         world_.size(), rank.host, rank.device, rank.device_name, fields[4],
+                         platform_ ? "" : "host ", counted(rank.threads, "thread")));
+  }
+}
+
+Collective& Session::open_channel() {
+  std::unique_ptr<Collective> channel;
+  try {
+    if (uses_nccl_) channel = open_nccl();
+  } catch (const SharedError& error) {
+    if (hardware_.transport == Transport::nccl)
+      throw SharedError(RunError(error.what(), kNcclRemedy));
+    log_.note(fmt::format("{} So sums go through host memory and MPI, which is slower. {}",
+                          error.what(), kNcclRemedy));
+    uses_nccl_ = false;
+  }
+  return *channels_.emplace_back(channel ? std::move(channel) : open_mpi());
+}
+
+std::unique_ptr<Collective> Session::open_nccl() {
+  std::string id;
+  world_.on_root([&] { id = platform_->new_communicator_id(); });
+  world_.broadcast(id);
+  // A rank whose peer has failed gets no error, so only the time limit brings it back.
+  std::unique_ptr<Collective> channel;
+  world_.together([&] {
+    const Waiter::Limit limit(world_.waiter(), connect_timeout_seconds());
+    channel = platform_->join(*device_, id, world_.rank(), world_.size(), world_.waiter());
+  });
+  world_.together([&] {
+    const Waiter::Limit limit(world_.waiter(), connect_timeout_seconds());
+    check_channel(*channel, *device_, world_, kTestSumCount);
+  });
+  return channel;
+}
+
+std::unique_ptr<Collective> Session::open_mpi() {
+  const double seconds = connect_timeout_seconds();
+  const Deadline deadline(
+      seconds, world_.rank(),
+      RunError(fmt::format("a test all-reduce did not finish within {:g} s.", seconds),
+               kMpiRemedy));
+  std::unique_ptr<Collective> channel = world_.open_channel();
+  if (platform_) channel = stage_through_host(*device_, std::move(channel), world_.waiter());
+  world_.together([&] { check_channel(*channel, *device_, world_, kTestSumCount); });
+  return channel;
+}
+
+void Session::report_notices() {
+  Names said;
+  for (const Names& notices : world_.all_gather(device_->notices())) {
+    for (const std::string& notice : notices) {
+      if (std::ranges::count(said, notice) == 0) log_.note(said.emplace_back(notice));
+    }
+  }
+}
+
+void Session::abandon() {
+  for (const std::unique_ptr<Collective>& channel : channels_) channel->abandon();
+}
+
+}  // namespace trainer

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "comm/placement.h"
+#include "comm/world.h"
+#include "device/gpu_platform.h"
+#include "report/log.h"
+#include "report/summary.h"
+#include "train/job.h"
+
+namespace trainer {
+
+/// This rank's device, and its channels to the others. All ranks make one together.
+class Session {
+ public:
+  /// Says what each rank got. `command` is the one to suggest where hardware goes unused.
+  Session(World& world, Log& log, const Hardware& hardware, const GpuLoader& load_gpus,
+          const std::string& command);
+
+  World& world() const { return world_; }
+  Log& log() const { return log_; }
+  Device& device() const { return *device_; }
+  const Hardware& hardware() const { return hardware_; }
+  Precision precision() const { return precision_; }
+  const RankReports& reports() const { return reports_; }
+  /// Without the figures that only a run can give.
+  const std::vector<RankSummary>& ranks() const { return ranks_; }
+  /// Null on the CPU.
+  const GpuPlatform* gpu_platform() const { return platform_.get(); }
+
+  /// Opens a channel that is proven by a test sum. The session keeps it. It needs two ranks.
+  Collective& open_channel();
+  bool uses_nccl() const { return uses_nccl_; }
+
+  /// Passes on what any rank's back end has had to fall back on.
+  void report_notices();
+
+  /// After an error that the other ranks do not share: nothing waits for them any more.
+  void abandon();
+
+ private:
+  RankReport survey(const GpuLoader& load_gpus);
+  void open_gpu();
+  void open_cpu();
+  void introduce_ranks();
+  std::unique_ptr<Collective> open_nccl();
+  std::unique_ptr<Collective> open_mpi();
+
+  World& world_;
+  Log& log_;
+  Hardware hardware_;
+  Precision precision_ = Precision::fp32;
+  int threads_ = 1;
+  bool uses_nccl_ = false;
+  RankReports reports_;
+  std::vector<RankSummary> ranks_;
+  std::vector<GpuInfo> visible_gpus_;
+  std::unique_ptr<GpuPlatform> platform_;
+  std::unique_ptr<Device> device_;
+  std::vector<std::unique_ptr<Collective>> channels_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "train/engine.h"
+#include "train/memory_map.h"
+
+namespace trainer {
+
+/// A host copy of the flat buffers: the way between files, rank 0 and the devices.
+class Snapshot {
+ public:
+  /// All zeros. Without `slots` it holds only the weights.
+  Snapshot(const Job& job, const MemoryMap& map, const Names& slots = {});
+
+  /// From the job's weights file, or else from the initializers.
+  void set_first_weights();
+  void load(const CheckpointFile& file);
+  /// Views for a checkpoint. It refuses to give a value that is not finite.
+  std::vector<CheckpointContents::Array> arrays();
+
+  /// Sends rank 0's values to every rank's device. All ranks call it together.
+  void distribute(Engine& engine);
+  void download(Engine& engine);
+
+ private:
+  struct Part {
+    std::string folder;  ///< In a checkpoint.
+    Location location;
+    std::vector<float> values;
+  };
+  template <class Visit>
+  void for_each_array(Visit visit);
+
+  const Job& job_;
+  const MemoryMap& map_;
+  std::vector<Part> parts_;  ///< The weights, then the slots.
+};
+
+}  // namespace trainer

@@ -1,0 +1,22 @@
+#pragma once
+
+// The three kinds of step, as graphs. Their results are laid out as MemoryMap says.
+
+#include "data/dataset.h"
+#include "train/memory_map.h"
+
+namespace trainer {
+
+struct StepRecipe {
+  const Job& job;
+  const MemoryMap& map;
+  Precision precision;
+
+  /// Forward, backward with its buckets, the gate and the update.
+  Graph training(const BatchLayout& batch, const BatchShare& share) const;
+  /// This rank's totals. No rank waits for another.
+  Graph evaluation(const BatchLayout& batch, const BatchShare& share) const;
+  Graph prediction(const BatchLayout& batch, const BatchShare& share) const;
+};
+
+}  // namespace trainer

@@ -1,0 +1,319 @@
+#include "train/training.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "formats/yaml.h"
+#include "train/inference.h"
+#include "train/job_data.h"
+#include "train/recorder.h"
+#include "train/steps.h"
+
+namespace trainer {
+namespace {
+
+using kernels::Verdict;
+
+constexpr float kFirstLossScale = 32768;  // Keras's.
+constexpr double kProgressLineSeconds = 10;
+
+/// What rank 0 has made of an epoch, for all ranks to obey.
+struct Decision {
+  double learning_rate = 0;
+  bool stop_early = false;
+};
+
+class Training {
+ public:
+  Training(const Job& job, Session& session)
+      : job_(job),
+        session_(session),
+        world_(session.world()),
+        log_(session.log()),
+        map_(job),
+        data_(open_training_data(job, world_, log_)),
+        engine_(session) {
+    world_.on_root([&] { recorder_.emplace(job, map_, log_); });
+    Snapshot snapshot(job, map_, job.optimizer.slot_names());
+    restore(snapshot);
+    world_.together([&] { compile(); });
+    engine_.start();
+    snapshot.distribute(engine_);
+    upload_optimizer_settings();
+    log_.say(fmt::format("Model: {}, {}; {}, batch {}, {} planned on rank 0",
+                         counted(static_cast<std::int64_t>(job.model.layer_count()), "layer"),
+                         counted(job.model.parameter_count(), "parameter"),
+                         name_of(session.precision()), job.batch_size,
+                         format_bytes(engine_.planned_bytes())));
+    world_.on_root([&] { recorder_->begin(progress_); });
+  }
+
+  void run() {
+    try {
+      decide([] {});
+      if (!has_work())
+        log_.note("the run has already reached its end. Raise --epochs or --max-steps to go on.");
+      while (has_work()) run_epoch();
+      const Summary summary =
+          summarize(stops_early_ ? "stopped_early" : "finished", gather_ranks());
+      world_.on_root([&] { recorder_->write_summary(summary); });
+    } catch (const SharedError& error) {
+      record_failure(error, gather_ranks());
+      throw;
+    } catch (const std::exception&) {
+      session_.abandon();
+      record_failure(current_error(), session_.ranks());
+      throw;
+    }
+    if (!recorder_) return;
+    log_.say(fmt::format("{} after {}. The model is {}",
+                         stops_early_ ? "Stopped early" : "Finished",
+                         counted(progress_.step, "step"), recorder_->result().string()));
+  }
+
+ private:
+  void restore(Snapshot& snapshot) {
+    std::string text;
+    world_.on_root([&] {
+      Progress fresh{.learning_rate = job_.optimizer.learning_rate,
+                     .running = Totals::zero(job_.model, *job_.objective),
+                     .precision = std::string(name_of(session_.precision())),
+                     .data_fingerprint = data_.fingerprint};
+      if (session_.precision() == Precision::fp16) fresh.device_state.loss_scale = kFirstLossScale;
+      text = to_yaml(recorder_->restore(fresh, snapshot).to_config());
+    });
+    world_.broadcast(text);
+    progress_ = Progress::from_config(parse_yaml(text, "progress"));
+  }
+
+  void compile() {
+    const StepRecipe recipe{job_, map_, session_.precision()};
+    training_.emplace(engine_, data_.training, job_.batch_size, Team::everyone(world_),
+                      std::bind_front(&StepRecipe::training, recipe), progress_.position);
+    if (!data_.validation || !world_.is_root()) return;
+    // In batches of its training share, so that rank 0 needs no more memory than the others.
+    validation_.emplace(engine_, *data_.validation,
+                        share_of(job_.batch_size, 0, world_.size()).count, Team{},
+                        std::bind_front(&StepRecipe::evaluation, recipe));
+  }
+
+  void upload_optimizer_settings() {
+    std::vector<float> factors(map_.rate_factor_count());
+    for (const std::size_t v : map_.layout().trainable()) {
+      const Variable& variable = job_.model.variables()[v];
+      std::fill_n(&factors[map_.layout().offset(v) / kAlignment],
+                  aligned(TensorSpec{variable.shape}.bytes()) / kAlignment, variable.rate_factor);
+    }
+    engine_.write(MemoryMap::kRateFactors, std::as_bytes(std::span(factors)));
+    engine_.write(MemoryMap::kStepState, std::as_bytes(std::span(&progress_.device_state, 1)));
+  }
+
+  std::int64_t steps_left() const { return job_.max_steps.value_or(INT64_MAX) - progress_.step; }
+
+  bool has_work() const {
+    return !stops_early_ && steps_left() > 0 && progress_.epoch < job_.epochs.value_or(INT64_MAX);
+  }
+
+  void run_epoch() {
+    const std::int64_t size = data_.training.size();
+    const SampleOrder order = job_.shuffle ? SampleOrder::shuffled(size, job_.seed, progress_.epoch)
+                                           : SampleOrder::sequential();
+    Sweep sweep(*training_, order, progress_.position,
+                std::min(training_->batches_from(progress_.position), steps_left()));
+    const std::int64_t first_position = progress_.position;
+    const double seconds_before = training_seconds_;
+    submitted_steps_ = progress_.step;
+    progress_.unfinished_row.clear();
+    while (true) {
+      const Stopwatch stopwatch;
+      sweep.run({.prepare = [&](kernels::StepInput& input) { prepare(input); },
+                 .consume = [&](const Sweep::Step& step) { account(step); },
+                 .pause = [&] { return fatal_step_ || is_checkpoint_due(); }});
+      training_seconds_ += stopwatch.seconds();
+      if (fatal_step_) fail(*fatal_step_);
+      if (sweep.finished()) break;
+      world_.on_root([&] { save(false); });
+      checkpoint_requested_ = false;
+    }
+    end_epoch(static_cast<double>(progress_.position - first_position) /
+              (training_seconds_ - seconds_before));
+    checkpoint_requested_ = false;
+  }
+
+  void prepare(kernels::StepInput& input) {
+    input.seed = job_.seed;
+    input.step = static_cast<std::uint32_t>(submitted_steps_++);
+    input.learning_rate = static_cast<float>(progress_.learning_rate);
+    world_.waiter().begin_step(submitted_steps_);
+    // Clocks differ, so rank 0's counts, and its wish reaches the others with the gradients.
+    const double interval = job_.checkpoint_every.seconds;
+    if (world_.is_root() && interval > 0 && since_checkpoint_.seconds() >= interval) {
+      input.requests[kernels::request_checkpoint] = 1;
+    }
+  }
+
+  bool is_checkpoint_due() const {
+    const std::int64_t interval = job_.checkpoint_every.steps;
+    return checkpoint_requested_ || (interval > 0 && submitted_steps_ % interval == 0);
+  }
+
+  void account(const Sweep::Step& step) {
+    Verdict verdict{};
+    std::memcpy(&verdict, step.results, sizeof verdict);
+    if (fatal_step_) return;
+    if (verdict == Verdict::halted || verdict == Verdict::not_finite) {
+      fatal_step_ = step;
+      return;
+    }
+    const auto* tail =
+        reinterpret_cast<const float*>(step.results + MemoryMap::kReportedTail.offset);
+    checkpoint_requested_ |= tail[kernels::request_checkpoint] > 0;
+    progress_.running.add(tail + kernels::kRequestCount);
+    progress_.position += step.global_samples;
+    ++progress_.step;
+    local_samples_ += step.local_samples;
+    global_samples_ += step.global_samples;
+    skipped_steps_ += verdict == Verdict::skipped ? 1 : 0;
+
+    if (since_last_line_.seconds() < kProgressLineSeconds) return;
+    say_scores(fmt::format(", {}%", 100 * progress_.position / data_.training.size()),
+               to_string(progress_.running.scores(*job_.objective)));
+  }
+
+  /// All ranks come here after the same step. A rank that could not read has the better message.
+  [[noreturn]] void fail(const Sweep::Step& step) {
+    world_.together([&] {
+      if (step.load_error) std::rethrow_exception(step.load_error);
+    });
+    throw SharedError(RunError(
+        fmt::format("step {} gave NaN or infinity, in the loss, a gradient or a batch statistic. "
+                    "It changed "
+                    "no weight and no checkpoint.",
+                    progress_.step + 1),
+        "Check the data for NaN and for its scale (--rescale), or lower --learning-rate."));
+  }
+
+  void end_epoch(double samples_per_second) {
+    const bool is_whole = progress_.position == data_.training.size();
+    Scores scores = progress_.running.scores(*job_.objective);
+    const auto advance = [&] {
+      if (!is_whole) return;
+      ++progress_.epoch;
+      progress_.position = 0;
+      progress_.running = Totals::zero(job_.model, *job_.objective);
+    };
+    if (!world_.is_root()) advance();
+    decide([&] {
+      if (validation_) {
+        for (const Score& score :
+             run_evaluation(*validation_, job_).scores(*job_.objective, "val_")) {
+          scores.push_back(score);
+        }
+      }
+      say_scores(is_whole ? "" : " (cut short)",
+                 fmt::format("{}; {} samples/s", to_string(scores),
+                             with_commas(std::llround(samples_per_second))));
+      recorder_->add_row(scores, is_whole, progress_);
+      advance();
+      if (is_whole) run_callbacks(scores);
+      save(progress_.watches.best_model.observe(job_.callbacks.best_model, scores));
+    });
+  }
+
+  void run_callbacks(const Scores& scores) {
+    const double rate = job_.callbacks.end_epoch(progress_.epoch, scores, progress_.learning_rate,
+                                                 progress_.watches);
+    if (rate != progress_.learning_rate)
+      log_.say(fmt::format("The learning rate drops to {:g}", rate));
+    progress_.learning_rate = rate;
+  }
+
+  /// Rank 0 does `work` while the others wait, and then all take over what it has decided.
+  void decide(const std::function<void()>& work) {
+    world_.on_root(work);
+    Decision decision{progress_.learning_rate, job_.callbacks.should_stop(progress_.watches)};
+    world_.broadcast(std::as_writable_bytes(std::span(&decision, 1)));
+    progress_.learning_rate = decision.learning_rate;
+    stops_early_ = decision.stop_early;
+  }
+
+  void save(bool is_best) {
+    recorder_->save(engine_, progress_, is_best);
+    since_checkpoint_.restart();
+    if (skipped_steps_ == 0) return;
+    log_.note(fmt::format(
+        "fp16 overflowed in {}, which changed nothing. The loss scale is now {:g}.",
+        counted(std::exchange(skipped_steps_, 0), "step"), progress_.device_state.loss_scale));
+  }
+
+  void say_scores(const std::string& part, const std::string& scores) {
+    log_.say(fmt::format("Epoch {}{}{}: {}", progress_.epoch + 1,
+                         job_.epochs ? fmt::format("/{}", *job_.epochs) : "", part, scores));
+    since_last_line_.restart();
+  }
+
+  std::vector<RankSummary> gather_ranks() {
+    std::vector<RankSummary> ranks = session_.ranks();
+    const std::vector<Names> figures =
+        world_.all_gather({std::to_string(local_samples_), std::to_string(engine_.planned_bytes()),
+                           std::to_string(session_.device().peak_bytes())});
+    for (std::size_t r = 0; r < ranks.size(); ++r) {
+      ranks[r].samples = std::stoll(figures[r][0]);
+      ranks[r].planned_bytes = std::stoll(figures[r][1]);
+      ranks[r].peak_bytes = std::stoll(figures[r][2]);
+    }
+    return ranks;
+  }
+
+  Summary summarize(const char* status, std::vector<RankSummary> ranks) const {
+    return {.status = status,
+            .steps = progress_.step,
+            .epochs = progress_.epoch,
+            .samples_per_second =
+                global_samples_ == 0 ? 0 : static_cast<double>(global_samples_) / training_seconds_,
+            .precision = std::string(name_of(session_.precision())),
+            .ranks = std::move(ranks)};
+  }
+
+  void record_failure(const Error& error, std::vector<RankSummary> ranks) {
+    if (!recorder_) return;
+    log_.record(error);
+    Summary summary = summarize("failed", std::move(ranks));
+    summary.reason = error.what();
+    try {
+      recorder_->write_summary(summary);
+    } catch (const RunError&) {
+      // The first error is the one to report, and may well be this same full disk.
+    }
+  }
+
+  const Job& job_;
+  Session& session_;
+  World& world_;
+  Log& log_;
+  MemoryMap map_;
+  TrainingData data_;
+  Engine engine_;
+  std::optional<Pass> training_, validation_;
+  std::optional<Recorder> recorder_;  ///< On rank 0.
+
+  Progress progress_;
+  std::int64_t submitted_steps_ = 0;  ///< Ahead of the progress by the steps in flight.
+  std::optional<Sweep::Step> fatal_step_;
+  bool checkpoint_requested_ = false;
+  bool stops_early_ = false;
+
+  // Since this launch.
+  std::int64_t local_samples_ = 0;
+  std::int64_t global_samples_ = 0;
+  std::int64_t skipped_steps_ = 0;
+  double training_seconds_ = 0;
+  Stopwatch since_checkpoint_, since_last_line_;
+};
+
+}  // namespace
+
+void train(const Job& job, Session& session) { Training(job, session).run(); }
+
+}  // namespace trainer
