@@ -12,6 +12,7 @@ struct Invocation {
   Config settings;
   Hardware hardware;
   GpuLoader load_gpus;
+  Names arguments;
   std::string command_text;  ///< As it could be typed again, without --gpus.
 
   Session open_session() const { return {world, log, hardware, load_gpus, command_text}; }

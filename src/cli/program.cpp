@@ -30,8 +30,8 @@ std::string command_without_gpus(const Names& words) {
 
 ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) {
   Log log(world.is_root());
-  Invocation invocation{world, log, {}, {}, load_gpus, command_without_gpus(words)};
   const Names arguments(words.begin() + 1, words.end());
+  Invocation invocation{world, log, {}, {}, load_gpus, arguments, command_without_gpus(words)};
   CommandLine line;
   world.together([&] { line = CommandLine::parse(arguments); });
   if (line.wants_help || line.wants_version) {

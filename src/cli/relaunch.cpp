@@ -36,7 +36,7 @@ void relaunch_on_gpus(const Hardware& hardware, const GpuLoader& load_gpus,
   for (std::string& word : words) pointers.push_back(word.data());
   pointers.push_back(nullptr);
   execvp(pointers[0], pointers.data());
-  throw InputError("--gpus needs mpirun, which cannot be started.",
+  throw InputError("using several GPUs needs mpirun, which cannot be started.",
                    "Install Open MPI's programs (Debian: openmpi-bin), or add them to PATH.");
 }
 

@@ -1,18 +1,8 @@
 #include "report/summary.h"
 
-#include <nlohmann/json.hpp>
+#include "report/json.h"
 
 namespace trainer {
-namespace {
-
-using Json = nlohmann::ordered_json;
-
-/// A path or a host name need not be valid UTF-8.
-std::string dump(const Json& document) {
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-}  // namespace
 
 std::string to_json(const Summary& summary) {
   Json document{{"status", summary.status}};

@@ -82,6 +82,7 @@ RankReport Session::survey(const GpuLoader& load_gpus) {
                        error.remedy() + " Or pass --device cpu.");
     }
     platform_.reset();
+    why_no_gpu_ = error;
     report.why_no_gpu = error.what();
   }
   for (const int index : hardware_.gpus) {
@@ -99,16 +100,16 @@ RankReport Session::survey(const GpuLoader& load_gpus) {
 }
 
 void Session::open_gpu() {
-  int index = 0;
   world_.together([&] {
     const int position = assign_gpus(reports_)[world_.rank()];
-    index = hardware_.gpus.empty() ? position : hardware_.gpus[position];
+    gpu_index_ = hardware_.gpus.empty() ? position : hardware_.gpus[position];
   });
-  double without_tf32 = visible_gpus_[index].capability < 80 ? 1 : 0;
+  double without_tf32 = visible_gpus_[gpu_index_].capability < 80 ? 1 : 0;
   world_.sum({&without_tf32, 1});
   precision_ = hardware_.precision.value_or(without_tf32 > 0 ? Precision::fp32 : Precision::tf32);
   world_.together([&] {
-    device_ = platform_->open(index, {precision_, 1, hardware_.tune, hardware_.channels_first});
+    device_ =
+        platform_->open(gpu_index_, {precision_, 1, hardware_.tune, hardware_.channels_first});
   });
   uses_nccl_ = hardware_.transport != Transport::mpi;
   if (!uses_nccl_ && world_.size() > 1) {
@@ -155,8 +156,8 @@ Collective& Session::open_channel() {
   try {
     if (uses_nccl_) channel = open_nccl();
   } catch (const SharedError& error) {
-    if (hardware_.transport == Transport::nccl)
-      throw SharedError(RunError(error.what(), kNcclRemedy));
+    nccl_failure_ = RunError(error.what(), kNcclRemedy);
+    if (hardware_.transport == Transport::nccl) throw SharedError(*nccl_failure_);
     log_.note(fmt::format("{} So sums go through host memory and MPI, which is slower. {}",
                           error.what(), kNcclRemedy));
     uses_nccl_ = false;

@@ -30,10 +30,15 @@ class Session {
   const std::vector<RankSummary>& ranks() const { return ranks_; }
   /// Null on the CPU.
   const GpuPlatform* gpu_platform() const { return platform_.get(); }
+  int gpu_index() const { return gpu_index_; }
+  /// Set where this rank looked for a GPU and found none.
+  const std::optional<Error>& why_no_gpu() const { return why_no_gpu_; }
 
   /// Opens a channel that is proven by a test sum. The session keeps it. It needs two ranks.
   Collective& open_channel();
   bool uses_nccl() const { return uses_nccl_; }
+  /// Set where NCCL was tried, and MPI has taken its place.
+  const std::optional<Error>& nccl_failure() const { return nccl_failure_; }
 
   /// Passes on what any rank's back end has had to fall back on.
   void report_notices();
@@ -54,7 +59,9 @@ class Session {
   Hardware hardware_;
   Precision precision_ = Precision::fp32;
   int threads_ = 1;
+  int gpu_index_ = 0;
   bool uses_nccl_ = false;
+  std::optional<Error> why_no_gpu_, nccl_failure_;
   RankReports reports_;
   std::vector<RankSummary> ranks_;
   std::vector<GpuInfo> visible_gpus_;

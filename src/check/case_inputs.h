@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstring>
+
+#include "check/cases.h"
+
+namespace trainer {
+
+/// `spread_values`, times `scale` plus `offset`.
+CaseInput spread(CaseInput::Role role, const Shape& shape, float scale = 1, float offset = 0);
+
+inline CaseInput activations(const Shape& shape) {
+  return spread(CaseInput::Role::activation, shape);
+}
+inline CaseInput weights(const Shape& shape) {
+  return spread(CaseInput::Role::weight, shape, 0.25F);
+}
+/// Between 0 and 1.
+inline CaseInput shares(CaseInput::Role role, const Shape& shape) {
+  return spread(role, shape, 1.0F / 8, 0.5F);
+}
+
+CaseInput labels(const Shape& shape, int classes);
+
+/// A kernels::StepInput whose step and learning rate change with the variant.
+CaseInput step_input();
+
+template <class Make>
+CaseInput struct_input(Make make) {
+  using Struct = decltype(make(0));
+  return {CaseInput::Role::fixed, spec_of<Struct>(), [=](int variant) {
+            const Struct value = make(variant);
+            std::vector<float> carried(sizeof value / sizeof(float));
+            std::memcpy(carried.data(), &value, sizeof value);
+            return carried;
+          }};
+}
+
+// The parts of the table.
+void add_layer_cases(std::vector<Case>& cases);
+void add_training_cases(std::vector<Case>& cases);
+
+}  // namespace trainer
