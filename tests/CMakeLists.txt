@@ -1,0 +1,42 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+expose_headers(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/support")
+target_link_libraries(test_support PUBLIC trainer_cli GTest::gmock)
+
+# add_trainer_test(<name> LABEL <label> SOURCES ... [PROGRAM <target>] [LIBRARIES ...])
+#
+# A GoogleTest program, each of whose tests is one CTest test. PROGRAM is the trainer that they
+# start. It lands beside that program, so that it finds the CUDA module as the program does.
+function(add_trainer_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL;PROGRAM" "SOURCES;LIBRARIES")
+  if(NOT test_PROGRAM)
+    set(test_PROGRAM trainer)
+  endif()
+  add_executable(${name} ${test_SOURCES})
+  add_dependencies(${name} ${test_PROGRAM})
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} test_support GTest::gmock_main)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
+    CROSSCOMPILING_EMULATOR
+    "${CMAKE_COMMAND};-E;env;TRAINER_PROGRAM=${PROJECT_BINARY_DIR}/${test_PROGRAM};TRAINER_MPIRUN=${MPIEXEC_EXECUTABLE}")
+  gtest_discover_tests(${name} TEST_PREFIX "${test_LABEL}." NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${test_LABEL} TIMEOUT 600)
+endfunction()
+
+# Tests spend their time in the product, and compile twice as fast without optimisation.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+# The same tests run on a real card and, from simulated_gpu/, on the simulated one.
+add_library(gpu_test_cases OBJECT gpu/operations_test.cpp gpu/runs_test.cpp)
+expose_headers(gpu_test_cases PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/gpu")
+target_link_libraries(gpu_test_cases PUBLIC test_support)
+add_trainer_test(gpu_tests LABEL gpu SOURCES gpu/real_gpu.cpp LIBRARIES gpu_test_cases)
+
+foreach(folder simulated_gpu)
+  if(TRAINER_HAS_CUDA AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+    add_subdirectory(${folder})
+  endif()
+endforeach()

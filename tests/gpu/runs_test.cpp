@@ -1,0 +1,132 @@
+// Whole runs of the program on GPUs, against the same job on the CPU.
+
+#include "gpu/gpu_under_test.h"
+#include "support/run_test.h"
+
+namespace trainer::testing {
+namespace {
+
+class GpuRun : public RunTest {
+ protected:
+  void SetUp() override {
+    gpus = gpus_under_test();
+    if (gpus.empty()) GTEST_SKIP() << "There is no GPU.";
+    variables.clear();
+    write_small_job(kSamples);
+    append_to_job("epochs: 2\nvalidation: data.h5\n");
+  }
+
+  void append_to_job(const std::string& lines) const {
+    write("job.yaml", read("job.yaml") + lines);
+  }
+  int most_ranks() const { return static_cast<int>(std::min<std::size_t>(gpus.size(), 3)); }
+
+  std::vector<float> train(int ranks, const std::string& out, const Names& flags) const {
+    run(ranks, Names{"job.yaml", "--out", out} + flags);
+    return read_weights(out + "/last.h5");
+  }
+  std::vector<float> train_on_cpu(const Names& flags = {}) const {
+    return train(kNoLauncher, "cpu", Names{"--device", "cpu"} + flags);
+  }
+
+  /// The last batch has one sample, and the ring of input buffers goes round in each epoch.
+  static constexpr std::int64_t kSamples = 49;
+  const Names strict{"--device", "cuda", "--precision", "fp32"};
+  std::vector<GpuInfo> gpus;
+};
+
+class GpuRunOnRanks : public GpuRun, public ::testing::WithParamInterface<int> {};
+
+TEST_P(GpuRunOnRanks, TrainsValidatesAndPredictsAsTheCpuDoes) {
+  const int ranks = GetParam();
+  if (std::ssize(gpus) < ranks) GTEST_SKIP() << "There are too few GPUs.";
+  EXPECT_LE(
+      relative_error(train(ranks, "gpu", strict + Names{"--collectives", "nccl"}), train_on_cpu()),
+      1e-4);
+  EXPECT_NEAR(read_column("gpu/history.csv", "val_loss").back(),
+              read_column("cpu/history.csv", "val_loss").back(), 1e-4);
+
+  const Names predict{"predict", "--model",      "gpu/last.h5", "--data",
+                      "data.h5", "--batch-size", "8",           "--out"};
+  run(ranks, predict + Names{"gpu.npy"} + strict);
+  run(kNoLauncher, predict + Names{"cpu.npy", "--device", "cpu"});
+  EXPECT_LE(relative_error(read_npy("gpu.npy").values, read_npy("cpu.npy").values), 1e-4);
+
+  const Config summary = read_json("gpu/summary.json");
+  ASSERT_EQ(std::ssize(summary.at("ranks").items), ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    EXPECT_EQ(summary.at("ranks").items[rank].at("device").text, "cuda:" + std::to_string(rank));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(OneToFour, GpuRunOnRanks, ::testing::Range(1, 5),
+                         ::testing::PrintToStringParamName());
+
+TEST_F(GpuRun, AResumedRunGivesTheBitsOfAnUnbrokenOne) {
+  const Names flags{"--device", "cuda", "--optimizer", "adam", "--learning-rate", "0.01"};
+  train(most_ranks(), "broken", flags + Names{"--max-steps", "3"});
+  EXPECT_EQ(train(most_ranks(), "broken", flags + Names{"--resume"}),
+            train(most_ranks(), "whole", flags));
+}
+
+TEST_F(GpuRun, CapturedStepsGiveTheBitsOfEagerOnesWhileTheRateDrops) {
+  append_to_job("callbacks: [{ReduceLROnPlateau: {min_delta: 100, patience: 1, factor: 0.5}}]\n");
+  const Names flags = strict + Names{"--epochs", "3"};
+  EXPECT_EQ(train(most_ranks(), "captured", flags + Names{"--cuda-graph"}),
+            train(most_ranks(), "eager", flags));
+  EXPECT_THAT(read_column("captured/history.csv", "learning_rate"),
+              ::testing::ElementsAre(0.2, 0.2, 0.1));
+}
+
+TEST_F(GpuRun, SumsThroughTheHostGiveTheSameResult) {
+  if (gpus.size() < 2) GTEST_SKIP() << "There are too few GPUs.";
+  EXPECT_LE(
+      relative_error(train(2, "staged", strict + Names{"--collectives", "mpi"}), train_on_cpu()),
+      1e-4);
+  EXPECT_THAT(read("staged/train.log"), HasSubstr("through host memory"));
+}
+
+TEST_F(GpuRun, SeveralBucketsGiveTheSameResult) {
+  if (gpus.size() < 2) GTEST_SKIP() << "There are too few GPUs.";
+  write("wide.yaml", R"(
+- Input: {shape: [6, 6, 2]}
+- Flatten
+- Dense: {units: 512, activation: tanh}
+- Dense: {units: 512, activation: tanh}
+- Dense: {units: 3, activation: softmax}
+)");
+  const Names flags{"--model", "wide.yaml", "--max-steps", "2", "--validation-split", "0"};
+  EXPECT_LE(relative_error(train(2, "gpu", strict + flags), train_on_cpu(flags)), 1e-4);
+}
+
+TEST_F(GpuRun, Bf16StaysCloseToFp32) {
+  if (gpus[0].capability < 80) GTEST_SKIP() << "This card has no bf16.";
+  const double error =
+      relative_error(train(most_ranks(), "gpu", {"--precision", "bf16"}), train_on_cpu());
+  EXPECT_GT(error, 1e-5);
+  EXPECT_LE(error, 3e-2);
+}
+
+TEST_F(GpuRun, Fp16StaysCloseToFp32) {
+  if (gpus[0].capability < 70) GTEST_SKIP() << "This card has no fp16.";
+  // Before the batch of one sample, whose scaled gradients may overflow and be skipped.
+  const Names flags{"--max-steps", "6"};
+  const double error = relative_error(
+      train(most_ranks(), "gpu", flags + Names{"--precision", "fp16"}), train_on_cpu(flags));
+  EXPECT_GT(error, 1e-6);
+  EXPECT_LE(error, 5e-3);
+}
+
+TEST_F(GpuRun, NanStopsAllRanksAndReachesNoCheckpoint) {
+  Tensor x = random_tensor({kSamples, 6, 6, 2}, 1);
+  x.values[std::size_t{23} * 72] = NAN;
+  write_hdf5("data.h5", {{"x", x}, {"y", random_labels({kSamples}, 3, 2)}});
+  const Names flags{"job.yaml", "--no-shuffle", "--checkpoint-every", "2", "--out", "gpu"};
+  EXPECT_TRUE(fails_with(start(most_ranks(), flags + strict), 1, {"step 3"}));
+  EXPECT_LE(relative_error(read_weights("gpu/last.h5"),
+                           train_on_cpu({"--no-shuffle", "--max-steps", "2"})),
+            1e-4);
+}
+
+}  // namespace
+}  // namespace trainer::testing
