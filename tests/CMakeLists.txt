@@ -18,16 +18,28 @@ function(add_trainer_test name)
   add_executable(${name} ${test_SOURCES})
   add_dependencies(${name} ${test_PROGRAM})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} test_support GTest::gmock_main)
+  set(variables "TRAINER_PROGRAM=${PROJECT_BINARY_DIR}/${test_PROGRAM}"
+    "TRAINER_MPIRUN=${MPIEXEC_EXECUTABLE}" "TRAINER_SOURCES=${PROJECT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
-    CROSSCOMPILING_EMULATOR
-    "${CMAKE_COMMAND};-E;env;TRAINER_PROGRAM=${PROJECT_BINARY_DIR}/${test_PROGRAM};TRAINER_MPIRUN=${MPIEXEC_EXECUTABLE}")
+    CROSSCOMPILING_EMULATOR "${CMAKE_COMMAND};-E;env;${variables}")
   gtest_discover_tests(${name} TEST_PREFIX "${test_LABEL}." NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${test_LABEL} TIMEOUT 600)
 endfunction()
 
 # Tests spend their time in the product, and compile twice as fast without optimisation.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+add_trainer_test(unit_tests LABEL unit SOURCES
+  base/text_test.cpp check/cases_test.cpp comm/placement_test.cpp data/order_test.cpp
+  data/sources_test.cpp formats/yaml_test.cpp kernels/kernels_test.cpp model/model_test.cpp
+  plan/memory_test.cpp train/steps_test.cpp)
+
+# These start the real program.
+add_trainer_test(program_tests LABEL program SOURCES
+  cli/bad_input_test.cpp cli/usage_test.cpp distributed/fashion_test.cpp distributed/hosts_test.cpp
+  distributed/launch_test.cpp distributed/ranks_test.cpp reference/keras_test.cpp
+  train/run_folder_test.cpp)
 
 # The same tests run on a real card and, from simulated_gpu/, on the simulated one.
 add_library(gpu_test_cases OBJECT gpu/operations_test.cpp gpu/runs_test.cpp)

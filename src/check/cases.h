@@ -28,6 +28,8 @@ struct Case {
   std::vector<CaseInput> inputs;
   /// Returns the tensors to compare. Gradients are those of the first.
   std::function<TensorIds(Graph&, const TensorIds& inputs, DataType activations)> build;
+  /// For finite differences. Large, smooth cases need a larger one to rise above their rounding.
+  float step = 1.0F / 512;
 
   bool has_gradients() const;
 };

@@ -21,18 +21,17 @@ double worst_error(const CaseRunner::Results& actual, const CaseRunner::Results&
 }
 
 /// The slope of the cotangent times the first output, along one element of one input.
-float central_difference(CaseRunner& runner, Arrays inputs, std::size_t input,
-                         std::size_t element) {
-  constexpr float kStep = 1.0F / 512;
-  inputs[input][element] += kStep;
+float central_difference(CaseRunner& runner, Arrays inputs, std::size_t input, std::size_t element,
+                         float step) {
+  inputs[input][element] += step;
   const std::vector<float> above = runner.run(inputs).outputs[0];
-  inputs[input][element] -= 2 * kStep;
+  inputs[input][element] -= 2 * step;
   const std::vector<float> below = runner.run(inputs).outputs[0];
   double change = 0;
   for (std::size_t i = 0; i < above.size(); ++i) {
     change += (static_cast<double>(above[i]) - below[i]) * runner.cotangent()[i];
   }
-  return static_cast<float>(change / (2 * kStep));
+  return static_cast<float>(change / (2 * step));
 }
 
 }  // namespace
@@ -63,7 +62,7 @@ double gradient_error(const Case& problem, Device& device) {
     for (std::size_t probe = 1; probe <= probes; ++probe) {
       const std::size_t element = probe * count / probes - 1;
       derived.push_back(gradients[input][element]);
-      measured.push_back(central_difference(runner, inputs, input, element));
+      measured.push_back(central_difference(runner, inputs, input, element, problem.step));
     }
     worst = std::max(worst, relative_error(derived, measured));
   }

@@ -112,7 +112,8 @@ void add_batch_norms(std::vector<Case>& cases) {
            const BatchNormalized result =
                normalize_by_batch(graph, in[0], {in[1], in[2], 1e-3F}, {shape[0], shape[0]});
            return TensorIds{result.y, result.statistics.mean, result.statistics.variance};
-         }});
+         },
+         1.0F / 32});
   }
   cases.push_back(single("batch_norm_frozen",
                          {activations({4, 21}), weights({21}), weights({21}),

@@ -69,6 +69,7 @@ class Device {
   virtual Buffer allocate_pinned(std::size_t bytes) = 0;
   /// The most that `allocate` and the back end's scratch have held at once.
   std::size_t peak_bytes() const { return peak_bytes_ + info().scratch_bytes; }
+  void reset_peak() { peak_bytes_ = held_bytes_; }
 
   /// Between any of device and host memory.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 #include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "base/error.h"
 
@@ -87,6 +89,37 @@ class Converter {
   std::size_t text_bytes_ = 0;
 };
 
+/// At a stray comma, yaml-cpp finds one empty document after another, for ever. This stops it.
+class DocumentCounter : public YAML::EventHandler {
+ public:
+  static void check(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    DocumentCounter counter;
+    while (parser.HandleNextDocument(counter)) {
+    }
+  }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    constexpr int kMostDocuments = 16;
+    if (++documents_ > kMostDocuments) throw YAML::ParserException(mark, "a stray ',' or '---'");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                  YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int documents_ = 0;
+};
+
 /// Mends what editors and web pages do to text, and YAML would misread.
 std::string tidied(std::string text) {
   if (text.find('\0') != std::string::npos) return text;  // UTF-16 or -32, which yaml-cpp decodes.
@@ -145,6 +178,7 @@ Config read_yaml(const Path& path) {
 Config parse_yaml(const std::string& text, const std::string& source) {
   Converter converter(source);
   try {
+    DocumentCounter::check(text);
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     const auto is_empty = [](const YAML::Node& document) { return document.IsNull(); };
     const auto first = std::ranges::find_if_not(documents, is_empty);

@@ -27,6 +27,7 @@ std::size_t Engine::planned_bytes() const {
 void Engine::start() {
   // Channels come first: NCCL takes memory of its own, and fails obscurely where there is none.
   connect();
+  device_.reset_peak();  // Their test sums are over.
   session_.world().together([&] { allocate(); });
   session_.report_notices();
 }

@@ -47,6 +47,11 @@ Outcome run_process(const Names& command, const Path& folder, const Names& varia
 std::string trainer_program() { return find_program("TRAINER_PROGRAM", "trainer"); }
 std::string mpirun_program() { return find_program("TRAINER_MPIRUN", "mpirun"); }
 
+std::string source_file(const std::string& name) {
+  const Path build = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return Path(environment("TRAINER_SOURCES").value_or(build.parent_path())) / name;
+}
+
 Names mpi_variables() {
   return {"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
           "OMPI_MCA_btl_tcp_if_include=lo", "OMPI_MCA_oob_tcp_if_include=lo",

@@ -20,6 +20,9 @@ Outcome run_process(const Names& command, const Path& folder, const Names& varia
 std::string trainer_program();
 std::string mpirun_program();
 
+/// A file of the checkout, which TRAINER_SOURCES names; by default the build folder's parent.
+std::string source_file(const std::string& name);
+
 /// Keep Open MPI on loopback, and let it start as root and on few cores.
 Names mpi_variables();
 

@@ -1,0 +1,51 @@
+// The program on three ranks against model.fit, as generate.py recorded it.
+
+#include "formats/hdf5.h"
+#include "support/run_test.h"
+
+namespace trainer::testing {
+namespace {
+
+class AgainstKeras : public RunTest, public ::testing::WithParamInterface<const char*> {};
+
+std::vector<float> minus(std::vector<float> a, const std::vector<float>& b) {
+  for (std::size_t i = 0; i < a.size(); ++i) a[i] -= b.at(i);
+  return a;
+}
+
+TEST_P(AgainstKeras, TrainsReportsAndPredictsAlike) {
+  const std::string stem = source_file("tests/reference/") + GetParam();
+  const std::string keras = stem + ".h5";
+  run(3, {stem + ".yaml", "--data", keras, "--validation", keras, "--weights", keras,
+          "--no-shuffle", "--out", "run"});
+
+  // The change of the weights is a far sharper test than the weights are.
+  const std::vector<float> first = read_weights(keras);
+  EXPECT_LE(relative_error(minus(read_weights("run/last.h5"), first),
+                           minus(read_weights(keras, "trained/"), first)),
+            1e-4);
+
+  int columns = 0;
+  for (const std::string& array : Hdf5File::open(keras).array_names()) {
+    if (!array.starts_with("history/")) continue;
+    const std::vector<double> column = read_column("run/history.csv", split(array, '/')[1]);
+    EXPECT_LE(relative_error(std::vector<float>(column.begin(), column.end()),
+                             read_hdf5(keras, array).values),
+              1e-4)
+        << array;
+    ++columns;
+  }
+  EXPECT_GE(columns, 2);
+
+  run(2, {"predict", "--model", "run/last.h5", "--data", keras, "--out", "outputs.npy"});
+  const Tensor expected = read_hdf5(keras, "predictions");
+  EXPECT_EQ(read_npy("outputs.npy").shape, expected.shape);
+  EXPECT_LE(relative_error(read_npy("outputs.npy").values, expected.values), 1e-4);
+}
+
+INSTANTIATE_TEST_SUITE_P(Jobs, AgainstKeras,
+                         ::testing::Values("images", "sequences", "volumes", "masks", "table"),
+                         [](const auto& job) { return job.param; });
+
+}  // namespace
+}  // namespace trainer::testing
