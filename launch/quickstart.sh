@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds build/trainer, and trains Fashion-MNIST on up to four ranks.
+# Arguments go to trainer.
+set -euo pipefail
+source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
+
+"$launch_folder/build.sh" -DTRAINER_TESTS=OFF -DTRAINER_WERROR=OFF
+
+export TRAINER_PROGRAM=$build_folder/trainer TRAINER_CPU_RANKS=4 TRAINER_MAX_RANKS=4
+exec "$launch_folder/mpirun.sh" "$project_folder/examples/fashion-mnist/job.yaml" "$@"
