@@ -16,6 +16,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
   # GCC 12 reports these falsely, inside std::string (its bug 105329).
   list(APPEND warnings -Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # Later versions report these falsely, where a short std::vector is copied.
+  list(APPEND warnings -Wno-array-bounds)
+endif()
 if(TRAINER_WERROR)
   list(APPEND warnings -Werror)
 endif()
