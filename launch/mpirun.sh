@@ -26,6 +26,10 @@ has_cuda_module() {
 }
 
 program=$(find_program)
+# The mpirun must be that of the MPI which the program was built with.
+[[ ! $program -ef $build_folder/trainer ]] || use_build_environment
+mpirun=$(command -v "$(dirname "$program")/mpirun" || echo mpirun)
+
 ranks=0
 if has_cuda_module "$program" && [[ ! " $* " =~ \ --device[\ =]cpu\  ]]; then
   ranks=$(visible_gpu_count)
@@ -37,4 +41,4 @@ fi
 # ranks divide the cores among themselves.
 options=(-np "$ranks" --bind-to none --oversubscribe)
 ((EUID != 0)) || options+=(--allow-run-as-root)
-exec mpirun "${options[@]}" "$program" "$@"
+exec "$mpirun" "${options[@]}" "$program" "$@"

@@ -6,7 +6,8 @@ launch_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 project_folder=$(dirname "$launch_folder")
 build_folder=$project_folder/build
 # Downloads live outside the checkout, so that every checkout shares them.
-download_folder=${TRAINER_DOWNLOADS:-${XDG_DATA_HOME:-$HOME/.local/share}/trainer}
+download_folder=${TRAINER_DOWNLOADS:-${XDG_DATA_HOME:-~/.local/share}/trainer}
+debian_fashion_mnist=/usr/share/datasets/fashion-mnist
 
 say() { printf '%s\n' "$@" >&2; }
 
@@ -16,3 +17,9 @@ fail() {
 }
 
 has_command() { command -v "$1" >/dev/null; }
+
+# Takes on what setup.sh recorded: nothing after apt, and the environment's paths after conda.
+use_build_environment() {
+  # shellcheck source=/dev/null
+  [[ ! -e $build_folder/environment.sh ]] || source "$build_folder/environment.sh"
+}
