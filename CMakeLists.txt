@@ -23,3 +23,7 @@ if(TRAINER_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(Install)
+include(Package)
+include(Bundle)

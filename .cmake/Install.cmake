@@ -1,0 +1,16 @@
+# The folders are fixed: the program looks for its CUDA module in ../lib/trainer.
+
+install(TARGETS trainer DESTINATION bin)
+# Libraries outside the system's folders, such as a toolkit's or conda's, stay where they are.
+set_target_properties(trainer PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(TRAINER_HAS_CUDA)
+  install(TARGETS trainer_cuda DESTINATION lib/trainer)
+  set_target_properties(trainer_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+install(DIRECTORY examples DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN runs EXCLUDE)
+# The other scripts in launch/ build the project, and are of no use without its sources.
+install(PROGRAMS launch/mpirun.sh launch/train.sbatch DESTINATION share/trainer/launch)
+install(FILES launch/lib/common.sh launch/lib/nvidia.sh DESTINATION share/trainer/launch/lib)
+install(FILES README.md DESTINATION share/doc/trainer OPTIONAL)
+install(DIRECTORY docs DESTINATION share/doc/trainer OPTIONAL)
