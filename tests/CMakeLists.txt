@@ -47,6 +47,8 @@ expose_headers(gpu_test_cases PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/gpu")
 target_link_libraries(gpu_test_cases PUBLIC test_support)
 add_trainer_test(gpu_tests LABEL gpu SOURCES gpu/real_gpu.cpp LIBRARIES gpu_test_cases)
 
+add_subdirectory(install)
+
 foreach(folder simulated_gpu)
   if(TRAINER_HAS_CUDA AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
     add_subdirectory(${folder})
