@@ -19,8 +19,7 @@ TRAINER_INLINE float from_bf16(std::uint16_t bits) {
 TRAINER_INLINE std::uint16_t to_bf16(float x) {
   const auto bits = same_bits<std::uint32_t>(x);
   const std::uint32_t rounded = bits + 0x7fffU + ((bits >> 16U) & 1U);
-  const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
-  return static_cast<std::uint16_t>((is_nan ? 0x7fc00000U : rounded) >> 16U);
+  return static_cast<std::uint16_t>((is_nan(x) ? 0x7fc00000U : rounded) >> 16U);
 }
 
 #ifdef __CUDA_ARCH__

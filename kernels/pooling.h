@@ -105,7 +105,7 @@ struct MaxPool {
     geometry.for_inputs(at, [&](int index, float tap) {
       const auto in = x.load<N>(index);
       winner = each<N>([&](int l) { return in[l] > best[l] ? tap : winner[l]; });
-      best = each<N>([&](int l) { return in[l] > best[l] || in[l] != in[l] ? in[l] : best[l]; });
+      best = each<N>([&](int l) { return in[l] > best[l] || is_nan(in[l]) ? in[l] : best[l]; });
     });
     y.store(at.index, best);
     winners.store(at.index, winner);

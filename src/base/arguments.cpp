@@ -34,10 +34,6 @@ Arguments::Arguments(const Config& spelling, std::string kind)
   }
   given_ = spelling.items.front();
   name_ = given_.key;
-  if (!given_.is_map() && !given_.is_null()) {
-    given_.refuse("followed by named arguments",
-                  fmt::format("Write {}: {{argument: value}}.", name_));
-  }
 }
 
 bool Arguments::is(std::string_view class_name) const {
@@ -56,6 +52,7 @@ const Config* Arguments::find(const std::string& key) {
 
 const Config& Arguments::require(const std::string& key) {
   if (const Config* value = find(key)) return *value;
+  require_named_arguments(key);
   for (const Config& argument : given_.items) {
     const bool unknown = std::ranges::count(asked_, argument.key) == 0;
     if (unknown && nearest(argument.key, {key})) refuse_argument(argument);
@@ -94,7 +91,15 @@ std::size_t Arguments::choice(const std::string& key, const Names& names) {
   return value ? value->choice(names) : 0;
 }
 
+void Arguments::require_named_arguments(const std::string& example) const {
+  if (given_.is_map() || given_.is_null()) return;
+  given_.refuse("followed by named arguments",
+                fmt::format("Write {}: {{{}: {}}}.", name_, example,
+                            given_.is_scalar() ? given_.text : "..."));
+}
+
 void Arguments::finish() const {
+  require_named_arguments("argument");
   for (const Config& argument : given_.items) {
     if (std::ranges::count(asked_, argument.key) == 0) refuse_argument(argument);
   }

@@ -36,6 +36,7 @@ class Arguments {
   void finish() const;
 
  private:
+  void require_named_arguments(const std::string& example) const;
   [[noreturn]] void refuse_argument(const Config& argument) const;
 
   std::string kind_;

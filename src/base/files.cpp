@@ -108,7 +108,7 @@ void File::sync() {
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write(path_);
 }
 
-void File::lock() { ::flock(descriptor_, LOCK_EX); }
+void File::lock() const { ::flock(descriptor_, LOCK_EX); }
 
 Replacement::Replacement(Path destination)
     : destination_(std::move(destination)),

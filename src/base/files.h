@@ -31,7 +31,7 @@ class File {
   void sync();
   /// Waits for an exclusive lock, held until the file is closed. Best effort: some network file
   /// systems have none.
-  void lock();
+  void lock() const;
 
  private:
   File(Path path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}

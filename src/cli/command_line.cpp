@@ -23,7 +23,8 @@ namespace po = boost::program_options;
   }
   const bool is_for_another =
       flag.starts_with("--") && std::ranges::count(options(), name, &Option::name) > 0;
-  const auto guess = is_for_another ? std::nullopt : nearest(name, known);
+  const auto guess =
+      is_for_another ? std::nullopt : nearest(name == "lr" ? "learning-rate" : name, known);
   throw InputError(is_for_another ? fmt::format("{} does not apply to '{}'.", flag, command_name)
                                   : fmt::format("unknown flag {}.", in_quotes(flag)),
                    guess ? fmt::format("Did you mean '--{}'?", *guess)

@@ -2,17 +2,46 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/job_reader.h"
+#include "formats/yaml.h"
 #include "train/inference.h"
 #include "train/training.h"
 
 namespace trainer {
 namespace {
 
+/// With a stale job file on one host, say, the ranks would fall out of step or train on in silence.
+void require_same_settings(World& world, const Config& settings) {
+  Names mine;
+  for (const Option& option : options()) {
+    const Config* value = settings.find(option.name);
+    const bool may_differ = option.name == "device" || option.name == "threads" ||
+                            option.name == "gpus" || option.name == "cache-dir";
+    const bool is_path = value && option.kind == Option::Kind::path && value->is_scalar();
+    if (!value || may_differ) {
+      mine.emplace_back();
+    } else {
+      mine.push_back(is_path ? "a path" : std::to_string(stable_hash(to_yaml(*value))));
+    }
+  }
+  const std::vector<Names> ranks = world.all_gather(mine);
+  for (std::size_t rank = 1; rank < ranks.size(); ++rank) {
+    const auto differing = std::ranges::mismatch(ranks[0], ranks[rank]).in1;
+    if (differing == ranks[0].end()) continue;
+    throw SharedError(
+        InputError(fmt::format("rank {} and rank 0 differ in the setting '{}'.", rank,
+                               options()[differing - ranks[0].begin()].name),
+                   "Give every rank the same flags, and every host the same job file."));
+  }
+}
+
 Job job_for(const Invocation& invocation, Command command) {
   std::optional<Job> job;
   invocation.world.together([&] { job = read_job(invocation.settings, command); });
+  require_same_settings(invocation.world, invocation.settings);
   return std::move(*job);
 }
 

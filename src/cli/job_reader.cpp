@@ -69,6 +69,8 @@ DataSettings read_data(const Config& settings) {
                                                                     : SplitRule::last,
       .inputs = names("inputs"),
       .targets = names("targets"),
+      .trained_inputs = names("trained-inputs"),
+      .trained_targets = names("trained-targets"),
       .rescale = static_cast<float>(settings.at("rescale").number()),
       .cache_folder = path_of(settings, "cache-dir")};
   if (data.rescale == 0) settings.at("rescale").refuse("other than zero");

@@ -65,16 +65,24 @@ void apply_flags(Config& settings, const Config& flags) {
   for (const Config& flag : flags.items) settings.set(flag.key, flag);
 }
 
-void take_from_checkpoint(Config& settings, const Path& path, Command command) {
-  const Config saved = CheckpointFile(path).job();
-  settings.set("model", saved.at("model"));
-  if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
+void take_defaults(Config& settings, const Config& saved, Command command) {
   Names keys{"loss", "metrics", "rescale"};
   if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
   for (const std::string& key : keys) {
     const Config* value = saved.find(key);
     if (value && find_option(key, command) && !settings.find(key)) settings.set(key, *value);
   }
+  if (command == command_train) return;
+  for (const std::string key : {"inputs", "targets"}) {
+    if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);
+  }
+}
+
+void take_from_checkpoint(Config& settings, const Path& path, Command command) {
+  const Config saved = CheckpointFile(path).job();
+  settings.set("model", saved.at("model"));
+  if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
+  take_defaults(settings, saved, command);
 }
 
 /// Replaces a model's path by its layers.
@@ -82,6 +90,10 @@ void load_model(Config& settings, Command command) {
   const Config* model = settings.find("model");
   if (!model || !model->is_scalar()) return;
   const Path path = model->string();
+  if (std::error_code missing; fs::exists(path / "best.h5", missing)) {
+    throw InputError(path.string() + " is a run's folder, not a model.",
+                     "Pass " + (path / "best.h5").string() + ".");
+  }
   if (Hdf5File::has_signature(File::open(path)))
     return take_from_checkpoint(settings, path, command);
   // The layers alone, or a job file that holds them.
@@ -112,6 +124,10 @@ Config gather_settings(const CommandLine& line) {
   const std::optional<Path> job_file = find_job_file(line);
   Config settings = job_file ? read_job_file(*job_file) : Config::map();
   apply_flags(settings, line.flags);
+  // Trained weights are only right for inputs that are prepared as they were in training.
+  if (const Config* weights = settings.find("weights"); weights && line.command != command_train) {
+    take_defaults(settings, CheckpointFile(weights->string()).job(), line.command);
+  }
   load_model(settings, line.command);
   return settings;
 }

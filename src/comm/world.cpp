@@ -112,7 +112,7 @@ void World::broadcast(std::string& text) {
 std::vector<Names> World::all_gather(const Names& mine) {
   if (size_ == 1) return {mine};
   std::string packed;
-  for (const std::string& text : mine) packed.append(text.c_str()).push_back('\0');
+  for (const std::string& text : mine) packed.append(text, 0, text.find('\0')).push_back('\0');
   const auto length = static_cast<int>(packed.size());
   std::vector<int> lengths(size_);
   complete(waiter_, MPI_Iallgather, &length, 1, MPI_INT, lengths.data(), 1, MPI_INT);

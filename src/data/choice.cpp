@@ -15,11 +15,16 @@ class Chooser {
  public:
   explicit Chooser(const Source& source) : source_(source) {}
 
-  const ArrayEntry* find(std::string_view name) const {
-    if (name.starts_with('/')) name.remove_prefix(1);
-    const auto entry = std::ranges::find(source_.arrays, name, &ArrayEntry::name);
-    return entry == source_.arrays.end() ? nullptr : &*entry;
+  /// Passing over an unusable y would train on whatever else happens to fit.
+  const ArrayEntry* find(const std::string& name) const {
+    if (std::ranges::count(source_.others, name) == 0) return source_.find(name);
+    throw InputError(
+        fmt::format("{} in {} is not an array of numbers.", in_quotes(name), source_.path.string()),
+        "Store classes as numbers from 0, mend it if it is a link, or name other arrays with "
+        "--inputs and --targets.");
   }
+
+  bool has(const std::string& name) const { return source_.find(name) != nullptr; }
 
   const ArrayEntry& take_named(const std::string& name) {
     if (const ArrayEntry* entry = find(name)) return chosen.emplace_back(*entry);
@@ -45,12 +50,11 @@ class Chooser {
       });
     }
     if (left.size() == 1) return chosen.emplace_back(left[0]);
-    throw InputError(
-        fmt::format("{} has {} array that could be the {}. {}", source_.path.string(),
-                    left.empty() ? "no" : "more than one", role, listing()),
-        left.empty()
-            ? "Check the shapes against the model. An IDX file needs its labels file beside it."
-            : "Name the arrays with --inputs and --targets.");
+    throw InputError(fmt::format("{} has {} array that could be the {}. {}", source_.path.string(),
+                                 left.empty() ? "no" : "more than one", role, listing()),
+                     left.empty() ? "Check the shapes against the model. An IDX file needs its "
+                                    "labels file beside it; an autoencoder needs --targets x."
+                                  : "Name the arrays with --inputs and --targets.");
   }
 
   std::string subject(const ArrayEntry& entry) const {
@@ -102,7 +106,7 @@ void choose_input(Chooser& chooser, const DataNeeds& needs, std::size_t index) {
   const Fits fits = [&](const Shape& sample) {
     return same_but_for_unit_axis(sample, input.shape);
   };
-  const bool by_own_name = needs.inputs.size() > 1 || chooser.find(input.name);
+  const bool by_own_name = needs.inputs.size() > 1 || chooser.has(input.name);
   const ArrayEntry& entry =
       needs.input_arrays.empty()
           ? chooser.take_evident(by_own_name ? input.name : "x", fits, "input")
@@ -120,9 +124,13 @@ void choose_targets(Chooser& chooser, const TargetRule& rule, const Names& names
   const ArrayEntry& entry =
       names.empty() ? chooser.take_evident("y", fits, "targets") : chooser.take_named(names[0]);
   if (fits(without_batch(entry.shape))) return;
-  throw InputError(fmt::format("{} has the shape {}, but the loss needs {}.",
-                               chooser.subject(entry), to_string(entry.shape), rule.expectation()),
-                   "Check the last layer and the loss, or choose another array with --targets.");
+  throw InputError(
+      fmt::format("{} has the shape {}, but the loss needs {}.", chooser.subject(entry),
+                  to_string(entry.shape), rule.expectation()),
+      rule.output_shape.size() > 1 && entry.shape.size() == 1
+          ? "The model gives an output for each position. For one a sample, add Flatten or a "
+            "global pooling before its last layer."
+          : "Check the last layer and the loss, or choose another array with --targets.");
 }
 
 }  // namespace

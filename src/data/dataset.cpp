@@ -43,6 +43,12 @@ Dataset Dataset::hold_out(double share, SplitRule rule, std::uint64_t seed) {
   return held_out;
 }
 
+Names Dataset::array_names() const {
+  Names names;
+  for (const Column& column : columns_) names.push_back(in_quotes(column.name));
+  return names;
+}
+
 BatchLayout Dataset::layout(std::int64_t capacity, std::size_t header_bytes) const {
   BatchLayout layout{.bytes = aligned(header_bytes)};
   const auto add = [&](const Shape& shape) {

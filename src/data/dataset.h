@@ -33,6 +33,7 @@ class Dataset {
 
   std::int64_t size() const { return subset_.size(); }
   const Path& path() const { return path_; }
+  Names array_names() const;
 
   /// For up to `capacity` samples, after `header_bytes` that are the caller's.
   BatchLayout layout(std::int64_t capacity, std::size_t header_bytes) const;

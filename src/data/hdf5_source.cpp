@@ -19,6 +19,7 @@ class LibraryArray : public Array {
 
 std::unique_ptr<Array> open_array(const Hdf5File& file, const std::string& name) {
   Hdf5Array array = file.find_array(name).value();
+  array.require_readable();
   // One system call reads a sample several times faster than the library does.
   if (const auto plain = array.contiguous()) {
     return std::make_unique<RawArray>(plain->file, plain->offset, plain->format, array.shape());
@@ -31,9 +32,12 @@ std::unique_ptr<Array> open_array(const Hdf5File& file, const std::string& name)
 Source open_hdf5_source(const Path& path) {
   const auto file = std::make_shared<const Hdf5File>(Hdf5File::open(path));
   Source source{path};
-  for (const std::string& name : file->array_names()) {
-    source.arrays.push_back(
-        {name, file->find_array(name).value().shape(), [=] { return open_array(*file, name); }});
+  for (const std::string& name : file->names()) {
+    if (const std::optional<Hdf5Array> array = file->find_array(name)) {
+      source.arrays.push_back({name, array->shape(), [=] { return open_array(*file, name); }});
+    } else {
+      source.others.push_back(name);
+    }
   }
   return source;
 }

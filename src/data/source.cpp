@@ -1,9 +1,17 @@
 #include "data/source.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "formats/hdf5.h"
 
 namespace trainer {
+
+const ArrayEntry* Source::find(std::string_view name) const {
+  if (name.starts_with('/')) name.remove_prefix(1);
+  const auto entry = std::ranges::find(arrays, name, &ArrayEntry::name);
+  return entry == arrays.end() ? nullptr : &*entry;
+}
 
 Source open_source(const Path& path, const SourceOptions& options) {
   std::error_code unreadable;

@@ -29,6 +29,9 @@ struct ArrayEntry {
 struct Source {
   Path path;  ///< The file that was chosen, where a folder was given.
   std::vector<ArrayEntry> arrays;
+  Names others;  ///< Whatever else has a name there, such as text or a broken link.
+
+  const ArrayEntry* find(std::string_view name) const;
 };
 
 /// Decides which files of a folder are meant.

@@ -90,13 +90,17 @@ std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path, const Shape& 
   }
 }
 
-bool ArrayWriter::could_have_written(const Path& path) {
+bool ArrayWriter::could_have_written(const Path& path, const Shape& row) {
   const File file = File::open(path);
   if (Hdf5File::has_signature(file)) {
     return Hdf5File::open(path).array_names() == Names{kHdf5ArrayName};
   }
-  const std::string head = file.head(64);
-  return head.empty() || (head.starts_with(kNpyMagic) && head.find("'<f4'") != std::string::npos);
+  const std::string head = file.head(256);
+  const std::string other_axes = ", " + to_string(row).substr(1);
+  const std::size_t after_rows = head.find(',', head.find('('));
+  return head.empty() ||
+         (head.starts_with(kNpyMagic) && head.find("'<f4'") != std::string::npos &&
+          after_rows != std::string::npos && head.substr(after_rows).starts_with(other_axes));
 }
 
 }  // namespace trainer

@@ -13,8 +13,8 @@ class ArrayWriter {
   /// The name's ending chooses the format: .npy, or .h5 with the array "predictions".
   static std::unique_ptr<ArrayWriter> create(const Path& path, const Shape& shape);
 
-  /// Whether an existing file is of a kind that `create` writes, and holds nothing else.
-  static bool could_have_written(const Path& path);
+  /// Whether an existing file looks like an earlier result, with rows of this shape.
+  static bool could_have_written(const Path& path, const Shape& row);
 
   virtual ~ArrayWriter() = default;
   virtual void append(const float* values, std::int64_t rows) = 0;

@@ -104,8 +104,28 @@ std::optional<NumberFormat> plain_format(hid_t stored) {
   return std::nullopt;
 }
 
-void require_filters(hid_t dataset, const Path& path, const std::string& name) {
-  const Hdf5Handle creation(H5Dget_create_plist(dataset));
+void require_virtual_sources(hid_t creation, const Path& path, const std::string& name) {
+  std::size_t count = 0;
+  H5Pget_virtual_count(creation, &count);
+  for (std::size_t i = 0; i < count; ++i) {
+    std::array<char, 4096> written{};
+    H5Pget_virtual_filename(creation, i, written.data(), written.size());
+    // The places where the library looks. A pattern or a prefix is left to it.
+    const Path source = written.data();
+    const auto is_there = [](const Path& place) { return std::filesystem::exists(place); };
+    if (source.string().find('%') != std::string::npos || environment("HDF5_VDS_PREFIX") ||
+        std::ranges::any_of(
+            std::array{source, path.parent_path() / source, path.parent_path() / source.filename()},
+            is_there)) {
+      continue;
+    }
+    throw InputError(fmt::format("{} in {} takes its samples from {}, which is missing.",
+                                 in_quotes(name), path.string(), source.string()),
+                     "Copy that file too.");
+  }
+}
+
+void require_filters(hid_t creation, const Path& path, const std::string& name) {
   for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
     std::array<char, 64> filter{};
     const H5Z_filter_t id = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr,
@@ -134,6 +154,21 @@ Hdf5Array::Hdf5Array(Hdf5Handle dataset, Path path, std::string name)
   shape_.assign(sizes.begin(), sizes.end());
 }
 
+void Hdf5Array::require_readable() const {
+  const Library library;
+  const Hdf5Handle creation(H5Dget_create_plist(dataset_));
+  require_filters(creation, path_, name_);
+  if (H5Pget_layout(creation) == H5D_VIRTUAL)
+    return require_virtual_sources(creation, path_, name_);
+  H5D_space_status_t status{};
+  if (H5Dget_space_status(dataset_, &status) >= 0 && status == H5D_SPACE_STATUS_NOT_ALLOCATED &&
+      H5Pget_external_count(creation) == 0) {
+    throw InputError(fmt::format("{} in {} was created, but nothing was ever written to it.",
+                                 in_quotes(name_), path_.string()),
+                     "Save the file again, with its values.");
+  }
+}
+
 std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
   const Library library;
   const auto format = plain_format(Hdf5Handle(H5Dget_type(dataset_)));
@@ -151,13 +186,8 @@ std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
 void Hdf5Array::read(std::int64_t first, std::int64_t count, float* values) const {
   const Library library;
   const Rows rows(dataset_, shape_, first, count);
-  if (H5Dread(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values) >= 0) {
-    return;
-  }
-  const hid_t errors = H5Eget_current_stack();
-  require_filters(dataset_, path_, name_);
-  H5Eset_current_stack(errors);
-  reading(-1, path_, name_);
+  reading(H5Dread(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
+          path_, name_);
 }
 
 void Hdf5Array::write(std::int64_t first, std::int64_t count, const float* values) {
@@ -201,7 +231,7 @@ Hdf5File Hdf5File::create(const Path& path) {
           path};
 }
 
-Names Hdf5File::array_names() const {
+Names Hdf5File::names() const {
   const Library library;
   Names names;
   const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
@@ -213,8 +243,13 @@ Names Hdf5File::array_names() const {
         fmt::format("{} holds more than {} objects.", path_.string(), with_commas(kMaxLinks)),
         "Store the samples along the first axis of one array.");
   }
-  std::erase_if(names, [&](const std::string& name) { return !find_array(name); });
   return names;
+}
+
+Names Hdf5File::array_names() const {
+  Names arrays = names();
+  std::erase_if(arrays, [&](const std::string& name) { return !find_array(name); });
+  return arrays;
 }
 
 std::optional<Hdf5Array> Hdf5File::find_array(const std::string& name) const {

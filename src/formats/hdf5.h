@@ -41,6 +41,8 @@ class Hdf5Array {
   };
 
   const Shape& shape() const { return shape_; }
+  /// Refuses an array that the library cannot read, or would silently read as zeros.
+  void require_readable() const;
   std::optional<Contiguous> contiguous() const;
   void read(std::int64_t first, std::int64_t count, float* values) const;
   void write(std::int64_t first, std::int64_t count, const float* values);
@@ -67,7 +69,9 @@ class Hdf5File {
   /// Everything in a new file carries a checksum.
   static Hdf5File create(const Path& path);
 
-  /// The paths of all data sets that hold numbers and have at least one axis.
+  /// The paths of all that it holds.
+  Names names() const;
+  /// Those of the data sets that hold numbers and have at least one axis.
   Names array_names() const;
   std::optional<Hdf5Array> find_array(const std::string& name) const;
   Hdf5Array create_array(const std::string& name, const Shape& shape);

@@ -34,12 +34,12 @@ void Graph::prune() {
   std::vector<bool> read(tensors_.size());
   const auto matters = [&](TensorId tensor) { return read[tensor.index] || location(tensor); };
   std::deque<Node> kept;
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (!node->operation.traits().has_effect && std::ranges::none_of(node->outputs, matters)) {
+  for (; !nodes_.empty(); nodes_.pop_back()) {
+    Node& node = nodes_.back();
+    if (!node.operation.traits().has_effect && std::ranges::none_of(node.outputs, matters))
       continue;
-    }
-    for (const TensorId input : node->inputs) read[input.index] = true;
-    kept.push_front(std::move(*node));
+    for (const TensorId input : node.inputs) read[input.index] = true;
+    kept.push_front(std::move(node));
   }
   nodes_ = std::move(kept);
 }

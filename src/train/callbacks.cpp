@@ -54,10 +54,17 @@ Callbacks Callbacks::parse(const Config* list, const Names& scores) {
     seen.push_back(arguments.name());
     if (arguments.is("ModelCheckpoint")) {
       callbacks.best_model = read_monitor(arguments, scores);
+      arguments.boolean("save_best_only", true);  // A run keeps both the best and the last.
     } else if (arguments.is("EarlyStopping")) {
       callbacks.early_stopping = {with_min_delta(read_monitor(arguments, scores), arguments, 0),
                                   arguments.integer("patience", 0, 0),
                                   arguments.integer("start_from_epoch", 0, 0)};
+      if (const Config* restore = arguments.find("restore_best_weights");
+          restore && restore->boolean()) {
+        restore->refuse("left out",
+                        "The best weights are always kept, in best.h5. ModelCheckpoint's monitor "
+                        "chooses the score.");
+      }
     } else if (arguments.is("ReduceLROnPlateau")) {
       callbacks.plateau = {with_min_delta(read_monitor(arguments, scores), arguments, 1e-4),
                            arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "formats/array_writer.h"
 #include "train/job_data.h"
 #include "train/snapshot.h"
@@ -18,18 +21,19 @@ class Inference {
   Inference(const Job& job, Session& session, Step step)
       : data_(open_test_data(job, session.world(), session.log())), map_(job), engine_(session) {
     World& world = session.world();
-    Snapshot weights(job, map_);
-    world.on_root([&] { weights.set_first_weights(); });
+    std::optional<Snapshot> weights;
+    world.together([&] { weights.emplace(job, map_); });
+    world.on_root([&] { weights->set_first_weights(); });
     world.together([&] {
       const StepRecipe recipe{job, map_, session.precision()};
       pass_.emplace(engine_, data_, job.batch_size, Team::everyone(world),
                     std::bind_front(step, recipe));
     });
     engine_.start();
-    weights.distribute(engine_);
+    weights->distribute(engine_);
   }
 
-  std::int64_t samples() const { return data_.size(); }
+  const Dataset& data() const { return data_; }
   Pass& pass() { return *pass_; }
 
  private:
@@ -53,9 +57,10 @@ void require_replaceable(const Job& job) {
                                  is_input ? "one of the inputs" : "a folder"),
                      "Name a new file, such as predictions.npy.");
   }
-  if (!job.overwrite && !ArrayWriter::could_have_written(job.out)) {
-    throw InputError(fmt::format("{} exists, and does not hold predictions.", job.out.string()),
-                     "Choose another --out, or pass --overwrite.");
+  if (!job.overwrite && !ArrayWriter::could_have_written(job.out, job.model.output_shape())) {
+    throw InputError(
+        fmt::format("{} exists, and does not hold predictions of this kind.", job.out.string()),
+        "Choose another --out, or pass --overwrite.");
   }
 }
 
@@ -70,22 +75,32 @@ Totals run_evaluation(Pass& pass, const Job& job) {
   return totals;
 }
 
+void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log) {
+  const Score& loss = scores.front();
+  if (std::isfinite(loss.value)) return;
+  log.note(fmt::format("{} is {}. Check {} for NaN and infinity.", loss.name, loss.value,
+                       data.path().string()));
+}
+
 Evaluation evaluate(const Job& job, Session& session) {
   Inference inference(job, session, &StepRecipe::evaluation);
   Totals totals;
   session.world().together([&] { totals = run_evaluation(inference.pass(), job); });
   session.world().sum(totals.values);
-  return {inference.samples(), totals.scores(job.objective.value())};
+  const Scores scores = totals.scores(job.objective.value());
+  note_if_not_finite(scores, inference.data(), session.log());
+  return {inference.data().size(), scores};
 }
 
 void predict(const Job& job, Session& session) {
   World& world = session.world();
   world.on_root([&] { require_replaceable(job); });
   Inference inference(job, session, &StepRecipe::prediction);
-  const Shape shape = with_batch(inference.samples(), job.model.output_shape());
+  const Shape shape = with_batch(inference.data().size(), job.model.output_shape());
   const std::int64_t width = element_count(job.model.output_shape());
 
   std::unique_ptr<ArrayWriter> writer;
+  std::int64_t not_finite = 0;
   world.on_root([&] {
     if (std::min(job.batch_size, shape[0]) * width > kMaxElements) {
       throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
@@ -100,12 +115,17 @@ void predict(const Job& job, Session& session) {
     }
     const std::vector<float> rows =
         world.gather(reinterpret_cast<const float*>(step.results), counts);
+    not_finite += std::ranges::count_if(rows, [](float value) { return !std::isfinite(value); });
     world.together([&] {
       if (step.load_error) std::rethrow_exception(step.load_error);
       if (writer) writer->append(rows.data(), step.global_samples);
     });
   });
   world.on_root([&] { writer->finish(); });
+  if (not_finite > 0) {
+    session.log().note(fmt::format("{} of the values are NaN or infinite. Check {} for the same.",
+                                   with_commas(not_finite), inference.data().path().string()));
+  }
   session.log().say(
       fmt::format("Wrote predictions of shape {} to {}", to_string(shape), job.out.string()));
 }

@@ -9,6 +9,9 @@ namespace trainer {
 /// This rank's totals over all of an evaluation pass. It talks to no other rank.
 Totals run_evaluation(Pass& pass, const Job& job);
 
+/// Scores that are NaN or infinite stop nothing, but must not pass in silence.
+void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log);
+
 struct Evaluation {
   std::int64_t samples = 0;
   Scores scores;

@@ -35,6 +35,7 @@ struct DataSettings {
   double validation_share = 0;
   SplitRule split = SplitRule::random;
   Names inputs, targets;
+  Names trained_inputs, trained_targets;  ///< A checkpoint's: the default, where a file has them.
   float rescale = 1;
   std::map<int, float> class_weights;
   Path cache_folder;

@@ -8,11 +8,14 @@ Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log)
     : job_(job), map_(map), log_(log), folder_(job), history_(history_header(score_names(job))) {}
 
 Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
-  if (!job_.resume || !folder_.has_checkpoint()) {
+  const std::optional<Path> saved = job_.resume ? folder_.checkpoint() : std::nullopt;
+  if (!saved) {
+    if (job_.resume)
+      log_.say(folder_.path().string() + " holds no checkpoint, so the run starts afresh");
     snapshot.set_first_weights();
     return fresh;
   }
-  const CheckpointFile checkpoint(folder_.last());
+  const CheckpointFile checkpoint(*saved);
   Progress progress = resume_progress(checkpoint, job_, fresh.data_fingerprint, log_);
   snapshot.load(checkpoint);
   history_ = checkpoint.history();

@@ -35,12 +35,20 @@ bool same_meaning(const Config* a, const Config* b) {
 }
 
 void require_same_run(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
-  for (const char* key : {"model", "loss", "metrics", "class-weight", "rescale", "validation-split",
+  for (const char* key : {"model", "metrics", "class-weight", "rescale", "validation-split",
                           "split", "seed", "no-shuffle"}) {
-    if (!same_meaning(saved.find(key), job.settings.find(key))) {
-      refuse_change(checkpoint, fmt::format("the setting '{}'", key));
-    }
+    const Config* before = saved.find(key);
+    if (same_meaning(before, job.settings.find(key))) continue;
+    refuse_change(checkpoint,
+                  before && before->is_scalar()
+                      ? fmt::format("the setting '{}', which was {},", key, before->text)
+                      : fmt::format("the setting '{}'", key));
   }
+  const auto meaning = [](const Objective& loss) {
+    return std::tuple(loss.loss, loss.from_logits, loss.ignored_class);
+  };
+  if (meaning(Objective::parse(saved.at("loss"), nullptr)) != meaning(job.objective.value()))
+    refuse_change(checkpoint, "the loss");
   if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.optimizer.slot_names()) {
     refuse_change(checkpoint, "the kind of optimizer");
   }

@@ -45,13 +45,26 @@ RunFolder::RunFolder(const Job& job) : path_(job.out) {
         fmt::format("{} is your own file, and the run would replace it.", job_file().string()),
         "Rename it, or choose another --out.");
   }
+  if (job.overwrite && (fs::equivalent(job.weights, last(), missing) ||
+                        fs::equivalent(job.weights, best(), missing))) {
+    throw InputError(fmt::format("--overwrite would delete {}, which this run starts from.",
+                                 job.weights.string()),
+                     "Choose another --out.");
+  }
+}
+
+std::optional<Path> RunFolder::checkpoint() const {
+  for (const Path& file : {last(), best()}) {
+    if (!path_.empty() && fs::exists(file)) return file;
+  }
+  return std::nullopt;
 }
 
 void RunFolder::begin(const Job& job) {
   try {
     if (path_.empty()) path_ = new_numbered_folder();
     fs::create_directories(path_);
-    const bool continues = job.resume && has_checkpoint();
+    const bool continues = job.resume && checkpoint();
     for (const Path& file : {last(), best(), history(), summary(), job_file()})
       Replacement::remove_drafts(file);
     replace_file(job_file(), std::string(kJobHeader) + to_yaml(job.settings));

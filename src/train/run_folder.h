@@ -10,7 +10,8 @@ class RunFolder {
   /// Refuses a folder that is in use. It changes nothing on disk.
   explicit RunFolder(const Job& job);
 
-  bool has_checkpoint() const { return !path_.empty() && std::filesystem::exists(last()); }
+  /// last.h5, or best.h5 where only that was kept.
+  std::optional<Path> checkpoint() const;
 
   /// Makes the folder, clears an earlier run unless this one resumes it, and writes job.yaml.
   void begin(const Job& job);

@@ -7,7 +7,15 @@ namespace trainer {
 
 Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
     : job_(job), map_(map) {
-  const auto zeros = [](std::size_t bytes) { return std::vector<float>(bytes / sizeof(float)); };
+  const auto zeros = [&](std::size_t bytes) {
+    try {
+      return std::vector<float>(bytes / sizeof(float));
+    } catch (const std::bad_alloc&) {
+      throw InputError("the host has no room for the model's " +
+                           counted(job.model.parameter_count(), "parameter") + ".",
+                       "Make the largest layers smaller, or run fewer ranks on each host.");
+    }
+  };
   parts_.push_back({"weights/", {Region::weights, 0}, zeros(map.layout().total_bytes())});
   for (std::size_t s = 0; s < slots.size(); ++s) {
     parts_.push_back(

@@ -35,11 +35,12 @@ class Training {
         data_(open_training_data(job, world_, log_)),
         engine_(session) {
     world_.on_root([&] { recorder_.emplace(job, map_, log_); });
-    Snapshot snapshot(job, map_, job.optimizer.slot_names());
-    restore(snapshot);
+    std::optional<Snapshot> snapshot;
+    world_.together([&] { snapshot.emplace(job, map_, job.optimizer.slot_names()); });
+    restore(*snapshot);
     world_.together([&] { compile(); });
     engine_.start();
-    snapshot.distribute(engine_);
+    snapshot->distribute(engine_);
     upload_optimizer_settings();
     log_.say(fmt::format("Model: {}, {}; {}, batch {}, {} planned on rank 0",
                          counted(static_cast<std::int64_t>(job.model.layer_count()), "layer"),
@@ -52,9 +53,8 @@ class Training {
   void run() {
     try {
       decide([] {});
-      if (!has_work())
-        log_.note("the run has already reached its end. Raise --epochs or --max-steps to go on.");
-      while (has_work()) run_epoch();
+      if (const auto end = reached_end()) log_.note("the run is already over: " + *end + ".");
+      while (!reached_end()) run_epoch();
       const Summary summary =
           summarize(stops_early_ ? "stopped_early" : "finished", gather_ranks());
       world_.on_root([&] { recorder_->write_summary(summary); });
@@ -111,8 +111,13 @@ class Training {
 
   std::int64_t steps_left() const { return job_.max_steps.value_or(INT64_MAX) - progress_.step; }
 
-  bool has_work() const {
-    return !stops_early_ && steps_left() > 0 && progress_.epoch < job_.epochs.value_or(INT64_MAX);
+  /// What ends the run here, if anything does.
+  std::optional<std::string> reached_end() const {
+    if (stops_early_) return "EarlyStopping has run out of patience";
+    if (steps_left() <= 0) return fmt::format("--max-steps is {}", *job_.max_steps);
+    if (job_.epochs && progress_.epoch >= *job_.epochs)
+      return fmt::format("--epochs is {}", *job_.epochs);
+    return std::nullopt;
   }
 
   void run_epoch() {
@@ -205,20 +210,34 @@ class Training {
     };
     if (!world_.is_root()) advance();
     decide([&] {
-      if (validation_) {
-        for (const Score& score :
-             run_evaluation(*validation_, job_).scores(*job_.objective, "val_")) {
-          scores.push_back(score);
-        }
-      }
+      if (validation_) validate(scores);
       say_scores(is_whole ? "" : " (cut short)",
                  fmt::format("{}; {} samples/s", to_string(scores),
                              with_commas(std::llround(samples_per_second))));
       recorder_->add_row(scores, is_whole, progress_);
       advance();
       if (is_whole) run_callbacks(scores);
-      save(progress_.watches.best_model.observe(job_.callbacks.best_model, scores));
+      save(is_best(scores, is_whole));
     });
+  }
+
+  void validate(Scores& scores) {
+    try {
+      const Scores validated = run_evaluation(*validation_, job_).scores(*job_.objective, "val_");
+      scores.insert(scores.end(), validated.begin(), validated.end());
+      note_if_not_finite(validated, *data_.validation, log_);
+    } catch (const InputError&) {
+      save(false);  // The epoch's training is sound. A resume goes on with its validation.
+      throw;
+    }
+  }
+
+  bool is_best(const Scores& scores, bool is_whole_epoch) {
+    const Monitor& monitor = job_.callbacks.best_model;
+    Watch& watch = progress_.watches.best_model;
+    if (is_whole_epoch || monitor.name.starts_with("val_")) return watch.observe(monitor, scores);
+    // A training score over a few batches is no match for an epoch's. It only fills a vacancy.
+    return std::isnan(watch.best);
   }
 
   void run_callbacks(const Scores& scores) {

@@ -50,7 +50,10 @@ def keras_epoch(data: Path, compile_with_xla: bool) -> float:
         ]
     )
     model.compile(
-        "adam", "sparse_categorical_crossentropy", metrics=["accuracy"], jit_compile=compile_with_xla
+        "adam",
+        "sparse_categorical_crossentropy",
+        metrics=["accuracy"],
+        jit_compile=compile_with_xla,
     )
     model.fit(x[:2000], y[:2000], batch_size=BATCH, verbose=0)
     start = time.perf_counter()
@@ -91,7 +94,8 @@ def output_of(command: list[str], environment: dict[str, str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trainer", type=Path, default=ROOT / "build/trainer")
-    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    data = os.environ.get("TRAINER_FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--data", type=Path, default=Path(data))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keras", choices=["onednn", "plain", "xla"], help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -85,7 +85,7 @@ TEST_F(BadInput, ALabelOutOfRangeInAnyRanksPart) {
 }
 
 TEST_F(BadInput, ACategoricalLossOnOneUnit) {
-  replace_in_job("units: 3", "units: 1");
+  replace_in_job("units: 3, activation: softmax", "units: 1, activation: sigmoid");
   EXPECT_TRUE(is_refused(alone({"job.yaml"}), {"one output unit", "binary_crossentropy"}));
 }
 

@@ -3,6 +3,7 @@
 
 #include "data/dataset.h"
 #include "data/loader.h"
+#include "formats/hdf5.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -112,6 +113,20 @@ TEST_F(Sources, TheEvidentArraysAreTakenAndOthersAskedFor) {
               HasSubstr("no array that could be the targets"));
   EXPECT_THAT(refusal_for({{"x", x}, {"y", {{2}, {0, 1}}}}, classes, {3}),
               HasSubstr("has 3 samples, but 'y' has 2"));
+}
+
+TEST_F(Sources, AnUnusableOrUnwrittenArrayIsRefusedAndNotPassedOver) {
+  const auto classes = TargetRule::Kind::classes;
+  const Tensor fold{{3}, {0, 1, 2}};
+  EXPECT_THAT(
+      refusal_for(
+          {{"x", random_tensor({3, 2}, 1)}, {"y/text", random_tensor({7}, 1)}, {"fold", fold}},
+          classes, {3}),
+      HasSubstr("is not an array of numbers"));
+  Hdf5File file = Hdf5File::create(path("empty.h5"));
+  file.create_array("x", {3, 2});
+  file.close();
+  EXPECT_THAT(refusal_of([&] { values("empty.h5"); }), HasSubstr("nothing was ever written"));
 }
 
 TEST_F(Sources, WrongTargetsAreRefused) {

@@ -7,10 +7,12 @@ namespace {
 using FashionMnist = RunTest;
 
 TEST_F(FashionMnist, FourRanksReachTheScoreAndPredictAgreesWithIt) {
-  const std::string data = "/usr/share/datasets/fashion-mnist";
+  const std::string data =
+      environment("TRAINER_FASHION_MNIST").value_or("/usr/share/datasets/fashion-mnist");
   if (!std::filesystem::exists(data))
     GTEST_SKIP() << "The package dataset-fashion-mnist is not installed.";
-  run(4, {source_file("examples/fashion-mnist/job.yaml"), "--cache-dir", "cache", "--out", "run"});
+  run(4, {source_file("examples/fashion-mnist/job.yaml"), "--data", data, "--validation", data,
+          "--cache-dir", "cache", "--out", "run"});
   const double reported = read_column("run/history.csv", "val_accuracy").at(1);
   EXPECT_GE(reported, 0.87);
 

@@ -71,6 +71,12 @@ TEST_F(Launch, RanksThatReadDifferentDataAreRefused) {
                          {"rank 1", "other data"}));
 }
 
+TEST_F(Launch, RanksWithDifferentSettingsAreRefused) {
+  EXPECT_TRUE(is_refused(mpirun({"-np", "1", trainer_program(), "job.yaml", "--threads", "1", ":",
+                                 "-np", "1", trainer_program(), "job.yaml", "--epochs", "3"}),
+                         {"rank 1", "'epochs'"}));
+}
+
 TEST_F(Launch, WithoutADriverNoNvidiaLibraryIsLoaded) {
   if (std::filesystem::exists("/proc/driver/nvidia") || std::filesystem::exists("/dev/dxg")) {
     GTEST_SKIP() << "This machine has a driver.";

@@ -1,7 +1,8 @@
 // What a run leaves, and going on from it.
 
+#include <cmath>
+
 #include "formats/checkpoint.h"
-#include "formats/yaml.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -62,6 +63,68 @@ TEST_F(RunFiles, ResumingMidEpochGivesTheBitsAndHistoryOfAnUnbrokenRun) {
 
   EXPECT_THAT(run(2, adam + Names{"--out", "broken", "--resume"}).err, HasSubstr("already"));
   EXPECT_EQ(read("broken/history.csv"), read("whole/history.csv"));
+}
+
+TEST_F(RunFiles, TheLossOfAFewBatchesNeverBeatsAnEpochs) {
+  run(kNoLauncher, {"job.yaml", "--max-steps", "1", "--out", "run"});
+  EXPECT_TRUE(has("run/best.h5"));
+  run(kNoLauncher, {"job.yaml", "--out", "run", "--resume", "--learning-rate", "50"});
+  EXPECT_EQ(read_weights("run/best.h5"), read_weights("run/last.h5"));
+}
+
+TEST_F(RunFiles, AFolderWithOnlyTheBestCheckpointResumesFromThat) {
+  run(kNoLauncher, {"job.yaml", "--out", "run"});
+  std::filesystem::remove(path("run/last.h5"));
+  EXPECT_TRUE(is_refused(
+      start(kNoLauncher, {"job.yaml", "--model", "run/best.h5", "--out", "run", "--overwrite"}),
+      {"would delete"}));
+  EXPECT_THAT(run(kNoLauncher, {"job.yaml", "--out", "run", "--resume", "--epochs", "2"}).err,
+              HasSubstr("best.h5 after step 5"));
+}
+
+TEST_F(RunFiles, ABadValidationSampleDoesNotCostTheEpoch) {
+  // So large that its one bad label is past those that are checked ahead, and past the probes.
+  constexpr std::int64_t kLength = 1 << 20;
+  Tensor y{{36, kLength}, std::vector<float>(36 * kLength)};
+  write_hdf5("data.h5", {{"x", random_tensor({1, kLength}, 1)},
+                         {"y", {{1, kLength}, std::vector<float>(kLength)}}});
+  const auto write_validation = [&](float label) {
+    y.values[18 * kLength] = label;
+    write_hdf5("held.h5", {{"y", y}});
+  };
+  write("job.yaml",
+        "model: [{Input: {shape: [1048576, 1]}}, {Dense: {units: 1, activation: sigmoid}}]\n"
+        "data: data.h5\nvalidation: held.h5\ninputs: y\nloss: binary_crossentropy\nbatch-size: "
+        "1\nout: run");
+  write_validation(7);
+  EXPECT_TRUE(is_refused(start(2, {"job.yaml"}), {"held.h5", "sample 18"}));
+  write_validation(0);
+  EXPECT_THAT(run(2, {"job.yaml", "--resume"}).err, HasSubstr("after step 1"));
+  EXPECT_EQ(read_column("run/history.csv", "val_loss").size(), 1U);
+}
+
+TEST_F(RunFiles, EvaluationTakesTheArraysAndTheRescalingOfTraining) {
+  write_hdf5("named.h5", {{"x", random_tensor({9, 6, 6, 2}, 3)},
+                          {"y", random_labels({9}, 3, 4)},
+                          {"scans", random_tensor({9, 6, 6, 2}, 5)},
+                          {"kinds", random_labels({9}, 3, 6)}});
+  run(kNoLauncher, {"job.yaml", "--data", "named.h5", "--validation", "named.h5", "--inputs",
+                    "scans", "--targets", "kinds", "--rescale", "3", "--out", "run"});
+  const Names evaluate{"evaluate",  "--json",      "--model", "job.yaml",
+                       "--weights", "run/last.h5", "--data"};
+  EXPECT_NEAR(parse_json(run(kNoLauncher, evaluate + Names{"named.h5"}).out).at("loss").number(),
+              read_column("run/history.csv", "val_loss")[0], 1e-6);
+  EXPECT_THAT(run(kNoLauncher, evaluate + Names{"data.h5"}).err, HasSubstr("('x', 'y')"));
+}
+
+TEST_F(RunFiles, NanInValidationOrTestDataIsPointedOut) {
+  write_hdf5("nan.h5", {{"x", {{1, 6, 6, 2}, std::vector<float>(72, NAN)}}, {"y", {{1}, {0}}}});
+  EXPECT_THAT(run(kNoLauncher, {"job.yaml", "--validation", "nan.h5", "--out", "run"}).err,
+              HasSubstr("Check nan.h5 for NaN"));
+  EXPECT_THAT(
+      run(kNoLauncher, {"predict", "--model", "run/last.h5", "--data", "nan.h5", "--out", "p.npy"})
+          .err,
+      HasSubstr("3 of the values are NaN"));
 }
 
 TEST_F(RunFiles, ResumingOnOtherRanksAgreesWithinRounding) {

@@ -35,6 +35,10 @@ NamedActivation NamedActivation::parse(const Config* name) {
 }
 
 TensorId NamedActivation::apply(Graph& graph, TensorId x, TensorId bias) const {
+  if (is_softmax && graph.spec(x).channels() == 1) {
+    throw InputError("takes the softmax of one output unit, which is always 1.",
+                     "Use sigmoid with binary_crossentropy, or give it one unit for each class.");
+  }
   const TensorId y = activate(graph, x, kind, bias);
   return is_softmax ? softmax(graph, y) : y;
 }

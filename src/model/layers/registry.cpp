@@ -54,6 +54,11 @@ const LayerType& find_layer_type(const Arguments& arguments) {
     if (type.name == name) return type;
     known.push_back(type.name);
   }
+  for (const char* activation : {"relu", "softmax", "sigmoid", "tanh"}) {
+    if (!arguments.is(activation)) continue;
+    throw InputError(fmt::format("{}: unknown layer {}.", arguments.place(), in_quotes(name)),
+                     fmt::format("Write Activation: {{activation: {}}}.", activation));
+  }
   arguments.refuse_name(known);
 }
 
