@@ -18,7 +18,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   # Later versions report these falsely, where a short std::vector is copied.
-  list(APPEND warnings -Wno-array-bounds)
+  list(APPEND warnings -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 if(TRAINER_WERROR)
   list(APPEND warnings -Werror)
