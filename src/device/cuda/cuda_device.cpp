@@ -37,7 +37,8 @@ class CudaEvent : public Event {
 }  // namespace
 
 CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& options)
-    : info_{fmt::format("cuda:{}", index), gpu.name, gpu.memory_bytes,
+    : index_(index),
+      info_{fmt::format("cuda:{}", index), gpu.name, gpu.memory_bytes,
             kernels::kSumScratchBytes + cublas_workspace_bytes(gpu.capability)},
       options_(options) {
   check(cudaSetDevice(index), "selecting the GPU");

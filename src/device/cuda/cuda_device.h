@@ -27,6 +27,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   std::shared_ptr<Routine> prepare(const Matmul& matmul) override;
   std::function<void()> capture(const std::function<void()>& enqueue) override;
 
+  int index() const { return index_; }
   const DeviceOptions& options() const { return options_; }
   cudaStream_t stream(Stream which) const {
     return which == Stream::compute ? compute_stream_.get() : copy_stream_.get();
@@ -39,6 +40,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   void map(kernels::Extent extent, const kernels::MapKernel& kernel) override;
   void sum(kernels::Extent extent, const kernels::SumKernel& kernel) override;
 
+  int index_;
   DeviceInfo info_;
   DeviceOptions options_;
   OwnedStream compute_stream_;

@@ -5,6 +5,8 @@
 
 #include <cstring>
 #include <exception>
+#include <future>
+#include <thread>
 
 namespace trainer {
 namespace {
@@ -15,11 +17,14 @@ void check_nccl(ncclResult_t status, const char* doing) {
                  "Check the other ranks and the network. NCCL_DEBUG=WARN shows the details.");
 }
 
-/// The communicator is non-blocking, so no call can hang, and it can be aborted at any time.
+constexpr double kLeavingSeconds = 10;
+constexpr std::chrono::seconds kAbortingTime{5};
+
+/// The communicator is non-blocking, so only an abort can hang, and one can come at any time.
 class NcclCollective : public Collective {
  public:
   NcclCollective(const CudaDevice& device, Waiter& waiter)
-      : compute_(device.stream(Stream::compute)), waiter_(waiter) {}
+      : gpu_(device.index()), compute_(device.stream(Stream::compute)), waiter_(waiter) {}
   NcclCollective(const NcclCollective&) = delete;
   NcclCollective& operator=(const NcclCollective&) = delete;
 
@@ -30,6 +35,7 @@ class NcclCollective : public Collective {
       // The work is done, and aborting below frees the same resources.
     }
     NcclCollective::abandon();
+    if (aborted_.valid()) aborted_.wait_for(kAbortingTime);
   }
 
   void join(const ncclUniqueId& id, int rank, int ranks) {
@@ -51,8 +57,18 @@ class NcclCollective : public Collective {
     if (communicator_) check_nccl(state(), "summing over the ranks");
   }
 
+  /// An abort frees this communicator's kernels at once. But it returns only when the other
+  /// communicators' kernels have ended and the graphs that captured it are destroyed, and may wait
+  /// for the host's other ranks too. So it gets a thread, which may outlive this object.
   void abandon() override {
-    if (communicator_) ncclCommAbort(std::exchange(communicator_, nullptr));
+    if (!communicator_) return;
+    std::packaged_task<void()> abort([gpu = gpu_, communicator = communicator_] {
+      cudaSetDevice(gpu);
+      ncclCommAbort(communicator);
+    });
+    communicator_ = nullptr;
+    aborted_ = abort.get_future();
+    std::thread(std::move(abort)).detach();
   }
 
  private:
@@ -78,8 +94,7 @@ class NcclCollective : public Collective {
   }
 
   void leave() {
-    constexpr double kPatienceSeconds = 10;
-    const Waiter::Limit limit(waiter_, kPatienceSeconds);
+    const Waiter::Limit limit(waiter_, kLeavingSeconds);
     waiter_.wait("NCCL", [&] { return cudaStreamQuery(stream_.get()) != cudaErrorNotReady; });
     complete(ncclCommFinalize(communicator_), "leaving");
     ncclCommDestroy(std::exchange(communicator_, nullptr));
@@ -88,11 +103,13 @@ class NcclCollective : public Collective {
   /// Lower numbers go first, so that a bucket does not wait behind backward's queued blocks.
   static constexpr int kUrgent = -1;
 
+  int gpu_;
   cudaStream_t compute_;
   Waiter& waiter_;
   OwnedStream stream_ = make_stream(kUrgent);
   OwnedEvent event_ = make_cuda_event();
   ncclComm_t communicator_ = nullptr;
+  std::future<void> aborted_;
 };
 
 }  // namespace
