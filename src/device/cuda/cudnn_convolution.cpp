@@ -55,6 +55,9 @@ CudnnConvolution::CudnnConvolution(cudnnHandle_t handle, const Convolution& prob
     : handle_(handle),
       pass_(problem.pass),
       type_(problem.type),
+      x_bytes_(aligned(arrays.x.bytes())),
+      w_bytes_(aligned(arrays.w.bytes())),
+      y_bytes_(aligned(arrays.y.bytes())),
       x_(describe_tensor(arrays.x)),
       y_(describe_tensor(arrays.y)),
       w_(make_owned<decltype(w_)>(kDescribing, cudnnCreateFilterDescriptor)),
@@ -97,13 +100,30 @@ bool CudnnConvolution::choose_algorithm(const DeviceOptions& options, std::size_
     set_math(is_float ? float_math : candidate.math);
     // The listed workspace size is unreliable, so ask again.
     const std::optional<std::size_t> bytes = query_workspace(candidate.algorithm);
-    if (bytes && *bytes <= workspace_limit) {
-      algorithm_ = candidate.algorithm;
-      workspace_bytes_ = *bytes;
-      return true;
-    }
+    if (!bytes || *bytes > workspace_limit) continue;
+    algorithm_ = candidate.algorithm;
+    workspace_bytes_ = *bytes;
+    if (passes_trial()) return true;
   }
   return false;
+}
+
+/// cuDNN lists some algorithms that it then declines to run. Once memory is planned, it is too
+/// late to take another.
+bool CudnnConvolution::passes_trial() const {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, x_bytes_ + w_bytes_ + y_bytes_ + workspace_bytes_);
+  const Owned<void*, cudaFree> owner(memory);
+  // Without room for this there is none for the step either, whose message is the better one.
+  bool passes = true;
+  if (status == cudaSuccess) {
+    auto* const x = static_cast<std::byte*>(memory);
+    auto* const w = x + x_bytes_;
+    auto* const y = w + w_bytes_;
+    passes = start(x, w, y, y + y_bytes_) == CUDNN_STATUS_SUCCESS;
+  }
+  cudaGetLastError();  // Or the next kernel launch would report it.
+  return passes;
 }
 
 std::vector<CudnnConvolution::Candidate> CudnnConvolution::list_candidates(bool timed) const {
@@ -161,26 +181,27 @@ std::optional<std::size_t> CudnnConvolution::query_workspace(int algorithm) cons
 }
 
 void CudnnConvolution::run(void* x, void* w, void* y, void* workspace) const {
+  check(start(x, w, y, workspace),
+        pass_ == Pass::forward ? "running a convolution" : "computing a convolution's gradient");
+}
+
+cudnnStatus_t CudnnConvolution::start(void* x, void* w, void* y, void* workspace) const {
   // Floats, also for 16-bit data.
   const float one = 1;
   const float zero = 0;
   if (pass_ == Pass::forward) {
-    check(cudnnConvolutionForward(handle_, &one, x_.get(), x, w_.get(), w, convolution_.get(),
-                                  static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), workspace,
-                                  workspace_bytes_, &zero, y_.get(), y),
-          "running a convolution");
-  } else if (pass_ == Pass::input_gradient) {
-    check(cudnnConvolutionBackwardData(handle_, &one, w_.get(), w, y_.get(), y, convolution_.get(),
-                                       static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_),
-                                       workspace, workspace_bytes_, &zero, x_.get(), x),
-          "computing a convolution's input gradient");
-  } else {
-    check(
-        cudnnConvolutionBackwardFilter(handle_, &one, x_.get(), x, y_.get(), y, convolution_.get(),
-                                       static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_),
-                                       workspace, workspace_bytes_, &zero, w_.get(), w),
-        "computing a convolution's weight gradient");
+    return cudnnConvolutionForward(handle_, &one, x_.get(), x, w_.get(), w, convolution_.get(),
+                                   static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), workspace,
+                                   workspace_bytes_, &zero, y_.get(), y);
   }
+  if (pass_ == Pass::input_gradient) {
+    return cudnnConvolutionBackwardData(handle_, &one, w_.get(), w, y_.get(), y, convolution_.get(),
+                                        static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_),
+                                        workspace, workspace_bytes_, &zero, x_.get(), x);
+  }
+  return cudnnConvolutionBackwardFilter(handle_, &one, x_.get(), x, y_.get(), y, convolution_.get(),
+                                        static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_),
+                                        workspace, workspace_bytes_, &zero, w_.get(), w);
 }
 
 }  // namespace trainer

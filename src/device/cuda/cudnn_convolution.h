@@ -34,7 +34,7 @@ class CudnnConvolution {
   /// Takes the stride, the dilation and `pad_before` from the problem's window.
   CudnnConvolution(cudnnHandle_t handle, const Convolution& problem, const Arrays& arrays);
 
-  /// Takes the best algorithm that the options allow and the limit holds, if there is one.
+  /// Takes the best algorithm that the options allow, the limit holds and the card runs, if any.
   bool choose_algorithm(const DeviceOptions& options, std::size_t workspace_limit);
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
@@ -50,10 +50,13 @@ class CudnnConvolution {
   std::vector<Candidate> list_candidates(bool timed) const;
   std::optional<std::size_t> query_workspace(int algorithm) const;
   void set_math(cudnnMathType_t math);
+  bool passes_trial() const;
+  cudnnStatus_t start(void* x, void* w, void* y, void* workspace) const;
 
   cudnnHandle_t handle_;
   Convolution::Pass pass_;
   DataType type_;
+  std::size_t x_bytes_, w_bytes_, y_bytes_;
   Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> x_, y_;
   Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> w_;
   Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> convolution_;
