@@ -1,0 +1,149 @@
+#include "simulated_gpu/convolution.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "simulated_gpu/settings.h"
+
+namespace simulated_gpu {
+namespace {
+
+using Point = std::array<int, 3>;
+
+void described(cudnnStatus_t status) {
+  require(status == CUDNN_STATUS_SUCCESS, "a descriptor that cuDNN cannot read");
+}
+
+Storage storage_of(cudnnDataType_t type) {
+  if (type == CUDNN_DATA_FLOAT) return Storage::f32;
+  require(type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16, "a type that is not modelled");
+  return type == CUDNN_DATA_HALF ? Storage::f16 : Storage::bf16;
+}
+
+std::array<int, 5> packed_strides(const std::array<int, 5>& sizes, bool channels_last) {
+  const auto [n, c, d, h, w] = sizes;
+  if (channels_last) return {d * h * w * c, 1, h * w * c, w * c, c};
+  return {c * d * h * w, d * h * w, h * w, w, 1};
+}
+
+Layout read_tensor(cudnnTensorDescriptor_t tensor, cudnnDataType_t filter_type, int filter_rank,
+                   bool channels_last) {
+  Layout layout;
+  cudnnDataType_t type{};
+  int rank = 0;
+  described(cudnnGetTensorNdDescriptor(tensor, filter_rank, &type, &rank, layout.sizes.data(),
+                                       layout.strides.data()));
+  require(type == filter_type && rank == filter_rank, "a tensor of another type or rank than w");
+  const std::array<int, 5> packed = packed_strides(layout.sizes, channels_last);
+  for (int axis = 0; axis < rank; ++axis) {
+    require(layout.sizes[axis] == 1 || layout.strides[axis] == packed[axis],
+            "a tensor that is not packed in the filter's format");
+  }
+  return layout;
+}
+
+std::vector<Point> points_in(const Layout& layout) {
+  std::vector<Point> points;
+  for (int d = 0; d < layout.sizes[2]; ++d) {
+    for (int h = 0; h < layout.sizes[3]; ++h) {
+      for (int w = 0; w < layout.sizes[4]; ++w) points.push_back({d, h, w});
+    }
+  }
+  return points;
+}
+
+int offset_of(const Layout& layout, const Point& at) {
+  return std::inner_product(at.begin(), at.end(), layout.strides.begin() + 2, 0);
+}
+
+/// The offsets in x, w and y of each triple of places in space that a product joins.
+std::vector<std::array<int, 3>> meetings(const Convolution& c) {
+  const auto& [x, w, y] = c.layouts;
+  const std::vector<Point> taps = points_in(w);
+  std::vector<std::array<int, 3>> offsets;
+  for (const Point& output : points_in(y)) {
+    for (const Point& tap : taps) {
+      Point input{};
+      bool is_padding = false;
+      for (int a = 0; a < 3; ++a) {
+        const int step = c.flips ? w.sizes[a + 2] - 1 - tap[a] : tap[a];
+        input[a] = output[a] * c.strides[a] + step * c.dilations[a] - c.padding[a];
+        is_padding |= input[a] < 0 || input[a] >= x.sizes[a + 2];
+      }
+      if (is_padding) continue;
+      offsets.push_back({offset_of(x, input), offset_of(w, tap), offset_of(y, output)});
+    }
+  }
+  return offsets;
+}
+
+}  // namespace
+
+std::size_t Layout::count() const {
+  return std::accumulate(sizes.begin(), sizes.end(), std::size_t{1}, std::multiplies{});
+}
+
+Convolution::Convolution(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+                         cudnnTensorDescriptor_t y, cudnnConvolutionDescriptor_t convolution) {
+  Layout& filter = layouts[role_w];
+  cudnnDataType_t type{};
+  cudnnTensorFormat_t format{};
+  int rank = 0;
+  described(cudnnGetFilterNdDescriptor(w, 5, &type, &format, &rank, filter.sizes.data()));
+  require(rank == 4 || rank == 5, "a convolution that is not in two or three dimensions");
+  std::fill(filter.sizes.begin() + rank, filter.sizes.end(), 1);
+  storage = storage_of(type);
+  channels_last = format == CUDNN_TENSOR_NHWC;
+  filter.strides = packed_strides(filter.sizes, channels_last);
+  layouts[role_x] = read_tensor(x, type, rank, channels_last);
+  layouts[role_y] = read_tensor(y, type, rank, channels_last);
+
+  int axes = 0;
+  cudnnConvolutionMode_t mode{};
+  cudnnDataType_t compute_type{};
+  described(cudnnGetConvolutionNdDescriptor(convolution, rank - 2, &axes, padding.data(),
+                                            strides.data(), dilations.data(), &mode,
+                                            &compute_type));
+  described(cudnnGetConvolutionGroupCount(convolution, &groups));
+  described(cudnnGetConvolutionMathType(convolution, &math));
+  flips = mode == CUDNN_CONVOLUTION;
+  require(axes == rank - 2, "a convolution of another rank than its filter");
+  require(compute_type == CUDNN_DATA_FLOAT, "a compute type that is not modelled");
+
+  const std::array<int, 5>& input = layouts[role_x].sizes;
+  require(input[1] == filter.sizes[1] * groups && filter.sizes[0] % groups == 0,
+          "channels that do not fit the groups");
+  std::array<int, 5> output{input[0], filter.sizes[0]};
+  for (int a = 0; a < 3; ++a) {
+    const int reach = (filter.sizes[a + 2] - 1) * dilations[a] + 1;
+    const int room = input[a + 2] + 2 * padding[a] - reach;
+    output[a + 2] = room < 0 ? 0 : 1 + room / strides[a];
+  }
+  require(output == layouts[role_y].sizes, "a y of the wrong shape");
+}
+
+void Convolution::compute(Role written, std::array<std::vector<double>, 3>& arrays) const {
+  // y is the sum of all products x w, so each of the three is the sum over the other two.
+  const int left = (written + 1) % 3;
+  const int right = (written + 2) % 3;
+  const auto& [x, w, y] = layouts;
+  const std::vector<std::array<int, 3>> offsets = meetings(*this);
+  arrays[written].assign(layouts[written].count(), 0);
+  for (int n = 0; n < x.sizes[0]; ++n) {
+    for (int k = 0; k < w.sizes[0]; ++k) {
+      const int first_channel = k / (w.sizes[0] / groups) * w.sizes[1];
+      for (int c = 0; c < w.sizes[1]; ++c) {
+        const std::array<int, 3> planes{n * x.strides[0] + (first_channel + c) * x.strides[1],
+                                        k * w.strides[0] + c * w.strides[1],
+                                        n * y.strides[0] + k * y.strides[1]};
+        double* sums = &arrays[written][planes[written]];
+        const double* lefts = &arrays[left][planes[left]];
+        const double* rights = &arrays[right][planes[right]];
+        for (const auto& at : offsets) sums[at[written]] += lefts[at[left]] * rights[at[right]];
+      }
+    }
+  }
+}
+
+}  // namespace simulated_gpu

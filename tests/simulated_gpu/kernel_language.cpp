@@ -1,0 +1,40 @@
+#include "simulated_gpu/kernel_language.h"
+
+#include <climits>
+
+#include "simulated_gpu/settings.h"
+#include "simulated_gpu/streams.h"
+
+namespace simulated_gpu {
+namespace {
+
+std::size_t volume(dim3 sizes) { return std::size_t{sizes.x} * sizes.y * sizes.z; }
+
+uint3 place(dim3 sizes, std::size_t turn, bool reversed) {
+  const auto index = static_cast<unsigned>(reversed ? volume(sizes) - 1 - turn : turn);
+  return {index % sizes.x, index / sizes.x % sizes.y, index / sizes.x / sizes.y};
+}
+
+void run_grid(dim3 grid, dim3 block, const std::function<void()>& body) {
+  const ThreadOrder order = settings().thread_order;
+  const bool reversed = order == ThreadOrder::seeded ? one_in(2) : order == ThreadOrder::reverse;
+  gridDim = grid;
+  blockDim = block;
+  const auto enter = [&](unsigned turn) { threadIdx = place(block, turn, reversed); };
+  for (std::size_t turn = 0; turn < volume(grid); ++turn) {
+    blockIdx = place(grid, turn, reversed);
+    run_block(static_cast<unsigned>(volume(block)), enter, body);
+  }
+}
+
+}  // namespace
+
+cudaError_t launch_threads(dim3 grid, dim3 block, cudaStream_t stream, std::function<void()> body) {
+  require(volume(grid) > 0 && volume(block) > 0, "an empty launch");
+  require(volume(block) <= 1024 && block.z <= 64, "a block that is too large");
+  require(grid.x <= INT_MAX && grid.y <= 65535 && grid.z <= 65535, "a grid that is too large");
+  enqueue(stream, [grid, block, each = std::move(body)] { run_grid(grid, block, each); });
+  return cudaGetLastError();
+}
+
+}  // namespace simulated_gpu

@@ -1,0 +1,188 @@
+// NCCL's non-blocking communicator. A call that returns ncclInProgress has done nothing yet: it
+// takes effect in a later ncclCommGetAsyncError.
+
+#include <nccl.h>
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <thread>
+
+#include "simulated_gpu/cards.h"
+#include "simulated_gpu/exchange.h"
+#include "simulated_gpu/memory.h"
+#include "simulated_gpu/settings.h"
+#include "simulated_gpu/streams.h"
+
+using namespace simulated_gpu;
+
+namespace {
+
+/// What queued all-reduces need. They may outlive the communicator.
+struct Link {
+  Link(const ncclUniqueId& id, int rank, int ranks) : exchange(id.internal, rank, ranks) {}
+
+  Exchange exchange;
+  std::optional<std::uint64_t> running_turn;
+  ncclResult_t error = ncclSuccess;
+  std::atomic<bool> is_aborted = false;
+};
+
+template <class Number>
+void add_up(const Exchange& exchange, void* target, std::size_t count) {
+  auto* sums = static_cast<Number*>(target);
+  std::fill_n(sums, count, Number{0});
+  for (int rank = 0; rank < exchange.ranks(); ++rank) {
+    const auto* values = static_cast<const Number*>(exchange.values_of(rank));
+    for (std::size_t i = 0; i < count; ++i) sums[i] += values[i];
+  }
+  if (settings().faults.nccl_wrong_sums) sums[count / 2] += 1;
+}
+
+bool try_all_reduce(Link& link, const Envelope& envelope, std::span<const std::byte> values,
+                    void* sums) {
+  if (link.is_aborted) return true;
+  Exchange& exchange = link.exchange;
+  if (!link.running_turn) {
+    if (static_cast<int>(exchange.round()) + 1 == settings().faults.nccl_error_at) {
+      link.error = ncclRemoteError;
+      return false;
+    }
+    exchange.post(envelope, values);
+    link.running_turn = envelope.turn;
+  }
+  if (link.running_turn != envelope.turn || !exchange.all_have_posted()) return false;
+  for (int rank = 0; rank < exchange.ranks(); ++rank) {
+    require(exchange.envelope_of(rank) == envelope,
+            "an all-reduce that differs between ranks in its count, type, order or capture");
+  }
+  (envelope.type == ncclFloat64 ? add_up<double> : add_up<float>)(exchange, sums, envelope.count);
+  link.running_turn.reset();
+  return true;
+}
+
+}  // namespace
+
+struct ncclComm {  // NOLINT(readability-identifier-naming)
+  int card;
+  std::shared_ptr<Link> link;
+  /// The call in progress. It returns ncclInProgress until it is over.
+  std::function<ncclResult_t()> pending;
+  bool is_finalized = false;
+  /// Each graph that has captured an all-reduce holds a copy.
+  std::shared_ptr<int> graph_token = std::make_shared<int>();
+  std::thread::id owner = std::this_thread::get_id();
+
+  bool is_in_a_graph() const { return graph_token.use_count() > 1; }
+
+  void require_idle() const {
+    require(!pending, "an NCCL call while the last one is still in progress");
+    require(link->error == ncclSuccess, "a failed communicator, which can only be aborted");
+  }
+
+  ncclResult_t begin(std::function<ncclResult_t()> call) {
+    pending = std::move(call);
+    return ncclInProgress;
+  }
+};
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  if (result == ncclInvalidUsage) return "invalid usage";
+  if (result == ncclRemoteError) return "remote process exited or there was a network error";
+  return "unhandled system error";
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  *id = {};
+  Exchange::create().copy(id->internal, sizeof id->internal - 1);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  require(config && config->blocking == 0, "a blocking communicator, which is not modelled");
+  const Faults faults = settings().faults;
+  // A rank that fails never enters, so its peers get no error: they wait.
+  const bool enters = !faults.nccl_init_fails && !faults.nccl_init_hangs;
+  auto link = std::make_shared<Link>(id, rank, ranks);
+  if (enters) link->exchange.enter(current_card());
+  *comm = new ncclComm{current_card(), link};
+  return (*comm)->begin([=] {
+    if (faults.nccl_init_fails) return ncclSystemError;
+    if (!link->exchange.all_have_entered()) return ncclInProgress;
+    return link->exchange.shares_a_card() ? ncclInvalidUsage : ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  if (comm->pending) {
+    *state = one_in(2) ? comm->pending() : ncclInProgress;
+    if (*state == ncclInProgress) return ncclSuccess;
+    comm->pending = nullptr;
+    comm->link->error = *state;
+  }
+  *state = comm->link->error;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, ncclDataType_t type,
+                           ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream) {
+  require(!comm->pending, "an NCCL call while the last one is still in progress");
+  if (comm->link->error != ncclSuccess) return comm->link->error;
+  require(!comm->is_finalized, "an all-reduce on a finalised communicator");
+  require(operation == ncclSum && (type == ncclFloat32 || type == ncclFloat64) && count > 0,
+          "an all-reduce that is not modelled");
+  require_current(comm->card, "a communicator");
+  require_usable(stream);
+  const std::size_t width = type == ncclFloat64 ? sizeof(double) : sizeof(float);
+  require_on_device({"an all-reduce's input", values, count * width}, width);
+  require_on_device({"an all-reduce's output", sums, count * width}, width);
+
+  static std::map<int, std::uint64_t> turns_by_card;
+  const Envelope envelope{++turns_by_card[comm->card], count, type, is_capturing(stream)};
+  const std::span bytes(static_cast<const std::byte*>(values), count * width);
+  return comm->begin([=, link = comm->link] {
+    if (is_capturing(stream)) retain_in_graph(stream, comm->graph_token);
+    enqueue_waiting(stream, [=] { return try_all_reduce(*link, envelope, bytes, sums); });
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  comm->require_idle();
+  require(!comm->is_in_a_graph(), "finalising a communicator while a graph of it lives");
+  comm->is_finalized = true;
+  return comm->begin([] {
+    synchronize_device("finalising a communicator");
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  comm->require_idle();
+  require(!comm->is_in_a_graph(), "destroying a communicator while a graph of it lives");
+  synchronize_device("destroying a communicator");
+  delete comm;
+  return ncclSuccess;
+}
+
+/// The one call that another thread may make. It frees the kernels at once, but like
+/// ncclCommDestroy returns only when the graphs are gone and the device is idle.
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  require_current(comm->card, "a communicator");
+  comm->link->is_aborted = true;
+  if (std::this_thread::get_id() == comm->owner) {
+    require(!comm->is_in_a_graph(),
+            "aborting a communicator on the thread that has yet to destroy a graph of it");
+    synchronize_device("aborting a communicator");
+  }
+  const bool hangs = settings().faults.nccl_abort_hangs != 0;
+  while (hangs || comm->is_in_a_graph()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  delete comm;
+  return ncclSuccess;
+}

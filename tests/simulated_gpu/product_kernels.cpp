@@ -1,0 +1,12 @@
+// The product's CUDA kernels, compiled for the host.
+
+#include "simulated_gpu/kernel_language.h"
+
+// After the language that it is written in.
+#include "kernels/cuda/launch.cu"  // NOLINT(bugprone-suspicious-include)
+
+template <class... Arguments>
+cudaError_t trainer::kernels::start(void (*kernel)(Arguments...), dim3 grid, dim3 block,
+                                    cudaStream_t stream, Arguments... arguments) {
+  return simulated_gpu::launch(kernel, grid, block, stream, arguments...);
+}

@@ -1,0 +1,157 @@
+// Whole runs on cards that are old, small or faulty, and the flags that change what a card does.
+
+#include "simulated_gpu/tests/simulated_run.h"
+
+namespace trainer::testing {
+namespace {
+
+using ::testing::IsEmpty;
+using Floats = std::vector<float>;
+
+class Cards : public SimulatedRun {
+ protected:
+  std::string precision_on(const std::string& cards) {
+    variables.push_back("SIMULATED_GPUS=" + cards);
+    run(2, job({"--max-steps", "1"}));
+    return read_json("gpu/summary.json").at("precision").text;
+  }
+};
+
+TEST_F(Cards, NoOrderOfStreamsOrThreadsChangesABit) {
+  run(2, job(fp32));
+  EXPECT_LE(error_against_cpu(), 1e-4);
+  const std::vector<float> first = read_weights("gpu/last.h5");
+  for (const int seed : {1, 2, 3, 4}) {
+    variables.push_back("SIMULATED_SEED=" + std::to_string(seed));
+    variables.emplace_back(seed % 2 == 0 ? "SIMULATED_THREAD_ORDER=forward"
+                                         : "SIMULATED_THREAD_ORDER=reverse");
+    run(2, job(seed > 2 ? fp32 + Names{"--cuda-graph"} : fp32));
+    EXPECT_EQ(read_weights("gpu/last.h5"), first) << "seed " << seed;
+  }
+}
+
+TEST_F(Cards, OneWithoutChannelsLastIsAnnouncedAndGivesTheSameResult) {
+  const Outcome outcome = start_each({{}, {"SIMULATED_FAULTS=no-channels-last"}}, job(fp32));
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_THAT(outcome.err,
+              HasSubstr("no channels-last algorithm for some convolutions on Simulated GPU 1"));
+  EXPECT_LE(error_against_cpu(), 1e-4);
+}
+
+TEST_F(Cards, PascalTrainsWithAnOlderCudnn) {
+  variables = variables + Names{"SIMULATED_GPUS=61:4096", "SIMULATED_CUDNN_VERSION=8907"};
+  run(kNoLauncher, job({"--device", "cuda"}));
+  EXPECT_LE(error_against_cpu(), 1e-4);
+}
+
+TEST_F(Cards, OneThatIsTooOldIsRefusedByName) {
+  variables = variables + Names{"SIMULATED_GPUS=86,61", "SIMULATED_CUDNN_VERSION=91100"};
+  EXPECT_TRUE(is_refused(start(2, job()), {"rank 1", "Simulated GPU 1", "capability 6.1",
+                                           "cuDNN 9.11.0", "7.5 or newer", "CUDA 12"}));
+  variables = variables + Names{"SIMULATED_GPUS=52", "SIMULATED_CUDNN_VERSION=8907"};
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job()),
+                         {"Simulated GPU 0", "capability 5.2", "cuDNN 8.9.7", "6.0 or newer"}));
+}
+
+TEST_F(Cards, APrecisionThatOneLacksIsRefused) {
+  variables.emplace_back("SIMULATED_GPUS=75");
+  for (const char* precision : {"tf32", "bf16"}) {
+    EXPECT_TRUE(is_refused(start(kNoLauncher, job({"--precision", precision})),
+                           {"Simulated GPU 0", precision, "8.0 or newer", "fp16 or fp32"}));
+  }
+  variables = variables + Names{"SIMULATED_GPUS=61", "SIMULATED_CUDNN_VERSION=8907"};
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job({"--precision", "fp16"})),
+                         {"7.0 or newer", "--precision fp32"}));
+}
+
+TEST_F(Cards, TheDefaultIsTf32OnlyWhereAllHaveIt) {
+  EXPECT_EQ(precision_on("80,90"), "tf32");
+  EXPECT_GT(error_against_cpu({"--max-steps", "1"}), 1e-6);
+  EXPECT_EQ(precision_on("86,75"), "fp32");
+  EXPECT_LE(error_against_cpu({"--max-steps", "1"}), 1e-6);
+}
+
+TEST_F(Cards, TooLittleMemoryOnOneIsRefusedWithTheSizes) {
+  write("wide.yaml",
+        "[{Input: {shape: [6, 6, 2]}}, Flatten, {Dense: {units: 10000}},"
+        " {Dense: {units: 3, activation: softmax}}]");
+  variables.emplace_back("SIMULATED_GPUS=86,86:6");
+  EXPECT_TRUE(is_refused(start(2, job({"--model", "wide.yaml"})),
+                         {"rank 1", "Simulated GPU 1", "free of 6", "--batch-size"}));
+}
+
+TEST_F(Cards, AnOldDriverIsNamed) {
+  variables.emplace_back("SIMULATED_FAULTS=old-driver");
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job({"--device", "cuda"})),
+                         {"driver serves CUDA 11.4", "Update the driver"}));
+  EXPECT_THAT(run(kNoLauncher, job()).err, HasSubstr("on the CPU, because the NVIDIA driver"));
+}
+
+TEST_F(Cards, AlgorithmsAreTimedOnlyUnderTuneAndOnceAShape) {
+  run(kNoLauncher, job(fp32));
+  EXPECT_THAT(take_trace("timed search"), IsEmpty());
+  run(kNoLauncher, job(fp32 + Names{"--tune", "--cuda-graph", "--validation", "data.h5"}));
+  // Forward and the weight's gradient, for the full batch and for the last one.
+  EXPECT_EQ(take_trace("timed search").size(), 4);
+  EXPECT_LE(error_against_cpu(), 1e-4);
+}
+
+TEST_F(Cards, StepsAreReplayedOnlyUnderCudaGraph) {
+  run(kNoLauncher, job());
+  EXPECT_THAT(take_trace("graph launch"), IsEmpty());
+  run(2, job({"--cuda-graph"}));
+  // On each rank, all seven steps but the first of each of the two shapes.
+  EXPECT_EQ(take_trace("graph launch").size(), 2 * 5);
+}
+
+TEST_F(Cards, AnFp16OverflowOnOneRankMakesAllSkipTheStepAndHalveTheScale) {
+  // The target of 100 falls to rank 1 in the first step, and its scaled gradient exceeds 65504.
+  // The last layer computes in fp32, so it cannot be the dense one.
+  write("line.yaml", R"(
+model:
+  - Input: {shape: [1]}
+  - Dense: {units: 1, use_bias: false, kernel_initializer: zeros}
+  - Rescaling: {scale: 1}
+loss: mean_squared_error
+optimizer: sgd
+learning-rate: 0.125
+batch-size: 4
+no-shuffle: true
+)");
+  const Floats x{1, 1, 1, 1, 1, 1, 1, 1};
+  write_hdf5("line.h5", {{"x", {{8, 1}, x}}, {"y", {{8, 1}, {1, 1, 1, 100, 1, 1, 1, 1}}}});
+  const Outcome outcome =
+      run(2, {"line.yaml", "--data", "line.h5", "--precision", "fp16", "--out", "gpu"});
+  EXPECT_THAT(outcome.err, HasSubstr("overflowed in 1 step"));
+  EXPECT_THAT(outcome.err, HasSubstr("loss scale is now 16384"));
+  // One update from zero, along a gradient of -2. Ranks with different scales would miss it.
+  EXPECT_EQ(read_weights("gpu/last.h5"), Floats{0.25F});
+}
+
+TEST_F(Cards, TheDoctorPassesGoodOnes) {
+  variables.emplace_back("SIMULATED_GPUS=86,75");
+  const std::string report = run(kNoLauncher, {"doctor"}).out;
+  EXPECT_THAT(cards_used(), ::testing::ElementsAre(0, 1));
+  for (const char* finding :
+       {"rank 0, cuda:0 in bf16 against the CPU", "bf16 needs 8.0 or newer",
+        "rank 1, cuda:1, CUDA graphs", "with NCCL: right", "All checks passed"}) {
+    EXPECT_THAT(report, HasSubstr(finding));
+  }
+}
+
+TEST_F(Cards, TheDoctorFailsOnAFaultyOneAndOnFaultyNccl) {
+  variables = variables + Names{"SIMULATED_GPUS=61,61", "SIMULATED_CUDNN_VERSION=8907"};
+  const Outcome outcome = start_each({{}, {"SIMULATED_FAULTS=wrong-convolutions,nccl-wrong-sums"}},
+                                     {"doctor", "--json"});
+  ASSERT_EQ(outcome.code, 1) << outcome.err;
+  const Config report = parse_json(outcome.out);
+  Names failures;
+  for (const Config& finding : report.at("findings").items) {
+    if (finding.at("status").text == "failed") failures.push_back(finding.at("detail").text);
+  }
+  EXPECT_THAT(failures, ::testing::UnorderedElementsAre(HasSubstr("rank 1, cuda:1 in fp32"),
+                                                        HasSubstr("a test all-reduce gave")));
+}
+
+}  // namespace
+}  // namespace trainer::testing
