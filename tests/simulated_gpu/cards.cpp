@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <numeric>
@@ -30,7 +31,8 @@ std::string uuid_text(int card) {
 std::vector<int> visible_cards() {
   std::vector<int> all(settings().cards.size());
   std::iota(all.begin(), all.end(), 0);
-  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
+  // Set but empty, it hides every card.
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
   if (list == nullptr) return all;
   std::vector<int> visible;
   for (const std::string& entry : trainer::split(list, ',')) {

@@ -12,7 +12,7 @@
 #include "simulated_gpu/fibers.h"
 #include "simulated_gpu/memory.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 #undef __global__
 #undef __shared__
 #define __global__
@@ -23,7 +23,7 @@ inline uint3 threadIdx, blockIdx;
 inline dim3 blockDim, gridDim;
 
 inline void __syncthreads() { simulated_gpu::wait_at_barrier(); }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 namespace simulated_gpu {
 

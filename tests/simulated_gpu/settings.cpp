@@ -99,11 +99,11 @@ void trace(const std::string& event) {
 
 // The sanitisers look these up. MPI and cuDNN keep memory to the end, so leaks say nothing. The
 // fibers have no fake stacks, and recording a stack for each allocation is slow.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "exitcode=70:detect_leaks=0:detect_stack_use_after_return=0:malloc_context_size=0";
 }
 extern "C" [[gnu::visibility("default")]] const char* __ubsan_default_options() {
   return "exitcode=70";
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

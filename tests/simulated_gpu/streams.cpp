@@ -18,7 +18,8 @@ struct Graph {
     std::vector<std::size_t> predecessors;
   };
   int card;
-  std::vector<Node> nodes{1};  ///< All descend from the first, which does nothing.
+  /// All descend from the first, which does nothing.
+  std::vector<Node> nodes = std::vector<Node>(1);
   std::vector<std::shared_ptr<void>> tokens;
 };
 

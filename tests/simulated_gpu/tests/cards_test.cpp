@@ -18,14 +18,16 @@ class Cards : public SimulatedRun {
 };
 
 TEST_F(Cards, NoOrderOfStreamsOrThreadsChangesABit) {
-  run(2, job(fp32));
+  // The fallback to MPI would hide a race that spoils the test sum.
+  const Names flags = fp32 + Names{"--collectives", "nccl"};
+  run(2, job(flags));
   EXPECT_LE(error_against_cpu(), 1e-4);
-  const std::vector<float> first = read_weights("gpu/last.h5");
+  const Floats first = read_weights("gpu/last.h5");
   for (const int seed : {1, 2, 3, 4}) {
     variables.push_back("SIMULATED_SEED=" + std::to_string(seed));
     variables.emplace_back(seed % 2 == 0 ? "SIMULATED_THREAD_ORDER=forward"
                                          : "SIMULATED_THREAD_ORDER=reverse");
-    run(2, job(seed > 2 ? fp32 + Names{"--cuda-graph"} : fp32));
+    run(2, job(seed > 2 ? flags + Names{"--cuda-graph"} : flags));
     EXPECT_EQ(read_weights("gpu/last.h5"), first) << "seed " << seed;
   }
 }
