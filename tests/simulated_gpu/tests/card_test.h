@@ -17,7 +17,7 @@ using Floats = std::vector<float>;
 
 /// A test that calls the stand-ins directly, on card 0 of two.
 class CardTest : public ::testing::Test {
- protected:
+ public:
   CardTest();
   ~CardTest() override;
 

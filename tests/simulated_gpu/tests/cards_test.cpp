@@ -9,7 +9,7 @@ using ::testing::IsEmpty;
 using Floats = std::vector<float>;
 
 class Cards : public SimulatedRun {
- protected:
+ public:
   std::string precision_on(const std::string& cards) {
     variables.push_back("SIMULATED_GPUS=" + cards);
     run(2, job({"--max-steps", "1"}));

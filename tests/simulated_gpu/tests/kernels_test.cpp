@@ -28,7 +28,7 @@ __global__ void diverge() {
 }
 
 class SimulatedKernels : public CardTest {
- protected:
+ public:
   bool shifts_rightly(ThreadOrder order, int shift, bool has_barrier) {
     settings().thread_order = order;
     // Other values each time, so that what an earlier launch left in shared memory is wrong.

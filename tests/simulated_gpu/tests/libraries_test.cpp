@@ -17,7 +17,7 @@ constexpr float kZero = 0;
 constexpr float kJustAboveOne = 1 + 0x1p-12F;
 
 class SimulatedCublas : public CardTest {
- protected:
+ public:
   SimulatedCublas() { cublasSetStream(handle.get(), stream); }
 
   /// C (2 x 1) = op(A) (2 x 2) B (2 x 1)
@@ -78,7 +78,7 @@ TEST_F(SimulatedCublas, ACaptureFreezesScalarsAndNeedsAWorkspace) {
 
 /// One filter of 1 x 2 over a row of three pixels with two channels, channels last.
 class SimulatedCudnn : public CardTest {
- protected:
+ public:
   using Tensor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
   SimulatedCudnn() {

@@ -6,7 +6,7 @@ namespace trainer::testing {
 namespace {
 
 class NcclFailure : public SimulatedRun {
- protected:
+ public:
   Outcome start_with(const std::string& fault, const Names& flags) const {
     return start_each({{}, {"SIMULATED_FAULTS=" + fault}}, job(fp32 + flags));
   }

@@ -15,7 +15,7 @@ ncclResult_t complete(ncclComm_t comm, ncclResult_t state = ncclInProgress) {
 }
 
 class SimulatedNccl : public CardTest {
- protected:
+ public:
   using Pair = std::array<ncclComm_t, 2>;
 
   void SetUp() override {

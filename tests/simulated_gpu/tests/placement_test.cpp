@@ -9,7 +9,7 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 class GpuPlacement : public SimulatedRun {
- protected:
+ public:
   const Names one_step = job({"--max-steps", "1"});
 };
 

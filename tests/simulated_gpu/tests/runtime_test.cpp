@@ -50,7 +50,7 @@ TEST_F(SimulatedMemory, RefusesTheWrongCurrentDevice) {
 }
 
 class SimulatedStreams : public CardTest {
- protected:
+ public:
   /// What one stream may read, over many seeds, where another has just turned a 1 into a 2.
   std::set<float> values_seen(bool waits) {
     cudaStream_t writer = new_stream();

@@ -7,7 +7,7 @@ namespace trainer::testing {
 /// A test that starts the whole program on simulated cards: four with capability 8.6, unless
 /// `variables` says otherwise.
 class SimulatedRun : public RunTest {
- protected:
+ public:
   SimulatedRun();
 
   /// One rank for each entry, with these variables of its own.
