@@ -10,8 +10,9 @@ Engine::Engine(Session& session) : session_(session), device_(session.device()) 
 Engine::ProgramId Engine::compile(Graph graph) {
   ensure(!slots_[0].finished, "all programs are compiled before memory is allocated");
   const MemoryPlan& plan = programs_.emplace_back(std::move(graph), device_).program.plan();
-  for (std::size_t r = 0; r < kRegionCount; ++r)
+  for (std::size_t r = 0; r < kRegionCount; ++r) {
     reserve(static_cast<Region>(r), plan.bytes.values[r]);
+  }
   return programs_.size() - 1;
 }
 
@@ -92,6 +93,9 @@ void Engine::submit(ProgramId program, std::span<const std::byte> batch) {
   // So the step that last used this slot is over, and the copy stream need not wait for it.
   ensure(in_flight() < kMaxInFlight, "a slot is collected before it is used again");
   ensure(batch.size() <= bytes_[Region::input], "a batch fits its slot");
+  // Rank 0's validation must not shift its slots against the other ranks': NCCL needs them all to
+  // replay the graphs of one capture.
+  if (in_flight() == 0) submitted_ = collected_ = 0;
   const std::size_t index = submitted_++ % kMaxInFlight;
   Slot& slot = slots_[index];
   device_.copy(slot.input, batch.data(), batch.size(), Stream::copy);
