@@ -43,8 +43,9 @@ CaseInput spread(CaseInput::Role role, const Shape& shape, float scale, float of
 CaseInput labels(const Shape& shape, int classes) {
   return {CaseInput::Role::fixed, {shape}, [=](int variant) {
             std::vector<float> values = spread_values(element_count(shape), variant);
-            for (float& value : values)
+            for (float& value : values) {
               value = static_cast<float>(static_cast<int>((value + 2) * 64) % classes);
+            }
             return values;
           }};
 }

@@ -92,8 +92,9 @@ double replay_error(const Case& problem, Device& device) {
   constexpr int kVariants = 3;
   std::vector<CaseRunner::Results> eager;
   eager.reserve(kVariants);
-  for (int variant = 0; variant < kVariants; ++variant)
+  for (int variant = 0; variant < kVariants; ++variant) {
     eager.push_back(runner.run(runner.inputs(variant)));
+  }
   runner.capture();
   double worst = 0;
   for (int variant = 0; variant < kVariants; ++variant) {

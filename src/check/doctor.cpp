@@ -28,8 +28,9 @@ Finding run_cases(const std::string& check, const std::string& subject, double t
     try {
       const double error = measure(problem);
       worst = std::max(worst, error);
-      if (error > tolerance)
+      if (error > tolerance) {
         failures.push_back(fmt::format("{} (error {:.1e})", problem.name, error));
+      }
     } catch (const Error& error) {
       failures.push_back(fmt::format("{} ({})", problem.name, error.what()));
     }
@@ -105,8 +106,10 @@ class Doctor {
                              "Nothing to mend. Another precision or a newer cuDNN may be faster."});
       }
     }
+    // Not zero: a card may have no deterministic algorithm for some case.
+    constexpr double kRounding = 1e-5;
     findings_.push_back(run_cases(
-        "replay", who_ + ", CUDA graphs against eager steps", 0, cases,
+        "replay", who_ + ", CUDA graphs against eager steps", kRounding, cases,
         [&](const Case& problem) { return replay_error(problem, session_.device()); },
         "Train without --cuda-graph, and report it with 'trainer doctor --json'."));
   }

@@ -59,7 +59,8 @@ cudnnStatus_t list(cudnnHandle_t handle, const Convolution& c, int room, int* co
   *count = std::min<int>(room, kBestFirst.size());
   for (int i = 0; i < *count; ++i) {
     const Algorithm algorithm = kBestFirst.at(i);
-    const bool works = algorithm != failed && is_supported(handle, c);
+    const bool works = algorithm != failed && is_supported(handle, c) &&
+                       !(algorithm == sound && settings().faults.no_repeatable);
     results[i] = {
         .algo = static_cast<decltype(Result::algo)>(algorithm),
         .status = works ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,

@@ -47,6 +47,7 @@ Faults read_faults() {
   Faults faults;
   const std::map<std::string, int*> known{{"old-driver", &faults.old_driver},
                                           {"no-channels-last", &faults.no_channels_last},
+                                          {"no-repeatable", &faults.no_repeatable},
                                           {"wrong-convolutions", &faults.wrong_convolutions},
                                           {"nccl-init-fails", &faults.nccl_init_fails},
                                           {"nccl-init-hangs", &faults.nccl_init_hangs},

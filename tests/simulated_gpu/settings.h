@@ -20,6 +20,7 @@ enum class ThreadOrder { seeded, forward, reverse };
 struct Faults {
   int old_driver = 0;
   int no_channels_last = 0;
+  int no_repeatable = 0;
   int wrong_convolutions = 0;
   int nccl_init_fails = 0;
   int nccl_init_hangs = 0;

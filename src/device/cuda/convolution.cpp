@@ -159,6 +159,19 @@ std::size_t workspace_limit(const CudnnConvolution::Arrays& arrays, std::size_t 
   return std::min(std::max(kAlwaysAllowed, 2 * operands), card_bytes / 8);
 }
 
+void announce_fallbacks(CudaDevice& device, bool channels_last, bool repeatable) {
+  const auto announce = [&](const char* missing, const char* consequence) {
+    device.add_notice(fmt::format("cuDNN has no {} algorithm for some convolutions on {}, so {}.",
+                                  missing, device.info().name, consequence));
+  };
+  if (!channels_last && !device.options().channels_first) {
+    announce("channels-last", "those are transposed to channels-first, which is slower");
+  }
+  if (!repeatable && !device.options().tune) {
+    announce("deterministic", "runs will differ by rounding");
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution) {
@@ -167,30 +180,27 @@ std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& con
   const CudnnConvolution::Arrays ours = our_arrays(p);
   const std::size_t card_bytes = device.info().memory_bytes;
 
-  // The second limit serves a shape whose only algorithms are hungry. The plan then holds that.
-  for (const std::size_t limit : {workspace_limit(ours, card_bytes), card_bytes / 2}) {
+  // Later demands serve a shape whose only algorithms are hungry, or are not deterministic.
+  using Demands = CudnnConvolution::Demands;
+  const DeviceOptions& options = device.options();
+  for (const Demands& demands : {Demands{workspace_limit(ours, card_bytes), !options.tune},
+                                 {card_bytes / 2, !options.tune},
+                                 {card_bytes / 2, false}}) {
     for (const bool channels_last : {true, false}) {
-      if (channels_last && device.options().channels_first) continue;
+      if (channels_last && options.channels_first) continue;
       const CudnnConvolution::Arrays theirs = cudnn_arrays(p, channels_last);
       CudnnConvolution cudnn(device.cudnn(), p, theirs);
-      if (!cudnn.choose_algorithm(device.options(), limit)) continue;
-      if (!channels_last && !device.options().channels_first) {
-        device.add_notice(fmt::format(
-            "cuDNN has no channels-last algorithm for some convolutions on {}, so those are "
-            "transposed to channels-first, which is slower.",
-            device.info().name));
-      }
+      if (!cudnn.choose_algorithm(options, demands)) continue;
+      announce_fallbacks(device, channels_last, demands.repeatable);
       return std::make_unique<ConvolutionRoutine>(device.launcher(), p.pass, std::move(cudnn), ours,
                                                   theirs);
     }
   }
-  throw InputError(fmt::format("cuDNN has no {}algorithm on {} for a convolution of {} with {}.",
-                               device.options().tune ? "" : "repeatable ", device.info().name,
+  throw InputError(fmt::format("cuDNN has no algorithm on {} for a convolution of {} with {}.",
+                               device.info().name,
                                to_string(input_shape(convolution.window, p.batch, p.in_channels)),
                                counted(p.out_channels, "filter")),
-                   device.options().tune
-                       ? "Try another --precision, or a smaller --batch-size."
-                       : "Pass --tune to allow all algorithms, or try another --precision.");
+                   "Try another --precision, or a smaller --batch-size.");
 }
 
 }  // namespace trainer

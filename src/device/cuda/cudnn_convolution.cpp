@@ -88,19 +88,19 @@ void CudnnConvolution::set_math(cudnnMathType_t math) {
   check(cudnnSetConvolutionMathType(convolution_.get(), math), kDescribing);
 }
 
-bool CudnnConvolution::choose_algorithm(const DeviceOptions& options, std::size_t workspace_limit) {
+bool CudnnConvolution::choose_algorithm(const DeviceOptions& options, const Demands& demands) {
   // cuDNN's default math allows TF32, so strict fp32 has to ask for plain multiply-adds.
   const bool is_float = type_ == DataType::f32;
   const cudnnMathType_t float_math =
       options.precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
   set_math(is_float ? float_math : CUDNN_TENSOR_OP_MATH);
 
-  for (const Candidate& candidate : list_candidates(options.tune)) {
+  for (const Candidate& candidate : list_candidates(options.tune, demands.repeatable)) {
     // A listed math type must not widen what was asked for: it might turn floats into halves.
     set_math(is_float ? float_math : candidate.math);
     // The listed workspace size is unreliable, so ask again.
     const std::optional<std::size_t> bytes = query_workspace(candidate.algorithm);
-    if (!bytes || *bytes > workspace_limit) continue;
+    if (!bytes || *bytes > demands.workspace_limit) continue;
     algorithm_ = candidate.algorithm;
     workspace_bytes_ = *bytes;
     if (passes_trial()) return true;
@@ -126,7 +126,8 @@ bool CudnnConvolution::passes_trial() const {
   return passes;
 }
 
-std::vector<CudnnConvolution::Candidate> CudnnConvolution::list_candidates(bool timed) const {
+std::vector<CudnnConvolution::Candidate> CudnnConvolution::list_candidates(bool timed,
+                                                                           bool repeatable) const {
   std::vector<Candidate> candidates;
   // The timed and the heuristic query of a pass take the same arguments, and list the best first.
   const auto list = [&]<class Result>(Result /*type*/, auto find, auto guess, auto... descriptors) {
@@ -136,7 +137,7 @@ std::vector<CudnnConvolution::Candidate> CudnnConvolution::list_candidates(bool 
         handle_, descriptors..., static_cast<int>(results.size()), &count, results.data());
     for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < count; ++i) {
       const Result& result = results.at(i);
-      const bool allowed = timed || result.determinism == CUDNN_DETERMINISTIC;
+      const bool allowed = !repeatable || result.determinism == CUDNN_DETERMINISTIC;
       if (result.status == CUDNN_STATUS_SUCCESS && allowed) {
         candidates.push_back({result.algo, result.mathType});
       }

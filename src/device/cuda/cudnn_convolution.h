@@ -34,8 +34,12 @@ class CudnnConvolution {
   /// Takes the stride, the dilation and `pad_before` from the problem's window.
   CudnnConvolution(cudnnHandle_t handle, const Convolution& problem, const Arrays& arrays);
 
-  /// Takes the best algorithm that the options allow, the limit holds and the card runs, if any.
-  bool choose_algorithm(const DeviceOptions& options, std::size_t workspace_limit);
+  struct Demands {
+    std::size_t workspace_limit;
+    bool repeatable;
+  };
+  /// Takes the best algorithm that meets the demands and that the card runs, if there is one.
+  bool choose_algorithm(const DeviceOptions& options, const Demands& demands);
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
   /// The pass decides which of the three is written.
@@ -47,7 +51,7 @@ class CudnnConvolution {
     int algorithm;
     cudnnMathType_t math;
   };
-  std::vector<Candidate> list_candidates(bool timed) const;
+  std::vector<Candidate> list_candidates(bool timed, bool repeatable) const;
   std::optional<std::size_t> query_workspace(int algorithm) const;
   void set_math(cudnnMathType_t math);
   bool passes_trial() const;

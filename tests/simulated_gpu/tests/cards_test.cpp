@@ -40,6 +40,13 @@ TEST_F(Cards, OneWithoutChannelsLastIsAnnouncedAndGivesTheSameResult) {
   EXPECT_LE(error_against_cpu(), 1e-4);
 }
 
+TEST_F(Cards, OneWithoutADeterministicAlgorithmIsAnnouncedAndStillTrains) {
+  variables.emplace_back("SIMULATED_FAULTS=no-repeatable");
+  EXPECT_THAT(run(kNoLauncher, job(fp32)).err, HasSubstr("no deterministic algorithm"));
+  EXPECT_LE(error_against_cpu(), 1e-4);
+  EXPECT_THAT(run(kNoLauncher, {"doctor"}).out, HasSubstr("All checks passed"));
+}
+
 TEST_F(Cards, PascalTrainsWithAnOlderCudnn) {
   variables = variables + Names{"SIMULATED_GPUS=61:4096", "SIMULATED_CUDNN_VERSION=8907"};
   run(kNoLauncher, job({"--device", "cuda"}));
