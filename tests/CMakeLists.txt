@@ -49,8 +49,8 @@ add_trainer_test(gpu_tests LABEL gpu SOURCES gpu/real_gpu.cpp LIBRARIES gpu_test
 
 add_subdirectory(install)
 
-foreach(folder simulated_gpu)
-  if(TRAINER_HAS_CUDA AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+if(TRAINER_HAS_CUDA)
+  add_subdirectory(simulated_gpu)
+else()
+  message(STATUS "The simulated GPU needs CUDA's headers and cuDNN, so its tests are left out.")
+endif()

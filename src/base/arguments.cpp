@@ -27,10 +27,9 @@ Arguments::Arguments(const Config& spelling, std::string kind)
     return;
   }
   if (!spelling.is_map() || spelling.items.size() != 1) {
-    throw InputError(
-        fmt::format("{}: this is not one {} with its arguments.", place_, kind_),
-        "Write Name, or Name: {argument: value}. Arguments on lines of their own are indented "
-        "further than the name.");
+    throw InputError(fmt::format("{}: this is not one {} with its arguments.", place_, kind_),
+                     "Write Name, or Name: {argument: value}. Arguments on lines of their own are "
+                     "indented further than the name.");
   }
   given_ = spelling.items.front();
   name_ = given_.key;

@@ -38,8 +38,9 @@ Config with_defaults(Config settings) {
 }
 
 std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
-  if (!weights.is_map() && !weights.is_list())
+  if (!weights.is_map() && !weights.is_list()) {
     weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5}.");
+  }
   const std::int64_t classes = std::max<std::int64_t>(job.model.output_shape().back(), 2);
   std::map<int, float> by_class;
   for (const Config& weight : weights.items) {
@@ -100,22 +101,27 @@ void read_training(const Config& settings, Job& job) {
                      "Add a layer with weights, or remove a 'trainable: false'.");
   }
   job.optimizer = Optimizer::parse(settings.at("optimizer"));
-  if (const Config* rate = settings.find("learning-rate"))
+  if (const Config* rate = settings.find("learning-rate")) {
     job.optimizer.learning_rate = rate->number(0);
-  if (const Config* weights = settings.find("class-weight"))
+  }
+  if (const Config* weights = settings.find("class-weight")) {
     job.data.class_weights = read_class_weights(*weights, job);
+  }
   job.callbacks = Callbacks::parse(settings.find("callbacks"), score_names(job));
   if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
   if (const Config* steps = settings.find("max-steps")) job.max_steps = steps->integer(1);
-  if (const Config* every = settings.find("checkpoint-every"))
+  if (const Config* every = settings.find("checkpoint-every")) {
     job.checkpoint_every = read_interval(*every);
+  }
   job.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
   job.shuffle = !is_on(settings, "no-shuffle");
   job.resume = is_on(settings, "resume");
-  if (job.resume && job.overwrite)
+  if (job.resume && job.overwrite) {
     throw InputError("--resume and --overwrite contradict each other.", "Keep one of them.");
-  if (job.resume)
+  }
+  if (job.resume) {
     require(settings, "out", "--resume needs the folder of the run, such as --out runs/001.");
+  }
 }
 
 /// Fit to run again from any folder. Where a run is written is not part of it.
@@ -164,8 +170,8 @@ Job read_job(const Config& given, Command command) {
   }
   job.objective = Objective::parse(
       require(settings, "loss",
-              "Choose sparse_categorical_crossentropy for classes, binary_crossentropy for "
-              "yes or no, or mean_squared_error for quantities."),
+              "Choose sparse_categorical_crossentropy for classes, binary_crossentropy for yes or "
+              "no, or mean_squared_error for quantities."),
       settings.find("metrics"));
   job.objective->check(job.model);
   if (command == command_train) {

@@ -15,8 +15,10 @@ void relaunch_on_gpus(const Hardware& hardware, const GpuLoader& load_gpus,
     return;
   }
   const std::int64_t ranks = hardware.gpus.empty() ? visible : std::ssize(hardware.gpus);
-  if (ranks < 2 || std::ranges::any_of(hardware.gpus, [&](int index) { return index >= visible; }))
+  if (ranks < 2 ||
+      std::ranges::any_of(hardware.gpus, [&](int index) { return index >= visible; })) {
     return;
+  }
 
   // An installation that brings its own MPI has the matching mpirun beside the program.
   const Path program = std::filesystem::read_symlink("/proc/self/exe");

@@ -56,8 +56,9 @@ void apply_flags(Config& settings, const Config& flags) {
     if (flags.find(rivals.first)) settings.set(rivals.second, {});
     if (flags.find(rivals.second)) settings.set(rivals.first, {});
   }
-  if (const Config* device = flags.find("device"); device && device->text == "cpu")
+  if (const Config* device = flags.find("device"); device && device->text == "cpu") {
     settings.set("gpus", {});
+  }
   const Config* optimizer = flags.find("optimizer");
   if (optimizer && !optimizer->items.empty() && optimizer->items[0].find("learning_rate")) {
     settings.set("learning-rate", {});
@@ -94,8 +95,9 @@ void load_model(Config& settings, Command command) {
     throw InputError(path.string() + " is a run's folder, not a model.",
                      "Pass " + (path / "best.h5").string() + ".");
   }
-  if (Hdf5File::has_signature(File::open(path)))
+  if (Hdf5File::has_signature(File::open(path))) {
     return take_from_checkpoint(settings, path, command);
+  }
   // The layers alone, or a job file that holds them.
   const Config file = read_yaml(path);
   const Config* layers = file.is_map() ? file.find("model") : &file;

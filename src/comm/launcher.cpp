@@ -29,12 +29,11 @@ Launcher Launcher::detect() {
 
 void Launcher::require_one_job(int mpi_size) const {
   if (mpi_size > 1 || copies == 1) return;
-  throw InputError(
-      fmt::format("{} started {} copies, but MPI does not join them: each would train alone, as "
-                  "rank 0 of 1.",
-                  is_srun ? "srun" : "the launcher", copies),
-      is_srun ? "Use 'srun --mpi=pmix', or mpirun inside the allocation."
-              : "Use the mpirun of the MPI library that trainer was built with.");
+  throw InputError(fmt::format("{} started {} copies, but MPI does not join them: each would train "
+                               "alone, as rank 0 of 1.",
+                               is_srun ? "srun" : "the launcher", copies),
+                   is_srun ? "Use 'srun --mpi=pmix', or mpirun inside the allocation."
+                           : "Use the mpirun of the MPI library that trainer was built with.");
 }
 
 }  // namespace trainer

@@ -19,8 +19,8 @@ namespace {
   const std::string& host = ranks[neighbours.front()].host;
   if (cards.size() >= neighbours.size()) {
     throw InputError(fmt::format("some ranks on {} see only the same GPUs as others.", host),
-                     "Let every rank see all of its host's GPUs, or give each one of its own, "
-                     "with CUDA_VISIBLE_DEVICES.");
+                     "Let every rank see all of its host's GPUs, or give each one of its own, with "
+                     "CUDA_VISIBLE_DEVICES.");
   }
   const std::string fitting =
       hosts.size() == 1

@@ -31,8 +31,9 @@ class StagedCollective : public Collective {
     wait_for_copies();
     for (const Sum& sum : started_) host_->start_sum(sum.staged, sum.count, sum.type);
     host_->finish();
-    for (const Sum& sum : started_)
+    for (const Sum& sum : started_) {
       device_.copy(sum.values, sum.staged, sum.bytes(), Stream::compute);
+    }
     started_.clear();
     used_ = 0;
   }

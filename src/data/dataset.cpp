@@ -104,8 +104,9 @@ void Dataset::check_targets(int part, int parts) const {
   for (std::int64_t first = checked * part / parts; first < end; first += step) {
     const std::int64_t count = std::min(step, end - first);
     columns_.back().array->read(first, count, values.data());
-    for (std::int64_t i = 0; i < count; ++i)
+    for (std::int64_t i = 0; i < count; ++i) {
       check(first + i, std::span(values).subspan(i * width, width));
+    }
   }
 }
 

@@ -96,8 +96,9 @@ Path inflated_copy(const Path& path, std::uint64_t expected_bytes, const Path& c
     Path copy = folder / cache_name(path);
     File turn = File::append_to(Path(copy).replace_extension(".lock"));
     turn.lock();
-    if (!fs::exists(copy) || fs::file_size(copy) != expected_bytes)
+    if (!fs::exists(copy) || fs::file_size(copy) != expected_bytes) {
       inflate(path, copy, expected_bytes);
+    }
     return copy;
   } catch (const InputError&) {
     throw;

@@ -44,16 +44,18 @@ std::optional<Header> read_header(const Path& path) {
   const std::size_t rank = byte(3);
   if (!format || rank == 0 || head.size() < 4 + 4 * rank) return std::nullopt;
   Header header{*format, Shape(rank)};
-  for (std::size_t i = 0; i < 4 * rank; ++i)
+  for (std::size_t i = 0; i < 4 * rank; ++i) {
     header.shape[i / 4] = header.shape[i / 4] * 256 + byte(4 + i);
+  }
   return header;
 }
 
 ArrayEntry entry_for(const std::string& name, const Path& path, const Path& cache_folder) {
   const bool gzipped = is_gzip_file(path);
   const std::optional<Header> header = read_header(path);
-  if (!header)
+  if (!header) {
     throw InputError(path.string() + " is not an IDX file.", "Download or copy it again.");
+  }
   const auto open = [=] {
     const std::uint64_t numbers = element_count(header->shape);
     const Path plain =

@@ -158,8 +158,9 @@ void Hdf5Array::require_readable() const {
   const Library library;
   const Hdf5Handle creation(H5Dget_create_plist(dataset_));
   require_filters(creation, path_, name_);
-  if (H5Pget_layout(creation) == H5D_VIRTUAL)
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) {
     return require_virtual_sources(creation, path_, name_);
+  }
   H5D_space_status_t status{};
   if (H5Dget_space_status(dataset_, &status) >= 0 && status == H5D_SPACE_STATUS_NOT_ALLOCATED &&
       H5Pget_external_count(creation) == 0) {

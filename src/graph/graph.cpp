@@ -36,8 +36,9 @@ void Graph::prune() {
   std::deque<Node> kept;
   for (; !nodes_.empty(); nodes_.pop_back()) {
     Node& node = nodes_.back();
-    if (!node.operation.traits().has_effect && std::ranges::none_of(node.outputs, matters))
+    if (!node.operation.traits().has_effect && std::ranges::none_of(node.outputs, matters)) {
       continue;
+    }
     for (const TensorId input : node.inputs) read[input.index] = true;
     kept.push_front(std::move(node));
   }

@@ -19,10 +19,10 @@ Window slide(const Shape& input, const Shape& size, const Shape& strides, const 
       axis.pad_before = total / 2;
       axis.pad_after = total - axis.pad_before;
     } else if (axis.reach() > axis.input) {
-      throw InputError(fmt::format("has a window {} wide, which does not fit its input {}.",
-                                   axis.reach(), to_string(without_batch(input))),
-                       "Use padding: same, a smaller window, or fewer layers that shrink the "
-                       "input before it.");
+      throw InputError(
+          fmt::format("has a window {} wide, which does not fit its input {}.", axis.reach(),
+                      to_string(without_batch(input))),
+          "Use padding: same, a smaller window, or fewer layers that shrink the input before it.");
     }
     window.push_back(axis);
   }

@@ -43,8 +43,8 @@ class Inference {
   std::optional<Pass> pass_;
 };
 
-void sweep_in_order(Pass& pass, const std::function<void(const Sweep::Step&)>& consume) {
-  Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0)).run({.consume = consume});
+void sweep_in_order(Pass& pass, const Sweep::Hooks& hooks) {
+  Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0)).run(hooks);
 }
 
 void require_replaceable(const Job& job) {
@@ -68,10 +68,14 @@ void require_replaceable(const Job& job) {
 
 Totals run_evaluation(Pass& pass, const Job& job) {
   Totals totals = Totals::zero(job.model, job.objective.value());
-  sweep_in_order(pass, [&](const Sweep::Step& step) {
-    if (step.load_error) std::rethrow_exception(step.load_error);
+  std::exception_ptr error;
+  const auto consume = [&](const Sweep::Step& step) {
+    if (!error) error = step.load_error;
     totals.add(reinterpret_cast<const float*>(step.results));
-  });
+  };
+  // Pausing, unlike throwing, leaves no step in flight, so a checkpoint can still be taken.
+  sweep_in_order(pass, {.consume = consume, .pause = [&] { return error != nullptr; }});
+  if (error) std::rethrow_exception(error);
   return totals;
 }
 
@@ -107,7 +111,7 @@ void predict(const Job& job, Session& session) {
     }
     writer = ArrayWriter::create(job.out, shape);
   });
-  sweep_in_order(inference.pass(), [&](const Sweep::Step& step) {
+  const auto write = [&](const Sweep::Step& step) {
     std::vector<int> counts(world.size());
     for (int rank = 0; rank < world.size(); ++rank) {
       counts[rank] =
@@ -120,7 +124,8 @@ void predict(const Job& job, Session& session) {
       if (step.load_error) std::rethrow_exception(step.load_error);
       if (writer) writer->append(rows.data(), step.global_samples);
     });
-  });
+  };
+  sweep_in_order(inference.pass(), {.consume = write});
   world.on_root([&] { writer->finish(); });
   if (not_finite > 0) {
     session.log().note(fmt::format("{} of the values are NaN or infinite. Check {} for the same.",

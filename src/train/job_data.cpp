@@ -20,8 +20,9 @@ Dataset open_dataset(const Job& job, const Path& path, Purpose purpose, const Wo
   DataNeeds needs{.input_arrays = job.data.inputs,
                   .target_arrays = job.data.targets,
                   .rescale = job.data.rescale};
-  for (const ModelInput& input : job.model.inputs())
+  for (const ModelInput& input : job.model.inputs()) {
     needs.inputs.push_back({input.name, input.shape});
+  }
   if (job.objective) needs.targets = target_rule(job, *job.objective, purpose);
   const Source source = open_source(path, {purpose, job.data.cache_folder});
   const auto fall_back = [&](Names& names, const Names& trained_on) {

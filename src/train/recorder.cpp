@@ -10,8 +10,9 @@ Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log)
 Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
   const std::optional<Path> saved = job_.resume ? folder_.checkpoint() : std::nullopt;
   if (!saved) {
-    if (job_.resume)
+    if (job_.resume) {
       log_.say(folder_.path().string() + " holds no checkpoint, so the run starts afresh");
+    }
     snapshot.set_first_weights();
     return fresh;
   }
@@ -59,6 +60,16 @@ void Recorder::write_history(const Progress& progress) const {
 
 void Recorder::write_summary(const Summary& summary) const {
   replace_file(folder_.summary(), to_json(summary));
+}
+
+void Recorder::write_failure(const Error& error, Summary summary) const {
+  log_.record(error);
+  summary.reason = error.what();
+  try {
+    write_summary(summary);
+  } catch (const RunError&) {
+    // The first error is the one to report, and may well be this same full disk.
+  }
 }
 
 Path Recorder::result() const {

@@ -23,6 +23,8 @@ class Recorder {
   /// Writes last.h5, and best.h5 first if `is_best`.
   void save(Engine& engine, Progress& progress, bool is_best);
   void write_summary(const Summary& summary) const;
+  /// As far as the disk allows.
+  void write_failure(const Error& error, Summary summary) const;
 
   /// The model that a user should take away.
   Path result() const;

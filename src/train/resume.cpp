@@ -30,8 +30,8 @@ bool same_meaning(const Config* a, const Config* b) {
 [[noreturn]] void refuse_change(const CheckpointFile& checkpoint, const std::string& what) {
   throw InputError(
       fmt::format("cannot resume from {}: {} has changed.", checkpoint.path().string(), what),
-      "Restore it as the run's job.yaml has it. To go on from these weights as a new "
-      "run, pass the checkpoint as --weights, with another --out.");
+      "Restore it as the run's job.yaml has it. To go on from these weights as a new run, pass the "
+      "checkpoint as --weights, with another --out.");
 }
 
 void require_same_run(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
@@ -47,8 +47,9 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   const auto meaning = [](const Objective& loss) {
     return std::tuple(loss.loss, loss.from_logits, loss.ignored_class);
   };
-  if (meaning(Objective::parse(saved.at("loss"), nullptr)) != meaning(job.objective.value()))
+  if (meaning(Objective::parse(saved.at("loss"), nullptr)) != meaning(job.objective.value())) {
     refuse_change(checkpoint, "the loss");
+  }
   if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.optimizer.slot_names()) {
     refuse_change(checkpoint, "the kind of optimizer");
   }

@@ -65,8 +65,9 @@ void RunFolder::begin(const Job& job) {
     if (path_.empty()) path_ = new_numbered_folder();
     fs::create_directories(path_);
     const bool continues = job.resume && checkpoint();
-    for (const Path& file : {last(), best(), history(), summary(), job_file()})
+    for (const Path& file : {last(), best(), history(), summary(), job_file()}) {
       Replacement::remove_drafts(file);
+    }
     replace_file(job_file(), std::string(kJobHeader) + to_yaml(job.settings));
     fs::remove(summary());
     if (continues) return;

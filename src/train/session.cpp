@@ -134,8 +134,9 @@ void Session::open_cpu() {
     log_.note(fmt::format("OMP_NUM_THREADS holds each rank to {} of its {} cores.", threads_,
                           fair_share));
   }
-  if (hardware_.tune || hardware_.cuda_graph)
+  if (hardware_.tune || hardware_.cuda_graph) {
     log_.note("--tune and --cuda-graph do nothing on the CPU.");
+  }
 }
 
 void Session::introduce_ranks() {

@@ -77,8 +77,9 @@ void Snapshot::distribute(Engine& engine) {
 }
 
 void Snapshot::download(Engine& engine) {
-  for (Part& part : parts_)
+  for (Part& part : parts_) {
     engine.read(part.location, std::as_writable_bytes(std::span(part.values)));
+  }
 }
 
 }  // namespace trainer

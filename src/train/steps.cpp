@@ -21,8 +21,9 @@ class StepBuilder {
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       graph_.place(model_.inputs[i], {Region::input, batch.inputs[i].offset});
     }
-    for (std::size_t v = 0; v < model_.values.size(); ++v)
+    for (std::size_t v = 0; v < model_.values.size(); ++v) {
       graph_.place(model_.values[v], map_.weight(v));
+    }
   }
 
   Graph prediction() && {
@@ -88,8 +89,9 @@ class StepBuilder {
                                ? all_reduce(graph_, loss_.count, share_)
                                : scalar(share_.global * (element_count(output) / output.back()));
     std::vector<Seed> all{{loss_.sum, loss_seed(graph_, step_, terms)}};
-    if (penalty_sum_)
+    if (penalty_sum_) {
       all.push_back({penalty_sum_, loss_seed(graph_, step_, scalar(share_.global))});
+    }
     return all;
   }
 

@@ -21,8 +21,9 @@ Scores Totals::scores(const Objective& objective, const std::string& prefix) con
     return is_counted ? values[2 * pair] / values[2 * pair + 1] : 0;
   };
   Scores all{{prefix + "loss", mean(0) + mean(1 + objective.metrics.size())}};
-  for (const std::string& metric : objective.metrics)
+  for (const std::string& metric : objective.metrics) {
     all.push_back({prefix + metric, mean(all.size())});
+  }
   return all;
 }
 

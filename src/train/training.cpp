@@ -9,6 +9,7 @@
 #include "train/job_data.h"
 #include "train/recorder.h"
 #include "train/steps.h"
+#include "train/tally.h"
 
 namespace trainer {
 namespace {
@@ -56,14 +57,14 @@ class Training {
       if (const auto end = reached_end()) log_.note("the run is already over: " + *end + ".");
       while (!reached_end()) run_epoch();
       const Summary summary =
-          summarize(stops_early_ ? "stopped_early" : "finished", gather_ranks());
+          tally_.summarize(stops_early_ ? "stopped_early" : "finished", progress_, engine_);
       world_.on_root([&] { recorder_->write_summary(summary); });
     } catch (const SharedError& error) {
-      record_failure(error, gather_ranks());
+      record_failure(error, tally_.summarize("failed", progress_, engine_));
       throw;
     } catch (const std::exception&) {
       session_.abandon();
-      record_failure(current_error(), session_.ranks());
+      record_failure(current_error(), tally_.summarize_alone("failed", progress_, session_));
       throw;
     }
     if (!recorder_) return;
@@ -115,8 +116,9 @@ class Training {
   std::optional<std::string> reached_end() const {
     if (stops_early_) return "EarlyStopping has run out of patience";
     if (steps_left() <= 0) return fmt::format("--max-steps is {}", *job_.max_steps);
-    if (job_.epochs && progress_.epoch >= *job_.epochs)
+    if (job_.epochs && progress_.epoch >= *job_.epochs) {
       return fmt::format("--epochs is {}", *job_.epochs);
+    }
     return std::nullopt;
   }
 
@@ -126,8 +128,7 @@ class Training {
                                            : SampleOrder::sequential();
     Sweep sweep(*training_, order, progress_.position,
                 std::min(training_->batches_from(progress_.position), steps_left()));
-    const std::int64_t first_position = progress_.position;
-    const double seconds_before = training_seconds_;
+    const Tally before = tally_;
     submitted_steps_ = progress_.step;
     progress_.unfinished_row.clear();
     while (true) {
@@ -135,14 +136,13 @@ class Training {
       sweep.run({.prepare = [&](kernels::StepInput& input) { prepare(input); },
                  .consume = [&](const Sweep::Step& step) { account(step); },
                  .pause = [&] { return fatal_step_ || is_checkpoint_due(); }});
-      training_seconds_ += stopwatch.seconds();
+      tally_.seconds += stopwatch.seconds();
       if (fatal_step_) fail(*fatal_step_);
       if (sweep.finished()) break;
       world_.on_root([&] { save(false); });
       checkpoint_requested_ = false;
     }
-    end_epoch(static_cast<double>(progress_.position - first_position) /
-              (training_seconds_ - seconds_before));
+    end_epoch(tally_.samples_per_second(before));
     checkpoint_requested_ = false;
   }
 
@@ -177,8 +177,8 @@ class Training {
     progress_.running.add(tail + kernels::kRequestCount);
     progress_.position += step.global_samples;
     ++progress_.step;
-    local_samples_ += step.local_samples;
-    global_samples_ += step.global_samples;
+    tally_.local_samples += step.local_samples;
+    tally_.global_samples += step.global_samples;
     skipped_steps_ += verdict == Verdict::skipped ? 1 : 0;
 
     if (since_last_line_.seconds() < kProgressLineSeconds) return;
@@ -193,8 +193,7 @@ class Training {
     });
     throw SharedError(RunError(
         fmt::format("step {} gave NaN or infinity, in the loss, a gradient or a batch statistic. "
-                    "It changed "
-                    "no weight and no checkpoint.",
+                    "It changed no weight and no checkpoint.",
                     progress_.step + 1),
         "Check the data for NaN and for its scale (--rescale), or lower --learning-rate."));
   }
@@ -243,8 +242,9 @@ class Training {
   void run_callbacks(const Scores& scores) {
     const double rate = job_.callbacks.end_epoch(progress_.epoch, scores, progress_.learning_rate,
                                                  progress_.watches);
-    if (rate != progress_.learning_rate)
+    if (rate != progress_.learning_rate) {
       log_.say(fmt::format("The learning rate drops to {:g}", rate));
+    }
     progress_.learning_rate = rate;
   }
 
@@ -272,39 +272,8 @@ class Training {
     since_last_line_.restart();
   }
 
-  std::vector<RankSummary> gather_ranks() {
-    std::vector<RankSummary> ranks = session_.ranks();
-    const std::vector<Names> figures =
-        world_.all_gather({std::to_string(local_samples_), std::to_string(engine_.planned_bytes()),
-                           std::to_string(session_.device().peak_bytes())});
-    for (std::size_t r = 0; r < ranks.size(); ++r) {
-      ranks[r].samples = std::stoll(figures[r][0]);
-      ranks[r].planned_bytes = std::stoll(figures[r][1]);
-      ranks[r].peak_bytes = std::stoll(figures[r][2]);
-    }
-    return ranks;
-  }
-
-  Summary summarize(const char* status, std::vector<RankSummary> ranks) const {
-    return {.status = status,
-            .steps = progress_.step,
-            .epochs = progress_.epoch,
-            .samples_per_second =
-                global_samples_ == 0 ? 0 : static_cast<double>(global_samples_) / training_seconds_,
-            .precision = std::string(name_of(session_.precision())),
-            .ranks = std::move(ranks)};
-  }
-
-  void record_failure(const Error& error, std::vector<RankSummary> ranks) {
-    if (!recorder_) return;
-    log_.record(error);
-    Summary summary = summarize("failed", std::move(ranks));
-    summary.reason = error.what();
-    try {
-      recorder_->write_summary(summary);
-    } catch (const RunError&) {
-      // The first error is the one to report, and may well be this same full disk.
-    }
+  void record_failure(const Error& error, const Summary& summary) {
+    if (recorder_) recorder_->write_failure(error, summary);
   }
 
   const Job& job_;
@@ -322,12 +291,8 @@ class Training {
   std::optional<Sweep::Step> fatal_step_;
   bool checkpoint_requested_ = false;
   bool stops_early_ = false;
-
-  // Since this launch.
-  std::int64_t local_samples_ = 0;
-  std::int64_t global_samples_ = 0;
-  std::int64_t skipped_steps_ = 0;
-  double training_seconds_ = 0;
+  std::int64_t skipped_steps_ = 0;  ///< Since the last checkpoint.
+  Tally tally_;
   Stopwatch since_checkpoint_, since_last_line_;
 };
 

@@ -9,8 +9,9 @@ TEST(Text, NumbersAreFiniteDecimalsOrFractions) {
   EXPECT_EQ(parse_number("1./255"), 1.0 / 255);
   EXPECT_EQ(parse_number(" 1 / 4 "), 0.25);
   EXPECT_EQ(parse_number("+1e-3"), 0.001);
-  for (const char* text : {"", "0,5", "1/0", "nan", "inf", "1e999", "1/2/3", "5%"})
+  for (const char* text : {"", "0,5", "1/0", "nan", "inf", "1e999", "1/2/3", "5%"}) {
     EXPECT_FALSE(parse_number(text)) << text;
+  }
 }
 
 TEST(Text, ANearNameIsSuggestedAndAFarOneIsNot) {

@@ -54,8 +54,9 @@ TEST_F(Usage, LabelsAsAColumnOrOneHotGiveTheSameRun) {
   write_small_job(16);
   const Tensor y = read_hdf5("data.h5", "y");
   Tensor one_hot{{16, 3}, std::vector<float>(48)};
-  for (std::size_t i = 0; i < 16; ++i)
+  for (std::size_t i = 0; i < 16; ++i) {
     one_hot.values[3 * i + static_cast<std::size_t>(y.values[i])] = 1;
+  }
   write_hdf5("forms.h5", {{"images", read_hdf5("data.h5", "x")},
                           {"column", {{16, 1}, y.values}},
                           {"group/one hot", one_hot}});

@@ -9,8 +9,9 @@ using FashionMnist = RunTest;
 TEST_F(FashionMnist, FourRanksReachTheScoreAndPredictAgreesWithIt) {
   const std::string data =
       environment("TRAINER_FASHION_MNIST").value_or("/usr/share/datasets/fashion-mnist");
-  if (!std::filesystem::exists(data))
+  if (!std::filesystem::exists(data)) {
     GTEST_SKIP() << "The package dataset-fashion-mnist is not installed.";
+  }
   run(4, {source_file("examples/fashion-mnist/job.yaml"), "--data", data, "--validation", data,
           "--cache-dir", "cache", "--out", "run"});
   const double reported = read_column("run/history.csv", "val_accuracy").at(1);

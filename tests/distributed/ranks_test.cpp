@@ -20,8 +20,9 @@ class Ranks : public RunTest {
   std::vector<std::int64_t> samples_by_rank(const std::string& out) const {
     const Config summary = read_json(out + "/summary.json");
     std::vector<std::int64_t> samples;
-    for (const Config& rank : summary.at("ranks").items)
+    for (const Config& rank : summary.at("ranks").items) {
       samples.push_back(rank.at("samples").integer(0));
+    }
     return samples;
   }
 };

@@ -12,8 +12,9 @@ using Yaml = RunTest;
 bool same_tree(const Config& a, const Config& b) {
   if (a.kind != b.kind || a.text != b.text || a.items.size() != b.items.size()) return false;
   for (std::size_t i = 0; i < a.items.size(); ++i) {
-    if ((a.is_map() && a.items[i].key != b.items[i].key) || !same_tree(a.items[i], b.items[i]))
+    if ((a.is_map() && a.items[i].key != b.items[i].key) || !same_tree(a.items[i], b.items[i])) {
       return false;
+    }
   }
   return true;
 }

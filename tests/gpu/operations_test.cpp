@@ -44,8 +44,9 @@ TEST_F(GpuOperations, EqualTheCpuWhenTuned) { expect_all_equal_the_cpu({.tune = 
 
 TEST_F(GpuOperations, ReplayGivesTheBitsOfEagerSteps) {
   const std::unique_ptr<Device> gpu = platform->open(0, {});
-  for (const Case& problem : operation_cases())
+  for (const Case& problem : operation_cases()) {
     EXPECT_EQ(replay_error(problem, *gpu), 0) << problem.name;
+  }
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace trainer::testing {
 namespace {
 
 class GpuRun : public RunTest {
- protected:
+ public:
   void SetUp() override {
     gpus = gpus_under_test();
     if (gpus.empty()) GTEST_SKIP() << "There is no GPU.";
@@ -31,7 +31,9 @@ class GpuRun : public RunTest {
 
   /// The last batch has one sample, and the ring of input buffers goes round in each epoch.
   static constexpr std::int64_t kSamples = 49;
-  const Names strict{"--device", "cuda", "--precision", "fp32"};
+  const Names fp32{"--device", "cuda", "--precision", "fp32"};
+  /// The fallback to MPI would hide a fault in the NCCL path.
+  const Names strict = fp32 + Names{"--collectives", "nccl"};
   std::vector<GpuInfo> gpus;
 };
 
@@ -40,15 +42,13 @@ class GpuRunOnRanks : public GpuRun, public ::testing::WithParamInterface<int> {
 TEST_P(GpuRunOnRanks, TrainsValidatesAndPredictsAsTheCpuDoes) {
   const int ranks = GetParam();
   if (std::ssize(gpus) < ranks) GTEST_SKIP() << "There are too few GPUs.";
-  EXPECT_LE(
-      relative_error(train(ranks, "gpu", strict + Names{"--collectives", "nccl"}), train_on_cpu()),
-      1e-4);
+  EXPECT_LE(relative_error(train(ranks, "gpu", strict), train_on_cpu()), 1e-4);
   EXPECT_NEAR(read_column("gpu/history.csv", "val_loss").back(),
               read_column("cpu/history.csv", "val_loss").back(), 1e-4);
 
   const Names predict{"predict", "--model",      "gpu/last.h5", "--data",
                       "data.h5", "--batch-size", "8",           "--out"};
-  run(ranks, predict + Names{"gpu.npy"} + strict);
+  run(ranks, predict + Names{"gpu.npy"} + fp32);
   run(kNoLauncher, predict + Names{"cpu.npy", "--device", "cpu"});
   EXPECT_LE(relative_error(read_npy("gpu.npy").values, read_npy("cpu.npy").values), 1e-4);
 
@@ -95,7 +95,7 @@ TEST_F(GpuRun, SeveralBucketsGiveTheSameResult) {
 - Dense: {units: 512, activation: tanh}
 - Dense: {units: 3, activation: softmax}
 )");
-  const Names flags{"--model", "wide.yaml", "--max-steps", "2", "--validation-split", "0"};
+  const Names flags{"--model", "wide.yaml", "--max-steps", "2"};
   EXPECT_LE(relative_error(train(2, "gpu", strict + flags), train_on_cpu(flags)), 1e-4);
 }
 

@@ -15,8 +15,9 @@ Model model_of(const std::string& layers) { return Model(parse_yaml(layers, "mod
 TEST(Model, TheExampleHasKerasNamesShapesAndCount) {
   const Model model(read_yaml(source_file("examples/fashion-mnist/job.yaml")).at("model"));
   Names variables;
-  for (const Variable& variable : model.variables())
+  for (const Variable& variable : model.variables()) {
     variables.push_back(variable.path + to_string(variable.shape));
+  }
   EXPECT_THAT(variables,
               ::testing::ElementsAre("conv2d/kernel(3, 3, 1, 32)", "conv2d/bias(32)",
                                      "conv2d_1/kernel(3, 3, 32, 64)", "conv2d_1/bias(64)",
@@ -60,8 +61,9 @@ TEST(Model, MistakesAreRefusedWithLineCauseAndRemedy) {
   for (const auto& mistake : mistakes) {
     const std::string refusal = refusal_of(
         [&] { model_of("- Input: {shape: [8, 8, 3], name: image}\n- " + mistake.first); });
-    for (const std::string& word : mistake.second)
+    for (const std::string& word : mistake.second) {
       EXPECT_THAT(refusal, HasSubstr(word)) << mistake.first;
+    }
   }
 }
 

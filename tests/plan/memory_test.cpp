@@ -83,8 +83,9 @@ TEST(MemoryPlan, RandomGraphsComputeTheSameInSharedMemoryAndHaveRightGradients) 
 TEST(MemoryPlan, AChainOfElementwiseOperationsTakesOneTensor) {
   Graph graph;
   TensorId x = graph.source({{64, 4}}, {{Region::input, 0}});
-  for (int i = 0; i < 5; ++i)
+  for (int i = 0; i < 5; ++i) {
     x = affine(graph, reshape(graph, x, {i % 2 == 0 ? 256 : 1, i % 2 == 0 ? 1 : 256}), 2);
+  }
   store(graph, channel_sums(graph, x), {Region::results, 0});
   EXPECT_EQ(plan_memory(graph, {}).bytes[Region::arena], 1024U);
 }

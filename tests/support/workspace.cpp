@@ -100,8 +100,9 @@ std::vector<double> Workspace::read_column(const std::string& name,
   const auto position =
       static_cast<std::size_t>(std::ranges::find(header, column) - header.begin());
   std::vector<double> values;
-  for (std::size_t i = 1; i + 1 < lines.size(); ++i)
+  for (std::size_t i = 1; i + 1 < lines.size(); ++i) {
     values.push_back(std::stod(split(lines[i], ',').at(position)));
+  }
   return values;
 }
 

@@ -21,8 +21,9 @@ class RunFiles : public RunTest {
 TEST_F(RunFiles, AreTheSixThatScriptsRelyOn) {
   const Outcome outcome = run(2, adam);
   Names files;
-  for (const auto& entry : std::filesystem::directory_iterator(path("runs/001")))
+  for (const auto& entry : std::filesystem::directory_iterator(path("runs/001"))) {
     files.push_back(entry.path().filename());
+  }
   EXPECT_THAT(files, ::testing::UnorderedElementsAre("last.h5", "best.h5", "history.csv",
                                                      "summary.json", "job.yaml", "train.log"));
   EXPECT_EQ(outcome.out, "");
@@ -85,7 +86,7 @@ TEST_F(RunFiles, AFolderWithOnlyTheBestCheckpointResumesFromThat) {
 TEST_F(RunFiles, ABadValidationSampleDoesNotCostTheEpoch) {
   // So large that its one bad label is past those that are checked ahead, and past the probes.
   constexpr std::int64_t kLength = 1 << 20;
-  Tensor y{{36, kLength}, std::vector<float>(36 * kLength)};
+  Tensor y{{20, kLength}, std::vector<float>(20 * kLength)};
   write_hdf5("data.h5", {{"x", random_tensor({1, kLength}, 1)},
                          {"y", {{1, kLength}, std::vector<float>(kLength)}}});
   const auto write_validation = [&](float label) {

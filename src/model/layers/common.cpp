@@ -121,8 +121,9 @@ std::size_t resolve_axis(std::int64_t axis, const Shape& input) {
 
 void refuse_shapes(const Graph& graph, const TensorIds& inputs, const std::string& rule) {
   Names shapes;
-  for (const TensorId input : inputs)
+  for (const TensorId input : inputs) {
     shapes.push_back(to_string(without_batch(graph.shape(input))));
+  }
   throw InputError(
       fmt::format("gets the shapes {}, which must be {}.", join(shapes, " and "), rule),
       "Check the padding, strides and filters of the layers that it joins.");
