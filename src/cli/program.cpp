@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "cli/commands.h"
@@ -82,6 +83,8 @@ void Invocation::print(const std::string& text) const {
 int run_program(const Names& words, const GpuLoader& load_gpus) {
   // A file size limit should be an error that names the file, not a signal.
   std::signal(SIGXFSZ, SIG_IGN);
+  // It lets the two NCCL channels overlap safely. Here, no other thread reads the environment yet.
+  setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
   const Launcher launcher = Launcher::detect();
   try {
     World world(launcher);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/text.h"
 #include "simulated_gpu/cards.h"
 #include "simulated_gpu/exchange.h"
 #include "simulated_gpu/memory.h"
@@ -61,6 +62,17 @@ bool try_all_reduce(Link& link, const Envelope& envelope, std::span<const std::b
   return true;
 }
 
+/// Only NCCL 2.26 and later, and only on request, orders the kernels of two communicators.
+void require_one_order(int card, ncclComm_t comm, cudaStream_t stream) {
+  static std::map<int, std::pair<ncclComm_t, cudaStream_t>> last_by_card;
+  auto& last = last_by_card.try_emplace(card, comm, stream).first->second;
+  const bool orders =
+      !settings().faults.old_nccl && trainer::environment("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
+  require(orders || comm == last.first || stream == last.second,
+          "two communicators whose kernels nothing orders");
+  last = {comm, stream};
+}
+
 }  // namespace
 
 struct ncclComm {  // NOLINT(readability-identifier-naming)
@@ -87,7 +99,7 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
 };
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = settings().faults.old_nccl ? 22105 : 22809;
   return ncclSuccess;
 }
 
@@ -143,6 +155,7 @@ ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, nc
   require_on_device({"an all-reduce's input", values, count * width}, width);
   require_on_device({"an all-reduce's output", sums, count * width}, width);
 
+  require_one_order(comm->card, comm, stream);
   static std::map<int, std::uint64_t> turns_by_card;
   const Envelope envelope{++turns_by_card[comm->card], count, type, is_capturing(stream)};
   const std::span bytes(static_cast<const std::byte*>(values), count * width);

@@ -46,6 +46,7 @@ ThreadOrder read_thread_order() {
 Faults read_faults() {
   Faults faults;
   const std::map<std::string, int*> known{{"old-driver", &faults.old_driver},
+                                          {"old-nccl", &faults.old_nccl},
                                           {"no-channels-last", &faults.no_channels_last},
                                           {"no-repeatable", &faults.no_repeatable},
                                           {"wrong-convolutions", &faults.wrong_convolutions},

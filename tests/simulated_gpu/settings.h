@@ -19,6 +19,7 @@ enum class ThreadOrder { seeded, forward, reverse };
 /// SIMULATED_FAULTS lists these with hyphens, as in "no-channels-last,nccl-error-at=5".
 struct Faults {
   int old_driver = 0;
+  int old_nccl = 0;
   int no_channels_last = 0;
   int no_repeatable = 0;
   int wrong_convolutions = 0;

@@ -58,6 +58,18 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
   check(cublasSetMathMode(cublas(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
 }
 
+cudaStream_t CudaDevice::collective_stream(bool shared) {
+  // Lower numbers go first, so that a bucket does not wait behind backward's queued blocks.
+  constexpr int kUrgent = -1;
+  if (shared && !collective_streams_.empty()) {
+    add_notice(
+        "with this NCCL, batch norm's sums wait behind the gradients'. NCCL 2.26 is faster.");
+  } else {
+    collective_streams_.push_back(make_stream(kUrgent));
+  }
+  return collective_streams_.back().get();
+}
+
 Buffer CudaDevice::allocate_bytes(std::size_t bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);

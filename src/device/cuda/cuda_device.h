@@ -32,6 +32,8 @@ class CudaDevice : public Device, private kernels::Launcher {
   cudaStream_t stream(Stream which) const {
     return which == Stream::compute ? compute_stream_.get() : copy_stream_.get();
   }
+  /// A new stream for collectives. With `shared`, it is the same one each time.
+  cudaStream_t collective_stream(bool shared);
   cudnnHandle_t cudnn() const { return cudnn_.get(); }
   cublasHandle_t cublas() const { return cublas_.get(); }
 
@@ -45,6 +47,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   DeviceOptions options_;
   OwnedStream compute_stream_;
   OwnedStream copy_stream_;
+  std::vector<OwnedStream> collective_streams_;
   Buffer scratch_;  ///< Partial sums, then cuBLAS's workspace.
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;

@@ -17,14 +17,29 @@ void check_nccl(ncclResult_t status, const char* doing) {
                  "Check the other ranks and the network. NCCL_DEBUG=WARN shows the details.");
 }
 
+int version_number() {
+  int version = 0;
+  check_nccl(ncclGetVersion(&version), "asking for its version");
+  return version;
+}
+
+/// Two communicators can deadlock unless their kernels start in one order on every rank. Where NCCL
+/// does not see to that, one stream for both does.
+bool orders_its_launches() {
+  return version_number() >= 22600 && environment("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
+}
+
 constexpr double kLeavingSeconds = 10;
 constexpr std::chrono::seconds kAbortingTime{5};
 
 /// The communicator is non-blocking, so only an abort can hang, and one can come at any time.
 class NcclCollective : public Collective {
  public:
-  NcclCollective(const CudaDevice& device, Waiter& waiter)
-      : gpu_(device.index()), compute_(device.stream(Stream::compute)), waiter_(waiter) {}
+  NcclCollective(CudaDevice& device, Waiter& waiter)
+      : gpu_(device.index()),
+        compute_(device.stream(Stream::compute)),
+        stream_(device.collective_stream(!orders_its_launches())),
+        waiter_(waiter) {}
   NcclCollective(const NcclCollective&) = delete;
   NcclCollective& operator=(const NcclCollective&) = delete;
 
@@ -45,13 +60,13 @@ class NcclCollective : public Collective {
   }
 
   void start_sum(void* values, std::size_t count, DataType type) override {
-    order(compute_, stream_.get());
+    order(compute_, stream_);
     complete(ncclAllReduce(values, values, count, type == DataType::f64 ? ncclFloat64 : ncclFloat32,
-                           ncclSum, communicator_, stream_.get()),
+                           ncclSum, communicator_, stream_),
              "starting an all-reduce");
   }
 
-  void finish() override { order(stream_.get(), compute_); }
+  void finish() override { order(stream_, compute_); }
 
   void poll() override {
     if (communicator_) check_nccl(state(), "summing over the ranks");
@@ -95,18 +110,15 @@ class NcclCollective : public Collective {
 
   void leave() {
     const Waiter::Limit limit(waiter_, kLeavingSeconds);
-    waiter_.wait("NCCL", [&] { return cudaStreamQuery(stream_.get()) != cudaErrorNotReady; });
+    waiter_.wait("NCCL", [&] { return cudaStreamQuery(stream_) != cudaErrorNotReady; });
     complete(ncclCommFinalize(communicator_), "leaving");
     ncclCommDestroy(std::exchange(communicator_, nullptr));
   }
 
-  /// Lower numbers go first, so that a bucket does not wait behind backward's queued blocks.
-  static constexpr int kUrgent = -1;
-
   int gpu_;
   cudaStream_t compute_;
+  cudaStream_t stream_;
   Waiter& waiter_;
-  OwnedStream stream_ = make_stream(kUrgent);
   OwnedEvent event_ = make_cuda_event();
   ncclComm_t communicator_ = nullptr;
   std::future<void> aborted_;
@@ -115,8 +127,7 @@ class NcclCollective : public Collective {
 }  // namespace
 
 std::string nccl_version() {
-  int version = 0;
-  check_nccl(ncclGetVersion(&version), "asking for its version");
+  const int version = version_number();
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
@@ -126,7 +137,7 @@ std::string new_nccl_id() {
   return {id.internal, sizeof id.internal};
 }
 
-std::unique_ptr<Collective> join_nccl(const CudaDevice& device, const std::string& id, int rank,
+std::unique_ptr<Collective> join_nccl(CudaDevice& device, const std::string& id, int rank,
                                       int ranks, Waiter& waiter) {
   ncclUniqueId unique_id;
   ensure(id.size() == sizeof unique_id.internal, "a communicator id arrives whole");

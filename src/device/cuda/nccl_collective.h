@@ -10,8 +10,8 @@ namespace trainer {
 std::string nccl_version();
 std::string new_nccl_id();
 
-/// A communicator of its own, on a stream of its own.
-std::unique_ptr<Collective> join_nccl(const CudaDevice& device, const std::string& id, int rank,
+/// A communicator of its own, on a stream beside the compute stream.
+std::unique_ptr<Collective> join_nccl(CudaDevice& device, const std::string& id, int rank,
                                       int ranks, Waiter& waiter);
 
 }  // namespace trainer

@@ -3,6 +3,7 @@
 #include <nccl.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "simulated_gpu/tests/card_test.h"
 
@@ -82,12 +83,15 @@ TEST_F(SimulatedNccl, RefusesCountsOrTypesThatDiffer) {
   EXPECT_EQ(on_first_rank(), (Floats{11, 2}));
 }
 
-TEST_F(SimulatedNccl, RefusesAnOrderAcrossCommunicatorsThatDiffers) {
+TEST_F(SimulatedNccl, RefusesAnOrderAcrossCommunicatorsThatIsOpenOrDiffers) {
   const Pair others = connect();
   const auto sum_on_others = [&](int rank) {
     select(rank);
     complete(others[rank], begin_sum(rank, others, 2, ncclFloat32, new_stream()));
   };
+  unsetenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+  EXPECT_REFUSED((sum(0), sum_on_others(0)), "nothing orders");
+  setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 1);
   EXPECT_REFUSED((sum(0), sum_on_others(0), sum_on_others(1), sum(1), on_first_rank()),
                  "differs between ranks");
 }
