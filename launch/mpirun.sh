@@ -26,6 +26,8 @@ has_cuda_module() {
 }
 
 program=$(find_program)
+# With --gpus, the program starts its own ranks.
+[[ ! " $* " =~ \ --gpus[\ =] ]] || exec "$program" "$@"
 # The mpirun must be that of the MPI which the program was built with.
 [[ ! $program -ef $build_folder/trainer ]] || use_build_environment
 mpirun=$(command -v "$(dirname "$program")/mpirun" || echo mpirun)

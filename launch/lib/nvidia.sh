@@ -25,6 +25,9 @@ visible_gpu_count() {
   echo "$count"
 }
 
+# Such as 61. Cards before Pascal are of no use with any version, so they have no say.
+oldest_capability() { ask_cards compute_cap | tr -d . | sort -n | awk '$1 + 0 >= 60 && !seen++'; }
+
 # Prints the newest CUDA that both the driver and the cards support: 13, 12 or none.
 cuda_for_this_machine() {
   local driver oldest
@@ -38,8 +41,7 @@ cuda_for_this_machine() {
     echo none
     return
   fi
-  # Cards before Pascal are of no use with either version, so they have no say.
-  oldest=$(ask_cards compute_cap | tr -d . | sort -n | awk '$1 + 0 >= 60 && !seen++')
+  oldest=$(oldest_capability)
   if [[ -z $oldest ]]; then
     say "No card here has compute capability 6.0 or newer. Building for CPUs."
     echo none
@@ -59,21 +61,34 @@ system_nvcc() {
   done
 }
 
-# has_header NAME TOOLKIT: looks where packages and environment modules put NVIDIA's headers.
-has_header() {
-  local folder prefixes
+# find_header NAME TOOLKIT: looks where packages and environment modules put NVIDIA's headers.
+find_header() {
+  local folder header prefixes
   IFS=: read -ra prefixes <<<"${CMAKE_PREFIX_PATH:-}"
   for folder in "$2" "$2"/targets/* "${prefixes[@]}" /usr /usr/local; do
-    [[ -e $folder/include/$1 || -e $folder/include/$(uname -m)-linux-gnu/$1 ]] && return
+    for header in "$folder/include/$1" "$folder/include/$(uname -m)-linux-gnu/$1"; do
+      [[ ! -e $header ]] || { echo "$header" && return; }
+    done
   done
+  return 1
 }
 
-# Whether cuDNN, NCCL and a toolkit from version 12 up to the given one are installed.
+# cudnn_serves_the_cards VERSION_HEADER: cuDNN 9.11 dropped everything before Turing.
+cudnn_serves_the_cards() {
+  local oldest version
+  oldest=$(oldest_capability)
+  version=$(awk '$2 == "CUDNN_MAJOR" { major = $3 } $2 == "CUDNN_MINOR" { minor = $3 }
+    END { print major * 100 + minor }' "$1")
+  ((${oldest:-75} >= 75 || version < 911))
+}
+
+# Whether NCCL, a cuDNN for the cards and a toolkit from version 12 up to the given one are there.
 system_has_cuda_up_to() {
-  local nvcc toolkit
+  local nvcc toolkit cudnn
   nvcc=$(system_nvcc) || return
   [[ $("$nvcc" --version) =~ release\ ([0-9]+) ]] || return
   ((BASH_REMATCH[1] >= 12 && BASH_REMATCH[1] <= $1)) || return
   toolkit=$(dirname "$(realpath "$nvcc")")/..
-  has_header cudnn.h "$toolkit" && has_header nccl.h "$toolkit"
+  cudnn=$(find_header cudnn_version.h "$toolkit") || return
+  cudnn_serves_the_cards "$cudnn" && find_header nccl.h "$toolkit" >/dev/null
 }

@@ -22,6 +22,7 @@ CUDA_VISIBLE_DEVICES=GPU-8f6e,GPU-11ab expect_ranks 2
 CUDA_VISIBLE_DEVICES=0,1,7,2 expect_ranks 2
 CUDA_VISIBLE_DEVICES='' TRAINER_CPU_RANKS=4 expect_ranks 4
 CUDA_VISIBLE_DEVICES=-1 TRAINER_CPU_RANKS=4 expect_ranks 4
+expect_not_in "$("$launch_folder/mpirun.sh" --gpus 0,)" "[-np]"
 
 mock_no_driver
 TRAINER_CPU_RANKS=4 expect_ranks 4

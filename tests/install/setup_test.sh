@@ -18,10 +18,13 @@ mock dpkg-query 'echo installed'
 mock sudo '[[ $1 == --* ]] || "$@"'
 mock micromamba 'echo "micromamba $*" >>"$CALLS"; mkdir -p "$4"'
 
+# mock_toolkit CUDA [MINOR_VERSION_OF_CUDNN_9]
 mock_toolkit() {
   mock nvcc "echo 'Cuda compilation tools, release $1, V$1.0'"
   mkdir -p "$scratch/include"
-  touch "$scratch/include"/{cudnn,nccl}.h
+  touch "$scratch/include/nccl.h"
+  printf '#define CUDNN_MAJOR 9\n#define CUDNN_MINOR %s\n' "${2:-19}" \
+    >"$scratch/include/cudnn_version.h"
 }
 
 # Prints the installers' calls.
@@ -74,6 +77,11 @@ mock_toolkit 13.0
 mock_cards 580.65.06 8.6
 expect_no_calls
 expect_cuda 12 580.65.06 6.1
+mock_toolkit 12.9 11
+expect_cuda 12 580.65.06 6.1
+rm -r "$TRAINER_DOWNLOADS/cuda12"
+mock_toolkit 12.9 10
+expect_no_calls
 
 say "A login node is told what the other nodes need."
 mock_no_driver
