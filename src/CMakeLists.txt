@@ -13,6 +13,8 @@ add_folder(check PUBLIC trainer_train)
 add_folder(cli PUBLIC trainer_check PRIVATE Boost::program_options)
 set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES
   COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\"")
+set_source_files_properties(cli/relaunch.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TRAINER_BUILD_MPIRUN=\"${MPIEXEC_EXECUTABLE}\"")
 
 add_executable(trainer cli/main.cpp)
 target_link_libraries(trainer PRIVATE trainer_cli)

@@ -5,7 +5,6 @@
 #include "check/comparisons.h"
 #include "comm/channel_check.h"
 #include "comm/cores.h"
-#include "comm/deadline.h"
 #include "device/cpu/cpu_device.h"
 #include "train/unused_hardware.h"
 
@@ -58,7 +57,6 @@ class Doctor {
 
   void describe_placement(const std::string& command) {
     const GpuPlatform* platform = session_.gpu_platform();
-    if (platform && world_.is_root()) findings_.push_back({"versions", ok, platform->versions()});
     const DeviceInfo& info = session_.device().info();
     findings_.push_back(
         {"placement", ok,
@@ -124,7 +122,7 @@ class Doctor {
     double seconds = 0;
     for (int round = 0; round < 2; ++round) {
       world_.together([&] {
-        const Waiter::Limit limit(world_.waiter(), connect_timeout_seconds());
+        const Waiter::Limit limit(world_.waiter(), session_.hardware().connect_seconds);
         seconds = check_channel(channel, session_.device(), world_, kCount);
       });
     }
@@ -155,6 +153,15 @@ class Doctor {
   std::string who_;
 };
 
+/// Before any card is opened, so that the report of one that cannot be still has them.
+void add_gpu_versions(const GpuLoader& load_gpus, Findings& findings) {
+  try {
+    findings.push_back({"versions", ok, load_gpus()->versions()});
+  } catch (const Error&) {
+    // The session finds the same, and that is reported.
+  }
+}
+
 Findings from_all_ranks(World& world, const Findings& mine) {
   Names fields;
   for (const Finding& finding : mine) {
@@ -176,14 +183,20 @@ Findings from_all_ranks(World& world, const Findings& mine) {
 Findings examine(World& world, const Hardware& hardware, const GpuLoader& load_gpus,
                  const std::string& command) {
   Findings findings;
+  if (world.is_root() && hardware.device != Hardware::DeviceKind::cpu)
+    add_gpu_versions(load_gpus, findings);
   const char* check = "placement";
   try {
     Log silent(false);
     Session session(world, silent, hardware, load_gpus, command);
-    if (const std::optional<Error>& why = session.why_no_gpu(); why && world.is_root()) {
-      findings.push_back({"gpu", note,
-                          fmt::format("none, because {}; checking the CPU", why->what()),
-                          why->remedy()});
+    if (const std::optional<Error>& why = session.why_no_gpu()) {
+      const bool is_broken = why->code() == ExitCode::failed;
+      if (is_broken || world.is_root()) {
+        findings.push_back(
+            {"gpu", is_broken ? failed : note,
+             fmt::format("none on {}, because {}; checking the CPU", world.host(), why->what()),
+             why->remedy()});
+      }
     }
     Doctor doctor(session, findings);
     world.together([&] { doctor.describe_placement(command); });

@@ -137,6 +137,18 @@ void add_layer_cases(std::vector<Case>& cases) {
   cases.push_back(
       single("matmul_over_steps", {activations({2, 3, 16}), weights({16, 24})}, product));
   cases.push_back(single("matmul_one_unit", {activations({1, 9}), weights({9, 1})}, product));
+  // Wide enough for tensor cores, and with every bit of the mantissa in use, so that TF32 shows.
+  const auto full = [](Role role, const Shape& shape) { return spread(role, shape, 0.1234567F); };
+  cases.push_back(single("matmul_full_mantissa",
+                         {full(Role::activation, {16, 32}), full(Role::weight, {32, 32})},
+                         product));
+  cases.push_back(
+      single("convolution_full_mantissa",
+             {full(Role::activation, {1, 4, 4, 32}), full(Role::weight, {3, 3, 32, 32})},
+             [](Graph& graph, const TensorIds& in) {
+               return convolve(graph, in[0], in[1],
+                               slide(graph.shape(in[0]), {3, 3}, {1, 1}, {1, 1}, same));
+             }));
   cases.push_back(single("affine", {activations({3, 7})}, [](Graph& graph, const TensorIds& in) {
     return affine(graph, in[0], 0.5F, -1);
   }));

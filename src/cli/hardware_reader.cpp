@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "comm/deadline.h"
+
 namespace trainer {
 namespace {
 
@@ -46,6 +48,7 @@ Hardware read_hardware(const Config& settings) {
   Hardware hardware{
       .device = static_cast<Hardware::DeviceKind>(choice("device", {"auto", "cpu", "cuda"})),
       .transport = static_cast<Hardware::Transport>(choice("collectives", {"auto", "nccl", "mpi"})),
+      .connect_seconds = connect_timeout_seconds(),
       .tune = is_on("tune"),
       .cuda_graph = is_on("cuda-graph"),
       .channels_first = choice("cudnn-layout", {"auto", "channels-first"}) == 1};

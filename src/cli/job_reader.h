@@ -6,6 +6,6 @@
 namespace trainer {
 
 /// Checks the settings, and fills in the defaults.
-Job read_job(const Config& settings, Command command);
+Job read_job(const Config& given, Command command);
 
 }  // namespace trainer

@@ -5,13 +5,24 @@
 #include <algorithm>
 
 namespace trainer {
+namespace {
+
+/// It must belong to the MPI that the program links: the bundle's, or else the build's.
+std::string find_mpirun(const Path& program) {
+  for (const Path& mpirun : {program.parent_path() / "mpirun", Path(TRAINER_BUILD_MPIRUN)}) {
+    if (access(mpirun.c_str(), X_OK) == 0) return mpirun.string();
+  }
+  return "mpirun";
+}
+
+}  // namespace
 
 void relaunch_on_gpus(const Hardware& hardware, const GpuLoader& load_gpus,
                       const Names& arguments) {
   std::int64_t visible = 0;
   try {
     visible = std::ssize(load_gpus()->list());
-  } catch (const InputError&) {
+  } catch (const Error&) {
     return;
   }
   const std::int64_t ranks = hardware.gpus.empty() ? visible : std::ssize(hardware.gpus);
@@ -20,10 +31,10 @@ void relaunch_on_gpus(const Hardware& hardware, const GpuLoader& load_gpus,
     return;
   }
 
-  // An installation that brings its own MPI has the matching mpirun beside the program.
   const Path program = std::filesystem::read_symlink("/proc/self/exe");
-  const Path own_mpirun = program.parent_path() / "mpirun";
-  Names words{std::filesystem::exists(own_mpirun) ? own_mpirun.string() : "mpirun",
+  // A SLURM allocation may offer fewer slots than it has GPUs.
+  Names words{find_mpirun(program),
+              "--oversubscribe",
               "-np",
               std::to_string(ranks),
               "--host",

@@ -7,9 +7,9 @@
 
 namespace trainer {
 
-double connect_timeout_seconds() {
+double connect_timeout_seconds(double usual) {
   const auto seconds = parse_number(environment("TRAINER_CONNECT_TIMEOUT").value_or(""));
-  return seconds && *seconds > 0 ? std::min(*seconds, 1e6) : 60;
+  return seconds && *seconds > 0 ? std::min(*seconds, 1e6) : usual;
 }
 
 Deadline::Deadline(double seconds, int rank, Error error)

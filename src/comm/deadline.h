@@ -8,8 +8,8 @@
 
 namespace trainer {
 
-/// How long ranks may take to reach each other at the start: TRAINER_CONNECT_TIMEOUT, or 60 s.
-double connect_timeout_seconds();
+/// How long ranks may take to reach each other at the start: TRAINER_CONNECT_TIMEOUT, if it is set.
+double connect_timeout_seconds(double usual = 60);
 
 /// Ends the process with `error` unless it is destroyed in time. It guards calls that block inside
 /// a library, where no polled wait can.

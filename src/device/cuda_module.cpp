@@ -30,8 +30,8 @@ std::unique_ptr<GpuPlatform> load_cuda_module() {
   void* module = dlopen(find_module().c_str(), RTLD_NOW);
   void* create = module ? dlsym(module, "trainer_create_gpu_platform") : nullptr;
   if (create == nullptr) {
-    throw InputError(fmt::format("the CUDA libraries cannot be loaded ({})", dlerror()),
-                     "Add the folders of CUDA, cuDNN and NCCL to LD_LIBRARY_PATH.");
+    throw RunError(fmt::format("the CUDA libraries cannot be loaded ({})", dlerror()),
+                   "Add the folders of CUDA, cuDNN and NCCL to LD_LIBRARY_PATH.");
   }
   return std::unique_ptr<GpuPlatform>(
       reinterpret_cast<decltype(&trainer_create_gpu_platform)>(create)());

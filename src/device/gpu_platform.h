@@ -38,7 +38,8 @@ class GpuPlatform {
                                            int ranks, Waiter& waiter) const = 0;
 };
 
-/// Throws an Error that says why, where this machine has no usable CUDA.
+/// It and `list` throw an InputError where this machine has no CUDA, and a RunError where it has a
+/// broken one. The cause continues "... because".
 using GpuLoader = std::function<std::unique_ptr<GpuPlatform>()>;
 
 /// The product's loader. It opens the CUDA module, and with it NVIDIA's libraries, only where a

@@ -24,6 +24,7 @@ struct Hardware {
   std::optional<Precision> precision;
   std::optional<int> threads;
   std::vector<int> gpus;  ///< The visible GPUs that may be used. Empty for all.
+  double connect_seconds = 0;
   bool tune = false;
   bool cuda_graph = false;
   bool channels_first = false;

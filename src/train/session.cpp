@@ -76,7 +76,7 @@ RankReport Session::survey(const GpuLoader& load_gpus) {
     if (visible_gpus_.empty()) {
       throw InputError("no GPU is visible", "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
     }
-  } catch (const InputError& error) {
+  } catch (const Error& error) {
     if (hardware_.device == DeviceKind::cuda) {
       throw InputError(fmt::format("a GPU was asked for, but {}.", error.what()),
                        error.remedy() + " Or pass --device cpu.");
@@ -173,18 +173,18 @@ std::unique_ptr<Collective> Session::open_nccl() {
   // A rank whose peer has failed gets no error, so only the time limit brings it back.
   std::unique_ptr<Collective> channel;
   world_.together([&] {
-    const Waiter::Limit limit(world_.waiter(), connect_timeout_seconds());
+    const Waiter::Limit limit(world_.waiter(), hardware_.connect_seconds);
     channel = platform_->join(*device_, id, world_.rank(), world_.size(), world_.waiter());
   });
   world_.together([&] {
-    const Waiter::Limit limit(world_.waiter(), connect_timeout_seconds());
+    const Waiter::Limit limit(world_.waiter(), hardware_.connect_seconds);
     check_channel(*channel, *device_, world_, kTestSumCount);
   });
   return channel;
 }
 
 std::unique_ptr<Collective> Session::open_mpi() {
-  const double seconds = connect_timeout_seconds();
+  const double seconds = hardware_.connect_seconds;
   const Deadline deadline(
       seconds, world_.rank(),
       RunError(fmt::format("a test all-reduce did not finish within {:g} s.", seconds),

@@ -29,8 +29,9 @@ def keras_epoch(data: Path, compile_with_xla: bool) -> float:
     import keras
     import numpy
     from keras import layers
+    from numpy.typing import NDArray
 
-    def read(name: str, header: int) -> numpy.ndarray:
+    def read(name: str, header: int) -> NDArray[numpy.uint8]:
         return numpy.frombuffer(gzip.decompress((data / name).read_bytes())[header:], numpy.uint8)
 
     x = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28, 1).astype(numpy.float32)

@@ -14,7 +14,7 @@ namespace trainer::testing {
 /// Throws an InputError where there is no driver.
 std::unique_ptr<GpuPlatform> load_gpus_under_test();
 
-/// Empty where there are none, and the tests are then skipped.
+/// Empty where there are none, and the tests are then skipped. A broken CUDA fails them.
 inline std::vector<GpuInfo> gpus_under_test() {
   try {
     return load_gpus_under_test()->list();

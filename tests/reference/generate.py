@@ -16,8 +16,9 @@ import h5py
 import keras
 import numpy
 import yaml
+from numpy.typing import NDArray
 
-Arrays = dict[str, numpy.ndarray]
+Arrays = dict[str, NDArray[Any]]
 SAMPLES = 21
 
 

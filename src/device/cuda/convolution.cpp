@@ -183,6 +183,7 @@ std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& con
   // Later demands serve a shape whose only algorithms are hungry, or are not deterministic.
   using Demands = CudnnConvolution::Demands;
   const DeviceOptions& options = device.options();
+  const char* objection = "";
   for (const Demands& demands : {Demands{workspace_limit(ours, card_bytes), !options.tune},
                                  {card_bytes / 2, !options.tune},
                                  {card_bytes / 2, false}}) {
@@ -190,17 +191,21 @@ std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& con
       if (channels_last && options.channels_first) continue;
       const CudnnConvolution::Arrays theirs = cudnn_arrays(p, channels_last);
       CudnnConvolution cudnn(device.cudnn(), p, theirs);
-      if (!cudnn.choose_algorithm(options, demands)) continue;
+      if (!cudnn.choose_algorithm(options, demands)) {
+        objection = cudnn.objection();
+        continue;
+      }
       announce_fallbacks(device, channels_last, demands.repeatable);
       return std::make_unique<ConvolutionRoutine>(device.launcher(), p.pass, std::move(cudnn), ours,
                                                   theirs);
     }
   }
-  throw InputError(fmt::format("cuDNN has no algorithm on {} for a convolution of {} with {}.",
+  throw InputError(fmt::format("cuDNN has no algorithm on {} for a convolution of {} with {}: {}.",
                                device.info().name,
                                to_string(input_shape(convolution.window, p.batch, p.in_channels)),
-                               counted(p.out_channels, "filter")),
-                   "Try another --precision, or a smaller --batch-size.");
+                               counted(p.out_channels, "filter"), objection),
+                   "Run 'trainer doctor' to check the installation. If it passes, try another "
+                   "--precision or a smaller --batch-size.");
 }
 
 }  // namespace trainer

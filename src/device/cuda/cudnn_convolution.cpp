@@ -84,6 +84,12 @@ CudnnConvolution::CudnnConvolution(cudnnHandle_t handle, const Convolution& prob
   ensure(output == arrays.y.sizes, "cuDNN agrees on a convolution's output shape");
 }
 
+bool CudnnConvolution::succeeded(cudnnStatus_t status) const {
+  // Plain "not supported" is the usual answer, and must not hide a rarer one.
+  if (status != CUDNN_STATUS_SUCCESS && status != CUDNN_STATUS_NOT_SUPPORTED) objection_ = status;
+  return status == CUDNN_STATUS_SUCCESS;
+}
+
 void CudnnConvolution::set_math(cudnnMathType_t math) {
   check(cudnnSetConvolutionMathType(convolution_.get(), math), kDescribing);
 }
@@ -120,7 +126,7 @@ bool CudnnConvolution::passes_trial() const {
     auto* const x = static_cast<std::byte*>(memory);
     auto* const w = x + x_bytes_;
     auto* const y = w + w_bytes_;
-    passes = start(x, w, y, y + y_bytes_) == CUDNN_STATUS_SUCCESS;
+    passes = succeeded(start(x, w, y, y + y_bytes_));
   }
   cudaGetLastError();  // Or the next kernel launch would report it.
   return passes;
@@ -135,10 +141,10 @@ std::vector<CudnnConvolution::Candidate> CudnnConvolution::list_candidates(bool 
     int count = 0;
     const cudnnStatus_t status = (timed ? find : guess)(
         handle_, descriptors..., static_cast<int>(results.size()), &count, results.data());
-    for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < count; ++i) {
+    for (int i = 0; succeeded(status) && i < count; ++i) {
       const Result& result = results.at(i);
       const bool allowed = !repeatable || result.determinism == CUDNN_DETERMINISTIC;
-      if (result.status == CUDNN_STATUS_SUCCESS && allowed) {
+      if (succeeded(result.status) && allowed) {
         candidates.push_back({result.algo, result.mathType});
       }
     }
@@ -178,7 +184,7 @@ std::optional<std::size_t> CudnnConvolution::query_workspace(int algorithm) cons
         handle_, x_.get(), y_.get(), convolution_.get(), w_.get(),
         static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), &bytes);
   }
-  return status == CUDNN_STATUS_SUCCESS ? std::optional(bytes) : std::nullopt;
+  return succeeded(status) ? std::optional(bytes) : std::nullopt;
 }
 
 void CudnnConvolution::run(void* x, void* w, void* y, void* workspace) const {

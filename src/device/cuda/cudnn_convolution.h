@@ -41,6 +41,9 @@ class CudnnConvolution {
   /// Takes the best algorithm that meets the demands and that the card runs, if there is one.
   bool choose_algorithm(const DeviceOptions& options, const Demands& demands);
 
+  /// Why there is none, in cuDNN's words.
+  const char* objection() const { return cudnnGetErrorString(objection_); }
+
   std::size_t workspace_bytes() const { return workspace_bytes_; }
   /// The pass decides which of the three is written.
   void run(void* x, void* w, void* y, void* workspace) const;
@@ -55,6 +58,7 @@ class CudnnConvolution {
   std::optional<std::size_t> query_workspace(int algorithm) const;
   void set_math(cudnnMathType_t math);
   bool passes_trial() const;
+  bool succeeded(cudnnStatus_t status) const;
   cudnnStatus_t start(void* x, void* w, void* y, void* workspace) const;
 
   cudnnHandle_t handle_;
@@ -64,6 +68,7 @@ class CudnnConvolution {
   Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> x_, y_;
   Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> w_;
   Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> convolution_;
+  mutable cudnnStatus_t objection_ = CUDNN_STATUS_NOT_SUPPORTED;
   int algorithm_ = 0;
   std::size_t workspace_bytes_ = 0;
 };

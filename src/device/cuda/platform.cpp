@@ -63,15 +63,15 @@ class CudaPlatform : public GpuPlatform {
   std::vector<GpuInfo> list() const override {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
-    if (status == cudaErrorNoDevice) return {};
+    if (status == cudaErrorNoDevice || status == cudaErrorStubLibrary) return {};
     if (status == cudaErrorInsufficientDriver) {
-      throw InputError(fmt::format("the NVIDIA driver serves CUDA {}, but this build needs {}",
-                                   dotted_cuda(driver_version()), dotted_cuda(CUDART_VERSION)),
-                       "Update the driver, or build with an older CUDA (see docs/gpu.md).");
+      throw RunError(fmt::format("the NVIDIA driver serves CUDA {}, but this build needs {}",
+                                 dotted_cuda(driver_version()), dotted_cuda(CUDART_VERSION)),
+                     "Update the driver, or build with an older CUDA (see docs/gpu.md).");
     }
     if (status != cudaSuccess) {
-      throw InputError(fmt::format("CUDA does not start ({})", cudaGetErrorString(status)),
-                       "Check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES.");
+      throw RunError(fmt::format("CUDA does not start ({})", cudaGetErrorString(status)),
+                     "Check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES.");
     }
     std::vector<GpuInfo> gpus;
     for (int index = 0; index < count; ++index) {

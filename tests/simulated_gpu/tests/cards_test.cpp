@@ -1,5 +1,7 @@
 // Whole runs on cards that are old, small or faulty, and the flags that change what a card does.
 
+#include "device/cpu/cpu_device.h"
+#include "gpu/gpu_under_test.h"
 #include "simulated_gpu/tests/simulated_run.h"
 
 namespace trainer::testing {
@@ -45,6 +47,26 @@ TEST_F(Cards, OneWithoutADeterministicAlgorithmIsAnnouncedAndStillTrains) {
   EXPECT_THAT(run(kNoLauncher, job(fp32)).err, HasSubstr("no deterministic algorithm"));
   EXPECT_LE(error_against_cpu(), 1e-4);
   EXPECT_THAT(run(kNoLauncher, {"doctor"}).out, HasSubstr("All checks passed"));
+}
+
+TEST_F(Cards, WithAnOlderNcclBothChannelsShareAStream) {
+  EXPECT_THAT(run(2, job(fp32)).err, Not(HasSubstr("NCCL 2.26")));
+  variables.emplace_back("SIMULATED_FAULTS=old-nccl");
+  EXPECT_THAT(run(2, job(fp32 + Names{"--collectives", "nccl", "--cuda-graph"})).err,
+              HasSubstr("NCCL 2.26"));
+  EXPECT_LE(error_against_cpu(), 1e-4);
+}
+
+TEST_F(Cards, TheCasesWouldShowTf32PassingForFp32) {
+  const auto gpu = load_gpus_under_test()->open(0, {Precision::tf32});
+  const auto cpu = open_cpu_device({});
+  Names caught;
+  for (const Case& problem : operation_cases()) {
+    if (!problem.name.ends_with("full_mantissa")) continue;
+    if (parity_error(problem, *gpu, Precision::fp32, *cpu) > parity_tolerance(Precision::fp32))
+      caught.push_back(problem.name);
+  }
+  EXPECT_THAT(caught, ::testing::SizeIs(2));
 }
 
 TEST_F(Cards, PascalTrainsWithAnOlderCudnn) {
@@ -94,6 +116,9 @@ TEST_F(Cards, AnOldDriverIsNamed) {
   EXPECT_TRUE(is_refused(start(kNoLauncher, job({"--device", "cuda"})),
                          {"driver serves CUDA 11.4", "Update the driver"}));
   EXPECT_THAT(run(kNoLauncher, job()).err, HasSubstr("on the CPU, because the NVIDIA driver"));
+  const Outcome doctor = start(kNoLauncher, {"doctor"});
+  EXPECT_EQ(doctor.code, 1);
+  EXPECT_THAT(doctor.out, HasSubstr("driver for CUDA 11.4"));
 }
 
 TEST_F(Cards, AlgorithmsAreTimedOnlyUnderTuneAndOnceAShape) {
