@@ -183,8 +183,9 @@ Findings from_all_ranks(World& world, const Findings& mine) {
 Findings examine(World& world, const Hardware& hardware, const GpuLoader& load_gpus,
                  const std::string& command) {
   Findings findings;
-  if (world.is_root() && hardware.device != Hardware::DeviceKind::cpu)
+  if (world.is_root() && hardware.device != Hardware::DeviceKind::cpu) {
     add_gpu_versions(load_gpus, findings);
+  }
   const char* check = "placement";
   try {
     Log silent(false);

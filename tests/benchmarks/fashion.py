@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times the Fashion-MNIST example in trainer and in Keras, in alternating runs on the same cores.
 
-    python3 -m venv /tmp/keras && /tmp/keras/bin/pip install tensorflow-cpu keras
-    /tmp/keras/bin/python tests/benchmarks/fashion.py
+    python3 -m venv .venv && .venv/bin/pip install tensorflow-cpu keras
+    .venv/bin/python tests/benchmarks/fashion.py
 
 Each figure is one whole epoch of Adam steps at batch 128. trainer streams its samples from disk;
 Keras has them in memory, and compiles its step before the clock starts.

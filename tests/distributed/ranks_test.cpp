@@ -157,13 +157,12 @@ TEST_F(Ranks, AFrozenBatchNormNeverChangesAndUsesItsStoredStatistics) {
 
 TEST_F(Ranks, AllObeyTheRateDropAndTheEarlyStop) {
   write_small_job(16);
-  const Names flags{"--epochs",
-                    "9",
-                    "--validation",
-                    "data.h5",
-                    "--callbacks",
-                    "[{ReduceLROnPlateau: {min_delta: 9, patience: 1, factor: 0.5}}, "
-                    "{EarlyStopping: {min_delta: 9, patience: 3}}]"};
+  write("job.yaml", read("job.yaml") + R"(
+callbacks:
+  - ReduceLROnPlateau: {min_delta: 9, patience: 1, factor: 0.5}
+  - EarlyStopping: {min_delta: 9, patience: 3}
+)");
+  const Names flags{"--epochs", "9", "--validation", "data.h5"};
   EXPECT_LE(relative_error(train(3, flags), train(1, flags)), 1e-4);
   EXPECT_THAT(read_column("on3/history.csv", "learning_rate"), ElementsAre(0.2, 0.2, 0.1, 0.05));
   EXPECT_EQ(read_json("on3/summary.json").at("status").text, "stopped_early");

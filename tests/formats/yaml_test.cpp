@@ -45,12 +45,9 @@ TEST_F(Yaml, AFileAsEditorsSaveItReadsLikeACleanOne) {
   const Config clean = parse_yaml("a: 1\nb:\n  - c\n", "clean");
   std::string utf16 = "\xff\xfe";
   for (const char letter : std::string("a: 1\r\nb:\r\n  - c\r\n")) utf16 += {letter, '\0'};
-  for (const std::string& saved : Names{"\xef\xbb\xbf"
-                                        "a: 1\r\nb:\r\n  - c",
-                                        "a: 1\rb:\r  - c\r", "---\na:\t1  # one\n\nb:\n- c \n---\n",
-                                        "a:\xc2\xa0"
-                                        "1\nb:\n\xc2\xa0\xc2\xa0- c\n",
-                                        "<<: {a: 2}\na: 1\nb: [c]", utf16}) {
+  for (const std::string& saved : Names{
+           "\ufeffa: 1\r\nb:\r\n  - c", "a: 1\rb:\r  - c\r", "---\na:\t1  # one\n\nb:\n- c \n---\n",
+           "a:\u00a01\nb:\n\u00a0\u00a0- c\n", "<<: {a: 2}\na: 1\nb: [c]", utf16}) {
     EXPECT_TRUE(same_tree(read_yaml(write("saved.yaml", saved)), clean)) << saved;
   }
 }

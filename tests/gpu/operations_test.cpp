@@ -8,7 +8,7 @@ namespace trainer::testing {
 namespace {
 
 class GpuOperations : public ::testing::Test {
- protected:
+ public:
   void SetUp() override {
     if (gpus_under_test().empty()) GTEST_SKIP() << "There is no GPU.";
     platform = load_gpus_under_test();

@@ -106,7 +106,7 @@ TEST(Loss, IsExactWhereProbabilitiesSaturate) {
 }
 
 class Gating : public ::testing::Test {
- protected:
+ public:
   Verdict step(float loss, float gradient, bool scales_loss = true) {
     std::vector<float> totals{0, 0, loss};
     Verdict verdict{};

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs each job in this folder in real Keras, and stores what came out beside it.
 
-    python3 -m venv /tmp/keras && /tmp/keras/bin/pip install tensorflow-cpu keras pyyaml
-    /tmp/keras/bin/python tests/reference/generate.py
+    python3 -m venv .venv && .venv/bin/pip install tensorflow-cpu keras pyyaml
+    .venv/bin/python tests/reference/generate.py
 
 A job's layers and arguments go to Keras as they are written, so this also checks that the names
 are Keras's. Each .h5 file is the job's data, its starting weights, and the results to expect.

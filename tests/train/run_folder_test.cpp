@@ -11,7 +11,7 @@ namespace {
 using ::testing::ElementsAre;
 
 class RunFiles : public RunTest {
- protected:
+ public:
   void SetUp() override { write_small_job(35); }
   const Names adam{"job.yaml", "--optimizer",        "adam", "--learning-rate",
                    "0.01",     "--validation-split", "0.2",  "--epochs",

@@ -9,7 +9,7 @@ namespace trainer {
 namespace {
 
 class TrainingStep : public ::testing::Test {
- protected:
+ public:
   Graph build(const BatchShare& share) const {
     Graph graph = StepRecipe{job, map, Precision::fp32}.training({{{{8, 8, 2}}}, Field{}}, share);
     graph.prune();

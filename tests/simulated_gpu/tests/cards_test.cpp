@@ -63,8 +63,9 @@ TEST_F(Cards, TheCasesWouldShowTf32PassingForFp32) {
   Names caught;
   for (const Case& problem : operation_cases()) {
     if (!problem.name.ends_with("full_mantissa")) continue;
-    if (parity_error(problem, *gpu, Precision::fp32, *cpu) > parity_tolerance(Precision::fp32))
+    if (parity_error(problem, *gpu, Precision::fp32, *cpu) > parity_tolerance(Precision::fp32)) {
       caught.push_back(problem.name);
+    }
   }
   EXPECT_THAT(caught, ::testing::SizeIs(2));
 }
