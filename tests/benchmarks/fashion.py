@@ -12,6 +12,7 @@ import argparse
 import gzip
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,8 +22,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
 BATCH = 128
+
+
+def nearest(*names: str) -> Path:
+    """A file above this script, which lies in a checkout or in a bundle."""
+    places = (folder / name for folder in Path(__file__).resolve().parents for name in names)
+    return next((place for place in places if place.is_file()), Path(names[0]))
 
 
 def keras_epoch(data: Path, compile_with_xla: bool) -> float:
@@ -77,9 +83,10 @@ def time_keras(data: Path, variant: str) -> float:
 
 def time_trainer(program: Path, data: Path, ranks: int) -> float:
     with tempfile.TemporaryDirectory() as out:
-        launcher = ["mpirun", "-np", str(ranks), "--oversubscribe", "--bind-to", "none"]
+        mpirun = shutil.which("mpirun", path=program.parent) or "mpirun"
+        launcher = [mpirun, "-np", str(ranks), "--oversubscribe", "--bind-to", "none"]
         launcher += ["--allow-run-as-root"] if os.geteuid() == 0 else []
-        job = ROOT / "examples/fashion-mnist/job.yaml"
+        job = nearest("examples/fashion-mnist/job.yaml")
         flags = ["--data", data, "--validation", data, "--epochs", 1, "--device", "cpu"]
         output_of([*launcher, *map(str, [program, job, *flags, "--out", out])], dict(os.environ))
         return float(json.loads(Path(out, "summary.json").read_text())["samples_per_second"])
@@ -94,7 +101,7 @@ def output_of(command: list[str], environment: dict[str, str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trainer", type=Path, default=ROOT / "build/trainer")
+    parser.add_argument("--trainer", type=Path, default=nearest("build/trainer", "bin/trainer"))
     data = os.environ.get("TRAINER_FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
     parser.add_argument("--data", type=Path, default=Path(data))
     parser.add_argument("--rounds", type=int, default=3)
