@@ -30,16 +30,14 @@ endfunction()
 # Tests spend their time in the product, and compile twice as fast without optimisation.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
-add_trainer_test(unit_tests LABEL unit SOURCES
-  base/text_test.cpp check/cases_test.cpp comm/placement_test.cpp data/order_test.cpp
-  data/sources_test.cpp formats/yaml_test.cpp kernels/kernels_test.cpp model/model_test.cpp
-  plan/memory_test.cpp train/steps_test.cpp)
+# The tests in these folders start the real program. The other folders mirror src/.
+file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp distributed/*.cpp reference/*.cpp)
+add_trainer_test(program_tests LABEL program SOURCES ${program_sources})
 
-# These start the real program.
-add_trainer_test(program_tests LABEL program SOURCES
-  cli/bad_input_test.cpp cli/usage_test.cpp distributed/fashion_test.cpp distributed/hosts_test.cpp
-  distributed/launch_test.cpp distributed/ranks_test.cpp reference/keras_test.cpp
-  train/run_folder_test.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER unit_sources EXCLUDE REGEX
+  "/(cli|distributed|reference|support|gpu|simulated_gpu|benchmarks)/[^/]*$")
+add_trainer_test(unit_tests LABEL unit SOURCES ${unit_sources})
 
 # The same tests run on a real card and, from simulated_gpu/, on the simulated one.
 add_library(gpu_test_cases OBJECT gpu/operations_test.cpp gpu/runs_test.cpp)

@@ -4,23 +4,12 @@
 
 #include <algorithm>
 
+#include "cli/data_reader.h"
+#include "cli/objective_reader.h"
+#include "cli/setting_values.h"
+
 namespace trainer {
 namespace {
-
-const Config& require(const Config& settings, const char* key, const char* remedy) {
-  if (const Config* value = settings.find(key)) return *value;
-  throw InputError(fmt::format("--{} is missing.", key), remedy);
-}
-
-Path path_of(const Config& settings, const char* key) {
-  const Config* value = settings.find(key);
-  return value ? value->string() : "";
-}
-
-bool is_on(const Config& settings, const char* key) {
-  const Config* value = settings.find(key);
-  return value && value->boolean();
-}
 
 Config with_defaults(Config settings) {
   const auto fall_back = [&](const char* key, const char* value) {
@@ -35,50 +24,6 @@ Config with_defaults(Config settings) {
   fall_back("device", "auto");
   if (!settings.find("max-steps")) fall_back("epochs", "1");
   return settings;
-}
-
-std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
-  if (!weights.is_map() && !weights.is_list()) {
-    weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5}.");
-  }
-  const std::int64_t classes = std::max<std::int64_t>(job.model.output_shape().back(), 2);
-  std::map<int, float> by_class;
-  for (const Config& weight : weights.items) {
-    const std::int64_t label =
-        weights.is_list() ? std::ssize(by_class) : parse_integer(weight.key).value_or(-1);
-    if (label < 0 || label >= classes || !job.objective->is_crossentropy()) {
-      throw InputError(
-          fmt::format("{} names a class that the model and its loss do not have.",
-                      weights.subject()),
-          fmt::format("Use a cross-entropy loss, and the classes 0 to {}.", classes - 1));
-    }
-    by_class[static_cast<int>(label)] = static_cast<float>(weight.number(0));
-  }
-  return by_class;
-}
-
-DataSettings read_data(const Config& settings) {
-  const auto names = [&](const char* key) {
-    return settings.find(key) ? settings.at(key).names() : Names{};
-  };
-  DataSettings data{
-      .path = require(settings, "data", "Give an HDF5 or IDX file, as a flag or in the job file.")
-                  .string(),
-      .validation = path_of(settings, "validation"),
-      .validation_share = settings.at("validation-split").fraction(),
-      .split = settings.at("split").choice({"random", "last"}) == 0 ? SplitRule::random
-                                                                    : SplitRule::last,
-      .inputs = names("inputs"),
-      .targets = names("targets"),
-      .trained_inputs = names("trained-inputs"),
-      .trained_targets = names("trained-targets"),
-      .rescale = static_cast<float>(settings.at("rescale").number()),
-      .cache_folder = path_of(settings, "cache-dir")};
-  if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
-  if (!data.validation.empty() && data.validation_share > 0) {
-    throw InputError("both 'validation' and 'validation-split' are set.", "Keep one of them.");
-  }
-  return data;
 }
 
 CheckpointInterval read_interval(const Config& value) {
@@ -104,9 +49,6 @@ void read_training(const Config& settings, Job& job) {
   if (const Config* rate = settings.find("learning-rate")) {
     job.optimizer.learning_rate = rate->number(0);
   }
-  if (const Config* weights = settings.find("class-weight")) {
-    job.data.class_weights = read_class_weights(*weights, job);
-  }
   job.callbacks = Callbacks::parse(settings.find("callbacks"), score_names(job));
   if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
   if (const Config* steps = settings.find("max-steps")) job.max_steps = steps->integer(1);
@@ -126,13 +68,8 @@ void read_training(const Config& settings, Job& job) {
 
 /// Fit to run again from any folder. Where a run is written is not part of it.
 Config resolved(Config settings, const Job& job) {
-  const auto list_of = [](const Names& names) {
-    Config list = Config::list();
-    for (const std::string& name : names) list.items.push_back(Config::scalar(name));
-    return list;
-  };
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
-  settings.set("metrics", list_of(job.objective->metrics));
+  record_objective(job, settings);
   settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
   for (const char* key : {"out", "resume", "overwrite"}) settings.set(key, {});
 
@@ -168,12 +105,7 @@ Job read_job(const Config& given, Command command) {
     require(settings, "out", "Name the file to write, such as --out predictions.npy.");
     return job;
   }
-  job.objective = Objective::parse(
-      require(settings, "loss",
-              "Choose sparse_categorical_crossentropy for classes, binary_crossentropy for yes or "
-              "no, or mean_squared_error for quantities."),
-      settings.find("metrics"));
-  job.objective->check(job.model);
+  read_objective(settings, command, job);
   if (command == command_train) {
     read_training(settings, job);
     job.settings = resolved(settings, job);

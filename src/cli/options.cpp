@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace trainer {
 namespace {
@@ -19,34 +20,22 @@ constexpr std::array<CommandInfo, 4> kCommands{{
 }};
 
 using enum Option::Kind;
-constexpr unsigned kTrain = command_train;
-constexpr unsigned kMeasures = command_train | command_evaluate;
-constexpr unsigned kTrained = command_evaluate | command_predict;
-constexpr unsigned kJobs = kTrain | kTrained;
-constexpr unsigned kAll = kJobs | command_doctor;
 
-constexpr auto kOptions = std::to_array<Option>({
+constexpr auto kModelOptions = std::to_array<Option>({
     {"Model", "model", path, "M", kTrain,
      "Layers in a YAML file, or a checkpoint with its weights"},
     {"Model", "model", path, "M", kTrained,
      "A checkpoint, such as best.h5. Its loss, metrics and rescaling come along"},
     {"Model", "weights", path, "F", kJobs, "Take the weights from this checkpoint"},
 
-    {"Data", "data", path, "D", kJobs, "An HDF5 file, an IDX file, or a folder like MNIST's"},
-    {"Data", "inputs", text, "A[,B]", kJobs,
-     "The array for each of the model's inputs (default: x)"},
-    {"Data", "targets", text, "A", kMeasures, "The array of targets (default: y)"},
-    {"Data", "rescale", text, "F", kJobs, "Multiply the inputs, say by 1/255"},
-    {"Data", "validation", path, "D", kTrain, "Data to validate on after each epoch"},
-    {"Data", "validation-split", text, "F", kTrain, "Or hold out this share of the data, say 0.1"},
-    {"Data", "split", text, "random|last", kTrain, "Which samples are held out (default: random)"},
-    {"Data", "cache-dir", path, "DIR", kJobs,
-     "For inflated .gz files (default: the temporary folder)"},
+});
 
+constexpr auto kRunOptions = std::to_array<Option>({
     {"Objective", "loss", yaml, "L", kMeasures,
-     "sparse_categorical_crossentropy, categorical_crossentropy, binary_crossentropy or "
-     "mean_squared_error"},
-    {"Objective", "metrics", yaml, "M", kMeasures, "accuracy"},
+     "Keras's: sparse_categorical_crossentropy, binary_crossentropy, mse, Dice, ..."},
+    {"Objective", "loss-weights", yaml, "W", kMeasures,
+     "One for each output: '[1, 0.2]', or by name"},
+    {"Objective", "metrics", yaml, "M", kMeasures, "Keras's: accuracy, AUC, MeanIoU, mae, ..."},
     {"Objective", "class-weight", yaml, "W", kTrain, "Weigh the loss by class: '{0: 1, 1: 5}'"},
 
     {"Training", "optimizer", yaml, "O", kTrain,
@@ -59,6 +48,8 @@ constexpr auto kOptions = std::to_array<Option>({
     {"Training", "max-steps", text, "N", kTrain, "In total. With --epochs, whichever comes first"},
     {"Training", "callbacks", yaml, "C", kTrain,
      "EarlyStopping, ReduceLROnPlateau, ModelCheckpoint"},
+    {"Training", "validate-on", text, "rank0|all", kTrain,
+     "Who runs the validation's forward passes (default: rank0)"},
     {"Training", "seed", text, "N", kTrain, "For weights, order, split and dropout (default: 0)"},
     {"Training", "no-shuffle", on_off, "", kTrain, "Take the samples in the order of the file"},
 
@@ -96,13 +87,22 @@ const CommandInfo& info_of(Command command) {
   return *std::ranges::find(kCommands, command, &CommandInfo::command);
 }
 
-std::span<const Option> options() { return kOptions; }
+std::span<const Option> options() {
+  static const std::vector<Option> kOptions = [] {
+    std::vector<Option> all(kModelOptions.begin(), kModelOptions.end());
+    std::ranges::copy(data_options(), std::back_inserter(all));
+    std::ranges::copy(kRunOptions, std::back_inserter(all));
+    return all;
+  }();
+  return kOptions;
+}
 
 const Option* find_option(std::string_view name, Command command) {
-  const auto* option = std::ranges::find_if(kOptions, [&](const Option& candidate) {
+  const std::span<const Option> all = options();
+  const auto option = std::ranges::find_if(all, [&](const Option& candidate) {
     return candidate.name == name && (candidate.commands & command) != 0;
   });
-  return option == kOptions.end() ? nullptr : option;
+  return option == all.end() ? nullptr : &*option;
 }
 
 }  // namespace trainer

@@ -12,6 +12,13 @@ enum Command : unsigned {
   command_doctor = 8U,
 };
 
+// Sets of commands.
+inline constexpr unsigned kTrain = command_train;
+inline constexpr unsigned kMeasures = command_train | command_evaluate;
+inline constexpr unsigned kTrained = command_evaluate | command_predict;
+inline constexpr unsigned kJobs = kTrain | kTrained;
+inline constexpr unsigned kAll = kJobs | command_doctor;
+
 struct CommandInfo {
   Command command;
   std::string_view name;
@@ -41,6 +48,7 @@ struct Option {
 
 /// In the order of the help, and of a resolved job file.
 std::span<const Option> options();
+std::span<const Option> data_options();
 const Option* find_option(std::string_view name, Command command);
 
 }  // namespace trainer

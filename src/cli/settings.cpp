@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cli/data_reader.h"
 #include "formats/checkpoint.h"
 #include "formats/yaml.h"
 
@@ -67,16 +68,13 @@ void apply_flags(Config& settings, const Config& flags) {
 }
 
 void take_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"loss", "metrics", "rescale"};
+  Names keys{"loss", "loss-weights", "metrics"};
   if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
   for (const std::string& key : keys) {
     const Config* value = saved.find(key);
     if (value && find_option(key, command) && !settings.find(key)) settings.set(key, *value);
   }
-  if (command == command_train) return;
-  for (const std::string key : {"inputs", "targets"}) {
-    if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);
-  }
+  take_data_defaults(settings, saved, command);
 }
 
 void take_from_checkpoint(Config& settings, const Path& path, Command command) {

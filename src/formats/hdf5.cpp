@@ -5,59 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
+#include "formats/hdf5_library.h"
 
 namespace trainer {
 namespace {
-
-/// Held for every call: the library has global state, and is not always built thread-safe.
-class Library {
- public:
-  Library() : lock_(mutex()) {
-    H5dont_atexit();  // Its exit handler crashes on a file that a full disk kept from closing.
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  }
-
- private:
-  static std::recursive_mutex& mutex() {
-    static std::recursive_mutex instance;
-    return instance;
-  }
-  std::scoped_lock<std::recursive_mutex> lock_;
-};
-
-/// The deepest entry of the library's error stack; of a system error, only the system's words.
-std::string last_cause() {
-  std::string cause = "unknown error";
-  const auto take_first = [](unsigned depth, const H5E_error2_t* entry, void* text) -> herr_t {
-    if (depth == 0 && entry->desc != nullptr) *static_cast<std::string*>(text) = entry->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_first, &cause);
-  constexpr std::string_view kSystemSays = "error message = '";
-  const std::size_t at = cause.find(kSystemSays);
-  return at == std::string::npos ? cause : split(cause.substr(at + kSystemSays.size()), '\'')[0];
-}
-
-template <class Status>
-Status reading(Status status, const Path& path, const std::string& name = "") {
-  if (status >= 0) return status;
-  throw InputError(
-      fmt::format("cannot read {}{}: {}.", name.empty() ? "" : in_quotes(name) + " in ",
-                  path.string(), last_cause()),
-      "The file is damaged, cut short or still being written. Copy or save it again.");
-}
-
-template <class Status>
-Status writing(Status status, const Path& path) {
-  if (status >= 0) return status;
-  throw RunError(fmt::format("cannot write in {}: {}.", path.parent_path().string(), last_cause()),
-                 "Check the folder's permissions and its free space.");
-}
 
 Hdf5Handle file_access() {
   Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
@@ -140,7 +94,7 @@ void require_filters(hid_t creation, const Path& path, const std::string& name) 
 }  // namespace
 
 Hdf5Handle::~Hdf5Handle() {
-  const Library library;
+  const Hdf5Lock lock;
   if (id_ >= 0) H5Idec_ref(id_);
 }
 
@@ -155,7 +109,7 @@ Hdf5Array::Hdf5Array(Hdf5Handle dataset, Path path, std::string name)
 }
 
 void Hdf5Array::require_readable() const {
-  const Library library;
+  const Hdf5Lock lock;
   const Hdf5Handle creation(H5Dget_create_plist(dataset_));
   require_filters(creation, path_, name_);
   if (H5Pget_layout(creation) == H5D_VIRTUAL) {
@@ -171,7 +125,7 @@ void Hdf5Array::require_readable() const {
 }
 
 std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
-  const Library library;
+  const Hdf5Lock lock;
   const auto format = plain_format(Hdf5Handle(H5Dget_type(dataset_)));
   if (!format || H5Dget_storage_size(dataset_) == 0) return std::nullopt;
   const Hdf5Handle creation(H5Dget_create_plist(dataset_));
@@ -185,21 +139,21 @@ std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
 }
 
 void Hdf5Array::read(std::int64_t first, std::int64_t count, float* values) const {
-  const Library library;
+  const Hdf5Lock lock;
   const Rows rows(dataset_, shape_, first, count);
   reading(H5Dread(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
           path_, name_);
 }
 
 void Hdf5Array::write(std::int64_t first, std::int64_t count, const float* values) {
-  const Library library;
+  const Hdf5Lock lock;
   const Rows rows(dataset_, shape_, first, count);
   writing(H5Dwrite(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
           path_);
 }
 
 void Hdf5Array::flush() {
-  const Library library;
+  const Hdf5Lock lock;
   writing(H5Dflush(dataset_), path_);
 }
 
@@ -215,7 +169,7 @@ bool Hdf5File::has_signature(const File& file) {
 }
 
 Hdf5File Hdf5File::open(const Path& path) {
-  const Library library;
+  const Hdf5Lock lock;
   const Hdf5Handle access = file_access();
   // Each array's cache of inflated chunks. The default 1 MiB is smaller than many a chunk.
   constexpr std::size_t kChunkSlots = 100'003;
@@ -225,7 +179,7 @@ Hdf5File Hdf5File::open(const Path& path) {
 }
 
 Hdf5File Hdf5File::create(const Path& path) {
-  const Library library;
+  const Hdf5Lock lock;
   const Hdf5Handle access = file_access();
   H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110);  // For checksums on all metadata.
   return {Hdf5Handle(writing(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), path)),
@@ -233,7 +187,7 @@ Hdf5File Hdf5File::create(const Path& path) {
 }
 
 Names Hdf5File::names() const {
-  const Library library;
+  const Hdf5Lock lock;
   Names names;
   const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
     static_cast<Names*>(list)->emplace_back(name);
@@ -254,7 +208,7 @@ Names Hdf5File::array_names() const {
 }
 
 std::optional<Hdf5Array> Hdf5File::find_array(const std::string& name) const {
-  const Library library;
+  const Hdf5Lock lock;
   Hdf5Handle dataset(H5Dopen2(file_, name.c_str(), H5P_DEFAULT));
   if (dataset < 0) return std::nullopt;
   const H5T_class_t kind = H5Tget_class(Hdf5Handle(H5Dget_type(dataset)));
@@ -287,12 +241,12 @@ Hdf5Handle Hdf5File::create_dataset(const std::string& name, const Shape& shape,
 }
 
 Hdf5Array Hdf5File::create_array(const std::string& name, const Shape& shape) {
-  const Library library;
+  const Hdf5Lock lock;
   return {create_dataset(name, shape, H5T_IEEE_F32LE), path_, name};
 }
 
 std::string Hdf5File::read_text(const std::string& name) const {
-  const Library library;
+  const Hdf5Lock lock;
   const Hdf5Array array(
       Hdf5Handle(reading(H5Dopen2(file_, name.c_str(), H5P_DEFAULT), path_, name)), path_, name);
   const auto length = static_cast<std::size_t>(element_count(array.shape()));
@@ -308,14 +262,14 @@ std::string Hdf5File::read_text(const std::string& name) const {
 }
 
 void Hdf5File::write_text(const std::string& name, const std::string& text) {
-  const Library library;
+  const Hdf5Lock lock;
   const Hdf5Handle dataset = create_dataset(name, {std::ssize(text)}, H5T_STD_U8LE);
   writing(H5Dwrite(dataset, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()), path_);
   writing(H5Dflush(dataset), path_);
 }
 
 std::optional<std::int64_t> Hdf5File::attribute(const char* name) const {
-  const Library library;
+  const Hdf5Lock lock;
   if (reading(H5Aexists(file_, name), path_) == 0) return std::nullopt;
   const Hdf5Handle attribute(reading(H5Aopen(file_, name, H5P_DEFAULT), path_, name));
   std::int64_t value = 0;
@@ -325,7 +279,7 @@ std::optional<std::int64_t> Hdf5File::attribute(const char* name) const {
 }
 
 void Hdf5File::set_attribute(const char* name, std::int64_t value) {
-  const Library library;
+  const Hdf5Lock lock;
   const Hdf5Handle space(H5Screate(H5S_SCALAR));
   const Hdf5Handle attribute(
       writing(H5Acreate2(file_, name, H5T_STD_I64LE, space, H5P_DEFAULT, H5P_DEFAULT), path_));
@@ -333,7 +287,7 @@ void Hdf5File::set_attribute(const char* name, std::int64_t value) {
 }
 
 void Hdf5File::close() {
-  const Library library;
+  const Hdf5Lock lock;
   writing(H5Fclose(file_.release()), path_);
 }
 

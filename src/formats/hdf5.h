@@ -69,6 +69,9 @@ class Hdf5File {
   /// Everything in a new file carries a checksum.
   static Hdf5File create(const Path& path);
 
+  const Hdf5Handle& handle() const { return file_; }
+  const Path& path() const { return path_; }
+
   /// The paths of all that it holds.
   Names names() const;
   /// Those of the data sets that hold numbers and have at least one axis.

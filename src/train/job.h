@@ -1,15 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "base/files.h"
 #include "base/precision.h"
-#include "data/order.h"
 #include "model/objective.h"
 #include "train/callbacks.h"
+#include "train/data_settings.h"
 #include "train/optimizer.h"
 
 namespace trainer {
@@ -28,18 +27,6 @@ struct Hardware {
   bool tune = false;
   bool cuda_graph = false;
   bool channels_first = false;
-};
-
-struct DataSettings {
-  Path path;
-  Path validation;
-  double validation_share = 0;
-  SplitRule split = SplitRule::random;
-  Names inputs, targets;
-  Names trained_inputs, trained_targets;  ///< A checkpoint's: the default, where a file has them.
-  float rescale = 1;
-  std::map<int, float> class_weights;
-  Path cache_folder;
 };
 
 /// Either is zero where it is not set.

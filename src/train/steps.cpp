@@ -2,7 +2,7 @@
 
 #include "graph/backward.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/update.h"
+#include "train/update_step.h"
 
 namespace trainer {
 namespace {
@@ -45,7 +45,7 @@ class StepBuilder {
       if (model_.proposals[v]) store(graph_, model_.proposals[v], map_.proposal(v));
     }
     run_backward();
-    apply();
+    add_update(graph_, step_, recipe_);
     return std::move(graph_);
   }
 
@@ -57,11 +57,6 @@ class StepBuilder {
   }
 
   TensorId scalar(std::int64_t value) { return fill(graph_, {}, static_cast<float>(value)); }
-
-  /// A flat buffer, with a row for each aligned block.
-  TensorId blocks(Location location, std::size_t bytes) {
-    return graph_.source({{static_cast<std::int64_t>(bytes / kAlignment), kBlockWidth}}, location);
-  }
 
   /// Stores the totals in the order that Totals reads them.
   void measure(Location totals) {
@@ -115,37 +110,12 @@ class StepBuilder {
                                           ? layout.offset(variables[first_unfinished])
                                           : SIZE_MAX;
       for (; next != buckets.end() && next->offset + next->bytes <= whole_bytes; ++next) {
-        const TensorId slice = blocks({Region::gradients, next->offset}, next->bytes);
+        const TensorId slice = blocks(graph_, {Region::gradients, next->offset}, next->bytes);
         graph_.add_node(Operation(StartBucket{}), {slice}, {});
       }
     });
     ensure(next == buckets.end(), "every bucket is started");
     if (share_.has_peers) graph_.add_node(Operation(FinishBuckets{}), {}, {});
-  }
-
-  void apply() {
-    const Optimizer& optimizer = recipe_.job.optimizer;
-    const std::size_t trainable_bytes = map_.layout().trainable_bytes();
-    const std::size_t statistics_bytes = map_.layout().statistics_bytes();
-    const Guarded guarded{.totals = graph_.source({{map_.tail_count()}}, map_.tail()),
-                          .gradients = blocks({Region::gradients, 0}, trainable_bytes),
-                          .statistics = blocks(map_.proposals(), statistics_bytes)};
-    const kernels::GateRule rule{recipe_.precision == Precision::fp16, optimizer.rule.beta_1,
-                                 optimizer.rule.beta_2};
-    store(graph_, gate(graph_, step_, guarded, rule), MemoryMap::kResults);
-    store(graph_, guarded.totals, MemoryMap::kReportedTail);
-
-    const TensorSpec factors{{static_cast<std::int64_t>(map_.rate_factor_count())}};
-    Updated updated{.weights = blocks({Region::weights, 0}, trainable_bytes),
-                    .gradients = guarded.gradients,
-                    .rate_factors = graph_.source(factors, MemoryMap::kRateFactors)};
-    for (std::size_t s = 0; s < optimizer.slot_names().size(); ++s) {
-      updated.slots.push_back(blocks(map_.slot(s), trainable_bytes));
-    }
-    update(graph_, step_, updated, optimizer.rule);
-    if (statistics_bytes > 0) {
-      commit(graph_, step_, guarded.statistics, blocks(map_.statistics(), statistics_bytes));
-    }
   }
 
   const StepRecipe& recipe_;

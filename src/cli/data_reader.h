@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/config.h"
+#include "cli/options.h"
+#include "train/data_settings.h"
+
+namespace trainer {
+
+DataSettings read_data(const Config& settings);
+
+/// Trained weights are only right for inputs that are prepared as they were in training. `saved`
+/// is a checkpoint's job.
+void take_data_defaults(Config& settings, const Config& saved, Command command);
+
+}  // namespace trainer
