@@ -18,5 +18,10 @@ dependencies:
   - nlohmann_json
   - libboost-devel
   - zlib
+  - libzip
+  - liblzf
+  - libjpeg-turbo
+  - libpng
+  - libtiff
   - gtest
   - gmock
