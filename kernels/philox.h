@@ -40,6 +40,9 @@ enum RandomStream : std::uint32_t {
   initial_weights,
   sample_order,
   split_choice,
+  pair_choice,
+  augmentation,
+  substitute_choice,
   first_operation = 16
 };
 

@@ -69,14 +69,14 @@ void Dataset::read(std::int64_t sample, const BatchLayout& layout, std::byte* ba
   const std::int64_t index = subset_[sample];
   for (std::size_t i = 0; i < layout.inputs.size(); ++i) {
     const std::span<float> values = row_of(layout.inputs[i], batch, row);
-    columns_[i].array->read(index, 1, values.data());
+    columns_[i].array->read_floats(index, 1, values.data());
     const float rescale = needs_.rescale;
     if (rescale == 1) continue;
     for (float& value : values) value *= rescale;
   }
   if (!layout.targets) return;
   const std::span<float> targets = row_of(*layout.targets, batch, row);
-  columns_.back().array->read(index, 1, targets.data());
+  columns_.back().array->read_floats(index, 1, targets.data());
   check(index, targets);
   if (layout.weights) needs_.targets->weigh(targets, row_of(*layout.weights, batch, row).data());
 }
@@ -103,7 +103,7 @@ void Dataset::check_targets(int part, int parts) const {
   std::vector<float> values(step * width);
   for (std::int64_t first = checked * part / parts; first < end; first += step) {
     const std::int64_t count = std::min(step, end - first);
-    columns_.back().array->read(first, count, values.data());
+    columns_.back().array->read_floats(first, count, values.data());
     for (std::int64_t i = 0; i < count; ++i) {
       check(first + i, std::span(values).subspan(i * width, width));
     }
@@ -117,7 +117,7 @@ std::string Dataset::fingerprint() const {
   for (const Column& column : columns_) {
     std::vector<float> values(element_count(column.sample_shape));
     for (std::int64_t probe = 1; probe <= probes; ++probe) {
-      column.array->read(probe * source_size_ / probes - 1, 1, values.data());
+      column.array->read_floats(probe * source_size_ / probes - 1, 1, values.data());
       hash = stable_hash(
           {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}, hash);
     }

@@ -9,7 +9,10 @@ class LibraryArray : public Array {
  public:
   explicit LibraryArray(Hdf5Array array) : array_(std::move(array)) {}
 
-  void read(std::int64_t first, std::int64_t count, float* values) const override {
+  void read(std::int64_t index, const ReadHint& /*hint*/, Sample& sample) const override {
+    array_.read(index, 1, sample.make_floats(without_batch(array_.shape())).data());
+  }
+  void read_floats(std::int64_t first, std::int64_t count, float* values) const override {
     array_.read(first, count, values);
   }
 

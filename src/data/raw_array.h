@@ -13,14 +13,15 @@ class RawArray : public Array {
   /// Refuses a file that is too short for the shape.
   RawArray(const Path& path, std::uint64_t offset, NumberFormat format, const Shape& shape);
 
-  void read(std::int64_t first, std::int64_t count, float* values) const override;
+  void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override;
+  void read_floats(std::int64_t first, std::int64_t count, float* values) const override;
 
  private:
   File file_;
   std::uint64_t offset_;
   NumberFormat format_;
+  Shape sample_shape_;
   std::size_t sample_size_;
-  mutable std::vector<std::byte> stored_;
 };
 
 }  // namespace trainer

@@ -1,28 +1,65 @@
 #pragma once
 
+// What every kind of data looks like to the rest of the program: named arrays of equal length,
+// whose samples are read one at a time. A source finds and decodes. Choosing among its arrays,
+// splitting, resizing, caching and transforming happen once, for all sources, in Dataset.
+
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
-#include "base/shape.h"
 #include "base/text.h"
+#include "data/sample.h"
 
 namespace trainer {
 
-/// Samples along the first axis of an array on disk. Nothing is read until it is asked for.
+/// What the reader will make of an image, so that its decoder can save work.
+struct ReadHint {
+  Shape least_size;  ///< It may be decoded as small as this (height, width). Empty for all of it.
+  int channels = 0;  ///< Grey and colour are converted to 1, 3 or 4 channels. Zero for the file's.
+};
+
+/// Samples on disk. Nothing is read until it is asked for, and many threads may ask at once.
 class Array {
  public:
   virtual ~Array() = default;
-  /// As floats, whatever the file stores. One thread at a time may call it.
-  virtual void read(std::int64_t first, std::int64_t count, float* values) const = 0;
+
+  /// A sample that cannot be read throws an InputError that names its file.
+  virtual void read(std::int64_t index, const ReadHint& hint, Sample& sample) const = 0;
+  /// Consecutive samples of one shape, for scans of labels. Worth overriding where it is faster.
+  virtual void read_floats(std::int64_t first, std::int64_t count, float* values) const;
+  /// The file that holds this sample and nothing else, if there is one. It names the sample in
+  /// messages and predictions.
+  virtual Path file(std::int64_t /*index*/) const { return {}; }
+  /// Equal stamps promise equal samples. Samples that have one are cached once they are decoded.
+  /// By default it is made of the path, size and time of `file`.
+  virtual std::optional<std::uint64_t> stamp(std::int64_t index) const;
+};
+
+enum class Content {
+  numbers,  ///< Of one shape, which the model must take as it is.
+  labels,   ///< One class number a sample, which counts through `classes`.
+  images,   ///< Or volumes, of any size, always with an axis of channels. Resized smoothly.
+  masks,    ///< Like images, but their values are classes, as stored. Resized by nearest value.
 };
 
 struct ArrayEntry {
   std::string name;
-  Shape shape;
+  Shape shape;  ///< The number of samples, and for Content::numbers then the shape of each.
   std::function<std::unique_ptr<Array>()> open;
+  Content content = Content::numbers;
+  Names classes;  ///< Of labels.
+  Names columns;  ///< The names along the last axis, where a table's columns were stacked.
+
+  bool sizes_vary() const { return content == Content::images || content == Content::masks; }
+};
+
+/// Rows `first` to `last` of a source's tables, counted through all of its files.
+struct RowSpan {
+  std::int64_t first = 0, last = 0;
 };
 
 /// The arrays that a --data path offers.
@@ -31,18 +68,50 @@ struct Source {
   std::vector<ArrayEntry> arrays;
   Names others;  ///< Whatever else has a name there, such as text or a broken link.
 
+  /// The arrays to use, from a source that has interpreted --inputs, --targets or --sample-weights
+  /// itself, as a table does. Each list that is empty leaves the choice to `choose_arrays`.
+  Names inputs, targets, weights;
+  /// For --split-by: a number for each sample, equal within a group. Where it stays empty, the
+  /// array of that name gives the groups.
+  std::vector<std::int32_t> groups;
+  /// Set for windows, whose spans must rise with the index. They are split by time, and those
+  /// that reach across the split are left out.
+  std::function<RowSpan(std::int64_t index)> rows_of;
+  /// The path also holds validation data, which opening it for Purpose::validation gives.
+  bool has_validation = false;
+
+  Names remarks;  ///< Whole sentences for the summary, such as how many cells were missing.
+  Names skipped;  ///< Under --skip-bad-samples, the cause for each sample that the scan left out.
+
   const ArrayEntry* find(std::string_view name) const;
 };
 
-/// Decides which files of a folder are meant.
-enum class Purpose { training, testing };
+/// Decides which part of a data set with named splits is meant. Validation falls back on the test
+/// part, and testing on the validation part.
+enum class Purpose { training, validation, testing };
 
 struct SourceOptions {
   Purpose purpose = Purpose::training;
   Path cache_folder;  ///< Empty for the default, in the host's temporary folder.
+  std::uint64_t cache_bytes = UINT64_MAX;
+
+  /// What the model takes, with negative sizes where they are free. Empty for `trainer pack`.
+  std::vector<Shape> input_shapes;
+  std::size_t target_count = 1;  ///< Zero for prediction.
+
+  Names inputs, targets, weights;  ///< As the user named them, or else the checkpoint.
+  Names classes;                   ///< The model's. If there are any, labels count through these.
+  std::string split_by;
+  std::int64_t window = 0;  ///< Zero for single rows.
+  std::int64_t horizon = 1;
+  std::optional<double> missing_value;
+  bool skip_bad_samples = false;
+
+  /// To be called often during a long scan, with a plural such as "files" and how many are done.
+  std::function<void(std::string_view things, std::int64_t done)> progress = [](auto, auto) {};
 };
 
-/// Recognises a file by its content.
+/// Recognises a file by its content. Every rank must get the same samples in the same order.
 Source open_source(const Path& path, const SourceOptions& options);
 
 Source open_hdf5_source(const Path& path);

@@ -32,7 +32,7 @@ class Sources : public RunTest {
     const ArrayEntry entry = open_source(path(name), {purpose, path("cache")}).arrays.at(array);
     const std::unique_ptr<Array> opened = entry.open();
     std::vector<float> all(element_count(entry.shape));
-    opened->read(0, entry.shape[0], all.data());
+    opened->read_floats(0, entry.shape[0], all.data());
     return all;
   }
 
