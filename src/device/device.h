@@ -15,6 +15,7 @@ class Launcher;
 }
 struct Convolution;
 struct Matmul;
+struct Recurrent;
 class Operands;
 
 /// Memory that frees itself. It must not outlive its device.
@@ -79,6 +80,7 @@ class Device {
   virtual kernels::Launcher& launcher() = 0;
   virtual std::shared_ptr<Routine> prepare(const Convolution& convolution) = 0;
   virtual std::shared_ptr<Routine> prepare(const Matmul& matmul) = 0;
+  virtual std::shared_ptr<Routine> prepare(const Recurrent& recurrent) = 0;
 
   /// Records the work that `enqueue` queues, without running it. The result queues it again.
   virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;

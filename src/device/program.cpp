@@ -6,6 +6,7 @@
 #include "graph/operations/collective.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/recurrent.h"
 
 namespace trainer {
 namespace {
@@ -30,7 +31,7 @@ Action action_for(const Graph& graph, const Node& node) {
   const auto is_empty = [&](TensorId tensor) { return graph.spec(tensor).count() == 0; };
   const bool writes_nothing = !node.outputs.empty() && std::ranges::all_of(node.outputs, is_empty);
   if (operation.traits().is_view || writes_nothing) return Action::nothing;
-  if (operation.as<Convolution>() || operation.as<Matmul>()) {
+  if (operation.as<Convolution>() || operation.as<Matmul>() || operation.as<Recurrent>()) {
     return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
   }
   return Action::launch;
@@ -38,6 +39,7 @@ Action action_for(const Graph& graph, const Node& node) {
 
 std::shared_ptr<Routine> prepare_routine(const Operation& operation, Device& device) {
   if (const auto* convolution = operation.as<Convolution>()) return device.prepare(*convolution);
+  if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
   return device.prepare(*operation.as<Matmul>());
 }
 
@@ -114,7 +116,9 @@ void Program::execute(Instruction& instruction, std::byte* workspace, const Chan
     case Action::nothing: break;
     case Action::launch: instruction.node->operation.launch(io, device_.launcher()); break;
     case Action::call_routine: instruction.routine->run(io, workspace); break;
-    case Action::clear: device_.clear(io.out().values.data, bytes_of(io.out())); break;
+    case Action::clear:
+      for (const Operand& out : instruction.outputs) device_.clear(out.values.data, bytes_of(out));
+      break;
     case Action::start_bucket: start_sum(*channels.gradients, io.in(0)); break;
     case Action::finish_buckets: channels.gradients->finish(); break;
     case Action::all_reduce:

@@ -73,6 +73,9 @@ class CpuDevice : public Device {
   std::shared_ptr<Routine> prepare(const Matmul& matmul) override {
     return make_routine(library_, matmul);
   }
+  std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override {
+    return make_routine(library_, recurrent);
+  }
 
   /// There is no launch cost to save here, so replaying is calling again.
   std::function<void()> capture(const std::function<void()>& enqueue) override { return enqueue; }

@@ -1,6 +1,7 @@
 #include "device/cpu/onednn.h"
 
 #include "base/error.h"
+#include "graph/operations/recurrent.h"
 
 namespace trainer {
 namespace {
@@ -20,6 +21,22 @@ auto describer(const dnnl::engine& engine, const dnnl::primitive_attr& attribute
                                               engine, hint...);
 #endif
   };
+}
+
+/// A backward pass lists the forward pass's layouts twice: for the values, and for their gradients.
+template <class Forward, class Backward, class... Options, class... Layouts>
+dnnl::primitive_desc describe_cell(const dnnl::engine& engine,
+                                   const dnnl::primitive_attr& attributes, Recurrent::Pass pass,
+                                   const std::tuple<Options...>& options,
+                                   const Layouts&... layouts) {
+  const dnnl::prop_kind kind = pass == Recurrent::Pass::inference
+                                   ? dnnl::prop_kind::forward_inference
+                                   : dnnl::prop_kind::forward_training;
+  const auto forward =
+      describer<Forward>(engine, attributes)(kind, std::get<Options>(options)..., layouts...);
+  if (pass != Recurrent::Pass::backward) return forward;
+  return describer<Backward>(engine, attributes, forward)(
+      dnnl::prop_kind::backward, std::get<Options>(options)..., layouts..., layouts...);
 }
 
 }  // namespace
@@ -68,6 +85,27 @@ dnnl::matmul::primitive_desc OneDnn::matmul(const Layout& a, const Layout& b,
   return describer<dnnl::matmul>(engine_, attributes_)(a, b, c);
 }
 
+dnnl::primitive_desc OneDnn::recurrent(const Recurrent& problem,
+                                       const RecurrentLayouts& layouts) const {
+  constexpr auto kOnwards = dnnl::rnn_direction::unidirectional_left2right;
+  const auto& [x, state, kernel, recurrent_kernel, bias, y] = layouts;
+  if (problem.cell == Cell::lstm) {
+    return describe_cell<dnnl::lstm_forward, dnnl::lstm_backward>(
+        engine_, attributes_, problem.pass, std::tuple{kOnwards}, x, state, state, kernel,
+        recurrent_kernel, bias, y, state, state);
+  }
+  if (problem.cell == Cell::gru) {
+    return describe_cell<dnnl::lbr_gru_forward, dnnl::lbr_gru_backward>(
+        engine_, attributes_, problem.pass, std::tuple{kOnwards}, x, state, kernel,
+        recurrent_kernel, bias, y, state);
+  }
+  const auto activation =
+      problem.cell == Cell::tanh ? dnnl::algorithm::eltwise_tanh : dnnl::algorithm::eltwise_relu;
+  return describe_cell<dnnl::vanilla_rnn_forward, dnnl::vanilla_rnn_backward>(
+      engine_, attributes_, problem.pass, std::tuple{activation, kOnwards}, x, state, kernel,
+      recurrent_kernel, bias, y, state);
+}
+
 dnnl::reorder::primitive_desc OneDnn::reorder(const Layout& from, const Layout& to) const {
   return {engine_, from, engine_, to, attributes_};
 }
@@ -79,7 +117,8 @@ Call::Call(const OneDnn& library, const dnnl::primitive_desc_base& description,
       scratch_bytes_(description.scratchpad_desc().get_size()) {
   const auto add = [&](int kind) {
     const Layout layout = description.query_md(dnnl::query::exec_arg_md, kind);
-    arguments_.push_back({kind, memories_.emplace_back(layout, library.engine(), nullptr).get()});
+    const dnnl::memory& memory = memories_.emplace_back(layout, library.engine(), nullptr);
+    if (!layout.is_zero()) arguments_.push_back({kind, memory.get()});
   };
   for (const int kind : argument_kinds) add(kind);
   if (scratch_bytes_ > 0) add(DNNL_ARG_SCRATCHPAD);

@@ -10,6 +10,8 @@
 
 namespace trainer {
 
+struct Recurrent;
+
 using Layout = dnnl::memory::desc;
 using Dims = dnnl::memory::dims;
 
@@ -18,6 +20,10 @@ dnnl::memory::data_type onednn_type(DataType type);
 struct ConvolutionLayouts {
   Layout x, w, y;
   Dims strides, gaps, pad_before, pad_after;  ///< oneDNN counts a dilation's gaps, from zero.
+};
+
+struct RecurrentLayouts {
+  Layout x, state, kernel, recurrent_kernel, bias, y;
 };
 
 /// Its primitives take their scratch memory from the caller, so that it can be planned.
@@ -35,6 +41,7 @@ class OneDnn {
   dnnl::convolution_backward_weights::primitive_desc weight_gradient(
       const ConvolutionLayouts& layouts) const;
   dnnl::matmul::primitive_desc matmul(const Layout& a, const Layout& b, const Layout& c) const;
+  dnnl::primitive_desc recurrent(const Recurrent& problem, const RecurrentLayouts& layouts) const;
   dnnl::reorder::primitive_desc reorder(const Layout& from, const Layout& to) const;
 
  private:
@@ -43,14 +50,14 @@ class OneDnn {
   dnnl::primitive_attr attributes_;
 };
 
-/// A primitive with its three or fewer tensors, made once. Running it only sets pointers.
+/// A primitive with its tensors, made once. Running it only sets pointers.
 class Call {
  public:
   Call(const OneDnn& library, const dnnl::primitive_desc_base& description,
        const std::vector<int>& argument_kinds);
 
   std::size_t scratch_bytes() const { return scratch_bytes_; }
-  /// One pointer for each argument kind.
+  /// One pointer for each argument kind; null for those that the primitive lacks.
   void run(std::initializer_list<void*> tensors, void* scratch);
 
  private:

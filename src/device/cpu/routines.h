@@ -9,5 +9,6 @@ namespace trainer {
 
 std::unique_ptr<Routine> make_routine(const OneDnn& library, const Convolution& convolution);
 std::unique_ptr<Routine> make_routine(const OneDnn& library, const Matmul& matmul);
+std::unique_ptr<Routine> make_routine(const OneDnn& library, const Recurrent& recurrent);
 
 }  // namespace trainer

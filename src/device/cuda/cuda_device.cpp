@@ -127,6 +127,10 @@ std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul) {
   return make_routine(*this, matmul);
 }
 
+std::shared_ptr<Routine> CudaDevice::prepare(const Recurrent& recurrent) {
+  return make_routine(*this, recurrent);
+}
+
 std::function<void()> CudaDevice::capture(const std::function<void()>& enqueue) {
   cudaStream_t compute = compute_stream_.get();
   // Thread-local, so that other threads, NCCL's among them, may go on calling CUDA.

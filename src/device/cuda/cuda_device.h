@@ -25,6 +25,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   kernels::Launcher& launcher() override { return *this; }
   std::shared_ptr<Routine> prepare(const Convolution& convolution) override;
   std::shared_ptr<Routine> prepare(const Matmul& matmul) override;
+  std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override;
   std::function<void()> capture(const std::function<void()>& enqueue) override;
 
   int index() const { return index_; }
@@ -57,5 +58,6 @@ class CudaDevice : public Device, private kernels::Launcher {
 
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution);
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul);
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Recurrent& recurrent);
 
 }  // namespace trainer

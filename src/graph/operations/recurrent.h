@@ -1,0 +1,59 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace trainer {
+
+/// The cells that both cuDNN and oneDNN have. The gated ones use tanh and sigmoid, and the GRU
+/// resets after its product.
+enum class Cell { tanh, relu, lstm, gru };
+
+/// A cell run over whole sequences, from the first step to the last. Weights are fp32, in Keras's
+/// layout and gate order.
+///
+///   x                 (batch, steps, features)
+///   kernel            (features, gates * units)
+///   recurrent_kernel  (units, gates * units)
+///   bias              (gates * units), and twice that for a GRU
+///   h, c              (batch, units); only an LSTM has c
+///   y                 (batch, steps, units)
+///
+/// Forward gives y, the last states and, in training, the library's reserve. Backward takes all
+/// that forward took and gave, then the gradients of y and the last states. It gives a gradient
+/// for each of forward's inputs, and spoils the reserve.
+struct Recurrent {
+  static constexpr Traits kTraits{.name = "recurrent"};
+  enum class Pass { inference, training, backward };
+  /// Positions among the inputs, and among backward's outputs.
+  enum Input : std::size_t { x, kernel, recurrent_kernel, bias, first_state };
+
+  Cell cell = Cell::tanh;
+  Pass pass = Pass::training;
+  DataType type = DataType::f32;
+  std::int64_t batch = 0;
+  std::int64_t steps = 0;
+  std::int64_t features = 0;
+  std::int64_t units = 0;
+  /// The reserve need not have room for oneDNN, which takes several times as much as cuDNN.
+  bool on_gpu = false;
+
+  std::int64_t gates() const;
+  std::size_t states() const { return cell == Cell::lstm ? 2 : 1; }
+  /// An upper bound, so that memory can be planned without asking a library.
+  TensorSpec reserve() const;
+};
+
+/// The memory of a recurrent node by role, in any pass. What the pass lacks is null.
+struct RecurrentOperands {
+  RecurrentOperands(const Recurrent& problem, const Operands& io);
+
+  struct Arrays {
+    void *x, *kernel, *recurrent_kernel, *bias, *first_h, *first_c;
+    void *y, *last_h, *last_c;
+  };
+  Arrays values{};
+  Arrays gradients{};
+  void* reserve = nullptr;
+};
+
+}  // namespace trainer
