@@ -14,11 +14,11 @@ std::int64_t Recurrent::gates() const {
 TensorSpec Recurrent::reserve() const {
   constexpr std::int64_t kRowPadding = 32;
   constexpr std::int64_t kPagePadding = 16 << 10;
-  // oneDNN keeps the gates, and twelve arrays of states and their gradients whose rows all have
-  // the widest one's length. cuDNN does not say; its GRU keeps two values for each gate.
-  const std::int64_t widest = std::max(features, units) + kRowPadding;
-  const std::int64_t row = on_gpu ? (gates() + 5) * units + features + kRowPadding
-                                  : 4 * units + kRowPadding + 12 * widest;
+  // Each library keeps up to two values for each gate, and its own copy of x and the states.
+  // oneDNN adds their gradients, in ten arrays whose rows all have the widest one's length.
+  const std::int64_t for_gates = (2 * gates() + 2) * units + kRowPadding;
+  const std::int64_t row =
+      for_gates + (on_gpu ? features : 10 * (std::max(features, units) + kRowPadding));
   const std::int64_t count = std::min(element_count({batch, steps + 1, row}), kMaxElements);
   return {{batch == 0 ? 0 : count + kPagePadding}, type};
 }
