@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/sample.h"
 #include "base/text.h"
-#include "data/sample.h"
 
 namespace trainer {
 
@@ -77,6 +77,8 @@ struct Source {
   /// Set for windows, whose spans must rise with the index. They are split by time, and those
   /// that reach across the split are left out.
   std::function<RowSpan(std::int64_t index)> rows_of;
+  /// Names samples that have no file of their own, such as "table.csv:17". Optional.
+  std::function<std::string(std::int64_t index)> name_of;
   /// The path also holds validation data, which opening it for Purpose::validation gives.
   bool has_validation = false;
 
@@ -98,6 +100,7 @@ struct SourceOptions {
   /// What the model takes, with negative sizes where they are free. Empty for `trainer pack`.
   std::vector<Shape> input_shapes;
   std::size_t target_count = 1;  ///< Zero for prediction.
+  bool targets_are_values = false;  ///< A regression: a folder of targets holds images, not masks.
 
   Names inputs, targets, weights;  ///< As the user named them, or else the checkpoint.
   Names classes;                   ///< The model's. If there are any, labels count through these.

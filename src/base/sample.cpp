@@ -1,4 +1,4 @@
-#include "data/sample.h"
+#include "base/sample.h"
 
 #include <algorithm>
 
