@@ -31,4 +31,21 @@ struct Dropout {
   }
 };
 
+/// Standard normal draws, as functions of the same things. One row an element.
+struct NormalNoise : RowKernel {
+  const StepInput* input;
+  Values y;
+  Divisor sample_size;
+  std::uint32_t stream;
+
+  TRAINER_INLINE void run(int row) const {
+    int sample = row;
+    const auto element = static_cast<std::uint32_t>(sample_size.take_digit(sample));
+    const std::uint32_t position = input->first_position + static_cast<std::uint32_t>(sample);
+    const Words bits = philox(input->seed, {{element, position, input->step, stream}});
+    const float radius = sqrtf(-2 * logf(1 - to_uniform(bits.word[0])));
+    y.set(row, radius * cosf(6.28318531F * to_uniform(bits.word[1])));
+  }
+};
+
 }  // namespace trainer::kernels

@@ -14,6 +14,22 @@ struct Fill {
   }
 };
 
+/// Writes a few numbers that travel with the launch, one for each row.
+struct Constants : RowKernel {
+  static constexpr int kMost = 32;
+  Values y;
+  int first;
+  float values[kMost];
+
+  TRAINER_INLINE void run(int row) const { y.set(first + row, values[row]); }
+};
+
+struct Iota : RowKernel {
+  Values y;
+
+  TRAINER_INLINE void run(int row) const { y.set(row, static_cast<float>(row)); }
+};
+
 /// y = x * scale + offset. It also copies, and converts between types.
 struct Affine {
   Values x, y;

@@ -8,25 +8,34 @@
 
 #include "kernels/activation.h"
 #include "kernels/batch_norm.h"
+#include "kernels/binary.h"
+#include "kernels/bincount.h"
 #include "kernels/copy.h"
 #include "kernels/dropout.h"
 #include "kernels/elementwise.h"
+#include "kernels/gather.h"
 #include "kernels/loss.h"
 #include "kernels/optimizer.h"
 #include "kernels/penalty.h"
 #include "kernels/pooling.h"
+#include "kernels/reduction.h"
+#include "kernels/resize.h"
+#include "kernels/sequence.h"
 #include "kernels/softmax.h"
 #include "kernels/step.h"
+#include "kernels/strided.h"
+#include "kernels/unary.h"
 
 namespace trainer::kernels {
 
 /// Kernels with `run`. Positions are independent of each other.
-using MapKernel =
-    std::variant<Activate, ActivationGradient, Affine, AveragePool, AveragePoolGradient, Commit,
-                 CopyColumns, Dropout, Fill, Gate, InverseDeviation, LossGradient, LossSeed,
-                 MaxPool, MaxPoolGradient, MeanAndVariance, Normalize, NormalizeGradient,
-                 PenaltyGradient, PostRequests, Rearrange, Softmax, SoftmaxGradient, Update,
-                 WeightedSum>;
+using MapKernel = std::variant<
+    Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool, AveragePoolGradient,
+    AverageWeights, ClipNorm, Commit, Constants, CopyColumns, CopyStrided, CorrectBias,
+    CountStretches, Dropout, Fill, Gate, GatherRows, InverseDeviation, Iota, LossGradient, LossSeed,
+    MaxPool, MaxPoolGradient, MeanAndVariance, NormalNoise, Normalize, NormalizeGradient, PairSteps,
+    PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize, ResizeGradient, ScatterRows,
+    Softmax, SoftmaxGradient, SumSteps, UnaryGradient, Update, WeightedSum>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

@@ -29,6 +29,9 @@ TRAINER_INLINE float clamp(float x, float least, float most) {
   return x < least ? least : (x > most ? most : x);
 }
 
+/// Passes NaN through too.
+TRAINER_INLINE float larger(float a, float b) { return a < b || is_nan(b) ? b : a; }
+
 /// e^x. The C library's is a call, which would keep the CPU's loops from being vectorised.
 TRAINER_INLINE float exponential(float x) {
 #ifdef __CUDA_ARCH__

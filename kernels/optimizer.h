@@ -6,12 +6,44 @@ namespace trainer::kernels {
 
 /// Keras 3's update rules. AdamW is Adam with a weight decay.
 struct UpdateRule {
-  enum class Kind { sgd, momentum, nesterov, adam };
+  enum class Kind { sgd, momentum, nesterov, adam, nadam, rmsprop, adagrad, adadelta };
   Kind kind = Kind::sgd;
-  double beta_1 = 0;  ///< Also SGD's momentum.
-  double beta_2 = 0;
+  double beta_1 = 0;  ///< Or `momentum`.
+  double beta_2 = 0;  ///< Or `rho`.
   float epsilon = 0;
   float weight_decay = 0;
+  bool has_third_slot = false;      ///< Adam's `amsgrad`, or RMSprop's `centered`.
+  float first_accumulator = 0;      ///< Adagrad's.
+  bool epsilon_after_root = false;  ///< As in the RMSprop of Keras before 2.11.
+  float clip_value = INFINITY;
+};
+
+/// Works out what Adam and Nadam multiply their moments by in this step.
+struct CorrectBias : RowKernel {
+  StepState* state;
+  UpdateRule rule;
+
+  TRAINER_INLINE void run(int /*row*/) const {
+    if (state->verdict != Verdict::applied) return;
+    const auto t = static_cast<double>(state->updates);
+    const double second = 1 - pow(rule.beta_2, t);
+    if (rule.kind == UpdateRule::Kind::adam) {
+      state->correction = {static_cast<float>(sqrt(second) / (1 - pow(rule.beta_1, t))), 0, 1};
+      return;
+    }
+    // Nadam's momentum warms up. Later factors of the product over all steps are beta_1 itself.
+    constexpr int kWarmSteps = 500;
+    double product = pow(rule.beta_1, t);
+    double fading = 0.5;
+    for (int step = 0; step < kWarmSteps && step < state->updates; ++step) {
+      fading *= 0.96;
+      product *= 1 - fading;
+    }
+    const double next = rule.beta_1 * (1 - fading * 0.96);
+    state->correction = {static_cast<float>(next / (1 - product * next)),
+                         static_cast<float>((1 - rule.beta_1 * (1 - fading)) / (1 - product)),
+                         static_cast<float>(1 / second)};
+  }
 };
 
 /// One pass over the flat parameters. A row never spans two variables, and has one factor for
@@ -19,9 +51,9 @@ struct UpdateRule {
 struct Update {
   const StepInput* input;
   const StepState* state;
-  Values weights, gradients, rate_factors, first_moments, second_moments;
-  UpdateRule::Kind kind;
-  float momentum, one_minus_beta_1, one_minus_beta_2, epsilon, weight_decay;
+  Values weights, gradients, rate_factors;
+  Values slots[3];
+  UpdateRule rule;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -29,36 +61,140 @@ struct Update {
     const float rate = input->learning_rate * rate_factors.get(at.row);
     const float unscale = state->unscale;
     const auto scaled = gradients.load<N>(at.index);
-    const auto g = each<N>([&](int l) { return scaled[l] * unscale; });
-    const auto change =
-        kind == UpdateRule::Kind::adam ? adam(at.index, g, rate) : sgd(at.index, g, rate);
+    const auto g = each<N>(
+        [&](int l) { return clamp(scaled[l] * unscale, -rule.clip_value, rule.clip_value); });
+    const auto change = change_for(at.index, g, rate);
     const auto w = weights.load<N>(at.index);
-    const float decay = weight_decay * rate;
+    const float decay = rule.weight_decay * rate;
     weights.store(at.index, each<N>([&](int l) { return (w[l] - w[l] * decay) + change[l]; }));
   }
 
   template <int N>
-  TRAINER_INLINE Lanes<N> sgd(int index, const Lanes<N>& g, float rate) const {
-    if (kind == UpdateRule::Kind::sgd) return each<N>([&](int l) { return -g[l] * rate; });
+  TRAINER_INLINE Lanes<N> change_for(int index, const Lanes<N>& g, float rate) const {
+    using Kind = UpdateRule::Kind;
+    switch (rule.kind) {
+      case Kind::sgd: break;
+      case Kind::momentum:
+      case Kind::nesterov: return with_momentum(slots[0], index, g, rate);
+      case Kind::adam:
+      case Kind::nadam: return adam(index, g, rate);
+      case Kind::rmsprop: return rmsprop(index, g, rate);
+      case Kind::adagrad: return adagrad(index, g, rate);
+      case Kind::adadelta: return adadelta(index, g, rate);
+    }
+    return each<N>([&](int l) { return -g[l] * rate; });
+  }
+
+  template <int N>
+  TRAINER_INLINE static Lanes<N> squares(const Lanes<N>& x) {
+    return each<N>([&](int l) { return x[l] * x[l]; });
+  }
+
+  /// Moves a slot towards x, and returns its new value.
+  template <int N>
+  TRAINER_INLINE static Lanes<N> average(const Values& slot, int index, const Lanes<N>& x,
+                                         double beta) {
+    const auto share = static_cast<float>(1 - beta);
+    const auto old = slot.load<N>(index);
+    const auto moved = each<N>([&](int l) { return old[l] + (x[l] - old[l]) * share; });
+    slot.store(index, moved);
+    return moved;
+  }
+
+  template <int N>
+  TRAINER_INLINE Lanes<N> with_momentum(const Values& slot, int index, const Lanes<N>& g,
+                                        float rate) const {
+    const auto momentum = static_cast<float>(rule.beta_1);
     const auto advance = [&](const Lanes<N>& velocity) {
       return each<N>([&](int l) { return velocity[l] * momentum - g[l] * rate; });
     };
-    const auto velocity = advance(first_moments.load<N>(index));
-    first_moments.store(index, velocity);
-    return kind == UpdateRule::Kind::nesterov ? advance(velocity) : velocity;
+    const auto velocity = advance(slot.load<N>(index));
+    slot.store(index, velocity);
+    return rule.kind == UpdateRule::Kind::nesterov ? advance(velocity) : velocity;
   }
 
   template <int N>
   TRAINER_INLINE Lanes<N> adam(int index, const Lanes<N>& g, float rate) const {
-    const auto old_m = first_moments.load<N>(index);
-    const auto old_v = second_moments.load<N>(index);
-    const auto m = each<N>([&](int l) { return old_m[l] + (g[l] - old_m[l]) * one_minus_beta_1; });
-    const auto v =
-        each<N>([&](int l) { return old_v[l] + (g[l] * g[l] - old_v[l]) * one_minus_beta_2; });
-    first_moments.store(index, m);
-    second_moments.store(index, v);
-    const float step_size = rate * state->bias_correction;
-    return each<N>([&](int l) { return -m[l] * step_size / (sqrtf(v[l]) + epsilon); });
+    const auto m = average(slots[0], index, g, rule.beta_1);
+    auto v = average(slots[1], index, squares(g), rule.beta_2);
+    if (rule.has_third_slot) {
+      const auto peak = slots[2].load<N>(index);
+      v = each<N>([&](int l) { return larger(v[l], peak[l]); });
+      slots[2].store(index, v);
+    }
+    const StepState::Correction c = state->correction;
+    return each<N>([&](int l) {
+      return -(m[l] * c.momentum + g[l] * c.gradient) * rate /
+             (sqrtf(v[l] * c.velocity) + rule.epsilon);
+    });
+  }
+
+  /// The slots are the velocity, then the momentum, then the average gradient.
+  template <int N>
+  TRAINER_INLINE Lanes<N> rmsprop(int index, const Lanes<N>& g, float rate) const {
+    auto v = average(slots[0], index, squares(g), rule.beta_2);
+    if (rule.has_third_slot) {
+      const auto mean = average(slots[2], index, g, rule.beta_2);
+      v = each<N>([&](int l) { return larger(v[l] - mean[l] * mean[l], 0); });
+    }
+    const float after = rule.epsilon_after_root ? rule.epsilon : 0;
+    const auto scaled =
+        each<N>([&](int l) { return g[l] / (sqrtf(v[l] + (rule.epsilon - after)) + after); });
+    if (slots[1]) return with_momentum(slots[1], index, scaled, rate);
+    return each<N>([&](int l) { return -scaled[l] * rate; });
+  }
+
+  template <int N>
+  TRAINER_INLINE Lanes<N> adagrad(int index, const Lanes<N>& g, float rate) const {
+    const auto old =
+        state->updates == 1 ? splat<N>(rule.first_accumulator) : slots[0].load<N>(index);
+    const auto sum = old + squares(g);
+    slots[0].store(index, sum);
+    return each<N>([&](int l) { return -g[l] * rate / sqrtf(sum[l] + rule.epsilon); });
+  }
+
+  template <int N>
+  TRAINER_INLINE Lanes<N> adadelta(int index, const Lanes<N>& g, float rate) const {
+    const auto v = average(slots[0], index, squares(g), rule.beta_2);
+    const auto moves = slots[1].load<N>(index);
+    const auto delta = each<N>(
+        [&](int l) { return -g[l] * sqrtf((moves[l] + rule.epsilon) / (v[l] + rule.epsilon)); });
+    average(slots[1], index, squares(delta), rule.beta_2);
+    return each<N>([&](int l) { return delta[l] * rate; });
+  }
+};
+
+/// Shortens scaled gradients whose true norm is above the limit.
+struct ClipNorm {
+  const StepState* state;
+  Values square_sum, gradients;
+  float limit;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    const float norm = sqrtf(square_sum.get(0)) * state->unscale;
+    if (!(norm > limit)) return;
+    const auto g = gradients.load<N>(at.index);
+    gradients.store(at.index, each<N>([&](int l) { return g[l] * (limit / norm); }));
+  }
+};
+
+/// The exponential moving average of the weights, which replaces them every `overwrite_every`
+/// updates, if that is not zero.
+struct AverageWeights {
+  const StepState* state;
+  Values weights, averages;
+  float momentum;
+  int overwrite_every;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    if (state->verdict != Verdict::applied) return;
+    const auto moved = Update::average(averages, at.index, weights.load<N>(at.index),
+                                       state->updates == 1 ? 0 : momentum);
+    if (overwrite_every > 0 && state->updates % overwrite_every == 0) {
+      weights.store(at.index, moved);
+    }
   }
 };
 

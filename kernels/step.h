@@ -34,8 +34,11 @@ struct StepState {
   float loss_scale = 1;
   std::int32_t updates_at_scale = 0;
   Verdict verdict = Verdict::applied;
-  float unscale = 1;          ///< Undoes the loss scale that this step ran with.
-  float bias_correction = 1;  ///< Adam's, for this step.
+  float unscale = 1;  ///< Undoes the loss scale that this step ran with.
+  /// Adam's and Nadam's factors for this step.
+  struct Correction {
+    float momentum = 1, gradient = 0, velocity = 1;
+  } correction;
 };
 
 /// The gradient that backward starts from: the loss scale, over the global count of loss terms.
@@ -69,12 +72,6 @@ struct SquareSums {
   }
 };
 
-struct GateRule {
-  bool scales_loss = false;
-  double beta_1 = 0;
-  double beta_2 = 0;
-};
-
 /// Decides whether the step may change anything. Every rank holds the same all-reduced sums, and
 /// so reaches the same verdict.
 struct Gate : RowKernel {
@@ -97,7 +94,7 @@ struct Gate : RowKernel {
   Verdict* verdict;
   Checked totals;  ///< The requests, then losses and metrics.
   Checked gradients, statistics;
-  GateRule rule;
+  bool scales_loss;
 
   TRAINER_INLINE Verdict judge() const {
     // The host reads verdicts a step late, so the step after a fatal one must not apply either.
@@ -105,7 +102,7 @@ struct Gate : RowKernel {
     if (totals.values.get(request_halt) != 0) return Verdict::halted;
     if (!totals.finite() || !statistics.finite()) return Verdict::not_finite;
     if (gradients.finite()) return Verdict::applied;
-    return rule.scales_loss && state->loss_scale > 1 ? Verdict::skipped : Verdict::not_finite;
+    return scales_loss && state->loss_scale > 1 ? Verdict::skipped : Verdict::not_finite;
   }
 
   TRAINER_INLINE void run(int /*row*/) const {
@@ -113,10 +110,8 @@ struct Gate : RowKernel {
     state->unscale = 1 / state->loss_scale;
     if (state->verdict == Verdict::skipped) rescale(0.5F);
     if (state->verdict != Verdict::applied) return;
-    const auto t = static_cast<double>(++state->updates);
-    state->bias_correction =
-        static_cast<float>(sqrt(1 - pow(rule.beta_2, t)) / (1 - pow(rule.beta_1, t)));
-    if (rule.scales_loss && ++state->updates_at_scale == kGrowthInterval) rescale(2);
+    ++state->updates;
+    if (scales_loss && ++state->updates_at_scale == kGrowthInterval) rescale(2);
   }
 
   TRAINER_INLINE void rescale(float factor) const {

@@ -97,6 +97,14 @@ void Arguments::require_named_arguments(const std::string& example) const {
                             given_.is_scalar() ? given_.text : "..."));
 }
 
+Names Arguments::unasked() const {
+  Names keys;
+  for (const Config& argument : given_.items) {
+    if (std::ranges::count(asked_, argument.key) == 0) keys.push_back(argument.key);
+  }
+  return keys;
+}
+
 void Arguments::finish() const {
   require_named_arguments("argument");
   for (const Config& argument : given_.items) {

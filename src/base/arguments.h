@@ -33,6 +33,8 @@ class Arguments {
   /// The position among `names`; the first is the default.
   std::size_t choice(const std::string& key, const Names& names);
 
+  /// The arguments that were given, and not asked for so far.
+  Names unasked() const;
   void finish() const;
 
  private:

@@ -22,7 +22,12 @@ Error current_error() {
 }
 
 std::string describe(const Error& error) {
-  return std::string("trainer: ") + error.what() + "\n         " + error.remedy() + "\n";
+  std::string text = "trainer: ";
+  for (const char letter : error.what() + ("\n" + error.remedy())) {
+    text += letter;
+    if (letter == '\n') text += "         ";
+  }
+  return text + "\n";
 }
 
 }  // namespace trainer

@@ -25,6 +25,10 @@ Shape with_batch(std::int64_t batch, const Shape& sample) {
 
 Shape without_batch(const Shape& shape) { return {shape.begin() + 1, shape.end()}; }
 
-std::string to_string(const Shape& shape) { return fmt::format("({})", fmt::join(shape, ", ")); }
+std::string to_string(const Shape& shape) {
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : shape) sizes.push_back(size < 0 ? "None" : std::to_string(size));
+  return fmt::format("({})", fmt::join(sizes, ", "));
+}
 
 }  // namespace trainer

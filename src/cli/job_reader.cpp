@@ -4,12 +4,27 @@
 
 #include <algorithm>
 
+#include "base/arguments.h"
 #include "cli/data_reader.h"
 #include "cli/objective_reader.h"
 #include "cli/setting_values.h"
+#include "model/edits.h"
 
 namespace trainer {
 namespace {
+
+/// Keras gives a schedule to the optimizer, and so does a resolved job.
+Config with_schedule(const Config& optimizer, const Config& schedule) {
+  const std::string name = Arguments(optimizer, "optimizer").name();
+  const Config* given = optimizer.find(name);
+  Config arguments =
+      given ? *given : Config{.kind = Config::Kind::map, .origin = optimizer.place()};
+  if (!arguments.is_map()) return optimizer;
+  arguments.set("learning_rate", schedule);
+  Config spelling{.kind = Config::Kind::map, .origin = optimizer.origin};
+  spelling.set(name, arguments);
+  return spelling;
+}
 
 Config with_defaults(Config settings) {
   const auto fall_back = [&](const char* key, const char* value) {
@@ -22,6 +37,10 @@ Config with_defaults(Config settings) {
   fall_back("split", "random");
   fall_back("validation-split", "0");
   fall_back("device", "auto");
+  if (const Config* rate = settings.find("learning-rate"); rate && rate->is_map()) {
+    settings.set("optimizer", with_schedule(settings.at("optimizer"), *rate));
+    settings.set("learning-rate", {});
+  }
   if (!settings.find("max-steps")) fall_back("epochs", "1");
   return settings;
 }
@@ -43,11 +62,14 @@ void read_training(const Config& settings, Job& job) {
   };
   if (std::ranges::none_of(job.model.variables(), is_trainable)) {
     throw InputError(job.model.definition().place() + ": the model has nothing to train.",
-                     "Add a layer with weights, or remove a 'trainable: false'.");
+                     "Add a layer with weights, or freeze fewer layers.");
   }
   job.optimizer = Optimizer::parse(settings.at("optimizer"));
   if (const Config* rate = settings.find("learning-rate")) {
     job.optimizer.learning_rate = rate->number(0);
+  }
+  if (const Config* steps = settings.find("warmup-steps")) {
+    job.optimizer.schedule.warm_up(steps->integer(0));
   }
   job.callbacks = Callbacks::parse(settings.find("callbacks"), score_names(job));
   if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
@@ -88,10 +110,22 @@ Config resolved(Config settings, const Job& job) {
 
 }  // namespace
 
+Names edit_model(Config& settings) {
+  Config model = require(settings, "model", "Give a job file, or a model: see 'trainer --help'.");
+  Names replaced;
+  if (const Config* layers = settings.find("replace")) replaced = replace_layers(model, *layers);
+  if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
+  if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
+  settings.set("model", std::move(model));
+  for (const char* key : {"replace", "freeze", "input-shape"}) settings.set(key, {});
+  return replaced;
+}
+
 Job read_job(const Config& given, Command command) {
-  const Config settings = with_defaults(given);
-  Job job{.model = Model(
-              require(settings, "model", "Give a job file, or a model: see 'trainer --help'.")),
+  Config settings = with_defaults(given);
+  Names replaced = edit_model(settings);
+  Job job{.model = Model(settings.at("model")),
+          .replaced = std::move(replaced),
           .weights = path_of(settings, "weights"),
           .data = read_data(settings),
           .batch_size = settings.at("batch-size").integer(1),

@@ -11,7 +11,7 @@ std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
   if (!weights.is_map() && !weights.is_list()) {
     weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5}.");
   }
-  const std::int64_t classes = std::max<std::int64_t>(job.model.output_shape().back(), 2);
+  const std::int64_t classes = std::max<std::int64_t>(job.model.outputs()[0].shape.back(), 2);
   std::map<int, float> by_class;
   for (const Config& weight : weights.items) {
     const std::int64_t label =

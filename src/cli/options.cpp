@@ -28,6 +28,12 @@ constexpr auto kModelOptions = std::to_array<Option>({
      "A checkpoint, such as best.h5. Its loss, metrics and rescaling come along"},
     {"Model", "weights", path, "F", kJobs, "Take the weights from this checkpoint"},
 
+    {"Model", "replace", yaml, "R", kJobs,
+     "Change layers by name: '{lambda_1: {Expression: {formula: x / 255}}}'"},
+    {"Model", "freeze", yaml, "P[,Q]", kTrain,
+     "Do not train the layers that fit, such as 'encoder_*'"},
+    {"Model", "input-shape", yaml, "S", kJobs,
+     "Give the input other sizes, such as 128,128,3. None leaves one to the data"},
 });
 
 constexpr auto kRunOptions = std::to_array<Option>({
@@ -39,8 +45,11 @@ constexpr auto kRunOptions = std::to_array<Option>({
     {"Objective", "class-weight", yaml, "W", kTrain, "Weigh the loss by class: '{0: 1, 1: 5}'"},
 
     {"Training", "optimizer", yaml, "O", kTrain,
-     "adam (default), adamw or sgd; with arguments: '{SGD: {momentum: 0.9}}'"},
-    {"Training", "learning-rate", text, "R", kTrain, "Default: the optimizer's, as in Keras"},
+     "adam (default), sgd, rmsprop, ...; with arguments: '{SGD: {momentum: 0.9}}'"},
+    {"Training", "learning-rate", yaml, "R", kTrain,
+     "A number, or one of Keras's schedules (default: the optimizer's, as in Keras)"},
+    {"Training", "warmup-steps", text, "N", kTrain,
+     "Raise the learning rate in a line over the first steps"},
     {"Training", "batch-size", text, "N", kTrain,
      "Samples in a step, over all ranks (default: 32)"},
     {"Data", "batch-size", text, "N", kTrained, "Samples at a time, over all ranks (default: 32)"},

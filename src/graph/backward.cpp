@@ -1,10 +1,19 @@
 #include "graph/backward.h"
 
 #include <algorithm>
+#include <span>
 
 #include "graph/operations/elementwise.h"
 
 namespace trainer {
+namespace {
+
+std::span<const TensorId> differentiable_outputs(const Node& node) {
+  return {node.outputs.data(),
+          std::min(node.outputs.size(), node.operation.traits().gradient_outputs)};
+}
+
+}  // namespace
 
 Backward::Backward(Graph& graph, const TensorIds& wanted)
     : graph_(graph), leads_to_wanted_(graph.tensor_count()), gradients_(graph.tensor_count()) {
@@ -12,9 +21,16 @@ Backward::Backward(Graph& graph, const TensorIds& wanted)
   const auto leads = [&](TensorId tensor) -> bool { return leads_to_wanted_[tensor.index]; };
   for (const Node& node : graph.nodes()) {
     if (node.operation.has_gradient() && std::ranges::any_of(node.inputs, leads)) {
-      leads_to_wanted_[node.outputs[0].index] = true;
+      for (const TensorId output : differentiable_outputs(node))
+        leads_to_wanted_[output.index] = true;
     }
   }
+}
+
+bool Backward::is_reached() const {
+  return std::ranges::any_of(differentiable_outputs(*node_), [&](TensorId output) {
+    return leads_to_wanted_[output.index] && gradients_[output.index];
+  });
 }
 
 void Backward::give(std::size_t index, TensorId gradient) {
@@ -48,8 +64,7 @@ void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds
     const Node& node = graph.nodes()[n];
     backward.node_ = &node;
     graph.set_layer(node.layer);
-    if (node.operation.has_gradient() && backward.leads_to_wanted_[node.outputs[0].index] &&
-        backward.gradient()) {
+    if (node.operation.has_gradient() && backward.is_reached()) {
       node.operation.differentiate(backward);
     }
     for (const std::size_t w : finished_at[n]) {

@@ -21,15 +21,15 @@ using GradientSink = std::function<void(std::size_t wanted, TensorId gradient)>;
 void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds& wanted,
                    const GradientSink& sink);
 
-/// What an operation sees of the backward pass. Gradients flow through its first output only.
+/// What an operation sees of the backward pass.
 class Backward {
  public:
   Graph& graph() const { return graph_; }
   std::size_t input_count() const { return node_->inputs.size(); }
   TensorId input(std::size_t index) const { return node_->inputs[index]; }
   TensorId output(std::size_t index = 0) const { return node_->outputs[index]; }
-  /// Of the first output.
-  TensorId gradient() const { return gradients_[output().index]; }
+  /// Of an output. Where gradients flow through several, those that nothing used have none.
+  TensorId gradient(std::size_t index = 0) const { return gradients_[output(index).index]; }
 
   /// Whether an input leads back to a wanted tensor.
   bool needs(std::size_t index) const {
@@ -42,6 +42,7 @@ class Backward {
   friend void differentiate(Graph&, const std::vector<Seed>&, const TensorIds&,
                             const GradientSink&);
   Backward(Graph& graph, const TensorIds& wanted);
+  bool is_reached() const;
   void accumulate(TensorId tensor, TensorId gradient);
 
   Graph& graph_;

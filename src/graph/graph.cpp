@@ -20,7 +20,10 @@ TensorIds Graph::add_node(Operation operation, TensorIds inputs,
                           const std::vector<TensorSpec>& outputs) {
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
   TensorIds results;
-  for (const TensorSpec& spec : outputs) results.push_back(source(spec));
+  for (const TensorSpec& spec : outputs) {
+    results.push_back(source(spec));
+    tensors_.back().producer = static_cast<int>(nodes_.size());
+  }
   nodes_.push_back({std::move(operation), std::move(inputs), results, layer_});
   return results;
 }
@@ -43,14 +46,15 @@ void Graph::prune() {
     kept.push_front(std::move(node));
   }
   nodes_ = std::move(kept);
+  for (Entry& tensor : tensors_) tensor.producer = -1;
+  for (int n = 0; n < std::ssize(nodes_); ++n) {
+    for (const TensorId output : nodes_[n].outputs) tensors_[output.index].producer = n;
+  }
 }
 
 const Node* Graph::producer(TensorId tensor) const {
-  // Callers ask about recent tensors, so search from the end.
-  const auto node = std::find_if(nodes_.rbegin(), nodes_.rend(), [&](const Node& candidate) {
-    return std::ranges::count(candidate.outputs, tensor) > 0;
-  });
-  return node == nodes_.rend() ? nullptr : &*node;
+  const int node = entry(tensor).producer;
+  return node < 0 ? nullptr : &nodes_[node];
 }
 
 }  // namespace trainer

@@ -53,6 +53,7 @@ class Graph {
   struct Entry {
     TensorSpec spec;
     std::optional<Location> location;
+    int producer = -1;  ///< A node.
   };
   const Entry& entry(TensorId tensor) const { return tensors_.at(tensor.index); }
 

@@ -26,6 +26,8 @@ struct Traits {
   bool has_effect = false;
   /// A sample's result depends on the other samples of the batch.
   bool couples_samples = false;
+  /// Gradients flow through this many of the first outputs.
+  std::size_t gradient_outputs = 1;
 };
 
 /// Holds an operation's descriptor: a plain struct with `kTraits` and, if it has them,

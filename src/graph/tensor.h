@@ -17,6 +17,28 @@ struct TensorId {
 
 using TensorIds = std::vector<TensorId>;
 
+using Axes = std::vector<std::size_t>;
+
+/// first, ... end - 1
+inline Axes axes_between(std::size_t first, std::size_t end) {
+  Axes axes;
+  for (std::size_t axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+/// A shape as three sizes: of the axes before some adjacent ones, of those, and of the rest.
+struct AxisGroups {
+  std::int64_t outer = 1, length = 1, inner = 1;
+};
+
+inline AxisGroups group_axes(const Shape& shape, std::size_t first, std::size_t end) {
+  AxisGroups groups;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    (axis < first ? groups.outer : (axis < end ? groups.length : groups.inner)) *= shape[axis];
+  }
+  return groups;
+}
+
 /// Tensors are dense and channels-last.
 struct TensorSpec {
   Shape shape;

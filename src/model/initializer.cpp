@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "base/arguments.h"
 #include "kernels/philox.h"
@@ -22,9 +23,11 @@ struct Preset {
   Initializer initializer;
 };
 
-constexpr std::array<Preset, 8> kPresets{{
+constexpr std::array<Preset, 10> kPresets{{
     {"zeros", {}},
     {"ones", {.centre = 1}},
+    {"zero", {}},
+    {"one", {.centre = 1}},
     {"glorot_uniform", {Distribution::uniform, Fan::average, 0, 1}},
     {"glorot_normal", {Distribution::truncated_normal, Fan::average, 0, 1}},
     {"he_uniform", {Distribution::uniform, Fan::in, 0, 2}},
@@ -36,22 +39,27 @@ constexpr std::array<Preset, 8> kPresets{{
 double square(double x) { return x * x; }
 
 Initializer read(Arguments& arguments) {
-  Names known{"constant", "random_uniform", "random_normal", "truncated_normal",
-              "variance_scaling"};
+  Names known{"constant",         "random_uniform", "random_normal", "truncated_normal",
+              "variance_scaling", "orthogonal",     "identity"};
+  arguments.find("seed");  // The job's seed decides all draws.
   for (const Preset& preset : kPresets) {
     if (arguments.is(preset.name)) return preset.initializer;
     known.emplace_back(preset.name);
   }
   if (arguments.is("constant")) return Initializer::constant(arguments.number("value", 0));
-  if (arguments.is("random_uniform")) {
+  if (arguments.is("orthogonal") || arguments.is("identity")) {
+    return {arguments.is("identity") ? Distribution::identity : Distribution::orthogonal, Fan::none,
+            0, square(arguments.non_negative("gain", 1))};
+  }
+  if (arguments.is("random_uniform") || arguments.is("uniform")) {
     const double low = arguments.number("minval", -0.05);
     const double high = arguments.number("maxval", 0.05);
-    return {Distribution::uniform, Fan::none, (low + high) / 2, square(high - low) / 12};
+    return Initializer::uniform(low, high);
   }
-  if (arguments.is("random_normal") || arguments.is("truncated_normal")) {
+  if (arguments.is("random_normal") || arguments.is("normal") || arguments.is("truncated_normal")) {
     const double mean = arguments.number("mean", 0);
     const double deviation = arguments.non_negative("stddev", 0.05);
-    if (arguments.is("random_normal")) {
+    if (!arguments.is("truncated_normal")) {
       return {Distribution::normal, Fan::none, mean, square(deviation)};
     }
     return {Distribution::truncated_normal, Fan::none, mean,
@@ -60,9 +68,9 @@ Initializer read(Arguments& arguments) {
   if (!arguments.is("variance_scaling")) arguments.refuse_name(known);
   constexpr std::array kFans{Fan::in, Fan::out, Fan::average};
   constexpr std::array kDistributions{Distribution::truncated_normal, Distribution::normal,
-                                      Distribution::uniform};
+                                      Distribution::uniform, Distribution::truncated_normal};
   return {kDistributions.at(arguments.choice(
-              "distribution", {"truncated_normal", "untruncated_normal", "uniform"})),
+              "distribution", {"truncated_normal", "untruncated_normal", "uniform", "normal"})),
           kFans.at(arguments.choice("mode", {"fan_in", "fan_out", "fan_avg"})), 0,
           arguments.non_negative("scale", 1)};
 }
@@ -95,6 +103,30 @@ double unit_draw(Distribution distribution, std::uint64_t key, std::uint32_t ele
   }
 }
 
+/// Makes a random matrix's rows or its columns orthonormal, whichever are fewer (Gram-Schmidt).
+void orthonormalize(std::span<float> values, std::size_t columns) {
+  const std::size_t rows = values.size() / columns;
+  const std::size_t length = std::max(rows, columns);
+  // The draws are independent, so they can be read as vectors that lie in one piece.
+  std::vector<float> vectors(values.begin(), values.end());
+  for (auto vector = vectors.begin(); vector != vectors.end(); vector += std::ptrdiff_t(length)) {
+    const std::span<float> next(vector, length);
+    const auto dot = [&](auto other) {
+      return static_cast<float>(std::transform_reduce(next.begin(), next.end(), other, 0.0));
+    };
+    for (auto earlier = vectors.begin(); earlier != vector; earlier += std::ptrdiff_t(length)) {
+      const float overlap = dot(earlier);
+      std::transform(next.begin(), next.end(), earlier, next.begin(),
+                     [&](float a, float b) { return a - overlap * b; });
+    }
+    const float norm = std::sqrt(dot(vector));
+    for (float& value : next) value /= norm;
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = vectors[rows <= columns ? i : i % columns * rows + i / columns];
+  }
+}
+
 }  // namespace
 
 Initializer Initializer::parse(const Config& spelling) {
@@ -106,15 +138,28 @@ Initializer Initializer::parse(const Config& spelling) {
 
 void Initializer::fill(std::span<float> values, const Shape& shape, std::uint64_t seed,
                        std::string_view variable) const {
-  if (distribution == Distribution::constant) {
-    std::ranges::fill(values, static_cast<float>(centre));
-    return;
-  }
   const double deviation = std::sqrt(variance / fan_size(fan, shape));
   const std::uint64_t key = seed ^ stable_hash(variable);
-  for (std::uint32_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>(centre + deviation * unit_draw(distribution, key, i));
+  const auto columns = static_cast<std::size_t>(shape.back());
+  const auto fill_with = [&](auto unit) {
+    for (std::uint32_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<float>(centre + deviation * unit(i));
+    }
+  };
+  if (distribution == Distribution::constant) {
+    std::ranges::fill(values, static_cast<float>(centre));
+  } else if (distribution == Distribution::identity) {
+    fill_with([&](std::uint32_t i) { return i / columns == i % columns ? 1 : 0; });
+  } else if (distribution == Distribution::orthogonal) {
+    for (std::uint32_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<float>(unit_draw(Distribution::normal, key, i));
+    }
+    orthonormalize(values, columns);
+    fill_with([&](std::uint32_t i) { return values[i]; });
+  } else {
+    fill_with([&](std::uint32_t i) { return unit_draw(distribution, key, i); });
   }
+  if (forget_bias) std::ranges::fill(values.subspan(values.size() / 4, values.size() / 4), 1.0F);
 }
 
 }  // namespace trainer

@@ -3,26 +3,27 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
-#include "model/layers/registry.h"
+#include "model/layer_names.h"
+#include "model/layer_problems.h"
+#include "model/layers/common.h"
 
 namespace trainer {
 namespace {
 
-constexpr std::size_t kMaxSampleRank = 6;
+/// What the readers of a model and of the models within it have in common.
+struct Reading {
+  std::vector<LayerProblem> problems;
+  std::map<std::string, LayerCall> calls_by_path;
+};
 
-/// "MaxPooling2D" becomes "max_pooling2d".
-std::string snake_case(const std::string& type) {
-  std::string name;
-  unsigned char previous = 0;
-  for (const unsigned char letter : type) {
-    if (std::isupper(letter) != 0 && std::islower(previous) != 0) name += '_';
-    name += static_cast<char>(std::tolower(letter));
-    previous = letter;
-  }
-  return name;
+bool is_input(const Arguments& arguments) {
+  return arguments.is("Input") || arguments.is("InputLayer");
+}
+
+bool is_nested_model(const Arguments& arguments) {
+  return arguments.is("Sequential") || arguments.is("Functional") || arguments.is("Model");
 }
 
 Shape read_sample_shape(const Config& value) {
@@ -30,125 +31,239 @@ Shape read_sample_shape(const Config& value) {
   if (value.text.starts_with('(')) value.refuse("a list in square brackets", remedy);
   Shape shape;
   for (const Config& size : value.elements()) {
-    if (size.is_null() || size.text == "None") size.refuse("made of fixed sizes", remedy);
-    shape.push_back(size.integer(1));
+    shape.push_back(size.is_null() || size.text == "None" ? kFree : size.integer(1));
   }
-  if (shape.empty() || shape.size() > kMaxSampleRank) {
-    value.refuse(fmt::format("a list of 1 to {} sizes", kMaxSampleRank), remedy);
+  if (shape.size() > kMaxSampleRank) {
+    value.refuse(fmt::format("a list of at most {} sizes", kMaxSampleRank), remedy);
   }
   return shape;
 }
 
-class LayerListReader {
+/// Reads the layers of one model, which may lie within another.
+class ListReader {
  public:
-  std::vector<LayerCall> read(const Config& layers) {
-    for (const Config& spelling : layers.items) {
-      Arguments arguments(spelling, "layer");
-      if (arguments.is("Input") || arguments.is("InputLayer")) {
-        add_input(arguments, arguments.require("shape"), arguments.find("name"));
-      } else {
-        add_layer(arguments);
-      }
-      arguments.finish();
+  ListReader(std::string prefix, bool is_nested, Reading& reading)
+      : prefix_(std::move(prefix)), is_nested_(is_nested), reading_(reading) {}
+
+  Network read(const Config& layers, const Config* outputs) {
+    if (!layers.is_list() || layers.items.empty() || layers.items.size() > kMaxLayers) {
+      layers.refuse(fmt::format("a list of 1 to {} layers", with_commas(kMaxLayers)),
+                    "Write each layer on a line that starts with '- '.");
     }
-    refuse_unused_layers();
-    return std::move(calls_);
+    for (const Config& spelling : layers.items) add(spelling);
+    network_.outputs = outputs ? read_ports(*outputs) : std::vector<Port>{{calls().size() - 1}};
+    if (network_.outputs.empty()) outputs->refuse("one name or more");
+    if (reading_.problems.empty()) refuse_unused_layers();
+    return std::move(network_);
+  }
+
+  /// All but a call's name and inputs.
+  void build(Arguments& arguments, LayerCall& call) {
+    const std::string prefix = call.name.empty() ? prefix_ : prefix_ + call.name + "/";
+    if (is_nested_model(arguments)) {
+      const auto nested = std::make_shared<const Network>(
+          ListReader(prefix, true, reading_)
+              .read(arguments.require("layers"), arguments.find("outputs")));
+      call.layer = [nested](Lowering& lowering, const TensorIds& inputs) {
+        return lowering.run(*nested, inputs);
+      };
+    } else if (arguments.is("TimeDistributed")) {
+      call.layer = time_distributed_layer(
+          arguments, ListReader(prefix, true, reading_).wrapped(arguments.require("layer")));
+    } else {
+      const LayerType& type = find_layer_type(arguments);
+      call.traits = type.traits;
+      call.layer = counting_inputs(type.build(arguments), type.arity);
+    }
+    call.trainable = arguments.boolean("trainable", true);
+    call.rate_factor = static_cast<float>(arguments.non_negative("learning_rate_factor", 1));
+    call.activity = read_regularizer(arguments, "activity_regularizer");
+    if (const Config* training = arguments.find("training")) call.training = training->boolean();
+  }
+
+  LayerCall wrapped(const Config& spelling) {
+    Arguments arguments(spelling, "layer");
+    LayerCall call{.type = layer_type_name(arguments), .place = arguments.place()};
+    arguments.find("name");
+    arguments.find("input_shape");
+    build(arguments, call);
+    arguments.finish();
+    return call;
   }
 
  private:
-  void add_input(const Arguments& arguments, const Config& shape, const Config* name) {
-    add({.name = choose_name("InputLayer", name),
-         .type = "Input",
-         .place = arguments.place(),
-         .input_shape = read_sample_shape(shape)});
+  std::vector<LayerCall>& calls() { return network_.calls; }
+
+  /// A wrapper or a nested model hands on what it gets, so only lowering knows the count.
+  static Layer counting_inputs(Layer layer, Arity arity) {
+    return [layer = std::move(layer), arity](Lowering& lowering, const TensorIds& inputs) {
+      if (arity == Arity::one ? inputs.size() != 1 : arity == Arity::several && inputs.size() < 2) {
+        throw InputError(fmt::format("gets {}, but takes {}.", counted(std::ssize(inputs), "input"),
+                                     arity == Arity::one ? "one" : "two or more"),
+                         "Correct its 'inputs'. Layers such as Add and Concatenate join several.");
+      }
+      return layer(lowering, inputs);
+    };
   }
 
-  void add_layer(Arguments& arguments) {
-    const LayerType& type = find_layer_type(arguments);
-    if (calls_.empty()) {
-      const Config* shape = arguments.find("input_shape");
-      if (!shape) {
+  void add(const Config& spelling) {
+    Arguments arguments(spelling, "layer");
+    const std::string type = layer_type_name(arguments);
+    const Config* input_shape = is_input(arguments) ? nullptr : arguments.find("input_shape");
+    if (calls().empty() && !is_nested_ && !is_input(arguments)) {
+      if (!input_shape) {
         throw InputError(fmt::format("{}: the model starts with {}, so its input is unknown.",
-                                     arguments.place(), type.name),
+                                     arguments.place(), in_quotes(type)),
                          "Start it with a line like: - Input: {shape: [28, 28, 1]}");
       }
-      add_input(arguments, *shape, nullptr);
+      calls().push_back({.name = names_.add("InputLayer", nullptr),
+                         .type = "Input",
+                         .place = arguments.place(),
+                         .input_shape = read_sample_shape(*input_shape)});
     }
-    add({.name = choose_name(type.name, arguments.find("name")),
-         .type = type.name,
-         .place = arguments.place(),
-         .layer = type.build(arguments),
-         .inputs = read_inputs(arguments, type),
-         .trainable = arguments.boolean("trainable", true),
-         .rate_factor = static_cast<float>(arguments.non_negative("learning_rate_factor", 1))});
+    const std::string name = names_.add(type, arguments.find("name"));
+    LayerCall call{name, name, is_input(arguments) ? "Input" : type, arguments.place()};
+    bool is_built = false;
+    try {
+      complete(arguments, call);
+      is_built = true;
+      arguments.finish();
+    } catch (const InputError& error) {
+      reading_.problems.push_back({prefix_ + name, type, is_known(arguments),
+                                   is_built ? arguments.unasked() : blamed(spelling, error),
+                                   error});
+    }
+    calls().push_back(call);
+    if (!call.owner.starts_with('/')) call.owner = "/" + prefix_ + call.owner;
+    reading_.calls_by_path[prefix_ + name] = std::move(call);
   }
 
-  void add(LayerCall call) {
-    names_.push_back(call.name);
-    calls_.push_back(std::move(call));
+  static bool is_known(const Arguments& arguments) {
+    return is_input(arguments) || is_nested_model(arguments) || arguments.is("Reuse") ||
+           arguments.is("TimeDistributed") || known_layer_type(arguments.name()) != nullptr;
   }
 
-  std::string choose_name(const std::string& type, const Config* given) {
-    const auto taken = [&](const std::string& name) {
-      return std::ranges::count(names_, name) > 0;
-    };
-    if (given) {
-      const std::string& name = given->string();
-      if (name.find_first_of("/,") != std::string::npos || name == ".") {
-        given->refuse("a name without '/' or ','");
-      }
-      if (taken(name)) given->refuse("a name that no earlier layer has", "Rename one of the two.");
-      return name;
+  static Names blamed(const Config& spelling, const Error& error) {
+    Names keys;
+    for (const Config& argument : spelling.is_map() ? spelling.items[0].items : spelling.items) {
+      const std::string_view cause = error.what();
+      if (cause.starts_with(argument.subject() + " ")) keys.push_back(argument.key);
     }
-    while (true) {
-      const int number = numbered_[type]++;
-      std::string name = snake_case(type) + (number == 0 ? "" : fmt::format("_{}", number));
-      if (!taken(name)) return name;
+    return keys;
+  }
+
+  void complete(Arguments& arguments, LayerCall& call) {
+    if (is_input(arguments)) {
+      const Config* shape = is_nested_ ? arguments.find("shape") : &arguments.require("shape");
+      if (shape) call.input_shape = read_sample_shape(*shape);
+      return;
+    }
+    if (arguments.is("Reuse")) {
+      reuse(arguments, call);
+    } else {
+      build(arguments, call);
+    }
+    const LayerType* type = known_layer_type(arguments.name());
+    const bool needs_names = type && type->arity == Arity::several && !calls().empty();
+    if (const Config* given =
+            needs_names ? &arguments.require("inputs") : arguments.find("inputs")) {
+      call.inputs = read_ports(*given);
+      if (call.inputs.empty()) given->refuse("one name or more");
+    } else if (!calls().empty()) {
+      call.inputs = {{calls().size() - 1}};
     }
   }
 
-  std::vector<std::size_t> read_inputs(Arguments& arguments, const LayerType& type) const {
-    const Config* given = type.merges ? &arguments.require("inputs") : arguments.find("inputs");
-    if (!given) return {calls_.size() - 1};
-    std::vector<std::size_t> inputs;
-    for (const std::string& name : given->names()) {
-      const auto earlier = std::ranges::find(names_, name);
-      if (earlier == names_.end()) {
-        throw InputError(
-            fmt::format("{}: no earlier layer is named {}.", given->place(), in_quotes(name)),
-            suggest(name, names_));
-      }
-      inputs.push_back(static_cast<std::size_t>(earlier - names_.begin()));
-    }
-    if (type.merges ? inputs.size() < 2 : inputs.size() != 1) {
-      given->refuse(type.merges ? "two or more names" : "one name",
-                    "Add and Concatenate join several layers; all others read one.");
-    }
-    return inputs;
+  void reuse(Arguments& arguments, LayerCall& call) {
+    const Config& wanted = arguments.require("layer");
+    const auto elsewhere = reading_.calls_by_path.find(wanted.string());
+    LayerCall again = names_.find(wanted.string()).value_or(SIZE_MAX) < calls().size() ||
+                              elsewhere == reading_.calls_by_path.end()
+                          ? calls()[find_call(wanted, wanted.string())]
+                          : elsewhere->second;
+    if (again.type == "Input") wanted.refuse("a layer other than an Input");
+    again.name = call.name;
+    again.place = call.place;
+    again.inputs.clear();
+    const Config* training = arguments.find("training");
+    again.training = training ? std::optional(training->boolean()) : std::nullopt;
+    call = std::move(again);
   }
 
-  void refuse_unused_layers() const {
-    std::vector<bool> used(calls_.size());
-    for (const LayerCall& call : calls_) {
-      for (const std::size_t input : call.inputs) used[input] = true;
+  std::size_t find_call(const Config& where, const std::string& name) {
+    const std::optional<std::size_t> found = names_.find(name);
+    if (found && *found < calls().size()) return *found;
+    throw InputError(
+        fmt::format("{}: no earlier layer is named {}.", where.place(), in_quotes(name)),
+        suggest(name, {names_.all().begin(), names_.all().begin() + std::ssize(calls())}));
+  }
+
+  /// "lstm", or "lstm:1" for its second output.
+  std::vector<Port> read_ports(const Config& given) {
+    std::vector<Port> ports;
+    for (const std::string& name : given.names()) {
+      const std::size_t colon = name.rfind(':');
+      const auto output = names_.find(name) || colon == std::string::npos
+                              ? std::nullopt
+                              : parse_integer(name.substr(colon + 1));
+      ports.push_back({find_call(given, output ? name.substr(0, colon) : name),
+                       static_cast<std::size_t>(output.value_or(0))});
     }
-    for (std::size_t i = 0; i + 1 < calls_.size(); ++i) {
-      if (used[i]) continue;
+    return ports;
+  }
+
+  void refuse_unused_layers() {
+    std::vector<bool> used(calls().size());
+    for (const Port port : network_.outputs) used[port.call] = true;
+    for (const LayerCall& call : calls()) {
+      for (const Port port : call.inputs) used[port.call] = true;
+    }
+    for (std::size_t i = 0; i < calls().size(); ++i) {
+      if (used[i] || (is_nested_ && !calls()[i].layer)) continue;
       throw InputError(
-          fmt::format("{}: nothing reads the output of layer '{}'.", calls_[i].place, names_[i]),
-          "Name it in a later layer's inputs, or remove it. The last layer is the model's output.");
+          fmt::format("{}: nothing reads the output of layer '{}'.", calls()[i].place,
+                      calls()[i].name),
+          "Name it in a later layer's inputs or in the model's outputs, or remove it.");
     }
   }
 
-  std::vector<LayerCall> calls_;
-  Names names_;
-  std::map<std::string, int> numbered_;
+  std::string prefix_;
+  bool is_nested_;
+  Reading& reading_;
+  Network network_;
+  LayerNames names_;
 };
+
+/// What people type has a line, as in "job.yaml:12".
+bool has_line(const std::string& place) {
+  const std::size_t colon = place.rfind(':');
+  return colon != std::string::npos && parse_integer(place.substr(colon + 1)).has_value();
+}
 
 }  // namespace
 
-std::vector<LayerCall> read_layer_list(const Config& layers) {
-  return LayerListReader().read(layers);
+std::string layer_type_name(const Arguments& arguments) {
+  if (is_input(arguments)) return "InputLayer";
+  const LayerType* type = known_layer_type(arguments.name());
+  return type ? type->name : arguments.name();
+}
+
+Network read_network(const Config& definition) {
+  if (definition.is_map()) {
+    for (const Config& entry : definition.items) {
+      if (entry.key == "layers" || entry.key == "outputs") continue;
+      definition.refuse("a list of layers, or a map of 'layers' and 'outputs'",
+                        "Write each layer on a line that starts with '- '.");
+    }
+  }
+  const Config& layers = definition.is_map() ? definition.at("layers") : definition;
+  Reading reading;
+  Network network = ListReader("", false, reading).read(layers, definition.find("outputs"));
+  if (reading.problems.empty()) return network;
+  const std::string place = layers.items.back().place();
+  refuse_layers(reading.problems,
+                has_line(place) ? place.substr(0, place.rfind(':')) : definition.place(),
+                !has_line(place));
 }
 
 }  // namespace trainer

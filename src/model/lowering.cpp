@@ -4,46 +4,183 @@
 
 #include <algorithm>
 
+#include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/loss.h"
+#include "graph/operations/shape.h"
 #include "kernels/philox.h"
 #include "kernels/step.h"
 
 namespace trainer {
+namespace {
 
-Lowered Lowering::lower(const std::vector<LayerCall>& calls, Graph& graph, const Mode& mode) {
-  Lowering lowering(graph, mode);
-  lowering.result_.step_input = graph.source(spec_of<kernels::StepInput>());
-  TensorIds outputs;
-  for (const LayerCall& call : calls) {
-    lowering.is_last_ = &call == &calls.back();
-    try {
-      outputs.push_back(lowering.run(call, outputs));
-    } catch (const InputError& error) {
-      throw InputError(
-          fmt::format("{}: layer '{}' ({}) {}", call.place, call.name, call.type, error.what()),
-          error.remedy());
+/// It already names its layer, so the models round that layer pass it on as it is.
+struct LayerError : InputError {
+  using InputError::InputError;
+};
+
+std::string joined(const std::string& outer, const std::string& inner) {
+  return outer.empty() || inner.empty() ? outer + inner : outer + "/" + inner;
+}
+
+TensorIds tensors_at(const std::vector<Port>& ports, const Network& network,
+                     const std::vector<TensorIds>& results) {
+  TensorIds tensors;
+  for (const Port port : ports) {
+    if (port.output >= results[port.call].size()) {
+      const LayerCall& call = network.calls[port.call];
+      throw LayerError(
+          fmt::format("{}: '{}:{}' is asked for, but the layer has {}.", call.place, call.name,
+                      port.output, counted(std::ssize(results[port.call]), "output")),
+          "Outputs count from 0. A recurrent layer gives its states with return_state: true.");
     }
+    tensors.push_back(results[port.call][port.output]);
   }
-  lowering.result_.output = cast(graph, outputs.back(), DataType::f32);
-  graph.set_layer("");
-  return std::move(lowering.result_);
+  return tensors;
 }
 
-TensorId Lowering::run(const LayerCall& call, const TensorIds& earlier) {
-  call_ = &call;
-  graph_.set_layer(call.name);
-  if (!call.layer) {
-    const TensorSpec batch{with_batch(mode_.share.local, call.input_shape)};
-    return result_.inputs.emplace_back(graph_.source(batch));
-  }
+}  // namespace
+
+Lowered Lowering::lower(const Network& network, Graph& graph, const Mode& mode) {
+  Lowering lowering(graph, mode);
+  Lowered& result = lowering.result_;
+  result.step_input = graph.source(spec_of<kernels::StepInput>());
   TensorIds inputs;
-  for (const std::size_t index : call.inputs) inputs.push_back(earlier[index]);
-  return call.layer(*this, inputs);
+  for (const LayerCall& call : network.calls) {
+    if (!call.layer) inputs.push_back(lowering.add_input(call));
+  }
+  for (const TensorId output : lowering.run(network, inputs)) {
+    result.outputs.push_back(cast(graph, output, DataType::f32));
+    result.masks.push_back(lowering.mask_of(output));
+  }
+  graph.set_layer("");
+  return std::move(result);
 }
 
-TensorId Lowering::in_compute_type(TensorId x) {
-  return cast(graph_, x, is_last_ ? DataType::f32 : mode_.activations);
+TensorId Lowering::add_input(const LayerCall& call) {
+  const std::size_t index = result_.inputs.size();
+  const auto given = [&](const auto& list, const auto& fallback) {
+    return index < list.size() ? list[index] : fallback;
+  };
+  const Shape shape = given(mode_.input_shapes, call.input_shape);
+  ensure(std::ranges::count(shape, kFree) == 0, "an input's free sizes are filled in");
+  const TensorSpec stored{with_batch(samples_, shape), given(mode_.input_types, DataType::f32)};
+  const float scale = given(mode_.input_scales, 1.0F);
+  graph_.set_layer(call.name);
+  TensorId x;
+  try {
+    x = result_.inputs.emplace_back(graph_.source(stored));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: layer '{}' (Input) {}", call.place, call.name, error.what()),
+                     error.remedy());
+  }
+  if (stored.type != DataType::f32 || scale != 1) x = convert(graph_, x, DataType::f32, scale);
+  result_.input_uses.emplace_back();
+  result_.layers.push_back({call.name, call.name, call.type, {}, {shape}});
+  set_origin(x, {index});
+  return x;
 }
+
+TensorIds Lowering::run(const Network& network, const TensorIds& inputs) {
+  const auto input_layers =
+      std::ranges::count_if(network.calls, [](const LayerCall& call) { return !call.layer; });
+  if (input_layers > 0 && input_layers != std::ssize(inputs)) {
+    throw InputError(fmt::format("has {}, but gets {}.", counted(input_layers, "Input layer"),
+                                 counted(std::ssize(inputs), "input")),
+                     "Name one earlier layer for each, in its 'inputs'.");
+  }
+  std::vector<TensorIds> results;
+  auto next_input = inputs.begin();
+  for (const LayerCall& call : network.calls) {
+    if (!call.layer) {
+      results.push_back({*next_input++});
+      continue;
+    }
+    const bool is_output = std::ranges::count(network.outputs, results.size(), &Port::call) > 0;
+    results.push_back(run(
+        call, call.inputs.empty() ? inputs : tensors_at(call.inputs, network, results), is_output));
+  }
+  return tensors_at(network.outputs, network, results);
+}
+
+Lowering::Frame Lowering::frame_for(const LayerCall& call, bool is_output) const {
+  return {.path = joined(frame_.path, call.name),
+          .owner =
+              call.owner.starts_with('/') ? call.owner.substr(1) : joined(frame_.owner, call.owner),
+          .trainable = frame_.trainable && call.trainable,
+          .training = call.training ? call.training : frame_.training,
+          .rate_factor = frame_.rate_factor * call.rate_factor,
+          .is_output = frame_.is_output && is_output};
+}
+
+TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_output) {
+  const Frame outer = std::exchange(frame_, frame_for(call, is_output));
+  graph_.set_layer(frame_.path);
+  // A wrapped layer has no name, and its wrapper stands for it.
+  const std::size_t record = result_.layers.size();
+  if (!call.name.empty()) {
+    result_.layers.push_back({frame_.path, frame_.owner, call.type, sample_shapes(inputs)});
+  }
+  TensorIds outputs;
+  try {
+    if (++calls_ > kMaxCalls) {
+      throw InputError(fmt::format("brings the model past {}.", counted(kMaxCalls, "layer call")),
+                       "Reuse nested models fewer times.");
+    }
+    outputs = call.layer(*this, inputs).tensors;
+    graph_.set_layer(frame_.path);
+    follow_up(call, inputs, outputs);
+  } catch (const LayerError&) {
+    throw;
+  } catch (const InputError& error) {
+    throw LayerError(
+        fmt::format("{}: layer '{}' ({}) {}", call.place, frame_.path, call.type, error.what()),
+        error.remedy());
+  }
+  if (!call.name.empty()) result_.layers[record].outputs = sample_shapes(outputs);
+  frame_ = outer;
+  return outputs;
+}
+
+TensorIds Lowering::run_folded(const LayerCall& call, const TensorIds& inputs, std::int64_t steps) {
+  const BatchShare whole = mode_.share;
+  mode_.share.local *= steps;
+  mode_.share.global *= steps;
+  TensorIds outputs = run(call, inputs);
+  mode_.share = whole;
+  return outputs;
+}
+
+void Lowering::follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs) {
+  if (call.traits.keeps_mask) set_mask(outputs[0], mask_of(inputs[0]));
+  for (const TensorId input : inputs) {
+    const std::optional<Origin> origin = origin_of(input);
+    if (origin && call.traits.scales) use_of(*origin).is_scaled = true;
+  }
+  for (const TensorId output : outputs) {
+    if (graph_.shape(output).size() > kMaxSampleRank + 1) {
+      throw InputError(fmt::format("gives samples with more than {} axes.", kMaxSampleRank),
+                       "Join some of them with Reshape.");
+    }
+    if (!call.activity) continue;
+    const TensorId term = penalty(graph_, output, call.activity.l1, call.activity.l2);
+    TensorId& total = result_.activity_penalty;
+    total = total ? add(graph_, total, term) : term;
+  }
+}
+
+std::vector<Shape> Lowering::sample_shapes(const TensorIds& tensors) const {
+  std::vector<Shape> shapes;
+  for (const TensorId tensor : tensors) shapes.push_back(without_batch(graph_.shape(tensor)));
+  return shapes;
+}
+
+void Lowering::note(const std::string& text) {
+  const std::string line = fmt::format("layer '{}' {}", frame_.owner, text);
+  if (std::ranges::count(result_.notes, line) == 0) result_.notes.push_back(line);
+}
+
+TensorId Lowering::in_compute_type(TensorId x) { return cast(graph_, x, compute_type()); }
 
 TensorId Lowering::weight(const std::string& name, const Shape& shape,
                           const Initializer& initializer, const Regularizer& regularizer) {
@@ -55,20 +192,28 @@ TensorId Lowering::statistic(const std::string& name, const Shape& shape,
   return declare({name, shape, Variable::Role::statistic, initializer});
 }
 
-TensorId Lowering::declare(Variable variable) {
-  variable.path = call_->name + "/" + variable.path;
-  variable.rate_factor = call_->rate_factor;
-  if (!call_->trainable) variable.role = Variable::Role::frozen;
+TensorId Lowering::stored(const std::string& name, const Shape& shape,
+                          const Initializer& initializer) {
+  return declare({name, shape, Variable::Role::frozen, initializer});
+}
 
-  const auto shared = std::ranges::find(result_.variables, variable.path, &Variable::path);
-  if (shared != result_.variables.end()) {
-    ensure(shared->shape == variable.shape, "a shared layer's calls agree on its variables");
-    return result_.values[shared - result_.variables.begin()];
+TensorId Lowering::declare(Variable variable) {
+  variable.path = joined(frame_.owner, variable.path);
+  variable.rate_factor = frame_.rate_factor;
+  if (!frame_.trainable) variable.role = Variable::Role::frozen;
+
+  const auto [entry, is_new] = variable_at_.try_emplace(variable.path, result_.variables.size());
+  if (is_new) {
+    result_.values.push_back(graph_.source({variable.shape}));
+    result_.proposals.emplace_back();
+    result_.variables.push_back(std::move(variable));
+  } else if (const Shape& first = result_.variables[entry->second].shape; first != variable.shape) {
+    throw InputError(
+        fmt::format("needs {} with the shape {}, but an earlier call made it {}.",
+                    in_quotes(variable.path), to_string(variable.shape), to_string(first)),
+        "Give every call of a shared layer inputs with the same channels.");
   }
-  result_.values.push_back(graph_.source({variable.shape}));
-  result_.proposals.emplace_back();
-  result_.variables.push_back(std::move(variable));
-  return result_.values.back();
+  return result_.values[entry->second];
 }
 
 void Lowering::average_into(TensorId statistic, TensorId observed, double momentum) {
@@ -78,8 +223,36 @@ void Lowering::average_into(TensorId statistic, TensorId observed, double moment
                  static_cast<float>(1 - momentum));
 }
 
-std::uint32_t Lowering::next_random_stream() {
-  return kernels::first_operation + random_operations_++;
+Shape Lowering::by_sample(const TensorSpec& spec) const {
+  return {samples_, samples_ == 0 ? 1 : spec.count() / samples_};
+}
+
+TensorId Lowering::dropout(TensorId x, float rate) {
+  const TensorId rows = reshape(graph_, x, by_sample(graph_.spec(x)));
+  const std::uint32_t stream = kernels::first_operation + random_operations_++;
+  return reshape(graph_, trainer::dropout(graph_, rows, result_.step_input, rate, stream),
+                 graph_.shape(x));
+}
+
+TensorId Lowering::normal_noise(const TensorSpec& spec) {
+  const std::uint32_t stream = kernels::first_operation + random_operations_++;
+  const TensorId rows =
+      trainer::normal_noise(graph_, {by_sample(spec), spec.type}, result_.step_input, stream);
+  return reshape(graph_, rows, spec.shape);
+}
+
+TensorId Lowering::mask_of(TensorId x) const {
+  const auto entry = masks_.find(x);
+  return entry == masks_.end() ? TensorId{} : entry->second;
+}
+
+void Lowering::set_mask(TensorId y, TensorId mask) {
+  if (mask) masks_[y] = mask;
+}
+
+std::optional<Lowering::Origin> Lowering::origin_of(TensorId x) const {
+  const auto entry = origins_.find(x);
+  return entry == origins_.end() ? std::nullopt : std::optional(entry->second);
 }
 
 }  // namespace trainer

@@ -1,81 +1,151 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
+#include <map>
+#include <utility>
 
+#include "base/config.h"
 #include "graph/graph.h"
 #include "graph/operations/collective.h"
-#include "model/variable.h"
+#include "model/network.h"
 
 namespace trainer {
 
-class Lowering;
-
-/// All that a layer does: it adds operations to a graph. It refuses inputs that do not fit with an
-/// InputError whose cause continues the sentence "layer 'x' ...".
-using Layer = std::function<TensorId(Lowering&, const TensorIds& inputs)>;
-
-/// One use of a layer in a model. Calls with the same name share their variables.
-struct LayerCall {
-  std::string name;
-  std::string type;
-  std::string place;
-  Layer layer;                      ///< Empty for an input.
-  Shape input_shape;                ///< Of an input's samples.
-  std::vector<std::size_t> inputs;  ///< Earlier calls.
-  bool trainable = true;
-  float rate_factor = 1;
-};
-
 /// Which of a model's programs is being built.
 struct Mode {
-  bool training = false;
+  bool training = false;  ///< It has a backward pass.
   BatchShare share;
   DataType activations = DataType::f32;
+  std::vector<Shape> input_shapes;    ///< Of one sample. Needed where the model has free sizes.
+  std::vector<DataType> input_types;  ///< As the batch stores them. Default: fp32.
+  std::vector<float> input_scales;    ///< Applied on the device. Default: 1.
+  bool on_gpu = false;
+};
+
+/// A Random* layer, which the loader applies. The model has made x * scale + offset of its input
+/// by then.
+struct Augmentation {
+  Config spelling;
+  float scale = 1;
+  float offset = 0;
+};
+
+/// What a model's first layers do with an input.
+struct InputUse {
+  std::vector<Augmentation> augmentations;
+  std::optional<std::int64_t> index_limit;  ///< An Embedding takes 0 up to this, exclusive.
+  bool is_scaled = false;
+};
+
+/// A call's shapes, of one sample.
+struct LayerShapes {
+  std::string path;   ///< "encoder/conv2d"
+  std::string owner;  ///< The path that its variables start with.
+  std::string type;
+  std::vector<Shape> inputs, outputs;
 };
 
 /// A model in a graph. Its sources have no location yet.
 struct Lowered {
   TensorIds inputs;
   TensorId step_input;
-  TensorId output;
+  TensorIds outputs;  ///< In fp32.
+  TensorIds masks;    ///< For each output, 1 or 0 for each of its rows; null where all count.
+  TensorId activity_penalty;  ///< Summed over this rank's samples. Null where there is none.
   Variables variables;
   TensorIds values;     ///< One for each variable.
   TensorIds proposals;  ///< For each statistic, its value after this step; null for the others.
+  std::vector<InputUse> input_uses;
+  std::vector<LayerShapes> layers;  ///< A nested model comes before its layers.
+  Names notes;                      ///< For the user.
 };
 
 /// What a layer sees while it lowers itself.
 class Lowering {
  public:
-  static Lowered lower(const std::vector<LayerCall>& calls, Graph& graph, const Mode& mode);
+  static constexpr std::size_t kMaxCalls = 100'000;
+
+  static Lowered lower(const Network& network, Graph& graph, const Mode& mode);
 
   Graph& graph() const { return graph_; }
   const Mode& mode() const { return mode_; }
-  bool trainable() const { return call_->trainable; }
+  /// Whether this layer behaves as in training, which its `training` argument may overrule.
+  bool training() const { return frame_.training.value_or(mode_.training); }
+  bool may_train() const { return frame_.training.value_or(true); }
+  bool trainable() const { return frame_.trainable; }
+  /// A line for the user, which continues "layer 'x' ...".
+  void note(const std::string& text);
 
-  /// x in the type that this layer computes in. The last layer's is fp32, as Keras advises.
+  /// The type that this layer computes in. An output layer's is fp32, as Keras advises.
+  DataType compute_type() const { return frame_.is_output ? DataType::f32 : mode_.activations; }
   TensorId in_compute_type(TensorId x);
 
   TensorId weight(const std::string& name, const Shape& shape, const Initializer& initializer,
                   const Regularizer& regularizer = {});
   TensorId statistic(const std::string& name, const Shape& shape, const Initializer& initializer);
+  /// A variable that only a file sets.
+  TensorId stored(const std::string& name, const Shape& shape, const Initializer& initializer);
   /// Moves a statistic towards `observed`, provided that the step is applied.
   void average_into(TensorId statistic, TensorId observed, double momentum);
 
-  TensorId step_input() const { return result_.step_input; }
-  std::uint32_t next_random_stream();
+  // Draws that follow the sample, whatever rank has it.
+  TensorId dropout(TensorId x, float rate);
+  TensorId normal_noise(const TensorSpec& spec);
+
+  /// Keras's mask: 1 or 0, in x's shape without its last axis. Null where x has none.
+  TensorId mask_of(TensorId x) const;
+  void set_mask(TensorId y, TensorId mask);
+
+  /// Where x is one of the model's inputs, at most rescaled or resized.
+  struct Origin {
+    std::size_t input = 0;
+    float scale = 1, offset = 0;
+  };
+  std::optional<Origin> origin_of(TensorId x) const;
+  void set_origin(TensorId y, const Origin& origin) { origins_[y] = origin; }
+  InputUse& use_of(const Origin& origin) { return result_.input_uses[origin.input]; }
+
+  // For layers that hold layers.
+  TensorIds run(const Network& network, const TensorIds& inputs);
+  TensorIds run(const LayerCall& call, const TensorIds& inputs, bool is_output = true);
+  /// The variables that `work` declares are named "<layer>/<scope>/...".
+  template <class Work>
+  auto in_scope(const std::string& scope, Work work) {
+    const std::string outer = std::exchange(frame_.owner, frame_.owner + "/" + scope);
+    auto result = work();
+    frame_.owner = outer;
+    return result;
+  }
+  /// Runs a call on inputs whose first axis has `steps` rows for each sample.
+  TensorIds run_folded(const LayerCall& call, const TensorIds& inputs, std::int64_t steps);
 
  private:
-  Lowering(Graph& graph, const Mode& mode) : graph_(graph), mode_(mode) {}
-  TensorId run(const LayerCall& call, const TensorIds& earlier);
+  /// What a call inherits from the models round it.
+  struct Frame {
+    std::string path, owner;
+    bool trainable = true;
+    std::optional<bool> training;
+    float rate_factor = 1;
+    bool is_output = true;
+  };
+
+  Lowering(Graph& graph, const Mode& mode)
+      : graph_(graph), mode_(mode), samples_(mode.share.local) {}
+  TensorId add_input(const LayerCall& call);
+  Frame frame_for(const LayerCall& call, bool is_output) const;
+  void follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs);
+  std::vector<Shape> sample_shapes(const TensorIds& tensors) const;
   TensorId declare(Variable variable);
+  Shape by_sample(const TensorSpec& spec) const;
 
   Graph& graph_;
   Mode mode_;
+  std::int64_t samples_;  ///< On this rank, even where steps are folded into the batch.
   Lowered result_;
-  const LayerCall* call_ = nullptr;
-  bool is_last_ = false;
+  Frame frame_;
+  std::map<std::string, std::size_t> variable_at_;
+  std::map<TensorId, TensorId> masks_;
+  std::map<TensorId, Origin> origins_;
+  std::size_t calls_ = 0;
   std::uint32_t random_operations_ = 0;
 };
 

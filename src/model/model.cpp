@@ -2,29 +2,79 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "graph/operations/activation.h"
 #include "model/layer_list.h"
 
 namespace trainer {
+namespace {
 
-Model::Model(Config layers) : definition_(std::move(layers)) {
-  if (!definition_.is_list() || definition_.items.empty() ||
-      definition_.items.size() > kMaxLayers) {
-    definition_.refuse(fmt::format("a list of 1 to {} layers", with_commas(kMaxLayers)),
-                       "Write each layer on a line that starts with '- '.");
+bool holds_probabilities(const Graph& graph, TensorId y) {
+  while (const Node* node = graph.producer(y)) {
+    const std::string_view name = node->operation.traits().name;
+    if (!node->operation.traits().is_view && name != "transpose" && name != "concatenate") break;
+    y = node->inputs[0];
   }
-  calls_ = read_layer_list(definition_);
-  for (const LayerCall& call : calls_) {
-    if (!call.layer) inputs_.push_back({call.name, call.input_shape});
+  return softmax_logits(graph, y) || sigmoid_logits(graph, y);
+}
+
+void free_where_different(std::vector<Shape>& shapes, const std::vector<Shape>& others) {
+  for (std::size_t s = 0; s < std::min(shapes.size(), others.size()); ++s) {
+    for (std::size_t a = 0; a < std::min(shapes[s].size(), others[s].size()); ++a) {
+      if (shapes[s][a] != others[s][a]) shapes[s][a] = kFree;
+    }
+  }
+}
+
+void require_same_variables(const Variables& wanted, const Variables& found,
+                            const std::string& place) {
+  const auto [first, other] =
+      std::ranges::mismatch(wanted, found, {}, &Variable::shape, &Variable::shape);
+  if (first == wanted.end()) return;
+  throw InputError(
+      fmt::format("{}: the shape of {} depends on a size that the model's input leaves free.",
+                  place, in_quotes(first->path)),
+      "Fix the size in the Input or with --input-shape, or use a global pooling for Flatten.");
+}
+
+}  // namespace
+
+/// The model for one sample.
+struct Model::Probe {
+  Lowered lowered;
+  std::vector<Shape> outputs;
+  std::vector<bool> probabilities;
+};
+
+Model::Model(Config definition)
+    : definition_(std::move(definition)), network_(read_network(definition_)) {
+  for (const LayerCall& call : network_.calls) {
+    if (!call.layer) inputs_.push_back({{}, call.name, call.input_shape});
   }
 
-  // Lowering one sample checks every shape, and finds the variables.
-  Graph graph;
-  Lowered lowered = lower(graph, {});
-  variables_ = std::move(lowered.variables);
-  output_shape_ = without_batch(graph.shape(lowered.output));
-  gives_probabilities_ =
-      softmax_logits(graph, lowered.output) || sigmoid_logits(graph, lowered.output);
+  // Lowering checks every shape and finds the variables. A second size shows which are free.
+  std::vector<Probe> tried = probes();
+  Probe& first = tried.front();
+  const Probe& last = tried.back();
+  require_same_variables(first.lowered.variables, last.lowered.variables, definition_.place());
+  free_where_different(first.outputs, last.outputs);
+  layers_ = first.lowered.layers;
+  for (std::size_t l = 0; l < std::min(layers_.size(), last.lowered.layers.size()); ++l) {
+    free_where_different(layers_[l].inputs, last.lowered.layers[l].inputs);
+    free_where_different(layers_[l].outputs, last.lowered.layers[l].outputs);
+  }
+  variables_ = first.lowered.variables;
+  has_activity_penalty_ = static_cast<bool>(first.lowered.activity_penalty);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    static_cast<InputUse&>(inputs_[i]) = first.lowered.input_uses[i];
+  }
+  for (std::size_t o = 0; o < network_.outputs.size(); ++o) {
+    const Port port = network_.outputs[o];
+    const std::string suffix = port.output == 0 ? "" : fmt::format("_{}", port.output);
+    outputs_.push_back(
+        {network_.calls[port.call].name + suffix, first.outputs[o], first.probabilities[o]});
+  }
 
   // The flat buffers are tensors too, and pad each variable.
   constexpr std::int64_t kMaxParameters = 2'000'000'000;
@@ -36,10 +86,68 @@ Model::Model(Config layers) : definition_(std::move(layers)) {
   }
 }
 
+Model::Probe Model::probe(std::int64_t free_size) const {
+  Mode mode;
+  for (const ModelInput& input : inputs_) {
+    std::ranges::replace(mode.input_shapes.emplace_back(input.shape), kFree, free_size);
+  }
+  Graph graph;
+  Probe result{Lowering::lower(network_, graph, mode)};
+  for (const TensorId output : result.lowered.outputs) {
+    result.outputs.push_back(without_batch(graph.shape(output)));
+    result.probabilities.push_back(holds_probabilities(graph, output));
+  }
+  return result;
+}
+
+std::vector<Model::Probe> Model::probes() const {
+  if (!has_free_sizes()) return {probe(0)};
+  // Round sizes suit most models. Those without padding take only some of the others.
+  Shape sizes{64, 128, 256, 384, 512, 32, 96, 192, 480};
+  for (std::int64_t size = 188; size < 188 + 32; ++size) sizes.push_back(size);
+  std::vector<Probe> found;
+  std::exception_ptr refusal;
+  for (const std::int64_t size : sizes) {
+    try {
+      found.push_back(probe(size));
+      if (found.size() == 2) break;
+    } catch (const InputError&) {
+      if (!refusal || size == 256) refusal = std::current_exception();
+    }
+  }
+  if (found.empty()) std::rethrow_exception(refusal);
+  return found;
+}
+
+bool Model::has_free_sizes() const {
+  return std::ranges::any_of(
+      inputs_, [](const ModelInput& input) { return std::ranges::count(input.shape, kFree) > 0; });
+}
+
 std::int64_t Model::parameter_count() const {
   std::int64_t count = 0;
   for (const Variable& variable : variables_) count += element_count(variable.shape);
   return count;
+}
+
+Lowered Model::lower(Graph& graph, const Mode& mode) const {
+  Lowered lowered = Lowering::lower(network_, graph, mode);
+  require_same_variables(variables_, lowered.variables, definition_.place());
+  return lowered;
+}
+
+std::vector<LayerShapes> Model::describe(const std::vector<Shape>& input_shapes) const {
+  Graph graph;
+  return lower(graph, {.input_shapes = input_shapes}).layers;
+}
+
+std::vector<Shape> Model::output_shapes(const std::vector<Shape>& input_shapes) const {
+  Graph graph;
+  std::vector<Shape> shapes;
+  for (const TensorId output : lower(graph, {.input_shapes = input_shapes}).outputs) {
+    shapes.push_back(without_batch(graph.shape(output)));
+  }
+  return shapes;
 }
 
 }  // namespace trainer

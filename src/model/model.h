@@ -8,41 +8,55 @@
 
 namespace trainer {
 
-struct ModelInput {
+struct ModelInput : InputUse {
   std::string name;
-  Shape shape;  ///< Of one sample.
+  Shape shape;  ///< Of one sample. It may hold kFree.
 };
 
-/// A network of layers, checked: every name is known and every shape fits.
+struct ModelOutput {
+  std::string name;
+  Shape shape;  ///< Of one sample, with kFree where it follows a free size of an input.
+  bool gives_probabilities = false;  ///< The last operation is a softmax or a sigmoid.
+};
+
+/// A network of layers, checked: every name is known and every shape fits. As in Keras, its
+/// variables do not depend on its inputs' free sizes.
 class Model {
  public:
-  static constexpr std::size_t kMaxLayers = 10'000;
-
-  /// A list of layers. Each reads the one before it, unless it names its `inputs`.
-  explicit Model(Config layers);
+  /// A list of layers, each of which reads the one before it unless it names its `inputs`. Or a
+  /// map with such a list as `layers`, and the names of its `outputs`.
+  explicit Model(Config definition);
 
   const Config& definition() const { return definition_; }
   const std::vector<ModelInput>& inputs() const { return inputs_; }
-  /// Of one sample.
-  const Shape& output_shape() const { return output_shape_; }
+  const std::vector<ModelOutput>& outputs() const { return outputs_; }
   /// In the order of their first use.
   const Variables& variables() const { return variables_; }
-  std::size_t layer_count() const { return calls_.size() - inputs_.size(); }
+  std::size_t layer_count() const { return layers_.size() - inputs_.size(); }
   std::int64_t parameter_count() const;
-  /// Whether the last operation is a softmax or a sigmoid.
-  bool gives_probabilities() const { return gives_probabilities_; }
+  bool has_free_sizes() const;
+  bool has_activity_penalty() const { return has_activity_penalty_; }
 
-  Lowered lower(Graph& graph, const Mode& mode) const {
-    return Lowering::lower(calls_, graph, mode);
-  }
+  /// Each call's shapes, with kFree where they follow a free size.
+  const std::vector<LayerShapes>& describe() const { return layers_; }
+  // These take one sample's shape for each input, and refuse sizes that the layers cannot take.
+  std::vector<LayerShapes> describe(const std::vector<Shape>& input_shapes) const;
+  std::vector<Shape> output_shapes(const std::vector<Shape>& input_shapes) const;
+
+  Lowered lower(Graph& graph, const Mode& mode) const;
 
  private:
+  struct Probe;
+  Probe probe(std::int64_t free_size) const;
+  std::vector<Probe> probes() const;
+
   Config definition_;
-  std::vector<LayerCall> calls_;
+  Network network_;
   std::vector<ModelInput> inputs_;
-  Shape output_shape_;
+  std::vector<ModelOutput> outputs_;
   Variables variables_;
-  bool gives_probabilities_ = false;
+  std::vector<LayerShapes> layers_;
+  bool has_activity_penalty_ = false;
 };
 
 }  // namespace trainer

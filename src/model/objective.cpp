@@ -56,7 +56,7 @@ Objective Objective::parse(const Config& loss, const Config* metrics) {
 }
 
 void Objective::check(const Model& model) const {
-  if (loss == LossKind::categorical_crossentropy && model.output_shape().back() == 1) {
+  if (loss == LossKind::categorical_crossentropy && model.outputs()[0].shape.back() == 1) {
     throw InputError(
         fmt::format(
             "the loss is {}, but the model has one output unit, so it would always be zero.",

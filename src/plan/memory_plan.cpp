@@ -52,6 +52,7 @@ class Sharing {
     Block& old_value = blocks_[owner(node.inputs[0]).index];
     Block& new_value = blocks_[output.index];
     if (old_value.last != n || old_value.bytes != new_value.bytes || new_value.bytes == 0) return;
+    if (graph_.spec(node.inputs[0]).count() != graph_.spec(output).count()) return;
     old_value.last = new_value.last;
     new_value = {};
     owner_[output.index] = node.inputs[0].index;

@@ -57,7 +57,7 @@ void require_replaceable(const Job& job) {
                                  is_input ? "one of the inputs" : "a folder"),
                      "Name a new file, such as predictions.npy.");
   }
-  if (!job.overwrite && !ArrayWriter::could_have_written(job.out, job.model.output_shape())) {
+  if (!job.overwrite && !ArrayWriter::could_have_written(job.out, job.model.outputs()[0].shape)) {
     throw InputError(
         fmt::format("{} exists, and does not hold predictions of this kind.", job.out.string()),
         "Choose another --out, or pass --overwrite.");
@@ -100,8 +100,8 @@ void predict(const Job& job, Session& session) {
   World& world = session.world();
   world.on_root([&] { require_replaceable(job); });
   Inference inference(job, session, &StepRecipe::prediction);
-  const Shape shape = with_batch(inference.data().size(), job.model.output_shape());
-  const std::int64_t width = element_count(job.model.output_shape());
+  const Shape shape = with_batch(inference.data().size(), job.model.outputs()[0].shape);
+  const std::int64_t width = element_count(job.model.outputs()[0].shape);
 
   std::unique_ptr<ArrayWriter> writer;
   std::int64_t not_finite = 0;

@@ -39,7 +39,8 @@ struct CheckpointInterval {
 struct Job {
   Config settings;  ///< As resolved, with absolute paths and the model's layers.
   Model model;
-  Path weights;  ///< Empty for fresh ones.
+  Names replaced;  ///< The paths of the layers that `replace` has changed.
+  Path weights;    ///< Empty for fresh ones.
   std::optional<Objective> objective;
   DataSettings data;
   std::int64_t batch_size = 0;

@@ -8,7 +8,7 @@ namespace trainer {
 namespace {
 
 TargetRule target_rule(const Job& job, const Objective& objective, Purpose purpose) {
-  TargetRule rule{.output_shape = job.model.output_shape(),
+  TargetRule rule{.output_shape = job.model.outputs()[0].shape,
                   .ignored_class = objective.ignored_class};
   if (objective.loss == LossKind::categorical_crossentropy) rule.kind = TargetRule::Kind::classes;
   if (objective.loss == LossKind::binary_crossentropy) rule.kind = TargetRule::Kind::probabilities;

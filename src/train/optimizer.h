@@ -1,19 +1,27 @@
 #pragma once
 
+#include <optional>
+
 #include "base/config.h"
-#include "kernels/optimizer.h"
+#include "graph/operations/update.h"
+#include "train/schedule.h"
 
 namespace trainer {
 
-/// SGD, Adam or AdamW, with Keras's arguments and defaults.
+/// One of Keras's optimizers, with its arguments and defaults.
 struct Optimizer {
   kernels::UpdateRule rule;
-  double learning_rate = 0;
+  double learning_rate = 0;  ///< With a schedule, its highest.
+  Schedule schedule;
+  float clip_norm = 0;  ///< Of each variable's gradient. Zero for none, as in the next.
+  float global_clip_norm = 0;
+  std::optional<Averaging> averaging;
 
   static Optimizer parse(const Config& spelling);
 
-  /// Keras's names for what the rule keeps for each parameter.
+  /// Keras's names for what the rule keeps for each parameter. The weights' average comes last.
   Names slot_names() const;
+  static constexpr const char* kAverageSlot = "average";
 };
 
 }  // namespace trainer

@@ -27,7 +27,7 @@ class StepBuilder {
   }
 
   Graph prediction() && {
-    store(graph_, model_.output, MemoryMap::kResults);
+    store(graph_, model_.outputs[0], MemoryMap::kResults);
     return std::move(graph_);
   }
 
@@ -62,8 +62,8 @@ class StepBuilder {
   void measure(Location totals) {
     const Objective& objective = recipe_.job.objective.value();
     const Targets targets{field(batch_.targets), field(batch_.weights), objective.ignored_class};
-    loss_ = objective.lower_loss(graph_, model_.output, targets);
-    std::vector<SumAndCount> measures = objective.lower_metrics(graph_, model_.output, targets);
+    loss_ = objective.lower_loss(graph_, model_.outputs[0], targets);
+    std::vector<SumAndCount> measures = objective.lower_metrics(graph_, model_.outputs[0], targets);
     measures.insert(measures.begin(), loss_);
     // The penalty counts once for each sample. Ranks then add up to one penalty, for any shares.
     if (const TensorId penalty = lower_penalties(graph_, model_)) {
@@ -79,7 +79,7 @@ class StepBuilder {
 
   std::vector<Seed> seeds() {
     // Where labels can be ignored, only the data knows how many terms the global batch has.
-    const Shape& output = recipe_.job.model.output_shape();
+    const Shape& output = recipe_.job.model.outputs()[0].shape;
     const TensorId terms = recipe_.job.objective->ignored_class
                                ? all_reduce(graph_, loss_.count, share_)
                                : scalar(share_.global * (element_count(output) / output.back()));

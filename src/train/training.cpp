@@ -149,7 +149,8 @@ class Training {
   void prepare(kernels::StepInput& input) {
     input.seed = job_.seed;
     input.step = static_cast<std::uint32_t>(submitted_steps_++);
-    input.learning_rate = static_cast<float>(progress_.learning_rate);
+    input.learning_rate =
+        static_cast<float>(progress_.learning_rate * job_.optimizer.schedule.factor(input.step));
     world_.waiter().begin_step(submitted_steps_);
     // Clocks differ, so rank 0's counts, and its wish reaches the others with the gradients.
     const double interval = job_.checkpoint_every.seconds;

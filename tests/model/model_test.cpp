@@ -30,7 +30,8 @@ TEST(Model, TakesKerasAliasesAndAnInputShapeOnTheFirstLayer) {
   EXPECT_EQ(
       model_of("[{Convolution2D: {filters: 2, kernel_size: 3, input_shape: [8, 8, 1]}}, MaxPool2D, "
                "{GlobalAvgPool2D: {keepdims: true}}]")
-          .output_shape(),
+          .outputs()[0]
+          .shape,
       (Shape{1, 1, 2}));
 }
 

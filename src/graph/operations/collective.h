@@ -8,6 +8,9 @@ namespace trainer {
 /// does not queue behind gradient buckets.
 struct AllReduce {
   static constexpr Traits kTraits{.name = "all_reduce", .in_place = true, .couples_samples = true};
+
+  /// The loss is the sum of all ranks' parts, and each of them has read the result.
+  void differentiate(Backward& backward) const;
 };
 
 /// Begins to sum a slice of the gradients in place, while later operations run.

@@ -23,11 +23,29 @@ struct Dropout {
   }
 };
 
+struct NormalNoise {
+  static constexpr Traits kTraits{.name = "normal_noise"};
+  std::uint32_t stream;
+  kernels::Divisor sample_size;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(
+        {io.out().count(), 1},
+        kernels::NormalNoise{{}, io.in(0).as<kernels::StepInput>(), io.out(), sample_size, stream});
+  }
+};
+
 }  // namespace
 
 TensorId dropout(Graph& graph, TensorId x, TensorId step_input, float rate, std::uint32_t stream) {
   const auto sample_size = static_cast<int>(element_count(without_batch(graph.shape(x))));
   return graph.add(Dropout{rate, stream, sample_size}, {x, step_input}, graph.spec(x));
+}
+
+TensorId normal_noise(Graph& graph, const TensorSpec& spec, TensorId step_input,
+                      std::uint32_t stream) {
+  const kernels::Divisor sample_size(static_cast<int>(element_count(without_batch(spec.shape))));
+  return graph.add(NormalNoise{stream, sample_size}, {step_input}, spec);
 }
 
 }  // namespace trainer

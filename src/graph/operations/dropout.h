@@ -9,4 +9,8 @@ namespace trainer {
 /// `step_input` holds a kernels::StepInput; `stream` tells this operation's draws from others'.
 TensorId dropout(Graph& graph, TensorId x, TensorId step_input, float rate, std::uint32_t stream);
 
+/// Standard normal draws.
+TensorId normal_noise(Graph& graph, const TensorSpec& spec, TensorId step_input,
+                      std::uint32_t stream);
+
 }  // namespace trainer

@@ -65,8 +65,12 @@ TensorId affine(Graph& graph, TensorId x, float scale, float offset) {
   return graph.add(Affine{scale, offset}, {x}, graph.spec(x));
 }
 
+TensorId convert(Graph& graph, TensorId x, DataType type, float scale) {
+  return graph.add(Affine{scale}, {x}, {graph.shape(x), type});
+}
+
 TensorId cast(Graph& graph, TensorId x, DataType type) {
-  return graph.spec(x).type == type ? x : graph.add(Affine{}, {x}, {graph.shape(x), type});
+  return graph.spec(x).type == type ? x : convert(graph, x, type, 1);
 }
 
 TensorId add(Graph& graph, TensorId a, TensorId b, float weight_a, float weight_b) {

@@ -9,6 +9,9 @@ TensorId fill(Graph& graph, const TensorSpec& spec, float value);
 /// x * scale + offset
 TensorId affine(Graph& graph, TensorId x, float scale, float offset = 0);
 
+/// x * scale, in another type.
+TensorId convert(Graph& graph, TensorId x, DataType type, float scale);
+
 /// x itself, if it has the type already.
 TensorId cast(Graph& graph, TensorId x, DataType type);
 

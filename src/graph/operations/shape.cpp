@@ -2,6 +2,7 @@
 
 #include "graph/backward.h"
 #include "graph/operands.h"
+#include "graph/operations/elementwise.h"
 
 namespace trainer {
 namespace {
@@ -13,6 +14,10 @@ struct Reshape {
     Graph& graph = backward.graph();
     backward.give(0, reshape(graph, backward.gradient(), graph.shape(backward.input(0))));
   }
+};
+
+struct StopGradient {
+  static constexpr Traits kTraits{.name = "stop_gradient", .is_view = true};
 };
 
 // With the axes before the joined one as rows, each part is a band of the whole's columns.
@@ -47,6 +52,29 @@ struct Concatenate {
   }
 };
 
+struct Split {
+  static constexpr Traits kTraits{.name = "split", .gradient_outputs = SIZE_MAX};
+  std::size_t axis;
+  int parts, width;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    for (int part = 0; part < parts; ++part) {
+      device.map(
+          {io.out().count() / width, width},
+          kernels::CopyColumns{{io.in(0), parts * width, part * width}, {io.out(part), width, 0}});
+    }
+  }
+  void differentiate(Backward& backward) const {
+    Graph& graph = backward.graph();
+    const TensorId zeros = fill(graph, graph.spec(backward.output()), 0);
+    TensorIds gradients;
+    for (int part = 0; part < parts; ++part) {
+      gradients.push_back(backward.gradient(part) ? backward.gradient(part) : zeros);
+    }
+    backward.give(0, concatenate(graph, gradients, axis));
+  }
+};
+
 int width_from(const Shape& shape, std::size_t axis) {
   return static_cast<int>(
       element_count({shape.begin() + static_cast<std::ptrdiff_t>(axis), shape.end()}));
@@ -57,6 +85,19 @@ int width_from(const Shape& shape, std::size_t axis) {
 TensorId reshape(Graph& graph, TensorId x, const Shape& shape) {
   ensure(element_count(shape) == graph.spec(x).count(), "reshape keeps the number of elements");
   return shape == graph.shape(x) ? x : graph.add(Reshape{}, {x}, {shape, graph.spec(x).type});
+}
+
+TensorId stop_gradient(Graph& graph, TensorId x) {
+  return graph.add(StopGradient{}, {x}, graph.spec(x));
+}
+
+TensorIds split(Graph& graph, TensorId x, std::size_t axis, std::int64_t parts) {
+  TensorSpec part = graph.spec(x);
+  ensure(axis > 0 && part.shape[axis] % parts == 0, "a split's parts are equal");
+  part.shape[axis] /= parts;
+  return graph.add_node(
+      Operation(Split{axis, static_cast<int>(parts), width_from(part.shape, axis)}), {x},
+      std::vector(parts, part));
 }
 
 TensorId concatenate(Graph& graph, const TensorIds& parts, std::size_t axis) {

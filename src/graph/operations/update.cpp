@@ -1,6 +1,8 @@
 #include "graph/operations/update.h"
 
 #include "graph/operands.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/shape.h"
 
 namespace trainer {
 namespace {
@@ -37,7 +39,7 @@ struct SquareSums {
 
 struct Gate {
   static constexpr Traits kTraits{.name = "gate", .has_effect = true};
-  kernels::GateRule rule;
+  bool scales_loss;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     const auto checked = [&](std::size_t input) {
@@ -48,7 +50,7 @@ struct Gate {
                                     .totals = checked(1),
                                     .gradients = checked(2),
                                     .statistics = checked(3),
-                                    .rule = rule});
+                                    .scales_loss = scales_loss});
   }
 };
 
@@ -57,20 +59,38 @@ struct Update {
   kernels::UpdateRule rule;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.in(2).matrix,
-               kernels::Update{.input = io.in(0).as<StepInput>(),
-                               .state = io.in(1).as<StepState>(),
-                               .weights = io.in(2),
-                               .gradients = io.in(3),
-                               .rate_factors = io.in(4),
-                               .first_moments = io.in(5),
-                               .second_moments = io.in(6),
-                               .kind = rule.kind,
-                               .momentum = static_cast<float>(rule.beta_1),
-                               .one_minus_beta_1 = static_cast<float>(1 - rule.beta_1),
-                               .one_minus_beta_2 = static_cast<float>(1 - rule.beta_2),
-                               .epsilon = rule.epsilon,
-                               .weight_decay = rule.weight_decay});
+    using Kind = kernels::UpdateRule::Kind;
+    if (rule.kind == Kind::adam || rule.kind == Kind::nadam) {
+      device.map(kOnce, kernels::CorrectBias{{}, io.in(1).as<StepState>(), rule});
+    }
+    device.map(io.in(2).matrix, kernels::Update{.input = io.in(0).as<StepInput>(),
+                                                .state = io.in(1).as<StepState>(),
+                                                .weights = io.in(2),
+                                                .gradients = io.in(3),
+                                                .rate_factors = io.in(4),
+                                                .slots = {io.in(5), io.in(6), io.in(7)},
+                                                .rule = rule});
+  }
+};
+
+struct ClipNorm {
+  static constexpr Traits kTraits{.name = "clip_norm", .has_effect = true};
+  float limit;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(io.in(2).flat(),
+               kernels::ClipNorm{io.in(0).as<StepState>(), io.in(1), io.in(2), limit});
+  }
+};
+
+struct AverageWeights {
+  static constexpr Traits kTraits{.name = "average_weights", .has_effect = true};
+  Averaging averaging;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(io.in(1).flat(),
+               kernels::AverageWeights{io.in(0).as<StepState>(), io.in(1), io.in(2),
+                                       averaging.momentum, averaging.overwrite_every});
   }
 };
 
@@ -92,13 +112,12 @@ TensorId post_requests(Graph& graph, const StepTensors& step) {
   return graph.add(PostRequests{}, {step.input}, {{kernels::kRequestCount}});
 }
 
-TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded,
-              const kernels::GateRule& rule) {
+TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded, bool scales_loss) {
   const auto square_sums = [&](TensorId x) {
     return graph.spec(x).count() == 0 ? x : graph.add(SquareSums{}, {x}, {{kBlockWidth}});
   };
   return graph.add(
-      Gate{rule},
+      Gate{scales_loss},
       {step.state, guarded.totals, square_sums(guarded.gradients), square_sums(guarded.statistics)},
       spec_of<kernels::Verdict>());
 }
@@ -109,6 +128,17 @@ void update(Graph& graph, const StepTensors& step, const Updated& updated,
                    updated.rate_factors};
   for (const TensorId slot : updated.slots) inputs.push_back(slot);
   graph.add_node(Operation(Update{rule}), inputs, {});
+}
+
+void clip_norm(Graph& graph, const StepTensors& step, TensorId gradients, float limit) {
+  const TensorId columns = graph.add(SquareSums{}, {gradients}, {{kBlockWidth}});
+  const TensorId sum = channel_sums(graph, reshape(graph, columns, {kBlockWidth, 1}));
+  graph.add_node(Operation(ClipNorm{limit}), {step.state, sum, gradients}, {});
+}
+
+void average_weights(Graph& graph, const StepTensors& step, TensorId weights, TensorId averages,
+                     const Averaging& averaging) {
+  graph.add_node(Operation(AverageWeights{averaging}), {step.state, weights, averages}, {});
 }
 
 void commit(Graph& graph, const StepTensors& step, TensorId from, TensorId to) {

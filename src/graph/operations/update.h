@@ -28,8 +28,7 @@ struct Guarded {
 };
 
 /// Records the step's verdict in its state, and returns it as a kernels::Verdict too.
-TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded,
-              const kernels::GateRule& rule);
+TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded, bool scales_loss);
 
 struct Updated {
   TensorId weights, gradients;
@@ -37,9 +36,19 @@ struct Updated {
   TensorIds slots;        ///< As many as the rule keeps.
 };
 
-// These two do nothing unless the gate has let the step through.
+/// After the gate: shortens the gradients to a norm of at most `limit`.
+void clip_norm(Graph& graph, const StepTensors& step, TensorId gradients, float limit);
+
+struct Averaging {
+  float momentum = 0;
+  int overwrite_every = 0;  ///< Updates, after which the weights become their average. Or never.
+};
+
+// These do nothing unless the gate has let the step through.
 void update(Graph& graph, const StepTensors& step, const Updated& updated,
             const kernels::UpdateRule& rule);
+void average_weights(Graph& graph, const StepTensors& step, TensorId weights, TensorId averages,
+                     const Averaging& averaging);
 void commit(Graph& graph, const StepTensors& step, TensorId from, TensorId to);
 
 }  // namespace trainer

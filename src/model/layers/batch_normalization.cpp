@@ -1,21 +1,60 @@
 // BatchNormalization: y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel.
 //
-// Training uses the statistics of the global batch, over all ranks. Validation, prediction and a
-// frozen layer use the moving ones.
+// Training uses the statistics of the global batch, over all ranks, without masked steps.
+// Validation, prediction and a frozen layer use the moving ones.
 
+#include "graph/operations/arithmetic.h"
 #include "graph/operations/batch_norm.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/rearrange.h"
+#include "graph/operations/reduction.h"
+#include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
 namespace trainer {
+namespace {
+
+BatchNormalized normalize_kept(Graph& graph, TensorId x, TensorId mask,
+                               const Normalization& normalization, const BatchShare& share) {
+  const TensorId kept = mask_column(graph, mask);
+  const Axes rows = axes_between(0, graph.shape(mask).size());
+  const auto total = [&](TensorId values) {
+    const TensorId sums = reduce(graph, Reduction::sum, values, rows);
+    return all_reduce(graph, affine(graph, reshape(graph, sums, {graph.spec(sums).count()}), 1),
+                      share);
+  };
+  const TensorId count = affine(graph, total(kept), 1, 1e-7F);
+  const auto average = [&](TensorId values) {
+    return binary(graph, Binary::divide, total(multiply(graph, values, kept)), count);
+  };
+  const TensorId mean = average(x);
+  const TensorId centred = binary(graph, Binary::subtract, cast(graph, x, DataType::f32), mean);
+  const TensorId variance = average(unary(graph, Unary::square, centred));
+  const TensorId deviation =
+      unary(graph, Unary::sqrt, affine(graph, variance, 1, normalization.epsilon));
+  const TensorId scaled =
+      multiply(graph, centred, binary(graph, Binary::divide, normalization.gamma, deviation));
+  return {binary(graph, Binary::add, scaled, normalization.beta), {mean, variance}};
+}
+
+/// n / (n - 1), for the n values of a channel in the global batch. Keras 2's fused layer, which
+/// serves images and volumes, multiplies its moving variance by that.
+float bessel_factor(const Shape& input, const BatchShare& share) {
+  const auto count =
+      static_cast<double>(share.global * group_axes(input, 1, input.size() - 1).length);
+  return static_cast<float>(count > 1 ? count / (count - 1) : 1);
+}
+
+}  // namespace
 
 Layer batch_normalization_layer(Arguments& arguments) {
-  const std::int64_t axis = arguments.integer("axis", -1, -Config::kLargestInteger);
+  const std::int64_t keras_axis = read_axis(arguments);
   const Config* given_momentum = arguments.find("momentum");
   const double momentum = given_momentum ? given_momentum->number(0, 1) : 0.99;
   const auto epsilon = static_cast<float>(arguments.non_negative("epsilon", 1e-3));
   const bool scale = arguments.boolean("scale", true);
   const bool center = arguments.boolean("center", true);
+  const bool fused = arguments.boolean("fused", false);
   const WeightArguments gamma(arguments, "gamma", Initializer::constant(1));
   const WeightArguments beta(arguments, "beta", Initializer::constant(0));
   const Initializer first_mean =
@@ -25,25 +64,33 @@ Layer batch_normalization_layer(Arguments& arguments) {
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    const TensorId x = inputs[0];
-    if (resolve_axis(axis, graph.shape(x)) + 1 != graph.shape(x).size()) {
-      throw InputError("normalises an axis other than the last.",
-                       "Put the channels last, and leave 'axis' out.");
-    }
+    const std::size_t axis = resolve_axis(keras_axis, graph.shape(inputs[0]));
+    const std::size_t last = graph.shape(inputs[0]).size() - 1;
+    const TensorId x = move_axis(graph, inputs[0], axis, last);
     const Shape channels{graph.spec(x).channels()};
     const Normalization normalization{
         scale ? gamma.declare(lowering, channels) : fill(graph, {channels}, 1),
         center ? beta.declare(lowering, channels) : fill(graph, {channels}, 0), epsilon};
     const Statistics moving{lowering.statistic("moving_mean", channels, first_mean),
                             lowering.statistic("moving_variance", channels, first_variance)};
-    if (!lowering.mode().training || !lowering.trainable()) {
-      return normalize(graph, x, normalization, moving);
+    if (!lowering.training() || !lowering.trainable()) {
+      return move_axis(graph, normalize(graph, x, normalization, moving), last, axis);
     }
-    const BatchNormalized result =
-        normalize_by_batch(graph, x, normalization, lowering.mode().share);
-    lowering.average_into(moving.mean, result.statistics.mean, momentum);
-    lowering.average_into(moving.variance, result.statistics.variance, momentum);
-    return result.y;
+    if (!lowering.mode().training) {
+      throw InputError(
+          "is called with training=True, so a prediction would depend on the rest of its batch.",
+          "Drop that argument, with replace: {<its name>: {training: null}}.");
+    }
+    const BatchShare& share = lowering.mode().share;
+    const TensorId mask = lowering.mask_of(x);
+    auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, share)
+                           : normalize_by_batch(graph, x, normalization, share);
+    if (fused && (last == 3 || last == 4)) {
+      batch.variance = affine(graph, batch.variance, bessel_factor(graph.shape(x), share));
+    }
+    lowering.average_into(moving.mean, batch.mean, momentum);
+    lowering.average_into(moving.variance, batch.variance, momentum);
+    return move_axis(graph, y, last, axis);
   };
 }
 

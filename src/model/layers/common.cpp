@@ -2,55 +2,20 @@
 
 #include <fmt/format.h>
 
-#include <array>
+#include <algorithm>
+
+#include "graph/operations/arithmetic.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/reduction.h"
+#include "graph/operations/shape.h"
 
 namespace trainer {
-namespace {
-
-Regularizer parse_regularizer(const Config& spelling) {
-  Arguments arguments(spelling, "regularizer");
-  const bool both = arguments.is("L1L2");
-  if (!both && !arguments.is("L1") && !arguments.is("L2")) {
-    arguments.refuse_name({"L1", "L2", "L1L2"});
-  }
-  const auto factor = [&](const char* key) {
-    if (!both && !arguments.is(key)) return 0.0F;
-    return static_cast<float>(arguments.non_negative(key, both ? 0 : 0.01));
-  };
-  const Regularizer regularizer{factor("l1"), factor("l2")};
-  arguments.finish();
-  return regularizer;
-}
-
-}  // namespace
-
-NamedActivation NamedActivation::parse(const Config* name) {
-  if (!name || name->text == "None") return {};
-  constexpr std::array<NamedActivation, 5> kActivations{{{Activation::linear},
-                                                         {Activation::relu},
-                                                         {Activation::tanh},
-                                                         {Activation::sigmoid},
-                                                         {.is_softmax = true}}};
-  return kActivations.at(name->choice({"linear", "relu", "tanh", "sigmoid", "softmax"}));
-}
-
-TensorId NamedActivation::apply(Graph& graph, TensorId x, TensorId bias) const {
-  if (is_softmax && graph.spec(x).channels() == 1) {
-    throw InputError("takes the softmax of one output unit, which is always 1.",
-                     "Use sigmoid with binary_crossentropy, or give it one unit for each class.");
-  }
-  const TensorId y = activate(graph, x, kind, bias);
-  return is_softmax ? softmax(graph, y) : y;
-}
 
 WeightArguments::WeightArguments(Arguments& arguments, std::string weight_name,
                                  const Initializer& fallback)
     : name(std::move(weight_name)),
-      initializer(read_initializer(arguments, name + "_initializer", fallback)) {
-  if (const Config* spelling = arguments.find(name + "_regularizer")) {
-    regularizer = parse_regularizer(*spelling);
-  }
-}
+      initializer(read_initializer(arguments, name + "_initializer", fallback)),
+      regularizer(read_regularizer(arguments, name + "_regularizer")) {}
 
 TensorId WeightArguments::declare(Lowering& lowering, const Shape& shape) const {
   return lowering.weight(name, shape, initializer, regularizer);
@@ -61,10 +26,21 @@ BiasAndActivation::BiasAndActivation(Arguments& arguments)
       use_bias_(arguments.boolean("use_bias", true)),
       bias_(arguments, "bias", Initializer::constant(0)) {}
 
+TensorId BiasAndActivation::declare_bias(Lowering& lowering, TensorId x) const {
+  return use_bias_ ? bias_.declare(lowering, {lowering.graph().spec(x).channels()}) : TensorId{};
+}
+
 TensorId BiasAndActivation::apply(Lowering& lowering, TensorId x) const {
+  return activation_.apply(lowering.graph(), x, declare_bias(lowering, x));
+}
+
+TensorId BiasAndActivation::apply(Lowering& lowering, TensorId x, const DataFormat& format) const {
   Graph& graph = lowering.graph();
-  const Shape channels{graph.spec(x).channels()};
-  return activation_.apply(graph, x, use_bias_ ? bias_.declare(lowering, channels) : TensorId{});
+  if (!format.channels_first() || !activation_.gives_probabilities()) {
+    return format.leave(graph, apply(lowering, x));
+  }
+  const TensorId sum = activate(graph, x, Activation::linear, declare_bias(lowering, x));
+  return activation_.apply(graph, format.leave(graph, sum));
 }
 
 Initializer read_initializer(Arguments& arguments, const std::string& key,
@@ -73,13 +49,30 @@ Initializer read_initializer(Arguments& arguments, const std::string& key,
   return spelling ? Initializer::parse(*spelling) : fallback;
 }
 
-Shape read_sizes(const Config& value, std::size_t rank) {
+Regularizer read_regularizer(Arguments& layer_arguments, const std::string& key) {
+  const Config* spelling = layer_arguments.find(key);
+  if (!spelling) return {};
+  Arguments arguments(*spelling, "regularizer");
+  const bool both = arguments.is("L1L2");
+  if (!both && !arguments.is("L1") && !arguments.is("L2")) {
+    arguments.refuse_name({"L1", "L2", "L1L2"});
+  }
+  const auto factor = [&](const char* name) {
+    if (!both && !arguments.is(name)) return 0.0F;
+    return static_cast<float>(arguments.non_negative(name, both ? 0 : 0.01));
+  };
+  const Regularizer regularizer{factor("l1"), factor("l2")};
+  arguments.finish();
+  return regularizer;
+}
+
+Shape read_sizes(const Config& value, std::size_t rank, std::int64_t least) {
   constexpr std::int64_t kLargest = 1'000'000;
   if (value.text.starts_with('(') || (value.is_list() && value.items.size() != rank)) {
     value.refuse(fmt::format("one number, or a list of {} in square brackets", rank));
   }
   Shape sizes;
-  for (const Config& size : value.elements()) sizes.push_back(size.integer(1, kLargest));
+  for (const Config& size : value.elements()) sizes.push_back(size.integer(least, kLargest));
   sizes.resize(rank, sizes.front());
   return sizes;
 }
@@ -89,22 +82,20 @@ Shape read_sizes(Arguments& arguments, const std::string& key, const Shape& fall
   return value ? read_sizes(*value, fallback.size()) : fallback;
 }
 
-Padding read_padding(Arguments& arguments) {
-  return arguments.choice("padding", {"valid", "same"}) == 0 ? Padding::valid : Padding::same;
+Shape read_axes(Arguments& arguments, const std::string& key, const Shape& fallback) {
+  const Config* value = arguments.find(key);
+  if (!value) return fallback;
+  Shape axes;
+  for (const Config& axis : value->elements()) {
+    axes.push_back(axis.integer(-Config::kLargestInteger));
+  }
+  return axes;
 }
 
-void require_channels_last(Arguments& arguments) {
-  arguments.choice("data_format", {"channels_last"});
-}
-
-void require_spatial_rank(const Shape& input, std::size_t rank) {
-  if (input.size() == rank + 2) return;
-  constexpr std::array kAxes{"steps", "height, width", "depth, height, width"};
-  throw InputError(fmt::format("needs samples of shape ({}, channels), but gets {}.",
-                               kAxes.at(rank - 1), to_string(without_batch(input))),
-                   input.size() == rank + 1
-                       ? "If the channel axis is missing, end the Input's shape with a 1."
-                       : "Check the Input's shape and the layers before this one.");
+std::int64_t read_axis(Arguments& arguments) {
+  const Shape axes = read_axes(arguments, "axis", {-1});
+  if (axes.size() != 1) arguments.require("axis").refuse("one axis");
+  return axes[0];
 }
 
 std::size_t resolve_axis(std::int64_t axis, const Shape& input) {
@@ -119,6 +110,33 @@ std::size_t resolve_axis(std::int64_t axis, const Shape& input) {
   return static_cast<std::size_t>(resolved);
 }
 
+Axes resolve_axes(const Shape& axes, const Shape& input) {
+  Axes resolved;
+  for (const std::int64_t axis : axes) resolved.push_back(resolve_axis(axis, input));
+  std::ranges::sort(resolved);
+  resolved.erase(std::unique(resolved.begin(), resolved.end()), resolved.end());
+  return resolved;
+}
+
+Shape sizes_along(const Shape& input, const Axes& axes) {
+  Shape shape(input.size(), 1);
+  for (const std::size_t axis : axes) shape[axis] = input[axis];
+  return shape;
+}
+
+Shape sizes_of(const Shape& input, const Axes& axes) {
+  Shape shape;
+  for (const std::size_t axis : axes) shape.push_back(input[axis]);
+  return shape.empty() ? Shape{1} : shape;
+}
+
+void require_rank(const Shape& input, std::size_t least, const char* needed) {
+  if (input.size() > least) return;
+  throw InputError(fmt::format("needs samples of shape {}, but gets {}.", needed,
+                               to_string(without_batch(input))),
+                   "Check the Input's shape and the layers before this one.");
+}
+
 void refuse_shapes(const Graph& graph, const TensorIds& inputs, const std::string& rule) {
   Names shapes;
   for (const TensorId input : inputs) {
@@ -126,7 +144,19 @@ void refuse_shapes(const Graph& graph, const TensorIds& inputs, const std::strin
   }
   throw InputError(
       fmt::format("gets the shapes {}, which must be {}.", join(shapes, " and "), rule),
-      "Check the padding, strides and filters of the layers that it joins.");
+      "Check the input's size, and the padding, strides and filters of the layers that it joins.");
+}
+
+TensorId mask_column(Graph& graph, TensorId mask) {
+  Shape column = graph.shape(mask);
+  column.push_back(1);
+  return reshape(graph, mask, column);
+}
+
+TensorId to_unit_length(Graph& graph, TensorId x, const Axes& axes) {
+  const TensorId squares = unary(graph, Unary::square, cast(graph, x, DataType::f32));
+  const TensorId length = unary(graph, Unary::sqrt, reduce(graph, Reduction::sum, squares, axes));
+  return binary(graph, Binary::divide, x, binary(graph, Binary::maximum, length, 1e-7F));
 }
 
 }  // namespace trainer

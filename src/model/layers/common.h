@@ -5,20 +5,11 @@
 #include <optional>
 #include <string>
 
-#include "graph/operations/activation.h"
-#include "graph/window.h"
+#include "model/layers/data_format.h"
+#include "model/layers/named_activation.h"
 #include "model/layers/registry.h"
 
 namespace trainer {
-
-/// Keras's activations. Softmax is apart, because it is not element-wise.
-struct NamedActivation {
-  Activation kind = Activation::linear;
-  bool is_softmax = false;
-
-  static NamedActivation parse(const Config* name);
-  TensorId apply(Graph& graph, TensorId x, TensorId bias = {}) const;
-};
 
 /// A weight's `<name>_initializer` and `<name>_regularizer`.
 struct WeightArguments {
@@ -35,8 +26,12 @@ class BiasAndActivation {
  public:
   explicit BiasAndActivation(Arguments& arguments);
   TensorId apply(Lowering& lowering, TensorId x) const;
+  /// x has its channels last, and the result has them where the format says.
+  TensorId apply(Lowering& lowering, TensorId x, const DataFormat& format) const;
 
  private:
+  TensorId declare_bias(Lowering& lowering, TensorId x) const;
+
   NamedActivation activation_;
   bool use_bias_;
   WeightArguments bias_;
@@ -44,22 +39,37 @@ class BiasAndActivation {
 
 Initializer read_initializer(Arguments& arguments, const std::string& key,
                              const Initializer& fallback);
+Regularizer read_regularizer(Arguments& layer_arguments, const std::string& key);
 
 /// One size for all spatial axes, or a list with one for each.
-Shape read_sizes(const Config& value, std::size_t rank);
+Shape read_sizes(const Config& value, std::size_t rank, std::int64_t least = 1);
 Shape read_sizes(Arguments& arguments, const std::string& key, const Shape& fallback);
 
-Padding read_padding(Arguments& arguments);
-void require_channels_last(Arguments& arguments);
-
-/// Refuses anything but (batch, `rank` spatial axes, channels).
-void require_spatial_rank(const Shape& input, std::size_t rank);
+/// One of Keras's axes or a list of them, as written.
+Shape read_axes(Arguments& arguments, const std::string& key, const Shape& fallback);
+std::int64_t read_axis(Arguments& arguments);
 
 /// A Keras axis, which counts the batch and may be negative.
 std::size_t resolve_axis(std::int64_t axis, const Shape& input);
+/// In order, and each once.
+Axes resolve_axes(const Shape& axes, const Shape& input);
+
+/// The input's sizes on `axes`, and 1 on all others.
+Shape sizes_along(const Shape& input, const Axes& axes);
+/// The input's sizes on `axes` alone, or (1) for none.
+Shape sizes_of(const Shape& input, const Axes& axes);
+
+/// Refuses samples with fewer axes.
+void require_rank(const Shape& input, std::size_t least, const char* needed);
 
 /// Refuses the inputs of a merging layer, and lists their shapes.
 [[noreturn]] void refuse_shapes(const Graph& graph, const TensorIds& inputs,
                                 const std::string& rule);
+
+/// The mask with a last axis of size 1, to multiply with.
+TensorId mask_column(Graph& graph, TensorId mask);
+
+/// x over its Euclidean length along the axes.
+TensorId to_unit_length(Graph& graph, TensorId x, const Axes& axes);
 
 }  // namespace trainer

@@ -1,45 +1,166 @@
-// Conv1D, Conv2D, Conv3D: y = activation(correlate(x, kernel) + bias)
+// Convolutions in one to three dimensions: y = activation(correlate(x, kernel) + bias)
 //
-//   x       (batch, space..., channels)
-//   kernel  (kernel_size..., channels / groups, filters)
-//   y       (batch, space..., filters)
+//   x                 (batch, space..., channels)
+//   y                 (batch, space..., filters)
+//   Conv's kernel     (kernel_size..., channels / groups, filters)
+//   ConvTranspose's   (kernel_size..., filters, channels)
+//   DepthwiseConv's   (kernel_size..., channels, depth_multiplier)
+//   SeparableConv's   a depthwise one, then (1..., channels * depth_multiplier, filters)
 
 #include "graph/operations/convolution.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "graph/operations/rearrange.h"
+#include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
 namespace trainer {
+namespace {
+
+/// How a layer's kernel moves over its input.
+struct Sliding {
+  Sliding(Arguments& arguments, std::size_t rank, bool may_be_causal)
+      : size(read_sizes(arguments.require("kernel_size"), rank)),
+        strides(read_sizes(arguments, "strides", Shape(rank, 1))),
+        dilation(read_sizes(arguments, "dilation_rate", Shape(rank, 1))),
+        format(arguments) {
+    Names names{"valid", "same"};
+    if (may_be_causal && rank == 1) names.emplace_back("causal");
+    const std::size_t choice = arguments.choice("padding", names);
+    padding = choice == 1 ? Padding::same : Padding::valid;
+    is_causal = choice == 2;
+  }
+
+  TensorId enter(Lowering& lowering, TensorId x) const {
+    x = lowering.in_compute_type(format.enter(lowering.graph(), x, size.size()));
+    if (!is_causal) return x;
+    return pad(lowering.graph(), x, {0, (size[0] - 1) * dilation[0], 0}, {0, 0, 0});
+  }
+  Window over(const Shape& input) const { return slide(input, size, strides, dilation, padding); }
+  Shape kernel(std::int64_t from, std::int64_t to) const {
+    Shape shape = size;
+    shape.insert(shape.end(), {from, to});
+    return shape;
+  }
+
+  Shape size, strides, dilation;
+  DataFormat format;
+  Padding padding = Padding::valid;
+  bool is_causal = false;
+};
+
+TensorId convolve_depthwise(Lowering& lowering, TensorId x, const Sliding& sliding,
+                            const WeightArguments& kernel, std::int64_t multiplier) {
+  Graph& graph = lowering.graph();
+  const std::int64_t channels = graph.spec(x).channels();
+  const Window window = sliding.over(graph.shape(x));
+  const TensorId w = kernel.declare(lowering, sliding.kernel(channels, multiplier));
+  return convolve(graph, x, reshape(graph, w, sliding.kernel(1, channels * multiplier)), window,
+                  channels);
+}
+
+/// Keras's size for each spatial axis of a transposed convolution's output.
+Shape transposed_shape(Shape shape, const Sliding& sliding, const Shape& output_padding) {
+  for (std::size_t a = 0; a < sliding.size.size(); ++a) {
+    const std::int64_t reach = (sliding.size[a] - 1) * sliding.dilation[a] + 1;
+    const std::int64_t stride = sliding.strides[a];
+    const bool is_same = sliding.padding == Padding::same;
+    const std::int64_t last = output_padding.empty()
+                                  ? (is_same ? stride : std::max(reach, stride))
+                                  : (is_same ? reach % 2 : reach) + output_padding[a];
+    shape[a + 1] = (shape[a + 1] - 1) * stride + last;
+  }
+  return shape;
+}
+
+}  // namespace
 
 Layer convolution_layer(Arguments& arguments, std::size_t rank) {
   const std::int64_t filters = arguments.require("filters").integer(1);
-  const Shape size = read_sizes(arguments.require("kernel_size"), rank);
-  const Shape strides = read_sizes(arguments, "strides", Shape(rank, 1));
-  const Shape dilation = read_sizes(arguments, "dilation_rate", Shape(rank, 1));
-  const Padding padding = read_padding(arguments);
+  const Sliding sliding(arguments, rank, true);
   const std::int64_t groups = arguments.integer("groups", 1, 1);
   const WeightArguments kernel(arguments, "kernel", Initializer::glorot_uniform());
   const BiasAndActivation ending(arguments);
-  require_channels_last(arguments);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    const TensorId x = lowering.in_compute_type(inputs[0]);
-    const Shape& input = graph.shape(x);
-    require_spatial_rank(input, rank);
-    if (input.back() % groups != 0 || filters % groups != 0) {
-      throw InputError(
-          fmt::format("has {} groups, {} and {}.", groups, counted(input.back(), "input channel"),
-                      counted(filters, "filter")),
-          "Choose a number of groups that divides both.");
+    const TensorId x = sliding.enter(lowering, inputs[0]);
+    const std::int64_t channels = graph.spec(x).channels();
+    if (channels % groups != 0 || filters % groups != 0) {
+      throw InputError(fmt::format("has {} groups, {} and {}.", groups,
+                                   counted(channels, "input channel"), counted(filters, "filter")),
+                       "Choose a number of groups that divides both.");
     }
-    Shape kernel_shape = size;
-    kernel_shape.push_back(input.back() / groups);
-    kernel_shape.push_back(filters);
-    const Window window = slide(input, size, strides, dilation, padding);
-    const TensorId w = kernel.declare(lowering, kernel_shape);
-    return ending.apply(lowering, convolve(graph, x, w, window, groups));
+    const Window window = sliding.over(graph.shape(x));
+    const TensorId w = kernel.declare(lowering, sliding.kernel(channels / groups, filters));
+    return ending.apply(lowering, convolve(graph, x, w, window, groups), sliding.format);
+  };
+}
+
+Layer transposed_layer(Arguments& arguments, std::size_t rank) {
+  const std::int64_t filters = arguments.require("filters").integer(1);
+  const Sliding sliding(arguments, rank, false);
+  const Config* extra = arguments.find("output_padding");
+  const Shape output_padding = extra ? read_sizes(*extra, rank, 0) : Shape{};
+  const WeightArguments kernel(arguments, "kernel", Initializer::glorot_uniform());
+  const BiasAndActivation ending(arguments);
+  arguments.choice("groups", {"1"});
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    const TensorId x = sliding.enter(lowering, inputs[0]);
+    const Shape& input = graph.shape(x);
+    const Shape output = transposed_shape(input, sliding, output_padding);
+    const Window window =
+        std::ranges::count(without_batch(output), 0) > 0 ? Window{} : sliding.over(output);
+    if (output_shape(window, input[0], input.back()) != input) {
+      throw InputError("has an output_padding that its strides and padding cannot give.",
+                       "Keep it below the stride, and above 0 for an even kernel with 'same'.");
+    }
+    const TensorId w = kernel.declare(lowering, sliding.kernel(filters, input.back()));
+    return ending.apply(lowering, convolve_transposed(graph, x, w, window), sliding.format);
+  };
+}
+
+Layer depthwise_layer(Arguments& arguments, std::size_t rank) {
+  const Sliding sliding(arguments, rank, false);
+  const std::int64_t multiplier = arguments.integer("depth_multiplier", 1, 1);
+  WeightArguments kernel(arguments, "depthwise", Initializer::glorot_uniform());
+  kernel.name = "kernel";
+  const BiasAndActivation ending(arguments);
+  arguments.choice("groups", {"1"});
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    const TensorId x = sliding.enter(lowering, inputs[0]);
+    return ending.apply(lowering, convolve_depthwise(lowering, x, sliding, kernel, multiplier),
+                        sliding.format);
+  };
+}
+
+Layer separable_layer(Arguments& arguments, std::size_t rank) {
+  const std::int64_t filters = arguments.require("filters").integer(1);
+  const Sliding sliding(arguments, rank, true);
+  const std::int64_t multiplier = arguments.integer("depth_multiplier", 1, 1);
+  WeightArguments depthwise(arguments, "depthwise", Initializer::glorot_uniform());
+  WeightArguments pointwise(arguments, "pointwise", Initializer::glorot_uniform());
+  depthwise.name += "_kernel";
+  pointwise.name += "_kernel";
+  const BiasAndActivation ending(arguments);
+  arguments.choice("groups", {"1"});
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    const TensorId x = convolve_depthwise(lowering, sliding.enter(lowering, inputs[0]), sliding,
+                                          depthwise, multiplier);
+    const Shape ones(rank, 1);
+    Shape kernel = ones;
+    kernel.insert(kernel.end(), {graph.spec(x).channels(), filters});
+    const TensorId y = convolve(graph, x, pointwise.declare(lowering, kernel),
+                                slide(graph.shape(x), ones, ones, ones, Padding::valid));
+    return ending.apply(lowering, y, sliding.format);
   };
 }
 

@@ -17,6 +17,7 @@ Layer dense_layer(Arguments& arguments) {
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
     const TensorId x = lowering.in_compute_type(inputs[0]);
+    require_rank(graph.shape(x), 1, "(..., features)");
     const TensorId w = kernel.declare(lowering, {graph.spec(x).channels(), units});
     return ending.apply(lowering, matmul(graph, x, w));
   };

@@ -1,11 +1,14 @@
 // MaxPooling and AveragePooling: the maximum or mean of each window, for each channel. Padding
-// takes no part in either. The global forms have one window, over all of space.
+// takes no part in either. The global forms have one window, over all of space, and
+// GlobalAveragePooling1D leaves masked steps out.
 //
 //   x  (batch, space..., channels)
 //   y  (batch, space..., channels); for the global forms (batch, channels)
 
 #include "graph/operations/pooling.h"
 
+#include "graph/operations/arithmetic.h"
+#include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
@@ -16,34 +19,46 @@ TensorId apply(Graph& graph, Pool pool, TensorId x, const Window& window) {
   return pool == Pool::max ? max_pool(graph, x, window) : average_pool(graph, x, window);
 }
 
+/// Zero for a sample that has no step left.
+TensorId mean_of_kept_steps(Graph& graph, TensorId x, TensorId mask) {
+  const TensorId kept = mask_column(graph, mask);
+  const TensorId count = reduce(graph, Reduction::sum, kept, {1});
+  return binary(graph, Binary::divide, reduce(graph, Reduction::sum, multiply(graph, x, kept), {1}),
+                binary(graph, Binary::maximum, count, 1.0F));
+}
+
 }  // namespace
 
 Layer pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
   const Shape size = read_sizes(arguments, "pool_size", Shape(rank, 2));
   const Shape strides = read_sizes(arguments, "strides", size);
-  const Padding padding = read_padding(arguments);
-  require_channels_last(arguments);
+  const Padding padding =
+      arguments.choice("padding", {"valid", "same"}) == 0 ? Padding::valid : Padding::same;
+  const DataFormat format(arguments);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    const Shape& input = graph.shape(inputs[0]);
-    require_spatial_rank(input, rank);
-    return apply(graph, pool, inputs[0], slide(input, size, strides, Shape(rank, 1), padding));
+    const TensorId x = format.enter(graph, inputs[0], rank);
+    const Window window = slide(graph.shape(x), size, strides, Shape(rank, 1), padding);
+    return format.leave(graph, apply(graph, pool, x, window));
   };
 }
 
 Layer global_pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
   const bool keep_dimensions = arguments.boolean("keepdims", false);
-  require_channels_last(arguments);
+  const DataFormat format(arguments);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    const Shape& input = graph.shape(inputs[0]);
-    require_spatial_rank(input, rank);
+    const TensorId x = format.enter(graph, inputs[0], rank);
+    const Shape& input = graph.shape(x);
     const Shape space(input.begin() + 1, input.end() - 1);
+    const TensorId mask = rank == 1 && pool == Pool::average ? lowering.mask_of(x) : TensorId{};
     const TensorId y =
-        apply(graph, pool, inputs[0], slide(input, space, space, Shape(rank, 1), Padding::valid));
-    return keep_dimensions ? y : reshape(graph, y, {input.front(), input.back()});
+        mask ? mean_of_kept_steps(graph, x, mask)
+             : apply(graph, pool, x, slide(input, space, space, Shape(rank, 1), Padding::valid));
+    return keep_dimensions ? format.leave(graph, y)
+                           : reshape(graph, y, {input.front(), input.back()});
   };
 }
 

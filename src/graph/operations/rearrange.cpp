@@ -1,0 +1,180 @@
+#include "graph/operations/rearrange.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/backward.h"
+#include "graph/operations/reduction.h"
+#include "graph/operations/shape.h"
+#include "graph/operations/strides.h"
+
+namespace trainer {
+namespace {
+
+void copy(const StridedLaunch& walk, const Operands& io, kernels::Launcher& device) {
+  device.map(walk.extent(),
+             kernels::CopyStrided{walk.axes(), walk.array(0, io.in(0)), walk.array(1, io.out())});
+}
+
+StridedLaunch into_dense(const Shape& shape, const Strides& from) {
+  return {shape, {from, Strides::dense(shape)}};
+}
+
+Strides box_in(const Shape& whole, const Shape& begin) {
+  Strides strides = Strides::dense(whole);
+  strides.offset =
+      std::inner_product(begin.begin(), begin.end(), strides.steps.begin(), std::int64_t{0});
+  return strides;
+}
+
+struct Transpose {
+  static constexpr Traits kTraits{.name = "transpose"};
+  StridedLaunch walk;
+  Axes order;
+
+  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void differentiate(Backward& backward) const {
+    Axes inverse(order.size());
+    for (std::size_t a = 0; a < order.size(); ++a) inverse[order[a]] = a;
+    backward.give(0, transpose(backward.graph(), backward.gradient(), inverse));
+  }
+};
+
+struct Slice {
+  static constexpr Traits kTraits{.name = "slice"};
+  StridedLaunch walk;
+  Shape begin;
+
+  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void differentiate(Backward& backward) const {
+    Graph& graph = backward.graph();
+    Shape after = graph.shape(backward.input(0));
+    for (std::size_t a = 0; a < after.size(); ++a) {
+      after[a] -= begin[a] + graph.shape(backward.output())[a];
+    }
+    backward.give(0, pad(graph, backward.gradient(), begin, after));
+  }
+};
+
+struct Pad {
+  static constexpr Traits kTraits{.name = "pad"};
+  StridedLaunch walk;
+  Shape before;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.map(io.out().flat(), kernels::Fill{io.out(), 0});
+    copy(walk, io, device);
+  }
+  void differentiate(Backward& backward) const {
+    Graph& graph = backward.graph();
+    backward.give(0, slice(graph, backward.gradient(), before, graph.shape(backward.input(0))));
+  }
+};
+
+struct Reverse {
+  static constexpr Traits kTraits{.name = "reverse"};
+  StridedLaunch walk;
+  std::size_t axis;
+
+  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void differentiate(Backward& backward) const {
+    backward.give(0, reverse(backward.graph(), backward.gradient(), axis));
+  }
+};
+
+struct Broadcast {
+  static constexpr Traits kTraits{.name = "broadcast"};
+  StridedLaunch walk;
+
+  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void differentiate(Backward& backward) const {
+    Graph& graph = backward.graph();
+    backward.give(0, sum_to(graph, backward.gradient(), graph.shape(backward.input(0))));
+  }
+};
+
+}  // namespace
+
+TensorId transpose(Graph& graph, TensorId x, const Axes& order) {
+  if (std::ranges::is_sorted(order)) return x;
+  if (const std::optional<Transposed> earlier = as_transposed(graph, x)) {
+    Axes both;
+    for (const std::size_t axis : order) both.push_back(earlier->order[axis]);
+    return transpose(graph, earlier->source, both);
+  }
+  const Strides dense = Strides::dense(graph.shape(x));
+  Shape shape;
+  Strides from;
+  for (const std::size_t axis : order) {
+    shape.push_back(graph.shape(x)[axis]);
+    from.steps.push_back(dense.steps[axis]);
+  }
+  return graph.add(Transpose{into_dense(shape, from), order}, {x}, {shape, graph.spec(x).type});
+}
+
+TensorId move_axis(Graph& graph, TensorId x, std::size_t from, std::size_t to) {
+  Axes order = axes_between(0, graph.shape(x).size());
+  std::erase(order, from);
+  order.insert(order.begin() + static_cast<std::ptrdiff_t>(to), from);
+  return transpose(graph, x, order);
+}
+
+std::optional<Transposed> as_transposed(const Graph& graph, TensorId y) {
+  const Node* node = graph.producer(y);
+  const Transpose* operation = node ? node->operation.as<Transpose>() : nullptr;
+  if (!operation) return std::nullopt;
+  return Transposed{node->inputs[0], operation->order};
+}
+
+TensorId slice(Graph& graph, TensorId x, const Shape& begin, const Shape& sizes) {
+  const TensorSpec& whole = graph.spec(x);
+  if (sizes == whole.shape) return x;
+  for (std::size_t a = 0; a < sizes.size(); ++a) {
+    ensure(begin[a] >= 0 && begin[a] + sizes[a] <= whole.shape[a], "a slice lies in its tensor");
+  }
+  return graph.add(Slice{into_dense(sizes, box_in(whole.shape, begin)), begin}, {x},
+                   {sizes, whole.type});
+}
+
+TensorId slice(Graph& graph, TensorId x, std::size_t axis, std::int64_t begin, std::int64_t count,
+               std::int64_t step) {
+  const Shape zeros(graph.shape(x).size());
+  const auto with = [&](Shape shape, std::int64_t size) {
+    shape[axis] = size;
+    return shape;
+  };
+  if (count == 1) step = 1;
+  const Shape span = with(graph.shape(x), (count - 1) * step + 1);
+  const TensorId part = slice(graph, x, with(zeros, begin), span);
+  if (step == 1) return part;
+  // The first of each group of `step`.
+  const AxisGroups groups = group_axes(span, axis, axis + 1);
+  const TensorId grouped = reshape(graph, pad(graph, part, zeros, with(zeros, step - 1)),
+                                   {groups.outer, count, step, groups.inner});
+  return reshape(graph, slice(graph, grouped, 2, 0, 1), with(span, count));
+}
+
+TensorId pad(Graph& graph, TensorId x, const Shape& before, const Shape& after) {
+  const Shape& inner = graph.shape(x);
+  TensorSpec padded = graph.spec(x);
+  for (std::size_t a = 0; a < inner.size(); ++a) padded.shape[a] += before[a] + after[a];
+  if (padded.shape == inner) return x;
+  const StridedLaunch walk(inner, {Strides::dense(inner), box_in(padded.shape, before)});
+  return graph.add(Pad{walk, before}, {x}, padded);
+}
+
+TensorId reverse(Graph& graph, TensorId x, std::size_t axis) {
+  const Shape& shape = graph.shape(x);
+  Strides from = Strides::dense(shape);
+  from.offset = (shape[axis] - 1) * from.steps[axis];
+  from.steps[axis] = -from.steps[axis];
+  return graph.add(Reverse{into_dense(shape, from), axis}, {x}, graph.spec(x));
+}
+
+TensorId broadcast(Graph& graph, TensorId x, const Shape& shape) {
+  if (shape == graph.shape(x)) return x;
+  const Strides from = Strides::repeating(graph.shape(x), shape.size());
+  return graph.add(Broadcast{into_dense(shape, from)}, {x}, {shape, graph.spec(x).type});
+}
+
+}  // namespace trainer

@@ -1,0 +1,20 @@
+#pragma once
+
+// Results are fp32, and keep the reduced axes, with size 1.
+
+#include "graph/graph.h"
+
+namespace trainer {
+
+enum class Reduction { sum, maximum, minimum };
+
+TensorId reduce(Graph& graph, Reduction kind, TensorId x, const Axes& axes);
+TensorId mean(Graph& graph, TensorId x, const Axes& axes);
+
+/// The place of the largest value; the first, where several are equal.
+TensorId argmax(Graph& graph, TensorId x, std::size_t axis);
+
+/// Undoes a broadcast from `shape`, by summing.
+TensorId sum_to(Graph& graph, TensorId x, const Shape& shape);
+
+}  // namespace trainer

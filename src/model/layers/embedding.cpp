@@ -1,0 +1,61 @@
+// Embedding: y = embeddings[x]. With `mask_zero`, later layers skip the steps where x is 0.
+//
+//   x           (batch, ...), whole numbers below input_dim
+//   embeddings  (input_dim, output_dim)
+//   y           (batch, ..., output_dim)
+//
+// Masking: later layers skip the steps whose features all equal `mask_value`. Those become 0.
+
+#include <algorithm>
+
+#include "graph/operations/arithmetic.h"
+#include "graph/operations/gather.h"
+#include "graph/operations/reduction.h"
+#include "graph/operations/shape.h"
+#include "model/layers/common.h"
+
+namespace trainer {
+
+Layer embedding_layer(Arguments& arguments) {
+  constexpr std::int64_t kLargestIndex = 1 << 24;  // Indices are floats.
+  const Shape shape{arguments.require("input_dim").integer(1, kLargestIndex),
+                    arguments.require("output_dim").integer(1)};
+  const WeightArguments embeddings(arguments, "embeddings", Initializer::uniform(-0.05, 0.05));
+  const bool masks_zero = arguments.boolean("mask_zero", false);
+  arguments.find("input_length");  // The input's shape says the same.
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    if (graph.spec(inputs[0]).type != DataType::f32) {
+      throw InputError("gets indices that another layer has rounded to 16 bits.",
+                       "Let it read an Input, or use --precision fp32.");
+    }
+    const TensorId indices = stop_gradient(graph, inputs[0]);
+    const auto origin = lowering.origin_of(inputs[0]);
+    if (origin && origin->scale == 1 && origin->offset == 0) {
+      std::optional<std::int64_t>& limit = lowering.use_of(*origin).index_limit;
+      limit = std::min(limit.value_or(shape[0]), shape[0]);
+    }
+    const TensorId y =
+        gather_rows(graph, embeddings.declare(lowering, shape), indices, lowering.compute_type());
+    if (masks_zero) lowering.set_mask(y, binary(graph, Binary::not_equal, indices, 0.0F));
+    return y;
+  };
+}
+
+Layer masking_layer(Arguments& arguments) {
+  const auto mask_value = static_cast<float>(arguments.number("mask_value", 0));
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    const Shape& input = graph.shape(inputs[0]);
+    require_rank(input, 1, "(steps, features)");
+    const TensorId differs =
+        binary(graph, Binary::not_equal, stop_gradient(graph, inputs[0]), mask_value);
+    const TensorId kept = reduce(graph, Reduction::maximum, differs, {input.size() - 1});
+    const TensorId y = multiply(graph, inputs[0], kept);
+    lowering.set_mask(y, reshape(graph, kept, {input.begin(), input.end() - 1}));
+    return y;
+  };
+}
+
+}  // namespace trainer

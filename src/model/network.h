@@ -1,0 +1,68 @@
+#pragma once
+
+// A model as calls of layers, before any shape is known.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/tensor.h"
+#include "model/variable.h"
+
+namespace trainer {
+
+class Lowering;
+
+/// A size that the data decides.
+inline constexpr std::int64_t kFree = -1;
+
+inline constexpr std::size_t kMaxSampleRank = 6;
+
+struct LayerOutputs {
+  LayerOutputs(TensorId only) : tensors{only} {}            // NOLINT(google-explicit-constructor)
+  LayerOutputs(TensorIds all) : tensors(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+
+  TensorIds tensors;
+};
+
+/// All that a layer does: it adds operations to a graph. It refuses inputs that do not fit with an
+/// InputError whose cause continues the sentence "layer 'x' ...".
+using Layer = std::function<LayerOutputs(Lowering&, const TensorIds& inputs)>;
+
+/// One output of an earlier call.
+struct Port {
+  std::size_t call = 0;
+  std::size_t output = 0;
+};
+
+/// What Lowering does for a layer, beside calling it.
+struct LayerTraits {
+  bool keeps_mask = false;  ///< Its first input's mask is also its output's.
+  bool scales = false;      ///< It brings raw values to a range of its own.
+};
+
+/// One use of a layer in a model.
+struct LayerCall {
+  std::string name;
+  /// The name of its variables: its own, or that of the layer which it reuses. After a '/', it is a
+  /// path from the outermost model.
+  std::string owner;
+  std::string type;
+  std::string place;
+  Layer layer;        ///< Empty for an input.
+  Shape input_shape;  ///< Of an input's samples.
+  LayerTraits traits;
+  std::vector<Port> inputs;  ///< None for a nested model's first layer, which reads all of its own.
+  bool trainable = true;
+  std::optional<bool> training;
+  float rate_factor = 1;
+  Regularizer activity;
+};
+
+struct Network {
+  std::vector<LayerCall> calls;
+  std::vector<Port> outputs;
+};
+
+}  // namespace trainer
