@@ -22,7 +22,13 @@ class PairDrawer {
   Pair draw(std::uint64_t seed, std::int64_t epoch, std::int64_t position) const;
 
  private:
-  std::vector<std::int32_t> labels_;
+  struct Class {
+    std::int64_t start, size;  ///< Its part of `by_class_`.
+  };
+
+  std::vector<std::int32_t> by_class_;
+  std::vector<Class> classes_;  ///< Those with more than one sample come first.
+  std::int64_t classes_with_pairs_ = 0;
 };
 
 }  // namespace trainer

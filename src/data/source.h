@@ -99,7 +99,7 @@ struct SourceOptions {
 
   /// What the model takes, with negative sizes where they are free. Empty for `trainer pack`.
   std::vector<Shape> input_shapes;
-  std::size_t target_count = 1;  ///< Zero for prediction.
+  std::size_t target_count = 1;     ///< Zero for prediction.
   bool targets_are_values = false;  ///< A regression: a folder of targets holds images, not masks.
 
   Names inputs, targets, weights;  ///< As the user named them, or else the checkpoint.
@@ -116,12 +116,5 @@ struct SourceOptions {
 
 /// Recognises a file by its content. Every rank must get the same samples in the same order.
 Source open_source(const Path& path, const SourceOptions& options);
-
-Source open_hdf5_source(const Path& path);
-
-/// An IDX file of images, or a folder of them named as MNIST's are. Its arrays are x and, where a
-/// labels file lies beside it, y.
-Source open_idx_source(const Path& path, const SourceOptions& options);
-bool is_idx_file(const Path& path);
 
 }  // namespace trainer

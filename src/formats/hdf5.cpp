@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 #include <vector>
 
 #include "formats/hdf5_library.h"
+#include "formats/hdf5_lzf.h"
 
 namespace trainer {
 namespace {
@@ -26,17 +28,18 @@ Hdf5Handle space_of(const Shape& shape) {
       H5Screate_simple(static_cast<int>(shape.size()), to_sizes(shape).data(), nullptr));
 }
 
-/// The same rows in memory and in the file. With equal shapes, HDF5 maps them to chunks quickly.
-struct Rows {
-  Rows(hid_t dataset, Shape shape, std::int64_t first, std::int64_t count)
-      : in_file(H5Dget_space(dataset)),
-        in_memory(space_of(with_batch(count, without_batch(shape)))) {
-    shape[0] = count;
-    std::vector<hsize_t> start(shape.size());
-    start[0] = first;
-    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, to_sizes(shape).data(),
-                        nullptr);
+/// The same box in memory and in the file. With equal shapes, HDF5 maps them to chunks quickly.
+struct Box {
+  Box(hid_t dataset, const Shape& start, const Shape& size)
+      : in_file(H5Dget_space(dataset)), in_memory(space_of(size)) {
+    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, to_sizes(start).data(), nullptr,
+                        to_sizes(size).data(), nullptr);
   }
+  /// Whole rows.
+  Box(hid_t dataset, const Shape& shape, std::int64_t first, std::int64_t count)
+      : Box(dataset, with_batch(first, Shape(shape.size() - 1)),
+            with_batch(count, without_batch(shape))) {}
+
   Hdf5Handle in_file;
   Hdf5Handle in_memory;
 };
@@ -52,6 +55,8 @@ std::optional<NumberFormat> plain_format(hid_t stored) {
     const bool fills_word = H5Tget_precision(type) == 8 * format.bytes && 8 % format.bytes == 0;
     return fills_word ? std::optional(format) : std::nullopt;
   }
+  constexpr std::size_t kHalfExponentBias = 15;
+  if (format.bytes == 2 && H5Tget_ebias(type) == kHalfExponentBias) return format;
   for (const hid_t ieee : {H5T_IEEE_F32LE, H5T_IEEE_F32BE, H5T_IEEE_F64LE, H5T_IEEE_F64BE}) {
     if (H5Tequal(type, ieee) > 0) return format;
   }
@@ -87,7 +92,7 @@ void require_filters(hid_t creation, const Path& path, const std::string& name) 
     if (H5Zfilter_avail(id) > 0) continue;
     throw InputError(fmt::format("{} in {} is compressed with {}, which this HDF5 cannot read.",
                                  in_quotes(name), path.string(), in_quotes(filter.data())),
-                     "Save it with gzip or without compression, or set HDF5_PLUGIN_PATH.");
+                     "Save it with gzip or LZF or without compression, or set HDF5_PLUGIN_PATH.");
   }
 }
 
@@ -132,22 +137,61 @@ std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
   if (H5Pget_layout(creation) != H5D_CONTIGUOUS || H5Pget_external_count(creation) > 0) {
     return std::nullopt;
   }
-  // Behind an external link, that is another file than the one opened.
-  std::array<char, 4096> file{};
-  H5Fget_name(dataset_, file.data(), file.size());
-  return Contiguous{file.data(), H5Dget_offset(dataset_), *format};
+  return Contiguous{file(), H5Dget_offset(dataset_)};
+}
+
+Path Hdf5Array::file() const {
+  const Hdf5Lock lock;
+  std::array<char, 4096> name{};
+  H5Fget_name(dataset_, name.data(), name.size());
+  return name.data();
+}
+
+NumberFormat Hdf5Array::format() const {
+  const Hdf5Lock lock;
+  return plain_format(Hdf5Handle(H5Dget_type(dataset_)))
+      .value_or(NumberFormat{NumberFormat::Kind::floating, sizeof(float),
+                             std::endian::native == std::endian::big});
+}
+
+std::optional<Shape> Hdf5Array::chunk() const {
+  const Hdf5Lock lock;
+  const Hdf5Handle creation(H5Dget_create_plist(dataset_));
+  if (H5Pget_layout(creation) != H5D_CHUNKED) return std::nullopt;
+  std::vector<hsize_t> sizes(shape_.size());
+  H5Pget_chunk(creation, static_cast<int>(sizes.size()), sizes.data());
+  return Shape(sizes.begin(), sizes.end());
+}
+
+bool Hdf5Array::is_compressed() const {
+  const Hdf5Lock lock;
+  const Hdf5Handle creation(H5Dget_create_plist(dataset_));
+  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
+    const H5Z_filter_t id =
+        H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
+    if (id != H5Z_FILTER_FLETCHER32 && id != H5Z_FILTER_SHUFFLE) return true;
+  }
+  return false;
+}
+
+void Hdf5Array::read_box(const Shape& start, const Shape& size, void* numbers) const {
+  const Hdf5Lock lock;
+  const Box box(dataset_, start, size);
+  const Hdf5Handle stored(H5Dget_type(dataset_));
+  const hid_t type = plain_format(stored) ? hid_t{stored} : H5T_NATIVE_FLOAT;
+  reading(H5Dread(dataset_, type, box.in_memory, box.in_file, H5P_DEFAULT, numbers), path_, name_);
 }
 
 void Hdf5Array::read(std::int64_t first, std::int64_t count, float* values) const {
   const Hdf5Lock lock;
-  const Rows rows(dataset_, shape_, first, count);
+  const Box rows(dataset_, shape_, first, count);
   reading(H5Dread(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
           path_, name_);
 }
 
 void Hdf5Array::write(std::int64_t first, std::int64_t count, const float* values) {
   const Hdf5Lock lock;
-  const Rows rows(dataset_, shape_, first, count);
+  const Box rows(dataset_, shape_, first, count);
   writing(H5Dwrite(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
           path_);
 }
@@ -168,13 +212,12 @@ bool Hdf5File::has_signature(const File& file) {
   return false;
 }
 
-Hdf5File Hdf5File::open(const Path& path) {
+Hdf5File Hdf5File::open(const Path& path, std::size_t chunk_cache_bytes) {
   const Hdf5Lock lock;
+  register_lzf_filter();
   const Hdf5Handle access = file_access();
-  // Each array's cache of inflated chunks. The default 1 MiB is smaller than many a chunk.
   constexpr std::size_t kChunkSlots = 100'003;
-  constexpr std::size_t kChunkCacheBytes = 64U << 20U;
-  H5Pset_cache(access, 0, kChunkSlots, kChunkCacheBytes, 0);
+  H5Pset_cache(access, 0, chunk_cache_bytes > 0 ? kChunkSlots : 0, chunk_cache_bytes, 0);
   return {Hdf5Handle(reading(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path)), path};
 }
 

@@ -37,14 +37,21 @@ class Hdf5Array {
   struct Contiguous {
     Path file;
     std::uint64_t offset;
-    NumberFormat format;
   };
 
   const Shape& shape() const { return shape_; }
+  /// The file that holds it: behind an external link, another than the one that was opened.
+  Path file() const;
+  /// Of what `read_box` gives: as stored, or floats where the file's numbers are unusual.
+  NumberFormat format() const;
+  /// The shape of its chunks, if it has any.
+  std::optional<Shape> chunk() const;
+  bool is_compressed() const;
   /// Refuses an array that the library cannot read, or would silently read as zeros.
   void require_readable() const;
   std::optional<Contiguous> contiguous() const;
   void read(std::int64_t first, std::int64_t count, float* values) const;
+  void read_box(const Shape& start, const Shape& size, void* numbers) const;
   void write(std::int64_t first, std::int64_t count, const float* values);
   /// Reports a failure to write, which closing would hide.
   void flush();
@@ -63,9 +70,11 @@ class Hdf5File {
  public:
   static constexpr std::size_t kMaxLinks = 100'000;
   static constexpr std::size_t kMaxTextBytes = 256U << 20U;
+  /// Each array's cache of inflated chunks. The library's 1 MiB is smaller than many a chunk.
+  static constexpr std::size_t kChunkCacheBytes = 64U << 20U;
 
   static bool has_signature(const File& file);
-  static Hdf5File open(const Path& path);
+  static Hdf5File open(const Path& path, std::size_t chunk_cache_bytes = kChunkCacheBytes);
   /// Everything in a new file carries a checksum.
   static Hdf5File create(const Path& path);
 

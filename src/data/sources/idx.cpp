@@ -7,8 +7,10 @@
 #include <optional>
 
 #include "base/error.h"
-#include "data/gzip.h"
-#include "data/raw_array.h"
+#include "data/sources/cached_copy.h"
+#include "data/sources/plain_array.h"
+#include "data/sources/sources.h"
+#include "formats/gzip.h"
 
 namespace trainer {
 namespace {
@@ -37,7 +39,7 @@ std::optional<NumberFormat> format_of(unsigned char code) {
 
 std::optional<Header> read_header(const Path& path) {
   constexpr std::size_t kMaxRank = 7;
-  const std::string head = inflated_head(path, 4 + 4 * kMaxRank);
+  const std::string head = inflated_head(File::open(path), 4 + 4 * kMaxRank);
   const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(head[i]); };
   if (head.size() < 8 || byte(0) != 0 || byte(1) != 0) return std::nullopt;
   const std::optional<NumberFormat> format = format_of(byte(2));
@@ -50,19 +52,31 @@ std::optional<Header> read_header(const Path& path) {
   return header;
 }
 
-ArrayEntry entry_for(const std::string& name, const Path& path, const Path& cache_folder) {
-  const bool gzipped = is_gzip_file(path);
+File inflated(const File& file, std::uint64_t size, const SourceOptions& options) {
+  const auto refuse = [&] {
+    throw InputError(file.path().string() + " is damaged: its length is not what its header says.",
+                     "Download or copy it again.");
+  };
+  return cached_copy(file.path(), "", size, options, [&](CopyWriter& copy) {
+    inflate_all(file, [&](std::string_view piece) {
+      if (copy.written() + piece.size() > size) refuse();
+      copy.append(piece);
+    });
+    if (copy.written() < size) refuse();
+  });
+}
+
+ArrayEntry entry_for(const std::string& name, const Path& path, const SourceOptions& options) {
   const std::optional<Header> header = read_header(path);
   if (!header) {
     throw InputError(path.string() + " is not an IDX file.", "Download or copy it again.");
   }
   const auto open = [=] {
-    const std::uint64_t numbers = element_count(header->shape);
-    const Path plain =
-        gzipped
-            ? inflated_copy(path, header->bytes() + numbers * header->format.bytes, cache_folder)
-            : path;
-    return std::make_unique<RawArray>(plain, header->bytes(), header->format, header->shape);
+    File file = File::open(path);
+    if (is_gzip(file.head(2))) {
+      file = inflated(file, header->bytes() + header->format.bytes_of(header->shape), options);
+    }
+    return open_plain({std::move(file), header->bytes(), header->format, header->shape});
   };
   return {name, header->shape, open};
 }
@@ -81,25 +95,6 @@ std::vector<Path> files_with(const Path& folder, std::string_view word) {
   return files;
 }
 
-Path images_in(const Path& folder, Purpose purpose) {
-  const Names words =
-      purpose == Purpose::training ? Names{"train-images"} : Names{"t10k-images", "test-images"};
-  for (const std::string& word : words) {
-    const std::vector<Path> files = files_with(folder, word);
-    if (files.empty()) continue;
-    if (!files.back().string().starts_with(files.front().string())) {
-      throw InputError(
-          fmt::format("the folder {} holds several sets, such as {} and {}.", folder.string(),
-                      files.front().filename().string(), files.back().filename().string()),
-          "Give the path of one images file.");
-    }
-    return files.front();
-  }
-  throw InputError(
-      fmt::format("the folder {} holds no file like {}-idx3-ubyte.", folder.string(), words[0]),
-      "Give an HDF5 file, an IDX file, or a folder of IDX files named as MNIST's are.");
-}
-
 /// train-images-idx3-ubyte goes with train-labels-idx1-ubyte.
 std::optional<Path> labels_beside(const Path& images) {
   const std::string name = images.filename().string();
@@ -116,11 +111,39 @@ std::optional<Path> labels_beside(const Path& images) {
 
 bool is_idx_file(const Path& path) { return read_header(path).has_value(); }
 
-Source open_idx_source(const Path& path, const SourceOptions& options) {
-  const Path images = fs::is_directory(path) ? images_in(path, options.purpose) : path;
-  Source source{images, {entry_for("x", images, options.cache_folder)}};
+std::optional<Path> idx_images_among(const FileList& files, Purpose purpose) {
+  const auto holding = [&](std::string_view word) {
+    std::vector<Path> found;
+    for (std::int64_t i = 0; i < files.size(); ++i) {
+      const std::string_view name = files.name(i);
+      if (name.find(word) == std::string_view::npos) continue;
+      if (name.find("ubyte") != std::string_view::npos || is_idx_file(files.path(i))) {
+        found.push_back(files.path(i));
+      }
+    }
+    return found;
+  };
+  const std::string folder = files.root().string();
+  const Names words =
+      purpose == Purpose::training ? Names{"train-images"} : Names{"t10k-images", "test-images"};
+  for (const std::string& word : words) {
+    const std::vector<Path> found = holding(word);
+    if (found.empty()) continue;
+    if (found.back().string().starts_with(found.front().string())) return found.front();
+    throw InputError(
+        fmt::format("the folder {} holds several sets, such as {} and {}.", folder,
+                    found.front().filename().string(), found.back().filename().string()),
+        "Give the path of one images file.");
+  }
+  if (holding("-images").empty()) return std::nullopt;
+  throw InputError(fmt::format("the folder {} holds no file like {}-idx3-ubyte.", folder, words[0]),
+                   "Give the path of one images file.");
+}
+
+Source open_idx(const Path& images, const SourceOptions& options) {
+  Source source{images, {entry_for("x", images, options)}};
   if (const std::optional<Path> labels = labels_beside(images)) {
-    source.arrays.push_back(entry_for("y", *labels, options.cache_folder));
+    source.arrays.push_back(entry_for("y", *labels, options));
   }
   return source;
 }

@@ -1,0 +1,65 @@
+#include "data/sources/names.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace trainer {
+namespace {
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return lower;
+}
+
+Names words_of(std::string_view name) {
+  enum class Kind { separator, letter, digit };
+  Names words;
+  Kind last = Kind::separator;
+  for (const char letter : lower_case(name)) {
+    Kind kind = letter >= '0' && letter <= '9' ? Kind::digit : Kind::letter;
+    if (std::string_view(" _-./").find(letter) != std::string_view::npos) kind = Kind::separator;
+    if (kind != Kind::separator && kind != last) words.emplace_back();
+    if (kind != Kind::separator) words.back() += letter;
+    last = kind;
+  }
+  return words;
+}
+
+bool is_word_for_images(std::string_view word) {
+  return is_among(word, {"image", "images", "img", "imgs", "imagestr", "jpegimages", "volume",
+                         "volumes", "scan", "scans", "input", "inputs"});
+}
+
+bool is_word_for_masks(std::string_view word) {
+  return is_among(
+      word, {"mask", "masks", "label", "labels", "labelstr", "seg", "segmentation", "segmentations",
+             "segmentationclass", "annotation", "annotations", "gt", "target", "targets"});
+}
+
+std::optional<Purpose> part_named(std::string_view word) {
+  if (is_among(word, {"train", "training"})) return Purpose::training;
+  if (is_among(word, {"val", "valid", "validation", "dev"})) return Purpose::validation;
+  if (is_among(word, {"test", "testing"})) return Purpose::testing;
+  return std::nullopt;
+}
+
+std::optional<Purpose> part_for(Purpose wanted, const std::function<bool(Purpose)>& has) {
+  if (has(wanted)) return wanted;
+  if (wanted == Purpose::training) return std::nullopt;
+  const Purpose other = wanted == Purpose::testing ? Purpose::validation : Purpose::testing;
+  if (has(other)) return other;
+  // Validating on the training part would look like success.
+  if (wanted == Purpose::testing && has(Purpose::training)) return Purpose::training;
+  return std::nullopt;
+}
+
+}  // namespace trainer

@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "data/sources/sources.h"
+#include "formats/csv.h"
+#include "formats/gzip.h"
+#include "formats/hdf5.h"
+#include "formats/image.h"
+#include "formats/npy.h"
+#include "formats/zip.h"
+
+namespace trainer {
+namespace {
+
+/// From protocol 2 on, a pickle starts with its version. Older ones start with their first object.
+bool is_pickle(std::string_view head) {
+  constexpr std::array kStarts{"\x80\2", "\x80\3", "\x80\4", "\x80\5", "(dp",
+                               "(lp",    "}q",     "]q",     "cnumpy", "(cnumpy"};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return head.starts_with(start); });
+}
+
+Source open_single_image(const Path& path, const SourceOptions& options) {
+  ImageFolder folder{FileList(path.parent_path())};
+  folder.files.add(path.filename().native());
+  folder.loose_files = 1;
+  Source source = open_class_folders(folder, options);
+  source.path = path;
+  return source;
+}
+
+}  // namespace
+
+Source open_source(const Path& path, const SourceOptions& options) {
+  std::error_code unreadable;
+  if (std::filesystem::is_directory(path, unreadable)) return open_folder(path, options);
+  const File file = File::open(path);
+  if (file.size() == 0) throw InputError(path.string() + " is empty.", "Copy or save it again.");
+
+  constexpr std::size_t kHeadBytes = 512;
+  const std::string head = file.head(kHeadBytes);
+  if (NpyHeader::has_signature(head)) return open_npy(path, "x", options);
+  if (ZipArchive::has_signature(file)) return open_npz(path, options);
+  if (Hdf5File::has_signature(file)) return open_hdf5(path, options, kHeldArrayBytes);
+  if (has_image_signature(file)) return open_single_image(path, options);
+  if (is_idx_file(path)) return open_idx(path, options);
+  if (is_pickle(inflated_head(file, kHeadBytes))) refuse_pickle(path);
+  if (head.starts_with("MATLAB")) {
+    throw InputError(path.string() + " is in MATLAB's old format.",
+                     "Save it again in MATLAB, with save(NAME, '-v7.3').");
+  }
+  if (is_gzip(head)) {
+    throw InputError(path.string() + " is gzipped, but is not a whole IDX or NIfTI file.",
+                     "Unpack it first.");
+  }
+  if (looks_like_text(head)) return open_tables(path, {path}, options);
+  throw InputError(path.string() + " is not HDF5, NumPy, IDX, CSV, an image or a volume.",
+                   "Save the samples as one of these: see docs/sources.md.");
+}
+
+}  // namespace trainer

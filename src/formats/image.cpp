@@ -1,0 +1,111 @@
+#include "formats/image.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/images/channels.h"
+#include "formats/images/decoders.h"
+
+namespace trainer {
+namespace {
+
+struct Decoder {
+  bool (*recognises)(std::string_view head);
+  Channels (*decode)(const ImageFile&, const ImageRequest&, Sample&);
+};
+
+constexpr std::array<Decoder, 6> kDecoders{{{is_jpeg, decode_jpeg},
+                                            {is_png, decode_png},
+                                            {is_tiff, decode_tiff},
+                                            {is_bmp, decode_bmp},
+                                            {is_netpbm, decode_netpbm},
+                                            {is_nifti, decode_nifti}}};
+
+/// Enough for a signature, also behind the header of a gzipped file.
+constexpr std::size_t kHeadBytes = 4096;
+
+const Decoder* decoder_for(std::string_view head) {
+  const auto* decoder =
+      std::ranges::find_if(kDecoders, [&](const Decoder& one) { return one.recognises(head); });
+  return decoder == kDecoders.end() ? nullptr : decoder;
+}
+
+[[noreturn]] void refuse_unknown(const std::string& name, bool empty) {
+  if (empty) throw InputError(name + " is empty.", "Copy it again, or remove it.");
+  throw InputError(name + " is not a JPEG, PNG, TIFF, BMP, PGM, PPM or NIfTI file.",
+                   "Convert it to one of these, or remove it.");
+}
+
+std::size_t ending_length(std::string_view name) {
+  static constexpr std::array<std::string_view, 20> kEndings{
+      ".jpg", ".jpeg", ".png", ".tif",    ".tiff", ".bmp",  ".pgm",  ".ppm",  ".pnm", ".pbm",
+      ".jpe", ".jfif", ".nii", ".nii.gz", ".gif",  ".webp", ".heic", ".avif", ".jp2", ".dcm"};
+  const auto folded = [](unsigned char letter) { return std::tolower(letter); };
+  for (const std::string_view ending : kEndings) {
+    if (name.size() > ending.size() &&
+        std::ranges::equal(name.substr(name.size() - ending.size()), ending, {}, folded)) {
+      return ending.size();
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+void ImageFile::refuse_damaged(std::string_view cause) const {
+  throw InputError(fmt::format("{} is damaged: {}.", name, cause), "Copy or export it again.");
+}
+
+void ImageFile::refuse_unsupported(std::string_view what) const {
+  throw InputError(fmt::format("{} has {}, which cannot be read.", name, what),
+                   "Save it again with plainer settings, or in another format.");
+}
+
+void ImageFile::require_within_limit(const Shape& shape) const {
+  if (std::ranges::min(shape) < 1) refuse_damaged("it claims the size " + to_string(shape));
+  const std::int64_t limit = shape.size() > 3 ? kMaxVolumeValues : kMaxImageValues;
+  if (element_count(shape) <= limit) return;
+  throw InputError(fmt::format("{} has the size {}, which is more than {} values.", name,
+                               to_string(shape), with_commas(limit)),
+                   "Cut it into tiles, or scale it down.");
+}
+
+void decode_image(std::string_view bytes, const std::string& name, const ImageRequest& request,
+                  Sample& image) {
+  const Decoder* decoder = decoder_for(bytes.substr(0, kHeadBytes));
+  if (decoder == nullptr) refuse_unknown(name, bytes.empty());
+  if (decoder->decode({bytes, name}, request, image) == Channels::bands) return;
+  if (request.mask) {
+    keep_mask_channel(image, name);
+  } else {
+    convert_channels(image, request.channels);
+  }
+}
+
+void read_image(const Path& path, const ImageRequest& request, Sample& image) {
+  const File file = File::open(path);
+  const std::uint64_t size = file.size();
+  if (size > kMaxImageFileBytes) {
+    throw InputError(
+        fmt::format("{} is larger than {}.", path.string(), format_bytes(kMaxImageFileBytes)),
+        "Cut it into tiles, or scale it down.");
+  }
+  constexpr std::uint64_t kWorthALookFirst = 16U << 20U;
+  if (size > kWorthALookFirst && !has_image_signature(file)) refuse_unknown(path.string(), false);
+  decode_image(file.head(size), path.string(), request, image);
+}
+
+bool has_image_signature(const File& file) { return decoder_for(file.head(kHeadBytes)) != nullptr; }
+
+bool has_image_ending(std::string_view name) { return ending_length(name) > 0; }
+
+std::string without_image_ending(std::string_view name) {
+  return std::string(name.substr(0, name.size() - ending_length(name)));
+}
+
+}  // namespace trainer

@@ -1,0 +1,38 @@
+#pragma once
+
+// Images and volumes: JPEG, PNG, TIFF, BMP, PGM/PPM and NIfTI, each recognised by its content.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "base/sample.h"
+
+namespace trainer {
+
+inline constexpr std::int64_t kMaxImageValues = std::int64_t{1} << 28;
+inline constexpr std::int64_t kMaxVolumeValues = std::int64_t{1} << 30;
+inline constexpr std::uint64_t kMaxImageFileBytes = std::uint64_t{1} << 32;
+
+struct ImageRequest {
+  Shape least_size;   ///< A JPEG may be decoded as small as this (height, width). Empty for all.
+  int channels = 0;   ///< Grey and colour are converted to 1, 3 or 4 channels. Zero for the file's.
+  bool mask = false;  ///< Gives a palette's indices and not its colours, in one channel.
+};
+
+/// Gives (height, width, channels), turned as the EXIF orientation says. A TIFF of several pages
+/// gives (pages, height, width, channels), and NIfTI gives (x, y, z, channels). Values of up to 8
+/// bits become bytes, and all others floats of the same value. `name` is for messages.
+void decode_image(std::string_view bytes, const std::string& name, const ImageRequest& request,
+                  Sample& image);
+void read_image(const Path& path, const ImageRequest& request, Sample& image);
+
+bool has_image_signature(const File& file);
+
+/// In any letter case. Formats that cannot be decoded count too, so that none is passed over.
+bool has_image_ending(std::string_view name);
+/// "scan.nii.gz" gives "scan". Any other ending stays.
+std::string without_image_ending(std::string_view name);
+
+}  // namespace trainer

@@ -1,0 +1,44 @@
+#pragma once
+
+// The header of a single-file NIfTI-1 or NIfTI-2 volume, in either byte order. nifti_clib would
+// read it too, but conda-forge lacks that library, and it finds files by their names' endings.
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "formats/axes.h"
+#include "formats/number_format.h"
+
+namespace trainer {
+
+struct NiftiHeader {
+  /// From a voxel's indices, and a 1, to millimetres towards the right, the front and the top.
+  using Affine = std::array<std::array<double, 4>, 3>;
+
+  static constexpr std::size_t kMaxBytes = 540;
+
+  static bool has_signature(std::string_view head);
+  /// `head` is inflated. `name` is for messages.
+  static NiftiHeader parse(std::string_view head, const std::string& name);
+  /// Nothing for a file of another format.
+  static std::optional<NiftiHeader> of_file(const Path& path);
+
+  /// A header and its padding, for unsigned integers in this volume's place in space.
+  std::string for_labels(const Shape& labels, std::size_t bytes_each) const;
+
+  Shape shape;  ///< (x, y, z, channels), or (x, y, 1) for a single slice. x varies fastest.
+  NumberFormat format;
+  std::uint64_t values_at = 0;
+  double slope = 1, intercept = 0;
+  std::optional<Affine> affine;
+  std::string stored;  ///< The header as the file has it.
+};
+
+/// The transposes and flips that lay a mask over its image. Nothing if their axes are oblique to
+/// each other, so that only resampling could.
+std::optional<AxisOrder> turn_onto(const NiftiHeader& mask, const NiftiHeader& image);
+
+}  // namespace trainer
