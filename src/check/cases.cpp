@@ -15,6 +15,7 @@ bool Case::has_gradients() const {
 std::vector<Case> operation_cases() {
   std::vector<Case> cases;
   add_layer_cases(cases);
+  add_objective_cases(cases);
   add_training_cases(cases);
   return cases;
 }

@@ -50,13 +50,7 @@ Job job_for(const Invocation& invocation, Command command) {
 ExitCode train_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_train);
   Session session = invocation.open_session();
-  const Objective& objective = job.objective.value();
-  if (objective.is_crossentropy() && !objective.from_logits &&
-      !job.model.outputs()[0].gives_probabilities) {
-    invocation.log.note(
-        "the model does not end in softmax or sigmoid, yet the loss takes its outputs for "
-        "probabilities. Add the activation, or give the loss 'from_logits: true'.");
-  }
+  for (const std::string& note : job.objective.value().notes()) invocation.log.note(note);
   train(job, session);
   return ExitCode::done;
 }

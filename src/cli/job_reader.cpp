@@ -91,7 +91,7 @@ void read_training(const Config& settings, Job& job) {
 /// Fit to run again from any folder. Where a run is written is not part of it.
 Config resolved(Config settings, const Job& job) {
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
-  record_objective(job, settings);
+  record_objective(settings);
   settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
   for (const char* key : {"out", "resume", "overwrite"}) settings.set(key, {});
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/setting_values.h"
+#include "model/objective/spelling.h"
 
 namespace trainer {
 namespace {
@@ -11,12 +12,19 @@ std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
   if (!weights.is_map() && !weights.is_list()) {
     weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5}.");
   }
-  const std::int64_t classes = std::max<std::int64_t>(job.model.outputs()[0].shape.back(), 2);
+  if (job.model.outputs().size() > 1) {
+    throw InputError(weights.subject() + " needs a model with one output.",
+                     "Give each output sample weights, or a focal loss with 'alpha'.");
+  }
+  const Shape& output = job.model.outputs()[0].shape;
+  const std::int64_t classes = std::max<std::int64_t>(output.empty() ? 1 : output.back(), 2);
+  const bool has_classes =
+      job.objective.value().target_needs()[0].kind != TargetNeeds::Kind::values;
   std::map<int, float> by_class;
   for (const Config& weight : weights.items) {
     const std::int64_t label =
         weights.is_list() ? std::ssize(by_class) : parse_integer(weight.key).value_or(-1);
-    if (label < 0 || label >= classes || !job.objective->is_crossentropy()) {
+    if (label < 0 || label >= classes || !has_classes) {
       throw InputError(
           fmt::format("{} names a class that the model and its loss do not have.",
                       weights.subject()),
@@ -30,22 +38,27 @@ std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
 }  // namespace
 
 void read_objective(const Config& settings, Command command, Job& job) {
-  job.objective = Objective::parse(
+  job.objective.emplace(
+      job.model,
       require(settings, "loss",
               "Choose sparse_categorical_crossentropy for classes, binary_crossentropy for yes or "
               "no, or mean_squared_error for quantities."),
-      settings.find("metrics"));
-  job.objective->check(job.model);
-  const Config* weights = settings.find("class-weight");
-  if (weights && command == command_train)
+      settings.find("loss-weights"), settings.find("metrics"));
+  if (command != command_train) return;
+  if (const Config* weights = settings.find("class-weight")) {
     job.data.class_weights = read_class_weights(*weights, job);
+  }
+  if (const Config* ranks = settings.find("validate-on")) {
+    job.validates_on_all = ranks->choice({"rank0", "all"}) == 1;
+  }
 }
 
-void record_objective(const Job& job, Config& settings) {
-  Config metrics = Config::list();
-  for (const std::string& name : job.objective->metrics)
-    metrics.items.push_back(Config::scalar(name));
-  settings.set("metrics", metrics);
+void record_objective(Config& settings) {
+  const Config* metrics = settings.find("metrics");
+  if (metrics && metrics->is_map()) return;
+  const bool is_by_output = metrics && std::ranges::any_of(metrics->items, &Config::is_list);
+  if (!is_by_output)
+    settings.set("metrics", Config::list(metric_entries(metrics ? *metrics : Config{})));
 }
 
 }  // namespace trainer

@@ -5,10 +5,10 @@
 
 namespace trainer {
 
-/// The loss, the metrics and the class weights, checked against the job's model.
+/// The losses, metrics and class weights, and who validates, checked against the job's model.
 void read_objective(const Config& settings, Command command, Job& job);
 
 /// Spells them as a resolved job file holds them.
-void record_objective(const Job& job, Config& settings);
+void record_objective(Config& settings);
 
 }  // namespace trainer

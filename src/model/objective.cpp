@@ -1,101 +1,157 @@
+// An objective's settings and scores. Its graph is in objective/lower_objective.cpp.
+
 #include "model/objective.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
-#include "base/arguments.h"
-#include "graph/operations/activation.h"
-#include "graph/operations/elementwise.h"
+#include "model/objective/output.h"
+#include "model/objective/spelling.h"
 
 namespace trainer {
 namespace {
 
-Objective parse_loss(const Config& spelling) {
-  const Names known{"sparse_categorical_crossentropy", "categorical_crossentropy",
-                    "binary_crossentropy", "mean_squared_error"};
-  Arguments arguments(spelling, "loss");
-  const auto name = std::ranges::find_if(known, [&](const std::string& candidate) {
-    return arguments.is(candidate) || (arguments.is("mse") && candidate == known[3]);
-  });
-  if (name == known.end()) arguments.refuse_name(known);
+/// Hands out the totals in their order.
+class TotalsReader {
+ public:
+  explicit TotalsReader(std::span<const double> totals) : rest_(totals) {}
 
-  Objective objective{.loss_name = *name};
-  if (*name != known[3]) {
-    // Sparse or not is a property of the data, so one kind serves both.
-    objective.loss =
-        *name == known[2] ? LossKind::binary_crossentropy : LossKind::categorical_crossentropy;
-    objective.from_logits = arguments.boolean("from_logits", false);
+  std::span<const double> take(std::size_t count) {
+    return std::exchange(rest_, rest_.subspan(count)).first(count);
   }
-  if (const Config* ignored = *name == known[0] ? arguments.find("ignore_class") : nullptr) {
-    objective.ignored_class = static_cast<int>(ignored->integer(-(1 << 24), 1 << 24));
+  double take_mean() {
+    const std::span<const double> pair = take(2);
+    return Metric::ratio(pair[0], pair[1]);
   }
-  arguments.finish();
-  return objective;
-}
 
-Names parse_metrics(const Config& list) {
-  const Names known{"accuracy", "acc", "sparse_categorical_accuracy", "categorical_accuracy"};
-  Names metrics;
-  for (const std::string& name : list.names()) {
-    if (std::ranges::count(known, name) == 0) {
-      throw InputError(fmt::format("{}: unknown metric {}.", list.place(), in_quotes(name)),
-                       suggest(name, {"accuracy"}));
-    }
-    if (std::ranges::count(metrics, name) == 0) metrics.push_back(name);
-  }
-  return metrics;
-}
+ private:
+  std::span<const double> rest_;
+};
 
 }  // namespace
 
-Objective Objective::parse(const Config& loss, const Config* metrics) {
-  Objective objective = parse_loss(loss);
-  if (metrics) objective.metrics = parse_metrics(*metrics);
-  return objective;
+Objective::Objective(const Model& model, const Config& loss, const Config* loss_weights,
+                     const Config* metrics) {
+  const PerOutput losses = losses_by_output(loss, model.outputs());
+  const std::vector<double> weights = weights_by_output(loss_weights, model.outputs());
+  const PerOutput measures = metrics_by_output(metrics, model.outputs());
+  if (std::ranges::all_of(losses, &std::vector<Config>::empty)) loss.refuse("at least one loss");
+
+  std::vector<Output> all;
+  for (const ModelOutput& output : model.outputs()) {
+    const std::size_t o = all.size();
+    all.emplace_back(output, losses[o], weights[o], measures[o]);
+    const auto takes_probabilities = [](const LossTerm& term) {
+      return term.is_crossentropy() && !term.from_logits;
+    };
+    if (output.gives_probabilities || std::ranges::none_of(all[o].terms, takes_probabilities))
+      continue;
+    notes_.push_back(fmt::format(
+        "{} does not end in softmax or sigmoid, yet the loss takes its outputs for probabilities. "
+        "Add the activation, or give the loss 'from_logits: true'.",
+        losses.size() == 1 ? "the model" : in_quotes(output.name)));
+  }
+  outputs_ = std::make_shared<const std::vector<Output>>(std::move(all));
+  name_columns(metrics ? metrics->place() : loss.place());
+  try_lowering();
 }
 
-void Objective::check(const Model& model) const {
-  if (loss == LossKind::categorical_crossentropy && model.outputs()[0].shape.back() == 1) {
-    throw InputError(
-        fmt::format(
-            "the loss is {}, but the model has one output unit, so it would always be zero.",
-            loss_name),
-        "Use binary_crossentropy with a sigmoid, or give the last layer one unit for each class.");
+std::span<const Objective::Output> Objective::outputs() const { return *outputs_; }
+
+void Objective::name_columns(const std::string& place) {
+  const bool has_several = outputs().size() > 1;
+  std::set<std::string> taken{"epoch", "learning_rate", "samples"};
+  const auto add = [&](ScoreColumn column) {
+    // As in Keras, a second `precision` is `precision_1`.
+    const std::string stem = column.name;
+    for (int repeat = 1; !taken.insert(column.name).second; ++repeat) {
+      column.name = fmt::format("{}_{}", stem, repeat);
+    }
+    columns_.push_back(column);
+    return column.name;
+  };
+  add({"loss", false});
+  for (const Output& output : outputs()) {
+    if (has_several && !output.terms.empty()) add({output.model.name + "_loss", false});
+  }
+  for (const Output& output : outputs()) {
+    for (const Metric& metric : output.metrics) {
+      const std::string prefix = has_several ? output.model.name + "_" : "";
+      const std::string name = add({prefix + metric.name, metric.higher_is_better});
+      for (const std::int64_t c : metric.classes) {
+        add({fmt::format("{}_class_{}", name, c), metric.higher_is_better, true});
+      }
+    }
+  }
+  for (const std::string& name : taken) {
+    if (!name.empty() && !taken.contains("val_" + name)) continue;
+    throw InputError(fmt::format("{}: a metric cannot be called {}.", place,
+                                 in_quotes(name.empty() ? name : "val_" + name)),
+                     "Give it another name.");
   }
 }
 
-SumAndCount Objective::lower_loss(Graph& graph, TensorId outputs, const Targets& targets) const {
-  if (!is_crossentropy()) return sum_loss(graph, loss, outputs, targets);
-  // Reach past a final softmax or sigmoid: the logits stay exact where probabilities saturate.
-  const bool binary = loss == LossKind::binary_crossentropy;
-  TensorId logits = binary ? sigmoid_logits(graph, outputs) : softmax_logits(graph, outputs);
-  if (!logits) {
-    const Activation inverse = binary ? Activation::clipped_logit : Activation::clipped_log;
-    logits = from_logits ? outputs : activate(graph, outputs, inverse);
-  }
-  return sum_loss(graph, loss, logits, targets);
+std::vector<TargetNeeds> Objective::target_needs() const {
+  std::vector<TargetNeeds> needs;
+  for (const Output& output : outputs()) needs.push_back(output.needs);
+  return needs;
 }
 
-std::vector<SumAndCount> Objective::lower_metrics(Graph& graph, TensorId outputs,
-                                                  const Targets& targets) const {
-  const float threshold = from_logits && !sigmoid_logits(graph, outputs) ? 0.0F : 0.5F;
-  std::vector<SumAndCount> sums;
-  for (std::size_t i = 0; i < metrics.size(); ++i) {
-    sums.push_back(sum_accuracy(graph, outputs, targets, threshold));
+std::string Objective::loss_meaning() const {
+  std::string meaning;
+  for (const Output& output : outputs()) {
+    meaning += fmt::format("{} * ", output.weight);
+    for (const LossTerm& term : output.terms) meaning += term.meaning() + "\n";
   }
-  return sums;
+  return meaning;
 }
 
-TensorId lower_penalties(Graph& graph, const Lowered& lowered) {
-  TensorId total;
-  for (std::size_t v = 0; v < lowered.variables.size(); ++v) {
-    const Regularizer& regularizer = lowered.variables[v].regularizer;
-    if (!regularizer) continue;
-    const TensorId term = penalty(graph, lowered.values[v], regularizer.l1, regularizer.l2);
-    total = total ? add(graph, total, term) : term;
+std::size_t Objective::total_count() const {
+  std::size_t count = 2;
+  for (const Output& output : outputs()) {
+    count += 2 * output.terms.size() + (output.is_segmentation() ? 2 : 0);
+    for (const Metric& metric : output.metrics) count += metric.sum_count;
   }
-  return total;
+  return count;
+}
+
+std::vector<double> Objective::scores(std::span<const double> totals) const {
+  TotalsReader reader(totals);
+  std::vector<double> values{0};
+  for (const Output& output : outputs()) {
+    double loss = 0;
+    for (const LossTerm& term : output.terms) loss += term.weight * reader.take_mean();
+    values[0] += output.weight * loss;
+    if (outputs().size() > 1 && !output.terms.empty()) values.push_back(loss);
+  }
+  for (const Output& output : outputs()) {
+    for (const Metric& metric : output.metrics) {
+      const std::vector<double> scores = metric.finish(reader.take(metric.sum_count));
+      std::copy_n(scores.begin(), 1 + metric.classes.size(), std::back_inserter(values));
+    }
+  }
+  values[0] += reader.take_mean();
+  return values;
+}
+
+std::optional<bool> Objective::higher_is_better(std::string_view score) const {
+  for (const ScoreColumn& column : columns_) {
+    if (score == column.name || score == "val_" + column.name) return column.higher_is_better;
+  }
+  return std::nullopt;
+}
+
+Names Objective::outputs_without_foreground(std::span<const double> totals) const {
+  TotalsReader reader(totals.last(2 * std::ranges::count_if(outputs(), &Output::is_segmentation)));
+  Names names;
+  for (const Output& output : outputs()) {
+    if (!output.is_segmentation()) continue;
+    const std::span<const double> counts = reader.take(2);
+    if (counts[0] > 0 && counts[1] == 0) names.push_back(output.model.name);
+  }
+  return names;
 }
 
 }  // namespace trainer

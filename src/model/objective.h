@@ -1,36 +1,78 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/config.h"
-#include "graph/operations/loss.h"
 #include "model/model.h"
+#include "model/objective/targets.h"
 
 namespace trainer {
 
-/// The loss and the metrics, with Keras's names and formulas.
-struct Objective {
-  std::string loss_name;
-  LossKind loss = LossKind::mean_squared_error;
-  bool from_logits = false;
-  std::optional<int> ignored_class;
-  Names metrics;  ///< As the user spelt them, which is how results name them.
-
-  static Objective parse(const Config& loss, const Config* metrics);
-
-  bool is_crossentropy() const { return loss != LossKind::mean_squared_error; }
-
-  /// Refuses a model that this loss could not train.
-  void check(const Model& model) const;
-
-  SumAndCount lower_loss(Graph& graph, TensorId outputs, const Targets& targets) const;
-  std::vector<SumAndCount> lower_metrics(Graph& graph, TensorId outputs,
-                                         const Targets& targets) const;
+/// A number that each epoch reports, under Keras's name for it.
+struct ScoreColumn {
+  std::string name;
+  std::optional<bool> higher_is_better;
+  bool is_of_one_class = false;  ///< It follows the mean over the classes.
 };
 
-/// The sum of all variables' penalties, or null where none has a regularizer.
-TensorId lower_penalties(Graph& graph, const Lowered& lowered);
+/// An objective in a graph.
+struct Measured {
+  /// Training minimises the sum of weight * sum / count, where sum is added up over the ranks.
+  struct Part {
+    TensorId sum;
+    TensorId count;  ///< Over all ranks.
+    float weight = 1;
+  };
+  std::vector<Part> parts;
+  /// This rank's share of the totals: `total_count` numbers, one tensor after another.
+  TensorIds totals;
+};
+
+/// The losses and the metrics of a model's outputs. Each is made of totals: sums that add up over
+/// ranks and steps, and are divided only at the end. They lie in this order: each loss term's sum
+/// and count, the metrics' sums, the penalties' sum and count, and foreground counts.
+class Objective {
+ public:
+  /// Refuses all that does not fit the model.
+  Objective(const Model& model, const Config& loss, const Config* loss_weights,
+            const Config* metrics);
+
+  /// One for each of the model's outputs.
+  std::vector<TargetNeeds> target_needs() const;
+  /// Whether a sample's score depends on the rest of its batch, as in a whole-batch Dice.
+  bool couples_samples() const { return couples_samples_; }
+  /// What may be a mistake, as lines for the user.
+  const Names& notes() const { return notes_; }
+  /// Equal for objectives whose losses compute the same, however they were spelt.
+  std::string loss_meaning() const;
+
+  /// `truths` has one for each output.
+  Measured lower(Graph& graph, const Lowered& model, const std::vector<Truth>& truths,
+                 const BatchShare& share) const;
+  std::size_t total_count() const;
+
+  const std::vector<ScoreColumn>& columns() const { return columns_; }
+  /// One for each column.
+  std::vector<double> scores(std::span<const double> totals) const;
+  /// `score` may start with "val_". Nothing, where a formula does not say.
+  std::optional<bool> higher_is_better(std::string_view score) const;
+  /// The segmentation outputs that predicted no foreground, although their targets had some.
+  Names outputs_without_foreground(std::span<const double> totals) const;
+
+ private:
+  struct Output;
+  std::span<const Output> outputs() const;
+  void name_columns(const std::string& place);
+  void try_lowering();
+
+  std::shared_ptr<const std::vector<Output>> outputs_;
+  std::vector<ScoreColumn> columns_;
+  Names notes_;
+  bool couples_samples_ = false;
+};
 
 }  // namespace trainer

@@ -8,6 +8,19 @@
 #include "base/text.h"
 
 namespace trainer {
+namespace {
+
+/// Names come from users' files. One must neither break the line nor run in a spreadsheet.
+std::string csv_cell(const std::string& name) {
+  std::string cell = name.find_first_of("=+-@") == 0 ? "'" : "";
+  for (const char letter : name) {
+    if (letter == '"') cell += '"';
+    cell += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+  }
+  return cell.find_first_of(",\"") == std::string::npos ? cell : '"' + cell + '"';
+}
+
+}  // namespace
 
 std::optional<double> find_score(const Scores& scores, std::string_view name) {
   const auto score = std::ranges::find(scores, name, &Score::name);
@@ -15,17 +28,27 @@ std::optional<double> find_score(const Scores& scores, std::string_view name) {
 }
 
 std::string to_string(const Scores& scores) {
+  constexpr std::size_t kMostClasses = 8;
   Names parts;
-  for (const auto& [name, value] : scores) {
-    const bool is_plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
-    parts.push_back(is_plain ? fmt::format("{} {:.4f}", name, value)
-                             : fmt::format("{} {:.3e}", name, value));
+  for (auto score = scores.begin(); score != scores.end();) {
+    const double size = std::abs(score->value);
+    const bool is_plain = size == 0 || (size >= 1e-3 && size < 1e6);
+    parts.push_back(is_plain ? fmt::format("{} {:.4f}", score->name, score->value)
+                             : fmt::format("{} {:.3e}", score->name, score->value));
+    Names classes;
+    while (++score != scores.end() && score->is_of_one_class) {
+      classes.push_back(fmt::format("{:.2f}", score->value));
+    }
+    if (classes.empty() || classes.size() > kMostClasses) continue;
+    parts.back() += " (" + join(classes, " ") + ")";
   }
   return join(parts);
 }
 
 std::string history_header(const Names& scores) {
-  return "epoch," + join(scores, ",") + ",learning_rate\n";
+  std::string line = "epoch";
+  for (const std::string& name : scores) line += "," + csv_cell(name);
+  return line + ",learning_rate\n";
 }
 
 std::string history_row(std::int64_t epoch, const Scores& scores, double learning_rate) {

@@ -12,6 +12,7 @@ namespace trainer {
 struct Score {
   std::string name;
   double value = 0;
+  bool is_of_one_class = false;  ///< It follows the mean over the classes.
 };
 
 /// The loss, then the metrics, under Keras's names.
@@ -19,7 +20,7 @@ using Scores = std::vector<Score>;
 
 std::optional<double> find_score(const Scores& scores, std::string_view name);
 
-/// "loss 0.4312, accuracy 0.8453"
+/// "loss 0.4312, Dice 0.8453 (0.98 0.71)". Many classes would not fit a line, and are left out.
 std::string to_string(const Scores& scores);
 
 /// Lines of history.csv.

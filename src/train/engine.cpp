@@ -49,7 +49,7 @@ void Engine::connect() {
   channels_ = {open(bucket_bytes), open(statistics_bytes)};
 
   captures_ = session_.hardware().cuda_graph && session_.gpu_platform() != nullptr;
-  if (captures_ && channels_.gradients && !session_.uses_nccl()) {
+  if (captures_ && (channels_.gradients || channels_.statistics) && !session_.uses_nccl()) {
     session_.log().note("--cuda-graph is off: a step that waits for MPI cannot be captured.");
     captures_ = false;
   }

@@ -8,7 +8,7 @@
 #include "formats/array_writer.h"
 #include "train/job_data.h"
 #include "train/snapshot.h"
-#include "train/steps.h"
+#include "train/validation.h"
 
 namespace trainer {
 namespace {
@@ -66,32 +66,12 @@ void require_replaceable(const Job& job) {
 
 }  // namespace
 
-Totals run_evaluation(Pass& pass, const Job& job) {
-  Totals totals = Totals::zero(job.model, job.objective.value());
-  std::exception_ptr error;
-  const auto consume = [&](const Sweep::Step& step) {
-    if (!error) error = step.load_error;
-    totals.add(reinterpret_cast<const float*>(step.results));
-  };
-  // Pausing, unlike throwing, leaves no step in flight, so a checkpoint can still be taken.
-  sweep_in_order(pass, {.consume = consume, .pause = [&] { return error != nullptr; }});
-  if (error) std::rethrow_exception(error);
-  return totals;
-}
-
-void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log) {
-  const Score& loss = scores.front();
-  if (std::isfinite(loss.value)) return;
-  log.note(fmt::format("{} is {}. Check {} for NaN and infinity.", loss.name, loss.value,
-                       data.path().string()));
-}
-
 Evaluation evaluate(const Job& job, Session& session) {
   Inference inference(job, session, &StepRecipe::evaluation);
-  Totals totals;
-  session.world().together([&] { totals = run_evaluation(inference.pass(), job); });
-  session.world().sum(totals.values);
-  const Scores scores = totals.scores(job.objective.value());
+  const Objective& objective = job.objective.value();
+  const Totals totals = evaluate_together(inference.pass(), objective, session.world());
+  const Scores scores = totals.scores(objective);
+  BackgroundWatch().observe(objective, totals, session.log());
   note_if_not_finite(scores, inference.data(), session.log());
   return {inference.data().size(), scores};
 }

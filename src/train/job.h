@@ -54,6 +54,7 @@ struct Job {
   std::uint64_t seed = 0;
   bool shuffle = true;
   bool resume = false;
+  bool validates_on_all = false;
   CheckpointInterval checkpoint_every;
 };
 

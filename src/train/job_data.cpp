@@ -8,10 +8,10 @@ namespace trainer {
 namespace {
 
 TargetRule target_rule(const Job& job, const Objective& objective, Purpose purpose) {
-  TargetRule rule{.output_shape = job.model.outputs()[0].shape,
-                  .ignored_class = objective.ignored_class};
-  if (objective.loss == LossKind::categorical_crossentropy) rule.kind = TargetRule::Kind::classes;
-  if (objective.loss == LossKind::binary_crossentropy) rule.kind = TargetRule::Kind::probabilities;
+  const TargetNeeds needs = objective.target_needs().front();
+  TargetRule rule{.kind = static_cast<TargetRule::Kind>(needs.kind),
+                  .output_shape = job.model.outputs()[0].shape,
+                  .ignored_class = needs.ignored_class};
   if (purpose == Purpose::training) rule.class_weights = job.data.class_weights;
   return rule;
 }

@@ -1,11 +1,9 @@
 #include "train/memory_map.h"
 
-#include "train/totals.h"
-
 namespace trainer {
 
 MemoryMap::MemoryMap(const Job& job) : layout_(job.model.variables()) {
-  if (job.objective) tail_count_ += std::ssize(Totals::zero(job.model, *job.objective).values);
+  if (job.objective) tail_count_ += static_cast<std::int64_t>(job.objective->total_count());
 }
 
 }  // namespace trainer

@@ -44,10 +44,8 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
                       ? fmt::format("the setting '{}', which was {},", key, before->text)
                       : fmt::format("the setting '{}'", key));
   }
-  const auto meaning = [](const Objective& loss) {
-    return std::tuple(loss.loss, loss.from_logits, loss.ignored_class);
-  };
-  if (meaning(Objective::parse(saved.at("loss"), nullptr)) != meaning(job.objective.value())) {
+  const Objective before(job.model, saved.at("loss"), saved.find("loss-weights"), nullptr);
+  if (before.loss_meaning() != job.objective.value().loss_meaning()) {
     refuse_change(checkpoint, "the loss");
   }
   if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.optimizer.slot_names()) {
@@ -76,6 +74,8 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
   Progress progress = Progress::from_config(checkpoint.progress());
   require_same_run(checkpoint, saved, job);
   if (progress.data_fingerprint != data_fingerprint) refuse_change(checkpoint, "the data");
+  // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
+  progress.running.values.resize(job.objective.value().total_count());
   forget_other_scores(Callbacks::parse(saved.find("callbacks"), score_names(job)), job.callbacks,
                       progress.watches);
 

@@ -56,36 +56,21 @@ class StepBuilder {
                          {{Region::input, array->offset}});
   }
 
-  TensorId scalar(std::int64_t value) { return fill(graph_, {}, static_cast<float>(value)); }
-
-  /// Stores the totals in the order that Totals reads them.
+  /// Stores the totals one after another.
   void measure(Location totals) {
-    const Objective& objective = recipe_.job.objective.value();
-    const Targets targets{field(batch_.targets), field(batch_.weights), objective.ignored_class};
-    loss_ = objective.lower_loss(graph_, model_.outputs[0], targets);
-    std::vector<SumAndCount> measures = objective.lower_metrics(graph_, model_.outputs[0], targets);
-    measures.insert(measures.begin(), loss_);
-    // The penalty counts once for each sample. Ranks then add up to one penalty, for any shares.
-    if (const TensorId penalty = lower_penalties(graph_, model_)) {
-      penalty_sum_ = affine(graph_, penalty, static_cast<float>(share_.local));
-      measures.push_back({penalty_sum_, scalar(share_.local)});
-    }
-    for (const SumAndCount& measure : measures) {
-      store(graph_, measure.sum, totals);
-      store(graph_, measure.count, totals + sizeof(float));
-      totals = totals + 2 * sizeof(float);
+    const std::vector<Truth> truths{{field(batch_.targets), field(batch_.weights)}};
+    measured_ = recipe_.job.objective.value().lower(graph_, model_, truths, share_);
+    for (const TensorId sums : measured_.totals) {
+      store(graph_, sums, totals);
+      totals = totals + graph_.spec(sums).bytes();
     }
   }
 
   std::vector<Seed> seeds() {
-    // Where labels can be ignored, only the data knows how many terms the global batch has.
-    const Shape& output = recipe_.job.model.outputs()[0].shape;
-    const TensorId terms = recipe_.job.objective->ignored_class
-                               ? all_reduce(graph_, loss_.count, share_)
-                               : scalar(share_.global * (element_count(output) / output.back()));
-    std::vector<Seed> all{{loss_.sum, loss_seed(graph_, step_, terms)}};
-    if (penalty_sum_) {
-      all.push_back({penalty_sum_, loss_seed(graph_, step_, scalar(share_.global))});
+    std::vector<Seed> all;
+    for (const Measured::Part& part : measured_.parts) {
+      const TensorId seed = loss_seed(graph_, step_, part.count);
+      all.push_back({part.sum, part.weight == 1 ? seed : affine(graph_, seed, part.weight)});
     }
     return all;
   }
@@ -125,8 +110,7 @@ class StepBuilder {
   Graph graph_;
   Lowered model_;
   StepTensors step_;
-  SumAndCount loss_;
-  TensorId penalty_sum_;
+  Measured measured_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ struct StepRecipe {
 
   /// Forward, backward with its buckets, the gate and the update.
   Graph training(const BatchLayout& batch, const BatchShare& share) const;
-  /// This rank's totals. No rank waits for another.
+  /// This rank's totals. Ranks wait for each other only where a score is of the whole batch.
   Graph evaluation(const BatchLayout& batch, const BatchShare& share) const;
   Graph prediction(const BatchLayout& batch, const BatchShare& share) const;
 };

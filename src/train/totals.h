@@ -7,12 +7,13 @@
 
 namespace trainer {
 
-/// A sum and a count for the loss, for each metric, and for the weight penalty if there is one.
-/// Steps and ranks are added up; only `scores` divides.
+/// An objective's totals, added up over steps and ranks. Only `scores` divides.
 struct Totals {
   std::vector<double> values;
 
-  static Totals zero(const Model& model, const Objective& objective);
+  static Totals zero(const Objective& objective) {
+    return {std::vector<double>(objective.total_count())};
+  }
 
   void add(const float* step_totals);
   /// `prefix` is "val_" or nothing.

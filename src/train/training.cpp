@@ -5,11 +5,11 @@
 #include <cstring>
 
 #include "formats/yaml.h"
-#include "train/inference.h"
 #include "train/job_data.h"
 #include "train/recorder.h"
 #include "train/steps.h"
 #include "train/tally.h"
+#include "train/validation.h"
 
 namespace trainer {
 namespace {
@@ -78,7 +78,7 @@ class Training {
     std::string text;
     world_.on_root([&] {
       Progress fresh{.learning_rate = job_.optimizer.learning_rate,
-                     .running = Totals::zero(job_.model, *job_.objective),
+                     .running = Totals::zero(*job_.objective),
                      .precision = std::string(name_of(session_.precision())),
                      .data_fingerprint = data_.fingerprint};
       if (session_.precision() == Precision::fp16) fresh.device_state.loss_scale = kFirstLossScale;
@@ -92,11 +92,7 @@ class Training {
     const StepRecipe recipe{job_, map_, session_.precision()};
     training_.emplace(engine_, data_.training, job_.batch_size, Team::everyone(world_),
                       std::bind_front(&StepRecipe::training, recipe), progress_.position);
-    if (!data_.validation || !world_.is_root()) return;
-    // In batches of its training share, so that rank 0 needs no more memory than the others.
-    validation_.emplace(engine_, *data_.validation,
-                        share_of(job_.batch_size, 0, world_.size()).count, Team{},
-                        std::bind_front(&StepRecipe::evaluation, recipe));
+    if (data_.validation) validation_.emplace(engine_, *data_.validation, recipe);
   }
 
   void upload_optimizer_settings() {
@@ -193,27 +189,29 @@ class Training {
       if (step.load_error) std::rethrow_exception(step.load_error);
     });
     throw SharedError(RunError(
-        fmt::format("step {} gave NaN or infinity, in the loss, a gradient or a batch statistic. "
-                    "It changed no weight and no checkpoint.",
+        fmt::format("step {} gave NaN or infinity, in the loss, a metric, a gradient or a batch "
+                    "statistic. It changed no weight and no checkpoint.",
                     progress_.step + 1),
         "Check the data for NaN and for its scale (--rescale), or lower --learning-rate."));
   }
 
   void end_epoch(double samples_per_second) {
     const bool is_whole = progress_.position == data_.training.size();
+    const Totals judged = validation_ ? validate() : progress_.running;
     Scores scores = progress_.running.scores(*job_.objective);
     const auto advance = [&] {
       if (!is_whole) return;
       ++progress_.epoch;
       progress_.position = 0;
-      progress_.running = Totals::zero(job_.model, *job_.objective);
+      progress_.running = Totals::zero(*job_.objective);
     };
     if (!world_.is_root()) advance();
     decide([&] {
-      if (validation_) validate(scores);
+      if (validation_) add_validation_scores(judged, scores);
       say_scores(is_whole ? "" : " (cut short)",
                  fmt::format("{}; {} samples/s", to_string(scores),
                              with_commas(std::llround(samples_per_second))));
+      background_watch_.observe(*job_.objective, judged, log_);
       recorder_->add_row(scores, is_whole, progress_);
       advance();
       if (is_whole) run_callbacks(scores);
@@ -221,15 +219,20 @@ class Training {
     });
   }
 
-  void validate(Scores& scores) {
+  Totals validate() {
     try {
-      const Scores validated = run_evaluation(*validation_, job_).scores(*job_.objective, "val_");
-      scores.insert(scores.end(), validated.begin(), validated.end());
-      note_if_not_finite(validated, *data_.validation, log_);
-    } catch (const InputError&) {
-      save(false);  // The epoch's training is sound. A resume goes on with its validation.
+      return validation_->run();
+    } catch (const SharedError& error) {
+      // The epoch's training is sound. A resume goes on with its validation.
+      if (error.code() == ExitCode::bad_input) world_.on_root([&] { save(false); });
       throw;
     }
+  }
+
+  void add_validation_scores(const Totals& totals, Scores& scores) {
+    const Scores validated = totals.scores(*job_.objective, "val_");
+    scores.insert(scores.end(), validated.begin(), validated.end());
+    note_if_not_finite(validated, *data_.validation, log_);
   }
 
   bool is_best(const Scores& scores, bool is_whole_epoch) {
@@ -284,7 +287,9 @@ class Training {
   MemoryMap map_;
   TrainingData data_;
   Engine engine_;
-  std::optional<Pass> training_, validation_;
+  std::optional<Pass> training_;
+  std::optional<Validation> validation_;
+  BackgroundWatch background_watch_;
   std::optional<Recorder> recorder_;  ///< On rank 0.
 
   Progress progress_;

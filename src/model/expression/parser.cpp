@@ -50,7 +50,9 @@ class Parser {
     const auto number = [](double value) {
       return Phrase{.kind = Phrase::Kind::number, .number = value};
     };
-    named_ = {{"True", number(1)},
+    named_ = {{"true", number(1)},
+              {"false", number(0)},
+              {"True", number(1)},
               {"False", number(0)},
               {"pi", number(std::numbers::pi)},
               {"None", {}},

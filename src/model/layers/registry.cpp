@@ -29,6 +29,7 @@ std::vector<LayerType> list_layer_types() {
       {"Dropout", dropout_layer, kKeepsMask},
       {"ELU", rectifier_layer, kKeepsMask},
       {"Embedding", embedding_layer, {.scales = true}},
+      {"Expression", expression_layer, {.scales = true}, Arity::any},
       {"Flatten", flatten_layer},
       {"GaussianDropout", gaussian_dropout_layer, kKeepsMask},
       {"GaussianNoise", gaussian_noise_layer, kKeepsMask},

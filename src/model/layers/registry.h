@@ -54,6 +54,8 @@ Layer dot_layer(Arguments& arguments);
 // embedding.cpp
 Layer embedding_layer(Arguments& arguments);
 Layer masking_layer(Arguments& arguments);
+// expression.cpp
+Layer expression_layer(Arguments& arguments);
 // group_normalization.cpp
 Layer group_normalization_layer(Arguments& arguments);
 Layer layer_normalization_layer(Arguments& arguments);

@@ -1,0 +1,133 @@
+#include "model/objective/comparison.h"
+
+#include "graph/operations/activation.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/shape.h"
+
+namespace trainer {
+namespace {
+
+TensorId sum_of_all(Graph& graph, TensorId x) {
+  return reshape(graph, reduce(graph, Reduction::sum, x, axes_between(0, graph.shape(x).size())),
+                 {});
+}
+
+}  // namespace
+
+// The graph is pruned later, so a variable that no formula uses costs nothing.
+Comparison::Comparison(const Calculator& calculator, TensorId output, TensorId mask,
+                       const Truth& truth, std::optional<int> ignored_class, const Reading& reading)
+    : calculator_(calculator),
+      mask_(mask),
+      truth_(truth),
+      ignored_class_(ignored_class),
+      reading_(reading) {
+  Value y_pred = calculator.samples(output);
+  if (y_pred.shape.size() == 1) y_pred = calculator.reshape(y_pred, {1, 1});
+  variables_["y_pred"] = y_pred;
+  variables_["labelled"] = 1;
+
+  const Value targets = calculator.samples(truth.targets);
+  if (element_count(targets.shape) == element_count(y_pred.shape)) {
+    variables_["y_true"] = calculator.reshape(targets, y_pred.shape);
+    variables_["label"] = labels();
+  } else {
+    Shape rows = y_pred.shape;
+    rows.back() = 1;
+    variables_["label"] = calculator.reshape(targets, rows);
+    const Value classes(iota(graph(), channels()), {channels()}, false);
+    variables_["y_true"] = calculator.binary(Binary::equal, variable("label"), classes);
+    if (ignored_class) {
+      variables_["labelled"] =
+          calculator.binary(Binary::not_equal, variable("label"), *ignored_class);
+    }
+  }
+  variables_["score"] =
+      reading.margin ? calculator.affine(y_pred, -1 / *reading.margin, 1) : y_pred;
+  variables_["probability"] = reading.is_logits ? compute("sigmoid(score)") : variable("score");
+}
+
+Value Comparison::labels() const {
+  return compute(channels() == 1 ? "y_true > 0.5" : "argmax(y_true, keepdims=True)");
+}
+
+Names Comparison::variables() {
+  return {"y_true", "y_pred", "label", "labelled", "logits", "score", "probability"};
+}
+
+std::int64_t Comparison::rows_per_sample() const {
+  return element_count(variable("y_pred").shape) / channels();
+}
+
+Comparison Comparison::in_original_units() const {
+  if (!truth_.deviation) return *this;
+  const auto restored = [&](const char* name) {
+    const TensorId scaled = multiply(graph(), variable(name).tensor, truth_.deviation);
+    return binary(graph(), Binary::add, scaled, truth_.mean);
+  };
+  const TensorId output = restored("y_pred");
+  return {calculator_, output, mask_, {restored("y_true"), truth_.weights}, {}, reading_};
+}
+
+Value Comparison::compute(const Formula& formula, Bindings further) const {
+  further.insert(variables_.begin(), variables_.end());
+  return lower_formula(formula, further, calculator_);
+}
+
+Value Comparison::compute(const std::string& formula, const Bindings& further) const {
+  Names names = variables();
+  for (const auto& [name, value] : further) names.push_back(name);
+  return compute(Formula::parse(formula, names), further);
+}
+
+TensorId Comparison::logits(bool is_binary, bool from_logits) const {
+  const TensorId y = variable("y_pred").tensor;
+  if (const TensorId exact = is_binary ? sigmoid_logits(graph(), y) : softmax_logits(graph(), y)) {
+    return exact;
+  }
+  if (from_logits) return y;
+  return activate(graph(), y, is_binary ? Activation::clipped_logit : Activation::clipped_log);
+}
+
+TensorId Comparison::row_weights(bool with_sample_weights) const {
+  const Shape rows{calculator_.share().local, rows_per_sample(), 1};
+  TensorId product;
+  for (const TensorId factor :
+       {variable("labelled").tensor, mask_, with_sample_weights ? truth_.weights : TensorId{}}) {
+    if (!factor) continue;
+    const TensorId by_row = reshape(graph(), factor, rows);
+    product = product ? multiply(graph(), product, by_row) : by_row;
+  }
+  return product;
+}
+
+TensorId Comparison::count(TensorId weights) const {
+  if (weights) return sum_of_all(graph(), weights);
+  return fill(graph(), {}, static_cast<float>(calculator_.share().local * rows_per_sample()));
+}
+
+TensorId Comparison::sum_over_rows(const Value& value, TensorId weights) const {
+  const TensorId values = calculator_.tensor(value);
+  const std::int64_t elements = element_count(value.shape);
+  const std::int64_t rows = rows_per_sample();
+  const auto scaled_sum = [&](TensorId x, double numerator) {
+    const double scale = numerator / static_cast<double>(elements);
+    return scale == 1 ? sum_of_all(graph(), x)
+                      : affine(graph(), sum_of_all(graph(), x), static_cast<float>(scale));
+  };
+  if (!value.is_batched) {
+    const TensorId mean_value = scaled_sum(values, 1);
+    return multiply(graph(), mean_value, count(weights));
+  }
+  if (!weights) return scaled_sum(values, static_cast<double>(rows));
+
+  const std::int64_t parts = elements == rows || elements == rows * channels() ? rows : 1;
+  const TensorId by_part =
+      reshape(graph(), values, {calculator_.share().local, parts, elements / parts});
+  const TensorId sums = reduce(graph(), Reduction::sum, by_part, {2});
+  // A row that does not count may hold anything, NaN included.
+  const TensorId kept = binary(graph(), Binary::keep, multiply(graph(), sums, weights), weights);
+  return scaled_sum(kept, static_cast<double>(parts));
+}
+
+}  // namespace trainer

@@ -1,0 +1,98 @@
+#include <algorithm>
+
+#include "graph/operations/elementwise.h"
+#include "graph/operations/shape.h"
+#include "model/objective/output.h"
+
+namespace trainer {
+namespace {
+
+TensorId scalar(Graph& graph, std::int64_t value) {
+  return fill(graph, {}, static_cast<float>(value));
+}
+
+TensorId global_count(const LossTerm& term, const Comparison& comparison, TensorId local_count) {
+  Graph& graph = comparison.graph();
+  const BatchShare& share = comparison.calculator().share();
+  if (term.divisor == LossTerm::Divisor::nothing) return scalar(graph, share.global);
+  // Where rows can be left out, only the data knows how many the global batch has.
+  if (comparison.row_weights(term.divisor == LossTerm::Divisor::weights)) {
+    return all_reduce(graph, local_count, share);
+  }
+  return scalar(graph, share.global * comparison.rows_per_sample());
+}
+
+/// Weight penalties count once for each sample, so that ranks add up to one, for any shares.
+TensorId penalty_sum(Graph& graph, const Lowered& model, const BatchShare& share) {
+  TensorId total;
+  const auto include = [&](TensorId term) { total = total ? add(graph, total, term) : term; };
+  for (std::size_t v = 0; v < model.variables.size(); ++v) {
+    const Regularizer& regularizer = model.variables[v].regularizer;
+    if (regularizer) include(penalty(graph, model.values[v], regularizer.l1, regularizer.l2));
+  }
+  if (total) total = affine(graph, total, static_cast<float>(share.local));
+  if (model.activity_penalty) include(reshape(graph, model.activity_penalty, {}));
+  return total;
+}
+
+}  // namespace
+
+Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<Truth>& truths,
+                          const BatchShare& share) const {
+  Measured measured;
+  const auto include = [&](const TensorIds& sums) {
+    measured.totals.insert(measured.totals.end(), sums.begin(), sums.end());
+  };
+  std::vector<Comparison> comparisons;
+  for (const Output& output : outputs()) {
+    const std::size_t o = comparisons.size();
+    const Comparison& comparison = comparisons.emplace_back(
+        output.compare(graph, share, model.outputs[o], model.masks[o], truths[o]));
+    for (const LossTerm& term : output.terms) {
+      const auto [sum, count] = term.lower(comparison, true);
+      include({sum, count});
+      measured.parts.push_back({sum, global_count(term, comparison, count),
+                                static_cast<float>(output.weight * term.weight)});
+    }
+  }
+  for (std::size_t o = 0; o < comparisons.size(); ++o) {
+    const Comparison original = comparisons[o].in_original_units();
+    for (const Metric& metric : outputs()[o].metrics)
+      include(metric.lower(original, metric.is_weighted));
+  }
+  if (const TensorId penalties = penalty_sum(graph, model, share)) {
+    include({penalties, scalar(graph, share.local)});
+    measured.parts.push_back({penalties, scalar(graph, share.global)});
+  } else {
+    include({fill(graph, {{2}}, 0)});
+  }
+  for (std::size_t o = 0; o < comparisons.size(); ++o) {
+    if (outputs()[o].is_segmentation()) include(foreground_counts().lower(comparisons[o], false));
+  }
+  return measured;
+}
+
+/// Finds a formula's mistakes before any data is read, and sees whether one sums over the batch.
+void Objective::try_lowering() {
+  // With many divisors, so that a formula can cut up a free axis.
+  constexpr std::int64_t kFreeSize = 240;
+  const BatchShare share{1, 2, true};
+  Graph graph;
+  Lowered model;
+  std::vector<Truth> truths;
+  for (const Output& output : outputs()) {
+    Shape shape = with_batch(share.local, output.model.shape);
+    std::ranges::replace(shape, kFree, kFreeSize);
+    model.outputs.push_back(graph.source({shape}));
+    model.masks.emplace_back();
+    truths.push_back({graph.source({shape})});
+    couples_samples_ |=
+        std::ranges::count(output.terms, LossTerm::Divisor::nothing, &LossTerm::divisor) > 0 ||
+        std::ranges::any_of(output.metrics, &Metric::sums_batches);
+  }
+  lower(graph, model, truths, share);
+  couples_samples_ |= std::ranges::any_of(
+      graph.nodes(), [](const Node& node) { return node.operation.traits().couples_samples; });
+}
+
+}  // namespace trainer

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "model/objective.h"
+#include "model/objective/loss_term.h"
+#include "model/objective/metric.h"
+
+namespace trainer {
+
+/// All that is measured on one of the model's outputs.
+struct Objective::Output {
+  Output(ModelOutput of_model, const std::vector<Config>& losses, double loss_weight,
+         const std::vector<Config>& metric_spellings);
+
+  Comparison compare(Graph& graph, const BatchShare& share, TensorId values, TensorId mask,
+                     const Truth& truth) const;
+
+  /// It classifies each pixel or voxel.
+  bool is_segmentation() const {
+    return model.shape.size() >= 3 && needs.kind != TargetNeeds::Kind::values;
+  }
+
+  ModelOutput model;
+  std::vector<LossTerm> terms;  ///< None, for an output that is not trained.
+  double weight = 1;
+  std::vector<Metric> metrics;
+  TargetNeeds needs;
+};
+
+}  // namespace trainer

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/tensor.h"
+
+namespace trainer {
+
+/// What an output's losses need of its targets.
+struct TargetNeeds {
+  /// Each kind is also fit for a loss that needs an earlier one.
+  enum class Kind {
+    values,         ///< Any numbers, in the output's shape.
+    probabilities,  ///< From 0 to 1, in the output's shape.
+    classes,        ///< Those, or else a class number for each row of the output.
+  };
+  Kind kind = Kind::values;
+  std::optional<int> ignored_class;
+  bool is_quantity = false;  ///< They may be standardised.
+};
+
+/// What a batch holds for one output. Only the targets are required.
+struct Truth {
+  TensorId targets;
+  TensorId weights;          ///< One for each row of the output.
+  TensorId deviation, mean;  ///< For each channel, where the targets are standardised.
+};
+
+}  // namespace trainer

@@ -1,0 +1,88 @@
+#include "train/validation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace trainer {
+namespace {
+
+/// This rank's totals, and why it could not read its samples, if it could not.
+struct Swept {
+  Totals totals;
+  std::exception_ptr error;
+
+  void rethrow() const {
+    if (error) std::rethrow_exception(error);
+  }
+};
+
+/// A step may sum over the ranks, so where others share the pass, one that has failed to read must
+/// go on to the end.
+Swept sweep(Pass& pass, const Objective& objective, bool is_shared) {
+  Swept swept{Totals::zero(objective)};
+  const auto consume = [&](const Sweep::Step& step) {
+    if (!swept.error) swept.error = step.load_error;
+    swept.totals.add(reinterpret_cast<const float*>(step.results));
+  };
+  // Pausing, unlike throwing, leaves no step in flight, so a checkpoint can still be taken.
+  Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0))
+      .run({.consume = consume, .pause = [&] { return swept.error && !is_shared; }});
+  return swept;
+}
+
+}  // namespace
+
+Totals evaluate_together(Pass& pass, const Objective& objective, World& world) {
+  Swept swept = sweep(pass, objective, world.size() > 1);
+  world.together([&] { swept.rethrow(); });
+  world.sum(swept.totals.values);
+  return swept.totals;
+}
+
+void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log) {
+  const Score& loss = scores.front();
+  if (std::isfinite(loss.value)) return;
+  log.note(fmt::format("{} is {}. Check {} for NaN and infinity.", loss.name, loss.value,
+                       data.path().string()));
+}
+
+void BackgroundWatch::observe(const Objective& objective, const Totals& totals, Log& log) {
+  const Names outputs = objective.outputs_without_foreground(totals.values);
+  for (const std::string& name : outputs) {
+    if (std::ranges::count(told_, name) > 0) continue;
+    log.note(fmt::format(
+        "the output {} predicts only background, which accuracy hides. Watch Dice or IoU by class. "
+        "If it stays so, add Dice to the loss, or use --class-weight.",
+        in_quotes(name)));
+  }
+  told_ = outputs;
+}
+
+Validation::Validation(Engine& engine, const Dataset& data, const StepRecipe& recipe)
+    : objective_(recipe.job.objective.value()),
+      world_(engine.session().world()),
+      is_shared_(recipe.job.validates_on_all) {
+  if (!is_shared_ && !world_.is_root()) return;
+  std::int64_t batch_size = recipe.job.batch_size;
+  // Alone, rank 0 takes batches of its training share, and so needs no more memory than the others.
+  // But a score of the whole batch would then change with the rank count.
+  if (!is_shared_ && !objective_.couples_samples()) {
+    batch_size = share_of(batch_size, 0, world_.size()).count;
+  }
+  pass_.emplace(engine, data, batch_size, is_shared_ ? Team::everyone(world_) : Team{},
+                std::bind_front(&StepRecipe::evaluation, recipe));
+}
+
+Totals Validation::run() {
+  if (is_shared_) return evaluate_together(*pass_, objective_, world_);
+  Swept swept{Totals::zero(objective_)};
+  world_.on_root([&] {
+    swept = sweep(*pass_, objective_, false);
+    swept.rethrow();
+  });
+  return swept.totals;
+}
+
+}  // namespace trainer

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "train/pass.h"
+#include "train/steps.h"
+#include "train/totals.h"
+
+namespace trainer {
+
+/// The totals of one pass over the data, on every rank. All ranks call it together, and an error
+/// on one becomes a SharedError. Every rank has a share of `pass`.
+Totals evaluate_together(Pass& pass, const Objective& objective, World& world);
+
+/// Scores that are NaN or infinite stop nothing, but must not pass in silence.
+void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log);
+
+/// Tells the user when a segmentation output begins to predict nothing but background.
+class BackgroundWatch {
+ public:
+  void observe(const Objective& objective, const Totals& totals, Log& log);
+
+ private:
+  Names told_;
+};
+
+/// The pass over the held-out data after each epoch, by rank 0 or by all ranks.
+class Validation {
+ public:
+  /// Compiles its programs.
+  Validation(Engine& engine, const Dataset& data, const StepRecipe& recipe);
+
+  /// All ranks call it together. Only rank 0 can rely on the totals.
+  Totals run();
+
+ private:
+  const Objective& objective_;
+  World& world_;
+  bool is_shared_;
+  std::optional<Pass> pass_;
+};
+
+}  // namespace trainer
