@@ -4,22 +4,12 @@
 #include <functional>
 #include <numeric>
 
-#include "simulated_gpu/settings.h"
+#include "simulated_gpu/cudnn_handle.h"
 
 namespace simulated_gpu {
 namespace {
 
 using Point = std::array<int, 3>;
-
-void described(cudnnStatus_t status) {
-  require(status == CUDNN_STATUS_SUCCESS, "a descriptor that cuDNN cannot read");
-}
-
-Storage storage_of(cudnnDataType_t type) {
-  if (type == CUDNN_DATA_FLOAT) return Storage::f32;
-  require(type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16, "a type that is not modelled");
-  return type == CUDNN_DATA_HALF ? Storage::f16 : Storage::bf16;
-}
 
 std::array<int, 5> packed_strides(const std::array<int, 5>& sizes, bool channels_last) {
   const auto [n, c, d, h, w] = sizes;

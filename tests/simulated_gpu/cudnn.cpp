@@ -1,4 +1,4 @@
-// cuDNN's handle, algorithms and compute calls. The descriptors are the real library's.
+// cuDNN's handle and convolutions. The descriptors are the real library's.
 
 #include <algorithm>
 #include <cstring>
@@ -6,16 +6,12 @@
 
 #include "simulated_gpu/cards.h"
 #include "simulated_gpu/convolution.h"
+#include "simulated_gpu/cudnn_handle.h"
 #include "simulated_gpu/memory.h"
 #include "simulated_gpu/settings.h"
 #include "simulated_gpu/streams.h"
 
 using namespace simulated_gpu;
-
-struct cudnnContext {  // NOLINT(readability-identifier-naming)
-  int card;
-  cudaStream_t stream = nullptr;
-};
 
 namespace {
 
@@ -79,12 +75,6 @@ cudnnStatus_t find(cudnnHandle_t handle, const Convolution& c, int room, int* co
   return list(handle, c, room, count, results);
 }
 
-Narrowing narrowing_for(const Convolution& c, int capability) {
-  if (c.storage != Storage::f32 || c.math == CUDNN_FMA_MATH) return Narrowing::none;
-  if (c.math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION && capability >= 70) return Narrowing::to_f16;
-  return capability >= 80 ? Narrowing::to_tf32 : Narrowing::none;
-}
-
 struct Call {
   Role written;
   std::array<const void*, 3> data;
@@ -128,7 +118,7 @@ cudnnStatus_t run(cudnnHandle_t handle, const Convolution& c, const Call& call) 
   require_apart(workspace, {ranges[role_x], ranges[role_w], ranges[role_y]});
   require_apart(ranges[call.written],
                 {ranges[(call.written + 1) % 3], ranges[(call.written + 2) % 3]});
-  const Narrowing narrowing = narrowing_for(c, capability_of(handle->card));
+  const Narrowing narrowing = narrowing_for(c.storage, c.math, capability_of(handle->card));
   enqueue(handle->stream, [=] { execute(c, call, narrowing); });
   return CUDNN_STATUS_SUCCESS;
 }

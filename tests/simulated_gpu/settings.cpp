@@ -50,6 +50,7 @@ Faults read_faults() {
                                           {"no-channels-last", &faults.no_channels_last},
                                           {"no-repeatable", &faults.no_repeatable},
                                           {"wrong-convolutions", &faults.wrong_convolutions},
+                                          {"large-reserve", &faults.large_reserve},
                                           {"nccl-init-fails", &faults.nccl_init_fails},
                                           {"nccl-init-hangs", &faults.nccl_init_hangs},
                                           {"nccl-wrong-sums", &faults.nccl_wrong_sums},

@@ -23,6 +23,7 @@ struct Faults {
   int no_channels_last = 0;
   int no_repeatable = 0;
   int wrong_convolutions = 0;
+  int large_reserve = 0;  ///< Recurrent layers ask for more than the product plans.
   int nccl_init_fails = 0;
   int nccl_init_hangs = 0;
   int nccl_wrong_sums = 0;
