@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/backward.h"
 #include "graph/operands.h"
+#include "graph/operations/elementwise.h"
 
 namespace trainer {
 
@@ -21,6 +23,55 @@ TensorSpec Recurrent::reserve() const {
       for_gates + (on_gpu ? features : 10 * (std::max(features, units) + kRowPadding));
   const std::int64_t count = std::min(element_count({batch, steps + 1, row}), kMaxElements);
   return {{batch == 0 ? 0 : count + kPagePadding}, type};
+}
+
+void Recurrent::differentiate(Backward& backward) const {
+  ensure(pass == Pass::training, "only a recurrence that kept its reserve has a gradient");
+  Graph& graph = backward.graph();
+  TensorIds inputs;
+  std::vector<TensorSpec> results;
+  for (std::size_t i = 0; i < backward.input_count(); ++i) {
+    results.push_back(graph.spec(inputs.emplace_back(backward.input(i))));
+  }
+  for (std::size_t i = 0; i < states() + 2; ++i) inputs.push_back(backward.output(i));
+  for (std::size_t i = 0; i < states() + 1; ++i) {
+    const TensorId given = backward.gradient(i);
+    inputs.push_back(given ? given : fill(graph, graph.spec(backward.output(i)), 0));
+  }
+  Recurrent operation = *this;
+  operation.pass = Pass::backward;
+  const TensorIds gradients = graph.add_node(Operation(operation), inputs, results);
+  for (std::size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+}
+
+RecurrentResults recur(Graph& graph, const RecurrentOptions& options, TensorId x,
+                       const RecurrentWeights& weights, const TensorIds& states) {
+  const Shape& shape = graph.shape(x);
+  const Recurrent p{
+      .cell = options.cell,
+      .pass = options.training ? Recurrent::Pass::training : Recurrent::Pass::inference,
+      .type = graph.spec(x).type == DataType::f16 ? DataType::f16 : DataType::f32,
+      .batch = shape[0],
+      .steps = shape[1],
+      .features = shape[2],
+      .units = graph.shape(weights.recurrent_kernel)[0],
+      .on_gpu = options.on_gpu};
+  const std::int64_t width = p.gates() * p.units;
+  const TensorSpec bias{{p.cell == Cell::gru ? 2 * width : width}};
+  ensure(graph.shape(weights.kernel) == Shape{p.features, width} && states.size() == p.states() &&
+             (!weights.bias || graph.spec(weights.bias).count() == bias.count()),
+         "a recurrence's weights and states match its cell");
+
+  TensorIds inputs{cast(graph, x, p.type), weights.kernel, weights.recurrent_kernel,
+                   weights.bias ? weights.bias : fill(graph, bias, 0)};
+  std::vector<TensorSpec> results{{{p.batch, p.steps, p.units}, p.type}};
+  for (const TensorId state : states) {
+    results.push_back(graph.spec(inputs.emplace_back(cast(graph, state, p.type))));
+  }
+  if (options.training) results.push_back(p.reserve());
+  TensorIds outputs = graph.add_node(Operation(p), inputs, results);
+  if (options.training) outputs.pop_back();
+  return {outputs[0], {outputs.begin() + 1, outputs.end()}};
 }
 
 RecurrentOperands::RecurrentOperands(const Recurrent& problem, const Operands& io) {

@@ -22,10 +22,8 @@ enum class Cell { tanh, relu, lstm, gru };
 /// that forward took and gave, then the gradients of y and the last states. It gives a gradient
 /// for each of forward's inputs, and spoils the reserve.
 struct Recurrent {
-  static constexpr Traits kTraits{.name = "recurrent"};
+  static constexpr Traits kTraits{.name = "recurrent", .gradient_outputs = 3};
   enum class Pass { inference, training, backward };
-  /// Positions among the inputs, and among backward's outputs.
-  enum Input : std::size_t { x, kernel, recurrent_kernel, bias, first_state };
 
   Cell cell = Cell::tanh;
   Pass pass = Pass::training;
@@ -41,7 +39,29 @@ struct Recurrent {
   std::size_t states() const { return cell == Cell::lstm ? 2 : 1; }
   /// An upper bound, so that memory can be planned without asking a library.
   TensorSpec reserve() const;
+
+  void differentiate(Backward& backward) const;
 };
+
+struct RecurrentOptions {
+  Cell cell;
+  bool training;  ///< A backward pass may follow.
+  bool on_gpu;
+};
+
+struct RecurrentWeights {
+  TensorId kernel, recurrent_kernel;
+  TensorId bias;  ///< May be null.
+};
+
+struct RecurrentResults {
+  TensorId y;
+  TensorIds states;
+};
+
+/// The results are fp16 if x is, and else fp32: cuDNN 8 and most processors have no bf16 cells.
+RecurrentResults recur(Graph& graph, const RecurrentOptions& options, TensorId x,
+                       const RecurrentWeights& weights, const TensorIds& states);
 
 /// The memory of a recurrent node by role, in any pass. What the pass lacks is null.
 struct RecurrentOperands {
