@@ -39,6 +39,7 @@ CaseInput struct_input(Make make) {
 // The parts of the table.
 void add_layer_cases(std::vector<Case>& cases);
 void add_objective_cases(std::vector<Case>& cases);
+void add_recurrent_cases(std::vector<Case>& cases);
 void add_training_cases(std::vector<Case>& cases);
 
 }  // namespace trainer

@@ -34,7 +34,7 @@ std::string with_states(const std::string& type, const std::string& arguments, b
   - Flatten: {{inputs: rnn, name: y}}
   - Concatenate: {{inputs: [y, "rnn:1"{}]}})",
                      has_c ? "\n  - Dense: {units: 4, name: c, inputs: flat}" : "",
-                     masked ? "Masking" : "Activation", type, has_c ? ", c" : "", arguments,
+                     masked ? "Masking" : "Identity", type, has_c ? ", c" : "", arguments,
                      has_c ? ", \"rnn:2\"" : "");
 }
 
@@ -71,7 +71,7 @@ TEST_F(RecurrentLayers, GiveTheSameWeightsOnAnyNumberOfRanks) {
   }
 }
 
-TEST_F(RecurrentLayers, EachDropoutChangesTrainingInProportionToItsRate) {
+TEST_F(RecurrentLayers, EachDropoutChangesTrainingUnlessItDropsNothing) {
   for (const char* cell : {"LSTM: {", "GRU: {", "GRU: {reset_after: false, ", "SimpleRNN: {"}) {
     const auto weights_with = [&](const char* dropout) {
       return train(fmt::format("\n  - {}units: 4, {}}}", cell, dropout));

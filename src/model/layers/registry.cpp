@@ -22,6 +22,7 @@ std::vector<LayerType> list_layer_types() {
       merging("Add", Merge::add),
       merging("Average", Merge::average),
       {"BatchNormalization", batch_normalization_layer, kScales},
+      {"Bidirectional", bidirectional_layer, kPlain, Arity::any},
       {"CenterCrop", center_crop_layer},
       {"Concatenate", concatenate_layer, kPlain, Arity::several},
       {"Dense", dense_layer, kKeepsMask},
@@ -53,6 +54,9 @@ std::vector<LayerType> list_layer_types() {
       merging("Subtract", Merge::subtract),
       {"UnitNormalization", unit_normalization_layer, kScales},
   };
+  for (const char* name : {"GRU", "LSTM", "SimpleRNN"}) {
+    types.push_back({name, recurrent_layer, kPlain, Arity::any});
+  }
   for (const char* name : {"RandomBrightness", "RandomContrast", "RandomCrop", "RandomFlip",
                            "RandomRotation", "RandomTranslation", "RandomZoom"}) {
     types.push_back({name, augmentation_layer});

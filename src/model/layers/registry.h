@@ -36,6 +36,8 @@ Layer softmax_layer(Arguments& arguments);
 Layer augmentation_layer(Arguments& arguments);
 // batch_normalization.cpp
 Layer batch_normalization_layer(Arguments& arguments);
+// bidirectional.cpp
+Layer bidirectional_layer(Arguments& arguments);
 // border.cpp
 Layer center_crop_layer(Arguments& arguments);
 Layer cropping_layer(Arguments& arguments, std::size_t rank);
@@ -70,6 +72,8 @@ Layer spatial_dropout_layer(Arguments& arguments, std::size_t rank);
 // pooling.cpp
 Layer global_pooling_layer(Arguments& arguments, std::size_t rank, Pool pool);
 Layer pooling_layer(Arguments& arguments, std::size_t rank, Pool pool);
+// recurrent.cpp
+Layer recurrent_layer(Arguments& arguments);
 // rescaling.cpp
 Layer normalization_layer(Arguments& arguments);
 Layer rescaling_layer(Arguments& arguments);
