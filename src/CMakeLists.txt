@@ -9,7 +9,8 @@ add_folder(formats PUBLIC trainer_base PRIVATE
   HDF5::HDF5 yaml-cpp::yaml-cpp ZLIB::ZLIB libzip liblzf JPEG::JPEG PNG::PNG TIFF::TIFF)
 add_folder(data PUBLIC trainer_base PRIVATE trainer_formats trainer_kernels ZLIB::ZLIB)
 add_folder(report PUBLIC trainer_base PRIVATE nlohmann_json::nlohmann_json)
-add_folder(train PUBLIC trainer_comm trainer_data trainer_formats trainer_report)
+add_folder(keras PUBLIC trainer_model trainer_formats PRIVATE nlohmann_json::nlohmann_json)
+add_folder(train PUBLIC trainer_keras trainer_comm trainer_data trainer_formats trainer_report)
 add_folder(check PUBLIC trainer_train)
 add_folder(cli PUBLIC trainer_check PRIVATE Boost::program_options)
 set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES

@@ -24,6 +24,7 @@ struct Invocation {
 ExitCode train_command(const Invocation& invocation);
 ExitCode evaluate_command(const Invocation& invocation);
 ExitCode predict_command(const Invocation& invocation);
+ExitCode export_command(const Invocation& invocation);
 ExitCode doctor_command(const Invocation& invocation);
 
 /// The whole program. Returns its exit code.

@@ -8,6 +8,8 @@
 #include "cli/data_reader.h"
 #include "cli/objective_reader.h"
 #include "cli/setting_values.h"
+#include "keras/json.h"
+#include "keras/origin.h"
 #include "model/edits.h"
 
 namespace trainer {
@@ -77,6 +79,7 @@ void read_training(const Config& settings, Job& job) {
   if (const Config* every = settings.find("checkpoint-every")) {
     job.checkpoint_every = read_interval(*every);
   }
+  keras::Origin::from_config(settings.find("keras"));  // Better refused now than after the run.
   job.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
   job.shuffle = !is_on(settings, "no-shuffle");
   job.resume = is_on(settings, "resume");
@@ -92,6 +95,8 @@ void read_training(const Config& settings, Job& job) {
 Config resolved(Config settings, const Job& job) {
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
   record_objective(settings);
+  if (!job.weights.empty() && !job.replaced.empty())
+    settings.set("new-layers", keras::list_of(job.replaced));
   settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
   for (const char* key : {"out", "resume", "overwrite"}) settings.set(key, {});
 
@@ -114,6 +119,9 @@ Names edit_model(Config& settings) {
   Config model = require(settings, "model", "Give a job file, or a model: see 'trainer --help'.");
   Names replaced;
   if (const Config* layers = settings.find("replace")) replaced = replace_layers(model, *layers);
+  if (const Config* layers = settings.find("new-layers")) {
+    std::ranges::copy(layers->names(), std::back_inserter(replaced));
+  }
   if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
   if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
   settings.set("model", std::move(model));

@@ -7,7 +7,7 @@
 namespace trainer {
 namespace {
 
-constexpr std::array<CommandInfo, 4> kCommands{{
+constexpr std::array<CommandInfo, 5> kCommands{{
     {command_train, "train", "[JOB.yaml] [flags]", "Train a model. This is the default command",
      "mpirun -np 4 trainer job.yaml --epochs 20"},
     {command_evaluate, "evaluate", "--model M --data D",
@@ -15,6 +15,8 @@ constexpr std::array<CommandInfo, 4> kCommands{{
      "trainer evaluate --model runs/001/best.h5 --data test.h5"},
     {command_predict, "predict", "--model M --data D --out FILE", "Write a trained model's outputs",
      "trainer predict --model runs/001/best.h5 --data new.h5 --out predictions.npy"},
+    {command_export, "export", "--model M --out FILE", "Write a model as a file for Keras",
+     "trainer export --model runs/001/best.h5 --out model.keras"},
     {command_doctor, "doctor", "[--json]", "Check this machine, its GPUs and the network",
      "mpirun -np 2 trainer doctor"},
 }};
@@ -22,17 +24,22 @@ constexpr std::array<CommandInfo, 4> kCommands{{
 using enum Option::Kind;
 
 constexpr auto kModelOptions = std::to_array<Option>({
-    {"Model", "model", path, "M", kTrain,
-     "Layers in a YAML file, or a checkpoint with its weights"},
+    {"Model", "model", path, "M", command_export | kTrain,
+     "Keras's .keras, .h5 or .json, layers in a YAML file, or a checkpoint"},
     {"Model", "model", path, "M", kTrained,
-     "A checkpoint, such as best.h5. Its loss, metrics and rescaling come along"},
-    {"Model", "weights", path, "F", kJobs, "Take the weights from this checkpoint"},
+     "A checkpoint or a Keras model. Its loss, metrics and rescaling come along"},
+    {"Model", "weights", path, "F", command_export | kJobs,
+     "Take the weights from this checkpoint or Keras file"},
+    {"Model", "new-layers", yaml, "A[,B]", command_export | kJobs,
+     "Start these layers afresh where the weights do not fit them"},
+    {"Model", "keras", yaml, "2|3", command_export | kTrain,
+     "The Keras to write the model for (default: the one that it came from)"},
 
-    {"Model", "replace", yaml, "R", kJobs,
+    {"Model", "replace", yaml, "R", command_export | kJobs,
      "Change layers by name: '{lambda_1: {Expression: {formula: x / 255}}}'"},
     {"Model", "freeze", yaml, "P[,Q]", kTrain,
      "Do not train the layers that fit, such as 'encoder_*'"},
-    {"Model", "input-shape", yaml, "S", kJobs,
+    {"Model", "input-shape", yaml, "S", command_export | kJobs,
      "Give the input other sizes, such as 128,128,3. None leaves one to the data"},
 });
 
@@ -46,6 +53,8 @@ constexpr auto kRunOptions = std::to_array<Option>({
 
     {"Training", "optimizer", yaml, "O", kTrain,
      "adam (default), sgd, rmsprop, ...; with arguments: '{SGD: {momentum: 0.9}}'"},
+    {"Training", "saved-optimizer", on_off, "", kTrain,
+     "Go on with the optimizer's state in the Keras file. On, unless --optimizer is given"},
     {"Training", "learning-rate", yaml, "R", kTrain,
      "A number, or one of Keras's schedules (default: the optimizer's, as in Keras)"},
     {"Training", "warmup-steps", text, "N", kTrain,
@@ -77,6 +86,13 @@ constexpr auto kRunOptions = std::to_array<Option>({
     {"Output", "out", path, "DIR", kTrain, "The run's folder (default: a new one under runs/)"},
     {"Output", "out", path, "FILE", command_predict,
      "A .npy or .h5 file: float32, in the order of the data"},
+    {"Model", "seed", text, "N", command_export, "For the weights that no file gives (default: 0)"},
+    {"Output", "out", path, "FILE", command_export,
+     ".keras for Keras 3, or .h5 for the Keras that the model came from"},
+    {"Output", "with-preprocessing", on_off, "", command_export,
+     "Build the training's --rescale and --standardize into the model"},
+    {"Output", "overwrite", on_off, "", command_export,
+     "Replace --out even if it is not an earlier export"},
     {"Output", "resume", on_off, "", kTrain,
      "Continue the run in --out, or start it if there is none"},
     {"Output", "overwrite", on_off, "", kTrain, "Replace the run in --out"},

@@ -10,6 +10,7 @@ enum Command : unsigned {
   command_evaluate = 2U,
   command_predict = 4U,
   command_doctor = 8U,
+  command_export = 64U,
 };
 
 // Sets of commands.

@@ -44,7 +44,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
     return ExitCode::bad_input;
   }
   world.together([&] {
-    invocation.settings = gather_settings(line);
+    invocation.settings = gather_settings(line, log);
     invocation.hardware = read_hardware(invocation.settings);
     if (invocation.settings.find("gpus") && !world.launcher().speaks_mpi) {
       relaunch_on_gpus(invocation.hardware, load_gpus, arguments);
@@ -54,6 +54,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
     case command_train: break;
     case command_evaluate: return evaluate_command(invocation);
     case command_predict: return predict_command(invocation);
+    case command_export: return export_command(invocation);
     case command_doctor: return doctor_command(invocation);
   }
   return train_command(invocation);

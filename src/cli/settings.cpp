@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cli/data_reader.h"
+#include "cli/keras_settings.h"
 #include "formats/checkpoint.h"
 #include "formats/yaml.h"
 
@@ -61,6 +62,7 @@ void apply_flags(Config& settings, const Config& flags) {
     settings.set("gpus", {});
   }
   const Config* optimizer = flags.find("optimizer");
+  if (optimizer) settings.set("saved-optimizer", {});
   if (optimizer && !optimizer->items.empty() && optimizer->items[0].find("learning_rate")) {
     settings.set("learning-rate", {});
   }
@@ -68,7 +70,8 @@ void apply_flags(Config& settings, const Config& flags) {
 }
 
 void take_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"loss", "loss-weights", "metrics"};
+  Names keys{"loss", "metrics", "keras"};
+  if (!settings.find("loss")) keys.emplace_back("loss-weights");
   if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
   for (const std::string& key : keys) {
     const Config* value = saved.find(key);
@@ -85,7 +88,7 @@ void take_from_checkpoint(Config& settings, const Path& path, Command command) {
 }
 
 /// Replaces a model's path by its layers.
-void load_model(Config& settings, Command command) {
+void load_model(Config& settings, Command command, Log& log) {
   const Config* model = settings.find("model");
   if (!model || !model->is_scalar()) return;
   const Path path = model->string();
@@ -93,16 +96,20 @@ void load_model(Config& settings, Command command) {
     throw InputError(path.string() + " is a run's folder, not a model.",
                      "Pass " + (path / "best.h5").string() + ".");
   }
+  if (const auto file = keras::KerasFile::open(path))
+    return take_from_keras(settings, *file, command, log);
   if (Hdf5File::has_signature(File::open(path))) {
     return take_from_checkpoint(settings, path, command);
   }
   // The layers alone, or a job file that holds them.
   const Config file = read_yaml(path);
   const Config* layers = file.is_map() ? file.find("model") : &file;
-  if (!layers || !layers->is_list()) {
-    throw InputError(path.string() + " holds no list of layers.",
-                     "Give a checkpoint, or a YAML file with a line like '- Dense: {units: 10}' "
-                     "for each layer.");
+  if (file.find("layers")) layers = &file;
+  if (!layers || (!layers->is_list() && !layers->find("layers"))) {
+    throw InputError(
+        path.string() + " holds no list of layers.",
+        "Give a Keras model, a checkpoint, or a YAML file with a line like '- Dense: {units: 10}' "
+        "for each layer.");
   }
   settings.set("model", *layers);
 }
@@ -120,15 +127,16 @@ std::optional<Path> find_job_file(const CommandLine& line) {
   return std::nullopt;
 }
 
-Config gather_settings(const CommandLine& line) {
+Config gather_settings(const CommandLine& line, Log& log) {
   const std::optional<Path> job_file = find_job_file(line);
   Config settings = job_file ? read_job_file(*job_file) : Config::map();
   apply_flags(settings, line.flags);
   // Trained weights are only right for inputs that are prepared as they were in training.
-  if (const Config* weights = settings.find("weights"); weights && line.command != command_train) {
+  const Config* weights = settings.find("weights");
+  if (weights && line.command != command_train && !keras::KerasFile::open(weights->string())) {
     take_defaults(settings, CheckpointFile(weights->string()).job(), line.command);
   }
-  load_model(settings, line.command);
+  load_model(settings, line.command, log);
   return settings;
 }
 

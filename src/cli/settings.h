@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cli/command_line.h"
+#include "report/log.h"
 
 namespace trainer {
 
@@ -10,8 +11,9 @@ namespace trainer {
 /// being resumed.
 std::optional<Path> find_job_file(const CommandLine& line);
 
-/// All settings, from the weakest source to the strongest: a checkpoint given as the model, the job
-/// file, the flags. Paths are relative to the working folder, and `model` holds the layers.
-Config gather_settings(const CommandLine& line);
+/// All settings, from the weakest source to the strongest: a checkpoint or Keras file given as the
+/// model, the job file, the flags. Paths are relative to the working folder, and `model` holds the
+/// layers.
+Config gather_settings(const CommandLine& line, Log& log);
 
 }  // namespace trainer

@@ -11,8 +11,8 @@ namespace {
 constexpr const char* kVersionAttribute = "trainer_checkpoint_version";
 
 [[noreturn]] void refuse_other_file(const Path& path) {
-  throw InputError(path.string() + " is not a checkpoint of trainer's.",
-                   "Give a run's best.h5 or last.h5.");
+  throw InputError(path.string() + " is not a checkpoint of trainer's, nor a file from Keras.",
+                   "Give a run's best.h5 or last.h5, or what Keras has saved as .keras or .h5.");
 }
 
 Hdf5File open_hdf5(const Path& path) {
@@ -56,6 +56,11 @@ Config CheckpointFile::progress() const {
 }
 
 std::string CheckpointFile::history() const { return file_.read_text("history"); }
+
+std::optional<Shape> CheckpointFile::shape_of(const std::string& name) const {
+  const std::optional<Hdf5Array> array = file_.find_array(name);
+  return array ? std::optional(array->shape()) : std::nullopt;
+}
 
 void CheckpointFile::read(const std::string& name, const Shape& shape, float* values) const {
   const std::optional<Hdf5Array> array = file_.find_array(name);

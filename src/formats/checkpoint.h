@@ -37,6 +37,7 @@ class CheckpointFile {
   Config job() const;
   Config progress() const;
   std::string history() const;
+  std::optional<Shape> shape_of(const std::string& name) const;
   /// Refuses an array that is missing or has another shape.
   void read(const std::string& name, const Shape& shape, float* values) const;
 

@@ -23,7 +23,7 @@ class Inference {
     World& world = session.world();
     std::optional<Snapshot> weights;
     world.together([&] { weights.emplace(job, map_); });
-    world.on_root([&] { weights->set_first_weights(); });
+    world.on_root([&] { weights->set_first_values(session.log()); });
     world.together([&] {
       const StepRecipe recipe{job, map_, session.precision()};
       pass_.emplace(engine_, data_, job.batch_size, Team::everyone(world),

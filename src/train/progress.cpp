@@ -31,6 +31,7 @@ Config Progress::to_config() const {
   for (const double value : running.values) totals.items.push_back(Config::exact(value));
   config.set("running_totals", totals);
   config.set("precision", Config::scalar(precision));
+  config.set("earlier_steps", whole(earlier_steps));
   config.set("updates", whole(device_state.updates));
   config.set("loss_scale", Config::exact(device_state.loss_scale));
   config.set("updates_at_scale", whole(device_state.updates_at_scale));
@@ -57,6 +58,7 @@ Progress Progress::from_config(const Config& config) {
                            static_cast<float>(config.at("loss_scale").number(1)),
                            static_cast<std::int32_t>(config.at("updates_at_scale").integer(0))},
           .data_fingerprint = config.at("data_fingerprint").text,
+          .earlier_steps = config.find("earlier_steps") ? whole(config, "earlier_steps") : 0,
           .watches = {read_watch(config.at("best_model")), read_watch(config.at("early_stopping")),
                       read_watch(config.at("plateau"))},
           .unfinished_row = config.at("unfinished_row").text};

@@ -19,6 +19,7 @@ struct Progress {
   std::string precision;
   kernels::StepState device_state;
   std::string data_fingerprint;
+  std::int64_t earlier_steps = 0;  ///< Those that Keras has taken with this optimizer's state.
 
   // Only rank 0 keeps these up to date.
   Watches watches;

@@ -1,5 +1,8 @@
 #include "train/recorder.h"
 
+#include <fmt/format.h>
+
+#include "train/exporting.h"
 #include "train/resume.h"
 
 namespace trainer {
@@ -13,7 +16,7 @@ Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
     if (job_.resume) {
       log_.say(folder_.path().string() + " holds no checkpoint, so the run starts afresh");
     }
-    snapshot.set_first_weights();
+    fresh.device_state.updates = fresh.earlier_steps = snapshot.set_first_values(log_);
     return fresh;
   }
   const CheckpointFile checkpoint(*saved);
@@ -72,8 +75,28 @@ void Recorder::write_failure(const Error& error, Summary summary) const {
   }
 }
 
-Path Recorder::result() const {
-  return std::filesystem::exists(folder_.best()) ? folder_.best() : folder_.last();
+Path Recorder::finish() const {
+  Path checkpoint = std::filesystem::exists(folder_.best()) ? folder_.best() : folder_.last();
+  const Config* origin = job_.settings.find("keras");
+  if (!origin || !std::filesystem::exists(checkpoint)) return checkpoint;
+  const Export model{.model = job_.model,
+                     .weights = checkpoint,
+                     .origin = keras::Origin::from_config(origin),
+                     .rescale = job_.settings.at("rescale").number(),
+                     .preprocessing = Preprocessing::from_config(
+                         CheckpointFile(checkpoint).job().find("preprocessing"))};
+  Path for_keras = model.origin.version.major == 2 ? folder_.keras_2() : folder_.keras_3();
+  try {
+    model.write(for_keras, log_);
+  } catch (const InputError& error) {
+    log_.note(fmt::format("there is no file for Keras: {} {}", error.what(), error.remedy()));
+    return checkpoint;
+  }
+  if (model.needs_preprocessing()) {
+    for (const std::string& line : model.expectations()) log_.say(line);
+    log_.say("'trainer export --with-preprocessing' builds that into the model");
+  }
+  return for_keras;
 }
 
 }  // namespace trainer

@@ -26,8 +26,9 @@ class Recorder {
   /// As far as the disk allows.
   void write_failure(const Error& error, Summary summary) const;
 
-  /// The model that a user should take away.
-  Path result() const;
+  /// Writes the best model for the Keras that it came from, if it did. Returns the file that a user
+  /// should take away.
+  Path finish() const;
 
  private:
   void write_history(const Progress& progress) const;

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "formats/yaml.h"
 
 namespace trainer {
@@ -45,10 +48,14 @@ RunFolder::RunFolder(const Job& job) : path_(job.out) {
         fmt::format("{} is your own file, and the run would replace it.", job_file().string()),
         "Rename it, or choose another --out.");
   }
-  if (job.overwrite && (fs::equivalent(job.weights, last(), missing) ||
-                        fs::equivalent(job.weights, best(), missing))) {
-    throw InputError(fmt::format("--overwrite would delete {}, which this run starts from.",
-                                 job.weights.string()),
+  const auto is_start = [&](const Path& file) {
+    return fs::equivalent(job.weights, file, missing);
+  };
+  const bool starts_afresh = job.overwrite || !checkpoint();
+  if (starts_afresh &&
+      std::ranges::any_of(std::array{last(), best(), keras_2(), keras_3()}, is_start)) {
+    throw InputError(fmt::format("{} would delete {}, which this run starts from.",
+                                 job.overwrite ? "--overwrite" : "the run", job.weights.string()),
                      "Choose another --out.");
   }
 }
@@ -65,13 +72,14 @@ void RunFolder::begin(const Job& job) {
     if (path_.empty()) path_ = new_numbered_folder();
     fs::create_directories(path_);
     const bool continues = job.resume && checkpoint();
-    for (const Path& file : {last(), best(), history(), summary(), job_file()}) {
+    for (const Path& file :
+         {last(), best(), keras_2(), keras_3(), history(), summary(), job_file()}) {
       Replacement::remove_drafts(file);
     }
     replace_file(job_file(), std::string(kJobHeader) + to_yaml(job.settings));
     fs::remove(summary());
     if (continues) return;
-    for (const Path& file : {last(), best(), history()}) fs::remove(file);
+    for (const Path& file : {last(), best(), keras_2(), keras_3(), history()}) fs::remove(file);
     if (job.overwrite) fs::remove(log());
   } catch (const std::exception&) {
     throw InputError(current_error().what(), "Choose a folder for --out that you can write to.");

@@ -19,6 +19,8 @@ class RunFolder {
   const Path& path() const { return path_; }
   Path last() const { return path_ / "last.h5"; }
   Path best() const { return path_ / "best.h5"; }
+  Path keras_3() const { return path_ / "best.keras"; }
+  Path keras_2() const { return path_ / "best.keras.h5"; }
   Path history() const { return path_ / "history.csv"; }
   Path summary() const { return path_ / "summary.json"; }
   Path log() const { return path_ / "train.log"; }

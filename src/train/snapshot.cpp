@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "train/first_weights.h"
+
 namespace trainer {
 
 Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
@@ -23,6 +25,12 @@ Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
   }
 }
 
+std::span<float> Snapshot::values_of(Part& part, std::size_t variable) const {
+  return std::span(part.values)
+      .subspan(map_.layout().offset(variable) / sizeof(float),
+               element_count(job_.model.variables()[variable].shape));
+}
+
 /// Calls visit(name in a checkpoint, variable, values, is_weight).
 template <class Visit>
 void Snapshot::for_each_array(Visit visit) {
@@ -31,23 +39,21 @@ void Snapshot::for_each_array(Visit visit) {
     const bool is_weight = part.location.region == Region::weights;
     for (std::size_t v = 0; v < variables.size(); ++v) {
       if (!is_weight && variables[v].role != Variable::Role::trainable) continue;
-      const std::span values =
-          std::span(part.values)
-              .subspan(map_.layout().offset(v) / sizeof(float), element_count(variables[v].shape));
-      visit(part.folder + variables[v].path, variables[v], values, is_weight);
+      visit(part.folder + variables[v].path, variables[v], values_of(part, v), is_weight);
     }
   }
 }
 
-void Snapshot::set_first_weights() {
-  std::optional<CheckpointFile> file;
-  if (!job_.weights.empty()) file.emplace(job_.weights);
-  for_each_array([&](const std::string& name, const Variable& variable, std::span<float> values,
-                     bool is_weight) {
-    if (!is_weight) return;
-    if (file) return file->read(name, variable.shape, values.data());
-    variable.initializer.fill(values, variable.shape, job_.seed, variable.path);
-  });
+std::int64_t Snapshot::set_first_values(Log& log) {
+  const FirstWeights source{job_.weights, job_.model, job_.replaced, job_.seed};
+  set_first_weights(
+      source, [&](std::size_t v) { return values_of(parts_[0], v); }, log);
+  const Config* saved = job_.settings.find("saved-optimizer");
+  if (!saved || !saved->boolean()) return 0;
+  const auto slot_values = [&](const std::string& slot, std::size_t v) {
+    return values_of(*std::ranges::find(parts_, "optimizer/" + slot + "/", &Part::folder), v);
+  };
+  return take_optimizer_state(source, job_.optimizer, slot_values, log);
 }
 
 void Snapshot::load(const CheckpointFile& file) {

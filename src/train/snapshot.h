@@ -14,8 +14,9 @@ class Snapshot {
   /// All zeros. Without `slots` it holds only the weights.
   Snapshot(const Job& job, const MemoryMap& map, const Names& slots = {});
 
-  /// From the job's weights file, or else from the initializers.
-  void set_first_weights();
+  /// From the job's weights file, or else from the initializers. Returns how many updates the
+  /// optimizer has behind it, which is zero unless its state comes from Keras.
+  std::int64_t set_first_values(Log& log);
   void load(const CheckpointFile& file);
   /// Views for a checkpoint. It refuses to give a value that is not finite.
   std::vector<CheckpointContents::Array> arrays();
@@ -30,6 +31,7 @@ class Snapshot {
     Location location;
     std::vector<float> values;
   };
+  std::span<float> values_of(Part& part, std::size_t variable) const;
   template <class Visit>
   void for_each_array(Visit visit);
 

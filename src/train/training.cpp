@@ -70,7 +70,7 @@ class Training {
     if (!recorder_) return;
     log_.say(fmt::format("{} after {}. The model is {}",
                          stops_early_ ? "Stopped early" : "Finished",
-                         counted(progress_.step, "step"), recorder_->result().string()));
+                         counted(progress_.step, "step"), recorder_->finish().string()));
   }
 
  private:
@@ -146,7 +146,8 @@ class Training {
     input.seed = job_.seed;
     input.step = static_cast<std::uint32_t>(submitted_steps_++);
     input.learning_rate =
-        static_cast<float>(progress_.learning_rate * job_.optimizer.schedule.factor(input.step));
+        static_cast<float>(progress_.learning_rate *
+                           job_.optimizer.schedule.factor(progress_.earlier_steps + input.step));
     world_.waiter().begin_step(submitted_steps_);
     // Clocks differ, so rank 0's counts, and its wish reaches the others with the gradients.
     const double interval = job_.checkpoint_every.seconds;

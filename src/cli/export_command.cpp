@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/job_reader.h"
+#include "cli/setting_values.h"
+#include "formats/checkpoint.h"
+#include "keras/export/files.h"
+#include "keras/file.h"
+#include "train/exporting.h"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+Path read_destination(const Config& settings) {
+  Path out =
+      require(settings, "out", "Name the file to write, such as --out model.keras.").string();
+  if ((out.extension() != ".keras" && out.extension() != ".h5") ||
+      out.stem().extension() == ".weights") {
+    settings.at("out").refuse(
+        "a model's file that ends in .keras or .h5",
+        "Choose .keras for Keras 3, or .h5 for the Keras that the model came from.");
+  }
+  std::error_code missing;
+  if (!fs::is_directory(fs::absolute(out).parent_path(), missing) ||
+      fs::is_directory(out, missing)) {
+    settings.at("out").refuse("a file in a folder that exists");
+  }
+  if (fs::equivalent(out, path_of(settings, "weights"), missing)) {
+    throw InputError(fmt::format("--out {} is the file that the weights come from.", out.string()),
+                     "Name a new file.");
+  }
+  if (fs::exists(out, missing) && !is_on(settings, "overwrite") && !keras::was_exported(out)) {
+    throw InputError(out.string() + " exists, and is not an earlier export.",
+                     "Choose another --out, or pass --overwrite.");
+  }
+  return out;
+}
+
+Preprocessing saved_preprocessing(const Path& weights) {
+  if (weights.empty() || keras::KerasFile::open(weights)) return {};
+  return Preprocessing::from_config(CheckpointFile(weights).job().find("preprocessing"));
+}
+
+void export_model(Config settings, Log& log) {
+  const Path out = read_destination(settings);
+  const Names new_layers = edit_model(settings);
+  const Model model(settings.at("model"));
+  const Path weights = path_of(settings, "weights");
+  const Config* seed = settings.find("seed");
+  const Config* rescale = settings.find("rescale");
+  const Export job{.model = model,
+                   .weights = weights,
+                   .new_layers = new_layers,
+                   .seed = seed ? static_cast<std::uint64_t>(seed->integer(0, INT64_MAX)) : 0,
+                   .origin = keras::Origin::from_config(settings.find("keras")),
+                   .rescale = rescale ? rescale->number() : 1,
+                   .preprocessing = saved_preprocessing(weights),
+                   .with_preprocessing = is_on(settings, "with-preprocessing")};
+  job.write(out, log);
+  if (weights.empty()) log.note("the model has no trained weights, so it gets its initial ones.");
+  for (const std::string& line : job.expectations()) log.say(line);
+  log.say(fmt::format("Wrote {} for Keras {}", out.string(),
+                      out.extension() == ".keras" ? 3 : job.origin.version.major));
+}
+
+}  // namespace
+
+ExitCode export_command(const Invocation& invocation) {
+  invocation.world.on_root([&] { export_model(invocation.settings, invocation.log); });
+  return ExitCode::done;
+}
+
+}  // namespace trainer

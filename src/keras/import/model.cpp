@@ -1,0 +1,272 @@
+#include "keras/import/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "base/error.h"
+#include "keras/import/layer.h"
+#include "keras/import/wiring.h"
+#include "keras/json.h"
+
+namespace trainer::keras {
+namespace {
+
+using enum Config::Kind;
+
+bool holds(const Config& tree, const std::function<bool(const Config&)>& test) {
+  return test(tree) ||
+         std::ranges::any_of(tree.items, [&](const Config& item) { return holds(item, test); });
+}
+
+bool is_functional(const Config& layer) {
+  const Config* config = layer.find("config");
+  return config && config->find("layers") && config->find("output_layers");
+}
+
+bool is_sequential(const Config& layer) { return text_of(layer, "class_name") == "Sequential"; }
+
+/// Before Keras 2.2.3, a Sequential's config is the list itself.
+const Config& layers_of(const Config& model) {
+  const Config* config = model.find("config");
+  if (config && config->is_list()) return *config;
+  return entry_of(entry_of(model, "config", map), "layers", list);
+}
+
+/// The layer in a TimeDistributed, or null.
+const Config* wrapped_layer(const Config& layer) {
+  if (text_of(layer, "class_name") != "TimeDistributed") return nullptr;
+  return &entry_of(entry_of(layer, "config", map), "layer", map);
+}
+
+std::string joined(const std::string& scope, const std::string& name) {
+  return scope.empty() ? name : scope + "/" + name;
+}
+
+/// With the batch. A Sequential may know it only from its first layer, or from being built.
+std::optional<Config> input_shape_of(const Config& layer) {
+  const Config* config = layer.find("config");
+  if (!config) return std::nullopt;
+  if (is_sequential(layer) || is_functional(layer)) {
+    const std::vector<Config>& layers = layers_of(layer).items;
+    if (auto shape = layers.empty() ? std::nullopt : input_shape_of(layers[0])) return shape;
+  }
+  for (const char* key : {"batch_shape", "batch_input_shape", "build_input_shape"}) {
+    if (const Config* shape = config->find(key)) return *shape;
+  }
+  const Config* built = layer.find("build_config");
+  if (built && built->find("input_shape")) return built->at("input_shape");
+  return std::nullopt;
+}
+
+Translated input_layer(const Config& layer) {
+  std::optional<Config> shape = input_shape_of(layer);
+  if (!shape || shape->items.empty()) {
+    throw InputError(layer.origin + " does not say the shape of the model's input.",
+                     "In Keras, start the model with keras.Input(shape), and save it again.");
+  }
+  shape->items.erase(shape->items.begin());
+  Translated input{"Input"};
+  input.arguments.set("shape", *shape);
+  return input;
+}
+
+Names keys_of(const Config* ends) {
+  Names keys;
+  if (!ends || !ends->is_map()) return keys;
+  for (const Config& end : in_flat_order(*ends)) keys.push_back(end.key);
+  return keys;
+}
+
+class Importer {
+ public:
+  explicit Importer(const KerasFile& file)
+      : version_(file.version), has_masks_(holds(file.model, [](const Config& value) {
+          return (value.key == "mask_zero" && value.text == "true") || value.key == "mask_value";
+        })) {}
+
+  /// {layers, outputs}, where a model that ends in its last layer has no `outputs`.
+  Config translate_model(const Config& model, const std::string& scope) {
+    return is_sequential(model) ? translate_chain(model, scope) : translate_graph(model, scope);
+  }
+
+  /// After the translation, which decides where a shared layer has its variables.
+  Outline outline_of(const Config& layer, std::string path) const {
+    if (const auto first = shared_.find(text_of(layer, "shared_object_id"));
+        first != shared_.end()) {
+      path = first->second;
+    }
+    const Config* config = layer.find("config");
+    Outline outline{name_of_layer(layer), text_of(layer, "class_name"), path,
+                    !config || text_of(*config, "trainable") != "false"};
+    if (const Config* inner = wrapped_layer(layer))
+      outline.layers.push_back(outline_of(*inner, path));
+    if (!is_sequential(layer) && !is_functional(layer)) return outline;
+    for (const Config& inner : layers_of(layer).items) {
+      if (is_operation(inner, version_)) continue;
+      outline.layers.push_back(outline_of(inner, joined(path, name_of_layer(inner))));
+    }
+    return outline;
+  }
+
+ private:
+  static Config line(Translated layer, const std::string& name, const std::string& file) {
+    Config arguments = Config::map();
+    arguments.set("name", Config::scalar(name));
+    for (Config& argument : layer.arguments.items) arguments.items.push_back(std::move(argument));
+    return spelling_of(layer.type, std::move(arguments), file);
+  }
+
+  static Translated reuse(const std::string& layer) {
+    Translated call{"Reuse"};
+    call.arguments.set("layer", Config::scalar(layer));
+    return call;
+  }
+
+  Translated translate(const Config& layer, const std::string& path) {
+    if (text_of(layer, "class_name") == "InputLayer") return input_layer(layer);
+    if (const Config* id = layer.find("shared_object_id")) {
+      const auto [first, is_new] = shared_.try_emplace(id->text, path);
+      if (!is_new) return reuse(first->second);
+    }
+    Translated translated;
+    if (const Config* inner = wrapped_layer(layer)) {
+      const Translated wrapped = translate(*inner, path);
+      translated.type = "TimeDistributed";
+      const auto is_batch_norm = [](const Config& value) {
+        return value.text == "BatchNormalization";
+      };
+      if (version_.major == 2 && holds(*inner, is_batch_norm)) {
+        translated.arguments.set("statistics", Config::scalar("all_steps"));
+      }
+      translated.arguments.set("layer", spelling_of(wrapped.type, wrapped.arguments, layer.origin));
+    } else if (is_sequential(layer) || is_functional(layer)) {
+      translated = {is_sequential(layer) ? "Sequential" : "Functional",
+                    translate_model(layer, path)};
+    } else {
+      return translate_layer(layer, version_);
+    }
+    // In Keras 3 each layer's own flag decides, and freezing a model has set them all.
+    if (version_.major == 2 && text_of(layer.at("config"), "trainable") == "false") {
+      translated.arguments.set("trainable", Config::scalar("false"));
+    }
+    return translated;
+  }
+
+  Config translate_chain(const Config& model, const std::string& scope) {
+    const std::vector<Config>& layers = layers_of(model).items;
+    if (layers.empty()) refuse_structure(model, "a Sequential has no layers");
+    Config lines = Config::list();
+    if (scope.empty() && text_of(layers[0], "class_name") != "InputLayer") {
+      lines.items.push_back(
+          line(input_layer(model), name_of_layer(layers[0]) + "_input", model.origin));
+    }
+    for (const Config& layer : layers) {
+      // A nested chain takes whatever it is given.
+      if (!scope.empty() && text_of(layer, "class_name") == "InputLayer") continue;
+      const std::string name = name_of_layer(layer);
+      lines.items.push_back(line(translate(layer, joined(scope, name)), name, model.origin));
+    }
+    Config definition = Config::map();
+    definition.set("layers", std::move(lines));
+    return definition;
+  }
+
+  Translated translate_call(const Wiring::Step& step, const std::string& scope, bool is_first) {
+    const std::string name = name_of_layer(*step.layer);
+    if (is_operation(*step.layer, version_)) {
+      Translated operation = translate_operation(*step.layer, step.call);
+      if (has_masks_ && !version_.is_before(2, 4) && version_.major == 2 &&
+          operation.type == "Expression") {
+        operation.arguments.set("keeps_mask", Config::scalar("true"));
+      }
+      return operation;
+    }
+    Translated call = is_first ? translate(*step.layer, joined(scope, name)) : reuse(name);
+    for (const Config& keyword : step.call.keywords.items) {
+      const bool is_empty = std::ranges::all_of(keyword.elements(), &Config::is_null);
+      if (is_empty || keyword.key == "initial_state" || keyword.key == "inputs") continue;
+      call.arguments.set(keyword.key, keyword.is_scalar() ? keyword : Config::scalar("a tensor"));
+    }
+    return call;
+  }
+
+  Config translate_graph(const Config& model, const std::string& scope) {
+    const Wiring wiring = Wiring::read(model.at("config"), version_, has_masks_);
+    Names names;
+    const auto spell = [&](const std::vector<Wiring::Source>& sources) {
+      Names spelt;
+      for (const auto& [step, output] : sources) {
+        spelt.push_back(output == 0 ? names[step] : fmt::format("{}:{}", names[step], output));
+      }
+      return spelt;
+    };
+    std::map<const Config*, int> calls;
+    Config lines = Config::list();
+    for (const Wiring::Step& step : wiring.steps) {
+      const int number = ++calls[step.layer];
+      Translated call = translate_call(step, scope, number == 1);
+      const Names inputs = spell(step.sources);
+      if (!inputs.empty() && inputs != Names{names.back()}) {
+        call.arguments.set("inputs", list_of(inputs));
+      }
+      names.push_back(name_of_layer(*step.layer) +
+                      (number == 1 ? "" : fmt::format("_call_{}", number)));
+      lines.items.push_back(line(std::move(call), names.back(), model.origin));
+    }
+    Config definition = Config::map();
+    definition.set("layers", std::move(lines));
+    definition.set("outputs", list_of(spell(wiring.outputs)));
+    return definition;
+  }
+
+  Version version_;
+  bool has_masks_;
+  std::map<std::string, std::string> shared_;  ///< The path of each shared_object_id.
+};
+
+void set_origin(Config& tree, const std::string& origin) {
+  tree.origin = origin;
+  for (Config& item : tree.items) set_origin(item, origin);
+}
+
+void require_layers(const KerasFile& file) {
+  if (file.model.is_null()) {
+    throw InputError(file.path.string() + " holds Keras weights, without the model's layers.",
+                     "Pass it as --weights, and what model.to_json() gives as --model. Or save the "
+                     "whole model with model.save().");
+  }
+  if (is_sequential(file.model) || is_functional(file.model)) return;
+  throw InputError(
+      fmt::format("{} holds {}, whose layers are connected by Python code.", file.path.string(),
+                  in_quotes(text_of(file.model, "class_name"))),
+      "Build it as a Functional or Sequential model, such as keras.Model(x, model.call(x)), and "
+      "save that.");
+}
+
+}  // namespace
+
+ImportedModel import_model(const KerasFile& file) {
+  require_layers(file);
+  Importer importer(file);
+  ImportedModel imported{importer.translate_model(file.model, "")};
+  imported.outline = importer.outline_of(file.model, "");
+  imported.definition.key = "model";
+  set_origin(imported.definition, file.path.string());
+  imported.uses_mixed_precision = holds(file.model, [](const Config& value) {
+    return value.text == "mixed_float16" || value.text == "mixed_bfloat16";
+  });
+
+  const Config& config = file.model.at("config");
+  const std::string name = text_of(config, "name");
+  imported.origin = {file.version, name.empty() ? "model" : name, is_sequential(file.model),
+                     keys_of(config.find("input_layers")), keys_of(config.find("output_layers"))};
+  const Config* outputs = imported.definition.find("outputs");
+  imported.output_names = outputs ? outputs->names() : Names{imported.outline.layers.back().name};
+  if (!imported.origin.output_keys.empty()) imported.output_names = imported.origin.output_keys;
+  return imported;
+}
+
+}  // namespace trainer::keras

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "keras/file.h"
+#include "keras/outline.h"
+
+namespace trainer::keras {
+
+struct ImportedModel {
+  /// For Model, which is the one to refuse unknown layers and arguments.
+  Config definition;
+  Origin origin;
+  Outline outline;
+  /// What Keras's `compile` calls the outputs.
+  Names output_names;
+  bool uses_mixed_precision = false;
+};
+
+/// Refuses a file that holds no layers.
+ImportedModel import_model(const KerasFile& file);
+
+}  // namespace trainer::keras

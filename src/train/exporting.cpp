@@ -1,0 +1,112 @@
+#include "train/exporting.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "keras/export/model.h"
+#include "train/first_weights.h"
+
+namespace trainer {
+namespace {
+
+using Facts = Preprocessing::Facts;
+
+Facts facts_at(const std::vector<Facts>& all, std::size_t i) {
+  return i < all.size() ? all[i] : Facts{};
+}
+
+/// An Embedding's indices are never scaled.
+double rescale_of(const Export& job, std::size_t input) {
+  return job.model.inputs()[input].index_limit ? 1 : job.rescale;
+}
+
+keras::Scalings scalings_of(const Export& job) {
+  keras::Scalings scalings;
+  for (std::size_t i = 0; i < job.model.inputs().size(); ++i) {
+    const Facts facts = facts_at(job.preprocessing.inputs, i);
+    const double rescale = rescale_of(job, i);
+    keras::Scaling& scaling = scalings.inputs.emplace_back();
+    if (!facts.is_standardized() && rescale != 1) scaling = {{rescale}, {0}};
+    for (std::size_t c = 0; c < facts.mean.size(); ++c) {
+      scaling.scale.push_back(rescale / facts.deviation[c]);
+      scaling.offset.push_back(-facts.mean[c] / facts.deviation[c]);
+    }
+  }
+  for (const Facts& facts : job.preprocessing.targets) {
+    scalings.outputs.push_back(
+        {{facts.deviation.begin(), facts.deviation.end()}, {facts.mean.begin(), facts.mean.end()}});
+  }
+  return scalings;
+}
+
+std::string spelt(const Shape& shape) {
+  Names sizes;
+  for (const std::int64_t size : shape)
+    sizes.push_back(size == kFree ? "None" : std::to_string(size));
+  return "(" + join(sizes) + ")";
+}
+
+std::string input_line(const Export& job, std::size_t i) {
+  const ModelInput& input = job.model.inputs()[i];
+  const Facts facts = facts_at(job.preprocessing.inputs, i);
+  const double rescale = job.with_preprocessing ? 1 : rescale_of(job, i);
+  std::string line =
+      fmt::format("Input {} {}: values as stored", in_quotes(input.name), spelt(input.shape));
+  if (rescale != 1)
+    line += fmt::format(", times {:g} (0..255 becomes 0..{:g})", rescale, 255 * rescale);
+  if (facts.is_standardized() && !job.with_preprocessing) {
+    line += fmt::format(", minus {}, divided by {}", facts.mean, facts.deviation);
+  }
+  if (!facts.columns.empty()) line += "; the columns " + join(facts.columns);
+  const bool has_colours = input.shape.size() == 3 && (input.shape[2] == 3 || input.shape[2] == 4);
+  if (has_colours) line += input.shape[2] == 3 ? "; image files as RGB" : "; image files as RGBA";
+  return line;
+}
+
+std::string output_line(const Export& job, std::size_t k) {
+  const ModelOutput& output = job.model.outputs()[k];
+  const Facts facts = facts_at(job.preprocessing.targets, k);
+  std::string line = fmt::format("Output {} {}", in_quotes(output.name), spelt(output.shape));
+  if (!facts.classes.empty()) line += ": the classes " + join(facts.classes);
+  if (facts.is_standardized() && !job.with_preprocessing) {
+    line += fmt::format(": times {}, plus {}, gives the data's units", facts.deviation, facts.mean);
+  }
+  return line;
+}
+
+}  // namespace
+
+void Export::write(const Path& path, Log& log) const {
+  const bool is_archive = path.extension() == ".keras";
+  keras::Origin target = origin;
+  if (is_archive && target.version.major != 3) target.version = {};
+  const keras::SavedModel saved = keras::saved_model(
+      model, target, with_preprocessing ? scalings_of(*this) : keras::Scalings{});
+
+  std::vector<std::vector<float>> values;
+  for (const Variable& variable : model.variables())
+    values.emplace_back(element_count(variable.shape));
+  const auto buffer = [&](std::size_t v) { return std::span(values[v]); };
+  set_first_weights({weights, model, new_layers, seed}, buffer, log);
+  (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(path, saved, model.variables(),
+                                                                 buffer);
+  if (target.version.is_before(2, 4) && saved.config.find("OpLambda") != std::string::npos) {
+    log.note(path.string() + " holds an Expression, and so needs Keras 2.4 or later.");
+  }
+}
+
+bool Export::needs_preprocessing() const {
+  return rescale != 1 || std::ranges::any_of(preprocessing.inputs, &Facts::is_standardized) ||
+         std::ranges::any_of(preprocessing.targets, &Facts::is_standardized);
+}
+
+Names Export::expectations() const {
+  Names lines;
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) lines.push_back(input_line(*this, i));
+  for (std::size_t k = 0; k < model.outputs().size(); ++k) lines.push_back(output_line(*this, k));
+  return lines;
+}
+
+}  // namespace trainer

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "data/preprocessing.h"
+#include "keras/origin.h"
+#include "model/model.h"
+#include "report/log.h"
+
+namespace trainer {
+
+/// A model on its way to a file for Keras.
+struct Export {
+  const Model& model;
+  Path weights;  ///< Empty for fresh ones.
+  Names new_layers;
+  std::uint64_t seed = 0;
+  keras::Origin origin;
+  double rescale = 1;
+  Preprocessing preprocessing;
+  bool with_preprocessing = false;
+
+  /// A .keras file is Keras 3's. Any other is HDF5, for the origin's version.
+  void write(const Path& path, Log& log) const;
+
+  /// Whether the model was trained on other values than those in the data.
+  bool needs_preprocessing() const;
+  /// What the written model takes and gives, a line for each input and output.
+  Names expectations() const;
+};
+
+}  // namespace trainer
