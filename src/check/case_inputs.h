@@ -20,6 +20,13 @@ inline CaseInput shares(CaseInput::Role role, const Shape& shape) {
   return spread(role, shape, 1.0F / 8, 0.5F);
 }
 
+/// A case with one result.
+inline Case single(std::string name, std::vector<CaseInput> inputs,
+                   const std::function<TensorId(Graph&, const TensorIds&)>& build) {
+  return {std::move(name), std::move(inputs),
+          [=](Graph& graph, const TensorIds& in, DataType) { return TensorIds{build(graph, in)}; }};
+}
+
 CaseInput labels(const Shape& shape, int classes);
 
 /// A kernels::StepInput whose step and learning rate change with the variant.
@@ -37,6 +44,7 @@ CaseInput struct_input(Make make) {
 }
 
 // The parts of the table.
+void add_general_cases(std::vector<Case>& cases);
 void add_layer_cases(std::vector<Case>& cases);
 void add_objective_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);

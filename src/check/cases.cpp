@@ -14,6 +14,7 @@ bool Case::has_gradients() const {
 
 std::vector<Case> operation_cases() {
   std::vector<Case> cases;
+  add_general_cases(cases);
   add_layer_cases(cases);
   add_objective_cases(cases);
   add_recurrent_cases(cases);

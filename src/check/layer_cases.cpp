@@ -17,12 +17,6 @@ namespace {
 using Role = CaseInput::Role;
 using enum Padding;
 
-Case single(std::string name, std::vector<CaseInput> inputs,
-            const std::function<TensorId(Graph&, const TensorIds&)>& build) {
-  return {std::move(name), std::move(inputs),
-          [=](Graph& graph, const TensorIds& in, DataType) { return TensorIds{build(graph, in)}; }};
-}
-
 struct ConvolutionCase {
   const char* name;
   Shape input, size, strides, dilation;

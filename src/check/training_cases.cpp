@@ -58,7 +58,7 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
                                 step_state(),
                                 spread(Role::fixed, blocks, 0.125F),
                                 shares(Role::fixed, {3}),
-                                spread(Role::fixed, blocks, 0.25F),
+                                spread(Role::fixed, blocks, 0.125F, 0.5F),
                                 shares(Role::fixed, blocks)};
   inputs.insert(inputs.end(), extra.begin(), extra.end());
   return inputs;
@@ -81,6 +81,8 @@ void add_updates(std::vector<Case>& cases) {
                      [=](Graph& graph, const TensorIds& in, DataType) {
                        TensorIds results = apply(graph, in, in[6], rule);
                        commit(graph, {in[0], in[1]}, in[2], in[7]);
+                       clip_norm(graph, {in[0], in[1]}, in[4], 0.5F);
+                       average_weights(graph, {in[0], in[1]}, in[2], in[5], {0.75F, 3});
                        results.push_back(in[7]);
                        results.push_back(loss_seed(graph, {in[0], in[1]}, fill(graph, {}, 5)));
                        return results;
@@ -90,6 +92,11 @@ void add_updates(std::vector<Case>& cases) {
   add_case("momentum", {Rule::Kind::momentum, 0.9}, 1);
   add_case("nesterov", {Rule::Kind::nesterov, 0.9}, 1);
   add_case("adamw", {Rule::Kind::adam, 0.9, 0.999, 1e-7F, 0.1F}, 1);
+  add_case("nadam", {Rule::Kind::nadam, 0.9, 0.999, 1e-7F}, 1);
+  add_case("rmsprop_momentum", {Rule::Kind::rmsprop, 0.5, 0.9, 1e-7F}, 1);
+  add_case("adagrad_clipped", {.kind = Rule::Kind::adagrad, .epsilon = 1e-7F, .clip_value = 0.25F},
+           1);
+  add_case("adadelta", {Rule::Kind::adadelta, 0, 0.95, 1e-4F}, 1);
   add_case("overflowing_gradients", {Rule::Kind::adam, 0.9, 0.999, 1e-7F}, 1e30F);
 }
 

@@ -45,6 +45,8 @@ bool Watch::observe(const Monitor& monitor, const Scores& scores) {
 Callbacks Callbacks::parse(const Config* list, const Names& scores) {
   Callbacks callbacks{.best_model = {default_score(scores)}};
   Names seen;
+  bool restores_best = false;
+  std::optional<Monitor> checkpointed;
   for (const Config& spelling : list ? list->elements() : std::vector<Config>{}) {
     Arguments arguments(spelling, "callback");
     if (std::ranges::any_of(seen, [&](const std::string& name) { return arguments.is(name); })) {
@@ -53,18 +55,13 @@ Callbacks Callbacks::parse(const Config* list, const Names& scores) {
     }
     seen.push_back(arguments.name());
     if (arguments.is("ModelCheckpoint")) {
-      callbacks.best_model = read_monitor(arguments, scores);
+      checkpointed = read_monitor(arguments, scores);
       arguments.boolean("save_best_only", true);  // A run keeps both the best and the last.
     } else if (arguments.is("EarlyStopping")) {
       callbacks.early_stopping = {with_min_delta(read_monitor(arguments, scores), arguments, 0),
                                   arguments.integer("patience", 0, 0),
                                   arguments.integer("start_from_epoch", 0, 0)};
-      if (const Config* restore = arguments.find("restore_best_weights");
-          restore && restore->boolean()) {
-        restore->refuse("left out",
-                        "The best weights are always kept, in best.h5. ModelCheckpoint's monitor "
-                        "chooses the score.");
-      }
+      restores_best = arguments.boolean("restore_best_weights", false);
     } else if (arguments.is("ReduceLROnPlateau")) {
       callbacks.plateau = {with_min_delta(read_monitor(arguments, scores), arguments, 1e-4),
                            arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
@@ -73,8 +70,19 @@ Callbacks Callbacks::parse(const Config* list, const Names& scores) {
     } else {
       arguments.refuse_name({"EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint"});
     }
+    arguments.find("verbose");
     arguments.finish();
   }
+  // The model that a run gives back is always the best one, so restoring only chooses its score.
+  if (restores_best) callbacks.best_model = callbacks.early_stopping->monitor;
+  if (checkpointed && restores_best && checkpointed->name != callbacks.best_model.name) {
+    throw InputError(
+        fmt::format(
+            "{}: EarlyStopping restores the best {}, but ModelCheckpoint keeps the best {}.",
+            list->place(), callbacks.best_model.name, checkpointed->name),
+        "A run keeps one best model. Monitor the same score in both, or drop one of them.");
+  }
+  if (checkpointed) callbacks.best_model = *checkpointed;
   return callbacks;
 }
 

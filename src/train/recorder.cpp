@@ -40,7 +40,8 @@ void Recorder::begin(const Progress& progress) {
 }
 
 void Recorder::add_row(const Scores& scores, bool is_whole_epoch, Progress& progress) {
-  const std::string row = history_row(progress.epoch + 1, scores, progress.learning_rate);
+  const double rate = progress.learning_rate * job_.optimizer.schedule.factor(progress.step - 1);
+  const std::string row = history_row(progress.epoch + 1, scores, rate);
   progress.unfinished_row = is_whole_epoch ? "" : row;
   if (is_whole_epoch) history_ += row;
 }

@@ -39,7 +39,13 @@ void Snapshot::for_each_array(Visit visit) {
     const bool is_weight = part.location.region == Region::weights;
     for (std::size_t v = 0; v < variables.size(); ++v) {
       if (!is_weight && variables[v].role != Variable::Role::trainable) continue;
-      visit(part.folder + variables[v].path, variables[v], values_of(part, v), is_weight);
+      // With weight averaging, the averages are what a checkpoint gives as its model.
+      const bool swaps = job_.optimizer.averaging &&
+                         variables[v].role == Variable::Role::trainable &&
+                         (is_weight || &part == &parts_.back());
+      const char* swapped = is_weight ? "optimizer/unaveraged/" : "weights/";
+      visit((swaps ? swapped : part.folder) + variables[v].path, variables[v], values_of(part, v),
+            is_weight);
     }
   }
 }

@@ -41,7 +41,7 @@ TEST(Model, MistakesAreRefusedWithLineCauseAndRemedy) {
       {"Dense: {units: 4, activaton: relu}", {"'activaton'", "'activation'"}},
       {"Dense: {units:4}", {"space after the colon"}},
       {"Dense: 4", {"named arguments", "Dense: {units: 4}"}},
-      {"ReLU", {"Activation: {activation: relu}"}},
+      {"relu", {"Activation: {activation: relu}"}},
       {"Dense: {units: 1, activation: softmax}", {"always 1"}},
       {"Dense:\n  units: 4", {"indented"}},
       {"Dense", {"needs the argument 'units'"}},
