@@ -25,7 +25,7 @@ class Inference {
     world.together([&] { weights.emplace(job, map_); });
     world.on_root([&] { weights->set_first_values(session.log()); });
     world.together([&] {
-      const StepRecipe recipe{job, map_, session.precision()};
+      const StepRecipe recipe{job, map_, session.precision(), &session.device()};
       pass_.emplace(engine_, data_, job.batch_size, Team::everyone(world),
                     std::bind_front(step, recipe));
     });

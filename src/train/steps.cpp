@@ -1,5 +1,6 @@
 #include "train/steps.h"
 
+#include "device/device.h"
 #include "graph/backward.h"
 #include "graph/operations/elementwise.h"
 #include "train/update_step.h"
@@ -23,6 +24,9 @@ class StepBuilder {
     }
     for (std::size_t v = 0; v < model_.values.size(); ++v) {
       graph_.place(model_.values[v], map_.weight(v));
+    }
+    for (const std::string& note : model_.notes) {
+      if (recipe.device) recipe.device->add_notice(note);
     }
   }
 

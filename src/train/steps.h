@@ -7,10 +7,13 @@
 
 namespace trainer {
 
+class Device;
+
 struct StepRecipe {
   const Job& job;
   const MemoryMap& map;
   Precision precision;
+  Device* device = nullptr;  ///< Where the steps will run. The layers' notes join its notices.
 
   /// Forward, backward with its buckets, the gate and the update.
   Graph training(const BatchLayout& batch, const BatchShare& share) const;

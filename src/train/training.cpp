@@ -89,7 +89,7 @@ class Training {
   }
 
   void compile() {
-    const StepRecipe recipe{job_, map_, session_.precision()};
+    const StepRecipe recipe{job_, map_, session_.precision(), &session_.device()};
     training_.emplace(engine_, data_.training, job_.batch_size, Team::everyone(world_),
                       std::bind_front(&StepRecipe::training, recipe), progress_.position);
     if (data_.validation) validation_.emplace(engine_, *data_.validation, recipe);
