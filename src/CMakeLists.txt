@@ -23,7 +23,8 @@ target_link_libraries(trainer PRIVATE trainer_cli)
 set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 # Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
-set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp PROPERTIES
+set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
+  base/sample.cpp data/resample.cpp data/augment.cpp data/dataset_read.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
 if(TRAINER_HAS_CUDA)

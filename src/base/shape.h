@@ -9,6 +9,9 @@ namespace trainer {
 /// Dimensions, slowest first: batch, then space, then channels.
 using Shape = std::vector<std::int64_t>;
 
+/// A size that the data decides.
+inline constexpr std::int64_t kFree = -1;
+
 /// The most elements in one tensor. It is cuDNN's limit, and lets kernels index with 32 bits.
 inline constexpr std::int64_t kMaxElements = (std::int64_t{1} << 31) - 1;
 

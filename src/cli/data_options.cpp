@@ -6,19 +6,39 @@ namespace trainer {
 
 std::span<const Option> data_options() {
   using enum Option::Kind;
+  constexpr unsigned kReads = kJobs | command_pack;
+  constexpr unsigned kLabelled = kMeasures | command_pack;
   static constexpr auto kOptions = std::to_array<Option>({
-      {"Data", "data", path, "D", kJobs, "An HDF5 file, an IDX file, or a folder like MNIST's"},
-      {"Data", "inputs", text, "A[,B]", kJobs,
-       "The array for each of the model's inputs (default: x)"},
-      {"Data", "targets", text, "A", kMeasures, "The array of targets (default: y)"},
+      {"Data", "data", path, "D", kReads, "A file or a folder: arrays, images, volumes or tables"},
+      {"Data", "inputs", text, "A[,B]", kReads,
+       "The array, sub-folder or column for each input; several stack into one"},
+      {"Data", "targets", text, "A[,B]", kLabelled, "The same for each output (default: y)"},
+      {"Data", "sample-weights", text, "A[,B]", kLabelled, "The same, to weigh each sample's loss"},
+      {"Data", "window", text, "N", kReads, "Take sequences of N rows from a table"},
+      {"Data", "horizon", text, "H", kReads, "Their targets are the next H rows (default: 1)"},
+      {"Data", "missing-value", text, "V", kReads, "A number that stands for a missing cell"},
+      {"Data", "skip-bad-samples", on_off, "", kReads,
+       "Find them before the start, and leave them out"},
       {"Data", "rescale", text, "F", kJobs, "Multiply the inputs, say by 1/255"},
+      {"Data", "standardize", on_off, "", kTrain,
+       "Mean 0 and deviation 1, for inputs and regression targets"},
+      {"Data", "augment", yaml, "T", kTrain,
+       "Keras's layers: '[RandomFlip, {RandomRotation: {factor: 0.1}}]'"},
+      {"Data", "tile", text, "[D,]H,W", command_predict,
+       "Predict in overlapping tiles (default: the training crop)"},
       {"Data", "validation", path, "D", kTrain, "Data to validate on after each epoch"},
       {"Data", "validation-split", text, "F", kTrain,
        "Or hold out this share of the data, say 0.1"},
       {"Data", "split", text, "random|last", kTrain,
-       "Which samples are held out (default: random)"},
-      {"Data", "cache-dir", path, "DIR", kJobs,
-       "For inflated .gz files (default: the temporary folder)"},
+       "Which samples are held out (default: random; last for windows)"},
+      {"Data", "split-by", text, "NAME", kTrain | command_pack,
+       "Keep each patient, person or file on one side"},
+      {"Data", "cache-dir", path, "DIR", kReads,
+       "For decoded samples (default: the node's temporary folder)"},
+      {"Data", "cache-size", text, "SIZE", kReads,
+       "Such as 20GiB; 0 for none (default: a quarter of the free space)"},
+      {"Data", "loader-threads", text, "N", kReads,
+       "For each rank (default: its share of the cores, up to 16)"},
   });
   return kOptions;
 }

@@ -1,36 +1,99 @@
 #include "cli/data_reader.h"
 
+#include <algorithm>
+
+#include "base/sizes.h"
 #include "cli/setting_values.h"
+#include "data/transforms.h"
 
 namespace trainer {
+namespace {
 
-DataSettings read_data(const Config& settings) {
-  const auto names = [&](const char* key) {
-    return settings.find(key) ? settings.at(key).names() : Names{};
-  };
-  DataSettings data{
-      .path = require(settings, "data", "Give an HDF5 or IDX file, as a flag or in the job file.")
-                  .string(),
-      .validation = path_of(settings, "validation"),
-      .validation_share = settings.at("validation-split").fraction(),
-      .split = settings.at("split").choice({"random", "last"}) == 0 ? SplitRule::random
-                                                                    : SplitRule::last,
-      .inputs = names("inputs"),
-      .targets = names("targets"),
-      .trained_inputs = names("trained-inputs"),
-      .trained_targets = names("trained-targets"),
-      .rescale = static_cast<float>(settings.at("rescale").number()),
-      .cache_folder = path_of(settings, "cache-dir")};
-  if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
+Names names_of(const Config& settings, const char* key) {
+  const Config* value = settings.find(key);
+  return value ? value->names() : Names{};
+}
+
+std::uint64_t read_size(const Config& value) {
+  const std::optional<std::uint64_t> bytes = parse_bytes(value.string());
+  if (!bytes) value.refuse("a size such as 512MiB or 20GiB");
+  return *bytes;
+}
+
+Shape read_tile(const Config& value) {
+  constexpr std::int64_t kLargest = 1 << 16;
+  Shape tile;
+  for (const std::string& word : value.names()) tile.push_back(parse_integer(word).value_or(0));
+  if (tile.size() == 1) tile.push_back(tile[0]);
+  const auto is_size = [](std::int64_t size) { return size >= 1 && size <= kLargest; };
+  if (tile.empty() || tile.size() > 3 || !std::ranges::all_of(tile, is_size)) {
+    value.refuse("a size such as 256,256 or 64,128,128");
+  }
+  return tile;
+}
+
+void read_split(const Config& settings, DataSettings& data) {
+  data.validation = path_of(settings, "validation");
+  data.validation_share = settings.at("validation-split").fraction();
+  data.split =
+      settings.at("split").choice({"random", "last"}) == 0 ? SplitRule::random : SplitRule::last;
   if (!data.validation.empty() && data.validation_share > 0) {
     throw InputError("both 'validation' and 'validation-split' are set.", "Keep one of them.");
+  }
+  if (!data.split_by.empty() && data.validation_share == 0 && data.validation.empty()) {
+    throw InputError("'split-by' is set, but nothing is split.",
+                     "Add --validation-split, say 0.2.");
+  }
+}
+
+}  // namespace
+
+DataSettings read_source(const Config& settings) {
+  DataSettings data{
+      .path = require(settings, "data", "Give a file or a folder, as a flag or in the job file.")
+                  .string(),
+      .inputs = names_of(settings, "inputs"),
+      .targets = names_of(settings, "targets"),
+      .sample_weights = names_of(settings, "sample-weights"),
+      .skip_bad_samples = is_on(settings, "skip-bad-samples"),
+      .cache_folder = path_of(settings, "cache-dir")};
+  if (const Config* name = settings.find("split-by")) data.split_by = name->string();
+  if (const Config* rows = settings.find("window")) data.window = rows->integer(1);
+  if (const Config* rows = settings.find("horizon")) data.horizon = rows->integer(0);
+  if (const Config* value = settings.find("missing-value")) data.missing_value = value->number();
+  if (const Config* size = settings.find("cache-size")) data.cache_bytes = read_size(*size);
+  if (const Config* count = settings.find("loader-threads"))
+    data.loader_threads = count->integer(1, 256);
+  if (settings.find("horizon") && data.window == 0) {
+    throw InputError("'horizon' is set without a window.", "Add --window, or remove it.");
+  }
+  return data;
+}
+
+DataSettings read_data(const Config& settings) {
+  DataSettings data = read_source(settings);
+  read_split(settings, data);
+  data.trained_inputs = names_of(settings, "trained-inputs");
+  data.trained_targets = names_of(settings, "trained-targets");
+  data.trained = Preprocessing::from_config(settings.find("preprocessing"));
+  data.rescale = static_cast<float>(settings.at("rescale").number());
+  if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
+  data.standardize = is_on(settings, "standardize");
+  if (const Config* tile = settings.find("tile")) data.tile = read_tile(*tile);
+  if (const Config* augment = settings.find("augment")) {
+    AugmentSetting::parse(augment);  // A mistake is refused before any data is scanned.
+    data.augment = *augment;
   }
   return data;
 }
 
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
-  const Config* rescale = saved.find("rescale");
-  if (rescale && !settings.find("rescale")) settings.set("rescale", *rescale);
+  Names keys{"rescale", "standardize", "window", "horizon", "missing-value"};
+  if (command != command_train) keys.insert(keys.end(), {"augment", "preprocessing"});
+  for (const std::string& key : keys) {
+    const Config* value = saved.find(key);
+    if (value && !settings.find(key)) settings.set(key, *value);
+  }
   if (command == command_train) return;
   for (const std::string key : {"inputs", "targets"}) {
     if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);

@@ -6,6 +6,8 @@
 
 namespace trainer {
 
+/// What finds the samples, without what a model needs of them.
+DataSettings read_source(const Config& settings);
 DataSettings read_data(const Config& settings);
 
 /// Trained weights are only right for inputs that are prepared as they were in training. `saved`

@@ -8,6 +8,7 @@
 #include "cli/job_reader.h"
 #include "formats/yaml.h"
 #include "train/inference.h"
+#include "train/prediction.h"
 #include "train/training.h"
 
 namespace trainer {
@@ -19,7 +20,8 @@ void require_same_settings(World& world, const Config& settings) {
   for (const Option& option : options()) {
     const Config* value = settings.find(option.name);
     const bool may_differ = option.name == "device" || option.name == "threads" ||
-                            option.name == "gpus" || option.name == "cache-dir";
+                            option.name == "gpus" || option.name.starts_with("cache-") ||
+                            option.name == "loader-threads";
     const bool is_path = value && option.kind == Option::Kind::path && value->is_scalar();
     if (!value || may_differ) {
       mine.emplace_back();

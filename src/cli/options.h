@@ -11,6 +11,7 @@ enum Command : unsigned {
   command_predict = 4U,
   command_doctor = 8U,
   command_export = 64U,
+  command_pack = 128U,
 };
 
 // Sets of commands.

@@ -51,6 +51,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
     }
   });
   switch (line.command) {
+    case command_pack:
     case command_train: break;
     case command_evaluate: return evaluate_command(invocation);
     case command_predict: return predict_command(invocation);

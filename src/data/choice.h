@@ -3,26 +3,29 @@
 #include <optional>
 #include <vector>
 
+#include "data/needs.h"
 #include "data/source.h"
-#include "data/targets.h"
 
 namespace trainer {
 
-/// What a model and its loss need from a source.
-struct DataNeeds {
-  struct Input {
-    std::string name;
-    Shape shape;
-  };
-  std::vector<Input> inputs;
-  std::optional<TargetRule> targets;  ///< None for prediction.
-  Names input_arrays;                 ///< --inputs
-  Names target_arrays;                ///< --targets
-  float rescale = 1;
+enum class Pairing {
+  none,
+  same_is_one,       ///< Pairs are drawn from one array, and the only target holds its classes.
+  different_is_one,  ///< The same, with --targets different.
 };
 
-/// One array for each input, then the targets if they are needed. Without names from the user it
-/// takes x and y, or the only arrays that fit. It refuses wrong shapes and unequal lengths.
-std::vector<ArrayEntry> choose_arrays(const Source& source, const DataNeeds& needs);
+struct Choice {
+  std::vector<ArrayEntry> inputs;
+  std::vector<ArrayEntry> targets;
+  std::vector<ArrayEntry> weights;  ///< None, or one for each of the targets.
+  Pairing pairing = Pairing::none;
+};
+
+/// Without names from the user it takes x and y, or the only arrays that fit. It refuses wrong
+/// shapes and unequal lengths.
+Choice choose_arrays(const Source& source, const DataNeeds& needs, Purpose purpose);
+
+/// A remedy for an array whose samples do not have the `wanted` shape.
+std::string shape_remedy(const Shape& stored, const Shape& wanted);
 
 }  // namespace trainer

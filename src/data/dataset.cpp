@@ -1,3 +1,5 @@
+// Setting a data set up. Reading its samples is in dataset_read.cpp.
+
 #include "data/dataset.h"
 
 #include <fmt/format.h>
@@ -5,124 +7,189 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/data_type.h"
 #include "base/error.h"
+#include "data/shapes.h"
 
 namespace trainer {
 namespace {
 
-std::span<float> row_of(const Field& field, std::byte* batch, std::int64_t row) {
-  const auto size = static_cast<std::size_t>(element_count(field.sample_shape));
-  return {reinterpret_cast<float*>(batch + field.offset) + row * size, size};
+Names column_names(const ArrayEntry& entry, const Source& source) {
+  if (!entry.columns.empty() || source.inputs.empty() || entry.sizes_vary()) return entry.columns;
+  return {entry.name};
+}
+
+Preprocessing facts_of(const Columns& columns) {
+  Preprocessing facts;
+  for (const Column& input : columns.inputs) {
+    facts.inputs.push_back({.columns = column_names(input.entry(), columns.source)});
+  }
+  for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
+    const Column& column = columns.targets[k];
+    const TargetRule& rule = columns.needs.targets[k];
+    facts.targets.push_back({.classes = column.entry().classes,
+                             .columns = column_names(column.entry(), columns.source),
+                             .is_white = rule.is_binary() && column.probes().most == 255});
+  }
+  return facts;
+}
+
+std::vector<float> renumber(const Names& found, const Names& known, const Path& path) {
+  std::vector<float> numbers;
+  if (known.empty() || found == known) return numbers;
+  for (const std::string& name : found) {
+    const auto match = std::ranges::find(known, name);
+    if (match == known.end()) {
+      throw InputError(fmt::format("{} has the class {}, which the training data does not have.",
+                                   path.string(), in_quotes(name)),
+                       suggest(name, known));
+    }
+    numbers.push_back(static_cast<float>(match - known.begin()));
+  }
+  return numbers;
+}
+
+void require_width(const Preprocessing::Facts& facts, const Shape& shape) {
+  if (facts.mean.size() <= 1 || std::ssize(facts.mean) == shape.back()) return;
+  throw InputError(fmt::format("the model was standardised for {}, but here it meets the shape {}.",
+                               counted(std::ssize(facts.mean), "channel"), to_string(shape)),
+                   "Use the model that these weights were trained in, with data like its own.");
 }
 
 }  // namespace
 
-Dataset::Dataset(const Source& source, DataNeeds needs)
-    : path_(source.path), needs_(std::move(needs)) {
-  for (const ArrayEntry& entry : choose_arrays(source, needs_)) {
-    columns_.push_back({entry.name, without_batch(entry.shape), entry.open()});
-    source_size_ = entry.shape[0];
+Dataset::Dataset(Source source, DataNeeds needs, Purpose purpose)
+    : columns_(std::make_shared<const Columns>(std::move(source), std::move(needs), purpose)),
+      is_training_(purpose == Purpose::training),
+      geometry_(*columns_, is_training_),
+      selection_(columns_->size),
+      preprocessing_(facts_of(*columns_)) {
+  configure();
+  prepare_pairs();
+}
+
+void Dataset::leave_out(const std::vector<std::int64_t>& samples) {
+  selection_ = selection_.without(samples);
+  prepare_pairs();
+}
+
+Dataset Dataset::hold_out(const Selection::Split& split) {
+  Dataset rest = *this;
+  rest.selection_ = selection_.hold_out(columns_->source, split);
+  rest.is_training_ = false;
+  rest.geometry_ = Geometry(*columns_, false);
+  rest.configure();
+  rest.prepare_pairs();
+  prepare_pairs();
+  return rest;
+}
+
+void Dataset::adopt(Preprocessing preprocessing) {
+  preprocessing_ = std::move(preprocessing);
+  configure();
+}
+
+void Dataset::configure() {
+  const DataNeeds& needs = columns_->needs;
+  preprocessing_.inputs.resize(needs.inputs.size());
+  preprocessing_.targets.resize(std::max(geometry_.outputs.size(), needs.targets.size()));
+  for (std::size_t k = 0; k < geometry_.outputs.size(); ++k) {
+    require_width(preprocessing_.targets[k], geometry_.outputs[k]);
   }
-  subset_ = Subset::all(source_size_);
-}
-
-Dataset Dataset::hold_out(double share, SplitRule rule, std::uint64_t seed) {
-  // As Keras rounds it.
-  const auto kept =
-      static_cast<std::int64_t>(std::floor(static_cast<double>(source_size_) * (1 - share)));
-  if (kept < 1 || kept == source_size_) {
-    throw InputError(fmt::format("a validation split of {} leaves one side of {} empty: it has {}.",
-                                 share, path_.string(), counted(source_size_, "sample")),
-                     "Change --validation-split, or leave it out.");
+  layers_.assign(needs.inputs.size(), {});
+  for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
+    require_width(preprocessing_.inputs[i], geometry_.inputs[i]);
+    if (!is_training_) continue;
+    const double pending_scale = preprocessing_.inputs[i].is_standardized() ? 1 : needs.rescale;
+    for (const Transform& layer : needs.inputs[i].layers) {
+      layers_[i].push_back(layer.before_scaling(pending_scale, 0));
+    }
   }
-  Dataset held_out = *this;
-  held_out.needs_.targets.value().class_weights.clear();
-  held_out.subset_ = {source_size_, source_size_ - kept, rule, seed, true};
-  subset_ = {source_size_, source_size_ - kept, rule, seed, false};
-  return held_out;
+  class_numbers_.clear();
+  for (std::size_t k = 0; k < needs.targets.size(); ++k) {
+    TargetRule& rule = geometry_.targets[k].rule;
+    if (!is_training_) rule.class_weights.clear();
+    class_numbers_.push_back(
+        renumber(columns_->targets[k].entry().classes, preprocessing_.targets[k].classes, path()));
+  }
 }
 
-Names Dataset::array_names() const {
-  Names names;
-  for (const Column& column : columns_) names.push_back(in_quotes(column.name));
-  return names;
+void Dataset::prepare_pairs() {
+  if (columns_->pairing == Pairing::none || size() == 0) return;
+  std::vector<float> all(columns_->size);
+  columns_->targets[0].array().read_floats(0, columns_->size, all.data());
+  std::vector<std::int32_t> labels(size());
+  for (std::int64_t sample = 0; sample < size(); ++sample) {
+    const float label = all[selection_[sample]];
+    if (label != std::floor(label) || std::abs(label) > 1e9F) {
+      throw InputError(fmt::format("{} has the class {}.",
+                                   columns_->targets[0].subject(selection_[sample]), label),
+                       "Pairs are drawn by class, and classes are whole numbers.");
+    }
+    labels[sample] = static_cast<std::int32_t>(label);
+  }
+  pairs_ = std::make_shared<const PairDrawer>(std::move(labels));
 }
 
-BatchLayout Dataset::layout(std::int64_t capacity, std::size_t header_bytes) const {
-  BatchLayout layout{.bytes = aligned(header_bytes)};
-  const auto add = [&](const Shape& shape) {
-    Field field{shape, layout.bytes};
-    layout.bytes += aligned(element_count(with_batch(capacity, shape)) * sizeof(float));
-    return field;
-  };
-  for (const DataNeeds::Input& input : needs_.inputs) layout.inputs.push_back(add(input.shape));
-  if (needs_.targets) {
-    layout.targets = add(columns_.back().sample_shape);
-    if (!needs_.targets->class_weights.empty()) layout.weights = add({needs_.targets->rows()});
+BatchLayout Dataset::fields() const {
+  const DataNeeds& needs = columns_->needs;
+  BatchLayout layout;
+  for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
+    Field& field = layout.inputs.emplace_back(Field{geometry_.inputs[i]});
+    if (columns_->inputs[i].probes().all_bytes && needs.inputs[i].index_limit == 0 &&
+        !preprocessing_.inputs[i].is_standardized() &&
+        std::ranges::all_of(geometry_.transforms, &Transform::keeps_bytes) &&
+        std::ranges::all_of(layers_[i], &Transform::keeps_bytes)) {
+      field.type = DataType::u8;
+      field.scale = needs.rescale;
+    }
+  }
+  for (std::size_t k = 0; k < geometry_.targets.size(); ++k) {
+    const Geometry::Target& target = geometry_.targets[k];
+    layout.targets.push_back({target.shape});
+    layout.weights.emplace_back();
+    layout.units.emplace_back();
+    if (!columns_->weights.empty() || !target.rule.class_weights.empty()) {
+      layout.weights.back() = Field{{target.rule.rows()}};
+    }
+    if (preprocessing_.targets[k].is_standardized()) {
+      const Field vector{{target.rule.output_shape.back()}};
+      layout.units.back() = Units{vector, vector};
+    }
   }
   return layout;
 }
 
-void Dataset::read(std::int64_t sample, const BatchLayout& layout, std::byte* batch,
-                   std::int64_t row) const {
-  const std::int64_t index = subset_[sample];
-  for (std::size_t i = 0; i < layout.inputs.size(); ++i) {
-    const std::span<float> values = row_of(layout.inputs[i], batch, row);
-    columns_[i].array->read_floats(index, 1, values.data());
-    const float rescale = needs_.rescale;
-    if (rescale == 1) continue;
-    for (float& value : values) value *= rescale;
-  }
-  if (!layout.targets) return;
-  const std::span<float> targets = row_of(*layout.targets, batch, row);
-  columns_.back().array->read_floats(index, 1, targets.data());
-  check(index, targets);
-  if (layout.weights) needs_.targets->weigh(targets, row_of(*layout.weights, batch, row).data());
-}
-
-void Dataset::check(std::int64_t index, std::span<const float> targets) const {
-  try {
-    needs_.targets->check(targets);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: sample {} of {} {}", path_.string(), index,
-                                 in_quotes(columns_.back().name), error.what()),
-                     error.remedy());
-  }
-}
-
-void Dataset::check_targets(int part, int parts) const {
-  constexpr std::int64_t kMostValues = 1 << 24;
-  constexpr std::int64_t kValuesAtOnce = 1 << 16;
-  if (!needs_.targets || needs_.targets->kind == TargetRule::Kind::values) return;
-  const std::int64_t width = element_count(columns_.back().sample_shape);
-  // Of larger ones, the first: a mistake in a mask is seldom in one mask only.
-  const std::int64_t checked = std::clamp<std::int64_t>(kMostValues / width, 1, source_size_);
-  const std::int64_t step = std::max<std::int64_t>(kValuesAtOnce / width, 1);
-  const std::int64_t end = checked * (part + 1) / parts;
-  std::vector<float> values(step * width);
-  for (std::int64_t first = checked * part / parts; first < end; first += step) {
-    const std::int64_t count = std::min(step, end - first);
-    columns_.back().array->read_floats(first, count, values.data());
-    for (std::int64_t i = 0; i < count; ++i) {
-      check(first + i, std::span(values).subspan(i * width, width));
+void Dataset::begin_batch(const BatchLayout& layout, std::byte* batch) const {
+  const BatchRow first{layout, batch, 0};
+  for (std::size_t k = 0; k < layout.units.size(); ++k) {
+    if (!layout.units[k]) continue;
+    const Preprocessing::Facts& facts = preprocessing_.targets[k];
+    for (std::int64_t c = 0; c < layout.units[k]->mean.sample_shape[0]; ++c) {
+      first.floats(layout.units[k]->deviation)[c] = facts.deviation[c % facts.mean.size()];
+      first.floats(layout.units[k]->mean)[c] = facts.mean[c % facts.mean.size()];
     }
   }
 }
 
-std::string Dataset::fingerprint() const {
-  constexpr std::int64_t kProbes = 16;
-  const std::int64_t probes = std::min(kProbes, source_size_);
-  std::uint64_t hash = stable_hash("");
-  for (const Column& column : columns_) {
-    std::vector<float> values(element_count(column.sample_shape));
-    for (std::int64_t probe = 1; probe <= probes; ++probe) {
-      column.array->read_floats(probe * source_size_ / probes - 1, 1, values.data());
-      hash = stable_hash(
-          {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}, hash);
-    }
+int Dataset::threads() const {
+  // One thread copies small samples faster than any step takes them, and disturbs it the least.
+  constexpr std::int64_t kSmallSample = 1 << 14;
+  const auto is_costly = [](const Column& input) {
+    return input.entry().sizes_vary() || element_count(input.shape()) > kSmallSample;
+  };
+  const bool is_busy = std::ranges::any_of(columns_->inputs, is_costly) ||
+                       !geometry_.transforms.empty() ||
+                       !std::ranges::all_of(layers_, &Transforms::empty);
+  return is_busy || columns_->needs.insists_on_threads ? columns_->needs.threads : 1;
+}
+
+Names Dataset::take_notes() const {
+  Names notes;
+  for (const Column* column : columns_->all()) {
+    const std::optional<std::string> note = column->take_note();
+    if (note && std::ranges::count(notes, *note) == 0) notes.push_back(*note);
   }
-  return fmt::format("{}-{:016x}", source_size_, hash);
+  return notes;
 }
 
 }  // namespace trainer

@@ -4,62 +4,74 @@
 #include <string>
 #include <vector>
 
-#include "data/choice.h"
-#include "data/order.h"
+#include "data/augment.h"
+#include "data/feed.h"
+#include "data/geometry.h"
+#include "data/pairs.h"
+#include "data/preprocessing.h"
+#include "data/selection.h"
 
 namespace trainer {
 
-/// One fp32 array of a batch.
-struct Field {
-  Shape sample_shape;
-  std::size_t offset = 0;  ///< In bytes.
-};
-
-/// A batch in one piece of memory, so that one copy takes it to the device.
-struct BatchLayout {
-  std::vector<Field> inputs;
-  std::optional<Field> targets;
-  std::optional<Field> weights;
-  std::size_t bytes = 0;
-};
-
-/// Samples as a model needs them, read from disk one at a time.
-class Dataset {
+/// Samples as a model needs them, read from disk one at a time:
+///
+///     decode, resize | cache | augment | rescale, standardise | the model's Random* layers
+///
+/// Only data for Purpose::training is augmented and carries class weights.
+class Dataset : public Feed {
  public:
-  Dataset(const Source& source, DataNeeds needs);
+  Dataset(Source source, DataNeeds needs, Purpose purpose = Purpose::training);
 
-  /// Splits off a share for validation, whose samples carry no class weights.
-  Dataset hold_out(double share, SplitRule rule, std::uint64_t seed);
+  // Before the first batch, and in this order.
+  void leave_out(const std::vector<std::int64_t>& samples);
+  Dataset hold_out(const Selection::Split& split);
+  /// Takes over a training run's statistics, and counts classes as it did.
+  void adopt(Preprocessing preprocessing);
 
-  std::int64_t size() const { return subset_.size(); }
-  const Path& path() const { return path_; }
-  Names array_names() const;
+  std::int64_t size() const override { return selection_.size(); }
+  BatchLayout fields() const override;
+  void begin_batch(const BatchLayout& layout, std::byte* batch) const override;
+  /// Refuses a sample that cannot be read, or whose targets are wrong.
+  void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
+            Workbench& bench) const override;
+  int threads() const override;
+  Names take_notes() const override;
 
-  /// For up to `capacity` samples, after `header_bytes` that are the caller's.
-  BatchLayout layout(std::int64_t capacity, std::size_t header_bytes) const;
-  /// Puts a sample into a batch. Refuses it if its targets are wrong.
-  void read(std::int64_t sample, const BatchLayout& layout, std::byte* batch,
-            std::int64_t row) const;
+  /// The same refusals, for a sample on its own even where pairs are drawn.
+  void check(std::int64_t sample, Workbench& bench) const;
+  /// The last steps of reading, for an input that has its final size.
+  void deliver_input(std::size_t input, const Draws& draws, const BatchRow& to,
+                     Workbench& bench) const;
+  /// Turns stored targets into the loss's, but for standardising, and refuses wrong ones.
+  void interpret_target(std::size_t k, std::int64_t index, std::span<float> values) const;
 
-  /// Checks a part of the source's targets ahead of the run, if they are small, as labels are.
-  void check_targets(int part, int parts) const;
-
-  /// Tells data sets apart by their size and a few of their samples, wherever the file lies.
-  std::string fingerprint() const;
+  const Path& path() const { return columns_->source.path; }
+  const Columns& columns() const { return *columns_; }
+  const Geometry& geometry() const { return geometry_; }
+  const Selection& selection() const { return selection_; }
+  const Preprocessing& preprocessing() const { return preprocessing_; }
+  bool is_training() const { return is_training_; }
 
  private:
-  struct Column {
-    std::string name;
-    Shape sample_shape;
-    std::shared_ptr<const Array> array;
-  };
-  void check(std::int64_t index, std::span<const float> targets) const;
+  void configure();
+  void prepare_pairs();
+  /// Returns the leading input's stored size.
+  Shape read_inputs(std::array<std::int64_t, 2> indices, Draws draws, const BatchRow& to,
+                    Workbench& bench) const;
+  void read_targets(std::int64_t index, const Draws& draws, const Shape& image_size,
+                    const BatchRow& to, Workbench& bench) const;
+  void follow_input(const Column& column, std::size_t k, std::int64_t index, const Draws& draws,
+                    const Shape& image_size, Workbench& bench) const;
+  void weigh(std::size_t k, std::int64_t index, const BatchRow& to, const Sample& weights) const;
 
-  Path path_;
-  DataNeeds needs_;
-  std::vector<Column> columns_;  ///< The inputs, then any targets.
-  std::int64_t source_size_ = 0;
-  Subset subset_ = Subset::all(0);
+  std::shared_ptr<const Columns> columns_;
+  bool is_training_;
+  Geometry geometry_;
+  Selection selection_;
+  Preprocessing preprocessing_;
+  std::vector<Transforms> layers_;  ///< For each input, in the units that its sample has by then.
+  std::vector<std::vector<float>> class_numbers_;  ///< For each target: the model's, by the data's.
+  std::shared_ptr<const PairDrawer> pairs_;
 };
 
 }  // namespace trainer

@@ -6,11 +6,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "data/shapes.h"
 
 namespace trainer {
 namespace {
-
-Shape without_last(const Shape& shape) { return {shape.begin(), shape.end() - 1}; }
 
 [[noreturn]] void refuse_label(float label, std::int64_t classes) {
   std::string remedy = "Give the last layer one unit for each class, or mend the labels.";
@@ -33,19 +32,16 @@ Shape without_last(const Shape& shape) { return {shape.begin(), shape.end() - 1}
 
 }  // namespace
 
-bool same_but_for_unit_axis(const Shape& a, const Shape& b) {
-  const auto extends = [](const Shape& longer, const Shape& shorter) {
-    return !longer.empty() && longer.back() == 1 && without_last(longer) == shorter;
-  };
-  return a == b || extends(a, b) || extends(b, a);
+std::int64_t class_of(std::span<const float> row) {
+  return row.size() == 1 ? std::lround(row[0]) : std::ranges::max_element(row) - row.begin();
 }
 
 bool TargetRule::is_labels(const Shape& sample) const {
-  return kind == Kind::classes && same_but_for_unit_axis(sample, without_last(output_shape));
+  return kind == Kind::classes && conform(sample, without_last(output_shape));
 }
 
 bool TargetRule::accepts(const Shape& sample) const {
-  return is_labels(sample) || (same_but_for_unit_axis(sample, output_shape) && !ignored_class);
+  return is_labels(sample) || (conform(sample, output_shape) && !ignored_class);
 }
 
 std::string TargetRule::expectation() const {
@@ -73,14 +69,17 @@ void TargetRule::check(std::span<const float> targets) const {
   }
 }
 
+bool TargetRule::is_binary() const {
+  if (!is_spatial(output_shape) || ignored_class == 255) return false;
+  return kind == Kind::classes ? output_shape.back() == 2 : !is_quantity;
+}
+
 void TargetRule::weigh(std::span<const float> targets, float* weights) const {
   const std::size_t width = targets.size() / rows();
   for (std::int64_t row = 0; row < rows(); ++row) {
-    const std::span<const float> values = targets.subspan(row * width, width);
-    const auto label =
-        width == 1 ? std::lround(values[0]) : std::ranges::max_element(values) - values.begin();
+    const std::int64_t label = class_of(targets.subspan(row * width, width));
     const auto weight = class_weights.find(static_cast<int>(label));
-    weights[row] = weight == class_weights.end() ? 1 : weight->second;
+    if (weight != class_weights.end()) weights[row] *= weight->second;
   }
 }
 

@@ -9,8 +9,8 @@
 
 namespace trainer {
 
-/// Whether samples of one shape can be read as the other: a last axis of size 1 may come or go.
-bool same_but_for_unit_axis(const Shape& a, const Shape& b);
+/// The class that one row of targets stands for: a label, a yes or no, or a one-hot row.
+std::int64_t class_of(std::span<const float> row);
 
 /// What a loss needs of the targets.
 struct TargetRule {
@@ -20,9 +20,11 @@ struct TargetRule {
     classes,        ///< A class number for each row of the output, or else one-hot rows.
   };
   Kind kind = Kind::values;
-  Shape output_shape;
+  Shape output_shape;  ///< It has free sizes until the data has been opened.
   std::optional<int> ignored_class;
   std::map<int, float> class_weights;  ///< Classes that are not named weigh 1.
+  bool is_quantity = false;            ///< A regression target, which --standardize covers.
+  std::string name;                    ///< The output's.
 
   std::int64_t rows() const { return element_count(output_shape) / output_shape.back(); }
   bool is_labels(const Shape& sample) const;
@@ -32,7 +34,9 @@ struct TargetRule {
 
   /// Refuses a wrong value in one sample's targets. The cause continues "sample 7 ...".
   void check(std::span<const float> targets) const;
-  /// One weight for each row.
+  /// Whether a mask of nothing but 0 and 255 means 0 and 1.
+  bool is_binary() const;
+  /// Multiplies each row's weight by that of its class.
   void weigh(std::span<const float> targets, float* weights) const;
 };
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
-#include <optional>
 
 #include "base/error.h"
 #include "formats/hdf5.h"
@@ -35,7 +35,7 @@ class NpyWriter : public ArrayWriter {
     file_.write(npy_header(shape));
   }
 
-  void append(const float* values, std::int64_t rows) override {
+  void append(std::size_t /*array*/, const float* values, std::int64_t rows) override {
     file_.write({reinterpret_cast<const char*>(values), rows * row_bytes_});
   }
   void finish() override { replacement_.commit(); }
@@ -46,20 +46,30 @@ class NpyWriter : public ArrayWriter {
   std::size_t row_bytes_;
 };
 
+Names hdf5_names(const std::vector<ArrayWriter::Array>& arrays) {
+  if (arrays.size() == 1) return {kHdf5ArrayName};
+  Names names;
+  for (const auto& array : arrays)
+    names.push_back(fmt::format("{}/{}", kHdf5ArrayName, array.name));
+  return names;
+}
+
 class Hdf5Writer : public ArrayWriter {
  public:
-  Hdf5Writer(const Path& path, const Shape& shape)
-      : replacement_(path),
-        file_(Hdf5File::create(replacement_.draft())),
-        array_(file_.create_array(kHdf5ArrayName, shape)) {}
+  Hdf5Writer(const Path& path, const std::vector<Array>& arrays)
+      : replacement_(path), file_(Hdf5File::create(replacement_.draft())), written_(arrays.size()) {
+    for (const std::string& name : hdf5_names(arrays)) {
+      arrays_.push_back(file_.create_array(name, arrays[arrays_.size()].shape));
+    }
+  }
 
-  void append(const float* values, std::int64_t rows) override {
-    array_->write(written_, rows, values);
-    written_ += rows;
+  void append(std::size_t array, const float* values, std::int64_t rows) override {
+    arrays_[array].write(written_[array], rows, values);
+    written_[array] += rows;
   }
   void finish() override {
-    array_->flush();
-    array_.reset();
+    for (Hdf5Array& array : arrays_) array.flush();
+    arrays_.clear();
     file_.close();
     replacement_.commit();
   }
@@ -67,34 +77,27 @@ class Hdf5Writer : public ArrayWriter {
  private:
   Replacement replacement_;
   Hdf5File file_;
-  std::optional<Hdf5Array> array_;
-  std::int64_t written_ = 0;
+  std::vector<Hdf5Array> arrays_;
+  std::vector<std::int64_t> written_;
 };
 
 }  // namespace
 
-std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path, const Shape& shape) {
-  const Path ending = path.extension();
-  if (ending != ".npy" && ending != ".h5" && ending != ".hdf5") {
-    throw InputError(fmt::format("cannot tell a format from the name {}.", path.string()),
-                     "End --out with .npy or .h5.");
-  }
-  try {
-    if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path());
-    if (ending == ".npy") return std::make_unique<NpyWriter>(path, shape);
-    return std::make_unique<Hdf5Writer>(path, shape);
-  } catch (const std::exception&) {
-    // Before any work is done, a place that cannot be written is a wrong setting.
-    const Error error = current_error();
-    throw InputError(error.what(), error.remedy());
-  }
+std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path,
+                                                 const std::vector<Array>& arrays) {
+  if (path.extension() != ".npy") return std::make_unique<Hdf5Writer>(path, arrays);
+  if (arrays.size() == 1) return std::make_unique<NpyWriter>(path, arrays[0].shape);
+  throw InputError(
+      fmt::format("the model has {} outputs, but a .npy file holds one array.", arrays.size()),
+      "End --out with .h5.");
 }
 
-bool ArrayWriter::could_have_written(const Path& path, const Shape& row) {
+bool ArrayWriter::could_have_written(const Path& path, const std::vector<Array>& arrays) {
   const File file = File::open(path);
   if (Hdf5File::has_signature(file)) {
-    return Hdf5File::open(path).array_names() == Names{kHdf5ArrayName};
+    return std::ranges::is_permutation(Hdf5File::open(path).array_names(), hdf5_names(arrays));
   }
+  const Shape row = without_batch(arrays[0].shape);
   const std::string head = file.head(256);
   const std::string other_axes = ", " + to_string(row).substr(1);
   const std::size_t after_rows = head.find(',', head.find('('));

@@ -1,23 +1,30 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/files.h"
 #include "base/shape.h"
 
 namespace trainer {
 
-/// Streams a float32 array to a file, a few rows at a time. The file appears only when it is whole.
+/// Streams float32 arrays to a file, a few rows at a time. The file appears only when it is whole.
 class ArrayWriter {
  public:
-  /// The name's ending chooses the format: .npy, or .h5 with the array "predictions".
-  static std::unique_ptr<ArrayWriter> create(const Path& path, const Shape& shape);
+  struct Array {
+    std::string name;
+    Shape shape;
+  };
 
-  /// Whether an existing file looks like an earlier result, with rows of this shape.
-  static bool could_have_written(const Path& path, const Shape& row);
+  /// A name that ends in .npy takes one array. Any other gives HDF5, with the array "predictions",
+  /// or a group of that name with each of several under its own.
+  static std::unique_ptr<ArrayWriter> create(const Path& path, const std::vector<Array>& arrays);
+
+  /// Whether an existing file looks like an earlier result of this kind.
+  static bool could_have_written(const Path& path, const std::vector<Array>& arrays);
 
   virtual ~ArrayWriter() = default;
-  virtual void append(const float* values, std::int64_t rows) = 0;
+  virtual void append(std::size_t array, const float* values, std::int64_t rows) = 0;
   virtual void finish() = 0;
 };
 

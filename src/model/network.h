@@ -14,9 +14,6 @@ namespace trainer {
 
 class Lowering;
 
-/// A size that the data decides.
-inline constexpr std::int64_t kFree = -1;
-
 inline constexpr std::size_t kMaxSampleRank = 6;
 
 struct LayerOutputs {

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <array>
 #include <map>
+#include <optional>
 
 #include "base/files.h"
+#include "base/shape.h"
 #include "base/text.h"
 #include "data/order.h"
+#include "data/preprocessing.h"
 
 namespace trainer {
 
@@ -13,11 +17,29 @@ struct DataSettings {
   Path validation;
   double validation_share = 0;
   SplitRule split = SplitRule::random;
-  Names inputs, targets;
+  std::string split_by;
+  Names inputs, targets, sample_weights;
   Names trained_inputs, trained_targets;  ///< A checkpoint's: the default, where a file has them.
+  std::int64_t window = 0;
+  std::int64_t horizon = 1;
+  std::optional<double> missing_value;
+  bool skip_bad_samples = false;
+
   float rescale = 1;
+  bool standardize = false;
+  Config augment;
+  Shape tile;
+  Preprocessing trained;  ///< For evaluate and predict: what the checkpoint's run has learnt.
   std::map<int, float> class_weights;
+
   Path cache_folder;
+  std::optional<std::uint64_t> cache_bytes;
+  std::optional<int> loader_threads;
 };
+
+/// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
+inline constexpr std::array kLastingDataKeys{
+    "rescale",  "standardize", "augment", "validation-split", "split",
+    "split-by", "window",      "horizon", "missing-value",    "sample-weights"};
 
 }  // namespace trainer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/dataset.h"
 #include "report/scores.h"
 #include "train/pass.h"
 
@@ -10,8 +11,7 @@ struct Evaluation {
   Scores scores;
 };
 
-// The two commands. All ranks call them together, and share the samples.
+// The command. All ranks call it together, and share the samples.
 Evaluation evaluate(const Job& job, Session& session);
-void predict(const Job& job, Session& session);
 
 }  // namespace trainer

@@ -4,86 +4,245 @@
 
 #include <algorithm>
 
+#include "base/stopwatch.h"
+#include "comm/cores.h"
+#include "data/named_splits.h"
+#include "data/summary.h"
+#include "train/data_needs.h"
+
 namespace trainer {
 namespace {
 
-TargetRule target_rule(const Job& job, const Objective& objective, Purpose purpose) {
-  const TargetNeeds needs = objective.target_needs().front();
-  TargetRule rule{.kind = static_cast<TargetRule::Kind>(needs.kind),
-                  .output_shape = job.model.outputs()[0].shape,
-                  .ignored_class = needs.ignored_class};
-  if (purpose == Purpose::training) rule.class_weights = job.data.class_weights;
-  return rule;
-}
-
-Dataset open_dataset(const Job& job, const Path& path, Purpose purpose, const World& world) {
-  DataNeeds needs{.input_arrays = job.data.inputs,
-                  .target_arrays = job.data.targets,
-                  .rescale = job.data.rescale};
-  for (const ModelInput& input : job.model.inputs()) {
-    needs.inputs.push_back({input.name, input.shape});
+/// The names that training used, for a source that interprets them itself.
+Names trained_names(const Names& given, const std::vector<Preprocessing::Facts>& facts) {
+  if (!given.empty()) return given;
+  Names columns;
+  for (const Preprocessing::Facts& one : facts) {
+    if (one.columns.empty() || (facts.size() > 1 && one.columns.size() > 1)) return {};
+    columns.insert(columns.end(), one.columns.begin(), one.columns.end());
   }
-  if (job.objective) needs.targets = target_rule(job, *job.objective, purpose);
-  const Source source = open_source(path, {purpose, job.data.cache_folder});
-  const auto fall_back = [&](Names& names, const Names& trained_on) {
-    const auto is_here = [&](const std::string& name) { return source.find(name) != nullptr; };
-    if (names.empty() && std::ranges::all_of(trained_on, is_here)) names = trained_on;
-  };
-  fall_back(needs.input_arrays, job.data.trained_inputs);
-  fall_back(needs.target_arrays, job.data.trained_targets);
-  Dataset dataset(source, std::move(needs));
-  dataset.check_targets(world.rank(), world.size());
-  return dataset;
+  return columns;
 }
 
-/// Hosts may hold different files under one path, and the ranks would then fall out of step.
-void require_same_everywhere(World& world, const std::string& fingerprint) {
-  const std::vector<Names> ranks = world.all_gather({fingerprint, world.host()});
-  for (std::size_t rank = 1; rank < ranks.size(); ++rank) {
-    if (ranks[rank][0] == ranks[0][0]) continue;
-    throw SharedError(InputError(
-        fmt::format("rank {} (host {}) reads other data than rank 0 (host {}).", rank,
-                    ranks[rank][1], ranks[0][1]),
-        "Give every host the same, whole files. Each rank picks its own share from them."));
+/// Opens data sets, and does with all ranks what must come before their first batch.
+class Opener {
+ public:
+  Opener(const Job& job, World& world, Log& log)
+      : job_(job),
+        world_(world),
+        log_(log),
+        part_(part_of(world, log)),
+        threads_(loader_threads(job.data, world)) {}
+
+  Dataset open(const Path& path, Purpose purpose, const Preprocessing& trained) {
+    std::optional<Dataset> data;
+    world_.together([&] {
+      data = open_here(path, purpose, trained);
+      if (!trained.inputs.empty()) data->adopt(trained);
+    });
+    require_same_everywhere(data->columns().fingerprint);
+    fingerprint += (fingerprint.empty() ? "" : " ") + data->columns().fingerprint;
+    if (job_.data.skip_bad_samples) skip_bad_samples(*data);
+    return std::move(*data);
   }
-}
 
-std::string describe(const Dataset& data) {
-  return fmt::format("{} from {} ({})", counted(data.size(), "sample"), data.path().string(),
-                     join(data.array_names()));
-}
+  ClassCounts check(const Dataset& data) {
+    ClassCounts counts;
+    world_.together([&] {
+      counts = check_targets(data, part_);
+      Workbench bench;
+      if (world_.is_root()) data.check(0, bench);
+    });
+    for (std::vector<double>& of_target : counts) {
+      if (!of_target.empty()) world_.sum(of_target);
+    }
+    return counts;
+  }
+
+  void standardize(Dataset& data) {
+    std::vector<double> sums;
+    world_.together([&] { sums = sum_moments(data, part_); });
+    if (!sums.empty()) world_.sum(sums);
+    data.adopt(with_moments(data, sums));
+  }
+
+  void introduce(const char* title, const Dataset& data, const ClassCounts& counts,
+                 bool is_split_off = false) {
+    Names lines = summarize(data, counts, is_split_off);
+    lines[0] = title + lines[0];
+    for (const std::string& line : lines) log_.say(line);
+  }
+
+  std::string fingerprint;  ///< Of all that it has opened.
+
+ private:
+  Dataset open_here(const Path& path, Purpose purpose, const Preprocessing& trained) const {
+    DataNeeds needs = needs_of(job_);
+    needs.threads = threads_;
+    needs.insists_on_threads = job_.data.loader_threads.has_value();
+    SourceOptions options = source_options(job_.data, purpose);
+    options.progress = part_.progress;
+    for (const DataNeeds::Input& input : needs.inputs) options.input_shapes.push_back(input.shape);
+    options.target_count = needs.targets.size();
+    options.targets_are_values = std::ranges::any_of(needs.targets, &TargetRule::is_quantity);
+    if (options.inputs.empty())
+      options.inputs = trained_names(job_.data.trained_inputs, trained.inputs);
+    if (options.targets.empty())
+      options.targets = trained_names(job_.data.trained_targets, trained.targets);
+    if (options.targets == Names{"same"} || options.targets == Names{"different"}) {
+      if (needs.inputs.size() == 2 && options.inputs.size() < 2)
+        needs.target_arrays = std::exchange(options.targets, {});
+    }
+    if (trained.targets.size() == 1) options.classes = trained.targets[0].classes;
+
+    Source source = open_source(path, options);
+    const auto is_here = [&](const std::string& name) {
+      return std::ranges::any_of(source.arrays, [&](const ArrayEntry& entry) {
+        return &entry == source.find(name) || name_within_part(entry.name) == name;
+      });
+    };
+    const auto fall_back = [&](Names& names, const Names& trained_on) {
+      if (names.empty() && std::ranges::all_of(trained_on, is_here)) names = trained_on;
+    };
+    fall_back(needs.input_arrays, job_.data.trained_inputs);
+    fall_back(needs.target_arrays, job_.data.trained_targets);
+    if (purpose == Purpose::validation && source.weights.empty() &&
+        !std::ranges::all_of(needs.weight_arrays, is_here)) {
+      log_.note(path.string() + " has no sample weights, so validation is unweighted.");
+      needs.weight_arrays.clear();
+    }
+    return {std::move(source), std::move(needs), purpose};
+  }
+
+  /// Hosts may hold different files under one path, and the ranks would then fall out of step.
+  void require_same_everywhere(const std::string& mine) {
+    const std::vector<Names> ranks = world_.all_gather({mine, world_.host()});
+    for (std::size_t rank = 1; rank < ranks.size(); ++rank) {
+      if (ranks[rank][0] == ranks[0][0]) continue;
+      throw SharedError(InputError(
+          fmt::format("rank {} (host {}) reads other data than rank 0 (host {}).", rank,
+                      ranks[rank][1], ranks[0][1]),
+          "Give every host the same, whole files. Each rank picks its own share from them."));
+    }
+  }
+
+  /// All are found before the first step. The run is then the one that it would be without them,
+  /// on any number of ranks.
+  void skip_bad_samples(Dataset& data) {
+    Names mine;
+    world_.together([&] {
+      // Labels that do not suit the model are a mistake in the job, not in a sample.
+      check_targets(data, part_);
+      for (const BadSample& bad : find_bad_samples(data, part_)) {
+        mine.insert(mine.end(), {std::to_string(bad.sample), bad.cause});
+      }
+    });
+    std::vector<std::int64_t> samples;
+    Names causes = data.columns().source.skipped;
+    for (const Names& found : world_.all_gather(mine)) {
+      for (std::size_t i = 0; i + 1 < found.size(); i += 2) {
+        samples.push_back(std::stoll(found[i]));
+        causes.push_back(found[i + 1]);
+      }
+    }
+    world_.together([&] {
+      if (std::ssize(samples) == data.size()) {
+        throw InputError(fmt::format("every sample of {} is bad. The last: {}",
+                                     data.path().string(), causes.back()),
+                         "Leave out --skip-bad-samples to see the remedy.");
+      }
+      data.leave_out(samples);
+    });
+    if (!samples.empty()) {
+      fingerprint +=
+          fmt::format("-{:016x}", stable_hash(fmt::format("{}", fmt::join(samples, " "))));
+    }
+    report_skipped(causes, log_);
+  }
+
+  const Job& job_;
+  World& world_;
+  Log& log_;
+  Part part_;
+  int threads_;
+};
 
 }  // namespace
 
+Part part_of(const World& world, Log& log) {
+  constexpr double kSecondsBetweenLines = 5;
+  const auto show = [&log, stopwatch = std::make_shared<Stopwatch>(), is_shared = world.size() > 1](
+                        std::string_view things, std::int64_t done) {
+    if (stopwatch->seconds() < kSecondsBetweenLines) return;
+    stopwatch->restart();
+    log.say(fmt::format("Looking through the data: {} {} so far{}", with_commas(done), things,
+                        is_shared ? " on rank 0" : ""));
+  };
+  return {world.rank(), world.size(), show};
+}
+
+int loader_threads(const DataSettings& data, World& world) {
+  constexpr std::int64_t kMost = 16;
+  const std::vector<int> cores = bound_cores();
+  const Names mine{std::to_string(world.host_id()), fmt::format("{}", fmt::join(cores, " "))};
+  const std::int64_t sharers = std::ranges::count(world.all_gather(mine), mine);
+  const auto usable =
+      std::min(std::ssize(cores), static_cast<std::int64_t>(processor_quota().value_or(1e6)));
+  return data.loader_threads.value_or(
+      static_cast<int>(std::clamp<std::int64_t>(usable / sharers, 1, kMost)));
+}
+
+void report_skipped(const Names& causes, Log& log) {
+  constexpr std::size_t kMostShown = 20;
+  if (causes.empty()) return;
+  log.note(fmt::format("{} skipped{}:", counted(std::ssize(causes), "bad sample"),
+                       causes.size() > kMostShown ? ", of which these are the first" : ""));
+  for (std::size_t i = 0; i < std::min(causes.size(), kMostShown); ++i) log.say("  " + causes[i]);
+}
+
 TrainingData open_training_data(const Job& job, World& world, Log& log) {
-  std::optional<TrainingData> data;
-  world.together([&] {
-    data = {open_dataset(job, job.data.path, Purpose::training, world)};
-    data->fingerprint = data->training.fingerprint();
-    if (!job.data.validation.empty()) {
-      data->validation = open_dataset(job, job.data.validation, Purpose::testing, world);
-      data->fingerprint += " " + data->validation->fingerprint();
-    } else if (job.data.validation_share > 0) {
-      data->validation =
-          data->training.hold_out(job.data.validation_share, job.data.split, job.seed);
+  const DataSettings& settings = job.data;
+  Opener opener(job, world, log);
+  TrainingData data{opener.open(settings.path, Purpose::training, {})};
+  const bool is_split = settings.validation_share > 0;
+  if (is_split) {
+    world.together([&] {
+      data.validation = data.training.hold_out(
+          {settings.validation_share, settings.split, job.seed, settings.split_by});
+    });
+  }
+  const ClassCounts counts = opener.check(data.training);
+  if (settings.standardize) opener.standardize(data.training);
+  if (is_split) data.validation->adopt(data.training.preprocessing());
+  if (!settings.validation.empty()) {
+    data.validation =
+        opener.open(settings.validation, Purpose::validation, data.training.preprocessing());
+  }
+  data.fingerprint = opener.fingerprint;
+
+  opener.introduce("Training data: ", data.training, counts);
+  const Source& source = data.training.columns().source;
+  if (data.validation) {
+    const ClassCounts held_out = opener.check(*data.validation);
+    opener.introduce("Validation data: ", *data.validation, held_out, is_split);
+    if (is_split && source.rows_of && settings.split_by.empty()) {
+      log.say("  These are the last windows. Those that share rows with them are not trained on.");
     }
-  });
-  require_same_everywhere(world, data->fingerprint);
-  log.say("Training data: " + describe(data->training));
-  if (data->validation) log.say("Validation data: " + describe(*data->validation));
-  return std::move(*data);
+    for (const std::string& doubt : doubts_about_validation(data.training, counts, held_out))
+      log.note(doubt);
+  } else if (has_validation_part(source)) {
+    log.note("the data has a part for validation. To use it, add --validation " +
+             shell_word(settings.path.string()));
+  }
+  for (const std::string& doubt : doubts_about_training(data.training, counts)) log.note(doubt);
+  return data;
 }
 
 Dataset open_test_data(const Job& job, World& world, Log& log) {
-  std::optional<Dataset> data;
-  std::string fingerprint;
-  world.together([&] {
-    data = open_dataset(job, job.data.path, Purpose::testing, world);
-    fingerprint = data->fingerprint();
-  });
-  require_same_everywhere(world, fingerprint);
-  log.say("Data: " + describe(*data));
-  return std::move(*data);
+  Opener opener(job, world, log);
+  Dataset data = opener.open(job.data.path, Purpose::testing, job.data.trained);
+  opener.introduce("Data: ", data, opener.check(data));
+  return data;
 }
 
 }  // namespace trainer

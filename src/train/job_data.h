@@ -4,12 +4,13 @@
 
 #include "comm/world.h"
 #include "data/dataset.h"
+#include "data/survey.h"
 #include "report/log.h"
 #include "train/job.h"
 
 namespace trainer {
 
-// All ranks call these together. Each rank opens the files itself, and checks a part of the labels.
+// All ranks call these together. Each rank opens the files itself, and looks through a part.
 
 struct TrainingData {
   Dataset training;
@@ -21,5 +22,14 @@ TrainingData open_training_data(const Job& job, World& world, Log& log);
 
 /// With targets, if the job has an objective.
 Dataset open_test_data(const Job& job, World& world, Log& log);
+
+/// This rank's part of a scan. One that takes long shows its progress.
+Part part_of(const World& world, Log& log);
+
+/// This rank's share of the cores that it may use.
+int loader_threads(const DataSettings& data, World& world);
+
+/// Says how many samples were skipped, and why the first few were.
+void report_skipped(const Names& causes, Log& log);
 
 }  // namespace trainer

@@ -5,45 +5,59 @@
 
 namespace trainer {
 
-Pass::Pass(Engine& engine, const Dataset& data, std::int64_t batch_size, Team team,
+Pass::Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
            const GraphBuilder& build, std::int64_t resume_position)
     : engine_(engine),
       data_(data),
       batch_size_(std::min(batch_size, data.size())),
       team_(team),
-      layout_(data.layout(share_of(batch_size_, team.rank, team.size).count,
-                          sizeof(kernels::StepInput))) {
+      layout_(data.fields().placed(team.share(batch_size_).count, sizeof(kernels::StepInput))) {
   for (const std::int64_t global :
        {batch_size_, data.size() % batch_size_, (data.size() - resume_position) % batch_size_}) {
     if (global == 0 || programs_.contains(global)) continue;
-    const BatchShare share{share_of(global, team.rank, team.size).count, global, team.size > 1};
+    const BatchShare share{team.share(global).count, global, team.size > 1};
     programs_[global] = engine.compile(build(layout_, share));
   }
   engine.reserve(Region::input, layout_.bytes);
   ring_ = engine.session().device().allocate_pinned(kRingDepth * layout_.bytes);
   std::memset(ring_.get(), 0, kRingDepth * layout_.bytes);
+  for (std::int64_t slot = 0; slot < kRingDepth; ++slot) {
+    data.begin_batch(layout_, ring_.get() + slot * layout_.bytes);
+  }
 }
 
-Sweep::Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches)
+Sweep::Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches,
+             std::int64_t epoch)
     : pass_(pass),
       order_(order),
       first_position_(first_position),
       batches_(batches),
-      loader_(batches, Pass::kRingDepth, [this](std::int64_t index) { fill(index); }) {}
+      epoch_(epoch),
+      plan_(loader_plan()),
+      loader_(plan_, std::bind_front(&Sweep::fill, this)) {}
+
+Loader::Plan Sweep::loader_plan() const {
+  // Several parts for each thread even out samples of unequal cost.
+  const int threads = pass_.data_.threads();
+  const std::int64_t rows = std::max<std::int64_t>(pass_.team_.share(pass_.batch_size_).count, 1);
+  return {batches_, Pass::kRingDepth, threads == 1 ? 1 : std::min<std::int64_t>(rows, 2 * threads),
+          threads};
+}
 
 Sweep::Batch Sweep::batch(std::int64_t index) const {
   const std::int64_t first = first_position_ + index * pass_.batch_size_;
   const std::int64_t count = std::min(pass_.batch_size_, pass_.data_.size() - first);
   return {{first, count},
-          share_of(count, pass_.team_.rank, pass_.team_.size),
+          pass_.team_.share(count),
           pass_.ring_.get() + index % Pass::kRingDepth * pass_.layout_.bytes};
 }
 
-void Sweep::fill(std::int64_t index) const {
+void Sweep::fill(std::int64_t index, std::int64_t part, Workbench& bench) const {
   const Batch next = batch(index);
-  for (std::int64_t row = 0; row < next.local.count; ++row) {
-    pass_.data_.read(order_[next.global.first + next.local.first + row], pass_.layout_, next.memory,
-                     row);
+  const std::int64_t end = next.local.count * (part + 1) / plan_.parts;
+  for (std::int64_t row = next.local.count * part / plan_.parts; row < end; ++row) {
+    pass_.data_.read(order_[next.global.first + next.local.first + row], epoch_,
+                     {pass_.layout_, next.memory, row}, bench);
   }
 }
 
@@ -54,6 +68,7 @@ void Sweep::run(const Hooks& hooks) {
     if (hooks.pause && hooks.pause()) break;
   }
   while (collected_ < submitted_) collect(hooks);
+  for (const std::string& note : pass_.data_.take_notes()) pass_.engine_.session().log().note(note);
 }
 
 void Sweep::submit(const Hooks& hooks) {

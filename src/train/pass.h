@@ -5,8 +5,9 @@
 #include <functional>
 #include <map>
 
-#include "data/dataset.h"
+#include "data/feed.h"
 #include "data/loader.h"
+#include "data/order.h"
 #include "graph/operations/collective.h"
 #include "kernels/step.h"
 #include "plan/shares.h"
@@ -20,6 +21,10 @@ struct Team {
   int size = 1;
 
   static Team everyone(const World& world) { return {world.rank(), world.size()}; }
+
+  /// A rank's part of a batch.
+  Range share(std::int64_t total, int member) const { return share_of(total, member, size); }
+  Range share(std::int64_t total) const { return share(total, rank); }
 };
 
 /// One kind of step over one data set: its programs, and the ring of batches that feeds them.
@@ -28,7 +33,7 @@ class Pass {
   using GraphBuilder = std::function<Graph(const BatchLayout&, const BatchShare&)>;
 
   /// Compiles for each batch size that a sweep from the start, or from `resume_position`, meets.
-  Pass(Engine& engine, const Dataset& data, std::int64_t batch_size, Team team,
+  Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
        const GraphBuilder& build, std::int64_t resume_position = 0);
 
   /// The number of batches from a position to the end of the data.
@@ -42,7 +47,7 @@ class Pass {
   static constexpr std::int64_t kRingDepth = 4;
 
   Engine& engine_;
-  const Dataset& data_;
+  const Feed& data_;
   std::int64_t batch_size_;
   Team team_;
   BatchLayout layout_;
@@ -68,7 +73,9 @@ class Sweep {
     std::function<bool()> pause;  ///< Optional.
   };
 
-  Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches);
+  /// `epoch` is for the draws of augmentation and of pairs.
+  Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches,
+        std::int64_t epoch = 0);
 
   /// Until the end, or until `pause` is true. No step is in flight afterwards.
   void run(const Hooks& hooks);
@@ -81,7 +88,8 @@ class Sweep {
     std::byte* memory;
   };
   Batch batch(std::int64_t index) const;
-  void fill(std::int64_t index) const;
+  Loader::Plan loader_plan() const;
+  void fill(std::int64_t index, std::int64_t part, Workbench& bench) const;
   void submit(const Hooks& hooks);
   void collect(const Hooks& hooks);
 
@@ -89,6 +97,8 @@ class Sweep {
   SampleOrder order_;
   std::int64_t first_position_;
   std::int64_t batches_;
+  std::int64_t epoch_;
+  Loader::Plan plan_;
   std::int64_t submitted_ = 0;
   std::int64_t collected_ = 0;
   Loader loader_;

@@ -8,7 +8,16 @@
 namespace trainer {
 
 Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log)
-    : job_(job), map_(map), log_(log), folder_(job), history_(history_header(score_names(job))) {}
+    : job_(job),
+      map_(map),
+      log_(log),
+      folder_(job),
+      history_(history_header(score_names(job))),
+      settings_(job.settings) {}
+
+void Recorder::remember(const Preprocessing& preprocessing) {
+  settings_.set("preprocessing", preprocessing.to_config());
+}
 
 Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
   const std::optional<Path> saved = job_.resume ? folder_.checkpoint() : std::nullopt;
@@ -50,8 +59,7 @@ void Recorder::save(Engine& engine, Progress& progress, bool is_best) {
   Snapshot snapshot(job_, map_, job_.optimizer.slot_names());
   snapshot.download(engine);
   engine.read(MemoryMap::kStepState, std::as_writable_bytes(std::span(&progress.device_state, 1)));
-  const CheckpointContents contents{job_.settings, progress.to_config(), history_,
-                                    snapshot.arrays()};
+  const CheckpointContents contents{settings_, progress.to_config(), history_, snapshot.arrays()};
   // In this order, last.h5 never claims a best score that best.h5 does not hold.
   if (is_best) write_checkpoint(folder_.best(), contents);
   write_checkpoint(folder_.last(), contents);

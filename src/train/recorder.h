@@ -12,6 +12,9 @@ class Recorder {
   /// Refuses a used folder, and changes nothing.
   Recorder(const Job& job, const MemoryMap& map, Log& log);
 
+  /// Checkpoints keep it, for evaluate, predict and export.
+  void remember(const Preprocessing& preprocessing);
+
   /// Fills the snapshot, and returns where the run stands: from the checkpoint, or else `fresh`.
   Progress restore(Progress fresh, Snapshot& snapshot);
 
@@ -38,6 +41,7 @@ class Recorder {
   Log& log_;
   RunFolder folder_;
   std::string history_;  ///< The header and the finished epochs.
+  Config settings_;      ///< As checkpoints hold them.
 };
 
 }  // namespace trainer

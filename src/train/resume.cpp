@@ -35,8 +35,9 @@ bool same_meaning(const Config* a, const Config* b) {
 }
 
 void require_same_run(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
-  for (const char* key : {"model", "metrics", "class-weight", "rescale", "validation-split",
-                          "split", "seed", "no-shuffle"}) {
+  Names keys{"model", "metrics", "class-weight", "seed", "no-shuffle"};
+  keys.insert(keys.end(), kLastingDataKeys.begin(), kLastingDataKeys.end());
+  for (const std::string& key : keys) {
     const Config* before = saved.find(key);
     if (same_meaning(before, job.settings.find(key))) continue;
     refuse_change(checkpoint,

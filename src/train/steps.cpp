@@ -8,6 +8,17 @@
 namespace trainer {
 namespace {
 
+Mode mode_for(const StepRecipe& recipe, const BatchLayout& batch, const BatchShare& share,
+              bool training) {
+  Mode mode{training, share, activation_type(recipe.precision)};
+  for (const Field& input : batch.inputs) {
+    mode.input_shapes.push_back(input.sample_shape);
+    mode.input_types.push_back(input.type);
+    mode.input_scales.push_back(input.scale);
+  }
+  return mode;
+}
+
 class StepBuilder {
  public:
   StepBuilder(const StepRecipe& recipe, const BatchLayout& batch, const BatchShare& share,
@@ -16,8 +27,7 @@ class StepBuilder {
         map_(recipe.map),
         batch_(batch),
         share_(share),
-        model_(
-            recipe.job.model.lower(graph_, {training, share, activation_type(recipe.precision)})) {
+        model_(recipe.job.model.lower(graph_, mode_for(recipe, batch, share, training))) {
     graph_.place(model_.step_input, {Region::input, 0});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       graph_.place(model_.inputs[i], {Region::input, batch.inputs[i].offset});
@@ -31,7 +41,11 @@ class StepBuilder {
   }
 
   Graph prediction() && {
-    store(graph_, model_.outputs[0], MemoryMap::kResults);
+    Location results = MemoryMap::kResults;
+    for (const TensorId output : model_.outputs) {
+      store(graph_, output, results);
+      results = results + aligned(element_count(graph_.shape(output)) * sizeof(float));
+    }
     return std::move(graph_);
   }
 
@@ -60,9 +74,19 @@ class StepBuilder {
                          {{Region::input, array->offset}});
   }
 
+  TensorId vector(const Field& once) {
+    return graph_.source({once.sample_shape}, {{Region::input, once.offset}});
+  }
+
   /// Stores the totals one after another.
   void measure(Location totals) {
-    const std::vector<Truth> truths{{field(batch_.targets), field(batch_.weights)}};
+    std::vector<Truth> truths;
+    for (std::size_t k = 0; k < batch_.targets.size(); ++k) {
+      Truth& truth = truths.emplace_back(Truth{field(batch_.targets[k]), field(batch_.weights[k])});
+      if (!batch_.units[k]) continue;
+      truth.deviation = vector(batch_.units[k]->deviation);
+      truth.mean = vector(batch_.units[k]->mean);
+    }
     measured_ = recipe_.job.objective.value().lower(graph_, model_, truths, share_);
     for (const TensorId sums : measured_.totals) {
       store(graph_, sums, totals);

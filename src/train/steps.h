@@ -2,7 +2,7 @@
 
 // The three kinds of step, as graphs. Their results are laid out as MemoryMap says.
 
-#include "data/dataset.h"
+#include "data/batch_layout.h"
 #include "train/memory_map.h"
 
 namespace trainer {

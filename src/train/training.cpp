@@ -35,7 +35,8 @@ class Training {
         map_(job),
         data_(open_training_data(job, world_, log_)),
         engine_(session) {
-    world_.on_root([&] { recorder_.emplace(job, map_, log_); });
+    world_.on_root(
+        [&] { recorder_.emplace(job, map_, log_).remember(data_.training.preprocessing()); });
     std::optional<Snapshot> snapshot;
     world_.together([&] { snapshot.emplace(job, map_, job.optimizer.slot_names()); });
     restore(*snapshot);
@@ -123,7 +124,8 @@ class Training {
     const SampleOrder order = job_.shuffle ? SampleOrder::shuffled(size, job_.seed, progress_.epoch)
                                            : SampleOrder::sequential();
     Sweep sweep(*training_, order, progress_.position,
-                std::min(training_->batches_from(progress_.position), steps_left()));
+                std::min(training_->batches_from(progress_.position), steps_left()),
+                progress_.epoch);
     const Tally before = tally_;
     submitted_steps_ = progress_.step;
     progress_.unfinished_row.clear();

@@ -69,7 +69,7 @@ Validation::Validation(Engine& engine, const Dataset& data, const StepRecipe& re
   // Alone, rank 0 takes batches of its training share, and so needs no more memory than the others.
   // But a score of the whole batch would then change with the rank count.
   if (!is_shared_ && !objective_.couples_samples()) {
-    batch_size = share_of(batch_size, 0, world_.size()).count;
+    batch_size = Team::everyone(world_).share(batch_size, 0).count;
   }
   pass_.emplace(engine, data, batch_size, is_shared_ ? Team::everyone(world_) : Team{},
                 std::bind_front(&StepRecipe::evaluation, recipe));

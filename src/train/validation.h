@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "data/dataset.h"
 #include "train/pass.h"
 #include "train/steps.h"
 #include "train/totals.h"

@@ -1,16 +1,13 @@
 #include <algorithm>
 #include <random>
 
-#include "data/dataset.h"
-#include "data/loader.h"
-#include "formats/hdf5.h"
+#include "data/source.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
 namespace {
 
 using namespace std::string_literals;
-using ::testing::AllOf;
 using ::testing::ElementsAre;
 
 class Sources : public RunTest {
@@ -34,15 +31,6 @@ class Sources : public RunTest {
     std::vector<float> all(element_count(entry.shape));
     opened->read_floats(0, entry.shape[0], all.data());
     return all;
-  }
-
-  std::string refusal_for(const Workspace::NamedTensors& arrays, TargetRule::Kind kind,
-                          const Shape& output) const {
-    write_hdf5("data.h5", arrays);
-    return refusal_of([&] {
-      Dataset(open_source(path("data.h5"), {}), {{{"input", {2, 1}}}, TargetRule{kind, output}})
-          .check_targets(0, 1);
-    });
   }
 };
 
@@ -98,63 +86,6 @@ TEST_F(Sources, DamagedIdxFilesAreReadOrRefusedByName) {
     refused += refusal.empty() ? 0 : 1;
   }
   EXPECT_GT(refused, 200);
-}
-
-TEST_F(Sources, TheEvidentArraysAreTakenAndOthersAskedFor) {
-  using enum TargetRule::Kind;
-  const Tensor x = random_tensor({3, 2}, 1);
-  const Tensor y{{3}, {0, 1, 2}};
-  EXPECT_EQ(
-      refusal_for({{"pictures", x}, {"kinds", y}, {"other", random_tensor({7}, 2)}}, classes, {3}),
-      "");
-  EXPECT_THAT(refusal_for({{"a", x}, {"b", x}, {"y", y}}, classes, {3}),
-              AllOf(HasSubstr("'a' (3, 2)"), HasSubstr("--inputs")));
-  EXPECT_THAT(refusal_for({{"x", x}}, classes, {3}),
-              HasSubstr("no array that could be the targets"));
-  EXPECT_THAT(refusal_for({{"x", x}, {"y", {{2}, {0, 1}}}}, classes, {3}),
-              HasSubstr("has 3 samples, but 'y' has 2"));
-}
-
-TEST_F(Sources, AnUnusableOrUnwrittenArrayIsRefusedAndNotPassedOver) {
-  const auto classes = TargetRule::Kind::classes;
-  const Tensor fold{{3}, {0, 1, 2}};
-  EXPECT_THAT(
-      refusal_for(
-          {{"x", random_tensor({3, 2}, 1)}, {"y/text", random_tensor({7}, 1)}, {"fold", fold}},
-          classes, {3}),
-      HasSubstr("is not an array of numbers"));
-  Hdf5File file = Hdf5File::create(path("empty.h5"));
-  file.create_array("x", {3, 2});
-  file.close();
-  EXPECT_THAT(refusal_of([&] { values("empty.h5"); }), HasSubstr("nothing was ever written"));
-}
-
-TEST_F(Sources, WrongTargetsAreRefused) {
-  using enum TargetRule::Kind;
-  const auto with = [](float value) {
-    return Workspace::NamedTensors{{"x", random_tensor({2, 2}, 1)}, {"y", {{2}, {0, value}}}};
-  };
-  EXPECT_THAT(refusal_for(with(-1), classes, {3}), HasSubstr("ignore_class: -1"));
-  EXPECT_THAT(refusal_for(with(0.5), classes, {3}), HasSubstr("whole numbers"));
-  EXPECT_THAT(refusal_for(with(NAN), classes, {3}), HasSubstr("sample 1"));
-  EXPECT_THAT(refusal_for(with(2), probabilities, {1}), HasSubstr("needs 0 to 1"));
-  EXPECT_THAT(refusal_for(with(1), TargetRule::Kind::values, {3}),
-              HasSubstr("the shape of the model's output, (3)"));
-}
-
-TEST(Loader, StaysWithinItsDepthAndStopsAtAnError) {
-  std::atomic<std::int64_t> released = 0;
-  Loader loader(100, 3, [&](std::int64_t batch) {
-    EXPECT_LT(batch, released + 3);
-    EXPECT_LE(batch, 60);
-    if (batch == 60) throw InputError("unreadable", "");
-  });
-  for (std::int64_t batch = 0; batch < 100; ++batch) {
-    while (!loader.settled(batch)) std::this_thread::yield();
-    EXPECT_EQ(loader.error(batch) != nullptr, batch >= 60);
-    ++released;
-    loader.release();
-  }
 }
 
 }  // namespace

@@ -1,0 +1,209 @@
+// The way of one sample from its columns into a batch.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "data/dataset.h"
+#include "data/shapes.h"
+
+namespace trainer {
+namespace {
+
+// The lists of transforms that a sample meets. Each input's layers have one of their own.
+constexpr std::uint32_t kAugmentList = 0;
+constexpr std::uint32_t kTwinsAugmentList = 1;
+constexpr std::uint32_t kFirstLayersList = 2;
+
+Draws for_list(Draws draws, std::uint32_t list) {
+  draws.list = list;
+  return draws;
+}
+
+void multiply(std::span<float> values, float factor) {
+  if (factor == 1) return;
+  for (float& value : values) value *= factor;
+}
+
+void check_indices(const Column& column, std::int64_t index, const Sample& sample,
+                   std::int64_t limit) {
+  sample.visit([&](auto values) {
+    for (const float value : values) {
+      if (value >= 0 && value < static_cast<float>(limit) && value == std::floor(value)) continue;
+      refuse_sample(
+          fmt::format("{} holds {}, but the model's Embedding takes whole numbers from 0 to {}.",
+                      column.subject(index), value, limit - 1),
+          "Raise its input_dim, or mend the data.");
+    }
+  });
+}
+
+}  // namespace
+
+void Dataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
+                   Workbench& bench) const {
+  // Every validation and evaluation meets the same pairs.
+  const Draws draws{is_training_ ? columns_->needs.seed : 0, epoch, sample};
+  if (!pairs_) {
+    const std::int64_t index = selection_[sample];
+    const Shape image_size = read_inputs({index, index}, draws, to, bench);
+    return read_targets(index, draws, image_size, to, bench);
+  }
+  const PairDrawer::Pair pair = pairs_->draw(draws.seed, epoch, sample);
+  read_inputs({selection_[pair.first], selection_[pair.second]}, draws, to, bench);
+  float* target = to.floats(to.layout.targets[0]);
+  *target = pair.same_class == (columns_->pairing == Pairing::same_is_one) ? 1 : 0;
+  if (!to.layout.weights[0]) return;
+  float* weight = to.floats(*to.layout.weights[0]);
+  *weight = 1;
+  geometry_.targets[0].rule.weigh({target, 1}, weight);
+}
+
+void Dataset::check(std::int64_t sample, Workbench& bench) const {
+  const BatchLayout layout = fields().placed(1, 0);
+  std::vector<std::byte> batch(layout.bytes);
+  const BatchRow row{layout, batch.data(), 0};
+  const std::int64_t index = selection_[sample];
+  const Shape image_size = read_inputs({index, index}, {}, row, bench);
+  if (!pairs_) read_targets(index, {}, image_size, row, bench);
+}
+
+Shape Dataset::read_inputs(std::array<std::int64_t, 2> indices, Draws draws, const BatchRow& to,
+                           Workbench& bench) const {
+  Shape image_size;
+  for (std::size_t i = 0; i < columns_->inputs.size(); ++i) {
+    const Column& column = columns_->inputs[i];
+    const std::int64_t index = indices[i == 0 ? 0 : 1];
+    column.read(index, bench);
+    if (const std::int64_t limit = columns_->needs.inputs[i].index_limit) {
+      check_indices(column, index, bench.sample, limit);
+    }
+    const std::size_t rank = bench.sample.shape().size();
+    if (is_spatial(bench.sample.shape())) {
+      if (i == columns_->leader) image_size = bench.stored_size;
+      augment(bench, geometry_.transforms,
+              for_list(draws, pairs_ && i > 0 ? kTwinsAugmentList : kAugmentList), Subject::input);
+      const Shape& shape = geometry_.inputs[i];
+      resize(bench, std::span(shape).first(rank - 1), column.filter());
+    }
+    deliver_input(i, draws, to, bench);
+  }
+  return image_size;
+}
+
+void Dataset::deliver_input(std::size_t input, const Draws& draws, const BatchRow& to,
+                            Workbench& bench) const {
+  const DataNeeds& needs = columns_->needs;
+  const Field& field = to.layout.inputs[input];
+  const Preprocessing::Facts& facts = preprocessing_.inputs[input];
+  if (facts.is_standardized()) {
+    bench.convert_to_floats();
+    multiply(bench.sample.values<float>(), needs.rescale);
+    facts.standardize(bench.sample.values<float>());
+  }
+  if (is_spatial(bench.sample.shape())) {
+    // Images that share a mask must stay aligned with it.
+    const std::size_t list = kFirstLayersList + (needs.has_spatial_output ? 0 : input);
+    augment(bench, layers_[input], for_list(draws, list), Subject::input);
+  }
+  ensure(bench.sample.size() * size_of(field.type) == field.sample_bytes(),
+         "a sample fills its field");
+  if (field.type == DataType::u8) {
+    std::memcpy(to.memory(field), bench.sample.memory().data(), bench.sample.size());
+    return;
+  }
+  bench.sample.to_floats(to.floats(field));
+  if (facts.is_standardized() || needs.inputs[input].index_limit > 0) return;
+  multiply({to.floats(field), bench.sample.size()}, needs.rescale);
+}
+
+void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& image_size,
+                           const BatchRow& to, Workbench& bench) const {
+  for (std::size_t k = 0; k < columns_->targets.size(); ++k) {
+    const Geometry::Target& target = geometry_.targets[k];
+    const Column& column = columns_->targets[k];
+    column.read(index, bench);
+    if (target.follows_input) follow_input(column, k, index, draws, image_size, bench);
+    const Field& field = to.layout.targets[k];
+    const std::span values(to.floats(field), bench.sample.size());
+    ensure(values.size_bytes() == field.sample_bytes(), "a target fills its field");
+    bench.sample.to_floats(values.data());
+    interpret_target(k, index, values);
+
+    if (!columns_->weights.empty()) columns_->weights[k].read(index, bench);
+    if (target.weights_follow)
+      follow_input(columns_->weights[k], k, index, draws, image_size, bench);
+    if (to.layout.weights[k]) weigh(k, index, to, bench.sample);
+    preprocessing_.targets[k].standardize(values);
+  }
+}
+
+void Dataset::follow_input(const Column& column, std::size_t k, std::int64_t index,
+                           const Draws& draws, const Shape& image_size, Workbench& bench) const {
+  const std::size_t leader = *columns_->leader;
+  const bool is_mask = column.entry().content == Content::masks;
+  const bool is_moved = std::ranges::any_of(geometry_.transforms, &Transform::moves_pixels) ||
+                        std::ranges::any_of(layers_[leader], &Transform::moves_pixels);
+  if (bench.stored_size != image_size && (is_mask || is_moved)) {
+    const auto size = [](const Shape& sizes) { return fmt::format("{}", fmt::join(sizes, "x")); };
+    refuse_sample(fmt::format("{} is {}, but its image {} is {}.", column.subject(index),
+                              size(bench.stored_size), columns_->inputs[leader].subject(index),
+                              size(image_size)),
+                  "Export it again at the size of its image.");
+  }
+  const Subject subject =
+      column.filter() == Filter::nearest ? Subject::mask : Subject::image_target;
+  const Shape input_size = without_last(geometry_.inputs[leader]);
+  const Shape output_size = without_last(geometry_.targets[k].rule.output_shape);
+  const bool keeps_middle = is_inset(output_size, input_size);
+  augment(bench, geometry_.transforms, for_list(draws, kAugmentList), subject);
+  if (keeps_middle || !layers_[leader].empty()) resize(bench, input_size, column.filter());
+  augment(bench, layers_[leader], for_list(draws, kFirstLayersList), subject);
+  if (keeps_middle) crop_centre(bench, output_size);
+  resize(bench, output_size, column.filter());
+}
+
+void Dataset::interpret_target(std::size_t k, std::int64_t index, std::span<float> values) const {
+  const TargetRule& rule = geometry_.targets[k].rule;
+  const Column& column = columns_->targets[k];
+  const Content content = column.entry().content;
+  if (!class_numbers_[k].empty())
+    values[0] = class_numbers_[k].at(static_cast<std::size_t>(values[0]));
+  const auto is_black_or_white = [](float value) { return value == 0 || value == 255; };
+  if (content == Content::images && rule.kind != TargetRule::Kind::classes) {
+    multiply(values, columns_->needs.rescale);
+  } else if (rule.is_binary() && std::ranges::all_of(values, is_black_or_white)) {
+    for (float& value : values) value = value == 0 ? 0 : 1;
+  }
+  try {
+    rule.check(values);
+  } catch (const InputError& error) {
+    throw InputError(column.subject(index) + " " + error.what(), error.remedy());
+  }
+}
+
+void Dataset::weigh(std::size_t k, std::int64_t index, const BatchRow& to,
+                    const Sample& weights) const {
+  const TargetRule& rule = geometry_.targets[k].rule;
+  const std::span<float> rows(to.floats(*to.layout.weights[k]), rule.rows());
+  if (columns_->weights.empty()) {
+    std::ranges::fill(rows, 1);
+  } else {
+    weights.to_floats(rows.data());
+    if (weights.size() == 1) std::ranges::fill(rows, +rows[0]);
+    for (const float weight : rows) {
+      if (weight >= 0 && std::isfinite(weight)) continue;
+      refuse_sample(
+          fmt::format("{} has the weight {}.", columns_->weights[k].subject(index), weight),
+          "Sample weights are finite, and zero or more.");
+    }
+  }
+  if (rule.class_weights.empty()) return;
+  const Field& targets = to.layout.targets[k];
+  rule.weigh({to.floats(targets), targets.sample_bytes() / sizeof(float)}, rows.data());
+}
+
+}  // namespace trainer

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "data/sample_cache.h"
+#include "data/targets.h"
+#include "data/transforms.h"
+
+namespace trainer {
+
+/// What a model, its loss and the job's settings need from a source.
+struct DataNeeds {
+  struct Input {
+    std::string name;
+    Shape shape;                   ///< It may have free sizes.
+    std::int64_t index_limit = 0;  ///< Of an Embedding's input, which is never scaled.
+    bool is_scaled = false;        ///< By the model itself.
+    Transforms layers;             ///< The model's Random* layers, in the units of this input.
+  };
+  std::vector<Input> inputs;
+  std::vector<TargetRule> targets;  ///< None for prediction.
+  /// The shapes of all outputs, for these of the inputs. Needed only where a size is free.
+  std::function<std::vector<Shape>(const std::vector<Shape>&)> output_shapes;
+  bool has_spatial_output = false;
+
+  Names input_arrays, target_arrays, weight_arrays;  ///< As the user named them.
+  float rescale = 1;
+  AugmentSetting augmentation;
+  std::uint64_t seed = 0;
+  bool skip_bad_samples = false;
+  int threads = 1;
+  bool insists_on_threads = false;  ///< Else data that is cheap to read gets one.
+  CacheSettings cache;
+};
+
+}  // namespace trainer

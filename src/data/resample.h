@@ -1,0 +1,50 @@
+#pragma once
+
+// Moving the pixels of the sample on a bench: (height, width, channels), or a volume with its
+// depth in front. Bytes stay bytes.
+
+#include <array>
+
+#include "data/workbench.h"
+
+namespace trainer {
+
+enum class Filter {
+  nearest,      ///< Invents no value, so it is the one for masks.
+  bilinear,     ///< Keras's and TensorFlow's default.
+  antialiased,  ///< Pillow's bilinear: when shrinking, every pixel counts.
+};
+
+void resize(Workbench& bench, std::span<const std::int64_t> size, Filter filter);
+
+/// Keras's fill modes, for places outside the sample.
+enum class Fill { reflect, constant, wrap, nearest };
+
+/// Says for each pixel of the result where it comes from. Rows and columns may mix; depth does not.
+struct Warp {
+  using Row = std::array<double, 3>;
+  Row y{1, 0, 0};  ///< The source's y is y[0] * y + y[1] * x + y[2].
+  Row x{0, 1, 0};
+  double depth_scale = 1, depth_shift = 0;
+
+  /// Along one axis, counted from the last: 0 is the width. The source is `scale * i + shift`.
+  static Warp along(std::size_t axis, double scale, double shift);
+  /// This, and then `next`, as one.
+  Warp then(const Warp& next) const;
+};
+
+struct Sampling {
+  bool interpolates = false;
+  Fill fill = Fill::reflect;
+  float fill_value = 0;
+
+  bool operator==(const Sampling&) const = default;
+};
+
+void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
+          Sample& to);
+
+/// The box of `size` that starts at `origin`. Beyond its borders the sample is mirrored.
+void crop(const Sample& from, const Shape& origin, const Shape& size, Sample& to);
+
+}  // namespace trainer

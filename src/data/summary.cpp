@@ -1,0 +1,166 @@
+#include "data/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/shapes.h"
+
+namespace trainer {
+namespace {
+
+std::string some_of(Names names) {
+  constexpr std::size_t kMostShown = 10;
+  const std::size_t total = names.size();
+  if (total <= kMostShown) return join(names);
+  names.resize(kMostShown);
+  return fmt::format("{} and {} more", join(names), with_commas(total - kMostShown));
+}
+
+std::string class_name(const Dataset& data, std::size_t k, std::size_t number) {
+  const Names& classes = data.preprocessing().targets[k].classes;
+  return number < classes.size() ? in_quotes(classes[number]) : std::to_string(number);
+}
+
+std::string describe_values(const Column& column) {
+  const Probes& probes = column.probes();
+  std::string text = fmt::format("values seen from {:g} to {:g}", probes.least, probes.most);
+  Names columns = column.entry().columns;
+  std::ranges::transform(columns, columns.begin(), in_quotes);
+  return columns.size() < 2 ? text : fmt::format("the columns {}; {}", some_of(columns), text);
+}
+
+std::string describe_input(const Dataset& data, std::size_t i) {
+  const Column& column = data.columns().inputs[i];
+  const Geometry& geometry = data.geometry();
+  std::string text = to_string(geometry.inputs[i]);
+  if (is_spatial(column.shape()) && std::ranges::any_of(geometry.transforms, &Transform::is_crop)) {
+    const bool is_random =
+        std::ranges::count(geometry.transforms, Transform::Kind::random_crop, &Transform::kind) > 0;
+    text += geometry.is_tiled ? " in tiles"
+            : is_random       ? " cropped at random"
+                              : " cropped from the centre";
+    text +=
+        column.probes().shapes_differ ? " of several sizes" : " of " + to_string(column.shape());
+  } else if (column.entry().sizes_vary()) {
+    const bool differ =
+        column.probes().shapes_differ || column.probes().usual_shape != column.shape();
+    text += differ ? ", resized" : ", to which any other size is resized";
+  }
+  text += "; " + describe_values(column);
+  return data.preprocessing().inputs[i].is_standardized() ? text + "; standardised" : text;
+}
+
+std::string describe_target(const Dataset& data, std::size_t k, const std::vector<double>& counts) {
+  const Column& column = data.columns().targets[k];
+  const Geometry::Target& target = data.geometry().targets[k];
+  if (const Pairing pairing = data.columns().pairing; pairing != Pairing::none) {
+    return fmt::format("balanced pairs are drawn, with the target 1 for {}",
+                       pairing == Pairing::same_is_one ? "the same class" : "different classes");
+  }
+  if (!counts.empty()) {
+    Names classes;
+    for (std::size_t c = 0; c < counts.size(); ++c) {
+      classes.push_back(
+          fmt::format("{} ({})", class_name(data, k, c), with_commas(std::llround(counts[c]))));
+    }
+    return fmt::format("{} classes: {}", counts.size(), some_of(classes));
+  }
+  std::string text = describe_values(column);
+  if (!target.shape.empty()) text = to_string(target.shape) + "; " + text;
+  const Preprocessing::Facts& facts = data.preprocessing().targets[k];
+  if (facts.is_white && column.entry().content != Content::images) text += "; 255 counts as 1";
+  if (target.follows_input &&
+      is_inset(without_last(target.shape),
+               without_last(data.geometry().inputs[*data.columns().leader]))) {
+    text += "; the centre is kept, as the output is smaller than the input";
+  }
+  return facts.is_standardized() ? text + "; standardised" : text;
+}
+
+Names classes_where(const Dataset& data, std::size_t k, std::size_t count,
+                    const std::function<bool(std::size_t)>& is_meant) {
+  Names names;
+  for (std::size_t c = 0; c < count; ++c) {
+    if (is_meant(c)) names.push_back(class_name(data, k, c));
+  }
+  return names;
+}
+
+}  // namespace
+
+Names summarize(const Dataset& data, const ClassCounts& counts, bool is_split_off) {
+  const Columns& columns = data.columns();
+  Names arrays;
+  for (const Column* column : columns.all()) arrays.push_back(in_quotes(column->entry().name));
+  Names lines{fmt::format("{} from {} ({})", counted(data.size(), "sample"), data.path().string(),
+                          join(arrays))};
+  const auto add = [&](const Column& column, const std::string& text) {
+    lines.push_back(fmt::format("  {}: {}", in_quotes(column.entry().name), text));
+  };
+  for (std::size_t i = 0; i < (columns.pairing == Pairing::none ? columns.inputs.size() : 1); ++i) {
+    if (!is_split_off || columns.needs.augmentation.crops())
+      add(columns.inputs[i], describe_input(data, i));
+  }
+  for (std::size_t k = 0; k < columns.targets.size(); ++k) {
+    if (!is_split_off || !counts[k].empty())
+      add(columns.targets[k], describe_target(data, k, counts[k]));
+  }
+  if (is_split_off) return lines;
+  for (const std::string& remark : columns.source.remarks) lines.push_back("  " + remark);
+  return lines;
+}
+
+Names doubts_about_training(const Dataset& data, const ClassCounts& counts) {
+  const Columns& columns = data.columns();
+  Names doubts;
+  for (std::size_t i = 0; i < (columns.pairing == Pairing::none ? columns.inputs.size() : 1); ++i) {
+    const DataNeeds::Input& input = columns.needs.inputs[i];
+    const Column& column = columns.inputs[i];
+    const Probes& probes = column.probes();
+    const std::string name = in_quotes(column.entry().name);
+    if (probes.any_bytes && !probes.all_bytes) {
+      doubts.push_back(
+          name + " mixes samples of 8 bits with wider ones. Their values are used as stored.");
+    }
+    const bool is_scaled = columns.needs.rescale != 1 || input.is_scaled || input.index_limit > 0 ||
+                           data.preprocessing().inputs[i].is_standardized();
+    if (is_scaled || probes.least < 0 || probes.most < 100) continue;
+    if (probes.most <= 255 && (probes.all_bytes || is_spatial(column.shape()))) {
+      doubts.push_back(name +
+                       " holds values from 0 to 255, and nothing scales them. Most models need "
+                       "--rescale 1/255.");
+    } else if (column.entry().sizes_vary()) {
+      doubts.push_back(
+          fmt::format("{} holds values up to {:g}, and nothing scales them. Most models need "
+                      "--rescale or --standardize.",
+                      name, probes.most));
+    }
+  }
+  for (std::size_t k = 0; k < counts.size(); ++k) {
+    const Names absent =
+        classes_where(data, k, counts[k].size(), [&](std::size_t c) { return counts[k][c] == 0; });
+    if (!absent.empty())
+      doubts.push_back(
+          fmt::format("the training data has no sample of class {}.", some_of(absent)));
+  }
+  return doubts;
+}
+
+Names doubts_about_validation(const Dataset& training, const ClassCounts& training_counts,
+                              const ClassCounts& validation_counts) {
+  Names doubts;
+  for (std::size_t k = 0; k < training_counts.size(); ++k) {
+    const std::size_t count = std::min(training_counts[k].size(), validation_counts[k].size());
+    const Names absent = classes_where(training, k, count, [&](std::size_t c) {
+      return training_counts[k][c] > 0 && validation_counts[k][c] == 0;
+    });
+    if (!absent.empty())
+      doubts.push_back(
+          fmt::format("the validation data has no sample of class {}.", some_of(absent)));
+  }
+  return doubts;
+}
+
+}  // namespace trainer

@@ -1,0 +1,181 @@
+#include "data/survey.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "base/error.h"
+#include "data/loader.h"
+#include "data/shapes.h"
+
+namespace trainer {
+namespace {
+
+std::int64_t class_count(const TargetRule& rule) {
+  if (rule.kind == TargetRule::Kind::values || rule.rows() != 1) return 0;
+  const std::int64_t units = rule.output_shape.back();
+  if (rule.kind == TargetRule::Kind::classes) return units;
+  return units == 1 ? 2 : 0;
+}
+
+void require_enough_units(const Dataset& data, std::size_t k) {
+  const TargetRule& rule = data.geometry().targets[k].rule;
+  const Names& classes = data.preprocessing().targets[k].classes;
+  if (class_count(rule) == 0 || std::ssize(classes) <= class_count(rule)) return;
+  throw InputError(fmt::format("{} has {} classes, from {} to {}, but the model tells {} apart.",
+                               data.path().string(), classes.size(), in_quotes(classes.front()),
+                               in_quotes(classes.back()), class_count(rule)),
+                   fmt::format("Give its last layer {} units and a softmax.", classes.size()));
+}
+
+std::vector<double> check_target(const Dataset& data, std::size_t k, const Part& part) {
+  constexpr std::int64_t kMostValues = 1 << 24;
+  constexpr std::int64_t kValuesAtOnce = 1 << 16;
+  const Geometry::Target& target = data.geometry().targets[k];
+  const Column& column = data.columns().targets[k];
+  if (target.rule.kind == TargetRule::Kind::values || target.follows_input ||
+      column.entry().sizes_vary() || data.columns().pairing != Pairing::none) {
+    return {};
+  }
+  require_enough_units(data, k);
+  const std::int64_t width = element_count(target.shape);
+  const std::int64_t checked = std::clamp<std::int64_t>(kMostValues / width, 1, data.size());
+  const std::int64_t step = std::max<std::int64_t>(kValuesAtOnce / width, 1);
+  std::vector<double> counts(checked == data.size() ? class_count(target.rule) : 0);
+  std::vector<float> block(step * width);
+  std::int64_t block_start = -step;
+  for (std::int64_t sample = part.first(checked); sample < part.end(checked); ++sample) {
+    const std::int64_t index = data.selection()[sample];
+    if (index >= block_start + step) {
+      block_start = index;
+      column.array().read_floats(index, std::min(step, data.columns().size - index), block.data());
+      part.progress("labels", sample - part.first(checked));
+    }
+    const std::span values = std::span(block).subspan((index - block_start) * width, width);
+    data.interpret_target(k, index, values);
+    const std::int64_t label = class_of(values);
+    if (label >= 0 && label < std::ssize(counts)) ++counts[label];
+  }
+  return counts;
+}
+
+/// An input or a target that --standardize covers.
+struct Measured {
+  const Column* column;
+  bool is_input;
+  std::size_t position;  ///< Among the model's inputs or outputs.
+  std::size_t channels;
+  float scale;
+};
+
+std::vector<Measured> measured_in(const Dataset& data) {
+  const Columns& columns = data.columns();
+  const float rescale = columns.needs.rescale;
+  std::vector<Measured> all;
+  for (std::size_t i = 0; i < columns.inputs.size(); ++i) {
+    if (columns.needs.inputs[i].index_limit > 0) continue;
+    const Column& column = columns.inputs[i];
+    const bool is_free =
+        !is_spatial(column.shape()) && columns.needs.inputs[i].shape.back() == kFree;
+    all.push_back(
+        {&column, true, i, static_cast<std::size_t>(is_free ? 1 : column.shape().back()), rescale});
+  }
+  for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
+    const TargetRule& rule = columns.needs.targets[k];
+    if (!rule.is_quantity) continue;
+    const Column& column = columns.targets[k];
+    all.push_back({&column, false, k,
+                   static_cast<std::size_t>(std::max<std::int64_t>(rule.output_shape.back(), 1)),
+                   column.entry().content == Content::images ? rescale : 1});
+  }
+  return all;
+}
+
+constexpr std::size_t kMoments = 3;
+
+void add_moments(const Sample& sample, const Measured& measured, double* sums) {
+  sample.visit([&](auto values) {
+    for (std::size_t c = 0; c < measured.channels; ++c, sums += kMoments) {
+      double count = 0, sum = 0, squares = 0;
+      for (std::size_t i = c; i < values.size(); i += measured.channels) {
+        const double value = values[i] * measured.scale;
+        if (!std::isfinite(value)) continue;  // The step that meets it will say so.
+        count += 1;
+        sum += value;
+        squares += value * value;
+      }
+      sums[0] += count;
+      sums[1] += sum;
+      sums[2] += squares;
+    }
+  });
+}
+
+}  // namespace
+
+ClassCounts check_targets(const Dataset& data, const Part& part) {
+  ClassCounts counts;
+  for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {
+    counts.push_back(check_target(data, k, part));
+  }
+  return counts;
+}
+
+std::vector<BadSample> find_bad_samples(const Dataset& data, const Part& part) {
+  std::vector<BadSample> bad;
+  std::mutex mutex;
+  const std::int64_t first = part.first(data.size());
+  const auto check = [&](std::int64_t offset, Workbench& bench) {
+    try {
+      data.check(first + offset, bench);
+    } catch (const InputError& error) {
+      const std::scoped_lock lock(mutex);
+      bad.push_back({first + offset, error.what()});
+    }
+  };
+  scan(part.end(data.size()) - first, data.threads(), check,
+       [&](std::int64_t done) { part.progress("samples", done); });
+  std::ranges::sort(bad, {}, &BadSample::sample);
+  return bad;
+}
+
+std::vector<double> sum_moments(const Dataset& data, const Part& part) {
+  constexpr std::int64_t kMostValues = 1 << 27;
+  constexpr std::int64_t kFewestSamples = 64;
+  std::vector<double> sums;
+  Workbench bench;
+  for (const Measured& measured : measured_in(data)) {
+    const std::int64_t wanted = kMostValues / element_count(measured.column->shape());
+    const std::int64_t count = std::min(std::max(wanted, kFewestSamples), data.size());
+    const std::size_t start = sums.size();
+    sums.resize(start + measured.channels * kMoments);
+    for (std::int64_t i = part.first(count); i < part.end(count); ++i) {
+      measured.column->read(data.selection()[i * data.size() / count], bench);
+      add_moments(bench.sample, measured, &sums[start]);
+      part.progress("samples", i - part.first(count));
+    }
+  }
+  return sums;
+}
+
+Preprocessing with_moments(const Dataset& data, std::span<const double> sums) {
+  Preprocessing result = data.preprocessing();
+  for (const Measured& measured : measured_in(data)) {
+    Preprocessing::Facts& facts =
+        (measured.is_input ? result.inputs : result.targets)[measured.position];
+    for (std::size_t c = 0; c < measured.channels; ++c, sums = sums.subspan(kMoments)) {
+      const double count = std::max(sums[0], 1.0);
+      const double mean = sums[1] / count;
+      const double deviation = std::sqrt(std::max(sums[2] / count - mean * mean, 0.0));
+      // Of a constant channel, only rounding is left.
+      const bool varies = deviation > 1e-6 * std::abs(mean) && deviation > 1e-30;
+      facts.mean.push_back(static_cast<float>(mean));
+      facts.deviation.push_back(varies ? static_cast<float>(deviation) : 1);
+    }
+  }
+  return result;
+}
+
+}  // namespace trainer

@@ -1,0 +1,38 @@
+#pragma once
+
+// Looking through a data set before the first step. Each rank takes a part, and the parts' results
+// are added up or joined.
+
+#include "data/dataset.h"
+
+namespace trainer {
+
+struct Part {
+  int index = 0;
+  int count = 1;
+  std::function<void(std::string_view things, std::int64_t done)> progress = [](auto, auto) {};
+
+  std::int64_t first(std::int64_t total) const { return total * index / count; }
+  std::int64_t end(std::int64_t total) const { return total * (index + 1) / count; }
+};
+
+/// For each target, the samples of each class; nothing where a sample has not exactly one.
+using ClassCounts = std::vector<std::vector<double>>;
+
+/// Refuses wrong targets, where they are small as labels are. Of larger ones it checks the first:
+/// a mistake in a mask is seldom in one mask only.
+ClassCounts check_targets(const Dataset& data, const Part& part);
+
+struct BadSample {
+  std::int64_t sample;
+  std::string cause;
+};
+/// Reads every sample, which also fills the cache. The result is sorted.
+std::vector<BadSample> find_bad_samples(const Dataset& data, const Part& part);
+
+/// For --standardize: counts, sums and sums of squares, channel by channel. Of large data it takes
+/// evenly spaced samples.
+std::vector<double> sum_moments(const Dataset& data, const Part& part);
+Preprocessing with_moments(const Dataset& data, std::span<const double> sums);
+
+}  // namespace trainer

@@ -1,0 +1,112 @@
+#include "train/data_needs.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "data/shapes.h"
+
+namespace trainer {
+namespace {
+
+std::vector<TargetRule> target_rules(const Job& job) {
+  if (!job.objective) return {};
+  std::vector<TargetRule> rules;
+  for (const TargetNeeds& needs : job.objective->target_needs()) {
+    const ModelOutput& output = job.model.outputs()[rules.size()];
+    rules.push_back({static_cast<TargetRule::Kind>(needs.kind), output.shape, needs.ignored_class,
+                     job.data.class_weights, needs.is_quantity, output.name});
+  }
+  return rules;
+}
+
+AugmentSetting augmentation_of(const DataSettings& data) {
+  AugmentSetting augmentation =
+      AugmentSetting::parse(data.augment.is_null() ? nullptr : &data.augment);
+  if (!data.tile.empty())
+    augmentation.transforms = {{.kind = Transform::Kind::random_crop, .size = data.tile}};
+  return augmentation;
+}
+
+Shape size_after(const AugmentSetting& augmentation, const Shape& shape) {
+  if (!is_spatial(shape)) return shape;
+  Shape size = without_last(shape);
+  const auto take = [&](const Shape& given) {
+    if (given.size() <= size.size()) size = with_trailing(size, given);
+  };
+  if (augmentation.resizing) take(augmentation.resizing->size);
+  for (const Transform& transform : augmentation.transforms) take(transform.size);
+  return filled_from(shape, with_last(size, shape.back()));
+}
+
+}  // namespace
+
+DataNeeds needs_of(const Job& job) {
+  const DataSettings& data = job.data;
+  DataNeeds needs{.targets = target_rules(job),
+                  .output_shapes = std::bind_front(&Model::output_shapes, &job.model),
+                  .has_spatial_output =
+                      std::ranges::any_of(job.model.outputs(), is_spatial, &ModelOutput::shape),
+                  .input_arrays = data.inputs,
+                  .target_arrays = data.targets,
+                  .weight_arrays = data.sample_weights,
+                  .rescale = data.rescale,
+                  .augmentation = augmentation_of(data),
+                  .seed = job.seed,
+                  .skip_bad_samples = data.skip_bad_samples,
+                  .cache = {data.cache_folder, data.cache_bytes}};
+  for (const ModelInput& input : job.model.inputs()) {
+    Transforms layers;
+    for (const Augmentation& layer : input.augmentations) {
+      layers.push_back(
+          Transform::of_layer(layer.spelling).before_scaling(layer.scale, layer.offset));
+    }
+    needs.inputs.push_back(
+        {input.name, input.shape, input.index_limit.value_or(0), input.is_scaled, layers});
+  }
+  return needs;
+}
+
+SourceOptions source_options(const DataSettings& data, Purpose purpose) {
+  return {.purpose = purpose,
+          .cache_folder = data.cache_folder,
+          .cache_bytes = data.cache_bytes.value_or(UINT64_MAX),
+          .inputs = data.inputs,
+          .targets = data.targets,
+          .weights = data.sample_weights,
+          .split_by = purpose == Purpose::training ? data.split_by : "",
+          .window = data.window,
+          .horizon = data.horizon,
+          .missing_value = data.missing_value,
+          .skip_bad_samples = data.skip_bad_samples};
+}
+
+BatchLayout fields_without_data(const Job& job) {
+  const DataNeeds needs = needs_of(job);
+  BatchLayout layout;
+  std::vector<Shape> shapes;
+  for (const DataNeeds::Input& input : needs.inputs) {
+    const Shape& shape = shapes.emplace_back(size_after(needs.augmentation, input.shape));
+    if (has_free_size(shape)) {
+      throw InputError(
+          fmt::format("the input {} has free sizes: {}.", in_quotes(input.name), to_string(shape)),
+          "Fill them with --input-shape.");
+    }
+    layout.inputs.push_back({shape});
+  }
+  const std::vector<Shape> outputs = needs.output_shapes(shapes);
+  for (std::size_t k = 0; k < needs.targets.size(); ++k) {
+    TargetRule rule = needs.targets[k];
+    rule.output_shape = outputs[k];
+    const bool takes_labels = rule.kind == TargetRule::Kind::classes;
+    layout.targets.push_back({takes_labels ? without_last(rule.output_shape) : rule.output_shape});
+    layout.weights.emplace_back();
+    layout.units.emplace_back();
+    if (!rule.class_weights.empty() || !needs.weight_arrays.empty())
+      layout.weights.back() = Field{{rule.rows()}};
+    const Field vector{{rule.output_shape.back()}};
+    if (job.data.standardize && rule.is_quantity) layout.units.back() = Units{vector, vector};
+  }
+  return layout;
+}
+
+}  // namespace trainer

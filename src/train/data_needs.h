@@ -1,0 +1,19 @@
+#pragma once
+
+#include "data/batch_layout.h"
+#include "data/needs.h"
+#include "data/source.h"
+#include "train/job.h"
+
+namespace trainer {
+
+/// What a job asks of its data. It refers to the job's model.
+DataNeeds needs_of(const Job& job);
+
+SourceOptions source_options(const DataSettings& data, Purpose purpose);
+
+/// The fields of a training batch, from the model and the settings alone. The inputs count as
+/// floats, so no data needs more memory. Refuses free sizes that no crop or Resizing fills.
+BatchLayout fields_without_data(const Job& job);
+
+}  // namespace trainer

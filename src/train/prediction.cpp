@@ -1,0 +1,178 @@
+#include "train/prediction.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/loader.h"
+#include "data/shapes.h"
+#include "data/tiles.h"
+#include "train/job_data.h"
+#include "train/pass.h"
+#include "train/prediction_writer.h"
+#include "train/snapshot.h"
+#include "train/steps.h"
+
+namespace trainer {
+namespace {
+
+/// One for each image, or a single one for all.
+std::vector<Shape> image_sizes(const Dataset& data, World& world, Log& log) {
+  const Column& images = data.columns().inputs[0];
+  if (!images.entry().sizes_vary()) return {without_last(images.shape())};
+  const Part part = part_of(world, log);
+  const std::int64_t first = part.first(data.size());
+  Names mine(part.end(data.size()) - first);
+  const auto measure = [&](std::int64_t offset, Workbench& bench) {
+    images.read(data.selection()[first + offset], bench);
+    mine[offset] = fmt::format("{}", fmt::join(without_last(bench.sample.shape()), " "));
+  };
+  world.together([&] {
+    scan(std::ssize(mine), data.threads(), measure,
+         [&](std::int64_t done) { part.progress("images", done); });
+  });
+  std::vector<Shape> sizes;
+  for (const Names& of_rank : world.all_gather(mine)) {
+    for (const std::string& text : of_rank) {
+      Shape& size = sizes.emplace_back();
+      for (const std::string& number : split(text, ' ')) size.push_back(std::stoll(number));
+    }
+  }
+  if (std::ranges::count(sizes, sizes[0]) == std::ssize(sizes)) sizes.resize(1);
+  return sizes;
+}
+
+class Prediction {
+ public:
+  Prediction(const Job& job, Session& session)
+      : job_(job),
+        world_(session.world()),
+        log_(session.log()),
+        team_(Team::everyone(world_)),
+        data_(open_test_data(job, world_, log_)),
+        outputs_(data_.geometry().outputs),
+        map_(job),
+        engine_(session) {
+    std::vector<Shape> written = outputs_;
+    if (data_.geometry().is_tiled) written = plan_tiles();
+    world_.on_root([&] {
+      if (!job.data.tile.empty() && !tiles_) {
+        throw InputError("the model cannot be run on tiles of " + to_string(job.data.tile) + ".",
+                         "Its input must take that size, and its output must have it too. Else "
+                         "leave out --tile.");
+      }
+      for (const Shape& output : outputs_) {
+        if (std::min(job.batch_size, feed().size()) * element_count(output) <= kMaxElements)
+          continue;
+        throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
+      }
+      writer_ = PredictionWriter::create(job, data_, written);
+    });
+    std::optional<Snapshot> weights;
+    world_.together([&] { weights.emplace(job, map_); });
+    world_.on_root([&] { weights->set_first_weights(); });
+    world_.together([&] {
+      const StepRecipe recipe{job, map_, session.precision()};
+      pass_.emplace(engine_, feed(), job.batch_size, team_,
+                    std::bind_front(&StepRecipe::prediction, recipe));
+    });
+    engine_.start();
+    weights->distribute(engine_);
+  }
+
+  void run() {
+    Sweep(*pass_, SampleOrder::sequential(), 0, pass_->batches_from(0))
+        .run({.consume = [&](const Sweep::Step& step) { consume(step); }});
+    std::string written;
+    world_.on_root([&] { written = writer_->finish(); });
+    if (not_finite_ > 0) {
+      log_.note(fmt::format("{} of the values are NaN or infinite. Check {} for the same.",
+                            with_commas(not_finite_), data_.path().string()));
+    }
+    log_.say(fmt::format("Wrote {} to {}", written, job_.out.string()));
+  }
+
+ private:
+  const Feed& feed() const { return tiles_ ? static_cast<const Feed&>(*tiles_) : data_; }
+
+  /// Returns the shapes of whole outputs, with free sizes if the images differ.
+  std::vector<Shape> plan_tiles() {
+    const std::vector<Shape> sizes = image_sizes(data_, world_, log_);
+    tiles_.emplace(data_, sizes);
+    std::vector<Shape> shapes;
+    for (const Shape& output : outputs_) {
+      shapes.push_back(
+          with_last(sizes.size() == 1 ? sizes[0] : Shape(sizes[0].size(), kFree), output.back()));
+    }
+    return shapes;
+  }
+
+  void consume(const Sweep::Step& step) {
+    std::vector<Sample> batch(outputs_.size());
+    const std::byte* results = step.results;
+    for (std::size_t k = 0; k < outputs_.size(); ++k) {
+      const std::int64_t width = element_count(outputs_[k]);
+      std::vector<int> counts;
+      for (int rank = 0; rank < team_.size; ++rank) {
+        counts.push_back(static_cast<int>(team_.share(step.global_samples, rank).count * width));
+      }
+      const std::vector<float> rows =
+          world_.gather(reinterpret_cast<const float*>(results), counts);
+      results += aligned(step.local_samples * width * sizeof(float));
+      if (!writer_) continue;
+      const std::span<float> values =
+          batch[k].make_floats(with_batch(step.global_samples, outputs_[k]));
+      std::ranges::copy(rows, values.begin());
+      data_.preprocessing().targets[k].restore(values);
+      not_finite_ +=
+          std::ranges::count_if(values, [](float value) { return !std::isfinite(value); });
+    }
+    world_.together([&] {
+      if (step.load_error) std::rethrow_exception(step.load_error);
+    });
+    world_.on_root([&] { tiles_ ? stitch(batch) : writer_->append(batch); });
+  }
+
+  void stitch(const std::vector<Sample>& batch) {
+    for (std::int64_t row = 0; row < batch[0].shape()[0]; ++row) {
+      for (std::size_t k = 0; k < outputs_.size(); ++k) {
+        if (k == mosaics_.size())
+          mosaics_.emplace_back(tiles_->grid(whole_images_), outputs_[k].back());
+        mosaics_[k].add(&batch[k].values<float>()[row * element_count(outputs_[k])]);
+      }
+      if (!mosaics_[0].is_whole()) continue;
+      std::vector<Sample> image;
+      for (Mosaic& mosaic : mosaics_) {
+        Sample& output = image.emplace_back(std::move(mosaic).finish());
+        output.reshape(with_batch(1, output.shape()));
+      }
+      writer_->append(image);
+      mosaics_.clear();
+      ++whole_images_;
+    }
+  }
+
+  const Job& job_;
+  World& world_;
+  Log& log_;
+  Team team_;
+  Dataset data_;
+  std::vector<Shape> outputs_;  ///< Of one sample or tile.
+  std::optional<Tiles> tiles_;
+  MemoryMap map_;
+  Engine engine_;
+  std::optional<Pass> pass_;
+
+  // On rank 0.
+  std::unique_ptr<PredictionWriter> writer_;
+  std::vector<Mosaic> mosaics_;
+  std::int64_t whole_images_ = 0;
+  std::int64_t not_finite_ = 0;
+};
+
+}  // namespace
+
+void predict(const Job& job, Session& session) { Prediction(job, session).run(); }
+
+}  // namespace trainer

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "train/job.h"
+#include "train/session.h"
+
+namespace trainer {
+
+/// The command. All ranks call it together and share the samples, and rank 0 writes.
+void predict(const Job& job, Session& session);
+
+}  // namespace trainer

@@ -1,0 +1,133 @@
+// Predictions as a folder of masks, each named like its image and of its size.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "data/shapes.h"
+#include "formats/image.h"
+#include "formats/mask_writer.h"
+#include "train/prediction_writer.h"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Tells a later run that the folder's files are predictions, and not someone's hand-drawn masks.
+constexpr const char* kMarker = ".predictions";
+
+class MasksWriter : public PredictionWriter {
+ public:
+  MasksWriter(Path folder, const Dataset& data, PredictedOutputs outputs)
+      : folder_(std::move(folder)),
+        data_(data),
+        images_(data.columns().inputs[*data.columns().leader]),
+        outputs_(std::move(outputs)) {
+    find_root();
+    std::unordered_set<std::string> stems;
+    for (std::int64_t sample = 0; sample < data.size(); ++sample) {
+      const std::int64_t index = data.selection()[sample];
+      if (stems.insert(stem_of(index).string()).second) continue;
+      throw InputError(fmt::format("{} and an earlier image would both get the mask {}.",
+                                   images_.subject(index), stem_of(index).string()),
+                       "Rename one of them.");
+    }
+    fs::create_directories(folder_);
+    replace_file(folder_ / kMarker, "");
+  }
+
+  void append(const std::vector<Sample>& outputs) override {
+    for (std::int64_t row = 0; row < outputs[0].shape()[0]; ++row) {
+      const std::int64_t index = data_.selection()[written_++];
+      const Path original = images_.array().file(index);
+      images_.read(index, bench_);
+      for (std::size_t k = 0; k < outputs.size(); ++k) {
+        const Shape shape = without_batch(outputs[k].shape());
+        const std::size_t width = element_count(shape);
+        std::ranges::copy(outputs[k].values<float>().subspan(row * width, width),
+                          bench_.sample.make_floats(shape).begin());
+        if (covers_image(without_last(shape))) resize(bench_, bench_.stored_size, Filter::bilinear);
+        const Path stem =
+            (outputs.size() > 1 ? folder_ / std::to_string(k) : folder_) / stem_of(index);
+        fs::create_directories(stem.parent_path());
+        write_mask(stem, classify(outputs_[k]), fs::exists(original) ? original : Path());
+      }
+    }
+  }
+
+  std::string finish() override { return counted(written_ * std::ssize(outputs_), "mask"); }
+
+ private:
+  /// The deepest folder that holds all images. Below it, the masks keep their images' folders.
+  void find_root() {
+    for (std::int64_t sample = 0; sample < data_.size(); ++sample) {
+      const Path file = images_.array().file(data_.selection()[sample]);
+      if (file.empty()) return;
+      const Path parent = fs::absolute(file).lexically_normal().parent_path();
+      if (sample == 0) root_ = parent;
+      while (*parent.lexically_relative(root_).begin() == "..") root_ = root_.parent_path();
+    }
+    if (std::error_code unrelated; fs::equivalent(root_, folder_, unrelated)) {
+      throw InputError(fmt::format("--out {} holds the images themselves.", folder_.string()),
+                       "Name a new folder.");
+    }
+  }
+
+  Path stem_of(std::int64_t index) const {
+    const Path file = images_.array().file(index);
+    if (file.empty()) return fmt::format("{:06}", index);
+    return without_image_ending(
+        fs::absolute(file).lexically_normal().lexically_relative(root_).string());
+  }
+
+  bool covers_image(const Shape& size) const {
+    const Geometry& geometry = data_.geometry();
+    if (geometry.is_tiled) return true;
+    return geometry.transforms.empty() &&
+           !is_inset(size, without_last(geometry.inputs[*data_.columns().leader]));
+  }
+
+  const Sample& classify(const PredictedOutput& output) {
+    const std::size_t classes = output.shape.back();
+    const float step = output.facts.is_white ? 255 : 1;
+    const std::span<const float> scores = bench_.sample.values<float>();
+    const std::span<float> mask =
+        bench_.spare.make_floats(with_last(without_last(bench_.sample.shape()), 1));
+    for (std::size_t i = 0; i < mask.size(); ++i) {
+      mask[i] = step * static_cast<float>(output.class_of(scores.subspan(i * classes, classes)));
+    }
+    return bench_.spare;
+  }
+
+  Path folder_;
+  const Dataset& data_;
+  const Column& images_;
+  PredictedOutputs outputs_;
+  Path root_;
+  Workbench bench_;
+  std::int64_t written_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Dataset& data,
+                                                      PredictedOutputs outputs) {
+  const Columns& columns = data.columns();
+  for (const PredictedOutput& output : outputs) {
+    if (columns.leader && output.shape.size() == columns.inputs[*columns.leader].shape().size())
+      continue;
+    throw InputError(fmt::format("--out {} is a folder, but an output of shape {} makes no mask.",
+                                 job.out.string(), to_string(output.shape)),
+                     "Name a file that ends with .npy, .h5 or .csv.");
+  }
+  if (fs::exists(job.out) && !job.overwrite && !fs::is_empty(job.out) &&
+      !fs::exists(job.out / kMarker)) {
+    refuse_to_replace(job.out);
+  }
+  return std::make_unique<MasksWriter>(job.out, data, std::move(outputs));
+}
+
+}  // namespace trainer

@@ -1,0 +1,100 @@
+#include "train/prediction_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/shapes.h"
+#include "formats/array_writer.h"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+class ArraysWriter : public PredictionWriter {
+ public:
+  ArraysWriter(const Job& job, std::int64_t samples, const PredictedOutputs& outputs) {
+    for (const PredictedOutput& output : outputs) {
+      if (has_free_size(output.shape)) {
+        throw InputError("the images differ in size, so their predictions make no array.",
+                         "Give --out the name of a folder, for a mask each.");
+      }
+      arrays_.push_back({output.name, with_batch(samples, output.shape)});
+    }
+    if (fs::exists(job.out) && !job.overwrite &&
+        !ArrayWriter::could_have_written(job.out, arrays_)) {
+      refuse_to_replace(job.out);
+    }
+    writer_ = ArrayWriter::create(job.out, arrays_);
+  }
+
+  void append(const std::vector<Sample>& outputs) override {
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      writer_->append(k, outputs[k].values<float>().data(), outputs[k].shape()[0]);
+    }
+  }
+
+  std::string finish() override {
+    writer_->finish();
+    Names shapes;
+    for (const ArrayWriter::Array& array : arrays_) shapes.push_back(to_string(array.shape));
+    return "predictions of shape " + join(shapes, " and ");
+  }
+
+ private:
+  std::vector<ArrayWriter::Array> arrays_;
+  std::unique_ptr<ArrayWriter> writer_;
+};
+
+PredictedOutputs outputs_of(const Job& job, const Dataset& data, const std::vector<Shape>& shapes) {
+  PredictedOutputs outputs;
+  for (std::size_t k = 0; k < shapes.size(); ++k) {
+    const ModelOutput& output = job.model.outputs()[k];
+    outputs.push_back(
+        {output.name, shapes[k], data.preprocessing().targets[k], output.gives_probabilities});
+  }
+  return outputs;
+}
+
+}  // namespace
+
+std::int64_t PredictedOutput::class_of(std::span<const float> row) const {
+  if (row.size() == 1) return row[0] > (gives_probabilities ? 0.5F : 0) ? 1 : 0;
+  return std::ranges::max_element(row) - row.begin();
+}
+
+void refuse_to_replace(const Path& path) {
+  throw InputError(
+      fmt::format("{} exists, and does not hold predictions of this kind.", path.string()),
+      "Choose another --out, or pass --overwrite.");
+}
+
+std::unique_ptr<PredictionWriter> PredictionWriter::create(const Job& job, const Dataset& data,
+                                                           const std::vector<Shape>& shapes) {
+  std::error_code unrelated;
+  if (fs::equivalent(job.out, job.data.path, unrelated) ||
+      fs::equivalent(job.out, job.weights, unrelated)) {
+    throw InputError(fmt::format("--out {} is one of the inputs.", job.out.string()),
+                     "Name a new file, such as predictions.npy.");
+  }
+  const Path ending = job.out.extension();
+  const PredictedOutputs outputs = outputs_of(job, data, shapes);
+  try {
+    if (ending.empty() || fs::is_directory(job.out)) return create_masks_writer(job, data, outputs);
+    if (ending != ".csv" && ending != ".npy" && ending != ".h5" && ending != ".hdf5") {
+      throw InputError(fmt::format("cannot tell a format from the name {}.", job.out.string()),
+                       "End --out with .npy, .h5 or .csv, or with / for a folder of masks.");
+    }
+    if (job.out.has_parent_path()) fs::create_directories(job.out.parent_path());
+    if (ending == ".csv") return create_table_writer(job, data, outputs);
+    return std::make_unique<ArraysWriter>(job, data.size(), outputs);
+  } catch (const std::exception&) {
+    // Before any work is done, a place that cannot be written is a wrong setting.
+    const Error error = current_error();
+    throw InputError(error.what(), error.remedy());
+  }
+}
+
+}  // namespace trainer
