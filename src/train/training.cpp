@@ -192,8 +192,8 @@ class Training {
       if (step.load_error) std::rethrow_exception(step.load_error);
     });
     throw SharedError(RunError(
-        fmt::format("step {} gave NaN or infinity, in the loss, a metric, a gradient or a batch "
-                    "statistic. It changed no weight and no checkpoint.",
+        fmt::format("step {} gave NaN or infinity, in the loss, a gradient or a batch statistic. "
+                    "It changed no weight and no checkpoint.",
                     progress_.step + 1),
         "Check the data for NaN and for its scale (--rescale), or lower --learning-rate."));
   }

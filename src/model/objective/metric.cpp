@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/operations/shape.h"
 #include "model/objective/loss_term.h"
 
 namespace trainer {
@@ -62,28 +61,37 @@ std::optional<Metric> read_accuracy(Arguments& arguments, bool has_arguments) {
   return std::nullopt;
 }
 
-Metric loss_as_metric(LossTerm term) {
-  Metric metric{.name = term.name, .higher_is_better = false};
-  metric.sums_batches = term.divisor == LossTerm::Divisor::nothing;
-  if (!metric.sums_batches) term.divisor = LossTerm::Divisor::weights;
-  metric.lower = [term](const Comparison& comparison, bool is_weighted) {
-    LossTerm used = term;
-    if (!is_weighted && used.divisor == LossTerm::Divisor::weights) {
-      used.divisor = LossTerm::Divisor::rows;  // The same, and the fused kernels count it.
-    }
-    const auto [sum, count] = used.lower(comparison, is_weighted);
-    return TensorIds{sum, count};
-  };
-  return metric;
+/// A total that is not finite would end the training. So such a sum is left out, and counted in a
+/// third one, which makes the score NaN.
+TensorIds lower_loss(LossTerm term, const Comparison& comparison, bool is_weighted) {
+  // Without weights these two divisors are the same, and the fused kernels count the rows.
+  if (term.divisor != LossTerm::Divisor::nothing) {
+    term.divisor = is_weighted ? LossTerm::Divisor::weights : LossTerm::Divisor::rows;
+  }
+  const auto [sum, count] = term.lower(comparison, is_weighted);
+  Bindings variables{{"total", {sum, {}, false}}};
+  variables["is_broken"] = comparison.compute("total * 0 != 0", variables);
+  return {comparison.compute("where(is_broken, 0, total)", variables).tensor, count,
+          variables["is_broken"].tensor};
+}
+
+Metric loss_as_metric(const LossTerm& term, double (*of_mean)(double)) {
+  return {.name = term.name,
+          .higher_is_better = false,
+          .sum_count = 3,
+          .lower = std::bind_front(lower_loss, term),
+          .finish =
+              [=](Metric::Sums sums) {
+                return std::vector<double>{sums[2] > 0 ? NAN
+                                                       : of_mean(Metric::ratio(sums[0], sums[1]))};
+              },
+          .sums_batches = term.divisor == LossTerm::Divisor::nothing};
 }
 
 std::optional<Metric> read_error_metric(Arguments& arguments, const ModelOutput& output) {
   if (arguments.is("root_mean_squared_error") || arguments.is("rmse")) {
-    Metric metric = loss_as_metric({"root_mean_squared_error", LossKind::mean_squared_error});
-    metric.finish = [](Metric::Sums sums) {
-      return std::vector{std::sqrt(Metric::ratio(sums[0], sums[1]))};
-    };
-    return metric;
+    return loss_as_metric({"root_mean_squared_error", LossKind::mean_squared_error},
+                          [](double mean) { return std::sqrt(mean); });
   }
   const std::optional<LossTerm> term = LossTerm::read(arguments, output);
   if (!term) return std::nullopt;
@@ -92,12 +100,14 @@ std::optional<Metric> read_error_metric(Arguments& arguments, const ModelOutput&
         fmt::format("{}: this metric cannot have an ignore_class of its own.", term->place),
         "Give it to the loss. The metrics then leave that class out too.");
   }
-  Metric metric = loss_as_metric(*term);
   if (arguments.is("cosine_similarity")) {
     // Keras's loss is the negative of its metric.
+    Metric metric = loss_as_metric(*term, [](double mean) { return -mean; });
     metric.higher_is_better = true;
-    metric.finish = [](Metric::Sums sums) { return std::vector{-Metric::ratio(sums[0], sums[1])}; };
-  } else if (arguments.is("Expression")) {
+    return metric;
+  }
+  Metric metric = loss_as_metric(*term, [](double mean) { return mean; });
+  if (arguments.is("Expression")) {
     metric.name = "expression";
     metric.higher_is_better.reset();
     if (const Config* direction = arguments.find("direction")) {
