@@ -14,7 +14,7 @@ std::string default_score(const Names& scores) {
   return std::ranges::count(scores, "val_loss") > 0 ? "val_loss" : "loss";
 }
 
-Monitor read_monitor(Arguments& arguments, const Names& scores) {
+Monitor read_monitor(Arguments& arguments, const Names& scores, const Objective& objective) {
   const Config* given = arguments.find("monitor");
   const std::string name = given ? given->string() : default_score(scores);
   if (given && std::ranges::count(scores, name) == 0) {
@@ -24,7 +24,12 @@ Monitor read_monitor(Arguments& arguments, const Names& scores) {
                       : "Add the metric to --metrics, or monitor another score.");
   }
   const std::size_t mode = arguments.choice("mode", {"auto", "min", "max"});
-  return {name, mode == 0 ? !name.ends_with("loss") : mode == 2};
+  if (mode != 0) return {name, mode == 2};
+  if (const auto higher_is_better = objective.higher_is_better(name))
+    return {name, *higher_is_better};
+  throw InputError(fmt::format("{}: {} cannot tell whether a higher {} is better.",
+                               arguments.place(), arguments.name(), in_quotes(name)),
+                   "Give it 'mode: min' or 'mode: max'.");
 }
 
 Monitor with_min_delta(Monitor monitor, Arguments& arguments, double fallback) {
@@ -42,7 +47,7 @@ bool Watch::observe(const Monitor& monitor, const Scores& scores) {
   return improves;
 }
 
-Callbacks Callbacks::parse(const Config* list, const Names& scores) {
+Callbacks Callbacks::parse(const Config* list, const Names& scores, const Objective& objective) {
   Callbacks callbacks{.best_model = {default_score(scores)}};
   Names seen;
   bool restores_best = false;
@@ -55,18 +60,18 @@ Callbacks Callbacks::parse(const Config* list, const Names& scores) {
     }
     seen.push_back(arguments.name());
     if (arguments.is("ModelCheckpoint")) {
-      checkpointed = read_monitor(arguments, scores);
+      checkpointed = read_monitor(arguments, scores, objective);
       arguments.boolean("save_best_only", true);  // A run keeps both the best and the last.
     } else if (arguments.is("EarlyStopping")) {
-      callbacks.early_stopping = {with_min_delta(read_monitor(arguments, scores), arguments, 0),
-                                  arguments.integer("patience", 0, 0),
-                                  arguments.integer("start_from_epoch", 0, 0)};
+      callbacks.early_stopping = {
+          with_min_delta(read_monitor(arguments, scores, objective), arguments, 0),
+          arguments.integer("patience", 0, 0), arguments.integer("start_from_epoch", 0, 0)};
       restores_best = arguments.boolean("restore_best_weights", false);
     } else if (arguments.is("ReduceLROnPlateau")) {
-      callbacks.plateau = {with_min_delta(read_monitor(arguments, scores), arguments, 1e-4),
-                           arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
-                           arguments.integer("cooldown", 0, 0),
-                           arguments.non_negative("min_lr", 0)};
+      callbacks.plateau = {
+          with_min_delta(read_monitor(arguments, scores, objective), arguments, 1e-4),
+          arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
+          arguments.integer("cooldown", 0, 0), arguments.non_negative("min_lr", 0)};
     } else {
       arguments.refuse_name({"EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint"});
     }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/config.h"
+#include "model/objective.h"
 #include "report/scores.h"
 
 namespace trainer {
@@ -51,7 +52,7 @@ struct Callbacks {
   std::optional<Plateau> plateau;
 
   /// `scores` names all that an epoch of this job will report.
-  static Callbacks parse(const Config* list, const Names& scores);
+  static Callbacks parse(const Config* list, const Names& scores, const Objective& objective);
 
   /// `epoch` counts from 1. Returns the learning rate for the next one.
   double end_epoch(std::int64_t epoch, const Scores& scores, double rate, Watches& watches) const;

@@ -16,6 +16,7 @@
 #include "model/expression/lower_formula.h"
 #include "model/layers/common.h"
 #include "support/run_test.h"
+#include "train/callbacks.h"
 
 namespace trainer::testing {
 namespace {
@@ -165,6 +166,18 @@ TEST(Objective, NamesItsColumnsAsKerasDoesAndKnowsTheirDirections) {
   EXPECT_THAT(columns, ElementsAre("loss-", "acc+", "mae-", "AUC+", "precision+", "precision_1+",
                                    "mean_io_u+", "mean_io_u_class_0+", "mean_io_u_class_1+",
                                    "expression?", "own+"));
+}
+
+TEST(Objective, TellsCallbacksWhichWayIsBetter) {
+  const Config metrics = yaml("[mae, AUC, {Expression: {formula: y_pred}}]");
+  const Objective objective(model_of({1}, "sigmoid"), yaml("bce"), nullptr, &metrics);
+  const auto seeks_higher = [&](const std::string& score) {
+    const Config callback = yaml("ModelCheckpoint: {monitor: " + score + "}");
+    return Callbacks::parse(&callback, {score}, objective).best_model.higher_is_better;
+  };
+  EXPECT_FALSE(seeks_higher("val_mae"));
+  EXPECT_TRUE(seeks_higher("AUC"));
+  EXPECT_THAT(refusal_of([&] { seeks_higher("expression"); }), HasSubstr("mode: min"));
 }
 
 TEST(Objective, KnowsWhetherItCouplesSamplesAndWhatItMeans) {
