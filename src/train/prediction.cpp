@@ -71,7 +71,7 @@ class Prediction {
     });
     std::optional<Snapshot> weights;
     world_.together([&] { weights.emplace(job, map_); });
-    world_.on_root([&] { weights->set_first_weights(); });
+    world_.on_root([&] { weights->set_first_values(session.log()); });
     world_.together([&] {
       const StepRecipe recipe{job, map_, session.precision()};
       pass_.emplace(engine_, feed(), job.batch_size, team_,
