@@ -19,9 +19,9 @@ PairDrawer::PairDrawer(std::vector<std::int32_t> labels) : by_class_(labels.size
     throw InputError("pairs cannot be drawn from samples of one class.",
                      "Give training and validation at least two classes each.");
   }
-  const auto alone =
-      std::ranges::stable_partition(classes_, [](Class one) { return one.size > 1; });
-  classes_with_pairs_ = alone.begin() - classes_.begin();
+  const auto alone = std::stable_partition(classes_.begin(), classes_.end(),
+                                           [](Class one) { return one.size > 1; });
+  classes_with_pairs_ = alone - classes_.begin();
   if (classes_with_pairs_ == 0) {
     throw InputError("pairs cannot be drawn where no class has two samples.",
                      "Check the labels, or hold out whole classes with --split-by.");

@@ -33,6 +33,20 @@ bool is_grouped(std::string_view whole, char group) {
   return true;
 }
 
+/// Some locales write a true minus sign, and group digits with spaces that do not break.
+std::string in_ascii(std::string_view cell) {
+  constexpr std::array<std::pair<std::string_view, char>, 3> kPlain{
+      {{"\u2212", '-'}, {"\u00a0", ' '}, {"\u202f", ' '}}};
+  std::string plain;
+  while (!cell.empty()) {
+    const auto* special =
+        std::ranges::find_if(kPlain, [&](const auto& one) { return cell.starts_with(one.first); });
+    plain += special == kPlain.end() ? cell[0] : special->second;
+    cell.remove_prefix(special == kPlain.end() ? 1 : special->first.size());
+  }
+  return plain;
+}
+
 std::optional<double> parse_with(std::string_view cell, char mark) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   if (mark == '.') {
@@ -40,13 +54,15 @@ std::optional<double> parse_with(std::string_view cell, char mark) {
   }
   if (is_word(cell, "true")) return 1;
   if (is_word(cell, "false")) return 0;
-  const char group = mark == '.' ? ',' : '.';
-  const std::size_t last_group = cell.rfind(group), mark_at = cell.find(mark);
-  if (last_group != std::string_view::npos &&
-      (last_group > mark_at || !is_grouped(cell.substr(0, mark_at), group))) {
+  std::string plain = in_ascii(cell);
+  const char other_mark = mark == '.' ? ',' : '.';
+  const char group = plain.find(' ') == std::string::npos ? other_mark : ' ';
+  const std::size_t last_group = plain.rfind(group), mark_at = plain.find(mark);
+  if (last_group != std::string::npos &&
+      (last_group > mark_at || !is_grouped(plain.substr(0, mark_at), group))) {
     return std::nullopt;
   }
-  std::string plain(cell);
+  if (group == ' ' && plain.find(other_mark) != std::string::npos) return std::nullopt;
   std::erase(plain, group);
   std::ranges::replace(plain, mark, '.');
   return parse_plain(plain);

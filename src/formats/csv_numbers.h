@@ -9,7 +9,7 @@ namespace trainer {
 bool is_missing_cell(std::string_view cell);
 
 /// Reads the numbers of one table, whatever the locale of the program or of the spreadsheet.
-/// A table has one decimal mark, a point or a comma. The other may group thousands.
+/// A table has one decimal mark, a point or a comma. The other, or a space, may group thousands.
 class NumberStyle {
  public:
   explicit NumberStyle(char separator) : separator_(separator) {}

@@ -29,8 +29,10 @@ Path path_of_copy(const Path& original, const std::string& part, const SourceOpt
   const std::string identity = fmt::format(
       "{} {} {} {} {} {} {}", fs::weakly_canonical(original).string(), part, status.st_size,
       status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-  return cache_folder_or_default(options.cache_folder) /
-         fmt::format("{:016x}{}", stable_hash(identity), kEnding);
+  const Path folder = cache_folder_or_default(options.cache_folder);
+  std::error_code reported_on_use;
+  fs::create_directories(folder, reported_on_use);
+  return folder / fmt::format("{:016x}{}", stable_hash(identity), kEnding);
 }
 
 bool is_whole(const Path& copy, std::uint64_t size) {

@@ -53,10 +53,8 @@ class Matcher {
   }
 
   std::int64_t match(const Member& images, std::int64_t image) {
-    auto found = std::ranges::equal_range(exact_, stable_hash(images.stem(image)), {}, &Key::first);
-    if (found.empty()) {
-      found = std::ranges::equal_range(loose_, loose_key(images.stem(image)), {}, &Key::first);
-    }
+    std::span<const Key> found = with_hash(exact_, stable_hash(images.stem(image)));
+    if (found.empty()) found = with_hash(loose_, loose_key(images.stem(image)));
     if (found.empty()) return kNone;
     const std::int64_t index = found[0].second;
     if (found.size() > 1) {
@@ -81,6 +79,11 @@ class Matcher {
 
  private:
   using Key = std::pair<std::uint64_t, std::int64_t>;
+
+  static std::span<const Key> with_hash(const std::vector<Key>& keys, std::uint64_t hash) {
+    return {std::ranges::lower_bound(keys, hash, {}, &Key::first),
+            std::ranges::upper_bound(keys, hash, {}, &Key::first)};
+  }
 
   [[noreturn]] static void refuse(const Path& one, const Path& other, const Path& partner) {
     throw InputError(

@@ -117,7 +117,7 @@ std::unique_ptr<Array> open_column_major(PlainNumbers numbers, const Path& origi
                     [&](CopyWriter& copy) { transpose(numbers, copy); });
     numbers.offset = 0;
   }
-  std::ranges::rotate(numbers.shape, numbers.shape.end() - 1);
+  std::rotate(numbers.shape.begin(), numbers.shape.end() - 1, numbers.shape.end());
   return with_axes_reversed(open_plain(std::move(numbers)));
 }
 

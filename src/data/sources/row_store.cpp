@@ -20,7 +20,10 @@ void RowStore::append(std::span<const float> row) {
 void RowStore::spill() {
   try {
     if (!writer_) {
-      const Path path = cache_folder_or_default(cache_folder_) / fmt::format("rows-{}", ::getpid());
+      const Path folder = cache_folder_or_default(cache_folder_);
+      std::error_code reported_below;
+      std::filesystem::create_directories(folder, reported_below);
+      const Path path = folder / fmt::format("rows-{}", ::getpid());
       writer_ = File::create(path);
       reader_ = File::open(path);
       std::filesystem::remove(path);

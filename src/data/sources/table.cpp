@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "base/error.h"
 #include "data/sources/image_files.h"
@@ -113,6 +114,17 @@ ArrayEntry entry_for(const TableRows::Field& field, const std::shared_ptr<const 
   return entry;
 }
 
+void remark_on_unused(const TableFile& table, const std::vector<ColumnGroup>& groups,
+                      Names& remarks) {
+  std::set<std::string> used{""};
+  for (const ColumnGroup& group : groups) used.insert(group.columns.begin(), group.columns.end());
+  Names unused;
+  for (const std::string& name : table.columns()) {
+    if (!used.contains(name)) unused.push_back(in_quotes(name));
+  }
+  if (!unused.empty()) remarks.push_back(fmt::format("Columns not used: {}.", join(unused)));
+}
+
 TableRows read_rows(const std::vector<Path>& files, const SourceOptions& options, Names& remarks) {
   Names expected = options.inputs;
   expected.insert(expected.end(), options.targets.begin(), options.targets.end());
@@ -120,10 +132,13 @@ TableRows read_rows(const std::vector<Path>& files, const SourceOptions& options
   for (const Path& file : files) {
     TableFile table(file, expected);
     if (!rows) {
-      rows.emplace(choose_columns(table, options), options);
+      const std::vector<ColumnGroup> groups = choose_columns(table, options);
+      rows.emplace(groups, options);
+      if (options.inputs.empty()) remark_on_unused(table, groups, remarks);
       if (!table.has_header()) remarks.emplace_back("The columns have no names, and count from 1.");
     }
     rows->read(table, options);
+    if (table.had_totals()) remarks.push_back("Left out the totals in " + file.string() + ".");
   }
   if (rows->missing_cells > 0) {
     remarks.push_back(fmt::format("Left out {} with {}.", counted(rows->incomplete_rows, "row"),

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "data/sources/names.h"
 #include "formats/image.h"
 
 namespace trainer {
@@ -140,13 +141,17 @@ void TableFile::fit_to_columns(CsvRow& row) const {
 }
 
 bool TableFile::next(CsvRow& row) {
-  if (given_ < head_.size()) {
-    row = head_[given_++];
+  if (head_.empty()) return false;
+  // The caller's last row lends its memory to the one that is read ahead.
+  std::swap(row, head_.front());
+  if (head_.size() == 1 && reader_.next(head_.front())) {
+    fit_to_columns(head_.front());
     return true;
   }
-  if (!reader_.next(row)) return false;
-  fit_to_columns(row);
-  return true;
+  head_.pop_front();
+  const std::string first = head_.empty() ? lower_case(row.cells[0]) : "";
+  had_totals_ = first == "total" || first == "totals" || first == "grand total" || first == "sum";
+  return !had_totals_;
 }
 
 std::optional<float> TableFile::number(const CsvRow& row, std::size_t column,

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "formats/csv.h"
 #include "formats/csv_numbers.h"
@@ -24,13 +24,14 @@ class TableFile {
   bool has_column(const std::string& name) const;
   /// Refuses a name that is unknown, or that two columns have.
   std::size_t column(const std::string& name) const;
-  /// What most of its first cells are.
+  /// What most of its first cells are. To be asked before any row is read.
   Kind kind_of(std::size_t column) const;
 
   /// Lets a column's first cells settle the decimal mark, before any is read.
   void expect_numbers_in(std::size_t column);
-  /// Gives rows with a cell for each column. False at the end.
+  /// Gives rows with a cell for each column, but not a last one of totals. False at the end.
   bool next(CsvRow& row);
+  bool had_totals() const { return had_totals_; }
   /// Nothing for a missing cell. Refuses any other that is no number, by line and column.
   std::optional<float> number(const CsvRow& row, std::size_t column,
                               std::optional<double> missing_value);
@@ -43,10 +44,10 @@ class TableFile {
   Path path_;
   CsvReader reader_;
   NumberStyle style_;
-  std::vector<CsvRow> head_;
-  std::size_t given_ = 0;  ///< Rows of the head that `next` has given.
+  std::deque<CsvRow> head_;  ///< Rows that have been read ahead.
   Names columns_;
   bool has_header_ = true;
+  bool had_totals_ = false;
 };
 
 }  // namespace trainer
