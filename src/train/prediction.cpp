@@ -73,7 +73,7 @@ class Prediction {
     world_.together([&] { weights.emplace(job, map_); });
     world_.on_root([&] { weights->set_first_values(session.log()); });
     world_.together([&] {
-      const StepRecipe recipe{job, map_, session.precision()};
+      const StepRecipe recipe{job, map_, session.precision(), &session.device()};
       pass_.emplace(engine_, feed(), job.batch_size, team_,
                     std::bind_front(&StepRecipe::prediction, recipe));
     });

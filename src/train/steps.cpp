@@ -11,6 +11,7 @@ namespace {
 Mode mode_for(const StepRecipe& recipe, const BatchLayout& batch, const BatchShare& share,
               bool training) {
   Mode mode{training, share, activation_type(recipe.precision)};
+  mode.on_gpu = recipe.device && recipe.device->info().id != "cpu";
   for (const Field& input : batch.inputs) {
     mode.input_shapes.push_back(input.sample_shape);
     mode.input_types.push_back(input.type);
