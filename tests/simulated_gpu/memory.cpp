@@ -120,6 +120,9 @@ void require_no_foreign_pointer(void* word) {
   if (address(word) >> 44U == 0 || address(word) >> 47U != 0) return;
   const Allocation* allocation = find(word);
   if (is_on_device(allocation)) return require_current(allocation->card, "memory");
+  // GCC's __builtin_clear_padding misses what follows a long array of structs. There an enum and
+  // the upper half of an old pointer look like the very start of one of ASan's heaps.
+  if (static_cast<std::uint32_t>(address(word)) < 64) return;
   const std::string_view kind = __asan_locate_address(word, nullptr, 0, nullptr, nullptr);
   require(!allocation && kind != "heap" && kind != "stack" && kind != "global",
           "a kernel's pointer, which is not device memory");
