@@ -66,7 +66,7 @@ po::parsed_options tokenize(const Names& arguments, Command command,
 }
 
 void take_positional(CommandLine& line, const std::string& word) {
-  if (line.command != command_train || !line.job_file.empty()) {
+  if ((line.command & kTrain) == 0 || !line.job_file.empty()) {
     throw InputError(fmt::format("unexpected argument {}.", in_quotes(word)),
                      fmt::format("Usage: trainer {} {}", info_of(line.command).name,
                                  info_of(line.command).usage));

@@ -22,6 +22,7 @@ struct Invocation {
 };
 
 ExitCode train_command(const Invocation& invocation);
+ExitCode plan_command(const Invocation& invocation);
 ExitCode evaluate_command(const Invocation& invocation);
 ExitCode predict_command(const Invocation& invocation);
 ExitCode export_command(const Invocation& invocation);

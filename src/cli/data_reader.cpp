@@ -89,12 +89,12 @@ DataSettings read_data(const Config& settings) {
 
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
   Names keys{"rescale", "standardize", "window", "horizon", "missing-value"};
-  if (command != command_train) keys.insert(keys.end(), {"augment", "preprocessing"});
+  if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
   for (const std::string& key : keys) {
     const Config* value = saved.find(key);
     if (value && !settings.find(key)) settings.set(key, *value);
   }
-  if (command == command_train) return;
+  if ((command & kTrain) != 0) return;
   for (const std::string key : {"inputs", "targets"}) {
     if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);
   }

@@ -6,6 +6,7 @@
 
 #include "base/arguments.h"
 #include "cli/data_reader.h"
+#include "cli/memory_reader.h"
 #include "cli/objective_reader.h"
 #include "cli/setting_values.h"
 #include "keras/json.h"
@@ -145,9 +146,10 @@ Job read_job(const Config& given, Command command) {
   }
   if (command == command_predict) {
     require(settings, "out", "Name the file to write, such as --out predictions.npy.");
-    return job;
+  } else {
+    read_objective(settings, command, job);
   }
-  read_objective(settings, command, job);
+  job.memory = read_memory(settings, job);
   if (command == command_train) {
     read_training(settings, job);
     job.settings = resolved(settings, job);

@@ -70,7 +70,7 @@ void take_compilation(Config& settings, const keras::KerasFile& file,
     settings.set(key, *value);
     return true;
   };
-  if (is_open("loss") && !compiled.custom_losses.empty()) {
+  if (is_open("loss") && command != command_plan && !compiled.custom_losses.empty()) {
     refuse_custom_loss(settings, file.path, compiled.custom_losses);
   }
   if (is_open("metrics") && !compiled.custom_metrics.empty()) {

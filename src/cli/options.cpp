@@ -7,9 +7,12 @@
 namespace trainer {
 namespace {
 
-constexpr std::array<CommandInfo, 5> kCommands{{
+constexpr auto kCommands = std::to_array<CommandInfo>({
     {command_train, "train", "[JOB.yaml] [flags]", "Train a model. This is the default command",
      "mpirun -np 4 trainer job.yaml --epochs 20"},
+    {command_plan, "plan", "[JOB.yaml] [flags]",
+     "Show the layers, the memory and what batch fits. It needs no GPU and no data",
+     "trainer plan --model unet.h5 --batch-size 32 --device cuda --memory-limit 7GiB"},
     {command_evaluate, "evaluate", "--model M --data D",
      "Measure a trained model's loss and metrics",
      "trainer evaluate --model runs/001/best.h5 --data test.h5"},
@@ -19,7 +22,7 @@ constexpr std::array<CommandInfo, 5> kCommands{{
      "trainer export --model runs/001/best.h5 --out model.keras"},
     {command_doctor, "doctor", "[--json]", "Check this machine, its GPUs and the network",
      "mpirun -np 2 trainer doctor"},
-}};
+});
 
 using enum Option::Kind;
 
@@ -71,6 +74,23 @@ constexpr auto kRunOptions = std::to_array<Option>({
     {"Training", "seed", text, "N", kTrain, "For weights, order, split and dropout (default: 0)"},
     {"Training", "no-shuffle", on_off, "", kTrain, "Take the samples in the order of the file"},
 
+    {"Memory", "memory-limit", text, "SIZE[,SIZE]", kJobs,
+     "For each rank, such as 8GiB (default: what is free)"},
+    {"Memory", "micro-batch", text, "auto|off|N", kTrain,
+     "Take a rank's share N samples at a time, and add up the gradients"},
+    {"Memory", "recompute", text, "auto|on|off", kTrain,
+     "Drop activations, and make them again in backward"},
+    {"Memory", "offload", text, "auto|on|off", kTrain,
+     "Park activations in host memory until backward"},
+    {"Memory", "small-workspaces", text, "auto|on|off", kJobs, "Prefer cuDNN's frugal algorithms"},
+    {"Memory", "shares", text, "auto|equal|3,2", kTrain,
+     "Each rank's part of the batch (default: equal on like devices, else auto)"},
+    {"Memory", "batch-norm", text, "sync|local", kTrain,
+     "Statistics of the whole batch (default), or of each rank's share"},
+    {"Memory", "batch-norm-group", text, "N", kTrain,
+     "Statistics of N samples at a time. It saves memory, and changes the result"},
+    {"Memory", "ranks", text, "N", command_plan, "Plan for this many ranks (default: 1)"},
+
     {"Hardware", "device", text, "auto|cpu|cuda", kAll, "Default: GPUs where there are any"},
     {"Hardware", "gpus", text, "all|N|0,2", kAll,
      "Start one rank on each of these GPUs, without mpirun"},
@@ -79,7 +99,7 @@ constexpr auto kRunOptions = std::to_array<Option>({
      "fp32, tf32, bf16 or fp16 (default: tf32 where every GPU has it, else fp32)"},
     {"Hardware", "tune", on_off, "", kJobs, "Time cuDNN's algorithms: faster, not bit-repeatable"},
     {"Hardware", "cuda-graph", on_off, "", kJobs, "Replay each step as one CUDA graph"},
-    {"Hardware", "collectives", text, "auto|nccl|mpi", kTrain | command_doctor,
+    {"Hardware", "collectives", text, "auto|nccl|mpi", kMeasures | command_doctor,
      "How GPUs sum (default: NCCL, or MPI through the host where NCCL fails)"},
     {"Hardware", "cudnn-layout", text, "L", kAll, "auto, or channels-first to force the fallback"},
 
@@ -100,7 +120,7 @@ constexpr auto kRunOptions = std::to_array<Option>({
      "Replace --out even if it is another kind of file"},
     {"Output", "checkpoint-every", text, "N", kTrain,
      "Steps, or a time such as 10m. Each epoch's end is always saved"},
-    {"Output", "json", on_off, "", command_evaluate | command_doctor,
+    {"Output", "json", on_off, "", command_plan | command_evaluate | command_doctor,
      "Print one JSON document on standard output"},
 });
 

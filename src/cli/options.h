@@ -10,13 +10,14 @@ enum Command : unsigned {
   command_evaluate = 2U,
   command_predict = 4U,
   command_doctor = 8U,
+  command_plan = 32U,
   command_export = 64U,
   command_pack = 128U,
 };
 
 // Sets of commands.
-inline constexpr unsigned kTrain = command_train;
-inline constexpr unsigned kMeasures = command_train | command_evaluate;
+inline constexpr unsigned kTrain = command_train | command_plan;  // A plan is of a training job.
+inline constexpr unsigned kMeasures = kTrain | command_evaluate;
 inline constexpr unsigned kTrained = command_evaluate | command_predict;
 inline constexpr unsigned kJobs = kTrain | kTrained;
 inline constexpr unsigned kAll = kJobs | command_doctor;

@@ -46,13 +46,15 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
   world.together([&] {
     invocation.settings = gather_settings(line, log);
     invocation.hardware = read_hardware(invocation.settings);
-    if (invocation.settings.find("gpus") && !world.launcher().speaks_mpi) {
+    if (invocation.settings.find("gpus") && line.command != command_plan &&
+        !world.launcher().speaks_mpi) {
       relaunch_on_gpus(invocation.hardware, load_gpus, arguments);
     }
   });
   switch (line.command) {
     case command_pack:
     case command_train: break;
+    case command_plan: return plan_command(invocation);
     case command_evaluate: return evaluate_command(invocation);
     case command_predict: return predict_command(invocation);
     case command_export: return export_command(invocation);

@@ -118,7 +118,7 @@ void load_model(Config& settings, Command command, Log& log) {
 
 std::optional<Path> find_job_file(const CommandLine& line) {
   if (!line.job_file.empty()) return line.job_file;
-  if (line.command != command_train || line.flags.find("model")) return std::nullopt;
+  if ((line.command & kTrain) == 0 || line.flags.find("model")) return std::nullopt;
   if (fs::exists("trainer.yaml")) return "trainer.yaml";
   const Config* out = line.flags.find("out");
   if (out && line.flags.find("resume") && fs::exists(Path(out->text) / "job.yaml")) {
@@ -133,7 +133,7 @@ Config gather_settings(const CommandLine& line, Log& log) {
   apply_flags(settings, line.flags);
   // Trained weights are only right for inputs that are prepared as they were in training.
   const Config* weights = settings.find("weights");
-  if (weights && line.command != command_train && !keras::KerasFile::open(weights->string())) {
+  if (weights && (line.command & kTrain) == 0 && !keras::KerasFile::open(weights->string())) {
     take_defaults(settings, CheckpointFile(weights->string()).job(), line.command);
   }
   load_model(settings, line.command, log);

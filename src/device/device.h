@@ -22,7 +22,7 @@ class Operands;
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
 /// Work on one stream runs in order; work on different streams only as events order it.
-enum class Stream { compute, copy };
+enum class Stream { compute, copy, offload };
 
 class Event {
  public:
@@ -54,6 +54,8 @@ struct DeviceInfo {
   std::string name;  ///< As its maker calls it.
   std::size_t memory_bytes = 0;
   std::size_t scratch_bytes = 0;  ///< Workspace that the back end keeps beside the plan's.
+
+  bool is_gpu() const { return id != "cpu"; }
 };
 
 /// What a back end provides. One thread uses it. Calls may return before their work is done, and
@@ -64,6 +66,8 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
 
+  /// What could be allocated now. On a CPU, all ranks of the host see the same memory.
+  virtual std::size_t free_bytes() const = 0;
   /// Aligned, and not initialised.
   Buffer allocate(std::size_t bytes);
   /// Host memory that can be copied to and from without blocking.

@@ -1,12 +1,14 @@
 #include "device/program.h"
 
 #include <algorithm>
+#include <map>
 
 #include "graph/operands.h"
 #include "graph/operations/collective.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
 #include "graph/operations/recurrent.h"
+#include "graph/operations/transfer.h"
 
 namespace trainer {
 namespace {
@@ -18,7 +20,9 @@ enum class Action {
   clear,
   all_reduce,
   start_bucket,
-  finish_buckets
+  finish_buckets,
+  start_transfer,
+  finish_transfer,
 };
 
 Action action_for(const Graph& graph, const Node& node) {
@@ -26,6 +30,8 @@ Action action_for(const Graph& graph, const Node& node) {
   if (operation.as<AllReduce>()) return Action::all_reduce;
   if (operation.as<StartBucket>()) return Action::start_bucket;
   if (operation.as<FinishBuckets>()) return Action::finish_buckets;
+  if (operation.as<StartTransfer>()) return Action::start_transfer;
+  if (operation.as<FinishTransfer>()) return Action::finish_transfer;
 
   // A rank without samples has empty tensors. Its sums over them, as for a weight, are zero.
   const auto is_empty = [&](TensorId tensor) { return graph.spec(tensor).count() == 0; };
@@ -35,12 +41,6 @@ Action action_for(const Graph& graph, const Node& node) {
     return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
   }
   return Action::launch;
-}
-
-std::shared_ptr<Routine> prepare_routine(const Operation& operation, Device& device) {
-  if (const auto* convolution = operation.as<Convolution>()) return device.prepare(*convolution);
-  if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
-  return device.prepare(*operation.as<Matmul>());
 }
 
 std::vector<Operand> operands_for(const Graph& graph, const TensorIds& tensors) {
@@ -64,22 +64,36 @@ void start_sum(Collective& channel, const Operand& operand) {
 
 }  // namespace
 
+std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {
+  if (action_for(graph, node) != Action::call_routine) return nullptr;
+  const Operation& operation = node.operation;
+  if (const auto* convolution = operation.as<Convolution>()) return device.prepare(*convolution);
+  if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
+  return device.prepare(*operation.as<Matmul>());
+}
+
 struct Program::Instruction {
   const Node* node;
   Action action;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   std::shared_ptr<Routine> routine;
+  std::shared_ptr<Event> ready, copied;  ///< Of a transfer.
 };
 
 Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device_(device) {
   graph_.prune();
   std::vector<std::size_t> workspace_bytes;
+  std::map<TensorId, std::shared_ptr<Event>> transfers;
   for (const Node& node : graph_.nodes()) {
     Instruction instruction{&node, action_for(graph_, node), operands_for(graph_, node.inputs),
                             operands_for(graph_, node.outputs)};
-    if (instruction.action == Action::call_routine) {
-      instruction.routine = prepare_routine(node.operation, device);
+    instruction.routine = routine_for(graph_, node, device);
+    if (instruction.action == Action::start_transfer) {
+      instruction.ready = device.make_event();
+      instruction.copied = transfers[node.outputs[0]] = device.make_event();
+    } else if (instruction.action == Action::finish_transfer) {
+      instruction.copied = transfers.at(node.inputs[1]);
     } else if (instruction.action == Action::start_bucket) {
       bucket_bytes_ += bytes_of(instruction.inputs[0]);
     } else if (instruction.action == Action::all_reduce) {
@@ -121,6 +135,14 @@ void Program::execute(Instruction& instruction, std::byte* workspace, const Chan
       break;
     case Action::start_bucket: start_sum(*channels.gradients, io.in(0)); break;
     case Action::finish_buckets: channels.gradients->finish(); break;
+    case Action::start_transfer:
+      // The source has been written, and whatever held the copy's memory has been read.
+      instruction.ready->record(Stream::compute);
+      instruction.ready->hold(Stream::offload);
+      device_.copy(io.out().values.data, io.in(0).values.data, bytes_of(io.out()), Stream::offload);
+      instruction.copied->record(Stream::offload);
+      break;
+    case Action::finish_transfer: instruction.copied->hold(Stream::compute); break;
     case Action::all_reduce:
       if (io.out().values.data != io.in(0).values.data) {
         device_.copy(io.out().values.data, io.in(0).values.data, bytes_of(io.out()),

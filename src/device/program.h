@@ -10,6 +10,9 @@
 
 namespace trainer {
 
+/// Null where no library serves the node.
+std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device);
+
 /// A graph compiled for a device: its library routines are made and its memory is planned.
 class Program {
  public:

@@ -48,6 +48,7 @@ void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds
                    const GradientSink& sink) {
   const std::size_t forward_nodes = graph.nodes().size();
   Backward backward(graph, wanted);
+  graph.begin_backward();
 
   // A gradient is finished once backward has passed the first node that reads its tensor.
   std::vector<std::size_t> first_reader(graph.tensor_count(), 0);

@@ -20,12 +20,23 @@ TensorIds Graph::add_node(Operation operation, TensorIds inputs,
                           const std::vector<TensorSpec>& outputs) {
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
   TensorIds results;
-  for (const TensorSpec& spec : outputs) {
-    results.push_back(source(spec));
-    tensors_.back().producer = static_cast<int>(nodes_.size());
-  }
-  nodes_.push_back({std::move(operation), std::move(inputs), results, layer_});
+  for (const TensorSpec& spec : outputs) results.push_back(source(spec));
+  append({std::move(operation), std::move(inputs), results, layer_, is_backward_});
   return results;
+}
+
+void Graph::append(Node node) {
+  for (const TensorId output : node.outputs) {
+    tensors_[output.index].producer = static_cast<int>(nodes_.size());
+  }
+  nodes_.push_back(std::move(node));
+}
+
+Graph Graph::without_nodes() const {
+  Graph copy;
+  copy.tensors_ = tensors_;
+  for (Entry& tensor : copy.tensors_) tensor.producer = -1;
+  return copy;
 }
 
 void Graph::place(TensorId tensor, Location location) {

@@ -14,7 +14,8 @@ struct Node {
   Operation operation;
   TensorIds inputs;
   TensorIds outputs;
-  std::string layer;  ///< Where it came from, for messages and profiles.
+  std::string layer;         ///< Where it came from, for messages and profiles.
+  bool is_backward = false;  ///< Or later still, as the update is.
 };
 
 /// Operations in the order in which they run, and the tensors between them. References to its
@@ -38,6 +39,13 @@ class Graph {
   /// Removes the nodes that have no effect and lead to no placed tensor.
   void prune();
 
+  /// The nodes from here on belong to the backward pass.
+  void begin_backward() { is_backward_ = true; }
+
+  // For rewriting: the same tensors, and then the nodes one by one.
+  Graph without_nodes() const;
+  void append(Node node);
+
   /// Names the layer that the next nodes belong to.
   void set_layer(std::string layer) { layer_ = std::move(layer); }
 
@@ -60,6 +68,7 @@ class Graph {
   std::deque<Entry> tensors_;
   std::deque<Node> nodes_;
   std::string layer_;
+  bool is_backward_ = false;
 };
 
 }  // namespace trainer

@@ -55,7 +55,7 @@ TensorSpec spec_of() {
   return {{static_cast<std::int64_t>(sizeof(Struct))}, DataType::u8};
 }
 
-/// The blocks of device memory. All of a run's programs share them.
+/// The blocks of memory. All of a run's programs share them.
 enum class Region {
   arena,      ///< Tensors that live within one step, and workspace.
   weights,    ///< Parameters and moving statistics.
@@ -63,8 +63,9 @@ enum class Region {
   optimizer,  ///< Its slots and the step state.
   input,      ///< One batch.
   results,    ///< What the host reads back.
+  host,       ///< Pinned host memory, for offloaded activations.
 };
-inline constexpr std::size_t kRegionCount = 6;
+inline constexpr std::size_t kRegionCount = 7;
 
 struct Location {
   Region region = Region::arena;

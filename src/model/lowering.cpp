@@ -189,6 +189,7 @@ TensorId Lowering::weight(const std::string& name, const Shape& shape,
 
 TensorId Lowering::statistic(const std::string& name, const Shape& shape,
                              const Initializer& initializer) {
+  result_.has_batch_statistics |= trainable() && may_train();
   return declare({name, shape, Variable::Role::statistic, initializer});
 }
 

@@ -19,6 +19,7 @@ struct Mode {
   std::vector<DataType> input_types;  ///< As the batch stores them. Default: fp32.
   std::vector<float> input_scales;    ///< Applied on the device. Default: 1.
   bool on_gpu = false;
+  bool local_statistics = false;  ///< Batch norm sees only the samples of this graph.
 };
 
 /// A Random* layer, which the loader applies. The model has made x * scale + offset of its input
@@ -54,6 +55,7 @@ struct Lowered {
   Variables variables;
   TensorIds values;     ///< One for each variable.
   TensorIds proposals;  ///< For each statistic, its value after this step; null for the others.
+  bool has_batch_statistics = false;  ///< In training, whatever this mode is.
   std::vector<InputUse> input_uses;
   std::vector<LayerShapes> layers;  ///< A nested model comes before its layers.
   Names notes;                      ///< For the user.

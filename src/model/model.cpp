@@ -65,6 +65,7 @@ Model::Model(Config definition)
     free_where_different(layers_[l].outputs, last.lowered.layers[l].outputs);
   }
   variables_ = first.lowered.variables;
+  has_batch_statistics_ = first.lowered.has_batch_statistics;
   has_activity_penalty_ = static_cast<bool>(first.lowered.activity_penalty);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     static_cast<InputUse&>(inputs_[i]) = first.lowered.input_uses[i];

@@ -35,6 +35,8 @@ class Model {
   std::size_t layer_count() const { return layers_.size() - inputs_.size(); }
   std::int64_t parameter_count() const;
   bool has_free_sizes() const;
+  /// Whether a batch norm takes statistics of the batch in training.
+  bool has_batch_statistics() const { return has_batch_statistics_; }
   bool has_activity_penalty() const { return has_activity_penalty_; }
 
   /// Each call's shapes, with kFree where they follow a free size.
@@ -56,6 +58,7 @@ class Model {
   std::vector<ModelOutput> outputs_;
   Variables variables_;
   std::vector<LayerShapes> layers_;
+  bool has_batch_statistics_ = false;
   bool has_activity_penalty_ = false;
 };
 

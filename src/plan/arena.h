@@ -21,4 +21,7 @@ struct Arena {
 /// first, each into the tightest gap that holds it.
 Arena pack(const std::vector<Block>& blocks);
 
+/// The largest sum of blocks that are needed at one time.
+std::size_t most_live_bytes(const std::vector<Block>& blocks);
+
 }  // namespace trainer

@@ -63,31 +63,50 @@ class Sharing {
   std::vector<Block> blocks_;
 };
 
+std::vector<Block> with_workspaces(std::vector<Block> blocks,
+                                   const std::vector<std::size_t>& bytes) {
+  for (std::size_t n = 0; n < bytes.size(); ++n) blocks.push_back({bytes[n], n, n});
+  return blocks;
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const Graph& graph, const std::vector<std::size_t>& workspace_bytes) {
   const Sharing sharing(graph);
-  std::vector<Block> blocks = sharing.blocks();
-  for (std::size_t n = 0; n < workspace_bytes.size(); ++n) {
-    blocks.push_back({workspace_bytes[n], n, n});
-  }
+  const std::vector<Block> blocks = with_workspaces(sharing.blocks(), workspace_bytes);
   const Arena arena = pack(blocks);
 
-  MemoryPlan plan;
+  MemoryPlan plan{.bytes = placed_bytes(graph)};
   plan.bytes[Region::arena] = arena.bytes;
   for (int t = 0; t < graph.tensor_count(); ++t) {
     const TensorId owner = sharing.owner({t});
     const std::optional<Location>& fixed = graph.location(owner);
     plan.tensors.push_back(fixed.value_or(Location{Region::arena, arena.offsets[owner.index]}));
-    if (fixed) {
-      std::size_t& bytes = plan.bytes[fixed->region];
-      bytes = std::max(bytes, aligned(fixed->offset + graph.spec(owner).bytes()));
-    }
   }
   for (std::size_t b = plan.tensors.size(); b < blocks.size(); ++b) {
     plan.workspaces.push_back({Region::arena, arena.offsets[b]});
   }
   return plan;
+}
+
+PerRegion<std::size_t> placed_bytes(const Graph& graph) {
+  PerRegion<std::size_t> bytes;
+  for (int t = 0; t < graph.tensor_count(); ++t) {
+    const std::optional<Location>& place = graph.location({t});
+    if (!place) continue;
+    bytes[place->region] =
+        std::max(bytes[place->region], aligned(place->offset + graph.spec({t}).bytes()));
+  }
+  return bytes;
+}
+
+std::size_t live_bytes(const Graph& graph, const std::vector<std::size_t>& workspace_bytes) {
+  return most_live_bytes(with_workspaces(Sharing(graph).blocks(), workspace_bytes));
+}
+
+std::size_t device_bytes(const PerRegion<std::size_t>& bytes, std::size_t steps_in_flight) {
+  return std::reduce(bytes.values.begin(), bytes.values.end()) - bytes[Region::host] +
+         (steps_in_flight - 1) * bytes[Region::input];
 }
 
 }  // namespace trainer

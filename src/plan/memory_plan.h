@@ -26,4 +26,13 @@ struct MemoryPlan {
 /// `workspace_bytes` has an entry for each node.
 MemoryPlan plan_memory(const Graph& graph, const std::vector<std::size_t>& workspace_bytes);
 
+/// What the tensors that have a location need of each region.
+PerRegion<std::size_t> placed_bytes(const Graph& graph);
+
+/// The most that the arena's tensors and workspaces hold at once: no plan can be smaller.
+std::size_t live_bytes(const Graph& graph, const std::vector<std::size_t>& workspace_bytes);
+
+/// All regions on the device, with an input region for each step in flight.
+std::size_t device_bytes(const PerRegion<std::size_t>& bytes, std::size_t steps_in_flight);
+
 }  // namespace trainer

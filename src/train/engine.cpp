@@ -1,7 +1,6 @@
 #include "train/engine.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace trainer {
 
@@ -21,8 +20,7 @@ void Engine::reserve(Region region, std::size_t bytes) {
 }
 
 std::size_t Engine::planned_bytes() const {
-  return std::reduce(bytes_.values.begin(), bytes_.values.end()) +
-         (kMaxInFlight - 1) * bytes_[Region::input] + device_.info().scratch_bytes;
+  return device_bytes(bytes_, most_in_flight()) + device_.info().scratch_bytes;
 }
 
 void Engine::start() {
@@ -58,17 +56,18 @@ void Engine::connect() {
 void Engine::allocate() {
   for (std::size_t r = 0; r < kRegionCount; ++r) {
     const auto region = static_cast<Region>(r);
+    const std::size_t bytes = bytes_[region] * (region == Region::input ? most_in_flight() : 1);
     regions_[region] =
-        device_.allocate(bytes_[region] * (region == Region::input ? kMaxInFlight : 1));
+        region == Region::host ? device_.allocate_pinned(bytes) : device_.allocate(bytes);
   }
   // The padding between variables is summed and checked with them, so it must be finite.
   for (const Region region : {Region::weights, Region::gradients, Region::optimizer}) {
     device_.clear(regions_[region].get(), bytes_[region]);
   }
-  for (std::size_t s = 0; s < kMaxInFlight; ++s) {
-    slots_[s] = {regions_[Region::input].get() + s * bytes_[Region::input],
-                 device_.allocate_pinned(bytes_[Region::results]), device_.make_event(),
-                 device_.make_event()};
+  for (std::size_t s = 0; s < most_in_flight(); ++s) {
+    slots_[s] = {device_.allocate_pinned(bytes_[Region::results]), device_.make_event()};
+    inputs_[s] = {regions_[Region::input].get() + s * bytes_[Region::input], device_.make_event(),
+                  device_.make_event()};
   }
 }
 
@@ -89,36 +88,48 @@ void Engine::copy_now(void* to, const void* from, std::size_t bytes) {
   wait_for(*slots_[0].finished);
 }
 
-void Engine::submit(ProgramId program, std::span<const std::byte> batch) {
-  // So the step that last used this slot is over, and the copy stream need not wait for it.
-  ensure(in_flight() < kMaxInFlight, "a slot is collected before it is used again");
-  ensure(batch.size() <= bytes_[Region::input], "a batch fits its slot");
-  // Rank 0's validation must not shift its slots against the other ranks': NCCL needs them all to
-  // replay the graphs of one capture.
+void Engine::submit(std::span<const Run> runs, const std::byte* batch) {
+  ensure(in_flight() < most_in_flight(), "a slot is collected before it is used again");
+  // NCCL needs all ranks to replay the graphs of one capture, and there is one for each input. So
+  // neither rank 0's validation nor a rank's micro-batches may shift the input of a step's last
+  // run.
   if (in_flight() == 0) submitted_ = collected_ = 0;
-  const std::size_t index = submitted_++ % kMaxInFlight;
-  Slot& slot = slots_[index];
-  device_.copy(slot.input, batch.data(), batch.size(), Stream::copy);
-  slot.uploaded->record(Stream::copy);
-  slot.uploaded->hold(Stream::compute);
-
-  Compiled& compiled = programs_[program];
-  run(compiled, index);
-  device_.copy(slot.results.get(), regions_[Region::results].get(),
-               compiled.program.plan().bytes[Region::results], Stream::compute);
-  slot.finished->record(Stream::compute);
+  const std::size_t slot = submitted_++ % most_in_flight();
+  for (std::size_t r = 0; r < runs.size(); ++r) {
+    const std::size_t runs_after = runs[r].copies.empty() ? 0 : runs.size() - 1 - r;
+    const std::size_t index = (slot + runs_after) % most_in_flight();
+    Input& input = inputs_[index];
+    upload(runs[r].copies, batch, input);
+    run(programs_[runs[r].program], index);
+    input.consumed->record(Stream::compute);
+    input.has_been_read = true;
+  }
+  device_.copy(slots_[slot].results.get(), regions_[Region::results].get(),
+               programs_[runs.back().program].program.plan().bytes[Region::results],
+               Stream::compute);
+  slots_[slot].finished->record(Stream::compute);
 }
 
-void Engine::run(Compiled& compiled, std::size_t slot) {
+void Engine::upload(const std::vector<Copy>& copies, const std::byte* batch, Input& input) {
+  if (input.has_been_read) input.consumed->hold(Stream::copy);
+  for (const Copy& copy : copies) {
+    ensure(copy.to + copy.bytes <= bytes_[Region::input], "a batch fits the input region");
+    device_.copy(input.memory + copy.to, batch + copy.from, copy.bytes, Stream::copy);
+  }
+  input.uploaded->record(Stream::copy);
+  input.uploaded->hold(Stream::compute);
+}
+
+void Engine::run(Compiled& compiled, std::size_t input) {
   PerRegion<std::byte*> memory;
   std::ranges::transform(regions_.values, memory.values.begin(), &Buffer::get);
-  memory[Region::input] = slots_[slot].input;
+  memory[Region::input] = inputs_[input].memory;
   // The first run is never captured: libraries load kernels and connect to peers in it.
   if (!captures_ || !std::exchange(compiled.has_run, true)) {
     compiled.program.run(memory, channels_);
     return;
   }
-  std::function<void()>& replay = compiled.replays[slot];
+  std::function<void()>& replay = compiled.replays[input];
   if (!replay) {
     replay =
         device_.capture([this, &compiled, memory] { compiled.program.run(memory, channels_); });
@@ -128,7 +139,7 @@ void Engine::run(Compiled& compiled, std::size_t slot) {
 
 const std::byte* Engine::collect() {
   ensure(in_flight() > 0, "a step is submitted before it is collected");
-  Slot& slot = slots_[collected_ % kMaxInFlight];
+  Slot& slot = slots_[collected_ % most_in_flight()];
   wait_for(*slot.finished);
   ++collected_;
   return slot.results.get();

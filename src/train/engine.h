@@ -9,12 +9,22 @@
 
 namespace trainer {
 
-/// A run's programs and the device memory that they share. Two steps can be in flight, so the
+/// A run's programs and the device memory that they share. On a GPU two steps are in flight, so the
 /// next batch is copied, and the host's work done, while the device computes.
 class Engine {
  public:
   static constexpr std::size_t kMaxInFlight = 2;
   using ProgramId = std::size_t;
+
+  /// From a batch on the host to the input region.
+  struct Copy {
+    std::size_t from, to, bytes;
+  };
+  /// A step is one of these, or one for each micro-batch.
+  struct Run {
+    ProgramId program;
+    std::vector<Copy> copies;
+  };
 
   explicit Engine(Session& session);
 
@@ -34,17 +44,23 @@ class Engine {
   void read(Location from, std::span<std::byte> bytes);
 
   /// `batch` is pinned memory, and must stay as it is until the step has been collected.
-  void submit(ProgramId program, std::span<const std::byte> batch);
+  void submit(std::span<const Run> runs, const std::byte* batch);
   /// Waits for the oldest step, and returns its results region, valid until the next `submit`.
   const std::byte* collect();
   std::size_t in_flight() const { return submitted_ - collected_; }
+  std::size_t most_in_flight() const { return device_.info().is_gpu() ? kMaxInFlight : 1; }
 
  private:
   /// What a step in flight has to itself.
   struct Slot {
-    std::byte* input = nullptr;
     Buffer results;
-    std::unique_ptr<Event> uploaded, finished;
+    std::unique_ptr<Event> finished;
+  };
+  /// One is filled while a program reads the other.
+  struct Input {
+    std::byte* memory = nullptr;
+    std::unique_ptr<Event> uploaded, consumed;
+    bool has_been_read = false;
   };
   struct Compiled {
     Compiled(Graph graph, Device& device) : program(std::move(graph), device) {}
@@ -55,7 +71,8 @@ class Engine {
 
   void connect();
   void allocate();
-  void run(Compiled& compiled, std::size_t slot);
+  void upload(const std::vector<Copy>& copies, const std::byte* batch, Input& input);
+  void run(Compiled& compiled, std::size_t input);
   void wait_for(Event& event);
   void copy_now(void* to, const void* from, std::size_t bytes);
 
@@ -65,6 +82,7 @@ class Engine {
   PerRegion<std::size_t> bytes_;
   PerRegion<Buffer> regions_;
   std::array<Slot, kMaxInFlight> slots_;
+  std::array<Input, kMaxInFlight> inputs_;
   std::deque<Compiled> programs_;
   bool captures_ = false;
   std::size_t submitted_ = 0;

@@ -23,11 +23,8 @@ class Inference {
     std::optional<Snapshot> weights;
     world.together([&] { weights.emplace(job, map_); });
     world.on_root([&] { weights->set_first_values(session.log()); });
-    world.together([&] {
-      const StepRecipe recipe{job, map_, session.precision(), &session.device()};
-      pass_.emplace(engine_, data_, job.batch_size, Team::everyone(world),
-                    std::bind_front(step, recipe));
-    });
+    StepPlanner planner = open_planner(session, job, map_);
+    pass_ = plan_inference(engine_, planner, data_, step, job.batch_size, Team::everyone(world));
     engine_.start();
     weights->distribute(engine_);
   }
@@ -39,7 +36,7 @@ class Inference {
   Dataset data_;
   MemoryMap map_;
   Engine engine_;
-  std::optional<Pass> pass_;
+  std::unique_ptr<Pass> pass_;
 };
 
 }  // namespace

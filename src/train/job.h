@@ -9,6 +9,7 @@
 #include "model/objective.h"
 #include "train/callbacks.h"
 #include "train/data_settings.h"
+#include "train/memory_settings.h"
 #include "train/optimizer.h"
 
 namespace trainer {
@@ -44,6 +45,7 @@ struct Job {
   std::optional<Objective> objective;
   DataSettings data;
   std::int64_t batch_size = 0;
+  MemorySettings memory;
   Path out;
   bool overwrite = false;
 

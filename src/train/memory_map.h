@@ -10,7 +10,7 @@ namespace trainer {
 /// Where a job keeps all that outlives a step, or that the host reads:
 ///
 ///     weights    | trainable | statistics | frozen |
-///     gradients  | trainable | requests, totals | proposed statistics |
+///     gradients  | trainable | requests, totals | proposed statistics | counts of loss terms |
 ///     optimizer  | step state | rate factors | slot | slot |
 ///     results    | verdict | requests, totals |        after a training step
 ///                | totals |  or  | outputs |           after the other two kinds
@@ -34,6 +34,7 @@ class MemoryMap {
   Location tail() const { return {Region::gradients, layout_.trainable_bytes()}; }
   Location proposals() const { return tail() + tail_bytes(); }
   Location proposal(std::size_t variable) const { return gradient(variable) + tail_bytes(); }
+  Location counts() const { return proposals() + layout_.statistics_bytes(); }
 
   static constexpr Location kStepState{Region::optimizer, 0};
   static constexpr Location kRateFactors{Region::optimizer, aligned(sizeof(kernels::StepState))};

@@ -10,20 +10,20 @@ Pass::Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
     : engine_(engine),
       data_(data),
       batch_size_(std::min(batch_size, data.size())),
-      team_(team),
-      layout_(data.fields().placed(team.share(batch_size_).count, sizeof(kernels::StepInput))) {
+      team_(std::move(team)),
+      layout_(data.fields().placed(team_.share(batch_size_).count, sizeof(kernels::StepInput))) {
   for (const std::int64_t global :
        {batch_size_, data.size() % batch_size_, (data.size() - resume_position) % batch_size_}) {
-    if (global == 0 || programs_.contains(global)) continue;
-    const BatchShare share{team.share(global).count, global, team.size > 1};
-    programs_[global] = engine.compile(build(layout_, share));
+    if (global == 0 || steps_.contains(global)) continue;
+    const BatchShare share{team_.share(global).count, global, team_.size > 1};
+    steps_[global] = CompiledStep(engine, build(layout_, share), layout_);
+    slot_bytes_ = std::max(slot_bytes_, steps_[global].batch_bytes());
   }
-  engine.reserve(Region::input, layout_.bytes);
-  ring_ = engine.session().device().allocate_pinned(kRingDepth * layout_.bytes);
-  std::memset(ring_.get(), 0, kRingDepth * layout_.bytes);
-  for (std::int64_t slot = 0; slot < kRingDepth; ++slot) {
-    data.begin_batch(layout_, ring_.get() + slot * layout_.bytes);
-  }
+  ring_depth_ = static_cast<std::int64_t>(ring_depth(layout_.bytes, engine.most_in_flight()));
+  ring_ = engine.session().device().allocate_pinned(ring_depth_ * slot_bytes_);
+  std::memset(ring_.get(), 0, ring_depth_ * slot_bytes_);
+  for (std::int64_t slot = 0; slot < ring_depth_; ++slot)
+    data.begin_batch(layout_, ring_slot(slot));
 }
 
 Sweep::Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches,
@@ -40,16 +40,14 @@ Loader::Plan Sweep::loader_plan() const {
   // Several parts for each thread even out samples of unequal cost.
   const int threads = pass_.data_.threads();
   const std::int64_t rows = std::max<std::int64_t>(pass_.team_.share(pass_.batch_size_).count, 1);
-  return {batches_, Pass::kRingDepth, threads == 1 ? 1 : std::min<std::int64_t>(rows, 2 * threads),
+  return {batches_, pass_.ring_depth_, threads == 1 ? 1 : std::min<std::int64_t>(rows, 2 * threads),
           threads};
 }
 
 Sweep::Batch Sweep::batch(std::int64_t index) const {
   const std::int64_t first = first_position_ + index * pass_.batch_size_;
   const std::int64_t count = std::min(pass_.batch_size_, pass_.data_.size() - first);
-  return {{first, count},
-          pass_.team_.share(count),
-          pass_.ring_.get() + index % Pass::kRingDepth * pass_.layout_.bytes};
+  return {{first, count}, pass_.team_.share(count), pass_.ring_slot(index)};
 }
 
 void Sweep::fill(std::int64_t index, std::int64_t part, Workbench& bench) const {
@@ -64,7 +62,7 @@ void Sweep::fill(std::int64_t index, std::int64_t part, Workbench& bench) const 
 void Sweep::run(const Hooks& hooks) {
   while (!finished()) {
     submit(hooks);
-    if (pass_.engine_.in_flight() == Engine::kMaxInFlight) collect(hooks);
+    if (pass_.engine_.in_flight() == pass_.engine_.most_in_flight()) collect(hooks);
     if (hooks.pause && hooks.pause()) break;
   }
   while (collected_ < submitted_) collect(hooks);
@@ -76,11 +74,11 @@ void Sweep::submit(const Hooks& hooks) {
   pass_.engine_.session().world().waiter().wait("the loader",
                                                 [&] { return loader_.settled(index); });
   const Batch next = batch(index);
-  kernels::StepInput input{.first_position = static_cast<std::uint32_t>(next.local.first)};
+  kernels::StepInput input{.step = static_cast<std::uint32_t>(index),
+                           .first_position = static_cast<std::uint32_t>(next.local.first)};
   input.requests[kernels::request_halt] = loader_.error(index) ? 1 : 0;
   if (hooks.prepare) hooks.prepare(input);
-  std::memcpy(next.memory, &input, sizeof input);
-  pass_.engine_.submit(pass_.programs_.at(next.global.count), {next.memory, pass_.layout_.bytes});
+  pass_.steps_.at(next.global.count).submit(pass_.engine_, input, next.memory);
 }
 
 void Sweep::collect(const Hooks& hooks) {

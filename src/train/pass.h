@@ -11,7 +11,7 @@
 #include "graph/operations/collective.h"
 #include "kernels/step.h"
 #include "plan/shares.h"
-#include "train/engine.h"
+#include "train/compiled_step.h"
 
 namespace trainer {
 
@@ -19,22 +19,30 @@ namespace trainer {
 struct Team {
   int rank = 0;
   int size = 1;
+  Shares shares;  ///< Of a whole batch. Empty for equal ones.
 
   static Team everyone(const World& world) { return {world.rank(), world.size()}; }
 
   /// A rank's part of a batch.
-  Range share(std::int64_t total, int member) const { return share_of(total, member, size); }
+  Range share(std::int64_t total, int member) const {
+    return shares.empty() ? share_of(total, member, size) : share_of(total, member, shares);
+  }
   Range share(std::int64_t total) const { return share(total, rank); }
 };
 
 /// One kind of step over one data set: its programs, and the ring of batches that feeds them.
 class Pass {
  public:
-  using GraphBuilder = std::function<Graph(const BatchLayout&, const BatchShare&)>;
+  using GraphBuilder = std::function<StepGraphs(const BatchLayout&, const BatchShare&)>;
 
   /// Compiles for each batch size that a sweep from the start, or from `resume_position`, meets.
   Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
        const GraphBuilder& build, std::int64_t resume_position = 0);
+
+  /// The batches in flight and those being filled: more of them where they are small.
+  static std::size_t ring_depth(std::size_t batch_bytes, std::size_t in_flight) {
+    return batch_bytes <= (4U << 20U) ? 4 : in_flight + 1;
+  }
 
   /// The number of batches from a position to the end of the data.
   std::int64_t batches_from(std::int64_t position) const {
@@ -43,16 +51,19 @@ class Pass {
 
  private:
   friend class Sweep;
-  /// Two batches are in flight while two more are being filled.
-  static constexpr std::int64_t kRingDepth = 4;
+  std::byte* ring_slot(std::int64_t index) const {
+    return ring_.get() + index % ring_depth_ * slot_bytes_;
+  }
 
   Engine& engine_;
   const Feed& data_;
   std::int64_t batch_size_;
   Team team_;
   BatchLayout layout_;
+  std::size_t slot_bytes_ = 0;
+  std::int64_t ring_depth_ = 0;
   Buffer ring_;
-  std::map<std::int64_t, Engine::ProgramId> programs_;  ///< By global batch size.
+  std::map<std::int64_t, CompiledStep> steps_;  ///< By global batch size.
 };
 
 /// Runs a pass over consecutive batches of one epoch.

@@ -9,10 +9,9 @@
 #include "data/shapes.h"
 #include "data/tiles.h"
 #include "train/job_data.h"
-#include "train/pass.h"
 #include "train/prediction_writer.h"
+#include "train/run_plan.h"
 #include "train/snapshot.h"
-#include "train/steps.h"
 
 namespace trainer {
 namespace {
@@ -72,11 +71,9 @@ class Prediction {
     std::optional<Snapshot> weights;
     world_.together([&] { weights.emplace(job, map_); });
     world_.on_root([&] { weights->set_first_values(session.log()); });
-    world_.together([&] {
-      const StepRecipe recipe{job, map_, session.precision(), &session.device()};
-      pass_.emplace(engine_, feed(), job.batch_size, team_,
-                    std::bind_front(&StepRecipe::prediction, recipe));
-    });
+    StepPlanner planner = open_planner(session, job, map_);
+    pass_ =
+        plan_inference(engine_, planner, feed(), &StepRecipe::prediction, job.batch_size, team_);
     engine_.start();
     weights->distribute(engine_);
   }
@@ -162,7 +159,7 @@ class Prediction {
   std::optional<Tiles> tiles_;
   MemoryMap map_;
   Engine engine_;
-  std::optional<Pass> pass_;
+  std::unique_ptr<Pass> pass_;
 
   // On rank 0.
   std::unique_ptr<PredictionWriter> writer_;

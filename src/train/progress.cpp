@@ -19,6 +19,21 @@ Watch read_watch(const Config& config) {
   return {config.at("best").stored_number(), whole(config, "waited"), whole(config, "cooldown")};
 }
 
+Config list_config(const Shares& numbers) {
+  Config list = Config::list();
+  for (const std::int64_t number : numbers) list.items.push_back(whole(number));
+  return list;
+}
+
+/// Empty for a checkpoint that has none.
+Shares read_list(const Config& map, const char* key) {
+  Shares numbers;
+  for (const Config& item : map.find(key) ? map.at(key).items : std::vector<Config>{}) {
+    numbers.push_back(item.integer(0));
+  }
+  return numbers;
+}
+
 }  // namespace
 
 Config Progress::to_config() const {
@@ -40,6 +55,9 @@ Config Progress::to_config() const {
   config.set("early_stopping", watch_config(watches.early_stopping));
   config.set("plateau", watch_config(watches.plateau));
   config.set("unfinished_row", Config::scalar(unfinished_row));
+  config.set("shares", list_config(split.shares));
+  config.set("micro_batches", list_config(split.micro_batches));
+  config.set("small_workspaces", list_config(split.small_workspaces));
   return config;
 }
 
@@ -61,7 +79,9 @@ Progress Progress::from_config(const Config& config) {
           .earlier_steps = config.find("earlier_steps") ? whole(config, "earlier_steps") : 0,
           .watches = {read_watch(config.at("best_model")), read_watch(config.at("early_stopping")),
                       read_watch(config.at("plateau"))},
-          .unfinished_row = config.at("unfinished_row").text};
+          .unfinished_row = config.at("unfinished_row").text,
+          .split = {read_list(config, "shares"), read_list(config, "micro_batches"),
+                    read_list(config, "small_workspaces")}};
 }
 
 }  // namespace trainer

@@ -4,10 +4,17 @@
 
 #include "base/config.h"
 #include "kernels/step.h"
+#include "plan/shares.h"
 #include "train/callbacks.h"
 #include "train/totals.h"
 
 namespace trainer {
+
+/// How a run's training steps are split among ranks and within them, by rank. It decides the order
+/// of sums, so a checkpoint records it, and a resumed run keeps it where it still fits.
+struct StepSplit {
+  Shares shares, micro_batches, small_workspaces;
+};
 
 /// All that a run has to remember beside its arrays and its history.
 struct Progress {
@@ -25,6 +32,8 @@ struct Progress {
   Watches watches;
   /// The history line of an epoch that --max-steps cut short. Finishing the epoch replaces it.
   std::string unfinished_row;
+
+  StepSplit split;
 
   Config to_config() const;
   static Progress from_config(const Config& config);

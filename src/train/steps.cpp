@@ -11,7 +11,8 @@ namespace {
 Mode mode_for(const StepRecipe& recipe, const BatchLayout& batch, const BatchShare& share,
               bool training) {
   Mode mode{training, share, activation_type(recipe.precision)};
-  mode.on_gpu = recipe.device && recipe.device->info().id != "cpu";
+  mode.on_gpu = recipe.on_gpu;
+  mode.local_statistics = recipe.batch_norm.is_local;
   for (const Field& input : batch.inputs) {
     mode.input_shapes.push_back(input.sample_shape);
     mode.input_types.push_back(input.type);
@@ -23,18 +24,24 @@ Mode mode_for(const StepRecipe& recipe, const BatchLayout& batch, const BatchSha
 class StepBuilder {
  public:
   StepBuilder(const StepRecipe& recipe, const BatchLayout& batch, const BatchShare& share,
-              bool training)
+              bool training, MicroBatch place = {})
       : recipe_(recipe),
         map_(recipe.map),
         batch_(batch),
         share_(share),
+        place_(place),
         model_(recipe.job.model.lower(graph_, mode_for(recipe, batch, share, training))) {
     graph_.place(model_.step_input, {Region::input, 0});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       graph_.place(model_.inputs[i], {Region::input, batch.inputs[i].offset});
     }
+    const Optimizer& optimizer = recipe.job.optimizer;
     for (std::size_t v = 0; v < model_.values.size(); ++v) {
-      graph_.place(model_.values[v], map_.weight(v));
+      const bool is_averaged =
+          !training && optimizer.averaging && model_.variables[v].role == Variable::Role::trainable;
+      graph_.place(model_.values[v], is_averaged ? map_.slot(optimizer.slot_names().size() - 1) +
+                                                       map_.layout().offset(v)
+                                                 : map_.weight(v));
     }
     for (const std::string& note : model_.notes) {
       if (recipe.device) recipe.device->add_notice(note);
@@ -51,24 +58,62 @@ class StepBuilder {
   }
 
   Graph evaluation() && {
-    measure(MemoryMap::kResults);
+    measure(share_);
+    put_totals(MemoryMap::kResults);
     return std::move(graph_);
   }
 
   Graph training() && {
     step_ = {model_.step_input,
              graph_.source(spec_of<kernels::StepState>(), MemoryMap::kStepState)};
-    store(graph_, post_requests(graph_, step_), map_.tail());
-    measure(map_.tail() + kernels::kRequestCount * sizeof(float));
-    for (std::size_t v = 0; v < model_.proposals.size(); ++v) {
-      if (model_.proposals[v]) store(graph_, model_.proposals[v], map_.proposal(v));
-    }
+    put(post_requests(graph_, step_), map_.tail());
+    measure(place_.is_counted ? with_peers() : share_);
+    put_totals(map_.tail() + kernels::kRequestCount * sizeof(float));
+    put_proposals();
     run_backward();
-    add_update(graph_, step_, recipe_);
+    if (place_.is_last) add_update(graph_, step_, recipe_);
     return std::move(graph_);
   }
 
+  /// Also says how many counts there are.
+  std::pair<Graph, std::size_t> counting() && {
+    measure(with_peers());
+    std::size_t counts = 0;
+    for (const Measured::Part& part : measured_.parts) {
+      if (const TensorId count = local_count(part))
+        put(count, map_.counts() + counts++ * sizeof(float));
+    }
+    return {std::move(graph_), counts};
+  }
+
  private:
+  /// A count that depends on the data then shows as a sum over the ranks.
+  BatchShare with_peers() const { return {share_.local, share_.global, true}; }
+
+  /// Null where the count is a constant.
+  TensorId local_count(const Measured::Part& part) const {
+    const Node* node = graph_.producer(part.count);
+    return node && node->operation.as<AllReduce>() ? node->inputs[0] : TensorId{};
+  }
+
+  void put(TensorId x, Location location) {
+    place_.is_first ? store(graph_, x, location) : accumulate(graph_, x, location);
+  }
+
+  /// Local statistics differ, so their proposals are averaged over ranks and micro-batches.
+  void put_proposals() {
+    for (std::size_t v = 0; v < model_.variables.size(); ++v) {
+      if (model_.variables[v].role != Variable::Role::statistic) continue;
+      const TensorId proposal = model_.proposals[v] ? model_.proposals[v] : model_.values[v];
+      if (!recipe_.batch_norm.is_local) {
+        store(graph_, proposal, map_.proposal(v));
+        continue;
+      }
+      const float weight = static_cast<float>(share_.local) / static_cast<float>(share_.global);
+      put(affine(graph_, proposal, weight), map_.proposal(v));
+    }
+  }
+
   TensorId field(const std::optional<Field>& array) {
     if (!array) return {};
     return graph_.source({with_batch(share_.local, array->sample_shape)},
@@ -79,8 +124,7 @@ class StepBuilder {
     return graph_.source({once.sample_shape}, {{Region::input, once.offset}});
   }
 
-  /// Stores the totals one after another.
-  void measure(Location totals) {
+  void measure(const BatchShare& share) {
     std::vector<Truth> truths;
     for (std::size_t k = 0; k < batch_.targets.size(); ++k) {
       Truth& truth = truths.emplace_back(Truth{field(batch_.targets[k]), field(batch_.weights[k])});
@@ -88,17 +132,25 @@ class StepBuilder {
       truth.deviation = vector(batch_.units[k]->deviation);
       truth.mean = vector(batch_.units[k]->mean);
     }
-    measured_ = recipe_.job.objective.value().lower(graph_, model_, truths, share_);
+    measured_ = recipe_.job.objective.value().lower(graph_, model_, truths, share);
+  }
+
+  /// One after another.
+  void put_totals(Location totals) {
     for (const TensorId sums : measured_.totals) {
-      store(graph_, sums, totals);
+      put(sums, totals);
       totals = totals + graph_.spec(sums).bytes();
     }
   }
 
   std::vector<Seed> seeds() {
     std::vector<Seed> all;
+    std::size_t counts = 0;
     for (const Measured::Part& part : measured_.parts) {
-      const TensorId seed = loss_seed(graph_, step_, part.count);
+      const TensorId count = place_.is_counted && local_count(part)
+                                 ? graph_.source({}, map_.counts() + counts++ * sizeof(float))
+                                 : part.count;
+      const TensorId seed = loss_seed(graph_, step_, count);
       all.push_back({part.sum, part.weight == 1 ? seed : affine(graph_, seed, part.weight)});
     }
     return all;
@@ -112,12 +164,15 @@ class StepBuilder {
 
     // Buckets start in one order on all ranks, each as soon as it and those before it are whole.
     std::vector<VariableLayout::Bucket> buckets;
-    if (share_.has_peers) buckets = layout.buckets(map_.tail_bytes());
+    const bool sums = share_.has_peers && place_.is_last;
+    const std::size_t local_statistics =
+        recipe_.batch_norm.is_local ? layout.statistics_bytes() : 0;
+    if (sums) buckets = layout.buckets(map_.tail_bytes() + local_statistics);
     auto next = buckets.begin();
     std::vector<bool> finished(variables.size());
     std::size_t first_unfinished = 0;
     differentiate(graph_, seeds(), wanted, [&](std::size_t position, TensorId gradient) {
-      store(graph_, gradient, map_.gradient(variables[position]));
+      put(gradient, map_.gradient(variables[position]));
       finished[position] = true;
       while (first_unfinished < finished.size() && finished[first_unfinished]) ++first_unfinished;
       const std::size_t whole_bytes = first_unfinished < variables.size()
@@ -129,13 +184,14 @@ class StepBuilder {
       }
     });
     ensure(next == buckets.end(), "every bucket is started");
-    if (share_.has_peers) graph_.add_node(Operation(FinishBuckets{}), {}, {});
+    if (sums) graph_.add_node(Operation(FinishBuckets{}), {}, {});
   }
 
   const StepRecipe& recipe_;
   const MemoryMap& map_;
   const BatchLayout& batch_;
   BatchShare share_;
+  MicroBatch place_;
   Graph graph_;
   Lowered model_;
   StepTensors step_;
@@ -144,8 +200,25 @@ class StepBuilder {
 
 }  // namespace
 
-Graph StepRecipe::training(const BatchLayout& batch, const BatchShare& share) const {
-  return StepBuilder(*this, batch, share, true).training();
+Graph StepRecipe::training(const BatchLayout& batch, const BatchShare& share,
+                           MicroBatch place) const {
+  return StepBuilder(*this, batch, share, true, place).training();
+}
+
+std::size_t StepRecipe::data_dependent_counts(const BatchLayout& batch) const {
+  return StepBuilder(*this, batch, {0, 1}, true).counting().second;
+}
+
+Graph StepRecipe::counting(const BatchLayout& batch, const BatchShare& share,
+                           MicroBatch place) const {
+  return StepBuilder(*this, batch, share, true, place).counting().first;
+}
+
+Graph StepRecipe::summing_counts(std::size_t counts) const {
+  Graph graph;
+  const TensorSpec spec{{static_cast<std::int64_t>(counts)}};
+  graph.place(graph.add(AllReduce{}, {graph.source(spec, map.counts())}, spec), map.counts());
+  return graph;
 }
 
 Graph StepRecipe::evaluation(const BatchLayout& batch, const BatchShare& share) const {

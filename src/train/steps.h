@@ -9,17 +9,32 @@ namespace trainer {
 
 class Device;
 
+/// Where a graph stands among those of one step.
+struct MicroBatch {
+  bool is_first = true;
+  bool is_last = true;
+  bool is_counted = false;  ///< Earlier graphs have counted the loss terms of the whole batch.
+};
+
 struct StepRecipe {
   const Job& job;
   const MemoryMap& map;
   Precision precision;
   Device* device = nullptr;  ///< Where the steps will run. The layers' notes join its notices.
+  bool on_gpu = false;
+  BatchNormScope batch_norm;
 
   /// Forward, backward with its buckets, the gate and the update.
-  Graph training(const BatchLayout& batch, const BatchShare& share) const;
+  /// Before the last micro-batch, it only adds to the gradients and the totals.
+  Graph training(const BatchLayout& batch, const BatchShare& share, MicroBatch place = {}) const;
   /// This rank's totals. Ranks wait for each other only where a score is of the whole batch.
   Graph evaluation(const BatchLayout& batch, const BatchShare& share) const;
   Graph prediction(const BatchLayout& batch, const BatchShare& share) const;
+
+  // Some losses divide by a count that only the data knows. Micro-batches need it beforehand.
+  std::size_t data_dependent_counts(const BatchLayout& batch) const;
+  Graph counting(const BatchLayout& batch, const BatchShare& share, MicroBatch place) const;
+  Graph summing_counts(std::size_t counts) const;
 };
 
 }  // namespace trainer

@@ -7,7 +7,6 @@
 #include "formats/yaml.h"
 #include "train/job_data.h"
 #include "train/recorder.h"
-#include "train/steps.h"
 #include "train/tally.h"
 #include "train/validation.h"
 
@@ -40,7 +39,7 @@ class Training {
     std::optional<Snapshot> snapshot;
     world_.together([&] { snapshot.emplace(job, map_, job.optimizer.slot_names()); });
     restore(*snapshot);
-    world_.together([&] { compile(); });
+    compile();
     engine_.start();
     snapshot->distribute(engine_);
     upload_optimizer_settings();
@@ -90,10 +89,16 @@ class Training {
   }
 
   void compile() {
-    const StepRecipe recipe{job_, map_, session_.precision(), &session_.device()};
-    training_.emplace(engine_, data_.training, job_.batch_size, Team::everyone(world_),
-                      std::bind_front(&StepRecipe::training, recipe), progress_.position);
-    if (data_.validation) validation_.emplace(engine_, *data_.validation, recipe);
+    StepPlanner planner = open_planner(session_, job_, map_);
+    world_.together([&] {
+      if (!data_.validation) return;
+      Validation::make_room(planner, data_.validation->fields(), data_.validation->size(),
+                            world_.rank(), world_.size());
+    });
+    training_ =
+        plan_training(engine_, planner, data_.training, progress_.position, progress_.split);
+    if (data_.validation)
+      validation_.emplace(engine_, planner, *data_.validation, progress_.split.shares[0]);
   }
 
   void upload_optimizer_settings() {
@@ -290,7 +295,7 @@ class Training {
   MemoryMap map_;
   TrainingData data_;
   Engine engine_;
-  std::optional<Pass> training_;
+  std::unique_ptr<Pass> training_;
   std::optional<Validation> validation_;
   BackgroundWatch background_watch_;
   std::optional<Recorder> recorder_;  ///< On rank 0.

@@ -60,19 +60,32 @@ void BackgroundWatch::observe(const Objective& objective, const Totals& totals, 
   told_ = outputs;
 }
 
-Validation::Validation(Engine& engine, const Dataset& data, const StepRecipe& recipe)
-    : objective_(recipe.job.objective.value()),
+void Validation::make_room(StepPlanner& planner, const BatchLayout& fields, std::int64_t samples,
+                           int rank, int ranks) {
+  const Job& job = planner.recipe().job;
+  if (!job.validates_on_all && rank != 0) return;
+  const int team = job.validates_on_all ? ranks : 1;
+  const std::int64_t batch = std::min(job.batch_size, samples);
+  const std::int64_t least =
+      job.objective->couples_samples() ? share_of(batch, rank, team).count : 1;
+  planner.hold(planner.least_inference(&StepRecipe::evaluation, fields, {least, batch, team > 1}));
+}
+
+Validation::Validation(Engine& engine, StepPlanner& planner, const Dataset& data,
+                       std::int64_t training_share)
+    : objective_(planner.recipe().job.objective.value()),
       world_(engine.session().world()),
-      is_shared_(recipe.job.validates_on_all) {
-  if (!is_shared_ && !world_.is_root()) return;
-  std::int64_t batch_size = recipe.job.batch_size;
+      is_shared_(planner.recipe().job.validates_on_all) {
+  std::int64_t batch_size = planner.recipe().job.batch_size;
   // Alone, rank 0 takes batches of its training share, and so needs no more memory than the others.
   // But a score of the whole batch would then change with the rank count.
-  if (!is_shared_ && !objective_.couples_samples()) {
-    batch_size = Team::everyone(world_).share(batch_size, 0).count;
-  }
-  pass_.emplace(engine, data, batch_size, is_shared_ ? Team::everyone(world_) : Team{},
-                std::bind_front(&StepRecipe::evaluation, recipe));
+  if (!is_shared_ && !objective_.couples_samples())
+    batch_size = std::max<std::int64_t>(training_share, 1);
+  const auto compile = [&] {
+    pass_ = plan_inference(engine, planner, data, &StepRecipe::evaluation, batch_size,
+                           is_shared_ ? Team::everyone(world_) : Team{});
+  };
+  is_shared_ ? compile() : world_.on_root(compile);
 }
 
 Totals Validation::run() {

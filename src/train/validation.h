@@ -3,8 +3,7 @@
 #include <optional>
 
 #include "data/dataset.h"
-#include "train/pass.h"
-#include "train/steps.h"
+#include "train/run_plan.h"
 #include "train/totals.h"
 
 namespace trainer {
@@ -28,8 +27,13 @@ class BackgroundWatch {
 /// The pass over the held-out data after each epoch, by rank 0 or by all ranks.
 class Validation {
  public:
-  /// Compiles its programs.
-  Validation(Engine& engine, const Dataset& data, const StepRecipe& recipe);
+  /// Before training is planned: holds the least that validation needs on this rank.
+  static void make_room(StepPlanner& planner, const BatchLayout& fields, std::int64_t samples,
+                        int rank, int ranks);
+
+  /// Compiles its programs. All ranks call it together.
+  Validation(Engine& engine, StepPlanner& planner, const Dataset& data,
+             std::int64_t training_share);
 
   /// All ranks call it together. Only rank 0 can rely on the totals.
   Totals run();
@@ -38,7 +42,7 @@ class Validation {
   const Objective& objective_;
   World& world_;
   bool is_shared_;
-  std::optional<Pass> pass_;
+  std::unique_ptr<Pass> pass_;
 };
 
 }  // namespace trainer

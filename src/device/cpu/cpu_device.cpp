@@ -13,8 +13,10 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "device/cpu/launcher.h"
 #include "device/cpu/routines.h"
+#include "device/routine_cache.h"
 
 namespace trainer {
 namespace {
@@ -57,6 +59,7 @@ class CpuDevice : public Device {
   const DeviceInfo& info() const override { return info_; }
   const OneDnn& library() const { return library_; }
 
+  std::size_t free_bytes() const override { return free_host_bytes(); }
   Buffer allocate_pinned(std::size_t bytes) override { return allocate_bytes(bytes); }
   void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override {
     if (bytes > 0) std::memcpy(to, from, bytes);
@@ -68,13 +71,13 @@ class CpuDevice : public Device {
 
   kernels::Launcher& launcher() override { return launcher_; }
   std::shared_ptr<Routine> prepare(const Convolution& convolution) override {
-    return make_routine(library_, convolution);
+    return convolutions_.get(library_, convolution);
   }
   std::shared_ptr<Routine> prepare(const Matmul& matmul) override {
-    return make_routine(library_, matmul);
+    return products_.get(library_, matmul);
   }
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override {
-    return make_routine(library_, recurrent);
+    return recurrences_.get(library_, recurrent);
   }
 
   /// There is no launch cost to save here, so replaying is calling again.
@@ -95,6 +98,9 @@ class CpuDevice : public Device {
   DeviceInfo info_;
   CpuLauncher launcher_;
   OneDnn library_;
+  RoutineCache<Convolution> convolutions_;
+  RoutineCache<Matmul> products_;
+  RoutineCache<Recurrent> recurrences_;
 };
 
 }  // namespace

@@ -113,7 +113,7 @@ dnnl::reorder::primitive_desc OneDnn::reorder(const Layout& from, const Layout& 
 Call::Call(const OneDnn& library, const dnnl::primitive_desc_base& description,
            const std::vector<int>& argument_kinds)
     : stream_(library.stream()),
-      primitive_(description.get()),
+      description_(description),
       scratch_bytes_(description.scratchpad_desc().get_size()) {
   const auto add = [&](int kind) {
     const Layout layout = description.query_md(dnnl::query::exec_arg_md, kind);
@@ -125,6 +125,7 @@ Call::Call(const OneDnn& library, const dnnl::primitive_desc_base& description,
 }
 
 void Call::run(std::initializer_list<void*> tensors, void* scratch) {
+  if (!primitive_) primitive_ = dnnl::primitive(description_.get());
   auto memory = memories_.begin();
   for (void* tensor : tensors) (memory++)->set_data_handle(tensor);
   if (scratch_bytes_ > 0) memory->set_data_handle(scratch);

@@ -62,7 +62,8 @@ class Call {
 
  private:
   dnnl::stream stream_;
-  dnnl::primitive primitive_;
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;  ///< Made on the first run: planning asks for many that never run.
   std::vector<dnnl::memory> memories_;
   std::vector<dnnl_exec_arg_t> arguments_;
   std::size_t scratch_bytes_;

@@ -151,12 +151,15 @@ class ConvolutionRoutine : public Routine {
   Staging x_, w_, y_;
 };
 
+std::size_t bytes_of(const CudnnConvolution::Arrays& arrays) {
+  return arrays.x.bytes() + arrays.w.bytes() + arrays.y.bytes();
+}
+
 /// Generous for any sensible algorithm, and a function of the problem and the card alone, so that
 /// what else runs on the card cannot change the choice, and with it the result.
 std::size_t workspace_limit(const CudnnConvolution::Arrays& arrays, std::size_t card_bytes) {
   constexpr std::size_t kAlwaysAllowed = 64U << 20U;
-  const std::size_t operands = arrays.x.bytes() + arrays.w.bytes() + arrays.y.bytes();
-  return std::min(std::max(kAlwaysAllowed, 2 * operands), card_bytes / 8);
+  return std::min(std::max(kAlwaysAllowed, 2 * bytes_of(arrays)), card_bytes / 8);
 }
 
 void announce_fallbacks(CudaDevice& device, bool channels_last, bool repeatable) {
@@ -184,11 +187,18 @@ std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& con
   using Demands = CudnnConvolution::Demands;
   const DeviceOptions& options = device.options();
   const char* objection = "";
-  for (const Demands& demands : {Demands{workspace_limit(ours, card_bytes), !options.tune},
-                                 {card_bytes / 2, !options.tune},
-                                 {card_bytes / 2, false}}) {
+  std::vector<Demands> attempts{{workspace_limit(ours, card_bytes), !options.tune},
+                                {card_bytes / 2, !options.tune},
+                                {card_bytes / 2, false}};
+  if (p.small_workspace) {
+    attempts.insert(attempts.begin(),
+                    {Convolution::small_workspace_bytes(bytes_of(ours)), !options.tune});
+  }
+  for (const Demands& demands : attempts) {
     for (const bool channels_last : {true, false}) {
       if (channels_last && options.channels_first) continue;
+      // Transposing takes more room than a small workspace saves.
+      if (!channels_last && p.small_workspace && &demands == attempts.data()) continue;
       const CudnnConvolution::Arrays theirs = cudnn_arrays(p, channels_last);
       CudnnConvolution cudnn(device.cudnn(), p, theirs);
       if (!cudnn.choose_algorithm(options, demands)) {

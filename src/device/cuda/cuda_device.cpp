@@ -44,6 +44,7 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
   check(cudaSetDevice(index), "selecting the GPU");
   compute_stream_ = make_stream();
   copy_stream_ = make_stream();
+  offload_stream_ = make_stream();
   scratch_ = CudaDevice::allocate_bytes(info_.scratch_bytes);
 
   cudnn_ = make_owned<decltype(cudnn_)>("starting", cudnnCreate);
@@ -70,18 +71,23 @@ cudaStream_t CudaDevice::collective_stream(bool shared) {
   return collective_streams_.back().get();
 }
 
+std::size_t CudaDevice::free_bytes() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+  return free + info_.scratch_bytes;  // A plan counts that as its own.
+}
+
 Buffer CudaDevice::allocate_bytes(std::size_t bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();  // Or the next kernel launch would report it.
-    std::size_t free = 0;
-    std::size_t total = 0;
-    cudaMemGetInfo(&free, &total);
     throw InputError(
         fmt::format("{} ({}) has {} free of {}, but the step needs {} more.", info_.id, info_.name,
-                    format_bytes(free), format_bytes(total), format_bytes(bytes)),
-        "Lower --batch-size, use more GPUs, or end other programs on this one.");
+                    format_bytes(free_bytes() - info_.scratch_bytes),
+                    format_bytes(info_.memory_bytes), format_bytes(bytes)),
+        "End other programs on this GPU, or pass a --memory-limit that leaves them room.");
   }
   check(status, "allocating memory");
   return {static_cast<std::byte*>(memory), cudaFree};
@@ -117,18 +123,15 @@ void CudaDevice::sum(kernels::Extent extent, const kernels::SumKernel& kernel) {
 }
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Convolution& convolution) {
-  for (const auto& [known, routine] : convolutions_) {
-    if (known == convolution) return routine;
-  }
-  return convolutions_.emplace_back(convolution, make_routine(*this, convolution)).second;
+  return convolutions_.get(*this, convolution);
 }
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul) {
-  return make_routine(*this, matmul);
+  return products_.get(*this, matmul);
 }
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Recurrent& recurrent) {
-  return make_routine(*this, recurrent);
+  return recurrences_.get(*this, recurrent);
 }
 
 std::function<void()> CudaDevice::capture(const std::function<void()>& enqueue) {

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "device/cuda/nvidia.h"
 #include "device/gpu_platform.h"
-#include "graph/operations/convolution.h"
+#include "device/routine_cache.h"
 #include "kernels/launcher.h"
 
 namespace trainer {
@@ -18,6 +17,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& options);
 
   const DeviceInfo& info() const override { return info_; }
+  std::size_t free_bytes() const override;
   Buffer allocate_pinned(std::size_t bytes) override;
   void copy(void* to, const void* from, std::size_t bytes, Stream which) override;
   void clear(void* memory, std::size_t bytes) override;
@@ -31,7 +31,8 @@ class CudaDevice : public Device, private kernels::Launcher {
   int index() const { return index_; }
   const DeviceOptions& options() const { return options_; }
   cudaStream_t stream(Stream which) const {
-    return which == Stream::compute ? compute_stream_.get() : copy_stream_.get();
+    if (which == Stream::compute) return compute_stream_.get();
+    return which == Stream::copy ? copy_stream_.get() : offload_stream_.get();
   }
   /// A new stream for collectives. With `shared`, it is the same one each time.
   cudaStream_t collective_stream(bool shared);
@@ -48,12 +49,14 @@ class CudaDevice : public Device, private kernels::Launcher {
   DeviceOptions options_;
   OwnedStream compute_stream_;
   OwnedStream copy_stream_;
+  OwnedStream offload_stream_;
   std::vector<OwnedStream> collective_streams_;
   Buffer scratch_;  ///< Partial sums, then cuBLAS's workspace.
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;
-  /// A model repeats its shapes, and an algorithm is chosen once for each.
-  std::vector<std::pair<Convolution, std::shared_ptr<Routine>>> convolutions_;
+  RoutineCache<Convolution> convolutions_;
+  RoutineCache<Matmul> products_;
+  RoutineCache<Recurrent> recurrences_;
 };
 
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution);

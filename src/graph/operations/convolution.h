@@ -25,6 +25,10 @@ struct Convolution {
   std::int64_t out_channels = 0;
   std::int64_t groups = 1;
   Window window;
+  bool small_workspace = false;  ///< A slower algorithm is welcome, if it takes little memory.
+
+  /// What counts as little, for operands of so many bytes.
+  static std::size_t small_workspace_bytes(std::size_t operands) { return operands / 8; }
 
   void differentiate(Backward& backward) const;
   bool operator==(const Convolution&) const = default;

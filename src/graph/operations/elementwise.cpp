@@ -88,4 +88,8 @@ void store(Graph& graph, TensorId x, Location location) {
   graph.place(owns_memory ? x : affine(graph, x, 1), location);
 }
 
+void accumulate(Graph& graph, TensorId x, Location location) {
+  graph.place(add(graph, graph.source({graph.shape(x)}, location), x), location);
+}
+
 }  // namespace trainer

@@ -24,4 +24,7 @@ TensorId channel_sums(Graph& graph, TensorId x);
 /// Makes x's value appear at `location`: by having it computed there, or else by a copy.
 void store(Graph& graph, TensorId x, Location location);
 
+/// Adds x to the fp32 values at `location`.
+void accumulate(Graph& graph, TensorId x, Location location);
+
 }  // namespace trainer

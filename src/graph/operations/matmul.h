@@ -17,6 +17,7 @@ struct Matmul {
   bool transpose_b = false;
 
   void differentiate(Backward& backward) const;
+  bool operator==(const Matmul&) const = default;
 };
 
 /// x (..., k) times w (k, n), which is first converted to x's type.

@@ -39,6 +39,7 @@ struct Recurrent {
   std::size_t states() const { return cell == Cell::lstm ? 2 : 1; }
   /// An upper bound, so that memory can be planned without asking a library.
   TensorSpec reserve() const;
+  bool operator==(const Recurrent&) const = default;
 
   void differentiate(Backward& backward) const;
 };

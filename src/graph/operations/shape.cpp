@@ -116,4 +116,14 @@ TensorId concatenate(Graph& graph, const TensorIds& parts, std::size_t axis) {
   return graph.add(std::move(operation), parts, whole);
 }
 
+TensorIds channel_parts(const Graph& graph, TensorId y) {
+  const Node* node = graph.producer(y);
+  const Concatenate* operation = node ? node->operation.as<Concatenate>() : nullptr;
+  const bool joins_channels =
+      operation && operation->bands[0].whole_width == graph.spec(y).channels();
+  return joins_channels && graph.spec(node->inputs[0]).channels() < graph.spec(y).channels()
+             ? node->inputs
+             : TensorIds{};
+}
+
 }  // namespace trainer

@@ -3,6 +3,8 @@
 // Training uses the statistics of the global batch, over all ranks, without masked steps.
 // Validation, prediction and a frozen layer use the moving ones.
 
+#include <algorithm>
+
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/batch_norm.h"
 #include "graph/operations/elementwise.h"
@@ -81,7 +83,9 @@ Layer batch_normalization_layer(Arguments& arguments) {
           "is called with training=True, so a prediction would depend on the rest of its batch.",
           "Drop that argument, with replace: {<its name>: {training: null}}.");
     }
-    const BatchShare& share = lowering.mode().share;
+    BatchShare share = lowering.mode().share;
+    if (lowering.mode().local_statistics)
+      share = {share.local, std::max<std::int64_t>(share.local, 1)};
     const TensorId mask = lowering.mask_of(x);
     auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, share)
                            : normalize_by_batch(graph, x, normalization, share);

@@ -13,6 +13,7 @@
 
 #include <algorithm>
 
+#include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
@@ -51,6 +52,28 @@ struct Sliding {
   Padding padding = Padding::valid;
   bool is_causal = false;
 };
+
+/// A convolution of two tensors side by side is the sum of two convolutions. So a U-Net's
+/// concatenations need never be copied, kept, or cut up again in backward.
+TensorId convolve_parts(Graph& graph, TensorId x, TensorId w, const Window& window) {
+  constexpr std::int64_t kEnoughChannels = 16;  // Fewer would leave vector units idle.
+  const TensorIds parts = channel_parts(graph, x);
+  const auto is_suitable = [&](TensorId part) {
+    return graph.spec(part).channels() >= kEnoughChannels &&
+           graph.spec(part).type == graph.spec(x).type;
+  };
+  // The kernel is cut up instead, which must be the smaller job.
+  const bool pays = graph.spec(w).count() <= element_count(without_batch(graph.shape(x)));
+  if (parts.size() != 2 || !std::ranges::all_of(parts, is_suitable) || !pays) {
+    return convolve(graph, x, w, window);
+  }
+  const auto from = [&](TensorId part, std::int64_t first) {
+    return convolve(graph, part, slice(graph, w, window.size(), first, graph.spec(part).channels()),
+                    window);
+  };
+  const TensorId first = from(parts[0], 0);
+  return add(graph, first, from(parts[1], graph.spec(parts[0]).channels()));
+}
 
 TensorId convolve_depthwise(Lowering& lowering, TensorId x, const Sliding& sliding,
                             const WeightArguments& kernel, std::int64_t multiplier) {
@@ -96,7 +119,9 @@ Layer convolution_layer(Arguments& arguments, std::size_t rank) {
     }
     const Window window = sliding.over(graph.shape(x));
     const TensorId w = kernel.declare(lowering, sliding.kernel(channels / groups, filters));
-    return ending.apply(lowering, convolve(graph, x, w, window, groups), sliding.format);
+    const TensorId y =
+        groups == 1 ? convolve_parts(graph, x, w, window) : convolve(graph, x, w, window, groups);
+    return ending.apply(lowering, y, sliding.format);
   };
 }
 

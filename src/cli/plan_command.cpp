@@ -1,0 +1,147 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/job_reader.h"
+#include "comm/cores.h"
+#include "device/cpu/cpu_device.h"
+#include "device/machine.h"
+#include "train/data_needs.h"
+#include "train/job_data.h"
+#include "train/outlook.h"
+
+namespace trainer {
+namespace {
+
+using DeviceKind = Hardware::DeviceKind;
+
+/// The device that a run would take, as far as it is here.
+class SiteVisit {
+ public:
+  SiteVisit(const Invocation& invocation, int ranks) : hardware_(invocation.hardware) {
+    site_.ranks = ranks;
+    if (hardware_.device != DeviceKind::cpu && open_gpu(invocation.load_gpus)) return;
+    if (hardware_.device != DeviceKind::cuda) {
+      open_cpu();
+      return;
+    }
+    invocation.log.note("there is no GPU here to ask, so cuDNN's workspaces are estimates.");
+    site_ = {absent_gpu(), "a GPU", hardware_.precision.value_or(Precision::tf32), ranks};
+  }
+
+  const Site& site() const { return site_; }
+
+ private:
+  bool open_gpu(const GpuLoader& load_gpus) {
+    std::vector<GpuInfo> gpus;
+    try {
+      platform_ = load_gpus();
+      gpus = platform_->list();
+    } catch (const Error&) {
+      return false;  // `trainer doctor` says why.
+    }
+    const int index = hardware_.gpus.empty() ? 0 : hardware_.gpus[0];
+    if (index >= std::ssize(gpus)) return false;
+    site_.precision = hardware_.precision.value_or(gpus[index].capability < 80 ? Precision::fp32
+                                                                               : Precision::tf32);
+    device_ = platform_->open(index, {site_.precision, 1, false, hardware_.channels_first});
+    describe(1);
+    return true;
+  }
+
+  void open_cpu() {
+    const int cores = static_cast<int>(bound_cores().size());
+    const int threads = hardware_.threads.value_or(std::max(cores / site_.ranks, 1));
+    site_.precision = hardware_.precision.value_or(Precision::fp32);
+    device_ = open_cpu_device({site_.precision, threads});
+    describe(threads);
+  }
+
+  void describe(int threads) {
+    site_.machine = machine_of(*device_, threads);
+    site_.device_name = site_.machine.is_gpu ? device_->info().name : "the CPU";
+    site_.usable_bytes = usable_bytes(*device_, site_.ranks, site_.ranks > 1);
+  }
+
+  const Hardware& hardware_;
+  std::unique_ptr<GpuPlatform> platform_;
+  std::unique_ptr<Device> device_;
+  Site site_;
+};
+
+int read_ranks(const Invocation& invocation) {
+  constexpr int kMostRanks = 65'536;
+  if (const Config* ranks = invocation.settings.find("ranks")) {
+    return static_cast<int>(ranks->integer(1, kMostRanks));
+  }
+  for (const char* key : {"memory-limit", "shares"}) {
+    const Config* list = invocation.settings.find(key);
+    if (list && list->names().size() > 1) return static_cast<int>(list->names().size());
+  }
+  return std::max<int>(invocation.world.size(), static_cast<int>(invocation.hardware.gpus.size()));
+}
+
+/// The loss changes memory only a little, and a plan should not have to ask for one.
+const char* likely_loss(const Model& model) {
+  const auto has_classes = [](const ModelOutput& output) {
+    return output.gives_probabilities && output.shape.back() > 1;
+  };
+  return std::ranges::all_of(model.outputs(), has_classes) ? "sparse_categorical_crossentropy"
+                                                           : "mean_squared_error";
+}
+
+DataOutline outline_data(const Job& job, bool has_data, const Invocation& invocation) {
+  if (has_data && invocation.world.size() == 1) {
+    const TrainingData data = open_training_data(job, invocation.world, invocation.log);
+    return {data.training.fields(),
+            data.validation ? std::optional(data.validation->fields()) : std::nullopt,
+            data.training.size()};
+  }
+  DataOutline outline{fields_without_data(job)};
+  if (!job.data.validation.empty() || job.data.validation_share > 0) {
+    outline.validation = outline.training;
+  }
+  return outline;
+}
+
+Outlook plan(const Invocation& invocation) {
+  Config settings = invocation.settings;
+  edit_model(settings);
+  const Model model(settings.at("model"));
+  if (std::ranges::count(model.variables(), Variable::Role::trainable, &Variable::role) == 0) {
+    invocation.log.note("the model has nothing to train, so there is no step to plan.");
+    return outline_model(model);
+  }
+  std::error_code missing;
+  const Config* path = settings.find("data");
+  const bool has_data = path && std::filesystem::exists(path->string(), missing);
+  if (path && !has_data)
+    invocation.log.note(path->text + " is not here, so the inputs count as floats.");
+  if (!path) settings.set("data", Config::scalar("."));
+  if (!settings.find("loss")) settings.set("loss", Config::scalar(likely_loss(model)));
+  const Job job = read_job(settings, command_train);
+
+  std::optional<DataOutline> data;
+  try {
+    data = outline_data(job, has_data, invocation);
+  } catch (const InputError&) {
+    if (has_data || !model.has_free_sizes()) throw;
+    invocation.log.note("the input has free sizes. To plan memory, pass --input-shape or --data.");
+    return outline_model(model);
+  }
+  const SiteVisit visit(invocation, read_ranks(invocation));
+  return look_ahead(job, *data, visit.site(), invocation.log);
+}
+
+}  // namespace
+
+ExitCode plan_command(const Invocation& invocation) {
+  Outlook outlook;
+  const auto work = [&] { outlook = plan(invocation); };
+  invocation.world.size() == 1 ? work() : invocation.world.on_root(work);
+  invocation.print(invocation.wants_json() ? to_json(outlook) : to_string(outlook));
+  return ExitCode::done;
+}
+
+}  // namespace trainer

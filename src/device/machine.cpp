@@ -1,0 +1,54 @@
+#include "device/machine.h"
+
+#include <algorithm>
+
+#include "device/program.h"
+#include "graph/operations/convolution.h"
+#include "graph/operations/recurrent.h"
+
+namespace trainer {
+namespace {
+
+/// A reordered filter, an input with its odd padding, and what a frugal algorithm takes.
+std::size_t estimate_workspace(const Graph& graph, const Node& node) {
+  std::size_t operands = 0;
+  for (const TensorId input : node.inputs) operands += graph.spec(input).bytes();
+  if (node.operation.as<Recurrent>()) return aligned(operands);
+  const auto* p = node.operation.as<Convolution>();
+  if (!p) return 0;
+  operands += graph.spec(node.outputs[0]).bytes();
+  const bool writes_filter = p->pass == Convolution::Pass::weight_gradient;
+  const std::size_t filter = graph.spec(writes_filter ? node.outputs[0] : node.inputs[1]).bytes();
+  const bool is_uneven = std::ranges::any_of(
+      p->window, [](const WindowAxis& axis) { return axis.pad_before != axis.pad_after; });
+  const TensorSpec x{input_shape(p->window, p->batch, p->in_channels), p->type};
+  return aligned(filter + (is_uneven ? x.bytes() : 0) +
+                 Convolution::small_workspace_bytes(operands));
+}
+
+}  // namespace
+
+Machine machine_of(Device& device, int threads) {
+  const bool is_gpu = device.info().is_gpu();
+  return {is_gpu, is_gpu ? Speeds::of_gpu() : Speeds::of_cpu(threads), device.info().scratch_bytes,
+          [&device](const Graph& graph, const Node& node) -> std::size_t {
+            const std::shared_ptr<Routine> routine = routine_for(graph, node, device);
+            return routine ? routine->workspace_bytes() : 0;
+          }};
+}
+
+std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host, bool has_peers) {
+  constexpr std::size_t kLateKernelBytes = std::size_t{128} << 20U;
+  const bool is_gpu = device.info().is_gpu();
+  const std::size_t free = device.free_bytes() / (is_gpu ? 1 : ranks_on_host);
+  const std::size_t still_to_come =
+      is_gpu ? kLateKernelBytes + (has_peers ? kNcclBytes : 0) : kProcessBytes;
+  return free - std::min(still_to_come, free / 4);
+}
+
+Machine absent_gpu() {
+  constexpr std::size_t kLargestScratch = std::size_t{33} << 20U;
+  return {true, Speeds::of_gpu(), kLargestScratch, estimate_workspace};
+}
+
+}  // namespace trainer

@@ -1,0 +1,50 @@
+#include "train/micro_batches.h"
+
+#include <algorithm>
+
+#include "train/step_planner.h"
+
+namespace trainer {
+namespace {
+
+using Build = std::function<Graph(const BatchShare&, MicroBatch)>;
+
+/// However many runs there are, they need three graphs at most.
+void add_runs(StepGraphs& step, const BatchShare& share, std::int64_t size, const Build& build) {
+  bool has_middle = false;
+  std::int64_t first = 0;
+  do {
+    const Range rows{first, std::min(size, share.local - first)};
+    first += rows.count;
+    const MicroBatch place{rows.first == 0, first == share.local};
+    const bool is_middle = !place.is_first && !place.is_last;
+    if (!is_middle || !std::exchange(has_middle, true)) {
+      step.graphs.push_back(build({rows.count, share.global, share.has_peers}, place));
+    }
+    step.runs.push_back({step.graphs.size() - 1, rows});
+  } while (first < share.local);
+}
+
+}  // namespace
+
+StepGraphs training_graphs(const StepRecipe& recipe, const BatchLayout& layout,
+                           const BatchShare& share, std::int64_t micro_batch, bool counts_first) {
+  StepGraphs step{micro_batch < share.local ? with_capacity(layout, micro_batch) : layout};
+  const std::size_t counts = counts_first ? recipe.data_dependent_counts(step.layout) : 0;
+  if (counts > 0) {
+    add_runs(step, share, micro_batch, [&](const BatchShare& part, MicroBatch place) {
+      return recipe.counting(step.layout, part, place);
+    });
+    if (share.has_peers) {
+      step.runs.push_back({step.graphs.size(), {}, false});
+      step.graphs.push_back(recipe.summing_counts(counts));
+    }
+  }
+  add_runs(step, share, micro_batch, [&](const BatchShare& part, MicroBatch place) {
+    place.is_counted = counts > 0;
+    return recipe.training(step.layout, part, place);
+  });
+  return step;
+}
+
+}  // namespace trainer

@@ -1,0 +1,222 @@
+#include "train/outlook.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "device/machine.h"
+#include "train/batch_sharing.h"
+#include "train/memory_advice.h"
+#include "train/pass.h"
+#include "train/validation.h"
+
+namespace trainer {
+namespace {
+
+Outlook outline(const Model& model, const std::vector<LayerShapes>& calls) {
+  Outlook outlook{.parameters = model.parameter_count()};
+  std::map<std::string, std::size_t> first_call;
+  for (const LayerShapes& call : calls) {
+    first_call.try_emplace(call.owner, outlook.layers.size());
+    outlook.layers.push_back({call.path, call.type, call.outputs});
+  }
+  for (const Variable& variable : model.variables()) {
+    std::string owner = variable.path.substr(0, variable.path.rfind('/'));
+    while (!first_call.contains(owner) && owner.find('/') != std::string::npos) {
+      owner.resize(owner.rfind('/'));
+    }
+    const std::int64_t count = element_count(variable.shape);
+    outlook.layers[first_call[owner]].parameters += count;
+    if (variable.role == Variable::Role::trainable) outlook.trainable_parameters += count;
+  }
+  return outlook;
+}
+
+void add_costs(Outlook& outlook, const StepRecipe& recipe, const BatchLayout& fields) {
+  Graph graph = recipe.training(with_capacity(fields, 1), {});
+  graph.prune();
+  std::map<std::string, std::size_t> kept = kept_by_layer(graph);
+  std::map<std::string, double> flops;
+  for (const Node& node : graph.nodes())
+    flops[node.layer] += node.is_backward ? 0 : flop_count(node);
+  for (LayerOutlook& layer : outlook.layers) {
+    layer.kept_bytes = std::exchange(kept[layer.name], 0);
+    layer.flops = std::exchange(flops[layer.name], 0);
+  }
+}
+
+/// Plans for every rank, as they would for themselves.
+class Rehearsal {
+ public:
+  Rehearsal(const StepRecipe& recipe, const DataOutline& data, const Site& site)
+      : job_(recipe.job), data_(data), site_(site) {
+    require_entries_for(job_.memory, site.ranks);
+    for (int rank = 0; rank < site.ranks; ++rank) {
+      StepPlanner& planner = planners_.emplace_back(
+          recipe, site.machine,
+          std::min(job_.memory.limit_for(rank), site.usable_bytes.value_or(SIZE_MAX)));
+      if (validates(rank))
+        Validation::make_room(planner, *data.validation, data.samples, rank, site.ranks);
+    }
+  }
+
+  bool has_limit() const { return site_.usable_bytes || !job_.memory.limits.empty(); }
+
+  void plan(Outlook& outlook) const {
+    const Shares shares = shares_for(outlook.batch_size);
+    for (int rank = 0; rank < site_.ranks; ++rank) {
+      const bool is_alike = rank > 1 && shares[rank] == shares[rank - 1] && same_as_before(rank);
+      outlook.ranks.push_back(is_alike ? outlook.ranks.back()
+                                       : plan_rank(rank, shares[rank], outlook));
+    }
+    if (has_limit()) outlook.fits = outlook.refusal.empty();
+  }
+
+  /// With equal limits, a whole number of samples for each rank.
+  std::int64_t largest_plain_batch() const {
+    std::int64_t batch = 0;
+    for (const double share : poll(
+             [&](const StepPlanner&planner, int /*rank*/) {
+               return static_cast<double>(planner.largest_share(
+                   data_.training, {1, 1, site_.ranks > 1}, Config::kLargestInteger, false));
+             },
+             true)) {
+      batch += static_cast<std::int64_t>(share);
+    }
+    return std::min(batch, Config::kLargestInteger);
+  }
+
+  std::string what_about(std::int64_t batch) const {
+    const BatchShare share{share_of(batch, 0, site_.ranks).count, batch, site_.ranks > 1};
+    const std::optional<PlannedStep> step = planners_[0].choose(data_.training, share);
+    if (!step) return fmt::format("Batch {} does not fit in any way.", with_commas(batch));
+    const std::string savings = describe_savings(planners_[0], *step, data_.training, share);
+    return savings.empty()
+               ? ""
+               : fmt::format("At batch {}, rank 0 would use {}.", with_commas(batch), savings);
+  }
+
+ private:
+  bool validates(int rank) const {
+    return data_.validation && (rank == 0 || job_.validates_on_all);
+  }
+
+  bool same_as_before(int rank) const {
+    return rank > 0 && planners_[rank].limit() == planners_[rank - 1].limit() &&
+           planners_[rank].held().values == planners_[rank - 1].held().values;
+  }
+
+  std::vector<double> poll(const Question& question, bool ignores_rank = false) const {
+    std::vector<double> answers;
+    for (int rank = 0; rank < site_.ranks; ++rank) {
+      answers.push_back(ignores_rank && same_as_before(rank) ? answers.back()
+                                                             : question(planners_[rank], rank));
+    }
+    return answers;
+  }
+
+  Shares shares_for(std::int64_t batch) const {
+    const MemorySettings& settings = job_.memory;
+    const SharingProblem problem{settings, data_.training, batch, site_.ranks,
+                                 [&](const Question& question) { return poll(question); }};
+    const bool is_alike =
+        std::ranges::count(settings.limits, settings.limit_for(0)) == std::ssize(settings.limits);
+    return is_alike || settings.states_shares()
+               ? stated_shares(problem)
+               : balance_shares(problem, std::vector<double>(site_.ranks, 1));
+  }
+
+  RankOutlook plan_rank(int rank, std::int64_t samples, Outlook& outlook) const {
+    StepPlanner planner = planners_[rank];
+    const BatchShare share{samples, outlook.batch_size, site_.ranks > 1};
+    std::optional<PlannedStep> step = planner.choose(data_.training, share);
+    if (!step && outlook.refusal.empty()) {
+      const InputError error = refuse_training(planner, data_.training, share, rank);
+      outlook.refusal = error.what() + ("\n" + error.remedy());
+    }
+    RankOutlook result{.samples = samples};
+    if (step) result.savings = describe_savings(planner, *step, data_.training, share);
+    if (!step) step = planner.smallest(data_.training, share);
+    result.micro_batch = std::min(step->method.micro_batch, samples);
+    planner.hold(step->bytes);
+    if (validates(rank)) hold_validation(planner, samples, outlook.batch_size);
+    split_up(planner, *step, result);
+    if (has_limit()) result.limit = planner.limit();
+    return result;
+  }
+
+  void hold_validation(StepPlanner& planner, std::int64_t samples, std::int64_t batch) const {
+    if (job_.objective->couples_samples()) return;  // It has had its whole batch from the start.
+    BatchShare share{std::max<std::int64_t>(samples, 1), batch,
+                     job_.validates_on_all && site_.ranks > 1};
+    share.local = planner.inference_batch(&StepRecipe::evaluation, *data_.validation, share);
+    planner.hold(planner
+                     .inference(&StepRecipe::evaluation,
+                                with_capacity(*data_.validation, share.local), share)
+                     .bytes);
+  }
+
+  void split_up(const StepPlanner& planner, const PlannedStep& step, RankOutlook& rank) const {
+    const PerRegion<std::size_t>& bytes = planner.held();
+    const std::size_t in_flight = site_.machine.steps_in_flight();
+    std::size_t with_workspaces = 0;
+    std::size_t without = 0;
+    for (const Graph& graph : step.graphs.graphs) {
+      with_workspaces =
+          std::max(with_workspaces, live_bytes(graph, workspaces_of(graph, site_.machine)));
+      without = std::max(without, live_bytes(graph, {}));
+    }
+    rank.weights = bytes[Region::weights];
+    rank.gradients = bytes[Region::gradients];
+    rank.optimizer = bytes[Region::optimizer];
+    rank.activations = bytes[Region::arena] - (with_workspaces - without);
+    rank.workspace = with_workspaces - without + site_.machine.scratch_bytes;
+    rank.input = in_flight * bytes[Region::input] + bytes[Region::results];
+    if (site_.machine.is_gpu) rank.reserve = kCudaContextBytes + (site_.ranks > 1 ? kNcclBytes : 0);
+
+    const std::size_t batch_bytes = with_capacity(data_.training, rank.samples).bytes;
+    const std::size_t snapshot = bytes[Region::weights] + bytes[Region::optimizer];
+    rank.host = kProcessBytes + (site_.machine.is_gpu ? kCudaHostBytes + snapshot : 0) +
+                bytes[Region::host] + batch_bytes * Pass::ring_depth(batch_bytes, in_flight);
+  }
+
+  const Job& job_;
+  const DataOutline& data_;
+  const Site& site_;
+  std::vector<StepPlanner> planners_;
+};
+
+}  // namespace
+
+Outlook outline_model(const Model& model) { return outline(model, model.describe()); }
+
+Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Log& log) {
+  const MemoryMap map(job);
+  const StepRecipe recipe{
+      job, map, site.precision, nullptr, site.machine.is_gpu, job.memory.batch_norm};
+  Mode mode{
+      .training = true, .activations = activation_type(site.precision), .on_gpu = recipe.on_gpu};
+  for (const Field& input : data.training.inputs) mode.input_shapes.push_back(input.sample_shape);
+  Graph graph;
+  const Lowered lowered = job.model.lower(graph, mode);
+  for (const std::string& note : lowered.notes) log.note(note);
+
+  Outlook outlook = outline(job.model, job.model.describe(mode.input_shapes));
+  outlook.device = site.device_name;
+  outlook.precision = name_of(site.precision);
+  outlook.batch_size = std::min(job.batch_size, data.samples);
+  add_costs(outlook, recipe, data.training);
+
+  const Rehearsal rehearsal(recipe, data, site);
+  rehearsal.plan(outlook);
+  if (!rehearsal.has_limit()) return outlook;
+  const std::int64_t largest = rehearsal.largest_plain_batch();
+  outlook.largest_plain_batch = largest;
+  if (largest >= outlook.batch_size && 2 * largest <= Config::kLargestInteger) {
+    outlook.larger_batch = rehearsal.what_about(2 * largest);
+  }
+  return outlook;
+}
+
+}  // namespace trainer

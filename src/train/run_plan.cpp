@@ -1,0 +1,229 @@
+#include "train/run_plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "device/machine.h"
+#include "train/batch_sharing.h"
+#include "train/memory_advice.h"
+#include "train/speed_trial.h"
+
+namespace trainer {
+namespace {
+
+using Sharing = MemorySettings::Sharing;
+
+std::vector<double> gather(World& world, const std::function<double()>& mine) {
+  std::vector<double> values(world.size());
+  world.together([&] { values[world.rank()] = mine(); });
+  world.sum(values);
+  return values;
+}
+
+bool all_agree(World& world, const std::function<bool()>& mine) {
+  return std::ranges::min(gather(world, [&] { return mine() ? 1 : 0; })) > 0;
+}
+
+class TrainingPlanner {
+ public:
+  TrainingPlanner(Session& session, const StepPlanner& planner, const Feed& data)
+      : session_(session),
+        world_(session.world()),
+        planner_(planner),
+        settings_(planner.recipe().job.memory),
+        fields_(data.fields()),
+        problem_{settings_, fields_, std::min(planner.recipe().job.batch_size, data.size()),
+                 world_.size(), [this](const Question& question) {
+                   return gather(world_, [&] { return question(planner_, world_.rank()); });
+                 }} {}
+
+  StepSplit decide(const StepSplit& saved) {
+    if (still_serves(saved)) return saved;
+    const Shares shares = choose_shares();
+    Method method;
+    world_.together([&] {
+      const BatchShare share = share_in(shares);
+      const std::optional<PlannedStep> step = planner_.choose(fields_, share);
+      if (!step) throw refuse_training(planner_, fields_, share, world_.rank());
+      method = step->method;
+    });
+    const auto of_all = [&](std::int64_t mine) {
+      const std::vector<double> all = gather(world_, [&] { return static_cast<double>(mine); });
+      return Shares(all.begin(), all.end());
+    };
+    return {shares, of_all(method.micro_batch), of_all(*method.small_workspaces ? 1 : 0)};
+  }
+
+  Method method_in(const StepSplit& split) const {
+    const bool any_splits =
+        !std::ranges::equal(split.micro_batches, split.shares, std::greater_equal{});
+    return {split.micro_batches[world_.rank()], split.small_workspaces[world_.rank()] != 0,
+            any_splits};
+  }
+
+  void announce(const StepSplit& split, const std::string& savings) {
+    if (split.shares != equal_shares(problem_.batch_size, world_.size()) || !speeds_.empty()) {
+      const std::string basis =
+          speeds_.empty() ? "" : fmt::format(", for {:.4g} samples/s", fmt::join(speeds_, ", "));
+      session_.log().say(
+          fmt::format("Shares of the batch: {}{}", fmt::join(split.shares, ", "), basis));
+    }
+    const std::vector<Names> ranks = world_.all_gather({savings});
+    Names parts;
+    for (std::size_t r = 0; r < ranks.size(); ++r) {
+      if (!ranks[r][0].empty()) parts.push_back(fmt::format("rank {}: {}", r, ranks[r][0]));
+    }
+    if (parts.empty()) return;
+    const bool is_uniform = std::ranges::count(ranks, ranks[0]) == std::ssize(ranks);
+    session_.log().say("Memory plan: " + (is_uniform ? savings : join(parts, ". ")));
+  }
+
+ private:
+  BatchShare share_in(const Shares& shares) const {
+    return {shares[world_.rank()], problem_.batch_size, world_.size() > 1};
+  }
+
+  bool still_serves(const StepSplit& saved) {
+    const auto has_all = [&](const Shares& list) { return std::ssize(list) == world_.size(); };
+    if (!has_all(saved.shares) || !has_all(saved.micro_batches) ||
+        !has_all(saved.small_workspaces) ||
+        std::reduce(saved.shares.begin(), saved.shares.end()) != problem_.batch_size) {
+      return false;
+    }
+    if (settings_.states_shares() && saved.shares != stated_shares(problem_)) return false;
+    return all_agree(world_, [&] {
+      const BatchShare share = share_in(saved.shares);
+      const Method method = method_in(saved);
+      return planner_.allows(method, share) &&
+             planner_.fits(planner_.training(with_capacity(fields_, share.local), share, method));
+    });
+  }
+
+  Shares choose_shares() {
+    if (settings_.states_shares() || world_.size() == 1) {
+      return stated_shares(problem_);
+    }
+    // What happens to be free must not decide, or like devices would not repeat their results.
+    const DeviceInfo& info = session_.device().info();
+    const std::size_t stated = settings_.limit_for(world_.rank());
+    const std::size_t memory =
+        planner_.machine().is_gpu ? std::min(stated, info.memory_bytes) : stated;
+    const std::vector<Names> ranks = world_.all_gather({info.name, std::to_string(memory)});
+    const auto differ_in = [&](std::size_t field) {
+      return std::ranges::any_of(ranks,
+                                 [&](const Names& rank) { return rank[field] != ranks[0][field]; });
+    };
+    std::vector<double> speeds(world_.size(), 1);
+    if (differ_in(0) || settings_.sharing == Sharing::measured) {
+      const double mine =
+          measure_speed(session_, planner_, fields_, share_in(stated_shares(problem_)));
+      speeds_ = gather(world_, [&] { return mine; });
+      constexpr double kNoise = 1.1;
+      if (std::ranges::max(speeds_) > kNoise * std::ranges::min(speeds_)) speeds = speeds_;
+    } else if (!differ_in(1)) {
+      return stated_shares(problem_);
+    }
+    return balance_shares(problem_, speeds);
+  }
+
+  Session& session_;
+  World& world_;
+  const StepPlanner& planner_;
+  const MemorySettings& settings_;
+  BatchLayout fields_;
+  SharingProblem problem_;
+  std::vector<double> speeds_;  ///< Where they were measured.
+};
+
+}  // namespace
+
+StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map) {
+  World& world = session.world();
+  world.together([&] { require_entries_for(job.memory, world.size()); });
+  Device& device = session.device();
+  const Machine machine = machine_of(device, session.ranks()[world.rank()].threads);
+  const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
+  const std::size_t usable = usable_bytes(device, neighbours, world.size() > 1);
+  const std::size_t stated = job.memory.limit_for(world.rank());
+  if (!job.memory.limits.empty() && usable < stated) {
+    device.add_notice("--memory-limit is more than is free, so the plan keeps to what is.");
+  }
+  if (!machine.is_gpu && job.memory.savings.offload == Use::always) {
+    device.add_notice("on the CPU, --offload only moves activations to more of the same memory.");
+  }
+  return {StepRecipe{job, map, session.precision(), &device, machine.is_gpu, job.memory.batch_norm},
+          machine, std::min(stated, usable)};
+}
+
+std::unique_ptr<Pass> plan_training(Engine& engine, StepPlanner& planner, const Feed& data,
+                                    std::int64_t resume_position, StepSplit& split) {
+  Session& session = engine.session();
+  World& world = session.world();
+  TrainingPlanner deciding(session, planner, data);
+  split = deciding.decide(split);
+
+  std::optional<std::string> savings;
+  const auto build = [&](const BatchLayout& layout, const BatchShare& share) {
+    PlannedStep step = planner.training(layout, share, deciding.method_in(split));
+    if (!planner.fits(step)) {
+      throw refuse_size(planner, planner.total(step.bytes),
+                        "a step of " + counted(share.local, "sample"), world.rank());
+    }
+    if (!savings) savings = describe_savings(planner, step, layout, share);
+    planner.hold(step.bytes);
+    return std::move(step.graphs);
+  };
+  std::unique_ptr<Pass> pass;
+  world.together([&] {
+    pass = std::make_unique<Pass>(engine, data, planner.recipe().job.batch_size,
+                                  Team{world.rank(), world.size(), split.shares}, build,
+                                  resume_position);
+  });
+  deciding.announce(split, *savings);
+  return pass;
+}
+
+std::unique_ptr<Pass> plan_inference(Engine& engine, StepPlanner& planner, const Feed& data,
+                                     StepPlanner::Inference kind, std::int64_t batch_size,
+                                     const Team& team) {
+  World& world = engine.session().world();
+  const bool is_shared = team.size > 1;
+  batch_size = std::min(batch_size, data.size());
+  const Job& job = planner.recipe().job;
+  if (kind == &StepRecipe::prediction || !job.objective->couples_samples()) {
+    const std::int64_t wanted = team.share(batch_size, 0).count;
+    const auto mine = [&] {
+      return static_cast<double>(
+          planner.inference_batch(kind, data.fields(), {wanted, batch_size, is_shared}));
+    };
+    const auto fitting =
+        static_cast<std::int64_t>(is_shared ? std::ranges::min(gather(world, mine)) : mine());
+    if (fitting < wanted) {
+      batch_size = fitting * team.size;
+      engine.session().log().say(
+          fmt::format("Memory plan: {} in batches of {}",
+                      kind == &StepRecipe::prediction ? "prediction" : "evaluation", batch_size));
+    }
+  }
+
+  const auto build = [&](const BatchLayout& layout, const BatchShare& share) {
+    PlannedStep step = planner.inference(kind, layout, share);
+    if (!planner.fits(step)) {
+      throw refuse_size(planner, planner.total(step.bytes),
+                        "a forward pass of " + counted(share.local, "sample"), world.rank());
+    }
+    planner.hold(step.bytes);
+    return std::move(step.graphs);
+  };
+  std::unique_ptr<Pass> pass;
+  const auto compile = [&] {
+    pass = std::make_unique<Pass>(engine, data, batch_size, team, build);
+  };
+  is_shared ? world.together(compile) : compile();
+  return pass;
+}
+
+}  // namespace trainer

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "train/pass.h"
+#include "train/progress.h"
+#include "train/step_planner.h"
+
+namespace trainer {
+
+/// A planner for this rank's device, under the job's limit and within what is free. All ranks call
+/// it together.
+StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map);
+
+/// Decides the split, announces it, and compiles the training pass. All ranks call it together. It
+/// refuses a step that cannot fit, before anything is allocated.
+std::unique_ptr<Pass> plan_training(Engine& engine, StepPlanner& planner, const Feed& data,
+                                    std::int64_t resume_position, StepSplit& split);
+
+/// A pass without gradients, in batches of up to `batch_size`, or smaller ones if it is free to
+/// choose. All of the team call it together.
+std::unique_ptr<Pass> plan_inference(Engine& engine, StepPlanner& planner, const Feed& data,
+                                     StepPlanner::Inference kind, std::int64_t batch_size,
+                                     const Team& team);
+
+}  // namespace trainer

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "train/session.h"
+#include "train/step_planner.h"
+
+namespace trainer {
+
+/// This rank's training samples a second, on blank data and without its peers. All ranks call it
+/// together, so that those on one host slow each other down as they will later.
+double measure_speed(Session& session, const StepPlanner& planner, const BatchLayout& fields,
+                     BatchShare share);
+
+}  // namespace trainer

@@ -1,0 +1,230 @@
+#include "train/step_planner.h"
+
+#include <algorithm>
+
+#include "train/micro_batches.h"
+
+namespace trainer {
+namespace {
+
+void raise_to(PerRegion<std::size_t>& bytes, const PerRegion<std::size_t>& others) {
+  for (std::size_t r = 0; r < kRegionCount; ++r) {
+    bytes.values[r] = std::max(bytes.values[r], others.values[r]);
+  }
+}
+
+std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
+
+}  // namespace
+
+std::int64_t largest_that(std::int64_t most, const std::function<bool(std::int64_t)>& works) {
+  std::int64_t good = 0;
+  std::int64_t bad = most + 1;
+  while (bad - good > 1) {
+    const std::int64_t count = bad > most ? std::min(4 * good + 1, most) : (good + bad) / 2;
+    (works(count) ? good : bad) = count;
+  }
+  return good;
+}
+
+BatchLayout with_capacity(const BatchLayout& fields, std::int64_t samples) {
+  return fields.placed(samples, sizeof(kernels::StepInput));
+}
+
+StepPlanner::StepPlanner(const StepRecipe& recipe, Machine machine, std::size_t limit)
+    : recipe_(recipe),
+      machine_(std::move(machine)),
+      limit_(limit),
+      savings_(recipe.job.memory.savings),
+      forced_savings_(savings_.only_forced()) {
+  const Job& job = recipe.job;
+  can_split_batches_ = job.objective && !job.objective->couples_samples() &&
+                       (!job.model.has_batch_statistics() || recipe.batch_norm.group > 0);
+}
+
+void StepPlanner::hold(const PerRegion<std::size_t>& bytes) { raise_to(held_, bytes); }
+
+std::size_t StepPlanner::total(const PerRegion<std::size_t>& bytes) const {
+  return device_bytes(bytes, machine_.steps_in_flight()) + machine_.scratch_bytes;
+}
+
+std::int64_t StepPlanner::forced_micro_batch() const {
+  const bool has_groups = recipe_.batch_norm.group > 0 && recipe_.job.model.has_batch_statistics();
+  return has_groups ? recipe_.batch_norm.group : recipe_.job.memory.micro_batch;
+}
+
+std::optional<PlannedStep> StepPlanner::fit_step(StepGraphs graphs, const Savings& savings,
+                                                 Outcome outcome) const {
+  PlannedStep step{.bytes = held_};
+  step.bytes[Region::input] = std::max(step.bytes[Region::input], graphs.layout.bytes);
+  for (const Graph& graph : graphs.graphs) raise_to(step.bytes, placed_bytes(graph));
+  const std::size_t others = total(step.bytes) - step.bytes[Region::arena];
+  const bool must_fit = outcome == Outcome::only_if_it_fits;
+  if (must_fit && !fits(step)) return std::nullopt;
+
+  std::vector<double> seconds;
+  step.method.small_workspaces = false;
+  for (Graph& graph : graphs.graphs) {
+    graph.prune();
+    const std::size_t room = limit_ - std::min(others, limit_);
+    std::optional<Fitted> fitted = must_fit ? fit(graph, room, savings, machine_)
+                                            : fit_or_shrink(graph, room, savings, machine_);
+    if (!fitted) return std::nullopt;
+    graph = std::move(fitted->graph);
+    raise_to(step.bytes, fitted->bytes);
+    seconds.push_back(fitted->seconds);
+    step.recomputed_bytes = std::max(step.recomputed_bytes, fitted->recomputed_bytes);
+    if (fitted->has_small_workspaces) step.method.small_workspaces = true;
+  }
+  for (const StepGraphs::Run& run : graphs.runs) step.seconds += seconds[run.graph];
+  step.graphs = std::move(graphs);
+  return step;
+}
+
+std::optional<PlannedStep> StepPlanner::attempt(const BatchLayout& fields, const BatchShare& share,
+                                                std::int64_t micro_batch, const Savings& savings,
+                                                Outcome outcome) const {
+  micro_batch = std::clamp<std::int64_t>(micro_batch, 1, std::max<std::int64_t>(share.local, 1));
+  const bool splits = micro_batch < share.local;
+  try {
+    std::optional<PlannedStep> step = fit_step(
+        training_graphs(recipe_, with_capacity(fields, share.local), share, micro_batch, splits),
+        savings, outcome);
+    if (step) step->method = {micro_batch, step->method.small_workspaces, splits};
+    return step;
+  } catch (const InputError&) {
+    // A tensor is too large to index, or a library has no algorithm. A smaller batch may do.
+    if (micro_batch == 1 || outcome == Outcome::or_the_smallest) throw;
+    return std::nullopt;
+  }
+}
+
+std::optional<PlannedStep> StepPlanner::split_evenly(const BatchLayout& fields,
+                                                     const BatchShare& share) const {
+  const std::int64_t largest = largest_that(share.local - 1, [&](std::int64_t size) {
+    return attempt(fields, share, size, forced_savings_).has_value();
+  });
+  if (largest == 0) return std::nullopt;
+  const std::int64_t even = parts_of(share.local, parts_of(share.local, largest));
+  std::optional<PlannedStep> step = attempt(fields, share, even, forced_savings_);
+  return step ? step : attempt(fields, share, largest, forced_savings_);
+}
+
+std::optional<PlannedStep> StepPlanner::choose(const BatchLayout& fields,
+                                               const BatchShare& share) const {
+  if (forced_micro_batch() > 0) return attempt(fields, share, forced_micro_batch(), savings_);
+  if (auto step = attempt(fields, share, share.local, forced_savings_)) return step;
+
+  std::optional<PlannedStep> best = attempt(fields, share, share.local, savings_);
+  if (!may_split()) return best;
+  const auto consider = [&](std::optional<PlannedStep> step) {
+    if (step && (!best || step->seconds < best->seconds)) best = std::move(step);
+  };
+  std::optional<PlannedStep> split = split_evenly(fields, share);
+  // Other savings may allow larger micro-batches, or be the only way to fit any.
+  const std::int64_t larger = split ? 2 * split->method.micro_batch : 1;
+  consider(std::move(split));
+  if (larger < share.local) consider(attempt(fields, share, larger, savings_));
+  return best;
+}
+
+PlannedStep StepPlanner::smallest(const BatchLayout& fields, const BatchShare& share) const {
+  const auto shrunk = [&](std::int64_t micro_batch) {
+    StepPlanner tight = *this;
+    tight.limit_ = 0;
+    return tight.attempt(fields, share, micro_batch, savings_, Outcome::or_the_smallest).value();
+  };
+  if (forced_micro_batch() > 0) return shrunk(forced_micro_batch());
+  if (!may_split()) return shrunk(share.local);
+  PlannedStep single = shrunk(1);
+  // Adding up gradients takes room too, which may outweigh a few small samples.
+  StepPlanner rival = *this;
+  rival.limit_ = total(single.bytes) - 1;
+  return rival.attempt(fields, share, share.local, savings_) ? shrunk(share.local) : single;
+}
+
+PlannedStep StepPlanner::plain(const BatchLayout& fields, const BatchShare& share) const {
+  const std::int64_t size = forced_micro_batch() > 0 ? forced_micro_batch() : share.local;
+  return attempt(fields, share, size, forced_savings_, Outcome::or_the_smallest).value();
+}
+
+bool StepPlanner::allows(const Method& method, const BatchShare& share) const {
+  const std::int64_t whole = std::max<std::int64_t>(share.local, 1);
+  if (method.small_workspaces.value_or(false) && savings_.small_workspaces == Use::never)
+    return false;
+  if (forced_micro_batch() > 0) return method.micro_batch == std::min(forced_micro_batch(), whole);
+  return method.micro_batch == whole || (method.micro_batch > 0 && may_split());
+}
+
+double StepPlanner::slowdown(const PlannedStep& step, const BatchLayout& fields,
+                             const BatchShare& share) const {
+  if (step.method.micro_batch >= share.local && step.recomputed_bytes == 0 &&
+      step.bytes[Region::host] == 0 && !step.method.small_workspaces.value_or(false)) {
+    return 0;
+  }
+  // The whole share may be too large for a graph, but its time is a straight line.
+  const auto plain_seconds = [&](std::int64_t local) {
+    Graph graph = recipe_.training(with_capacity(fields, local),
+                                   {local, std::max(local, share.global), share.has_peers});
+    graph.prune();
+    return seconds_for(graph, machine_.speeds);
+  };
+  const double fixed = plain_seconds(0);
+  const double plain = fixed + (plain_seconds(1) - fixed) * static_cast<double>(share.local);
+  return std::max(step.seconds / plain - 1, 0.0);
+}
+
+PlannedStep StepPlanner::training(const BatchLayout& layout, const BatchShare& share,
+                                  const Method& method) const {
+  Savings savings = savings_;
+  if (method.small_workspaces.value_or(false)) savings.small_workspaces = Use::always;
+  PlannedStep step =
+      fit_step(training_graphs(recipe_, layout, share, method.micro_batch, method.counts_first),
+               savings, Outcome::or_the_smallest)
+          .value();
+  step.method = {method.micro_batch, step.method.small_workspaces, method.counts_first};
+  return step;
+}
+
+std::int64_t StepPlanner::largest_share(const BatchLayout& fields, BatchShare share,
+                                        std::int64_t most, bool with_savings) const {
+  return largest_that(most, [&](std::int64_t local) {
+    share = {local, std::max(local, share.global), share.has_peers};
+    return (with_savings ? choose(fields, share) : attempt(fields, share, local, forced_savings_))
+        .has_value();
+  });
+}
+
+PlannedStep StepPlanner::inference(Inference kind, const BatchLayout& layout,
+                                   const BatchShare& share) const {
+  StepGraphs graphs{layout, {}, {{0, {0, share.local}}}};
+  graphs.graphs.push_back((recipe_.*kind)(layout, share));
+  const Savings savings{savings_.small_workspaces, Use::never, Use::never};
+  return fit_step(std::move(graphs), savings, Outcome::or_the_smallest).value();
+}
+
+PerRegion<std::size_t> StepPlanner::least_inference(Inference kind, const BatchLayout& fields,
+                                                    const BatchShare& share) const {
+  StepPlanner tight = *this;
+  tight.limit_ = 0;
+  return tight.inference(kind, with_capacity(fields, share.local), share).bytes;
+}
+
+std::int64_t StepPlanner::inference_batch(Inference kind, const BatchLayout& fields,
+                                          BatchShare share) const {
+  const auto works = [&](std::int64_t local) {
+    share.local = local;
+    try {
+      StepGraphs graphs{with_capacity(fields, local), {}, {{0, {0, local}}}};
+      graphs.graphs.push_back((recipe_.*kind)(graphs.layout, share));
+      const Savings savings{savings_.small_workspaces, Use::never, Use::never};
+      return fit_step(std::move(graphs), savings, Outcome::only_if_it_fits).has_value();
+    } catch (const InputError&) {
+      return false;  // If a single sample fails too, compiling it will say why.
+    }
+  };
+  const std::int64_t wanted = share.local;
+  return works(wanted) ? wanted : std::max<std::int64_t>(largest_that(wanted - 1, works), 1);
+}
+
+}  // namespace trainer
