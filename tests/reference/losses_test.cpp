@@ -53,12 +53,17 @@ TEST_F(Objectives, TwoOutputsWithAWholeBatchDiceTrainAsInKerasOnAnyRankCount) {
     int columns = 0;
     for (const std::string& array : Hdf5File::open(keras).array_names()) {
       if (!array.starts_with("history/")) continue;
-      EXPECT_LE(relative_error(column("run", split(array, '/')[1]), read_hdf5(keras, array).values),
-                1e-4)
-          << array << " on " << ranks;
+      const std::string name = split(array, '/')[1];
+      // In an output's own loss, Keras counts the short last batch like a whole one.
+      const bool is_of_output = name.ends_with("_loss") && name != "val_loss";
+      EXPECT_LE(relative_error(column("run", name), read_hdf5(keras, array).values),
+                is_of_output ? 1e-2 : 1e-4)
+          << name << " on " << ranks;
       ++columns;
     }
     EXPECT_EQ(columns, 14);
+    EXPECT_NEAR(column("run", "mask_loss")[0] + 0.3 * column("run", "kind_loss")[0],
+                read_hdf5(keras, "history/loss").values[0], 1e-5);
   }
 }
 
