@@ -54,7 +54,7 @@ TEST_F(Objectives, TwoOutputsWithAWholeBatchDiceTrainAsInKerasOnAnyRankCount) {
     for (const std::string& array : Hdf5File::open(keras).array_names()) {
       if (!array.starts_with("history/")) continue;
       const std::string name = split(array, '/')[1];
-      // In an output's own loss, Keras counts the short last batch like a whole one.
+      // In an output's own loss, Keras weighs the short last batch as one sample.
       const bool is_of_output = name.ends_with("_loss") && name != "val_loss";
       EXPECT_LE(relative_error(column("run", name), read_hdf5(keras, array).values),
                 is_of_output ? 1e-2 : 1e-4)
