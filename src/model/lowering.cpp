@@ -256,4 +256,11 @@ std::optional<Lowering::Origin> Lowering::origin_of(TensorId x) const {
   return entry == origins_.end() ? std::nullopt : std::optional(entry->second);
 }
 
+void Lowering::follow_resized(TensorId x, TensorId y) {
+  std::optional<Origin> origin = origin_of(x);
+  if (!origin || x == y) return;
+  origin->is_resized = true;
+  set_origin(y, *origin);
+}
+
 }  // namespace trainer

@@ -101,9 +101,12 @@ class Lowering {
   struct Origin {
     std::size_t input = 0;
     float scale = 1, offset = 0;
+    bool is_resized = false;
   };
   std::optional<Origin> origin_of(TensorId x) const;
   void set_origin(TensorId y, const Origin& origin) { origins_[y] = origin; }
+  /// y is x in another size.
+  void follow_resized(TensorId x, TensorId y);
   InputUse& use_of(const Origin& origin) { return result_.input_uses[origin.input]; }
 
   // For layers that hold layers.

@@ -139,6 +139,8 @@ Json json_of(const RankOutlook& rank) {
           {"activation_bytes", rank.activations},
           {"workspace_bytes", rank.workspace},
           {"input_bytes", rank.input},
+          {"arena_bytes", rank.arena},
+          {"live_bytes", rank.live},
           {"reserve_bytes", rank.reserve},
           {"host_bytes", rank.host},
           {"limit_bytes", or_null(rank.limit)},

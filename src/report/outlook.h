@@ -24,6 +24,8 @@ struct RankOutlook {
   std::int64_t samples = 0;
   std::int64_t micro_batch = 0;
   std::size_t weights = 0, gradients = 0, optimizer = 0, activations = 0, workspace = 0, input = 0;
+  std::size_t arena = 0;    ///< Activations and workspaces, as they are packed.
+  std::size_t live = 0;     ///< The most of them that is needed at one time.
   std::size_t reserve = 0;  ///< For CUDA and NCCL, beside the plan.
   std::size_t host = 0;
   std::optional<std::size_t> limit;

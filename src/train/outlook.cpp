@@ -167,6 +167,8 @@ class Rehearsal {
           std::max(with_workspaces, live_bytes(graph, workspaces_of(graph, site_.machine)));
       without = std::max(without, live_bytes(graph, {}));
     }
+    rank.arena = bytes[Region::arena];
+    rank.live = with_workspaces;
     rank.weights = bytes[Region::weights];
     rank.gradients = bytes[Region::gradients];
     rank.optimizer = bytes[Region::optimizer];

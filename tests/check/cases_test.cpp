@@ -1,16 +1,15 @@
 #include <gmock/gmock.h>
 
+#include <regex>
 #include <set>
 
 #include "check/case_runner.h"
 #include "check/comparisons.h"
-#include "cli/job_reader.h"
 #include "device/cpu/cpu_device.h"
-#include "formats/yaml.h"
 #include "graph/backward.h"
 #include "graph/operands.h"
 #include "graph/operations/elementwise.h"
-#include "train/steps.h"
+#include "support/run_test.h"
 
 namespace trainer {
 namespace {
@@ -75,44 +74,30 @@ TEST(Cases, AWrongGradientOrAnOverrunIsCaught) {
   EXPECT_THROW(parity_error(case_of({2, 1}), *cpu, Precision::fp32, *cpu), RunError);
 }
 
-std::set<std::string_view> operations_in(const Graph& graph) {
-  std::set<std::string_view> names;
-  for (const Node& node : graph.nodes()) names.insert(node.operation.traits().name);
+std::set<std::string> operations_in_the_sources() {
+  const std::regex declaration(R"re(kTraits\{\s*\.name = "(\w+)")re");
+  std::set<std::string> names;
+  for (const auto& file :
+       std::filesystem::recursive_directory_iterator(testing::source_file("src/graph"))) {
+    if (!file.is_regular_file()) continue;
+    std::string text = File::open(file).head(file.file_size());
+    for (std::smatch match; std::regex_search(text, match, declaration); text = match.suffix()) {
+      names.insert(match[1]);
+    }
+  }
   return names;
 }
 
-TEST(Cases, CoverEveryOperationOfAStepWithEveryKindOfLayer) {
-  const Job job = read_job(parse_yaml(R"(
-model:
-  - Input: {shape: [8, 8, 1]}
-  - Rescaling: {scale: 2}
-  - Conv2D: {filters: 2, kernel_size: 3, activation: relu, kernel_regularizer: l1}
-  - BatchNormalization: {center: false}
-  - Activation: {activation: softmax}
-  - MaxPooling2D: {name: peaks}
-  - AveragePooling2D: {inputs: activation, name: means}
-  - Add: {inputs: [peaks, means]}
-  - Concatenate: {inputs: [add, peaks]}
-  - GlobalAveragePooling2D
-  - Dropout: {rate: 0.5}
-  - Dense: {units: 3, activation: softmax}
-data: unused
-loss: categorical_crossentropy
-metrics: accuracy
-)",
-                                      "job"),
-                           command_train);
-  const MemoryMap map(job);
-  const Graph step =
-      StepRecipe{job, map, Precision::fp32}.training({{{{8, 8, 1}}}, Field{}}, {4, 4});
-
+TEST(Cases, CoverEveryOperation) {
+  // These need peers or a plan, and whole runs test them.
+  std::set<std::string> covered{"all_reduce", "start_bucket", "finish_buckets", "start_transfer",
+                                "finish_transfer"};
   const auto cpu = open_cpu_device({});
-  std::set<std::string_view> covered;
   for (const Case& problem : operation_cases()) {
-    covered.merge(operations_in(
-        CaseRunner(problem, *cpu, DataType::f32, CaseRunner::Memory::planned).graph()));
+    const CaseRunner runner(problem, *cpu, DataType::f32, CaseRunner::Memory::planned);
+    for (const Node& node : runner.graph().nodes()) covered.emplace(node.operation.traits().name);
   }
-  EXPECT_EQ(operations_in(step), covered);
+  EXPECT_EQ(covered, operations_in_the_sources());
 }
 
 }  // namespace

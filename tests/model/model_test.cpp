@@ -5,6 +5,7 @@
 #include <random>
 
 #include "formats/yaml.h"
+#include "model/edits.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -64,6 +65,64 @@ TEST(Model, MistakesAreRefusedWithLineCauseAndRemedy) {
         [&] { model_of("- Input: {shape: [8, 8, 3], name: image}\n- " + mistake.first); });
     for (const std::string& word : mistake.second) {
       EXPECT_THAT(refusal, HasSubstr(word)) << mistake.first;
+    }
+  }
+}
+
+Names paths_of(const Model& model, Variable::Role role) {
+  Names paths;
+  for (const Variable& variable : model.variables()) {
+    if (variable.role == role) paths.push_back(variable.path);
+  }
+  return paths;
+}
+
+constexpr const char* kTwins = R"(
+- Input: {shape: [null, 3], name: left}
+- Input: {shape: [null, 3], name: right}
+- Sequential: {name: branch, inputs: left, layers: [{Dense: {units: 4, use_bias: false}}, {Dense: {units: 2, use_bias: false}}]}
+- Reuse: {layer: branch, inputs: right, name: twin}
+- Subtract: {inputs: [branch, twin]}
+- Dense: {units: 1, use_bias: false}
+)";
+
+TEST(Model, SharedLayersHaveOneSetOfWeightsAndFreeSizesStayFree) {
+  const Model model = model_of(kTwins);
+  EXPECT_EQ(paths_of(model, Variable::Role::trainable),
+            (Names{"branch/dense/kernel", "branch/dense_1/kernel", "dense/kernel"}));
+  EXPECT_EQ(model.outputs()[0].shape, (Shape{kFree, 1}));
+  EXPECT_EQ(model.output_shapes({{7, 3}, {7, 3}})[0], (Shape{7, 1}));
+  EXPECT_THAT(
+      refusal_of([] { model_of("[{Input: {shape: [null, 3]}}, Flatten, {Dense: {units: 1}}]"); }),
+      HasSubstr("--input-shape"));
+}
+
+TEST(Model, EditsFindLayersByNameOrPathAndKeepTheOthersNames) {
+  Config layers = parse_yaml(kTwins, "model.yaml");
+  const auto flag = [](const char* text) { return parse_yaml(text, "job.yaml"); };
+  EXPECT_EQ(replace_layers(layers, flag("{branch/dense: [ReLU, ELU], dense: {units: 5}}")),
+            (Names{"branch/dense", "dense"}));
+  freeze_layers(layers, flag("[bra*]"));
+  set_input_shapes(layers, flag("9,6"));
+  const Model model(layers);
+  EXPECT_EQ(paths_of(model, Variable::Role::frozen), Names{"branch/dense_1/kernel"});
+  EXPECT_EQ(model.outputs()[0].shape, (Shape{9, 5}));
+  EXPECT_THAT(refusal_of([&] { freeze_layers(layers, flag("decoder*")); }), HasSubstr("fits none"));
+  EXPECT_THAT(refusal_of([&] { replace_layers(layers, flag("{twon: Identity}")); }),
+              HasSubstr("'twin'"));
+}
+
+TEST(Initializer, OrthogonalMatricesAreOrthogonalEitherWayRound) {
+  for (const Shape& shape : {Shape{5, 12}, Shape{12, 5}}) {
+    std::vector<float> values(60);
+    Initializer::orthogonal().fill(values, shape, 0, "kernel");
+    const auto at = [&](int vector, int i) {
+      return values[shape[0] == 5 ? vector * 12 + i : i * 5 + vector];
+    };
+    for (int pair = 0; pair < 25; ++pair) {
+      float dot = 0;
+      for (int i = 0; i < 12; ++i) dot += at(pair / 5, i) * at(pair % 5, i);
+      EXPECT_NEAR(dot, pair / 5 == pair % 5 ? 1 : 0, 1e-5);
     }
   }
 }

@@ -113,7 +113,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
   const Matrix c("matrix C", c_data, c_type, CUBLAS_OP_N, m, n, c_leading);
   require_apart(c.range(), {a.range(), b.range()});
   const Narrowing narrowing = allows_tf32 && is_ampere ? Narrowing::to_tf32 : Narrowing::none;
-  enqueue(handle->stream, [=, context = *handle, blend = Blend(alpha, beta)] {
+  enqueue_arithmetic(handle->stream, [=, context = *handle, blend = Blend(alpha, beta)] {
     if (context.workspace) {
       std::memset(context.workspace, kNanByte,
                   std::min<std::size_t>(context.workspace_bytes, 4096));

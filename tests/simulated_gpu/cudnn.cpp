@@ -119,7 +119,7 @@ cudnnStatus_t run(cudnnHandle_t handle, const Convolution& c, const Call& call) 
   require_apart(ranges[call.written],
                 {ranges[(call.written + 1) % 3], ranges[(call.written + 2) % 3]});
   const Narrowing narrowing = narrowing_for(c.storage, c.math, capability_of(handle->card));
-  enqueue(handle->stream, [=] { execute(c, call, narrowing); });
+  enqueue_arithmetic(handle->stream, [=] { execute(c, call, narrowing); });
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -55,7 +55,7 @@ class Call {
       for (const Range& other : read_) require_apart(range, {other});
       read_.push_back(range);
     }
-    enqueue(handle->stream, [=, r = r_, lengths = lengths_] {
+    enqueue_arithmetic(handle->stream, [=, r = r_, lengths = lengths_] {
       require(std::count(lengths, lengths + r.batch, r.steps) == r.batch,
               "lengths on the device that differ from the descriptor's");
       std::memset(workspace, kNanByte, bytes);

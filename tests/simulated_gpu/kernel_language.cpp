@@ -33,7 +33,8 @@ cudaError_t launch_threads(dim3 grid, dim3 block, cudaStream_t stream, std::func
   require(volume(grid) > 0 && volume(block) > 0, "an empty launch");
   require(volume(block) <= 1024 && block.z <= 64, "a block that is too large");
   require(grid.x <= INT_MAX && grid.y <= 65535 && grid.z <= 65535, "a grid that is too large");
-  enqueue(stream, [grid, block, each = std::move(body)] { run_grid(grid, block, each); });
+  enqueue_arithmetic(stream,
+                     [grid, block, each = std::move(body)] { run_grid(grid, block, each); });
   return cudaGetLastError();
 }
 

@@ -55,7 +55,7 @@ void* allocate(std::size_t bytes, int card) {
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   require(mapping != MAP_FAILED, "more memory than the host can give");
   const Allocation allocation{static_cast<std::byte*>(mapping) + kGuardBytes, bytes, card};
-  std::memset(allocation.start, kNanByte, bytes);
+  std::memset(allocation.start, settings().computes ? kNanByte : 0, bytes);
   __asan_poison_memory_region(mapping, kGuardBytes);
   __asan_poison_memory_region(allocation.start + bytes, kGuardBytes);
   protect(allocation, PROT_NONE);

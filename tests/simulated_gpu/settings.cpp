@@ -79,7 +79,7 @@ Settings& settings() {
       read_cards(),
       static_cast<std::size_t>(
           number(environment("SIMULATED_CUDNN_VERSION").value_or(std::to_string(CUDNN_VERSION)))),
-      read_thread_order(), read_faults()};
+      read_thread_order(), read_faults(), environment("SIMULATED_ARITHMETIC") != "off"};
   return instance;
 }
 

@@ -36,6 +36,8 @@ struct Settings {
   std::size_t cudnn_version;  ///< SIMULATED_CUDNN_VERSION: as cudnnGetVersion gives it.
   ThreadOrder thread_order;   ///< SIMULATED_THREAD_ORDER: seeded, forward or reverse.
   Faults faults;
+  /// SIMULATED_ARITHMETIC=off skips every kernel, so that large models can show their memory.
+  bool computes = true;
 };
 
 /// Read from the environment at first use. A test may change them.

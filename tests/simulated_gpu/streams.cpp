@@ -103,6 +103,11 @@ void enqueue(cudaStream_t stream, std::function<void()> work) {
   });
 }
 
+void enqueue_arithmetic(cudaStream_t stream, std::function<void()> work) {
+  enqueue(
+      stream, settings().computes ? std::move(work) : [] {});
+}
+
 void enqueue_waiting(cudaStream_t stream, Work work) {
   require_usable(stream);
   append(stream->end, {}, std::move(work));

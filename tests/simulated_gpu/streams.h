@@ -15,6 +15,8 @@ void require_usable(cudaStream_t stream);
 /// Queues work, or adds it to the graph that the stream captures. Either way it must hold its
 /// arguments by value.
 void enqueue(cudaStream_t stream, std::function<void()> work);
+/// The same, for work that is skipped where the arithmetic is off.
+void enqueue_arithmetic(cudaStream_t stream, std::function<void()> work);
 void enqueue_waiting(cudaStream_t stream, Work work);
 
 bool is_capturing(cudaStream_t stream);

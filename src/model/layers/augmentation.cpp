@@ -29,6 +29,11 @@ Layer augmentation_layer(Arguments& arguments) {
           "Move it before all layers but Rescaling and Resizing, or replace it by Identity and "
           "list it under 'augment'.");
     }
+    if (crop && origin->is_resized) {
+      throw InputError(
+          "follows a layer that changes the image's size, so the loader cannot apply it.",
+          "Replace both by Identity, and list them under 'augment'.");
+    }
     if (lowering.may_train()) {
       lowering.use_of(*origin).augmentations.push_back({spelling, origin->scale, origin->offset});
     }

@@ -80,7 +80,7 @@ Layer center_crop_layer(Arguments& arguments) {
       border.after[a] = excess - excess / 2;
     }
     const TensorId y = format.leave(graph, crop(graph, x, border));
-    if (const auto origin = lowering.origin_of(inputs[0])) lowering.set_origin(y, *origin);
+    lowering.follow_resized(inputs[0], y);
     return y;
   };
 }

@@ -50,8 +50,8 @@ Layer rescaling_layer(Arguments& arguments) {
     }
     const TensorId y = affine(graph, inputs[0], scale[0], offset[0]);
     if (const auto origin = lowering.origin_of(inputs[0])) {
-      lowering.set_origin(
-          y, {origin->input, origin->scale * scale[0], origin->offset * scale[0] + offset[0]});
+      lowering.set_origin(y, {origin->input, origin->scale * scale[0],
+                              origin->offset * scale[0] + offset[0], origin->is_resized});
     }
     return y;
   };

@@ -61,7 +61,7 @@ Layer resizing_layer(Arguments& arguments) {
     Graph& graph = lowering.graph();
     const TensorId y =
         format.leave(graph, resize_image(graph, format.enter(graph, inputs[0], 2), size, rule));
-    if (const auto origin = lowering.origin_of(inputs[0])) lowering.set_origin(y, *origin);
+    lowering.follow_resized(inputs[0], y);
     return y;
   };
 }

@@ -1,0 +1,37 @@
+#include "simulated_gpu/tests/simulated_run.h"
+#include "support/memory_jobs.h"
+
+namespace trainer::testing {
+namespace {
+
+using SmallCards = SimulatedRun;
+
+TEST_F(SmallCards, OffloadFitsADeepNetworkIntoAQuarterOfItsArena) {
+  write_deep_job(*this, 8);
+  const Names step{"job.yaml", "--max-steps", "1", "--precision", "fp32", "--out"};
+  run(kNoLauncher, step + Names{"whole"});
+  // cuBLAS's 4 MiB would dwarf a network that is small enough to simulate.
+  const Config plan = parse_json(run(kNoLauncher, {"plan", "job.yaml", "--json"}).out);
+  const std::int64_t arena = plan.at("ranks").items[0].at("activation_bytes").integer(1);
+  const std::int64_t limit = planned_bytes(read_json("whole/summary.json")) - arena * 3 / 4;
+  run(kNoLauncher,
+      step + Names{"tight", "--recompute", "off", "--memory-limit", std::to_string(limit)});
+  expect_within(read_json("tight/summary.json"), {limit});
+  EXPECT_THAT(read("tight/train.log"), HasSubstr("offloading"));
+  EXPECT_LE(relative_error(read_weights("tight/last.h5"), read_weights("whole/last.h5")), 1e-6);
+}
+
+TEST_F(SmallCards, EachCardGetsTheShareThatItsMemoryHolds) {
+  write_deep_job(*this, 160);
+  variables.insert(variables.end(), {"SIMULATED_GPUS=86:128,86:176", "SIMULATED_ARITHMETIC=off"});
+  const Outcome outcome = run(2, {"job.yaml", "--max-steps", "1", "--out", "gpu", "--recompute",
+                                  "off", "--offload", "off", "--batch-size", "14"});
+  const Config summary = read_json("gpu/summary.json");
+  expect_within(summary, {128 << 20, 176 << 20});
+  EXPECT_LT(summary.at("ranks").items[0].at("samples").integer(0),
+            summary.at("ranks").items[1].at("samples").integer(0))
+      << outcome.err;
+}
+
+}  // namespace
+}  // namespace trainer::testing
