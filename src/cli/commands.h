@@ -26,6 +26,7 @@ ExitCode plan_command(const Invocation& invocation);
 ExitCode evaluate_command(const Invocation& invocation);
 ExitCode predict_command(const Invocation& invocation);
 ExitCode export_command(const Invocation& invocation);
+ExitCode pack_command(const Invocation& invocation);
 ExitCode doctor_command(const Invocation& invocation);
 
 /// The whole program. Returns its exit code.

@@ -24,6 +24,8 @@ std::span<const Option> data_options() {
        "Mean 0 and deviation 1, for inputs and regression targets"},
       {"Data", "augment", yaml, "T", kTrain,
        "Keras's layers: '[RandomFlip, {RandomRotation: {factor: 0.1}}]'"},
+      {"Data", "repeat", text, "N", kMeasures,
+       "Take each sample N times an epoch, with new crops; draw N times the pairs"},
       {"Data", "tile", text, "[D,]H,W", command_predict,
        "Predict in overlapping tiles (default: the training crop)"},
       {"Data", "validation", path, "D", kTrain, "Data to validate on after each epoch"},

@@ -78,6 +78,7 @@ DataSettings read_data(const Config& settings) {
   data.trained = Preprocessing::from_config(settings.find("preprocessing"));
   data.rescale = static_cast<float>(settings.at("rescale").number());
   if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
+  if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
   data.standardize = is_on(settings, "standardize");
   if (const Config* tile = settings.find("tile")) data.tile = read_tile(*tile);
   if (const Config* augment = settings.find("augment")) {

@@ -52,7 +52,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
     }
   });
   switch (line.command) {
-    case command_pack:
+    case command_pack: return pack_command(invocation);
     case command_train: break;
     case command_plan: return plan_command(invocation);
     case command_evaluate: return evaluate_command(invocation);

@@ -16,7 +16,10 @@ void Array::read_floats(std::int64_t first, std::int64_t count, float* values) c
 }
 
 std::optional<std::uint64_t> Array::stamp(std::int64_t index) const {
-  const Path path = file(index);
+  return file_stamp(file(index));
+}
+
+std::optional<std::uint64_t> file_stamp(const Path& path) {
   struct stat status {};
   if (path.empty() || ::stat(path.c_str(), &status) != 0) return std::nullopt;
   // The time of the last change of status notices a file that was replaced with its date kept.

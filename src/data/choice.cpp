@@ -193,7 +193,7 @@ bool draws_pairs(const Chooser& chooser, const DataNeeds& needs, const Names& na
 
 Choice choose_pairs(Chooser& chooser, const DataNeeds& needs, const Names& inputs, Names targets) {
   const bool is_flipped = needs.target_arrays == Names{"different"};
-  if (is_flipped || needs.target_arrays == Names{"same"}) targets.clear();
+  if (names_a_pairing(targets)) targets.clear();
   const ArrayEntry samples = choose_input(chooser, needs, inputs, 0, 1);
   const Role role{"classes", "y", {"labels", "label"}, [](const ArrayEntry& entry) {
                     return !entry.sizes_vary() && conform(without_batch(entry.shape), {});
@@ -210,6 +210,10 @@ Choice choose_pairs(Chooser& chooser, const DataNeeds& needs, const Names& input
 }
 
 }  // namespace
+
+bool names_a_pairing(const Names& targets) {
+  return targets == Names{"same"} || targets == Names{"different"};
+}
 
 std::string shape_remedy(const Shape& stored, const Shape& wanted) {
   const Shape sample = without_batch(stored);

@@ -25,6 +25,9 @@ struct Choice {
 /// shapes and unequal lengths.
 Choice choose_arrays(const Source& source, const DataNeeds& needs, Purpose purpose);
 
+/// Whether --targets is "same" or "different", which says which drawn pairs have the target 1.
+bool names_a_pairing(const Names& targets);
+
 /// A remedy for an array whose samples do not have the `wanted` shape.
 std::string shape_remedy(const Shape& stored, const Shape& wanted);
 

@@ -48,7 +48,9 @@ Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
     targets.push_back(open_target(choice.targets[k], needs.targets[k], hash));
   }
   for (std::size_t k = 0; k < choice.weights.size(); ++k) {
-    weights.push_back(open_target(choice.weights[k], needs.targets[k], hash));
+    TargetRule rule = needs.targets[k];
+    rule.output_shape.back() = 1;
+    weights.push_back(open_target(choice.weights[k], rule, hash));
   }
   for (const Column* column : all()) hash_names(*column, hash);
   fingerprint = fmt::format("{}-{:016x}", size, hash);

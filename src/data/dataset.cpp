@@ -88,6 +88,14 @@ void Dataset::adopt(Preprocessing preprocessing) {
   configure();
 }
 
+void Dataset::repeat(std::int64_t times) {
+  repeats_ = times;
+  if (size() <= kMaxElements) return;
+  throw InputError(
+      fmt::format("--repeat {} makes an epoch of {}.", times, counted(size(), "sample")),
+      fmt::format("Lower it: the most is {}.", with_commas(kMaxElements)));
+}
+
 void Dataset::configure() {
   const DataNeeds& needs = columns_->needs;
   preprocessing_.inputs.resize(needs.inputs.size());

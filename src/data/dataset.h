@@ -27,8 +27,10 @@ class Dataset : public Feed {
   Dataset hold_out(const Selection::Split& split);
   /// Takes over a training run's statistics, and counts classes as it did.
   void adopt(Preprocessing preprocessing);
+  /// An epoch takes each sample this often, each time with other draws.
+  void repeat(std::int64_t times);
 
-  std::int64_t size() const override { return selection_.size(); }
+  std::int64_t size() const override { return selection_.size() * repeats_; }
   BatchLayout fields() const override;
   void begin_batch(const BatchLayout& layout, std::byte* batch) const override;
   /// Refuses a sample that cannot be read, or whose targets are wrong.
@@ -68,6 +70,7 @@ class Dataset : public Feed {
   bool is_training_;
   Geometry geometry_;
   Selection selection_;
+  std::int64_t repeats_ = 1;
   Preprocessing preprocessing_;
   std::vector<Transforms> layers_;  ///< For each input, in the units that its sample has by then.
   std::vector<std::vector<float>> class_numbers_;  ///< For each target: the model's, by the data's.

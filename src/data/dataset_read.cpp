@@ -48,7 +48,7 @@ void Dataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
   // Every validation and evaluation meets the same pairs.
   const Draws draws{is_training_ ? columns_->needs.seed : 0, epoch, sample};
   if (!pairs_) {
-    const std::int64_t index = selection_[sample];
+    const std::int64_t index = selection_[sample % selection_.size()];
     const Shape image_size = read_inputs({index, index}, draws, to, bench);
     return read_targets(index, draws, image_size, to, bench);
   }

@@ -35,9 +35,12 @@ class Array {
   /// messages and predictions.
   virtual Path file(std::int64_t /*index*/) const { return {}; }
   /// Equal stamps promise equal samples. Samples that have one are cached once they are decoded.
-  /// By default it is made of the path, size and time of `file`.
+  /// By default it is that of `file`.
   virtual std::optional<std::uint64_t> stamp(std::int64_t index) const;
 };
+
+/// Made of a file's path, size and times. Nothing if there is no such file.
+std::optional<std::uint64_t> file_stamp(const Path& path);
 
 enum class Content {
   numbers,  ///< Of one shape, which the model must take as it is.

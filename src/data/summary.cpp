@@ -40,9 +40,9 @@ std::string describe_input(const Dataset& data, std::size_t i) {
         std::ranges::count(geometry.transforms, Transform::Kind::random_crop, &Transform::kind) > 0;
     text += geometry.is_tiled ? " in tiles"
             : is_random       ? " cropped at random"
-                              : " cropped from the centre";
-    text +=
-        column.probes().shapes_differ ? " of several sizes" : " of " + to_string(column.shape());
+                              : " cropped centrally";
+    text += column.probes().shapes_differ ? " from several sizes"
+                                          : " from " + to_string(column.shape());
   } else if (column.entry().sizes_vary()) {
     const bool differ =
         column.probes().shapes_differ || column.probes().usual_shape != column.shape();

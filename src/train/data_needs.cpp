@@ -80,6 +80,12 @@ SourceOptions source_options(const DataSettings& data, Purpose purpose) {
           .skip_bad_samples = data.skip_bad_samples};
 }
 
+void describe_model(const DataNeeds& needs, SourceOptions& options) {
+  for (const DataNeeds::Input& input : needs.inputs) options.input_shapes.push_back(input.shape);
+  options.target_count = needs.targets.size();
+  options.targets_are_values = std::ranges::any_of(needs.targets, &TargetRule::is_quantity);
+}
+
 BatchLayout fields_without_data(const Job& job) {
   const DataNeeds needs = needs_of(job);
   BatchLayout layout;

@@ -25,6 +25,7 @@ struct DataSettings {
   std::optional<double> missing_value;
   bool skip_bad_samples = false;
 
+  std::int64_t repeat = 1;
   float rescale = 1;
   bool standardize = false;
   Config augment;
@@ -39,7 +40,7 @@ struct DataSettings {
 
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
 inline constexpr std::array kLastingDataKeys{
-    "rescale",  "standardize", "augment", "validation-split", "split",
-    "split-by", "window",      "horizon", "missing-value",    "sample-weights"};
+    "rescale",  "standardize", "augment", "repeat",        "validation-split", "split",
+    "split-by", "window",      "horizon", "missing-value", "sample-weights"};
 
 }  // namespace trainer

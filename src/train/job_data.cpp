@@ -73,6 +73,14 @@ class Opener {
     for (const std::string& line : lines) log_.say(line);
   }
 
+  /// Only what is drawn anew is worth repeating.
+  void repeat(Dataset& data) {
+    const bool draws = data.is_training() || data.columns().pairing != Pairing::none;
+    if (job_.data.repeat == 1 || !draws) return;
+    world_.together([&] { data.repeat(job_.data.repeat); });
+    log_.say(fmt::format("  With --repeat, that makes {}.", with_commas(data.size())));
+  }
+
   std::string fingerprint;  ///< Of all that it has opened.
 
  private:
@@ -82,16 +90,15 @@ class Opener {
     needs.insists_on_threads = job_.data.loader_threads.has_value();
     SourceOptions options = source_options(job_.data, purpose);
     options.progress = part_.progress;
-    for (const DataNeeds::Input& input : needs.inputs) options.input_shapes.push_back(input.shape);
-    options.target_count = needs.targets.size();
-    options.targets_are_values = std::ranges::any_of(needs.targets, &TargetRule::is_quantity);
-    if (options.inputs.empty())
+    if (options.inputs.empty()) {
       options.inputs = trained_names(job_.data.trained_inputs, trained.inputs);
-    if (options.targets.empty())
+    }
+    if (options.targets.empty()) {
       options.targets = trained_names(job_.data.trained_targets, trained.targets);
-    if (options.targets == Names{"same"} || options.targets == Names{"different"}) {
-      if (needs.inputs.size() == 2 && options.inputs.size() < 2)
-        needs.target_arrays = std::exchange(options.targets, {});
+    }
+    describe_model(needs, options);
+    if (needs.inputs.size() == 2 && options.inputs.size() < 2 && names_a_pairing(options.targets)) {
+      needs.target_arrays = std::exchange(options.targets, {});
     }
     if (trained.targets.size() == 1) options.classes = trained.targets[0].classes;
 
@@ -221,10 +228,12 @@ TrainingData open_training_data(const Job& job, World& world, Log& log) {
   data.fingerprint = opener.fingerprint;
 
   opener.introduce("Training data: ", data.training, counts);
+  opener.repeat(data.training);
   const Source& source = data.training.columns().source;
   if (data.validation) {
     const ClassCounts held_out = opener.check(*data.validation);
     opener.introduce("Validation data: ", *data.validation, held_out, is_split);
+    opener.repeat(*data.validation);
     if (is_split && source.rows_of && settings.split_by.empty()) {
       log.say("  These are the last windows. Those that share rows with them are not trained on.");
     }
@@ -242,6 +251,7 @@ Dataset open_test_data(const Job& job, World& world, Log& log) {
   Opener opener(job, world, log);
   Dataset data = opener.open(job.data.path, Purpose::testing, job.data.trained);
   opener.introduce("Data: ", data, opener.check(data));
+  opener.repeat(data);
   return data;
 }
 

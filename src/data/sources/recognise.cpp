@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "data/pack/pack.h"
 #include "data/sources/sources.h"
 #include "formats/csv.h"
 #include "formats/gzip.h"
@@ -41,6 +42,7 @@ Source open_source(const Path& path, const SourceOptions& options) {
   const std::string head = file.head(kHeadBytes);
   if (NpyHeader::has_signature(head)) return open_npy(path, "x", options);
   if (ZipArchive::has_signature(file)) return open_npz(path, options);
+  if (is_pack(path)) return open_pack(path, options);
   if (Hdf5File::has_signature(file)) return open_hdf5(path, options, kHeldArrayBytes);
   if (has_image_signature(file)) return open_single_image(path, options);
   if (is_idx_file(path)) return open_idx(path, options);
