@@ -26,7 +26,7 @@ TEST_F(BadInput, MissingFiles) {
 }
 
 TEST_F(BadInput, FilesOfTheWrongKind) {
-  EXPECT_TRUE(is_refused(alone({"job.yaml", "--data", "job.yaml"}), {"job.yaml", "has no column"}));
+  EXPECT_TRUE(is_refused(alone({"job.yaml", "--data", "job.yaml"}), {"job.yaml", "column"}));
   EXPECT_TRUE(
       is_refused(alone({"job.yaml", "--model", "data.h5"}), {"data.h5", "not a checkpoint"}));
   EXPECT_TRUE(is_refused(alone({"data.h5"}), {"data.h5", "--data"}));

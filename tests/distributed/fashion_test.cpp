@@ -25,7 +25,7 @@ TEST_F(FashionMnist, FourRanksReachTheScoreAndPredictAgreesWithIt) {
   open_source(data, {Purpose::testing, path("cache")})
       .arrays.at(1)
       .open()
-      ->read(0, 10000, labels.data());
+      ->read_floats(0, 10000, labels.data());
   int right = 0;
   for (std::size_t i = 0; i < labels.size(); ++i) {
     const std::span<const float> row = std::span(predictions.values).subspan(10 * i, 10);

@@ -11,7 +11,8 @@ namespace {
 class TrainingStep : public ::testing::Test {
  public:
   Graph build(const BatchShare& share) const {
-    Graph graph = StepRecipe{job, map, Precision::fp32}.training({{{{8, 8, 2}}}, Field{}}, share);
+    Graph graph = StepRecipe{job, map, Precision::fp32}.training(
+        {{{{8, 8, 2}}}, {Field{}}, {std::nullopt}, {std::nullopt}}, share);
     graph.prune();
     return graph;
   }
