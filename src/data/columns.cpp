@@ -12,6 +12,19 @@ int channels_to_decode(std::int64_t wanted) {
   return wanted == 1 || wanted == 3 || wanted == 4 ? static_cast<int>(wanted) : 0;
 }
 
+/// With a last axis of size 1 added or removed.
+Shape with_rank(Shape shape, std::size_t rank) {
+  shape.resize(rank, 1);
+  return shape;
+}
+
+bool can_be_resized_to(const Shape& found, const Shape& wanted) {
+  if (found.size() == wanted.size()) return found.back() == wanted.back() || wanted.back() == kFree;
+  // A volume, for an input that has no axis of channels.
+  return found.size() == wanted.size() + 1 && found.back() == 1 && wanted.size() == 3 &&
+         wanted.back() > 4;
+}
+
 void hash_names(const Column& column, std::uint64_t& hash) {
   const ArrayEntry& entry = column.entry();
   if (entry.sizes_vary()) {
@@ -94,12 +107,8 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
   Column column(source.path, entry, hint, needs.skip_bad_samples, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary()) {
-    column.view_as(
-        conform(found, with_last(Shape(wanted.size() - 1, kFree), wanted.back())).value());
-  } else if (const bool lacks_channels =
-                 found.size() == wanted.size() + 1 && found.back() == 1 && wanted.back() > 4;
-             !lacks_channels && (found.size() != wanted.size() ||
-                                 (found.back() != wanted.back() && wanted.back() != kFree))) {
+    column.view_as(with_rank(found, wanted.size()));
+  } else if (!can_be_resized_to(found, wanted)) {
     throw InputError(
         fmt::format("{} has the shape {}, but the model's input is {}.",
                     column.subject(entry.shape[0] - 1), to_string(found), to_string(input.shape)),

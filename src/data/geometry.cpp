@@ -89,7 +89,9 @@ Geometry::Geometry(const Columns& columns, bool is_training) {
 bool Geometry::can_tile(const Columns& columns) const {
   if (!columns.needs.targets.empty()) return false;
   const Shape size = without_last(inputs[*columns.leader]);
-  const auto has_that_size = [&](const Shape& shape) { return without_last(shape) == size; };
+  const auto has_that_size = [&](const Shape& shape) {
+    return is_spatial(shape) && without_last(shape) == size;
+  };
   return size.size() >= transforms[0].size.size() &&
          with_trailing(size, transforms[0].size) == size &&
          std::ranges::all_of(inputs, has_that_size) && std::ranges::all_of(outputs, has_that_size);

@@ -77,10 +77,11 @@ std::vector<Measured> measured_in(const Dataset& data) {
   for (std::size_t i = 0; i < columns.inputs.size(); ++i) {
     if (columns.needs.inputs[i].index_limit > 0) continue;
     const Column& column = columns.inputs[i];
-    const bool is_free =
-        !is_spatial(column.shape()) && columns.needs.inputs[i].shape.back() == kFree;
-    all.push_back(
-        {&column, true, i, static_cast<std::size_t>(is_free ? 1 : column.shape().back()), rescale});
+    const Shape& wanted = columns.needs.inputs[i].shape;
+    const bool has_channels =
+        is_spatial(column.shape()) || (!wanted.empty() && wanted.back() != kFree);
+    all.push_back({&column, true, i,
+                   static_cast<std::size_t>(has_channels ? column.shape().back() : 1), rescale});
   }
   for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
     const TargetRule& rule = columns.needs.targets[k];

@@ -8,13 +8,22 @@
 namespace trainer {
 namespace {
 
+/// An output of a single number counts as a row of one.
+Shape as_rows(const Shape& output) { return output.empty() ? Shape{1} : output; }
+
+std::vector<Shape> output_shapes(const Model& model, const std::vector<Shape>& inputs) {
+  std::vector<Shape> shapes = model.output_shapes(inputs);
+  std::ranges::transform(shapes, shapes.begin(), as_rows);
+  return shapes;
+}
+
 std::vector<TargetRule> target_rules(const Job& job) {
   if (!job.objective) return {};
   std::vector<TargetRule> rules;
   for (const TargetNeeds& needs : job.objective->target_needs()) {
     const ModelOutput& output = job.model.outputs()[rules.size()];
-    rules.push_back({static_cast<TargetRule::Kind>(needs.kind), output.shape, needs.ignored_class,
-                     job.data.class_weights, needs.is_quantity, output.name});
+    rules.push_back({static_cast<TargetRule::Kind>(needs.kind), as_rows(output.shape),
+                     needs.ignored_class, job.data.class_weights, needs.is_quantity, output.name});
   }
   return rules;
 }
@@ -43,7 +52,7 @@ Shape size_after(const AugmentSetting& augmentation, const Shape& shape) {
 DataNeeds needs_of(const Job& job) {
   const DataSettings& data = job.data;
   DataNeeds needs{.targets = target_rules(job),
-                  .output_shapes = std::bind_front(&Model::output_shapes, &job.model),
+                  .output_shapes = std::bind_front(output_shapes, std::cref(job.model)),
                   .has_spatial_output =
                       std::ranges::any_of(job.model.outputs(), is_spatial, &ModelOutput::shape),
                   .input_arrays = data.inputs,

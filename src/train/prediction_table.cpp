@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t kMostColumns = 16'000;  // What spreadsheets open.
 
 bool has_class(const PredictedOutput& output) {
-  return output.shape.size() == 1 && (output.gives_probabilities || !output.facts.classes.empty());
+  return output.shape.size() <= 1 && (output.gives_probabilities || !output.facts.classes.empty());
 }
 
 std::string class_name(const PredictedOutput& output, std::size_t number) {

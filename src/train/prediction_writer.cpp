@@ -52,8 +52,8 @@ PredictedOutputs outputs_of(const Job& job, const Dataset& data, const std::vect
   PredictedOutputs outputs;
   for (std::size_t k = 0; k < shapes.size(); ++k) {
     const ModelOutput& output = job.model.outputs()[k];
-    outputs.push_back(
-        {output.name, shapes[k], data.preprocessing().targets[k], output.gives_probabilities});
+    outputs.push_back({output.name, output.shape.empty() ? Shape{} : shapes[k],
+                       data.preprocessing().targets[k], output.gives_probabilities});
   }
   return outputs;
 }

@@ -209,6 +209,27 @@ epochs: 6
   EXPECT_THAT(train(kNoLauncher, "outlier"), Pointwise(FloatNear(1e-5), weights));
 }
 
+TEST_F(Data, AnInputAndAnOutputMayBeSingleNumbers) {
+  const Tensor x = random_tensor({8}, 1);
+  write_hdf5("data.h5", {{"x", x}, {"y", x}});
+  write("job.yaml", R"(
+model:
+  - Input: {shape: []}
+  - Reshape: {target_shape: [1]}
+  - Dense: {units: 1, kernel_initializer: ones}
+  - Reshape: {target_shape: []}
+data: data.h5
+standardize: true
+loss: mse
+optimizer: sgd
+)");
+  train(kNoLauncher, "run");
+  run(kNoLauncher, {"predict", "--model", "run/last.h5", "--data", "data.h5", "--out", "p.h5"});
+  const Tensor predicted = read_hdf5("p.h5", "predictions");
+  EXPECT_EQ(predicted.shape, x.shape);
+  EXPECT_THAT(predicted.values, Pointwise(FloatNear(1e-5), x.values));
+}
+
 TEST_F(Data, APackOfWindowsTrainsAndSplitsAsItsTable) {
   std::string table = "a,b\n";
   for (int i = 0; i < 60; ++i)

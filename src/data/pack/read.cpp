@@ -144,6 +144,12 @@ Source open_pack(const Path& path, const SourceOptions& options) {
                      "Use a newer trainer, or pack the data again with this one.");
   }
   const Config contents = parse_yaml(file.read_text("contents"), path.string());
+  // Validating on the training part would look like success.
+  if (const Config* why =
+          contents.find("no-" + kPackParts[static_cast<std::size_t>(options.purpose)])) {
+    throw InputError(fmt::format("{} lacks that part: {}", path.string(), why->text),
+                     "Give other data, or use --validation-split.");
+  }
   const auto has = [&](Purpose purpose) {
     return contents.find(kPackParts[static_cast<std::size_t>(purpose)]) != nullptr;
   };

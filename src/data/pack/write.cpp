@@ -227,6 +227,7 @@ PackResult write_pack(const Path& data, SourceOptions options, int threads, cons
       source = open_source(data, options);
     } catch (const InputError& error) {
       if (purpose == Purpose::training) throw;
+      contents.set("no-" + part, Config::scalar(error.what()));
       result.parts.push_back(fmt::format("nothing for {}, as {}", part, error.what()));
       continue;
     }
