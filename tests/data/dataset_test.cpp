@@ -219,7 +219,9 @@ TEST_F(Datasets, PairsComeFromOneSideOfTheSplit) {
     x.values.push_back(static_cast<float>(i));
     y.values.push_back(std::floor(static_cast<float>(i) / 3));
   }
-  Dataset training = open({{"x", x}, {"y", y}}, {{{"a", {1}}, {"b", {1}}}, {{probabilities, {1}}}});
+  Dataset training = open({{"x", x}, {"y", y}}, {.inputs = {{"a", {1}}, {"b", {1}}},
+                                                 .targets = {{probabilities, {1}}},
+                                                 .input_arrays = {"x"}});
   const Dataset validation = training.hold_out({0.5, SplitRule::last, 0, "y"});
   for (std::int64_t draw = 0; draw < 60; ++draw) {
     const std::vector<float> pair = sample_of(training, draw % 6, draw / 6);
