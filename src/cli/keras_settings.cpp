@@ -48,13 +48,12 @@ void drop_unknown_metrics(Config& settings, Log& log) {
       fmt::format("--loss is missing. {} was compiled with {}, whose code is not in the file.",
                   file.string(), quoted_list(names));
   const std::string remedy =
-      "Name one of Keras's losses, or write its formula in the job file:\n           "
+      "Name one of Keras's losses, or write its formula in the job file:\n"
       "loss: {Expression: {formula: \"mean(square(y_true - y_pred), axis=-1)\"}}";
   try {
     edited_model(settings);
   } catch (const InputError& layers) {
-    throw InputError(layers.what(),
-                     layers.remedy() + "\n         " + cause + "\n         " + remedy);
+    throw InputError(layers.what(), layers.remedy() + "\n" + cause + "\n" + remedy);
   }
   throw InputError(cause, remedy);
 }

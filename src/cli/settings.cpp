@@ -62,7 +62,7 @@ void apply_flags(Config& settings, const Config& flags) {
     settings.set("gpus", {});
   }
   const Config* optimizer = flags.find("optimizer");
-  if (optimizer) settings.set("saved-optimizer", {});
+  if (optimizer || flags.find("weights")) settings.set("saved-optimizer", {});
   if (optimizer && !optimizer->items.empty() && optimizer->items[0].find("learning_rate")) {
     settings.set("learning-rate", {});
   }

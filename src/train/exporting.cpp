@@ -85,6 +85,12 @@ void Export::write(const Path& path, Log& log) const {
   const keras::SavedModel saved = keras::saved_model(
       model, target, with_preprocessing ? scalings_of(*this) : keras::Scalings{});
 
+  if (!is_archive && target.version.major == 3 &&
+      saved.config.find("__ellipsis__") != std::string::npos) {
+    throw InputError("a formula has '...' in a subscript, which Keras 3 cannot load from .h5.",
+                     "Export to a .keras file.");
+  }
+
   std::vector<std::vector<float>> values;
   for (const Variable& variable : model.variables())
     values.emplace_back(element_count(variable.shape));

@@ -78,17 +78,16 @@ class WeightReader {
     for (const SavedLayer& layer : layers) {
       if (fits(layer) || is_new(layer.path)) continue;
       paths.push_back(layer.path);
-      if (paths.size() <= kMostLines) lines += "\n           - " + misfit(layer);
+      if (paths.size() <= kMostLines) lines += "\n- " + misfit(layer);
     }
     if (paths.empty()) return;
     const bool is_long = paths.size() > kMostLines;
     throw InputError(
-        fmt::format("the weights in {} do not fit {} of the model's {}:{}{}", file_.string(),
-                    paths.size(), layers.size() == 1 ? "layer" : "layers", lines,
-                    is_long ? "\n           - ..." : ""),
+        fmt::format("the weights in {} do not fit {}:{}{}", file_.string(),
+                    counted(std::ssize(paths), "layer"), lines, is_long ? "\n- ..." : ""),
         is_long ? "Use the weights of this model."
                 : fmt::format("Use the weights of this model. Or, to start those layers afresh, "
-                              "add to the job file:\n           new-layers: [{}]",
+                              "add to the job file:\nnew-layers: [{}]",
                               join(paths)));
   }
 
@@ -182,7 +181,12 @@ std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& o
     return 0;
   }
   for (const keras::OptimizerState::Slot& slot : state->slots) {
-    slot.array.read(buffers(slot.name, slot.variable));
+    const std::span<float> values = buffers(slot.name, slot.variable);
+    slot.array.read(values);
+    // Keras's RMSprop subtracts its momentum, where its SGD and both of ours add it.
+    if (slot.name == "momentum" && optimizer.rule.kind == kernels::UpdateRule::Kind::rmsprop) {
+      std::ranges::transform(values, values.begin(), std::negate());
+    }
   }
   log.say(fmt::format(
       "The optimizer goes on from its {} in Keras. To start it afresh, pass --optimizer",

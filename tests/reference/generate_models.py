@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Saves the models of keras_models.py with real Keras, and records what they compute.
 
-    python tests/reference/generate_models.py [NAME...]    # once with Keras 3, once with Keras 2.15
+    python tests/reference/generate_models.py [NAME...]    # once with Keras 3.15, once with 2.15
 
 Without names it also writes the other kinds of file. It all goes into keras2.zip or keras3.zip,
 because these files shrink to a tenth. NAME.data holds the inputs x0, x1, ..., the targets y0, ...,
@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import keras
 import numpy
 import tensorflow
-from keras import layers
 from keras_models import IS_KERAS_3, MODELS, sequential
+
+import keras
+from keras import layers
 
 SAMPLES, BATCH = 21, 7
 flatten = tensorflow.nest.flatten
@@ -40,7 +41,9 @@ def make_target(output: Any, random: numpy.random.Generator) -> Any:
     if output.min() < 0 or output.max() > 1:
         return random.integers(-1, 2, output.shape).astype("f4")
     classes = output.shape[-1]
-    return numpy.eye(classes + (classes == 1), classes, dtype="f4")[random.integers(2, size=SAMPLES)]
+    return numpy.eye(classes + (classes == 1), classes, dtype="f4")[
+        random.integers(2, size=SAMPLES)
+    ]
 
 
 def shake(model: Any, random: numpy.random.Generator) -> None:
@@ -48,6 +51,9 @@ def shake(model: Any, random: numpy.random.Generator) -> None:
     for weight in model.weights:
         if len(weight.shape) > 0 and "kernel" not in weight.name:
             weight.assign(weight + random.uniform(-0.3, 0.3, weight.shape).astype("f4"))
+    for layer in model.layers:
+        if isinstance(layer, layers.Normalization):
+            layer.finalize_state()
 
 
 def record(model: Any, files: list[Path], data: Path, epochs: int = 2) -> None:

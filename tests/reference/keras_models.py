@@ -7,15 +7,14 @@ padding rules differ.
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy
+import tensorflow
+
+import keras
 from keras import layers, regularizers
 
 IS_KERAS_3 = keras.__version__.startswith("3")
-if IS_KERAS_3:
-    ops = keras.ops
-else:
-    import tensorflow as ops
+ops = keras.ops if IS_KERAS_3 else tensorflow
 
 
 def compiled(inputs: Any, outputs: Any, loss: Any = "mse", **arguments: Any) -> Any:
@@ -38,7 +37,10 @@ def convolutions_1d() -> Any:
     x = keras.Input((11, 4))
     branches = [
         [layers.Conv1D(3, 4, strides=2, padding="same"), layers.MaxPooling1D(2, 1, "same")],
-        [layers.Conv1D(2, 3, padding="causal", dilation_rate=2), layers.AveragePooling1D(4, 3, "same")],
+        [
+            layers.Conv1D(2, 3, padding="causal", dilation_rate=2),
+            layers.AveragePooling1D(4, 3, "same"),
+        ],
         [layers.Conv1DTranspose(2, 4, strides=3, padding="same"), layers.Cropping1D((20, 3))],
         [layers.Conv1DTranspose(2, 3, strides=2), layers.GlobalMaxPooling1D()],
         [layers.DepthwiseConv1D(2, strides=2, depth_multiplier=2), layers.ZeroPadding1D((1, 2))],
@@ -52,12 +54,27 @@ def convolutions_1d() -> Any:
 def convolutions_2d() -> Any:
     x = keras.Input((7, 5, 2))
     branches = [
-        [layers.Conv2D(2, (2, 4), strides=(2, 1), padding="same"), layers.MaxPooling2D(3, 2, "same")],
-        [layers.Conv2D(2, 3, dilation_rate=2, padding="same"), layers.AveragePooling2D(2, padding="same")],
-        [layers.Conv2DTranspose(1, (4, 3), strides=2, padding="same"), layers.Cropping2D(((5, 2), (3, 1)))],
+        [
+            layers.Conv2D(2, (2, 4), strides=(2, 1), padding="same"),
+            layers.MaxPooling2D(3, 2, "same"),
+        ],
+        [
+            layers.Conv2D(2, 3, dilation_rate=2, padding="same"),
+            layers.AveragePooling2D(2, padding="same"),
+        ],
+        [
+            layers.Conv2DTranspose(1, (4, 3), strides=2, padding="same"),
+            layers.Cropping2D(((5, 2), (3, 1))),
+        ],
         [layers.Conv2DTranspose(2, 2, strides=3), layers.GlobalAveragePooling2D(keepdims=True)],
-        [layers.DepthwiseConv2D(4, strides=2, padding="same", depth_multiplier=2), layers.GlobalMaxPooling2D()],
-        [layers.SeparableConv2D(1, (3, 2), strides=2, depth_multiplier=2), layers.ZeroPadding2D(((1, 0), (0, 2)))],
+        [
+            layers.DepthwiseConv2D(4, strides=2, padding="same", depth_multiplier=2),
+            layers.GlobalMaxPooling2D(),
+        ],
+        [
+            layers.SeparableConv2D(1, (3, 2), strides=2, depth_multiplier=2),
+            layers.ZeroPadding2D(((1, 0), (0, 2))),
+        ],
         [layers.Conv2D(1, 4), layers.UpSampling2D((2, 3), interpolation="bilinear")],
         [layers.Conv2D(1, 4), layers.UpSampling2D((1, 2)), layers.SpatialDropout2D(0.0)],
     ]
@@ -69,8 +86,15 @@ def convolutions_3d() -> Any:
     x = keras.Input((5, 4, 3, 2))
     branches = [
         [layers.Conv3D(2, (2, 3, 2), strides=2, padding="same"), layers.UpSampling3D((1, 2, 1))],
-        [layers.Conv3DTranspose(1, (3, 2, 4), strides=2, padding="same"), layers.MaxPooling3D(3, 3, "same")],
-        [layers.ZeroPadding3D(((1, 0), (0, 1), (1, 1))), layers.AveragePooling3D(2), layers.GlobalMaxPooling3D()],
+        [
+            layers.Conv3DTranspose(1, (3, 2, 4), strides=2, padding="same"),
+            layers.MaxPooling3D(3, 3, "same"),
+        ],
+        [
+            layers.ZeroPadding3D(((1, 0), (0, 1), (1, 1))),
+            layers.AveragePooling3D(2),
+            layers.GlobalMaxPooling3D(),
+        ],
         [layers.Cropping3D(((1, 2), (0, 1), (1, 0))), layers.GlobalAveragePooling3D()],
     ]
     first = layers.Dense(2)(x)
@@ -136,7 +160,7 @@ def normalizations() -> Any:
 def merges() -> Any:
     inputs = [keras.Input((3, 4)), keras.Input((3, 2))]
     a, b = (layers.Dense(3, "tanh")(x) for x in inputs)
-    kinds = "Add Subtract Multiply Average Maximum Minimum".split()
+    kinds = ["Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum"]
     merged = [getattr(layers, kind)()([a, b]) for kind in kinds]
     merged += [
         layers.Concatenate(axis=1)([a, b, a]),
@@ -149,7 +173,7 @@ def merges() -> Any:
 
 def arithmetic() -> Any:
     x = keras.Input((5, 3))
-    a, b = layers.Dense(3, "tanh")(x / 2), layers.Dense(3)(x - numpy.float32([0.1, 0.2, 0.3]))
+    a, b = layers.Dense(3, "tanh")(x / 2), layers.Dense(3)(x - numpy.array([0.1, 0.2, 0.3], "f4"))
     total, mean, join = (
         (ops.sum, ops.mean, ops.concatenate)
         if IS_KERAS_3
@@ -178,7 +202,9 @@ def recurrent() -> Any:
         layers.GRU(2, use_bias=False)(both[0], initial_state=both[2]),
         layers.SimpleRNN(2, return_sequences=True, recurrent_regularizer="l2")(x),
         layers.Bidirectional(layers.LSTM(2), merge_mode="ave")(x),
-        layers.Bidirectional(layers.SimpleRNN(2), backward_layer=layers.GRU(2, go_backwards=True))(x),
+        layers.Bidirectional(layers.SimpleRNN(2), backward_layer=layers.GRU(2, go_backwards=True))(
+            x
+        ),
         layers.RNN(layers.LSTMCell(2))(x),
         layers.TimeDistributed(layers.Dense(2))(both[0]),
     ]
@@ -186,7 +212,11 @@ def recurrent() -> Any:
 
 
 def masking() -> Any:
-    tokens, padded = keras.Input((6,), name="tokens", dtype="int32"), keras.Input((6, 2), name="padded")
+    """Not for Keras 3.16.0, which alone loses the mask after a recurrent layer."""
+    tokens, padded = (
+        keras.Input((6,), name="tokens", dtype="int32"),
+        keras.Input((6, 2), name="padded"),
+    )
     words = layers.Embedding(7, 3, mask_zero=True)(tokens)
     steps = layers.Dense(3)(layers.Masking()(padded))
     results = [
@@ -195,6 +225,11 @@ def masking() -> Any:
         chain(steps, layers.LSTM(2, return_sequences=True), layers.SimpleRNN(2)),
         layers.GRU(2)(layers.Add()([words, steps])),
         layers.LSTM(2)(layers.Concatenate()([words, steps])),
+        layers.LSTM(2, return_sequences=True, return_state=True)(steps)[2],
+        layers.Flatten()(layers.GRU(2, return_sequences=True, go_backwards=True)(words)),
+        layers.Flatten()(layers.Bidirectional(layers.GRU(2, return_sequences=True))(steps)),
+        layers.GRU(2, reset_after=False, recurrent_activation="hard_sigmoid")(words * 2),
+        chain(steps, layers.TimeDistributed(layers.Dense(2)), layers.GRU(2)),
     ]
     return compiled([tokens, padded], layers.Concatenate()(results))
 
@@ -208,10 +243,16 @@ def nested() -> Any:
     frozen = keras.Sequential([layers.Dense(2), layers.BatchNormalization(), layers.Dense(2)])
     frozen.trainable = False
     y = frozen(layers.Add()([y, frame]))
-    frozen.trainable = False
-    branch = keras.Model(frame, [layers.Flatten()(y), layers.GlobalMaxPooling1D()(y)], name="branch")
+    # Keras 3 then trains this layer. Keras 2 could not load its own file.
+    frozen.layers[2].trainable = IS_KERAS_3
+    branch = keras.Model(
+        frame, [layers.Flatten()(y), layers.GlobalMaxPooling1D()(y)], name="branch"
+    )
 
-    inputs = {"right": keras.Input((4, 2), name="right"), "left": keras.Input((3, 4, 2), name="left")}
+    inputs = {
+        "right": keras.Input((4, 2), name="right"),
+        "left": keras.Input((3, 4, 2), name="left"),
+    }
     per_frame = keras.Sequential([layers.Conv1D(2, 1), layers.BatchNormalization(momentum=0.5)])
     clip = layers.TimeDistributed(per_frame)(inputs["left"])
     left = branch(layers.Reshape((4, 2))(layers.MaxPooling2D((3, 1))(clip)))
@@ -222,7 +263,10 @@ def nested() -> Any:
         "same": layers.Dense(1, "sigmoid", name="same")(distance),
         "kind": layers.Dense(3, "softmax", name="kind")(layers.Concatenate()([left[1], right[1]])),
     }
-    loss = {"same": "binary_crossentropy", "kind": keras.losses.CategoricalCrossentropy(label_smoothing=0.1)}
+    loss = {
+        "same": "binary_crossentropy",
+        "kind": keras.losses.CategoricalCrossentropy(label_smoothing=0.1),
+    }
     metrics = {"same": ["mae"], "kind": ["accuracy"]}
     return compiled(inputs, outputs, loss, loss_weights={"same": 2.0, "kind": 0.5}, metrics=metrics)
 

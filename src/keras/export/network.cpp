@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "keras/walk.h"
+
 namespace trainer::keras {
 namespace {
 
@@ -92,28 +94,14 @@ bool Network::is_chain(const std::vector<Json>& outputs) const {
 /// from there meets them. Weight files rely on that order.
 std::vector<std::size_t> Network::in_keras_order(const std::vector<Json>& outputs) const {
   std::vector<std::ptrdiff_t> met(layers_.size(), -1);
-  std::vector<std::size_t> finished;
-  std::vector<std::size_t> next_source(nodes_.size());
-  std::vector<bool> is_entered(nodes_.size());
   std::ptrdiff_t count = 0;
-  for (const Json& output : outputs) {
-    std::vector<std::size_t> path;
-    const auto enter = [&](std::size_t node) {
-      if (is_entered[node]) return;
-      is_entered[node] = true;
-      path.push_back(node);
-      if (met[nodes_[node].layer] < 0) met[nodes_[node].layer] = count++;
-    };
-    for (enter(node_of(output)); !path.empty();) {
-      const std::size_t node = path.back();
-      if (next_source[node] < nodes_[node].sources.size()) {
-        enter(nodes_[node].sources[next_source[node]++]);
-      } else {
-        finished.push_back(node);
-        path.pop_back();
-      }
-    }
-  }
+  NodeSources sources(nodes_.size());
+  std::ranges::transform(nodes_, sources.begin(), &Node::sources);
+  std::vector<std::size_t> ends(outputs.size());
+  std::ranges::transform(outputs, ends.begin(), [&](const Json& end) { return node_of(end); });
+  const std::vector<std::size_t> finished = walk_back(ends, sources, [&](std::size_t node) {
+    if (met[nodes_[node].layer] < 0) met[nodes_[node].layer] = count++;
+  });
   std::vector<int> node_depths(nodes_.size());
   std::vector<int> depths(layers_.size());
   for (auto node = finished.rbegin(); node != finished.rend(); ++node) {
@@ -190,7 +178,11 @@ Network::Finished Network::finish(const Origin& model, const std::vector<Json>& 
         saved["inbound_nodes"].push_back(saved_node(nodes_[node]));
     }
   }
-  if (is_sequential) return {saved_object(version_, "keras", "Sequential", config), outline};
+  if (is_sequential) {
+    // Keras 3 builds a Sequential from .h5 and .keras alike only if a layer has no module.
+    config["layers"][0].erase("module");
+    return {saved_object(version_, "keras", "Sequential", config), outline};
+  }
   config["input_layers"] = saved_ends(inputs_, model.input_keys);
   config["output_layers"] = saved_ends(outputs, model.output_keys);
   // Keras 3 would else warn about each input that is not in a list of one.

@@ -131,7 +131,8 @@ void adapt_keras_2(Translated& layer, const Version& version) {
     layer.type = "ReLU";
     rename(arguments, "theta", "threshold");
   }
-  if (is_among(layer.type, {"Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum"})) {
+  if (is_among(layer.type,
+               {"Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"})) {
     arguments.set("masks", Config::scalar("all"));
   }
   if (layer.type == "BatchNormalization" && !version.is_before(2, 2)) {

@@ -80,12 +80,31 @@ Names keys_of(const Config* ends) {
   return keys;
 }
 
+std::uint64_t hash_of(const Config& tree, std::uint64_t hash) {
+  if (tree.key == "shared_object_id") return hash;
+  hash = stable_hash(tree.key + '\0' + tree.text + '\0', hash);
+  for (const Config& item : tree.items) hash = hash_of(item, hash);
+  return hash;
+}
+
+/// Keras marks a shared layer only from its second place on. The first has the same name and
+/// arguments.
+std::uint64_t identity_of(const Config& layer) {
+  const Config* config = layer.find("config");
+  return config ? hash_of(*config, stable_hash(text_of(layer, "class_name"))) : 0;
+}
+
 class Importer {
  public:
   explicit Importer(const KerasFile& file)
       : version_(file.version), has_masks_(holds(file.model, [](const Config& value) {
           return (value.key == "mask_zero" && value.text == "true") || value.key == "mask_value";
-        })) {}
+        })) {
+    holds(file.model, [&](const Config& value) {
+      if (value.key == "layers" && value.find("shared_object_id")) shared_[identity_of(value)];
+      return false;
+    });
+  }
 
   /// {layers, outputs}, where a model that ends in its last layer has no `outputs`.
   Config translate_model(const Config& model, const std::string& scope) {
@@ -94,8 +113,8 @@ class Importer {
 
   /// After the translation, which decides where a shared layer has its variables.
   Outline outline_of(const Config& layer, std::string path) const {
-    if (const auto first = shared_.find(text_of(layer, "shared_object_id"));
-        first != shared_.end()) {
+    if (const auto first = shared_.find(identity_of(layer));
+        first != shared_.end() && !first->second.empty()) {
       path = first->second;
     }
     const Config* config = layer.find("config");
@@ -127,9 +146,9 @@ class Importer {
 
   Translated translate(const Config& layer, const std::string& path) {
     if (text_of(layer, "class_name") == "InputLayer") return input_layer(layer);
-    if (const Config* id = layer.find("shared_object_id")) {
-      const auto [first, is_new] = shared_.try_emplace(id->text, path);
-      if (!is_new) return reuse(first->second);
+    if (const auto first = shared_.find(identity_of(layer)); first != shared_.end()) {
+      if (!first->second.empty()) return reuse(first->second);
+      first->second = path;
     }
     Translated translated;
     if (const Config* inner = wrapped_layer(layer)) {
@@ -176,14 +195,7 @@ class Importer {
 
   Translated translate_call(const Wiring::Step& step, const std::string& scope, bool is_first) {
     const std::string name = name_of_layer(*step.layer);
-    if (is_operation(*step.layer, version_)) {
-      Translated operation = translate_operation(*step.layer, step.call);
-      if (has_masks_ && !version_.is_before(2, 4) && version_.major == 2 &&
-          operation.type == "Expression") {
-        operation.arguments.set("keeps_mask", Config::scalar("true"));
-      }
-      return operation;
-    }
+    if (is_operation(*step.layer, version_)) return translate_operation(*step.layer, step.call);
     Translated call = is_first ? translate(*step.layer, joined(scope, name)) : reuse(name);
     for (const Config& keyword : step.call.keywords.items) {
       const bool is_empty = std::ranges::all_of(keyword.elements(), &Config::is_null);
@@ -224,7 +236,8 @@ class Importer {
 
   Version version_;
   bool has_masks_;
-  std::map<std::string, std::string> shared_;  ///< The path of each shared_object_id.
+  /// The layers that several models share, by identity, each with its path once it has one.
+  std::map<std::uint64_t, std::string> shared_;
 };
 
 void set_origin(Config& tree, const std::string& origin) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "keras/json.h"
+#include "keras/walk.h"
 
 namespace trainer::keras {
 namespace {
@@ -29,7 +30,7 @@ class WiringReader {
     std::vector<Reference> outputs = read_ends(ends("output_layers"), names_);
     renumber_calls(outputs);
     for (const Reference& input : read_ends(ends("input_layers"), names_)) place(find(input));
-    for (const std::size_t node : needed_nodes(outputs)) place(node);
+    for (const std::size_t node : in_running_order(needed_nodes(outputs))) place(node);
     for (const Reference& output : outputs) wiring_.outputs.push_back(source_of(output));
     return std::move(wiring_);
   }
@@ -109,20 +110,41 @@ class WiringReader {
     return calls->second[reference.call];
   }
 
-  /// In the file's order. An AddLoss feeds no output, yet it must not go unnoticed.
-  std::set<std::size_t> needed_nodes(const std::vector<Reference>& outputs) const {
-    std::vector<std::size_t> open;
-    for (const Reference& output : outputs) open.push_back(find(output));
+  /// Each after all that it reads. An AddLoss feeds no output, yet it must not go unnoticed.
+  std::vector<std::size_t> needed_nodes(const std::vector<Reference>& outputs) const {
+    std::vector<std::size_t> roots;
+    roots.reserve(outputs.size());
+    for (const Reference& output : outputs) roots.push_back(find(output));
     for (std::size_t n = 0; n < nodes_.size(); ++n) {
-      if (text_of(*nodes_[n].layer, "class_name") == "AddLoss") open.push_back(n);
+      if (text_of(*nodes_[n].layer, "class_name") == "AddLoss") roots.push_back(n);
     }
-    std::set<std::size_t> needed;
-    while (!open.empty()) {
-      const std::size_t node = open.back();
-      open.pop_back();
-      if (!needed.insert(node).second) continue;
-      for (const Reference& reference : nodes_[node].references) open.push_back(find(reference));
+    return walk_back(roots, sources());
+  }
+
+  NodeSources sources() const {
+    NodeSources all(nodes_.size());
+    for (std::size_t n = 0; n < nodes_.size(); ++n) {
+      for (const Reference& source : nodes_[n].references) all[n].push_back(find(source));
     }
+    return all;
+  }
+
+  /// As Keras runs them, which decides the moving statistics of a shared batch norm.
+  std::vector<std::size_t> in_running_order(std::vector<std::size_t> needed) const {
+    std::map<const Config*, int> layer_depths;
+    std::vector<int> depths(nodes_.size());
+    std::map<std::size_t, std::size_t> met;
+    for (auto node = needed.rbegin(); node != needed.rend(); ++node) {
+      met.try_emplace(*node, met.size());
+      int& depth = layer_depths[nodes_[*node].layer];
+      depths[*node] = depth = std::max(depth, depths[*node]);
+      for (const Reference& reference : nodes_[*node].references) {
+        const std::size_t source = find(reference);
+        met.try_emplace(source, met.size());
+        depths[source] = std::max(depths[source], depth + 1);
+      }
+    }
+    std::ranges::sort(needed, {}, [&](std::size_t n) { return std::pair(-depths[n], met.at(n)); });
     return needed;
   }
 

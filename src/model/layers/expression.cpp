@@ -9,7 +9,6 @@ namespace trainer {
 
 Layer expression_layer(Arguments& arguments) {
   const std::string text = arguments.require("formula").string();
-  const bool keeps_mask = arguments.boolean("keeps_mask", false);  // As Keras 2's operations do.
   return [=](Lowering& lowering, const TensorIds& inputs) {
     // Within TimeDistributed, each step is a sample.
     const std::int64_t samples = lowering.graph().shape(inputs[0])[0];
@@ -28,11 +27,6 @@ Layer expression_layer(Arguments& arguments) {
       throw InputError(
           fmt::format("has a formula whose result has the shape {}.", describe_shape(y)),
           "Compute it from x, and keep the batch as its first axis.");
-    }
-    const TensorId mask = keeps_mask ? lowering.mask_of(inputs[0]) : TensorId{};
-    const Shape& shape = lowering.graph().shape(y.tensor);
-    if (mask && lowering.graph().shape(mask) == Shape(shape.begin(), shape.end() - 1)) {
-      lowering.set_mask(y.tensor, mask);
     }
     return y.tensor;
   };
