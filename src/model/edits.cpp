@@ -163,16 +163,16 @@ void freeze_layers(Config& definition, const Config& patterns) {
     // From the end, since a nested model's layers may move when it gets an argument.
     for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
       if (!fits(layer->name) && !fits(layer->path)) continue;
-      is_used = true;
       const Arguments arguments(*layer->spelling, "layer");
       if (layer_type_name(arguments) == "InputLayer" || arguments.is("Reuse")) continue;
+      is_used = true;
       Config& given = arguments_of(*layer->spelling);
       if (given.is_map()) given.set("trainable", Config::scalar("false"));
     }
     if (is_used) continue;
     throw InputError(fmt::format("{} has {}, which fits none of the model's layers.",
                                  patterns.subject(), in_quotes(pattern)),
-                     "'trainer plan' lists their names.");
+                     "'trainer plan' lists their names. Name a shared layer by its first use.");
   }
 }
 

@@ -47,7 +47,8 @@ Initializer read(Arguments& arguments) {
     known.emplace_back(preset.name);
   }
   if (arguments.is("constant")) return Initializer::constant(arguments.number("value", 0));
-  if (arguments.is("orthogonal") || arguments.is("identity")) {
+  if (arguments.is("orthogonal") || arguments.is("OrthogonalInitializer") ||
+      arguments.is("identity")) {
     return {arguments.is("identity") ? Distribution::identity : Distribution::orthogonal, Fan::none,
             0, square(arguments.non_negative("gain", 1))};
   }

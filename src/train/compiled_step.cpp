@@ -31,7 +31,7 @@ CompiledStep::CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout&
   for (Graph& graph : graphs.graphs) programs.push_back(engine.compile(std::move(graph)));
   engine.reserve(Region::input, graphs.layout.bytes);
 
-  if (graphs.runs.size() == 1) {
+  if (graphs.runs.size() == 1 && graphs.layout.bytes == host.bytes) {
     runs_ = {{programs[0], {{0, 0, host.bytes}}}};
     headers_ = {{0, 0}};
     return;

@@ -42,6 +42,10 @@ class Engine {
   // Only while no step is in flight.
   void write(Location to, std::span<const std::byte> bytes);
   void read(Location from, std::span<std::byte> bytes);
+  /// Null on a GPU.
+  std::byte* host_address(Location place) const {
+    return device_.info().is_gpu() ? nullptr : regions_[place.region].get() + place.offset;
+  }
 
   /// `batch` is pinned memory, and must stay as it is until the step has been collected.
   void submit(std::span<const Run> runs, const std::byte* batch);

@@ -23,7 +23,7 @@ class Inference {
     std::optional<Snapshot> weights;
     world.together([&] { weights.emplace(job, map_); });
     world.on_root([&] { weights->set_first_values(session.log()); });
-    StepPlanner planner = open_planner(session, job, map_);
+    StepPlanner planner = open_planner(session, job, map_, data_);
     pass_ = plan_inference(engine_, planner, data_, step, job.batch_size, Team::everyone(world));
     engine_.start();
     weights->distribute(engine_);

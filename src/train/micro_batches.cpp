@@ -29,7 +29,9 @@ void add_runs(StepGraphs& step, const BatchShare& share, std::int64_t size, cons
 
 StepGraphs training_graphs(const StepRecipe& recipe, const BatchLayout& layout,
                            const BatchShare& share, std::int64_t micro_batch, bool counts_first) {
-  StepGraphs step{micro_batch < share.local ? with_capacity(layout, micro_batch) : layout};
+  // A short batch too must keep to the room of a micro-batch.
+  const BatchLayout narrow = with_capacity(layout, micro_batch);
+  StepGraphs step{narrow.bytes < layout.bytes ? narrow : layout};
   const std::size_t counts = counts_first ? recipe.data_dependent_counts(step.layout) : 0;
   if (counts > 0) {
     add_runs(step, share, micro_batch, [&](const BatchShare& part, MicroBatch place) {

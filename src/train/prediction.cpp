@@ -71,7 +71,7 @@ class Prediction {
     std::optional<Snapshot> weights;
     world_.together([&] { weights.emplace(job, map_); });
     world_.on_root([&] { weights->set_first_values(session.log()); });
-    StepPlanner planner = open_planner(session, job, map_);
+    StepPlanner planner = open_planner(session, job, map_, feed());
     pass_ =
         plan_inference(engine_, planner, feed(), &StepRecipe::prediction, job.batch_size, team_);
     engine_.start();

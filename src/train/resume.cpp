@@ -92,6 +92,10 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
     log.note(fmt::format("the batch size changes from {} to {}.", saved.at("batch-size").text,
                          job.batch_size));
   }
+  if (!same_meaning(saved.find("batch-norm"), job.settings.find("batch-norm")) ||
+      !same_meaning(saved.find("batch-norm-group"), job.settings.find("batch-norm-group"))) {
+    log.note("the samples that share batch norm's statistics are not those of before.");
+  }
   if (!same_meaning(saved.find("optimizer"), job.settings.find("optimizer"))) {
     log.note("the optimizer's arguments have changed; its state is kept.");
   }

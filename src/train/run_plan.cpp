@@ -140,13 +140,20 @@ class TrainingPlanner {
 
 }  // namespace
 
-StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map) {
+StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data) {
   World& world = session.world();
   world.together([&] { require_entries_for(job.memory, world.size()); });
   Device& device = session.device();
   const Machine machine = machine_of(device, session.ranks()[world.rank()].threads);
   const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
-  const std::size_t usable = usable_bytes(device, neighbours, world.size() > 1);
+  std::size_t usable = usable_bytes(device, neighbours, world.size() > 1);
+  if (!machine.is_gpu) {
+    // The batches that are being loaded take the same memory.
+    const std::int64_t share =
+        share_of(std::min(job.batch_size, data.size()), 0, world.size()).count;
+    const std::size_t batch = with_capacity(data.fields(), share).bytes;
+    usable -= std::min(batch * Pass::ring_depth(batch, 1), usable / 2);
+  }
   const std::size_t stated = job.memory.limit_for(world.rank());
   if (!job.memory.limits.empty() && usable < stated) {
     device.add_notice("--memory-limit is more than is free, so the plan keeps to what is.");

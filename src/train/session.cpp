@@ -196,7 +196,7 @@ std::unique_ptr<Collective> Session::open_mpi() {
 }
 
 void Session::report_notices() {
-  Names said;
+  Names& said = reported_notices_;
   for (const Names& notices : world_.all_gather(device_->notices())) {
     for (const std::string& notice : notices) {
       if (std::ranges::count(said, notice) == 0) log_.note(said.emplace_back(notice));

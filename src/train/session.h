@@ -62,6 +62,7 @@ class Session {
   int gpu_index_ = 0;
   bool uses_nccl_ = false;
   std::optional<Error> why_no_gpu_, nccl_failure_;
+  Names reported_notices_;
   RankReports reports_;
   std::vector<RankSummary> ranks_;
   std::vector<GpuInfo> visible_gpus_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "train/first_weights.h"
 
@@ -9,26 +10,29 @@ namespace trainer {
 
 Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
     : job_(job), map_(map) {
-  const auto zeros = [&](std::size_t bytes) {
-    try {
-      return std::vector<float>(bytes / sizeof(float));
-    } catch (const std::bad_alloc&) {
-      throw InputError("the host has no room for the model's " +
-                           counted(job.model.parameter_count(), "parameter") + ".",
-                       "Make the largest layers smaller, or run fewer ranks on each host.");
-    }
-  };
-  parts_.push_back({"weights/", {Region::weights, 0}, zeros(map.layout().total_bytes())});
+  add_part("weights/", {Region::weights, 0}, map.layout().total_bytes());
   for (std::size_t s = 0; s < slots.size(); ++s) {
-    parts_.push_back(
-        {"optimizer/" + slots[s] + "/", map.slot(s), zeros(map.layout().trainable_bytes())});
+    add_part("optimizer/" + slots[s] + "/", map.slot(s), map.layout().trainable_bytes());
   }
 }
 
+void Snapshot::add_part(std::string folder, Location location, std::size_t bytes) {
+  auto* zeros = static_cast<float*>(std::calloc(bytes + 1, 1));
+  if (!zeros) {
+    throw InputError("the host has no room for the model's " +
+                         counted(job_.model.parameter_count(), "parameter") + ".",
+                     "Make the largest layers smaller, or run fewer ranks on each host.");
+  }
+  parts_.push_back(
+      {std::move(folder),
+       location,
+       {zeros, bytes / sizeof(float)},
+       Buffer(reinterpret_cast<std::byte*>(zeros), [](std::byte* memory) { std::free(memory); })});
+}
+
 std::span<float> Snapshot::values_of(Part& part, std::size_t variable) const {
-  return std::span(part.values)
-      .subspan(map_.layout().offset(variable) / sizeof(float),
-               element_count(job_.model.variables()[variable].shape));
+  return part.values.subspan(map_.layout().offset(variable) / sizeof(float),
+                             element_count(job_.model.variables()[variable].shape));
 }
 
 /// Calls visit(name in a checkpoint, variable, values, is_weight).
@@ -83,14 +87,20 @@ std::vector<CheckpointContents::Array> Snapshot::arrays() {
 
 void Snapshot::distribute(Engine& engine) {
   for (Part& part : parts_) {
-    engine.session().world().broadcast(std::as_writable_bytes(std::span(part.values)));
-    engine.write(part.location, std::as_bytes(std::span(part.values)));
+    engine.session().world().broadcast(std::as_writable_bytes(part.values));
+    engine.write(part.location, std::as_bytes(part.values));
+    part.storage.reset();
   }
+  parts_.clear();
 }
 
 void Snapshot::download(Engine& engine) {
   for (Part& part : parts_) {
-    engine.read(part.location, std::as_writable_bytes(std::span(part.values)));
+    if (std::byte* in_place = engine.host_address(part.location)) {
+      part.values = {reinterpret_cast<float*>(in_place), part.values.size()};
+    } else {
+      engine.read(part.location, std::as_writable_bytes(part.values));
+    }
   }
 }
 

@@ -21,16 +21,19 @@ class Snapshot {
   /// Views for a checkpoint. It refuses to give a value that is not finite.
   std::vector<CheckpointContents::Array> arrays();
 
-  /// Sends rank 0's values to every rank's device. All ranks call it together.
+  /// Sends rank 0's values to every rank's device, and gives them up. All ranks call it together.
   void distribute(Engine& engine);
+  /// On a CPU it copies nothing, so it holds only until the next step.
   void download(Engine& engine);
 
  private:
   struct Part {
     std::string folder;  ///< In a checkpoint.
     Location location;
-    std::vector<float> values;
+    std::span<float> values;
+    Buffer storage;  ///< Its pages cost nothing until they are written.
   };
+  void add_part(std::string folder, Location location, std::size_t bytes);
   std::span<float> values_of(Part& part, std::size_t variable) const;
   template <class Visit>
   void for_each_array(Visit visit);

@@ -102,7 +102,9 @@ std::optional<PlannedStep> StepPlanner::attempt(const BatchLayout& fields, const
 std::optional<PlannedStep> StepPlanner::split_evenly(const BatchLayout& fields,
                                                      const BatchShare& share) const {
   const std::int64_t largest = largest_that(share.local - 1, [&](std::int64_t size) {
-    return attempt(fields, share, size, forced_savings_).has_value();
+    // Three runs have all the graphs that a million would have.
+    const BatchShare few{std::min(share.local, 3 * size), share.global, share.has_peers};
+    return attempt(fields, few, size, forced_savings_).has_value();
   });
   if (largest == 0) return std::nullopt;
   const std::int64_t even = parts_of(share.local, parts_of(share.local, largest));

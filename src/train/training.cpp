@@ -89,7 +89,7 @@ class Training {
   }
 
   void compile() {
-    StepPlanner planner = open_planner(session_, job_, map_);
+    StepPlanner planner = open_planner(session_, job_, map_, data_.training);
     world_.together([&] {
       if (!data_.validation) return;
       Validation::make_room(planner, data_.validation->fields(), data_.validation->size(),

@@ -17,10 +17,14 @@ namespace {
 
 enum class MergeMode { concat, sum, mul, ave, none };
 
-RecurrentLayer read_direction(const Config& spelling) {
+RecurrentLayer read_direction(const Config& spelling, Arguments& wrapper) {
   Arguments arguments(spelling, "recurrent layer");
   RecurrentLayer layer(arguments);
   arguments.find("name");
+  // Keras writes a frozen wrapper's flag into its layers too.
+  if (!arguments.boolean("trainable", true) && wrapper.boolean("trainable", true)) {
+    arguments.require("trainable").refuse("left out", "Freeze the whole Bidirectional layer.");
+  }
   arguments.finish();
   // As in Keras: a repeated output would come from opposite sides in the two directions.
   layer.zero_output_for_mask = layer.return_sequences;
@@ -34,7 +38,7 @@ RecurrentLayer read_backward(Arguments& arguments, const RecurrentLayer& forward
     mirror.go_backwards = !forward.go_backwards;
     return mirror;
   }
-  RecurrentLayer backward = read_direction(*spelling);
+  RecurrentLayer backward = read_direction(*spelling, arguments);
   const auto require = [&](bool holds, const char* relation, const char* remedy) {
     if (holds) return;
     throw InputError(fmt::format("{}: layer and backward_layer {}.", spelling->place(), relation),
@@ -66,7 +70,7 @@ TensorIds merge(Graph& graph, MergeMode mode, TensorId a, TensorId b) {
 Layer bidirectional_layer(Arguments& arguments) {
   const auto mode = static_cast<MergeMode>(
       arguments.choice("merge_mode", {"concat", "sum", "mul", "ave", "none"}));
-  const RecurrentLayer forward = read_direction(arguments.require("layer"));
+  const RecurrentLayer forward = read_direction(arguments.require("layer"), arguments);
   const RecurrentLayer backward = read_backward(arguments, forward, mode);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
