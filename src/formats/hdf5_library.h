@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <hdf5.h>
 
+#include <memory>
 #include <mutex>
 
 #include "base/error.h"
@@ -19,6 +20,9 @@ class Hdf5Lock {
     H5dont_atexit();  // Its exit handler crashes on a file that a full disk kept from closing.
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   }
+
+  /// A forked child is another thread to the mutex, and would wait for its parent for ever.
+  static void reset_in_child() { std::construct_at(&mutex()); }
 
  private:
   static std::recursive_mutex& mutex() {

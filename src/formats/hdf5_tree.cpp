@@ -1,6 +1,13 @@
 #include "formats/hdf5_tree.h"
 
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <functional>
 #include <vector>
 
 #include "formats/hdf5_library.h"
@@ -57,13 +64,67 @@ bool is_standard_number(hid_t type) {
   return H5Tequal(type, half) > 0;
 }
 
+/// h5py writes the oldest format, which has no checksums.
+bool lacks_checksums(const Path& path) {
+  constexpr std::size_t kVersionAt = 8;
+  const std::string start = File::open(path).head(kVersionAt + 1);
+  return start.size() > kVersionAt && start[kVersionAt] < 2;
+}
+
+/// Whether `work` crashes or spins, when a child process tries it.
+bool is_fatal(const std::function<void()>& work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    Hdf5Lock::reset_in_child();
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(signal, SIG_DFL);
+    constexpr rlimit kSeconds{5, 5};
+    constexpr rlimit kNone{};
+    setrlimit(RLIMIT_CPU, &kSeconds);
+    setrlimit(RLIMIT_CORE, &kNone);
+    ::close(STDERR_FILENO);
+    try {
+      work();
+    } catch (const std::exception&) {
+      _exit(1);  // The parent will meet the same, and say it.
+    }
+    _exit(0);
+  }
+  int status = 0;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFSIGNALED(status);
+}
+
 }  // namespace
 
 Hdf5Tree Hdf5Tree::open(const Path& path) {
   const Hdf5Lock lock;
   const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
   H5Pset_file_locking(access, false, true);
-  return {Hdf5Handle(reading(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path)), path};
+  const auto open_file = [&] {
+    return Hdf5Tree(Hdf5Handle(reading(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path)), path);
+  };
+  if (lacks_checksums(path) && is_fatal([&] { open_file().touch_all(); })) {
+    throw InputError(fmt::format("cannot read {}: its structure is damaged.", path.string()),
+                     "Copy or save it again.");
+  }
+  return open_file();
+}
+
+void Hdf5Tree::touch_all() const {
+  const auto touch = [&](const std::string& object) {
+    Names attributes;
+    const auto collect = [](hid_t, const char* name, const H5A_info_t*, void* list) -> herr_t {
+      static_cast<Names*>(list)->emplace_back(name);
+      return 0;
+    };
+    H5Aiterate_by_name(file_, object.c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect,
+                       &attributes, within_one_file(H5P_LINK_ACCESS));
+    for (const std::string& attribute : attributes) texts(object, attribute);
+  };
+  touch("/");
+  for (const std::string& object : links()) touch(object);
+  arrays();
 }
 
 Hdf5Tree Hdf5Tree::open_image(const std::string& bytes, const Path& path) {
@@ -90,8 +151,7 @@ bool Hdf5Tree::has(const std::string& name) const {
   return H5Lexists(file_, name.c_str(), within_one_file(H5P_LINK_ACCESS)) > 0;
 }
 
-std::map<std::string, Shape> Hdf5Tree::arrays() const {
-  const Hdf5Lock lock;
+Names Hdf5Tree::links() const {
   Names names;
   const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
     static_cast<Names*>(list)->emplace_back(name);
@@ -100,9 +160,14 @@ std::map<std::string, Shape> Hdf5Tree::arrays() const {
   if (reading(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_NATIVE, collect, &names), path_) > 0) {
     refuse_object(path_, "/", "holds more than " + with_commas(Hdf5File::kMaxLinks) + " objects");
   }
+  return names;
+}
+
+std::map<std::string, Shape> Hdf5Tree::arrays() const {
+  const Hdf5Lock lock;
   const Hdf5Handle access = within_one_file(H5P_DATASET_ACCESS);
   std::map<std::string, Shape> shapes;
-  for (const std::string& name : names) {
+  for (const std::string& name : links()) {
     const Hdf5Handle dataset(H5Dopen2(file_, name.c_str(), access));
     if (dataset >= 0) shapes[name] = shape_of(dataset);
   }

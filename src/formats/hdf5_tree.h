@@ -12,6 +12,7 @@ namespace trainer {
 /// are read and written whole. The root group's name is "/".
 class Hdf5Tree {
  public:
+  /// Refuses a file whose damage would crash the library.
   static Hdf5Tree open(const Path& path);
   /// A file that lies in memory. `path` is for messages.
   static Hdf5Tree open_image(const std::string& bytes, const Path& path);
@@ -35,6 +36,9 @@ class Hdf5Tree {
 
  private:
   Hdf5Tree(Hdf5Handle file, Path path) : file_(std::move(file)), path_(std::move(path)) {}
+  Names links() const;
+  /// Meets every attribute and array, whatever is wrong with them.
+  void touch_all() const;
   void set_strings(const std::string& object, const char* attribute, const Names& texts,
                    const Hdf5Handle& space);
 

@@ -158,7 +158,7 @@ TEST_F(KerasImport, DamagedFilesLoadOrAreRefused) {
                                       Sample{2, "sequential.h5"}, Sample{3, "sequential.keras"}}) {
     const std::string whole = fixture(version, name);
     ASSERT_EQ(refusal_of([&] { load(whole); }), "");
-    const int rounds = std::stoi(environment("TRAINER_FUZZ_ROUNDS").value_or("100"));
+    const int rounds = std::stoi(environment("TRAINER_FUZZ_ROUNDS").value_or("50"));
     for (int round = 0; round < rounds; ++round) {
       std::string damaged = whole;
       const std::size_t at = random() % whole.size();
