@@ -50,6 +50,11 @@ std::optional<OptimizerState> OptimizerState::read(const KerasFile& file, const 
 
   // The other scalars follow from the settings and the count.
   std::erase_if(arrays, [&](const std::string& name) { return shapes.at(name).empty(); });
+  // Up to Keras 2.3, Adam without AMSGrad still saves a stub of that slot for each variable.
+  if (arrays.size() == (slot_names.size() + 1) * trained.size() && !arrays.empty() &&
+      shapes.at(arrays.back()) == Shape{1}) {
+    arrays.resize(slot_names.size() * trained.size());
+  }
   if (arrays.size() != slot_names.size() * trained.size()) return std::nullopt;
   const std::size_t together = interleaved_slots(file, slot_names);
   for (std::size_t i = 0; i < arrays.size(); ++i) {

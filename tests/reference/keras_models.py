@@ -253,8 +253,13 @@ def nested() -> Any:
         "right": keras.Input((4, 2), name="right"),
         "left": keras.Input((3, 4, 2), name="left"),
     }
-    per_frame = keras.Sequential([layers.Conv1D(2, 1), layers.BatchNormalization(momentum=0.5)])
+    # Keras 2 runs a model in TimeDistributed twice a step, which would move the statistics twice.
+    per_frame = keras.Sequential(
+        [layers.Conv1D(2, 1), layers.BatchNormalization(momentum=0.5, trainable=IS_KERAS_3)]
+    )
     clip = layers.TimeDistributed(per_frame)(inputs["left"])
+    if not IS_KERAS_3:
+        clip = layers.TimeDistributed(layers.BatchNormalization(momentum=0.5))(clip)
     left = branch(layers.Reshape((4, 2))(layers.MaxPooling2D((3, 1))(clip)))
     right = branch(inputs["right"])
     shared = layers.Dense(2, "tanh")

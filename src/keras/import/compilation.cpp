@@ -67,6 +67,11 @@ class CompilationReader {
     std::vector<Config> values(outputs_.size(), given);
     if (given.is_list() && given.items.size() == outputs_.size()) return given.items;
     if (!given.is_map() || is_object(given)) return values;
+    for (const Config& entry : given.items) {
+      if (std::ranges::count(outputs_, entry.key) > 0) continue;
+      refuse_structure(given,
+                       "it was compiled for an output " + in_quotes(entry.key) + " that it lacks");
+    }
     for (std::size_t k = 0; k < values.size(); ++k) {
       const Config* value = given.find(outputs_[k]);
       values[k] = value ? *value : Config{};
@@ -158,6 +163,12 @@ class CompilationReader {
     if (name.starts_with("Custom>")) name.erase(0, name.find('>') + 1);  // TensorFlow 2.11's own.
     Config arguments = arguments_in(spelling);
     if (arguments.find("decay") || arguments.find("lr")) adapt_old_optimizer(name, arguments);
+    // Keras without TensorFlow in its name clipped by the norm of all gradients.
+    if (file_.version.is_before(2, 4) && !file_.version.text.ends_with("-tf")) {
+      for (Config& argument : arguments.items) {
+        if (argument.key == "clipnorm") argument.key = "global_clipnorm";
+      }
+    }
     const bool averages = text_of(arguments, "use_ema") == "true";
     std::erase_if(arguments.items, [&](const Config& argument) {
       static const Names kUnused{"jit_compile", "is_legacy_optimizer", "loss_scale_factor",

@@ -126,6 +126,8 @@ void adapt_recurrent(Translated& layer, const Version& version) {
 
 void adapt_keras_2(Translated& layer, const Version& version) {
   Config& arguments = layer.arguments;
+  if (is_among(layer.type, {"BatchNormalizationV1", "BatchNormalizationV2"}))
+    layer.type = "BatchNormalization";
   if (layer.type == "LeakyReLU") rename(arguments, "alpha", "negative_slope");
   if (layer.type == "ThresholdedReLU") {
     layer.type = "ReLU";
@@ -168,6 +170,7 @@ std::string class_of(const Config& object) {
 }
 
 Config translate_object(const Config& object) {
+  if (text_of(object, "type") == "ndarray" && object.find("value")) return object.at("value");
   if (!object.find("class_name")) return object;
   if (text_of(object, "class_name") == "function") {
     // Older releases say "builtins" of every function, and so do not tell whose it is.
@@ -182,7 +185,9 @@ Config translate_object(const Config& object) {
     if (argument.is_null() || is_among(argument.key, {"seed", "dtype", "name"})) continue;
     arguments.set(argument.key, translate_object(argument));
   }
-  return spelling_of(class_of(object), arguments, object.origin);
+  const std::string type = class_of(object);
+  return spelling_of(type == "OrthogonalInitializer" ? "Orthogonal" : type, arguments,
+                     object.origin);
 }
 
 Translated translate_layer(const Config& layer, const Version& version) {
@@ -209,6 +214,12 @@ Translated translate_layer(const Config& layer, const Version& version) {
   }
   adapt_recurrent(translated, version);
   if (version.major == 2) adapt_keras_2(translated, version);
+  // Keras 3 leaves the penalties of frozen weights out of the loss.
+  if (version.major == 3 && text_of(arguments, "trainable") == "false") {
+    std::erase_if(arguments.items, [](const Config& argument) {
+      return argument.key.ends_with("_regularizer") && argument.key != "activity_regularizer";
+    });
+  }
   return translated;
 }
 

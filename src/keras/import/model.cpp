@@ -200,6 +200,10 @@ class Importer {
     for (const Config& keyword : step.call.keywords.items) {
       const bool is_empty = std::ranges::all_of(keyword.elements(), &Config::is_null);
       if (is_empty || keyword.key == "initial_state" || keyword.key == "inputs") continue;
+      // Keras 3 records this default for some layers, and overrules it in training.
+      const bool is_model = is_sequential(*step.layer) || is_functional(*step.layer);
+      if (version_.major == 3 && !is_model && keyword.key == "training" && keyword.text == "false")
+        continue;
       call.arguments.set(keyword.key, keyword.is_scalar() ? keyword : Config::scalar("a tensor"));
     }
     return call;
@@ -240,6 +244,19 @@ class Importer {
   std::map<std::uint64_t, std::string> shared_;
 };
 
+/// Each has the name of its layer, and a number where an earlier one has that too.
+Names output_names(const Config& config, const Version& version) {
+  const Wiring wiring = Wiring::read(config, version, false);
+  Names names;
+  for (const Wiring::Source& output : wiring.outputs) {
+    const std::string layer = name_of_layer(*wiring.steps[output.step].layer);
+    std::string name = layer;
+    for (int n = 1; std::ranges::count(names, name) > 0; ++n) name = fmt::format("{}_{}", layer, n);
+    names.push_back(name);
+  }
+  return names;
+}
+
 void set_origin(Config& tree, const std::string& origin) {
   tree.origin = origin;
   for (Config& item : tree.items) set_origin(item, origin);
@@ -276,8 +293,8 @@ ImportedModel import_model(const KerasFile& file) {
   const std::string name = text_of(config, "name");
   imported.origin = {file.version, name.empty() ? "model" : name, is_sequential(file.model),
                      keys_of(config.find("input_layers")), keys_of(config.find("output_layers"))};
-  const Config* outputs = imported.definition.find("outputs");
-  imported.output_names = outputs ? outputs->names() : Names{imported.outline.layers.back().name};
+  imported.output_names = is_sequential(file.model) ? Names{imported.outline.layers.back().name}
+                                                    : output_names(config, file.version);
   if (!imported.origin.output_keys.empty()) imported.output_names = imported.origin.output_keys;
   return imported;
 }
