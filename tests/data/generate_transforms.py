@@ -13,7 +13,7 @@ from PIL import Image
 
 IMAGE = numpy.random.default_rng(1).integers(0, 256, (6, 7, 3)).astype("float32")
 
-CASES = [
+CASES: list[tuple[str, dict[str, object]]] = [
     ("Resizing", {"height": 4, "width": 10}),
     ("Resizing", {"height": 4, "width": 5, "interpolation": "nearest"}),
     ("CenterCrop", {"height": 3, "width": 4}),
@@ -31,19 +31,19 @@ CASES = [
 ]
 
 
-def case(name, arguments, result):
+def case(name: str, arguments: dict[str, object], result: object) -> dict[str, object]:
     values = numpy.asarray(result, "float64").round(2).ravel().tolist()
     return {"transform": {name: arguments}, "result": values}
 
 
-def main():
+def main() -> None:
     cases = [
         case(name, arguments, getattr(keras.layers, name)(**arguments)(IMAGE, training=True))
         for name, arguments in CASES
     ]
     planes = [Image.fromarray(IMAGE[..., c]).resize((3, 4), Image.BILINEAR) for c in range(3)]
-    arguments = {"height": 4, "width": 3, "antialias": True}
-    cases.append(case("Resizing", arguments, numpy.stack(planes, -1)))
+    smaller: dict[str, object] = {"height": 4, "width": 3, "antialias": True}
+    cases.append(case("Resizing", smaller, numpy.stack(planes, -1)))
     text = json.dumps({"image": IMAGE.ravel().tolist(), "cases": cases})
     Path(__file__).with_name("transforms.json").write_text(text.replace("}, {", "},\n{") + "\n")
 
