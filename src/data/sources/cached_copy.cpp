@@ -5,10 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <tuple>
-#include <vector>
 
 #include "base/error.h"
 #include "data/cache_folder.h"
@@ -17,8 +14,6 @@ namespace trainer {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kEnding = ".inflated";
 
 [[noreturn]] void fail_with_errno() { throw std::system_error(errno, std::generic_category()); }
 
@@ -32,7 +27,7 @@ Path path_of_copy(const Path& original, const std::string& part, const SourceOpt
   const Path folder = cache_folder_or_default(options.cache_folder);
   std::error_code reported_on_use;
   fs::create_directories(folder, reported_on_use);
-  return folder / fmt::format("{:016x}{}", stable_hash(identity), kEnding);
+  return folder / fmt::format("{:016x}.inflated", stable_hash(identity));
 }
 
 bool is_whole(const Path& copy, std::uint64_t size) {
@@ -40,22 +35,9 @@ bool is_whole(const Path& copy, std::uint64_t size) {
   return fs::file_size(copy, missing) == size;
 }
 
-/// Removes copies, the longest unused first. A run that has one open keeps reading it.
-void make_room(const Path& folder, std::uint64_t wanted, std::uint64_t limit) {
-  std::vector<std::tuple<fs::file_time_type, std::uint64_t, Path>> copies;
-  std::error_code gone;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::uint64_t size = entry.file_size(gone);
-    if (gone || entry.path().extension() != kEnding) continue;
-    copies.emplace_back(entry.last_write_time(gone), size, entry.path());
-    wanted += size;
-  }
-  std::ranges::sort(copies);
-  for (const auto& [used, size, path] : copies) {
-    if (wanted <= limit) break;
-    fs::remove(path, gone);
-    wanted -= size;
-  }
+/// Without a limit from the user, a copy may take the whole disk, but old files still make way.
+void make_room(const Path& folder, std::uint64_t size, std::uint64_t limit) {
+  make_cache_room(folder, limit == UINT64_MAX ? default_cache_limit(folder) : limit, size);
 }
 
 /// Held while a copy is looked for or made.
