@@ -20,8 +20,9 @@ std::optional<std::uint64_t> parse_bytes(std::string_view text) {
   if (!unit.empty() && unit != "b") {
     const std::size_t power = std::string_view("kmgt").find(unit[0]);
     const std::string rest = unit.substr(1);
-    if (power == std::string::npos || (!rest.empty() && rest != "b" && rest != "ib"))
+    if (power == std::string::npos || (!rest.empty() && rest != "b" && rest != "ib")) {
       return std::nullopt;
+    }
     bytes *= std::pow(rest == "b" ? 1000 : 1024, power + 1);
   }
   return bytes < 1e18 ? std::optional(static_cast<std::uint64_t>(bytes)) : std::nullopt;

@@ -60,7 +60,7 @@ void add_cells(std::vector<Case>& cases) {
 CaseInput step_mask() {
   return {CaseInput::Role::fixed, {{4, 5}}, [](int variant) {
             std::vector<float> mask{1, 0, 0, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1};
-            std::ranges::rotate(mask, mask.begin() + variant);
+            std::rotate(mask.begin(), mask.begin() + variant, mask.end());
             return mask;
           }};
 }

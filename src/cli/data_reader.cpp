@@ -62,8 +62,9 @@ DataSettings read_source(const Config& settings) {
   if (const Config* rows = settings.find("horizon")) data.horizon = rows->integer(0);
   if (const Config* value = settings.find("missing-value")) data.missing_value = value->number();
   if (const Config* size = settings.find("cache-size")) data.cache_bytes = read_size(*size);
-  if (const Config* count = settings.find("loader-threads"))
+  if (const Config* count = settings.find("loader-threads")) {
     data.loader_threads = count->integer(1, 256);
+  }
   if (settings.find("horizon") && data.window == 0) {
     throw InputError("'horizon' is set without a window.", "Add --window, or remove it.");
   }

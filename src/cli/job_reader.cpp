@@ -96,8 +96,9 @@ void read_training(const Config& settings, Job& job) {
 Config resolved(Config settings, const Job& job) {
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
   record_objective(settings);
-  if (!job.weights.empty() && !job.replaced.empty())
+  if (!job.weights.empty() && !job.replaced.empty()) {
     settings.set("new-layers", keras::list_of(job.replaced));
+  }
   settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
   for (const char* key : {"out", "resume", "overwrite"}) settings.set(key, {});
 

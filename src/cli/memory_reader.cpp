@@ -49,8 +49,9 @@ void read_batch_norm(const Config& settings, const Job& job, MemorySettings& mem
   memory.batch_norm.is_local = scope && scope->choice({"sync", "local"}) == 1;
   const Config* group = settings.find("batch-norm-group");
   if (!group) return;
-  if (scope && !memory.batch_norm.is_local)
+  if (scope && !memory.batch_norm.is_local) {
     scope->refuse("local, or left out, beside --batch-norm-group");
+  }
   memory.batch_norm = {true, group->integer(1)};
   if (job.model.has_batch_statistics() && job.objective->couples_samples()) {
     group->refuse("left out", "The loss or a metric needs the whole batch at once.");

@@ -57,8 +57,9 @@ void record_objective(Config& settings) {
   const Config* metrics = settings.find("metrics");
   if (metrics && metrics->is_map()) return;
   const bool is_by_output = metrics && std::ranges::any_of(metrics->items, &Config::is_list);
-  if (!is_by_output)
+  if (!is_by_output) {
     settings.set("metrics", Config::list(metric_entries(metrics ? *metrics : Config{})));
+  }
 }
 
 }  // namespace trainer

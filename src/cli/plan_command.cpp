@@ -116,8 +116,9 @@ Outlook plan(const Invocation& invocation) {
   std::error_code missing;
   const Config* path = settings.find("data");
   const bool has_data = path && std::filesystem::exists(path->string(), missing);
-  if (path && !has_data)
+  if (path && !has_data) {
     invocation.log.note(path->text + " is not here, so the inputs count as floats.");
+  }
   if (!path) settings.set("data", Config::scalar("."));
   if (!settings.find("loss")) settings.set("loss", Config::scalar(likely_loss(model)));
   const Job job = read_job(settings, command_train);

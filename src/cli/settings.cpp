@@ -96,8 +96,9 @@ void load_model(Config& settings, Command command, Log& log) {
     throw InputError(path.string() + " is a run's folder, not a model.",
                      "Pass " + (path / "best.h5").string() + ".");
   }
-  if (const auto file = keras::KerasFile::open(path))
+  if (const auto file = keras::KerasFile::open(path)) {
     return take_from_keras(settings, *file, command, log);
+  }
   if (Hdf5File::has_signature(File::open(path))) {
     return take_from_checkpoint(settings, path, command);
   }

@@ -63,8 +63,9 @@ class Chooser {
       const std::string name = name_within_part(entry.name);
       return name == role.exact_name || std::ranges::count(role.usual_names, name) > 0;
     };
-    if (std::ranges::count_if(left, is_usual) == 1)
+    if (std::ranges::count_if(left, is_usual) == 1) {
       return take(*std::ranges::find_if(left, is_usual));
+    }
     if (left.size() == 1) return take(left[0]);
     throw InputError(fmt::format("{} has {} array that could be the {}. {}", source_.path.string(),
                                  left.empty() ? "no" : "more than one", role.noun, listing()),

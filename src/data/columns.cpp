@@ -100,8 +100,9 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
   if (entry.sizes_vary() && wanted.size() >= 3) hint.channels = channels_to_decode(wanted.back());
   // A mask is compared with its image's true size, and predicted at it.
   if (wanted.size() == 3 && filter == Filter::antialiased && !needs.has_spatial_output) {
-    if (!needs.augmentation.crops() && !has_free_size(wanted))
+    if (!needs.augmentation.crops() && !has_free_size(wanted)) {
       hint.least_size = without_last(wanted);
+    }
     if (resizing && resizing->size.size() == 2) hint.least_size = resizing->size;
   }
   Column column(source.path, entry, hint, needs.skip_bad_samples, hash);

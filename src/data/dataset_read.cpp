@@ -134,8 +134,9 @@ void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& 
     interpret_target(k, index, values);
 
     if (!columns_->weights.empty()) columns_->weights[k].read(index, bench);
-    if (target.weights_follow)
+    if (target.weights_follow) {
       follow_input(columns_->weights[k], k, index, draws, image_size, bench);
+    }
     if (to.layout.weights[k]) weigh(k, index, to, bench.sample);
     preprocessing_.targets[k].standardize(values);
   }
@@ -170,8 +171,9 @@ void Dataset::interpret_target(std::size_t k, std::int64_t index, std::span<floa
   const TargetRule& rule = geometry_.targets[k].rule;
   const Column& column = columns_->targets[k];
   const Content content = column.entry().content;
-  if (!class_numbers_[k].empty())
+  if (!class_numbers_[k].empty()) {
     values[0] = class_numbers_[k].at(static_cast<std::size_t>(values[0]));
+  }
   const auto is_black_or_white = [](float value) { return value == 0 || value == 255; };
   if (content == Content::images && rule.kind != TargetRule::Kind::classes) {
     multiply(values, columns_->needs.rescale);

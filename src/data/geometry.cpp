@@ -110,8 +110,9 @@ void Geometry::shape_with(const Columns& columns, Transforms chosen) {
                                         std::ranges::any_of(needs.inputs[*columns.leader].layers,
                                                             &Transform::moves_pixels));
   targets.clear();
-  for (std::size_t k = 0; k < needs.targets.size(); ++k)
+  for (std::size_t k = 0; k < needs.targets.size(); ++k) {
     targets.push_back(shape_target(columns, k, moves));
+  }
 }
 
 Geometry::Target Geometry::shape_target(const Columns& columns, std::size_t k, bool moves) const {
@@ -125,8 +126,9 @@ Geometry::Target Geometry::shape_target(const Columns& columns, std::size_t k, b
   const Column& column = columns.targets[k];
   target.follows_input = follows(column);
   target.shape = column.entry().sizes_vary() ? column.shape() : without_batch(column.entry().shape);
-  if (target.follows_input)
+  if (target.follows_input) {
     target.shape = with_last(without_last(rule.output_shape), column.shape().back());
+  }
   if (!rule.accepts(target.shape)) {
     throw InputError(
         fmt::format("{} in {} has samples of shape {}, but the loss needs {}.",

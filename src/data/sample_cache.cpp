@@ -88,8 +88,9 @@ std::optional<SampleCache::Entry> SampleCache::entry_of(std::int64_t index) cons
 bool SampleCache::find(std::int64_t index, std::uint64_t stamp, Workbench& bench) const {
   const std::optional<Entry> entry = entry_of(index);
   if (!entry || entry->stamp != stamp) return false;
-  if (entry->bytes > bench.record.capacity() && entry->bytes > size_of_file(descriptor_))
+  if (entry->bytes > bench.record.capacity() && entry->bytes > size_of_file(descriptor_)) {
     return false;
+  }
   bench.record.resize(entry->bytes);
   return ::pread(descriptor_, bench.record.data(), entry->bytes,
                  static_cast<off_t>(entry->offset)) == entry->bytes &&

@@ -100,12 +100,14 @@ Names summarize(const Dataset& data, const ClassCounts& counts, bool is_split_of
     lines.push_back(fmt::format("  {}: {}", in_quotes(column.entry().name), text));
   };
   for (std::size_t i = 0; i < (columns.pairing == Pairing::none ? columns.inputs.size() : 1); ++i) {
-    if (!is_split_off || columns.needs.augmentation.crops())
+    if (!is_split_off || columns.needs.augmentation.crops()) {
       add(columns.inputs[i], describe_input(data, i));
+    }
   }
   for (std::size_t k = 0; k < columns.targets.size(); ++k) {
-    if (!is_split_off || !counts[k].empty())
+    if (!is_split_off || !counts[k].empty()) {
       add(columns.targets[k], describe_target(data, k, counts[k]));
+    }
   }
   if (is_split_off) return lines;
   for (const std::string& remark : columns.source.remarks) lines.push_back("  " + remark);
@@ -141,9 +143,10 @@ Names doubts_about_training(const Dataset& data, const ClassCounts& counts) {
   for (std::size_t k = 0; k < counts.size(); ++k) {
     const Names absent =
         classes_where(data, k, counts[k].size(), [&](std::size_t c) { return counts[k][c] == 0; });
-    if (!absent.empty())
+    if (!absent.empty()) {
       doubts.push_back(
           fmt::format("the training data has no sample of class {}.", some_of(absent)));
+    }
   }
   return doubts;
 }
@@ -156,9 +159,10 @@ Names doubts_about_validation(const Dataset& training, const ClassCounts& traini
     const Names absent = classes_where(training, k, count, [&](std::size_t c) {
       return training_counts[k][c] > 0 && validation_counts[k][c] == 0;
     });
-    if (!absent.empty())
+    if (!absent.empty()) {
       doubts.push_back(
           fmt::format("the validation data has no sample of class {}.", some_of(absent)));
+    }
   }
   return doubts;
 }

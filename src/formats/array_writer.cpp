@@ -49,8 +49,9 @@ class NpyWriter : public ArrayWriter {
 Names hdf5_names(const std::vector<ArrayWriter::Array>& arrays) {
   if (arrays.size() == 1) return {kHdf5ArrayName};
   Names names;
-  for (const auto& array : arrays)
+  for (const auto& array : arrays) {
     names.push_back(fmt::format("{}/{}", kHdf5ArrayName, array.name));
+  }
   return names;
 }
 

@@ -21,8 +21,9 @@ Backward::Backward(Graph& graph, const TensorIds& wanted)
   const auto leads = [&](TensorId tensor) -> bool { return leads_to_wanted_[tensor.index]; };
   for (const Node& node : graph.nodes()) {
     if (node.operation.has_gradient() && std::ranges::any_of(node.inputs, leads)) {
-      for (const TensorId output : differentiable_outputs(node))
+      for (const TensorId output : differentiable_outputs(node)) {
         leads_to_wanted_[output.index] = true;
+      }
     }
   }
 }

@@ -12,7 +12,7 @@ struct TensorId {
   int index = -1;
 
   explicit operator bool() const { return index >= 0; }
-  auto operator<=>(const TensorId&) const = default;
+  auto operator<=>(const TensorId&) const = default;  // NOLINT(modernize-use-nullptr): misfires
 };
 
 using TensorIds = std::vector<TensorId>;

@@ -43,8 +43,9 @@ std::optional<OptimizerState> OptimizerState::read(const KerasFile& file, const 
   if (!shapes.at(arrays[0]).empty()) return std::nullopt;
   std::array<float, 1> iterations{};
   tree.read(arrays[0], iterations);
-  if (!(iterations[0] >= 0 && iterations[0] < static_cast<float>(kMaxElements)))
+  if (!(iterations[0] >= 0 && iterations[0] < static_cast<float>(kMaxElements))) {
     return std::nullopt;
+  }
   OptimizerState state{static_cast<std::int64_t>(iterations[0])};
   if (state.iterations == 0 || slot_names.empty()) return state;
 

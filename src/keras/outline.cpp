@@ -51,7 +51,7 @@ std::vector<LeafVariable> in_legacy_order(const std::vector<Leaf>& leaves, const
       if (seen.insert(v).second) order.push_back({&leaf, v});
     }
   }
-  std::ranges::stable_partition(order, [&](const LeafVariable& entry) {
+  std::stable_partition(order.begin(), order.end(), [&](const LeafVariable& entry) {
     return is_learned(variables[entry.variable]) &&
            (training == Training::all ||
             (training == Training::as_flagged && entry.leaf->layer->trainable));

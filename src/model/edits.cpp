@@ -42,8 +42,9 @@ void list_inner_layers(Config& spelling, const std::string& prefix,
                        std::vector<FoundLayer>& found) {
   if (!spelling.is_map() || spelling.items.size() != 1) return;
   if (Config* layers = entry_of(spelling.items[0], "layers")) list_layers(*layers, prefix, found);
-  if (Config* inner = entry_of(spelling.items[0], "layer"))
+  if (Config* inner = entry_of(spelling.items[0], "layer")) {
     list_inner_layers(*inner, prefix, found);
+  }
 }
 
 void list_layers(Config& layers, const std::string& prefix, std::vector<FoundLayer>& found) {

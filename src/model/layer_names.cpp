@@ -36,8 +36,9 @@ bool is_usable(const std::string& name) {
 std::string LayerNames::add(const std::string& type, const Config* given) {
   std::string name = given ? given->string() : "";
   if (given && !is_usable(name)) given->refuse("a name without ',', and with words round any '/'");
-  if (given && find(name))
+  if (given && find(name)) {
     given->refuse("a name that no earlier layer has", "Rename one of the two.");
+  }
   while (name.empty() || find(name)) {
     const int number = numbered_[type]++;
     name = snake_case(type) + (number == 0 ? "" : fmt::format("_{}", number));

@@ -46,8 +46,9 @@ Objective::Objective(const Model& model, const Config& loss, const Config* loss_
     const auto takes_probabilities = [](const LossTerm& term) {
       return term.is_crossentropy() && !term.from_logits;
     };
-    if (output.gives_probabilities || std::ranges::none_of(all[o].terms, takes_probabilities))
+    if (output.gives_probabilities || std::ranges::none_of(all[o].terms, takes_probabilities)) {
       continue;
+    }
     notes_.push_back(fmt::format(
         "{} does not end in softmax or sigmoid, yet the loss takes its outputs for probabilities. "
         "Add the activation, or give the loss 'from_logits: true'.",

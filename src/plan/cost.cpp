@@ -18,8 +18,9 @@ double flops_of(std::initializer_list<std::int64_t> loops) {
 double flop_count(const Node& node) {
   if (const auto* p = node.operation.as<Convolution>()) {
     double count = flops_of({p->batch, p->in_channels / p->groups, p->out_channels});
-    for (const WindowAxis& axis : p->window)
+    for (const WindowAxis& axis : p->window) {
       count *= static_cast<double>(axis.size * axis.output());
+    }
     return count;
   }
   if (const auto* p = node.operation.as<Matmul>()) return flops_of({p->m, p->n, p->k});

@@ -72,8 +72,9 @@ class Search {
 
   Fitted smallest() const {
     std::multimap<std::size_t, const Variant*> by_least;
-    for (const Variant& variant : variants_)
+    for (const Variant& variant : variants_) {
       by_least.emplace(live_bytes(apply(variant), {}), &variant);
+    }
     std::optional<Fitted> best;
     for (const auto& [least, variant] : by_least) {
       if (best && least >= best->bytes[Region::arena]) break;

@@ -121,8 +121,9 @@ Json json_of(const LayerOutlook& layer) {
   Json shapes = Json::array();
   for (const Shape& shape : layer.outputs) {
     Json& sizes = shapes.emplace_back(Json::array());
-    for (const std::int64_t size : shape)
+    for (const std::int64_t size : shape) {
       sizes.push_back(size == kFree ? Json(nullptr) : Json(size));
+    }
   }
   return {{"name", layer.name},   {"type", layer.type},
           {"outputs", shapes},    {"parameters", layer.parameters},

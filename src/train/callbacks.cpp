@@ -25,8 +25,9 @@ Monitor read_monitor(Arguments& arguments, const Names& scores, const Objective&
   }
   const std::size_t mode = arguments.choice("mode", {"auto", "min", "max"});
   if (mode != 0) return {name, mode == 2};
-  if (const auto higher_is_better = objective.higher_is_better(name))
+  if (const auto higher_is_better = objective.higher_is_better(name)) {
     return {name, *higher_is_better};
+  }
   throw InputError(fmt::format("{}: {} cannot tell whether a higher {} is better.",
                                arguments.place(), arguments.name(), in_quotes(name)),
                    "Give it 'mode: min' or 'mode: max'.");

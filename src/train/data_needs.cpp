@@ -31,8 +31,9 @@ std::vector<TargetRule> target_rules(const Job& job) {
 AugmentSetting augmentation_of(const DataSettings& data) {
   AugmentSetting augmentation =
       AugmentSetting::parse(data.augment.is_null() ? nullptr : &data.augment);
-  if (!data.tile.empty())
+  if (!data.tile.empty()) {
     augmentation.transforms = {{.kind = Transform::Kind::random_crop, .size = data.tile}};
+  }
   return augmentation;
 }
 
@@ -116,8 +117,9 @@ BatchLayout fields_without_data(const Job& job) {
     layout.targets.push_back({takes_labels ? without_last(rule.output_shape) : rule.output_shape});
     layout.weights.emplace_back();
     layout.units.emplace_back();
-    if (!rule.class_weights.empty() || !needs.weight_arrays.empty())
+    if (!rule.class_weights.empty() || !needs.weight_arrays.empty()) {
       layout.weights.back() = Field{{rule.rows()}};
+    }
     const Field vector{{rule.output_shape.back()}};
     if (job.data.standardize && rule.is_quantity) layout.units.back() = Units{vector, vector};
   }

@@ -43,8 +43,9 @@ keras::Scalings scalings_of(const Export& job) {
 
 std::string spelt(const Shape& shape) {
   Names sizes;
-  for (const std::int64_t size : shape)
+  for (const std::int64_t size : shape) {
     sizes.push_back(size == kFree ? "None" : std::to_string(size));
+  }
   return "(" + join(sizes) + ")";
 }
 
@@ -54,8 +55,9 @@ std::string input_line(const Export& job, std::size_t i) {
   const double rescale = job.with_preprocessing ? 1 : rescale_of(job, i);
   std::string line =
       fmt::format("Input {} {}: values as stored", in_quotes(input.name), spelt(input.shape));
-  if (rescale != 1)
+  if (rescale != 1) {
     line += fmt::format(", times {:g} (0..255 becomes 0..{:g})", rescale, 255 * rescale);
+  }
   if (facts.is_standardized() && !job.with_preprocessing) {
     line += fmt::format(", minus {}, divided by {}", facts.mean, facts.deviation);
   }
@@ -92,8 +94,9 @@ void Export::write(const Path& path, Log& log) const {
   }
 
   std::vector<std::vector<float>> values;
-  for (const Variable& variable : model.variables())
+  for (const Variable& variable : model.variables()) {
     values.emplace_back(element_count(variable.shape));
+  }
   const auto buffer = [&](std::size_t v) { return std::span(values[v]); };
   set_first_weights({weights, model, new_layers, seed}, buffer, log);
   (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(path, saved, model.variables(),

@@ -168,8 +168,9 @@ std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& o
   }
   Names slots = optimizer.slot_names();
   // A centred RMSprop has that slot even where Keras's has none.
-  if (slots.size() == 3 && slots[1] == "momentum" && optimizer.rule.beta_1 == 0)
+  if (slots.size() == 3 && slots[1] == "momentum" && optimizer.rule.beta_1 == 0) {
     std::erase(slots, "momentum");
+  }
   const Hdf5Tree tree = file->open_weights();
   const auto state = keras::OptimizerState::read(*file, tree, slots, source.model.variables(),
                                                  trained_in_keras_order(source.model));

@@ -237,8 +237,9 @@ TrainingData open_training_data(const Job& job, World& world, Log& log) {
     if (is_split && source.rows_of && settings.split_by.empty()) {
       log.say("  These are the last windows. Those that share rows with them are not trained on.");
     }
-    for (const std::string& doubt : doubts_about_validation(data.training, counts, held_out))
+    for (const std::string& doubt : doubts_about_validation(data.training, counts, held_out)) {
       log.note(doubt);
+    }
   } else if (has_validation_part(source)) {
     log.note("the data has a part for validation. To use it, add --validation " +
              shell_word(settings.path.string()));

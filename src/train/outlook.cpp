@@ -38,8 +38,9 @@ void add_costs(Outlook& outlook, const StepRecipe& recipe, const BatchLayout& fi
   graph.prune();
   std::map<std::string, std::size_t> kept = kept_by_layer(graph);
   std::map<std::string, double> flops;
-  for (const Node& node : graph.nodes())
+  for (const Node& node : graph.nodes()) {
     flops[node.layer] += node.is_backward ? 0 : flop_count(node);
+  }
   for (LayerOutlook& layer : outlook.layers) {
     layer.kept_bytes = std::exchange(kept[layer.name], 0);
     layer.flops = std::exchange(flops[layer.name], 0);
@@ -56,8 +57,9 @@ class Rehearsal {
       StepPlanner& planner = planners_.emplace_back(
           recipe, site.machine,
           std::min(job_.memory.limit_for(rank), site.usable_bytes.value_or(SIZE_MAX)));
-      if (validates(rank))
+      if (validates(rank)) {
         Validation::make_room(planner, *data.validation, data.samples, rank, site.ranks);
+      }
     }
   }
 

@@ -22,8 +22,9 @@ Pass::Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
   ring_depth_ = static_cast<std::int64_t>(ring_depth(layout_.bytes, engine.most_in_flight()));
   ring_ = engine.session().device().allocate_pinned(ring_depth_ * slot_bytes_);
   std::memset(ring_.get(), 0, ring_depth_ * slot_bytes_);
-  for (std::int64_t slot = 0; slot < ring_depth_; ++slot)
+  for (std::int64_t slot = 0; slot < ring_depth_; ++slot) {
     data.begin_batch(layout_, ring_slot(slot));
+  }
 }
 
 Sweep::Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches,

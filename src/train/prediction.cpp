@@ -62,8 +62,9 @@ class Prediction {
                          "leave out --tile.");
       }
       for (const Shape& output : outputs_) {
-        if (std::min(job.batch_size, feed().size()) * element_count(output) <= kMaxElements)
+        if (std::min(job.batch_size, feed().size()) * element_count(output) <= kMaxElements) {
           continue;
+        }
         throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
       }
       writer_ = PredictionWriter::create(job, data_, written);
@@ -134,8 +135,9 @@ class Prediction {
   void stitch(const std::vector<Sample>& batch) {
     for (std::int64_t row = 0; row < batch[0].shape()[0]; ++row) {
       for (std::size_t k = 0; k < outputs_.size(); ++k) {
-        if (k == mosaics_.size())
+        if (k == mosaics_.size()) {
           mosaics_.emplace_back(tiles_->grid(whole_images_), outputs_[k].back());
+        }
         mosaics_[k].add(&batch[k].values<float>()[row * element_count(outputs_[k])]);
       }
       if (!mosaics_[0].is_whole()) continue;

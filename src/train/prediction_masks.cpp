@@ -117,8 +117,9 @@ std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Data
                                                       PredictedOutputs outputs) {
   const Columns& columns = data.columns();
   for (const PredictedOutput& output : outputs) {
-    if (columns.leader && output.shape.size() == columns.inputs[*columns.leader].shape().size())
+    if (columns.leader && output.shape.size() == columns.inputs[*columns.leader].shape().size()) {
       continue;
+    }
     throw InputError(fmt::format("--out {} is a folder, but an output of shape {} makes no mask.",
                                  job.out.string(), to_string(output.shape)),
                      "Name a file that ends with .npy, .h5 or .csv.");

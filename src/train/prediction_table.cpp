@@ -101,8 +101,9 @@ class TableWriter : public PredictionWriter {
     const Columns& columns = data_.columns();
     Names files;
     for (const Column& input : columns.inputs) {
-      if (const Path file = input.array().file(index); !file.empty())
+      if (const Path file = input.array().file(index); !file.empty()) {
         files.push_back(csv_text(file.string()));
+      }
     }
     if (!files.empty()) return join(files, ",");
     return columns.source.name_of ? csv_text(columns.source.name_of(index)) : std::to_string(index);

@@ -93,8 +93,9 @@ Curve piecewise(Arguments& arguments) {
   };
   const std::vector<double> boundaries = numbers("boundaries");
   const std::vector<double> values = numbers("values");
-  if (!std::ranges::is_sorted(boundaries))
+  if (!std::ranges::is_sorted(boundaries)) {
     arguments.require("boundaries").refuse("in rising order");
+  }
   if (values.size() != boundaries.size() + 1 || std::ranges::max(values) == 0) {
     arguments.require("values").refuse("one rate more than there are boundaries, not all zero");
   }

@@ -152,8 +152,9 @@ PlannedStep StepPlanner::plain(const BatchLayout& fields, const BatchShare& shar
 
 bool StepPlanner::allows(const Method& method, const BatchShare& share) const {
   const std::int64_t whole = std::max<std::int64_t>(share.local, 1);
-  if (method.small_workspaces.value_or(false) && savings_.small_workspaces == Use::never)
+  if (method.small_workspaces.value_or(false) && savings_.small_workspaces == Use::never) {
     return false;
+  }
   if (forced_micro_batch() > 0) return method.micro_batch == std::min(forced_micro_batch(), whole);
   return method.micro_batch == whole || (method.micro_batch > 0 && may_split());
 }

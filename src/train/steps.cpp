@@ -80,8 +80,9 @@ class StepBuilder {
     measure(with_peers());
     std::size_t counts = 0;
     for (const Measured::Part& part : measured_.parts) {
-      if (const TensorId count = local_count(part))
+      if (const TensorId count = local_count(part)) {
         put(count, map_.counts() + counts++ * sizeof(float));
+      }
     }
     return {std::move(graph_), counts};
   }

@@ -97,8 +97,9 @@ class Training {
     });
     training_ =
         plan_training(engine_, planner, data_.training, progress_.position, progress_.split);
-    if (data_.validation)
+    if (data_.validation) {
       validation_.emplace(engine_, planner, *data_.validation, progress_.split.shares[0]);
+    }
   }
 
   void upload_optimizer_settings() {

@@ -79,8 +79,9 @@ Validation::Validation(Engine& engine, StepPlanner& planner, const Dataset& data
   std::int64_t batch_size = planner.recipe().job.batch_size;
   // Alone, rank 0 takes batches of its training share, and so needs no more memory than the others.
   // But a score of the whole batch would then change with the rank count.
-  if (!is_shared_ && !objective_.couples_samples())
+  if (!is_shared_ && !objective_.couples_samples()) {
     batch_size = std::max<std::int64_t>(training_share, 1);
+  }
   const auto compile = [&] {
     pass_ = plan_inference(engine, planner, data, &StepRecipe::evaluation, batch_size,
                            is_shared_ ? Team::everyone(world_) : Team{});

@@ -193,14 +193,16 @@ TEST_F(Datasets, NoGroupAndNoRowLiesOnBothSidesOfASplit) {
   for (std::uint64_t seed = 0; seed < 50; ++seed) {
     const auto size = static_cast<std::int64_t>(40 + random() % 200);
     Source source;
-    for (std::int64_t i = 0; i < size; ++i)
+    for (std::int64_t i = 0; i < size; ++i) {
       source.groups.push_back(static_cast<int>(random() % 20));
+    }
     Selection kept = Selection(size).without({3, 5});
     const Selection rest = kept.hold_out(source, {0.3, SplitRule::random, seed, "patient"});
     std::set<int> held_out;
     for (std::int64_t i = 0; i < rest.size(); ++i) held_out.insert(source.groups[rest[i]]);
-    for (std::int64_t i = 0; i < kept.size(); ++i)
+    for (std::int64_t i = 0; i < kept.size(); ++i) {
       ASSERT_FALSE(held_out.contains(source.groups[kept[i]]));
+    }
     EXPECT_EQ(kept.size() + rest.size(), size - 2);
     EXPECT_NEAR(static_cast<double>(rest.size()) / static_cast<double>(size), 0.3, 0.1);
 
@@ -258,8 +260,9 @@ TEST_F(Datasets, TheCacheIsSharedAndNoticesChangedAndDamagedSamples) {
 
   std::mt19937 random(1);
   std::fstream damaged(file, std::ios::in | std::ios::out | std::ios::binary);
-  for (int i = 0; i < 300; ++i)
+  for (int i = 0; i < 300; ++i) {
     damaged.seekp(static_cast<std::streamoff>(random() % size)).put(static_cast<char>(random()));
+  }
   damaged.close();
   std::filesystem::resize_file(file, size - size / 8);
   EXPECT_GT(read_all(cached_images(1 << 20)), 100);
@@ -293,8 +296,9 @@ TEST(Sizes, AreReadInBothKindsOfUnit) {
   EXPECT_EQ(parse_bytes("1.5 KiB"), 1536U);
   EXPECT_EQ(parse_bytes("2gb"), 2'000'000'000U);
   EXPECT_EQ(parse_bytes("3M"), 3U << 20U);
-  for (const char* wrong : {"", "-1", "GiB", "1 parsec", "9999999TiB"})
+  for (const char* wrong : {"", "-1", "GiB", "1 parsec", "9999999TiB"}) {
     EXPECT_FALSE(parse_bytes(wrong)) << wrong;
+  }
 }
 
 TEST(Loader, StaysWithinItsDepthAndStopsAtTheFirstError) {

@@ -71,8 +71,9 @@ TEST(Transforms, AMaskMovesWithItsImageAndGainsNoLabel) {
       "{RandomTranslation: {height_factor: 0.2, width_factor: 0.2, interpolation: HOW}}";
   const auto list = [&](const std::string& how) {
     std::string text = "[" + moves + "]";
-    for (std::size_t at = 0; (at = text.find("HOW")) != std::string::npos;)
+    for (std::size_t at = 0; (at = text.find("HOW")) != std::string::npos;) {
       text.replace(at, 3, how);
+    }
     return text;
   };
   std::set<std::vector<float>> results;

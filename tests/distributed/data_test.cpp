@@ -33,8 +33,9 @@ class Data : public RunTest {
   void write_classes() const {
     unsigned seed = 0;
     for (const char* name : {"=cat", "dog", "emu"}) {
-      for (int i = 0; i < 6; ++i)
+      for (int i = 0; i < 6; ++i) {
         write(fmt::format("pets/{}/{}.pgm", name, i), pgm(7 + i, 9, noise((7 + i) * 9, ++seed)));
+      }
     }
     write("job.yaml", R"(
 model:
@@ -124,8 +125,9 @@ TEST_F(Data, TheSavedClassesNameAndNumberLaterData) {
   EXPECT_EQ(rows[0], "file,class,score_=cat,score_dog,score_emu");
   EXPECT_THAT(rows[12], HasSubstr("emu/5.pgm"));
   double loss = 0;
-  for (int i = 0; i < 12; ++i)
+  for (int i = 0; i < 12; ++i) {
     loss -= std::log(std::stod(split(rows[1 + i], ',')[i < 6 ? 2 : 4])) / 12;
+  }
   const Names evaluate{"evaluate", "--model", "run/last.h5", "--data", "pets", "--json"};
   EXPECT_NEAR(parse_json(run(kNoLauncher, evaluate).out).at("loss").number(), loss, 1e-5);
   std::filesystem::rename(path("pets/emu"), path("pets/emus"));
@@ -232,8 +234,9 @@ optimizer: sgd
 
 TEST_F(Data, APackOfWindowsTrainsAndSplitsAsItsTable) {
   std::string table = "a,b\n";
-  for (int i = 0; i < 60; ++i)
+  for (int i = 0; i < 60; ++i) {
     table += fmt::format("{},{}\n", std::sin(i), i == 20 ? "NA" : std::to_string(i % 7));
+  }
   write("table.csv", table);
   write("job.yaml", R"(
 model: [{Input: {shape: [4, 2]}}, Flatten, {Dense: {units: 1}}]

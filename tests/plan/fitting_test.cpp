@@ -2,9 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include <cstring>
+#include <algorithm>
 #include <numeric>
 #include <random>
+#include <span>
 
 #include "base/host_memory.h"
 #include "check/cases.h"

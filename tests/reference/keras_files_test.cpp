@@ -30,8 +30,9 @@ class KerasFiles : public RunTest {
 
   Outputs read_all(const std::string& file, const std::string& prefix) const {
     Outputs all;
-    for (const std::string& name : arrays(file, prefix))
+    for (const std::string& name : arrays(file, prefix)) {
       all.push_back(read_hdf5(file, name).values);
+    }
     return all;
   }
 
@@ -55,8 +56,9 @@ class KerasFiles : public RunTest {
 
   static void expect_near(const Outputs& ours, const Outputs& theirs, double error = 1e-4) {
     ASSERT_EQ(ours.size(), theirs.size());
-    for (std::size_t k = 0; k < ours.size(); ++k)
+    for (std::size_t k = 0; k < ours.size(); ++k) {
       EXPECT_LE(relative_error(ours[k], theirs[k]), error);
+    }
   }
 
   Outputs change_to(Outputs after) const {

@@ -138,8 +138,9 @@ optimizer: {SGD: {learning_rate: 1}}
 
 TEST_F(Objectives, RegressionMetricsKeepTheUnitsOfStandardisedTargets) {
   Tensor y = random_tensor({9, 2}, 2);
-  for (std::size_t i = 0; i < y.values.size(); ++i)
+  for (std::size_t i = 0; i < y.values.size(); ++i) {
     y.values[i] = y.values[i] * (i % 2 ? 50 : 3) + 200;
+  }
   write_hdf5("data.h5", {{"x", random_tensor({9, 3}, 1)}, {"y", y}});
   write("job.yaml",
         "model: [{Input: {shape: [3]}}, {Dense: {units: 2}}]\ndata: data.h5\nvalidation: data.h5\n"
@@ -148,8 +149,9 @@ TEST_F(Objectives, RegressionMetricsKeepTheUnitsOfStandardisedTargets) {
   run(kNoLauncher, {"predict", "--model", "run/last.h5", "--data", "data.h5", "--out", "p.npy"});
   const Tensor predicted = read_npy("p.npy");
   double percent = 0;
-  for (std::size_t i = 0; i < 18; ++i)
+  for (std::size_t i = 0; i < 18; ++i) {
     percent += std::abs(predicted.values[i] / y.values[i] - 1) * 100 / 18;
+  }
   EXPECT_NEAR(column("run", "val_mape").at(0), percent, 1e-3);
   EXPECT_LT(column("run", "val_loss").at(0), 3);
 }

@@ -72,8 +72,9 @@ struct RecordReader::Row {
 
 RecordReader::RecordReader(const Hdf5File& file, const std::string& group)
     : file_(File::open(file.path())) {
-  if (const std::optional<Hdf5Array> index = file.find_array(group + "/index"))
+  if (const std::optional<Hdf5Array> index = file.find_array(group + "/index")) {
     count_ = index->shape()[0];
+  }
   index_offset_ = offset_of_integers(file, group + "/index", {count_, kRowWidth});
   while (true) {
     const std::string name = fmt::format("{}/{}", group, segments_.size());
@@ -115,8 +116,9 @@ Record RecordReader::read(std::int64_t index) const {
   file_.read_at(found.offset, record.contents.data(), record.contents.size());
   record.name = record.contents.substr(0, found.name_bytes);
   record.contents.erase(0, found.name_bytes);
-  if (checksum_of(record.contents) != found.checksum)
+  if (checksum_of(record.contents) != found.checksum) {
     refuse_damaged_pack(file_.path(), in_quotes(record.name));
+  }
   return record;
 }
 

@@ -165,8 +165,9 @@ class PartWriter {
     for (std::int64_t row = 0; row < kept_.size(); ++row) {
       const std::int64_t index = kept_[row];
       if (!source_.groups.empty()) groups.push_back(source_.groups[index]);
-      if (source_.rows_of)
+      if (source_.rows_of) {
         spans.insert(spans.end(), {source_.rows_of(index).first, source_.rows_of(index).last});
+      }
       if (names) names->add({source_.name_of(index)});
     }
     if (names) names->finish();

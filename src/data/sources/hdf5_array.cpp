@@ -23,8 +23,9 @@ class HeldArray : public Array {
       : format_(array.format()),
         sample_shape_(without_batch(array.shape())),
         stored_(format_.bytes_of(array.shape())) {
-    if (!stored_.empty())
+    if (!stored_.empty()) {
       array.read_box(Shape(array.shape().size()), array.shape(), stored_.data());
+    }
   }
 
   void read(std::int64_t index, const ReadHint& /*hint*/, Sample& sample) const override {

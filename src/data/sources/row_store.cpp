@@ -41,8 +41,9 @@ void RowStore::read(std::int64_t first, std::int64_t count, std::vector<float>& 
   const std::size_t start = first * width_;
   rows.resize(count * width_);
   const std::size_t from_file = std::min(rows.size(), spilled_ - std::min(start, spilled_));
-  if (from_file > 0)
+  if (from_file > 0) {
     reader_->read_at(start * sizeof(float), rows.data(), from_file * sizeof(float));
+  }
   if (from_file == rows.size()) return;
   std::copy_n(&held_[start + from_file - spilled_], rows.size() - from_file, &rows[from_file]);
 }

@@ -38,8 +38,9 @@ std::vector<Piece> list_pieces(const Recurrent& p, const CudnnRecurrent& cudnn) 
     pieces.push_back({&Arrays::recurrent_kernel, units, width, column, for_h.matrix});
     pieces.push_back({&Arrays::bias, 1, width, column, for_x.bias});
     // The other cells have one bias for each gate, and cuDNN's second stays zero.
-    if (p.cell == Cell::gru)
+    if (p.cell == Cell::gru) {
       pieces.push_back({&Arrays::bias, 1, width, width + column, for_h.bias});
+    }
   }
   return pieces;
 }

@@ -111,8 +111,9 @@ void write_legacy_hdf5(const Path& path, const SavedModel& model, const Variable
 bool was_exported(const Path& path) {
   constexpr std::size_t kMetadataBytes = 1024;
   try {
-    if (!ZipArchive::has_signature(File::open(path)))
+    if (!ZipArchive::has_signature(File::open(path))) {
       return !Hdf5Tree::open(path).texts("/", kMark).empty();
+    }
     return ZipArchive(path).read("metadata.json", kMetadataBytes).find(kMark) != std::string::npos;
   } catch (const InputError&) {
     return false;

@@ -131,8 +131,9 @@ class FormulaWriter {
     }
     if (function == "where") return add(function, {add("not_equal", {x[0], 0.0}), x[1], x[2]});
     if (function == "clip") return add("minimum", {add("maximum", {x[0], x[1]}), x[2]});
-    if (function == "trunc")
+    if (function == "trunc") {
       return add("multiply", {add("sign", x), add("floor", {add("abs", x)})});
+    }
     if (function == "get_item") return add(function, {x[0], subscripts(term)}, {}, false);
     if (function == "batch_flatten") return flattened(x[0]);
     if (function.ends_with("normalize") || function == "norm") return with_norm(term, x);
@@ -151,8 +152,9 @@ class FormulaWriter {
       const Json place = as_float(add(function, x, {{"axis", axis}}));
       return term.keepdims ? add("expand_dims", {place}, {{"axis", axis}}) : place;
     }
-    if (function == "reshape")
+    if (function == "reshape") {
       return add(function, x, {{is_keras_3_ ? "newshape" : "shape", axes}});
+    }
     if (function == "transpose") return add(function, x, {{is_keras_3_ ? "axes" : "perm", axes}});
     if (function == "flip") return add(function, x, {{"axis", axes}});
     if (function == "concatenate" || function == "stack") {
@@ -210,8 +212,9 @@ class FormulaWriter {
     if (settings.is_null()) settings = Json::object();
     const Version& version = network_.version();
     if (!is_keras_3_) {
-      for (std::size_t i = 1; i < operands.size(); ++i)
+      for (std::size_t i = 1; i < operands.size(); ++i) {
         settings[operation.keywords[i - 1]] = operands[i];
+      }
       const Json saved =
           saved_object(version, "", function == "get_item" ? "SlicingOpLambda" : "TFOpLambda",
                        {{"function", operation.tensorflow}});

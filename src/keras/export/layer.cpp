@@ -50,8 +50,9 @@ Json hard_sigmoid(const Version& version, double slope) {
 Json saved_activation(const Version& version, const Config& activation) {
   if (activation.is_map()) return saved_spelling(version, activation, true);
   const std::string& name = activation.text;
-  if (name == "hard_sigmoid_2")
+  if (name == "hard_sigmoid_2") {
     return version.major == 2 ? "hard_sigmoid" : hard_sigmoid(version, 0.2);
+  }
   if (version.major == 2 && name == "hard_sigmoid") return hard_sigmoid(version, 1.0 / 6);
   if (version.major == 2 && name == "silu") return "swish";
   const bool is_new =
@@ -66,8 +67,9 @@ Json saved_activation(const Version& version, const Config& activation) {
 
 Json saved_argument(const Version& version, const Config& argument, bool trainable) {
   const std::string& key = argument.key;
-  if (key == "layer" || key == "backward_layer")
+  if (key == "layer" || key == "backward_layer") {
     return saved_spelling(version, argument, trainable);
+  }
   if (key.ends_with("activation")) return saved_activation(version, argument);
   if (argument.is_map() && (key.ends_with("_initializer") || key.ends_with("_regularizer"))) {
     const Json config = typed(argument.items[0]);

@@ -147,8 +147,9 @@ class ModelWriter {
   }
 
   Callable reuse(const std::string& wanted, const std::string& name) {
-    if (const auto own = names_.find(wanted); own && *own < calls_.size())
+    if (const auto own = names_.find(wanted); own && *own < calls_.size()) {
       return calls_[*own].first;
+    }
     const auto earlier = task_.built.find(wanted);
     if (earlier == task_.built.end()) {
       throw InputError(
@@ -177,16 +178,18 @@ class ModelWriter {
   Network::Finished build(const Config& spelling, Scope scope) const {
     const std::string type = layer_type_name(Arguments(spelling, "layer"));
     const Config& arguments = arguments_of(spelling);
-    if (const Config* own = arguments.find("trainable"); own && !own->boolean())
+    if (const Config* own = arguments.find("trainable"); own && !own->boolean()) {
       scope.trainable = false;
+    }
     const auto nest = [&](const Config& layers, const Config* outputs) {
       return ModelWriter(task_, scope, input_shapes(task_.model, scope))
           .write(layers, outputs, {.is_sequential = type == "Sequential"});
     };
     if (is_model(type)) return nest(arguments.at("layers"), arguments.find("outputs"));
     // Only a wrapper brings one here, and a wrapper takes a layer rather than operations.
-    if (type == "Expression" && task_.expands_formulas)
+    if (type == "Expression" && task_.expands_formulas) {
       return nest(Config::list({spelling}), nullptr);
+    }
 
     Outline outline{"", type, scope.path, scope.trainable};
     if (type == "TimeDistributed") {

@@ -174,8 +174,9 @@ Network::Finished Network::finish(const Origin& model, const std::vector<Json>& 
     if (is_sequential) continue;
     saved.update({{"name", layer.saved["config"]["name"]}, {"inbound_nodes", Json::array()}});
     for (const std::size_t node : layer.nodes) {
-      if (!nodes_[node].arguments.empty())
+      if (!nodes_[node].arguments.empty()) {
         saved["inbound_nodes"].push_back(saved_node(nodes_[node]));
+      }
     }
   }
   if (is_sequential) {

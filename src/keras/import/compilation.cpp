@@ -193,8 +193,9 @@ class CompilationReader {
       schedule.set("decay_rate", arguments.at("decay"));
       arguments.set("learning_rate", spelling_of("InverseTimeDecay", schedule, arguments.origin));
     }
-    if (name == "RMSprop" && number("momentum") == 0)
+    if (name == "RMSprop" && number("momentum") == 0) {
       arguments.set("legacy", Config::scalar("true"));
+    }
     if (name == "Adagrad" && !arguments.find("initial_accumulator_value")) {
       arguments.set("initial_accumulator_value", Config::scalar("0"));
     }

@@ -126,8 +126,9 @@ void adapt_recurrent(Translated& layer, const Version& version) {
 
 void adapt_keras_2(Translated& layer, const Version& version) {
   Config& arguments = layer.arguments;
-  if (is_among(layer.type, {"BatchNormalizationV1", "BatchNormalizationV2"}))
+  if (is_among(layer.type, {"BatchNormalizationV1", "BatchNormalizationV2"})) {
     layer.type = "BatchNormalization";
+  }
   if (layer.type == "LeakyReLU") rename(arguments, "alpha", "negative_slope");
   if (layer.type == "ThresholdedReLU") {
     layer.type = "ReLU";
@@ -164,8 +165,9 @@ std::string class_of(const Config& object) {
   const std::string& type = entry_of(object, "class_name", Config::Kind::scalar).text;
   if (std::ranges::count(object.items, "module", &Config::key) == 0) return type;
   const std::string module = text_of(object, "module");
-  if (is_among(module.substr(0, module.find('.')), {"keras", "tf_keras", "tensorflow"}))
+  if (is_among(module.substr(0, module.find('.')), {"keras", "tf_keras", "tensorflow"})) {
     return type;
+  }
   return (module.empty() ? "__main__" : module) + "." + type;
 }
 

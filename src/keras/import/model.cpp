@@ -120,8 +120,9 @@ class Importer {
     const Config* config = layer.find("config");
     Outline outline{name_of_layer(layer), text_of(layer, "class_name"), path,
                     !config || text_of(*config, "trainable") != "false"};
-    if (const Config* inner = wrapped_layer(layer))
+    if (const Config* inner = wrapped_layer(layer)) {
       outline.layers.push_back(outline_of(*inner, path));
+    }
     if (!is_sequential(layer) && !is_functional(layer)) return outline;
     for (const Config& inner : layers_of(layer).items) {
       if (is_operation(inner, version_)) continue;
@@ -202,8 +203,10 @@ class Importer {
       if (is_empty || keyword.key == "initial_state" || keyword.key == "inputs") continue;
       // Keras 3 records this default for some layers, and overrules it in training.
       const bool is_model = is_sequential(*step.layer) || is_functional(*step.layer);
-      if (version_.major == 3 && !is_model && keyword.key == "training" && keyword.text == "false")
+      if (version_.major == 3 && !is_model && keyword.key == "training" &&
+          keyword.text == "false") {
         continue;
+      }
       call.arguments.set(keyword.key, keyword.is_scalar() ? keyword : Config::scalar("a tensor"));
     }
     return call;

@@ -41,8 +41,9 @@ class PythonWriter {
     if (value.is_null()) return "None";
     if (value.is_list()) return "[" + join(write_each(value)) + "]";
     if (value.is_map()) return write_subscript(value);
-    if (value.text == "true" || value.text == "false")
+    if (value.text == "true" || value.text == "false") {
       return value.text == "true" ? "True" : "False";
+    }
     return parse_number(value.text) ? value.text : "'" + value.text + "'";
   }
 
@@ -167,8 +168,9 @@ std::optional<std::string> formula_of(const Invocation& invocation) {
     if (kOperators.contains(invocation.function)) {
       return join(arguments, " " + kOperators.at(invocation.function) + " ");
     }
-    if (invocation.function == "squared_difference")
+    if (invocation.function == "squared_difference") {
       return "square(" + join(arguments, " - ") + ")";
+    }
     if (invocation.function == "get_item") {
       return arguments[0] +
              (arguments[1].starts_with('[') ? arguments[1] : "[" + arguments[1] + "]");

@@ -201,8 +201,9 @@ class Parser {
   Phrase call() {
     const Token& name = take();
     take();
-    if (name.text == "floatx" && accept(")"))
+    if (name.text == "floatx" && accept(")")) {
       return {.kind = Phrase::Kind::word, .word = "float32"};
+    }
     const Function* function = find_function(name.text);
     if (!function) {
       formula_.refuse(name.offset, "unknown function " + in_quotes(name.text),

@@ -84,8 +84,9 @@ Layer batch_normalization_layer(Arguments& arguments) {
           "Drop that argument, with replace: {<its name>: {training: null}}.");
     }
     BatchShare share = lowering.mode().share;
-    if (lowering.mode().local_statistics)
+    if (lowering.mode().local_statistics) {
       share = {share.local, std::max<std::int64_t>(share.local, 1)};
+    }
     const TensorId mask = lowering.mask_of(x);
     auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, share)
                            : normalize_by_batch(graph, x, normalization, share);

@@ -149,8 +149,9 @@ RecurrenceResults run_unrolled(Lowering& lowering, const RecurrentLayer& layer,
     const TensorIds next = cell.next_states(step, states);
     const bool repeats = step > 0 && !layer.zero_output_for_mask;
     outputs.push_back(masks.choose(step, next[0], repeats ? outputs.back() : TensorId{}));
-    for (std::size_t s = 0; s < next.size(); ++s)
+    for (std::size_t s = 0; s < next.size(); ++s) {
       states[s] = masks.choose(step, next[s], states[s]);
+    }
   }
 
   const Shape flat{shape[0], layer.units};

@@ -62,8 +62,9 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
     sum = comparison.sum_over_rows(value, weights);
     terms_per_row = static_cast<double>(element_count(value.shape)) /
                     static_cast<double>(comparison.rows_per_sample());
-    if (!value.is_batched)
+    if (!value.is_batched) {
       terms_per_row /= static_cast<double>(comparison.calculator().share().global);
+    }
   } else {
     sum = sum_loss(graph, fused.value(), input, {y_true.tensor, weights}).sum;
   }

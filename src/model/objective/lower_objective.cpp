@@ -57,8 +57,9 @@ Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<
   }
   for (std::size_t o = 0; o < comparisons.size(); ++o) {
     const Comparison original = comparisons[o].in_original_units();
-    for (const Metric& metric : outputs()[o].metrics)
+    for (const Metric& metric : outputs()[o].metrics) {
       include(metric.lower(original, metric.is_weighted));
+    }
   }
   if (const TensorId penalties = penalty_sum(graph, model, share)) {
     include({penalties, scalar(graph, share.local)});

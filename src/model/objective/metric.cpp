@@ -42,8 +42,9 @@ std::optional<Metric> read_accuracy(Arguments& arguments, bool has_arguments) {
   }
   for (const char* name :
        {"accuracy", "acc", "sparse_categorical_accuracy", "categorical_accuracy"}) {
-    if (arguments.is(name))
+    if (arguments.is(name)) {
       return Metric{.name = name, .higher_is_better = true, .lower = lower_accuracy};
+    }
   }
   if (arguments.is("binary_accuracy")) {
     return mean_metric("binary_accuracy",

@@ -135,12 +135,14 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
                         "summation_method", {"interpolation", "minoring", "majoring"}))};
   std::int64_t bins = arguments.integer("num_thresholds", 200, 2) - 1;
   std::vector<float> uneven;
-  if (const Config* given = arguments.find("thresholds"))
+  if (const Config* given = arguments.find("thresholds")) {
     uneven = read_uneven_thresholds(*given, bins);
+  }
   const std::int64_t curves = arguments.boolean("multi_label", false) ? channels_of(output) : 1;
   if (const Config* labels = arguments.find("num_labels")) labels->integer(curves, curves);
-  if (const Config* weights = arguments.find("label_weights"))
+  if (const Config* weights = arguments.find("label_weights")) {
     weights->refuse("null", "Remove it.");
+  }
   if (curves < 1 || 2 * bins * curves > kMaxSums) {
     throw InputError(fmt::format("{}: AUC would keep more than {} counts.", arguments.place(),
                                  with_commas(kMaxSums)),
@@ -166,8 +168,9 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
   };
   metric.finish = [=](Metric::Sums sums) {
     double area = 0;
-    for (std::int64_t c = 0; c < curves; ++c)
+    for (std::int64_t c = 0; c < curves; ++c) {
       area += curve.area(sums.subspan(2 * bins * c, 2 * bins));
+    }
     return std::vector{area / static_cast<double>(curves)};
   };
   return metric;
