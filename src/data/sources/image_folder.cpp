@@ -58,8 +58,9 @@ class Scanner {
       result_.has_validation = result_.has_validation || listing.has_validation_folder();
       return add_folder(relative + '/' + *part, depth + 1);
     }
-    add_files(listing, relative + '/');
-    for (const std::string& name : listing.folders) add_folder(relative + '/' + name, depth + 1);
+    const std::string prefix = relative + '/';
+    add_files(listing, prefix);
+    for (const std::string& name : listing.folders) add_folder(prefix + name, depth + 1);
   }
 
   void add_files(const FolderListing& listing, const std::string& prefix) {

@@ -135,6 +135,13 @@ Names usual_folder(const ImageFolder& folder, bool (*is_usual)(std::string_view)
   return found.size() == 1 ? found : Names{};
 }
 
+void require_folders(const Source& source, const SourceOptions& options) {
+  if (!source.inputs.empty() && (!source.targets.empty() || options.target_count == 0)) return;
+  throw InputError(fmt::format("cannot tell which folders in {} hold the {}.", source.path.string(),
+                               source.inputs.empty() ? "inputs" : "targets"),
+                   "Name them with --inputs and --targets.");
+}
+
 std::vector<Member> members_in_subfolders(const ImageFolder& folder, const SourceOptions& options,
                                           Source& source) {
   const auto is_folder = [&](const std::string& name) { return folder.find(name) != nullptr; };
@@ -151,12 +158,7 @@ std::vector<Member> members_in_subfolders(const ImageFolder& folder, const Sourc
                  usual_folder(folder, is_word_for_masks).empty())) {
     return {};
   }
-  if (source.inputs.empty() || (source.targets.empty() && options.target_count > 0)) {
-    throw InputError(
-        fmt::format("cannot tell which folders in {} hold the {}.", source.path.string(),
-                    source.inputs.empty() ? "inputs" : "targets"),
-        "Name them with --inputs and --targets.");
-  }
+  require_folders(source, options);
   if (options.target_count == 0) source.targets.clear();
   if (options.target_count > 0) source.weights = options.weights;
 

@@ -32,7 +32,7 @@ dnnl::primitive_desc describe_cell(const dnnl::engine& engine,
   const dnnl::prop_kind kind = pass == Recurrent::Pass::inference
                                    ? dnnl::prop_kind::forward_inference
                                    : dnnl::prop_kind::forward_training;
-  const auto forward =
+  auto forward =
       describer<Forward>(engine, attributes)(kind, std::get<Options>(options)..., layouts...);
   if (pass != Recurrent::Pass::backward) return forward;
   return describer<Backward>(engine, attributes, forward)(
