@@ -40,7 +40,8 @@ void read_split(const Config& settings, DataSettings& data) {
   if (!data.validation.empty() && data.validation_share > 0) {
     throw InputError("both 'validation' and 'validation-split' are set.", "Keep one of them.");
   }
-  if (!data.split_by.empty() && data.validation_share == 0 && data.validation.empty()) {
+  const bool is_split = data.validation_share > 0 || !data.validation.empty();
+  if (!data.split_by.empty() && !is_split && data.window == 0) {
     throw InputError("'split-by' is set, but nothing is split.",
                      "Add --validation-split, say 0.2.");
   }
@@ -92,6 +93,8 @@ DataSettings read_data(const Config& settings) {
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
   Names keys{"rescale", "standardize", "window", "horizon", "missing-value"};
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
+  // A window stays within one group, in any data.
+  if (saved.find("window")) keys.emplace_back("split-by");
   for (const std::string& key : keys) {
     const Config* value = saved.find(key);
     if (value && !settings.find(key)) settings.set(key, *value);

@@ -23,7 +23,7 @@ struct Role {
 class Chooser {
  public:
   Chooser(const Source& source, Purpose purpose)
-      : source_(source), left_(arrays_for(source, purpose)) {}
+      : source_(source), purpose_(purpose), left_(arrays_for(source, purpose)) {}
 
   /// Passing over an unusable y would train on whatever else happens to fit.
   const ArrayEntry* find(const std::string& name) const {
@@ -38,6 +38,7 @@ class Chooser {
   const std::vector<ArrayEntry>& left() const { return left_; }
 
   ArrayEntry take_named(const std::string& name) {
+    if (const ArrayEntry* entry = counterpart(name)) return take(*entry);
     if (const ArrayEntry* entry = find(name)) return take(*entry);
     // "images" for train_images, so that one name serves training and validation.
     for (const ArrayEntry& entry : left_) {
@@ -52,6 +53,7 @@ class Chooser {
 
   /// The array with the exact name; else the only one left, or the only one that fits.
   ArrayEntry take_evident(const Role& role) {
+    if (const ArrayEntry* entry = counterpart(role.exact_name)) return take(*entry);
     if (const ArrayEntry* entry = find(role.exact_name)) return take(*entry);
     std::vector<ArrayEntry> left = left_;
     if (left.size() > 1) {
@@ -93,6 +95,20 @@ class Chooser {
   }
 
  private:
+  /// Outside training, x_val stands for x_train and for x: a score on those would look like
+  /// success.
+  const ArrayEntry* counterpart(const std::string& name) const {
+    const bool is_for_training =
+        part_named_by(name).value_or(Purpose::training) == Purpose::training;
+    if (purpose_ == Purpose::training || !is_for_training) return nullptr;
+    for (const ArrayEntry& entry : arrays_for(source_, purpose_)) {
+      if (part_named_by(entry.name) && name_within_part(entry.name) == name_within_part(name)) {
+        return source_.find(entry.name);
+      }
+    }
+    return nullptr;
+  }
+
   ArrayEntry take(ArrayEntry entry) {
     if (!first_) first_ = entry;
     if (entry.shape[0] < 1 || entry.shape[0] > kMaxElements) {
@@ -125,6 +141,7 @@ class Chooser {
   }
 
   const Source& source_;
+  Purpose purpose_;
   std::vector<ArrayEntry> left_;
   std::optional<ArrayEntry> first_;
 };

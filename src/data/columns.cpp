@@ -69,6 +69,19 @@ Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
   fingerprint = fmt::format("{}-{:016x}", size, hash);
 }
 
+bool Columns::is_rescaled(std::size_t target) const {
+  const ArrayEntry& entry = targets[target].entry();
+  const auto is_same = [&](const Column& input) { return input.entry().name == entry.name; };
+  return needs.targets[target].kind != TargetRule::Kind::classes &&
+         (entry.content == Content::images || std::ranges::any_of(inputs, is_same));
+}
+
+bool Columns::may_be_white(std::size_t target) const {
+  const TargetRule& rule = needs.targets[target];
+  return rule.is_binary() ||
+         (rule.is_quantity && targets[target].entry().content == Content::masks);
+}
+
 std::vector<const Column*> Columns::all() const {
   std::vector<const Column*> columns;
   for (const std::vector<Column>* list : {&inputs, &targets, &weights}) {

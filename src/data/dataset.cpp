@@ -25,10 +25,9 @@ Preprocessing facts_of(const Columns& columns) {
   }
   for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
     const Column& column = columns.targets[k];
-    const TargetRule& rule = columns.needs.targets[k];
     facts.targets.push_back({.classes = column.entry().classes,
                              .columns = column_names(column.entry(), columns.source),
-                             .is_white = rule.is_binary() && column.probes().most == 255});
+                             .is_white = columns.may_be_white(k) && column.probes().most == 255});
   }
   return facts;
 }

@@ -170,14 +170,13 @@ void Dataset::follow_input(const Column& column, std::size_t k, std::int64_t ind
 void Dataset::interpret_target(std::size_t k, std::int64_t index, std::span<float> values) const {
   const TargetRule& rule = geometry_.targets[k].rule;
   const Column& column = columns_->targets[k];
-  const Content content = column.entry().content;
   if (!class_numbers_[k].empty()) {
     values[0] = class_numbers_[k].at(static_cast<std::size_t>(values[0]));
   }
   const auto is_black_or_white = [](float value) { return value == 0 || value == 255; };
-  if (content == Content::images && rule.kind != TargetRule::Kind::classes) {
+  if (columns_->is_rescaled(k)) {
     multiply(values, columns_->needs.rescale);
-  } else if (rule.is_binary() && std::ranges::all_of(values, is_black_or_white)) {
+  } else if (columns_->may_be_white(k) && std::ranges::all_of(values, is_black_or_white)) {
     for (float& value : values) value = value == 0 ? 0 : 1;
   }
   try {

@@ -48,14 +48,14 @@ std::vector<ArrayEntry> arrays_for(const Source& source, Purpose purpose) {
   std::vector<ArrayEntry> arrays = source.arrays;
   const std::optional<Purpose> part =
       part_for(purpose, std::bind_front(has_part, std::cref(source)));
-  if (!part || source.find("x")) return arrays;
+  if (!part || (part == Purpose::training && source.find("x"))) return arrays;
   std::erase_if(arrays, [&](const ArrayEntry& entry) { return part_named_by(entry.name) != part; });
   return arrays;
 }
 
 bool has_validation_part(const Source& source) {
-  return source.has_validation ||
-         (has_part(source, Purpose::training) && has_part(source, Purpose::validation));
+  const bool has_training = has_part(source, Purpose::training) || source.find("x");
+  return source.has_validation || (has_training && has_part(source, Purpose::validation));
 }
 
 }  // namespace trainer

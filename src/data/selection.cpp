@@ -23,12 +23,20 @@ std::vector<std::int32_t> groups_of(const Source& source, const std::string& nam
   });
   if (entry == arrays.end() || entry->sizes_vary() || entry->shape[0] <= last ||
       element_count(entry->shape) != entry->shape[0]) {
-    throw InputError(fmt::format("{} has nothing named {} with one value for each sample.",
-                                 source.path.string(), in_quotes(name)),
-                     "Give --split-by the array or column that says whose sample it is.");
+    throw InputError(
+        fmt::format("{} has nothing named {} with one value for each sample.", source.path.string(),
+                    in_quotes(name)),
+        "Give --split-by the column, or the array of numbers, that says whose sample it is.");
   }
   std::vector<float> values(entry->shape[0]);
   entry->open()->read_floats(0, entry->shape[0], values.data());
+  constexpr float kLargestExact = 1 << 24;
+  if (std::ranges::any_of(values, [](float value) { return std::abs(value) >= kLargestExact; })) {
+    throw InputError(
+        fmt::format("{} in {} has numbers of 16,777,216 or more, too large to tell apart.",
+                    in_quotes(entry->name), source.path.string()),
+        "Number the groups from 0: numpy.unique(ids, return_inverse=True)[1].");
+  }
   std::vector<std::int32_t> groups(values.size());
   std::ranges::transform(values, groups.begin(),
                          [](float value) { return std::bit_cast<std::int32_t>(value); });

@@ -70,7 +70,7 @@ std::string describe_target(const Dataset& data, std::size_t k, const std::vecto
   std::string text = describe_values(column);
   if (!target.shape.empty()) text = to_string(target.shape) + "; " + text;
   const Preprocessing::Facts& facts = data.preprocessing().targets[k];
-  if (facts.is_white && column.entry().content != Content::images) text += "; 255 counts as 1";
+  if (facts.is_white && !data.columns().is_rescaled(k)) text += "; 255 counts as 1";
   if (target.follows_input &&
       is_inset(without_last(target.shape),
                without_last(data.geometry().inputs[*data.columns().leader]))) {

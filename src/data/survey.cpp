@@ -89,7 +89,7 @@ std::vector<Measured> measured_in(const Dataset& data) {
     const Column& column = columns.targets[k];
     all.push_back({&column, false, k,
                    static_cast<std::size_t>(std::max<std::int64_t>(rule.output_shape.back(), 1)),
-                   column.entry().content == Content::images ? rescale : 1});
+                   columns.is_rescaled(k) ? rescale : 1});
   }
   return all;
 }

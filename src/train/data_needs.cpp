@@ -83,7 +83,7 @@ SourceOptions source_options(const DataSettings& data, Purpose purpose) {
           .inputs = data.inputs,
           .targets = data.targets,
           .weights = data.sample_weights,
-          .split_by = purpose == Purpose::training ? data.split_by : "",
+          .split_by = purpose == Purpose::training || data.window > 0 ? data.split_by : "",
           .window = data.window,
           .horizon = data.horizon,
           .missing_value = data.missing_value,

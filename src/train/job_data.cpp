@@ -18,7 +18,7 @@ Names trained_names(const Names& given, const std::vector<Preprocessing::Facts>&
   if (!given.empty()) return given;
   Names columns;
   for (const Preprocessing::Facts& one : facts) {
-    if (one.columns.empty() || (facts.size() > 1 && one.columns.size() > 1)) return {};
+    if (one.columns.empty()) return {};
     columns.insert(columns.end(), one.columns.begin(), one.columns.end());
   }
   return columns;
@@ -111,6 +111,7 @@ class Opener {
     const auto fall_back = [&](Names& names, const Names& trained_on) {
       if (names.empty() && std::ranges::all_of(trained_on, is_here)) names = trained_on;
     };
+    if (purpose != Purpose::training && options.classes.empty()) doubt_class_numbers(source, needs);
     fall_back(needs.input_arrays, job_.data.trained_inputs);
     fall_back(needs.target_arrays, job_.data.trained_targets);
     if (purpose == Purpose::validation && source.weights.empty() &&
@@ -119,6 +120,19 @@ class Opener {
       needs.weight_arrays.clear();
     }
     return {std::move(source), std::move(needs), purpose};
+  }
+
+  /// Without the model's class names, a class that the data lacks shifts the numbers of the rest.
+  void doubt_class_numbers(const Source& source, const DataNeeds& needs) const {
+    if (needs.targets.size() != 1 || needs.targets[0].output_shape.size() != 1) return;
+    const std::int64_t units = needs.targets[0].output_shape[0];
+    for (const ArrayEntry& entry : source.arrays) {
+      if (entry.classes.empty() || std::ssize(entry.classes) >= units) continue;
+      log_.note(fmt::format(
+          "the model tells {} classes apart and does not know their names. The {} of {} count from "
+          "0 in sorted order, which is wrong if one before them is missing.",
+          units, entry.classes.size(), source.path.string()));
+    }
   }
 
   /// Hosts may hold different files under one path, and the ranks would then fall out of step.

@@ -49,7 +49,8 @@ class MasksWriter : public PredictionWriter {
         const std::size_t width = element_count(shape);
         std::ranges::copy(outputs[k].values<float>().subspan(row * width, width),
                           bench_.sample.make_floats(shape).begin());
-        if (covers_image(without_last(shape))) resize(bench_, bench_.stored_size, Filter::bilinear);
+        shows_only_centres_ = !covers_image(without_last(shape));
+        if (!shows_only_centres_) resize(bench_, bench_.stored_size, Filter::bilinear);
         const Path stem =
             (outputs.size() > 1 ? folder_ / std::to_string(k) : folder_) / stem_of(index);
         fs::create_directories(stem.parent_path());
@@ -58,7 +59,10 @@ class MasksWriter : public PredictionWriter {
     }
   }
 
-  std::string finish() override { return counted(written_ * std::ssize(outputs_), "mask"); }
+  std::string finish() override {
+    return counted(written_ * std::ssize(outputs_), "mask") +
+           (shows_only_centres_ ? " of only the images' centres" : "");
+  }
 
  private:
   /// The deepest folder that holds all images. Below it, the masks keep their images' folders.
@@ -109,6 +113,7 @@ class MasksWriter : public PredictionWriter {
   Path root_;
   Workbench bench_;
   std::int64_t written_ = 0;
+  bool shows_only_centres_ = false;
 };
 
 }  // namespace

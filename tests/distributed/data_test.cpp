@@ -91,6 +91,47 @@ TEST_F(Data, AugmentedImagesTrainAlikeOnAnyRanksAndThreadsAndFromCacheOrPack) {
                          {"no pack"}));
 }
 
+TEST_F(Data, ValidationNeverReadsTheTrainingPartOfItsFile) {
+  const Tensor x = random_tensor({12, 3}, 1), x_val = random_tensor({5, 3}, 2);
+  write_hdf5("named.h5", {{"x_train", x}, {"y_train", x}, {"x_val", x_val}, {"y_val", x_val}});
+  write_hdf5("plain.h5", {{"x", x}, {"y", x}, {"x_val", x_val}, {"y_val", x_val}});
+  write("job.yaml", "model: [{Input: {shape: [3]}}, {Dense: {units: 3}}]\nloss: mse\n");
+  train(kNoLauncher, "named",
+        {"--data", "named.h5", "--validation", "named.h5", "--inputs", "x_train", "--targets",
+         "y_train"});
+  train(kNoLauncher, "plain", {"--data", "plain.h5", "--validation", "plain.h5"});
+  EXPECT_THAT(read("named/train.log"), HasSubstr("5 samples from named.h5 ('x_val', 'y_val')"));
+  EXPECT_THAT(read("plain/train.log"), HasSubstr("5 samples from plain.h5 ('x_val', 'y_val')"));
+}
+
+TEST_F(Data, AnAutoencodersTargetsAreRescaledLikeItsInputs) {
+  Tensor x = random_tensor({12, 3}, 1);
+  write_hdf5("small.h5", {{"x", x}});
+  for (float& value : x.values) value *= 4;
+  write_hdf5("large.h5", {{"x", x}});
+  write("job.yaml", "model: [{Input: {shape: [3]}}, {Dense: {units: 3}}]\nloss: mse\ntargets: x\n");
+  EXPECT_EQ(train(kNoLauncher, "large", {"--data", "large.h5", "--rescale", "1/4"}),
+            train(kNoLauncher, "small", {"--data", "small.h5"}));
+}
+
+TEST_F(Data, WindowsStayWithinTheirGroupsAfterTrainingToo) {
+  std::string table = "site,v\n";
+  for (int row = 0; row < 20; ++row) table += fmt::format("s{},{}\n", row / 10, row % 7);
+  write("t.csv", table);
+  write("job.yaml", R"(
+model: [{Input: {shape: [3, 1]}}, Flatten, {Dense: {units: 1}}]
+data: t.csv
+targets: v
+window: 3
+split-by: site
+loss: mse
+)");
+  train(kNoLauncher, "run");
+  const Outcome outcome =
+      run(kNoLauncher, {"evaluate", "--model", "run/last.h5", "--data", "t.csv", "--json"});
+  EXPECT_EQ(parse_json(outcome.out).at("samples").text, "14");
+}
+
 TEST_F(Data, SkippingBadFilesEqualsDeletingThem) {
   write_classes();
   const std::vector<float> weights = train(kNoLauncher, "clean");

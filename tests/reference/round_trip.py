@@ -140,6 +140,12 @@ class Checker:
         self.run("--model", source, "--data", data, *write_arrays(data, x=x, y=y), *recipe, ranks=3)
         model.fit(x if len(x) > 1 else x[0], y[0], 6, 3, shuffle=False, verbose=0)
         ours, theirs = self.predict(run / "last.h5", x)[0], outputs_of(model, x)[0]
+        # Rounding can grow from step to step. Keras shows how far, with each batch reversed.
+        twin, order = keras.models.load_model(source), numpy.r_[5:-1:-1, 11:5:-1]
+        mirrored = [each[order] for each in x]
+        twin.fit(mirrored if len(x) > 1 else mirrored[0], y[0][order], 6, 3, shuffle=False, verbose=0)
+        floor = error([outputs_of(twin, x)[0] - before[0]], [theirs - before[0]])
+        print(f"{name}: change, Keras against itself: {floor:.1e}")
         self.report(f"{name}: change", error([ours - before[0]], [theirs - before[0]]), 5e-3)
         back = outputs_of(keras.models.load_model(run / GIVEN_BACK), x)
         self.report(f"{name}: given back", error(self.predict(run / "best.h5", x), back))

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "data/sources/classes.h"
 #include "data/sources/image_files.h"
+#include "data/sources/names.h"
 #include "data/sources/sources.h"
 
 namespace trainer {
@@ -46,6 +47,19 @@ ArrayEntry labels_of(const ImageFolder& folder, const SourceOptions& options) {
   return {"y", {ends.back()}, open, Content::labels, classes.names};
 }
 
+/// train_images beside test_images would otherwise pass for two classes.
+void refuse_parts_as_classes(const ImageFolder& folder) {
+  const auto count = [&](Purpose part) {
+    return std::ranges::count_if(folder.subfolders,
+                                 [&](const auto& one) { return part_in(one.name) == part; });
+  };
+  const auto held_out = count(Purpose::validation) + count(Purpose::testing);
+  if (count(Purpose::training) == 0 || held_out == 0) return;
+  throw InputError(fmt::format("the folders in {} are parts of the data, and not classes.",
+                               folder.files.root().string()),
+                   "Give --data the CSV file that lists the labels, or the folder of one part.");
+}
+
 }  // namespace
 
 Source open_class_folders(const ImageFolder& folder, const SourceOptions& options) {
@@ -62,6 +76,7 @@ Source open_class_folders(const ImageFolder& folder, const SourceOptions& option
         "Sort them into a folder for each class, put a masks folder beside an images folder, or "
         "give a CSV of paths and labels. An autoencoder needs --targets x.");
   }
+  if (labelled) refuse_parts_as_classes(folder);
   if (labelled && folder.loose_files > 0) {
     source.remarks.push_back(
         fmt::format("Ignored {} outside the class folders.", counted(folder.loose_files, "image")));

@@ -22,11 +22,7 @@ std::vector<Path> files_ending_in(const FileList& files, const Names& endings) {
 
 /// The name of a .npy file is its array's, and parts among arrays are chosen later.
 std::optional<Purpose> part_of(const Path& file) {
-  if (file.extension() == ".npy") return std::nullopt;
-  for (const std::string& word : words_of(file.stem().native())) {
-    if (const std::optional<Purpose> part = part_named(word)) return part;
-  }
-  return std::nullopt;
+  return file.extension() == ".npy" ? std::nullopt : part_in(file.stem().native());
 }
 
 /// Where files are named like train.h5 and val.h5, only one part's are read.
@@ -46,9 +42,14 @@ Source open_files(const Path& folder, std::vector<Path> files, const SourceOptio
                     options.purpose == Purpose::training ? "training" : "validation"),
         "Give the path of one file, or name the files with train, val and test.");
   }
+  const auto unnamed = std::ranges::count(files, std::optional<Purpose>(), part_of);
   std::erase_if(files, [&](const Path& file) { return part_of(file) != part; });
   Source source = files.size() == 1 ? open_source(files[0], options) : open(folder, files, options);
   source.has_validation = has_validation;
+  if (unnamed > 0) {
+    source.remarks.push_back(fmt::format("Ignored {} without train, val or test in the name.",
+                                         counted(unnamed, "file")));
+  }
   return source;
 }
 

@@ -52,6 +52,13 @@ std::optional<Purpose> part_named(std::string_view word) {
   return std::nullopt;
 }
 
+std::optional<Purpose> part_in(std::string_view name) {
+  for (const std::string& word : words_of(name)) {
+    if (const std::optional<Purpose> part = part_named(word)) return part;
+  }
+  return std::nullopt;
+}
+
 std::optional<Purpose> part_for(Purpose wanted, const std::function<bool(Purpose)>& has) {
   if (has(wanted)) return wanted;
   if (wanted == Purpose::training) return std::nullopt;

@@ -22,6 +22,9 @@ bool is_word_for_masks(std::string_view word);
 /// The part that a word such as "train", "val" or "test" stands for, in lower case.
 std::optional<Purpose> part_named(std::string_view word);
 
+/// The part that any word of a name such as "train_images" stands for.
+std::optional<Purpose> part_in(std::string_view name);
+
 /// The part to read for `wanted`: its own, or else the nearest that `has` admits.
 std::optional<Purpose> part_for(Purpose wanted, const std::function<bool(Purpose)>& has);
 

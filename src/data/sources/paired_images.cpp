@@ -124,13 +124,18 @@ void align(std::vector<Member>& members, const SourceOptions& options, Source& s
   }
 }
 
-/// The one sub-folder that has a usual name, such as "masks" or "train_masks".
-Names usual_folder(const ImageFolder& folder, bool (*is_usual)(std::string_view)) {
+/// The one sub-folder that has a usual name, such as "masks", or "val_masks" for validation.
+Names usual_folder(const ImageFolder& folder, bool (*is_usual)(std::string_view), Purpose purpose) {
   Names found;
   for (const ImageFolder::Subfolder& subfolder : folder.subfolders) {
     Names words = words_of(subfolder.name);
     std::erase_if(words, [](const std::string& word) { return part_named(word).has_value(); });
     if (words.size() == 1 && is_usual(words[0])) found.push_back(subfolder.name);
+  }
+  const std::optional<Purpose> part =
+      part_for(purpose, [&](Purpose one) { return std::ranges::count(found, one, part_in) > 0; });
+  if (found.size() > 1) {
+    std::erase_if(found, [&](const auto& name) { return part_in(name) != part; });
   }
   return found.size() == 1 ? found : Names{};
 }
@@ -142,22 +147,25 @@ void require_folders(const Source& source, const SourceOptions& options) {
                    "Name them with --inputs and --targets.");
 }
 
+/// A model may bring along names that this data does not have, or those of its training part.
+Names choose_folders(const Names& given, const Names& usual, bool exists, Purpose purpose) {
+  if (given.empty()) return usual;
+  if (purpose == Purpose::training) return given;
+  const bool has_counterpart = given.size() == 1 && usual.size() == 1 && part_in(usual[0]) &&
+                               part_in(given[0]).value_or(Purpose::training) == Purpose::training;
+  return exists && !has_counterpart ? given : usual;
+}
+
 std::vector<Member> members_in_subfolders(const ImageFolder& folder, const SourceOptions& options,
                                           Source& source) {
   const auto is_folder = [&](const std::string& name) { return folder.find(name) != nullptr; };
   const bool named = std::ranges::any_of(options.inputs, is_folder) ||
                      std::ranges::any_of(options.targets, is_folder);
-  // A model may bring along names that this data does not have.
-  const auto choose = [&](const Names& given, bool (*is_usual)(std::string_view)) {
-    const bool stands = named || options.purpose == Purpose::training;
-    return stands && !given.empty() ? given : usual_folder(folder, is_usual);
-  };
-  source.inputs = choose(options.inputs, is_word_for_images);
-  source.targets = choose(options.targets, is_word_for_masks);
-  if (!named && (usual_folder(folder, is_word_for_images).empty() ||
-                 usual_folder(folder, is_word_for_masks).empty())) {
-    return {};
-  }
+  const Names images = usual_folder(folder, is_word_for_images, options.purpose);
+  const Names masks = usual_folder(folder, is_word_for_masks, options.purpose);
+  source.inputs = choose_folders(options.inputs, images, named, options.purpose);
+  source.targets = choose_folders(options.targets, masks, named, options.purpose);
+  if (!named && (images.empty() || masks.empty())) return {};
   require_folders(source, options);
   if (options.target_count == 0) source.targets.clear();
   if (options.target_count > 0) source.weights = options.weights;

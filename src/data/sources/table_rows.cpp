@@ -33,9 +33,11 @@ Path folder_holding(const Path& first, const Path& table) {
 }
 
 /// Unless a column has such a name, these words group samples by their files.
-std::optional<std::size_t> column_of_groups(const TableFile& table, const std::string& name) {
+std::optional<std::size_t> column_of_groups(const TableFile& table, const SourceOptions& options) {
+  const std::string& name = options.split_by;
   const bool of_files = name == "file" || name == "folder" || name == "prefix";
-  if (name.empty() || (of_files && !table.has_column(name))) return std::nullopt;
+  const bool may_lack_it = of_files || options.purpose != Purpose::training;
+  if (name.empty() || (may_lack_it && !table.has_column(name))) return std::nullopt;
   return table.column(name);
 }
 
@@ -62,7 +64,7 @@ void TableRows::read(TableFile& table, const SourceOptions& options) {
   }
   files_.push_back(table.path());
   image_folders_.clear();
-  const std::optional<std::size_t> group_column = column_of_groups(table, options.split_by);
+  const std::optional<std::size_t> group_column = column_of_groups(table, options);
   const bool by_file = options.split_by == "file" && !group_column;
 
   bool after_gap = true;

@@ -162,7 +162,14 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
     for (const double threshold : uneven) {
       variables["bin"] = comparison.compute(fmt::format("bin + (p > {})", threshold), variables);
     }
-    const Value places = comparison.compute("bin + bins * ((y_true != 0) + 2 * curve)", variables);
+    // Keras pools the units of one-hot targets, and takes no class numbers. For two classes, people
+    // mean the curve of class 1.
+    const bool has_numbers = comparison.graph().spec(comparison.targets().values).count() !=
+                             comparison.graph().spec(comparison.variable("y_pred").tensor).count();
+    const bool is_binary = has_numbers && comparison.channels() == 2 && curves == 1;
+    const Value places = comparison.compute(
+        fmt::format("(bin + bins * ((y_true != 0) + 2 * curve)){}", is_binary ? "[..., 1]" : ""),
+        variables);
     return TensorIds{bincount(comparison.graph(), places.tensor,
                               comparison.row_weights(is_weighted), 2 * bins * curves)};
   };
