@@ -5,7 +5,7 @@
 
 namespace trainer {
 
-enum class DataType : std::uint8_t { f32, bf16, f16, u8, f64 };
+enum class DataType { f32, bf16, f16, u8, f64 };
 
 constexpr std::size_t size_of(DataType type) {
   switch (type) {

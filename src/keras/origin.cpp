@@ -9,7 +9,7 @@ namespace trainer::keras {
 namespace {
 
 Version read_version(const Config& value) {
-  const Version version = Version::parse(value.text);
+  Version version = Version::parse(value.text);
   if (version.major != 2 && version.major != 3) value.refuse("2, 3 or a version such as 2.15.0");
   return version;
 }

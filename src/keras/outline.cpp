@@ -16,7 +16,7 @@ void collect(const Outline& layer, const Outline* top, const std::string& group,
     std::string key = "layers/" + snake_case(inner.type);
     if (const int earlier = counts[key]++; earlier > 0) key += "_" + std::to_string(earlier);
     if (layer.type == "TimeDistributed") key = "layer";
-    collect(inner, top ? top : &inner, (top ? group + "/" : "") + key, leaves);
+    collect(inner, top ? top : &inner, top ? join({group, key}, "/") : key, leaves);
   }
 }
 

@@ -92,7 +92,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   const int card = card_of(device);
   *properties = {};
-  fmt::format("Simulated GPU {}", card).copy(properties->name, sizeof properties->name - 1);
+  fmt::format("Simulated GPU {}", capability_of(card))
+      .copy(properties->name, sizeof properties->name - 1);
   std::memset(&properties->uuid, uuid_byte(card), sizeof properties->uuid);
   properties->major = capability_of(card) / 10;
   properties->minor = capability_of(card) % 10;

@@ -96,6 +96,7 @@ Json folded(const std::string& function, const std::vector<Json>& operands) {
     Json values = Json::array();
     for (std::size_t i = 0; i < vector->size(); ++i) {
       std::vector<Json> numbers;
+      numbers.reserve(operands.size());
       for (const Json& x : operands) numbers.push_back(x.is_array() ? x[i % x.size()] : x);
       values.push_back(folded(function, numbers));
     }

@@ -104,6 +104,7 @@ std::vector<std::size_t> Network::in_keras_order(const std::vector<Json>& output
   });
   std::vector<int> node_depths(nodes_.size());
   std::vector<int> depths(layers_.size());
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile views::reverse.
   for (auto node = finished.rbegin(); node != finished.rend(); ++node) {
     int& depth = depths[nodes_[*node].layer];
     depth = std::max(depth, node_depths[*node]);

@@ -177,7 +177,9 @@ std::optional<std::string> formula_of(const Invocation& invocation) {
     }
   }
   if (!find_function(invocation.function)) return std::nullopt;
-  for (const auto& [key, value] : invocation.keywords) arguments.push_back(key + "=" + value);
+  for (const auto& [key, value] : invocation.keywords) {
+    arguments.push_back(fmt::format("{}={}", key, value));
+  }
   return fmt::format("{}({})", invocation.function, join(arguments));
 }
 

@@ -134,6 +134,7 @@ class WiringReader {
     std::map<const Config*, int> layer_depths;
     std::vector<int> depths(nodes_.size());
     std::map<std::size_t, std::size_t> met;
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile views::reverse.
     for (auto node = needed.rbegin(); node != needed.rend(); ++node) {
       met.try_emplace(*node, met.size());
       int& depth = layer_depths[nodes_[*node].layer];
