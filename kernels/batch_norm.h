@@ -2,7 +2,7 @@
 
 // Columns are channels, and rows are everything else.
 
-#include "kernels/values.h"
+#include "kernels/ending.h"
 
 namespace trainer::kernels {
 
@@ -68,13 +68,15 @@ struct Standardized {
 struct Normalize {
   Standardized standardized;
   Values gamma, beta, y;
+  Ending ending;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const auto in = standardized.load<N>(at);
     const auto scale = gamma.load<N>(at.column);
     const auto shift = beta.load<N>(at.column);
-    y.store(at.index, each<N>([&](int l) { return in[l] * scale[l] + shift[l]; }));
+    y.store(at.index,
+            ending.apply(at, each<N>([&](int l) { return in[l] * scale[l] + shift[l]; })));
   }
 };
 
@@ -104,6 +106,7 @@ struct NormalizeGradient {
   Values dy, gamma, sums, dx;
   int channels;
   float inverse_count;
+  Ending ending;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -117,7 +120,8 @@ struct NormalizeGradient {
     }
     const auto scale = gamma.load<N>(at.column);
     const auto inverse = standardized.inverse_deviation.load<N>(at.column);
-    dx.store(at.index, each<N>([&](int l) { return gradient[l] * scale[l] * inverse[l]; }));
+    gradient = each<N>([&](int l) { return gradient[l] * scale[l] * inverse[l]; });
+    dx.store(at.index, ending.apply(at, gradient));
   }
 };
 

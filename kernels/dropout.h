@@ -8,6 +8,8 @@ namespace trainer::kernels {
 /// A row is a sample. The mask is a function of seed, step, operation and place in the global
 /// batch, so backward draws it again and no rank count changes it.
 struct Dropout {
+  /// One draw serves four columns, so a vector of draws serves four vectors.
+  static constexpr int kVectors = 4;
   const StepInput* input;
   Values x, y;
   float rate;
@@ -16,15 +18,17 @@ struct Dropout {
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const std::uint32_t position = input->first_position + static_cast<std::uint32_t>(at.row);
-    Lanes<N> uniform;
-    Words bits{};
-    for (int l = 0; l < N; ++l) {
-      const auto element = static_cast<std::uint32_t>(at.column + l);
-      if (l == 0 || element % 4 == 0) {
-        bits = philox(input->seed, {{element / 4, position, input->step, stream}});
-      }
-      uniform.lane[l] = to_uniform(bits.word[element % 4]);
+    constexpr int kDraws = (N + 3) / 4;
+    const auto first = static_cast<std::uint32_t>(at.column);
+    const std::uint64_t seed = input->seed;
+    const std::uint32_t step = input->step;
+    float draws[4 * kDraws];
+    TRAINER_LANE_LOOP
+    for (int d = 0; d < kDraws; ++d) {
+      const Words bits = philox(seed, {{first / 4 + d, position, step, stream}});
+      for (int w = 0; w < 4; ++w) draws[4 * d + w] = to_uniform(bits.word[w]);
     }
+    const float* uniform = draws + (N < 4 ? first % 4 : 0);
     const auto in = x.load<N>(at.index);
     const float boost = 1 / (1 - rate);
     y.store(at.index, each<N>([&](int l) { return in[l] * (uniform[l] < rate ? 0 : boost); }));

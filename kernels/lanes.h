@@ -14,8 +14,10 @@
 // GCC vectorises a short loop well, but not the straight code that unrolling it first would leave.
 #if defined(__GNUC__) && !defined(__CUDACC__) && !defined(__clang__)
 #define TRAINER_LANE_LOOP _Pragma("GCC unroll 1")
+#define TRAINER_UNROLLED _Pragma("GCC unroll 16")
 #else
 #define TRAINER_LANE_LOOP
+#define TRAINER_UNROLLED
 #endif
 
 namespace trainer::kernels {

@@ -13,6 +13,7 @@
 #include "kernels/copy.h"
 #include "kernels/dropout.h"
 #include "kernels/elementwise.h"
+#include "kernels/ending.h"
 #include "kernels/gather.h"
 #include "kernels/loss.h"
 #include "kernels/optimizer.h"
@@ -32,10 +33,10 @@ namespace trainer::kernels {
 using MapKernel = std::variant<
     Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool, AveragePoolGradient,
     AverageWeights, ClipNorm, Commit, Constants, CopyColumns, CopyStrided, CorrectBias,
-    CountStretches, Dropout, Fill, Gate, GatherRows, InverseDeviation, Iota, LossGradient, LossSeed,
-    MaxPool, MaxPoolGradient, MeanAndVariance, NormalNoise, Normalize, NormalizeGradient, PairSteps,
-    PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize, ResizeGradient, ScatterRows,
-    Softmax, SoftmaxGradient, SumSteps, UnaryGradient, Update, WeightedSum>;
+    CountStretches, Dropout, Fill, Finish, Gate, GatherRows, InverseDeviation, Iota, LossGradient,
+    LossSeed, MaxPool, MaxPoolGradient, MeanAndVariance, NormalNoise, Normalize, NormalizeGradient,
+    PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize, ResizeGradient,
+    ScatterRows, Softmax, SoftmaxGradient, SumSteps, UnaryGradient, Update, WeightedSum>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

@@ -16,6 +16,7 @@ struct Words {
 TRAINER_INLINE Words philox(std::uint64_t key, Words counter) {
   auto key_low = static_cast<std::uint32_t>(key);
   auto key_high = static_cast<std::uint32_t>(key >> 32U);
+  TRAINER_UNROLLED
   for (int round = 0; round < 10; ++round) {
     const std::uint64_t a = std::uint64_t{0xd2511f53} * counter.word[0];
     const std::uint64_t b = std::uint64_t{0xcd9e8d57} * counter.word[2];
@@ -42,7 +43,6 @@ enum RandomStream : std::uint32_t {
   split_choice,
   pair_choice,
   augmentation,
-  substitute_choice,
   first_operation = 16
 };
 

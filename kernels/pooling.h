@@ -3,7 +3,7 @@
 // A row is one position of one sample, and the columns are its channels. Padding is left out of
 // maxima and of averages, as in Keras.
 
-#include "kernels/values.h"
+#include "kernels/ending.h"
 
 namespace trainer::kernels {
 
@@ -115,6 +115,7 @@ struct MaxPool {
 struct MaxPoolGradient {
   Values dy, winners, dx;
   PoolGeometry geometry;
+  Ending ending;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -124,7 +125,7 @@ struct MaxPoolGradient {
       const auto winner = winners.load<N>(index);
       sum = each<N>([&](int l) { return sum[l] + (winner[l] == tap ? gradient[l] : 0); });
     });
-    dx.store(at.index, sum);
+    dx.store(at.index, ending.apply(at, sum));
   }
 };
 

@@ -10,7 +10,7 @@
 namespace trainer::kernels {
 
 /// What a rank can ask of all ranks. Requests are summed with the gradients.
-enum Request { request_halt, request_checkpoint, kRequestCount };
+enum Request { request_halt, request_checkpoint, request_stop, request_verdict, kRequestCount };
 
 /// Written by the host, and copied to the device with each batch.
 struct StepInput {

@@ -24,8 +24,14 @@ set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BIN
 
 # Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
 set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
-  base/sample.cpp data/resample.cpp data/augment.cpp data/dataset_read.cpp PROPERTIES
+  base/sample.cpp comm/mpi_collective.cpp data/resample.cpp data/augment.cpp data/dataset_read.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+
+# Their vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
+file(GLOB own_routines device/cpu/*.cpp)
+list(FILTER own_routines INCLUDE REGEX "/(depthwise|direct|lstm|own_routine|product|scattering|winograd)\\.cpp$")
+set_source_files_properties(${own_routines} PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast;-Wno-psabi")
 
 if(TRAINER_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)

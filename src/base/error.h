@@ -6,7 +6,7 @@
 
 namespace trainer {
 
-enum class ExitCode { done = 0, failed = 1, bad_input = 2 };
+enum class ExitCode { done = 0, failed = 1, bad_input = 2, interrupted = 75 };
 
 /// A failure that is shown to the user: what went wrong, and what to do about it.
 class Error : public std::runtime_error {

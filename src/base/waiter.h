@@ -20,9 +20,17 @@ class Waiter {
     const Stopwatch waited;
     while (!ready()) pause(waited.seconds());
     phase_ = nullptr;
+    tick();
   }
 
-  void begin_step(std::int64_t step) { step_ = step; }
+  /// Any thread may call it, whenever it has got something done. The watchdog looks for that.
+  void tick() { ticks_.fetch_add(1, std::memory_order_relaxed); }
+  std::uint64_t ticks() const { return ticks_; }
+
+  void begin_step(std::int64_t step) {
+    step_ = step;
+    tick();
+  }
   std::int64_t step() const { return step_; }
   /// Null while the rank is working.
   const char* phase() const { return phase_; }
@@ -44,6 +52,7 @@ class Waiter {
 
   std::atomic<const char*> phase_ = nullptr;
   std::atomic<std::int64_t> step_ = 0;
+  std::atomic<std::uint64_t> ticks_ = 0;
   std::optional<double> limit_;
 };
 

@@ -44,6 +44,7 @@ CaseInput struct_input(Make make) {
 }
 
 // The parts of the table.
+void add_fusion_cases(std::vector<Case>& cases);
 void add_general_cases(std::vector<Case>& cases);
 void add_layer_cases(std::vector<Case>& cases);
 void add_objective_cases(std::vector<Case>& cases);

@@ -5,6 +5,7 @@
 
 #include "base/waiter.h"
 #include "graph/backward.h"
+#include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
 
 namespace trainer {
@@ -40,7 +41,7 @@ CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations
       graph.place(output, {Region::input, reserve(graph.spec(output).bytes()).offset});
     }
   }
-  program_ = std::make_unique<Program>(std::move(graph), device);
+  program_ = std::make_unique<Program>(fuse(std::move(graph)), device);
   const Slice arena = reserve(program_->plan().bytes[Region::arena]);
   memory_ = device.allocate(bytes_);
   PerRegion<std::byte*> regions;

@@ -16,6 +16,7 @@ std::vector<Case> operation_cases() {
   std::vector<Case> cases;
   add_general_cases(cases);
   add_layer_cases(cases);
+  add_fusion_cases(cases);
   add_objective_cases(cases);
   add_recurrent_cases(cases);
   add_training_cases(cases);

@@ -7,7 +7,8 @@
 
 namespace trainer {
 
-/// Sums host memory, on a communicator of its own. `finish` returns when the sums are done.
-std::unique_ptr<Collective> make_mpi_collective(Waiter& waiter);
+/// Sums host memory over all ranks, on a communicator of its own. All ranks make it together.
+/// Where `crosses_hosts`, a thread keeps the network busy while backward goes on.
+std::unique_ptr<Collective> make_mpi_collective(Waiter& waiter, bool crosses_hosts);
 
 }  // namespace trainer

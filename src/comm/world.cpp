@@ -56,6 +56,9 @@ World::World(const Launcher& launcher) : launcher_(launcher), host_(host_name())
     MPI_Comm neighbours = MPI_COMM_NULL;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &neighbours);
     MPI_Allreduce(&rank_, &host_id_, 1, MPI_INT, MPI_MIN, neighbours);
+    int on_this_host = 0;
+    MPI_Comm_size(neighbours, &on_this_host);
+    crosses_hosts_ = on_this_host < size_;
     MPI_Comm_free(&neighbours);
   }
   launcher.require_one_job(size_);
@@ -147,7 +150,7 @@ void World::sum(std::span<double> values) {
 
 std::unique_ptr<Collective> World::open_channel() {
   ensure(size_ > 1, "a channel joins several ranks");
-  return make_mpi_collective(waiter_);
+  return make_mpi_collective(waiter_, crosses_hosts_);
 }
 
 void World::abort(ExitCode code) const {

@@ -66,6 +66,7 @@ class World {
   int rank_ = 0;
   int size_ = 1;
   int host_id_ = 0;
+  bool crosses_hosts_ = false;
   std::string host_;
 };
 

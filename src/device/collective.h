@@ -20,7 +20,7 @@ class Collective {
   /// The compute stream's later work sees all started sums.
   virtual void finish() = 0;
 
-  /// Moves started sums along, and throws if one has failed.
+  /// Throws if a started sum has failed.
   virtual void poll() = 0;
   /// Gives up on the peers, so that nothing on this rank waits for them any more.
   virtual void abandon() {}

@@ -32,6 +32,8 @@ class Event {
   /// Keeps the stream's later work behind the marked work.
   virtual void hold(Stream stream) = 0;
   virtual bool done() = 0;
+  /// Between two timers whose marked work is done.
+  virtual double seconds_since(const Event& earlier) const = 0;
 };
 
 /// A library's implementation of one operation for fixed shapes. It never allocates tensors.
@@ -40,6 +42,8 @@ class Routine {
   virtual ~Routine() = default;
   virtual std::size_t workspace_bytes() const = 0;
   virtual void run(const Operands& operands, std::byte* workspace) = 0;
+  /// Whether it also does what fusion has added to its node. Else kernels do that after it.
+  virtual bool is_complete() const { return false; }
 };
 
 struct DeviceOptions {
@@ -47,6 +51,7 @@ struct DeviceOptions {
   int threads = 1;
   bool tune = false;            ///< Choose algorithms by timing them.
   bool channels_first = false;  ///< Take the cuDNN fallback even where it is not needed.
+  bool library_only = false;    ///< Leave out the CPU's own routines, to compare them with oneDNN.
 };
 
 struct DeviceInfo {
@@ -80,6 +85,8 @@ class Device {
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   virtual void clear(void* memory, std::size_t bytes) = 0;
   virtual std::unique_ptr<Event> make_event() = 0;
+  /// An event that also takes the time, which costs a GPU a little more.
+  virtual std::unique_ptr<Event> make_timer() = 0;
 
   virtual kernels::Launcher& launcher() = 0;
   virtual std::shared_ptr<Routine> prepare(const Convolution& convolution) = 0;

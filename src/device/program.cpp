@@ -62,6 +62,27 @@ void start_sum(Collective& channel, const Operand& operand) {
   channel.start_sum(operand.values.data, operand.count(), operand.values.type);
 }
 
+Operands operands_of(const Node& node, std::span<const Operand> inputs,
+                     std::span<const Operand> outputs) {
+  const std::size_t own = node.own_input_count();
+  std::size_t next = own;
+  const auto take = [&](bool is_there) {
+    return is_there ? inputs[next++].values : kernels::Values{};
+  };
+  const auto& has = node.ending;
+  return {inputs.first(own),
+          outputs,
+          {take(has.has_addend), take(has.has_bias), take(has.has_mask), has.has_relu}};
+}
+
+/// What fusion has added to a library's convolution.
+void complete(const Node& node, const Operands& io, kernels::Launcher& device) {
+  if (io.ending()) device.map(io.out().matrix, kernels::Finish{io.out(), io.ending()});
+  if (node.operation.as<Convolution>() && node.outputs.size() > 1) {
+    device.sum(io.in(1).matrix, kernels::ColumnSums{io.in(1), io.out(1)});
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {
@@ -107,7 +128,8 @@ Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device
 
 Program::~Program() = default;
 
-void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels) {
+void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels,
+                  Timeline* timeline) {
   const auto address = [&](Location location) { return memory[location.region] + location.offset; };
   const auto locate = [&](std::vector<Operand>& operands, const TensorIds& tensors) {
     for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -118,18 +140,27 @@ void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels)
     Instruction& instruction = instructions_[n];
     locate(instruction.inputs, instruction.node->inputs);
     locate(instruction.outputs, instruction.node->outputs);
+    if (instruction.action == Action::nothing) continue;
+    const bool waits =
+        instruction.action == Action::all_reduce || instruction.action == Action::finish_buckets;
+    if (timeline && waits) timeline->mark(Timeline::Activity::compute);
     execute(instruction, address(plan_.workspaces[n]), channels);
-    // MPI moves a started bucket only while it is being called.
-    if (bucket_bytes_ > 0) channels.gradients->poll();
+    if (timeline && (waits || timeline->detail() == Timeline::Detail::operations)) {
+      timeline->mark(waits ? Timeline::Activity::collective : Timeline::Activity::compute, &graph_,
+                     instruction.node);
+    }
   }
 }
 
 void Program::execute(Instruction& instruction, std::byte* workspace, const Channels& channels) {
-  const Operands io(instruction.inputs, instruction.outputs);
+  const Operands io = operands_of(*instruction.node, instruction.inputs, instruction.outputs);
   switch (instruction.action) {
     case Action::nothing: break;
     case Action::launch: instruction.node->operation.launch(io, device_.launcher()); break;
-    case Action::call_routine: instruction.routine->run(io, workspace); break;
+    case Action::call_routine:
+      instruction.routine->run(io, workspace);
+      if (!instruction.routine->is_complete()) complete(*instruction.node, io, device_.launcher());
+      break;
     case Action::clear:
       for (const Operand& out : instruction.outputs) device_.clear(out.values.data, bytes_of(out));
       break;

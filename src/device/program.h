@@ -5,6 +5,7 @@
 
 #include "device/collective.h"
 #include "device/device.h"
+#include "device/timeline.h"
 #include "graph/graph.h"
 #include "plan/memory_plan.h"
 
@@ -29,7 +30,8 @@ class Program {
   std::size_t statistics_bytes() const { return statistics_bytes_; }
 
   /// Queues every operation on the compute stream. `memory` holds at least `plan().bytes`.
-  void run(const PerRegion<std::byte*>& memory, const Channels& channels);
+  void run(const PerRegion<std::byte*>& memory, const Channels& channels,
+           Timeline* timeline = nullptr);
 
  private:
   struct Instruction;

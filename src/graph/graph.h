@@ -10,12 +10,27 @@
 
 namespace trainer {
 
+/// What a kernels::Ending reads. Each may be null.
+struct EndingInputs {
+  TensorId addend, bias, mask;
+  bool has_relu = false;
+};
+
 struct Node {
   Operation operation;
   TensorIds inputs;
   TensorIds outputs;
   std::string layer;         ///< Where it came from, for messages and profiles.
   bool is_backward = false;  ///< Or later still, as the update is.
+
+  /// Which steps fusion has given it. Their tensors are its last inputs.
+  struct {
+    bool has_addend = false, has_bias = false, has_mask = false, has_relu = false;
+  } ending;
+
+  std::size_t own_input_count() const;
+  EndingInputs ending_inputs() const;
+  void set_ending(const EndingInputs& tensors);
 };
 
 /// Operations in the order in which they run, and the tensors between them. References to its

@@ -23,21 +23,26 @@ struct Operand {
   }
 };
 
-/// A node's tensors. An optional input that was left out is null.
+/// A node's tensors. An optional one that was left out is null.
 class Operands {
  public:
-  Operands(std::span<const Operand> inputs, std::span<const Operand> outputs)
-      : inputs_(inputs), outputs_(outputs) {}
+  Operands(std::span<const Operand> inputs, std::span<const Operand> outputs,
+           const kernels::Ending& ending)
+      : inputs_(inputs), outputs_(outputs), ending_(ending) {}
 
   std::span<const Operand> inputs() const { return inputs_; }
   Operand in(std::size_t index) const {
     return index < inputs_.size() ? inputs_[index] : Operand{};
   }
-  Operand out(std::size_t index = 0) const { return outputs_[index]; }
+  Operand out(std::size_t index = 0) const {
+    return index < outputs_.size() ? outputs_[index] : Operand{};
+  }
+  const kernels::Ending& ending() const { return ending_; }
 
  private:
   std::span<const Operand> inputs_;
   std::span<const Operand> outputs_;
+  kernels::Ending ending_;
 };
 
 }  // namespace trainer

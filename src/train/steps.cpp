@@ -2,6 +2,7 @@
 
 #include "device/device.h"
 #include "graph/backward.h"
+#include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
 #include "train/update_step.h"
 
@@ -54,13 +55,13 @@ class StepBuilder {
       store(graph_, output, results);
       results = results + aligned(element_count(graph_.shape(output)) * sizeof(float));
     }
-    return std::move(graph_);
+    return fuse(std::move(graph_));
   }
 
   Graph evaluation() && {
     measure(share_);
     put_totals(MemoryMap::kResults);
-    return std::move(graph_);
+    return fuse(std::move(graph_));
   }
 
   Graph training() && {
@@ -72,7 +73,7 @@ class StepBuilder {
     put_proposals();
     run_backward();
     if (place_.is_last) add_update(graph_, step_, recipe_);
-    return std::move(graph_);
+    return fuse(std::move(graph_));
   }
 
   /// Also says how many counts there are.
@@ -84,7 +85,7 @@ class StepBuilder {
         put(count, map_.counts() + counts++ * sizeof(float));
       }
     }
-    return {std::move(graph_), counts};
+    return {fuse(std::move(graph_)), counts};
   }
 
  private:

@@ -3,6 +3,7 @@
 #include "simulated_gpu/streams.h"
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 #include <string>
 #include <utility>
@@ -48,7 +49,9 @@ struct CUstream_st {
 };
 struct CUevent_st {
   int card;
+  bool takes_time;
   Mark mark;
+  std::chrono::steady_clock::time_point recorded;
 };
 struct CUgraph_st {
   Graph graph;
@@ -146,8 +149,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return query(stream->end); }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  *event = new CUevent_st{current_card()};
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  *event = new CUevent_st{current_card(), (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
 }
 
@@ -159,7 +162,20 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   require_usable(stream);
   require_current(event->card, "an event");
+  require(!event->takes_time || !stream->end.capture, "a timer in a capture");
   event->mark = stream->end;
+  event->recorded = std::chrono::steady_clock::now();
+  return cudaSuccess;
+}
+
+/// Simulated work has no duration of its own, so this is the host's time between the two records.
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
+  require(start->takes_time && end->takes_time, "the time of an event that takes none");
+  for (cudaEvent_t event : {start, end}) {
+    require(event->recorded.time_since_epoch().count() != 0, "the time of an unrecorded event");
+    require(has_run(event->mark), "the time of an event that is not done");
+  }
+  *ms = std::chrono::duration<float, std::milli>(end->recorded - start->recorded).count();
   return cudaSuccess;
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "device/cpu/own_routine.h"
 #include "device/cpu/routines.h"
 #include "graph/operands.h"
 
@@ -100,10 +101,15 @@ class ConvolutionRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(const OneDnn& library, const Convolution& convolution) {
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution) {
+  if (library.has_own_routines && convolution.type == DataType::f32) {
+    for (const auto make : {make_winograd, make_direct, make_scattering, make_depthwise}) {
+      if (std::unique_ptr<Routine> own = make(convolution, library.threads)) return own;
+    }
+  }
   Convolution p = convolution;
   p.window = with_rank(p.window, 2);
-  return std::make_unique<ConvolutionRoutine>(library, p, describe(library, p));
+  return std::make_unique<ConvolutionRoutine>(library.onednn, p, describe(library.onednn, p));
 }
 
 }  // namespace trainer

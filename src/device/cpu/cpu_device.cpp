@@ -9,6 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include <chrono>
 #include <cstring>
 #include <fstream>
 
@@ -42,22 +43,31 @@ void flush_denormals_on_all_threads() {
 }
 
 struct FinishedEvent : Event {
-  void record(Stream /*stream*/) override {}
+  void record(Stream /*stream*/) override { recorded = std::chrono::steady_clock::now(); }
   void hold(Stream /*stream*/) override {}
   bool done() override { return true; }
+  double seconds_since(const Event& earlier) const override {
+    return std::chrono::duration<double>(recorded -
+                                         static_cast<const FinishedEvent&>(earlier).recorded)
+        .count();
+  }
+
+  std::chrono::steady_clock::time_point recorded;
 };
 
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(int threads) : launcher_(threads) {
+  explicit CpuDevice(const DeviceOptions& options)
+      : launcher_(options.threads),
+        library_{.threads = options.threads, .has_own_routines = !options.library_only} {
     omp_set_dynamic(0);
-    omp_set_num_threads(threads);
+    omp_set_num_threads(options.threads);
     flush_denormals_on_all_threads();
     info_ = {"cpu", processor_name(), host_memory_bytes(), launcher_.scratch_bytes()};
   }
 
   const DeviceInfo& info() const override { return info_; }
-  const OneDnn& library() const { return library_; }
+  const OneDnn& library() const { return library_.onednn; }
 
   std::size_t free_bytes() const override { return free_host_bytes(); }
   Buffer allocate_pinned(std::size_t bytes) override { return allocate_bytes(bytes); }
@@ -68,6 +78,7 @@ class CpuDevice : public Device {
     if (bytes > 0) std::memset(memory, 0, bytes);
   }
   std::unique_ptr<Event> make_event() override { return std::make_unique<FinishedEvent>(); }
+  std::unique_ptr<Event> make_timer() override { return make_event(); }
 
   kernels::Launcher& launcher() override { return launcher_; }
   std::shared_ptr<Routine> prepare(const Convolution& convolution) override {
@@ -97,7 +108,7 @@ class CpuDevice : public Device {
 
   DeviceInfo info_;
   CpuLauncher launcher_;
-  OneDnn library_;
+  CpuLibrary library_;
   RoutineCache<Convolution> convolutions_;
   RoutineCache<Matmul> products_;
   RoutineCache<Recurrent> recurrences_;
@@ -106,7 +117,7 @@ class CpuDevice : public Device {
 }  // namespace
 
 std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options) {
-  auto device = std::make_unique<CpuDevice>(options.threads);
+  auto device = std::make_unique<CpuDevice>(options);
   const bool has_bf16 = device->library().has_bf16();
   if (options.precision != Precision::fp32 && !(options.precision == Precision::bf16 && has_bf16)) {
     throw InputError(fmt::format("this rank runs on the CPU ({}), which cannot compute in {}.",

@@ -32,6 +32,10 @@ Interval part_of(int size, int part, int parts, int grain) {
 template <class Kernel, int kWidest, class Step>
 void across(Interval columns, Step step) {
   int column = columns.begin;
+  if constexpr (requires { Kernel::kVectors; }) {
+    constexpr int kMany = Kernel::kVectors * kWidest;
+    for (; column <= columns.end - kMany; column += kMany) step(LaneCount<kMany>{}, column);
+  }
   if constexpr (!kernels::kIsRowKernel<Kernel>) {
     for (; column <= columns.end - kWidest; column += kWidest) step(LaneCount<kWidest>{}, column);
     if constexpr (kWidest > 4) {

@@ -32,8 +32,8 @@ class MatmulRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(const OneDnn& library, const Matmul& matmul) {
-  return std::make_unique<MatmulRoutine>(library, matmul);
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul) {
+  return std::make_unique<MatmulRoutine>(library.onednn, matmul);
 }
 
 }  // namespace trainer

@@ -32,10 +32,11 @@ dnnl::primitive_desc describe_cell(const dnnl::engine& engine,
   const dnnl::prop_kind kind = pass == Recurrent::Pass::inference
                                    ? dnnl::prop_kind::forward_inference
                                    : dnnl::prop_kind::forward_training;
-  auto forward =
-      describer<Forward>(engine, attributes)(kind, std::get<Options>(options)..., layouts...);
-  if (pass != Recurrent::Pass::backward) return forward;
-  return describer<Backward>(engine, attributes, forward)(
+  const auto forward = [&] {
+    return describer<Forward>(engine, attributes)(kind, std::get<Options>(options)..., layouts...);
+  };
+  if (pass != Recurrent::Pass::backward) return forward();
+  return describer<Backward>(engine, attributes, forward())(
       dnnl::prop_kind::backward, std::get<Options>(options)..., layouts..., layouts...);
 }
 

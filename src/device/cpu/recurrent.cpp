@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/own_routine.h"
 #include "device/cpu/routines.h"
 
 namespace trainer {
@@ -154,14 +155,17 @@ class RecurrentRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(const OneDnn& library, const Recurrent& recurrent) {
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Recurrent& recurrent) {
   ensure(recurrent.type == DataType::f32, "the CPU's recurrent cells compute in fp32");
-  const dnnl::primitive_desc primitive = library.recurrent(recurrent, layouts_of(recurrent));
+  if (library.has_own_routines) {
+    if (std::unique_ptr<Routine> own = make_lstm(recurrent, library.threads)) return own;
+  }
+  const dnnl::primitive_desc primitive = library.onednn.recurrent(recurrent, layouts_of(recurrent));
   if (primitive.workspace_desc().get_size() > recurrent.reserve().bytes()) {
     throw RunError(cpu_library_version() + " needs more memory for a recurrent layer than planned.",
                    "Give the layer unroll: true, and please report this fault in trainer.");
   }
-  return std::make_unique<RecurrentRoutine>(library, recurrent, primitive);
+  return std::make_unique<RecurrentRoutine>(library.onednn, recurrent, primitive);
 }
 
 }  // namespace trainer

@@ -7,8 +7,15 @@
 
 namespace trainer {
 
-std::unique_ptr<Routine> make_routine(const OneDnn& library, const Convolution& convolution);
-std::unique_ptr<Routine> make_routine(const OneDnn& library, const Matmul& matmul);
-std::unique_ptr<Routine> make_routine(const OneDnn& library, const Recurrent& recurrent);
+/// Where the CPU's routines come from: the project's own where one suits, and else oneDNN.
+struct CpuLibrary {
+  OneDnn onednn;
+  int threads = 1;
+  bool has_own_routines = true;
+};
+
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution);
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul);
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Recurrent& recurrent);
 
 }  // namespace trainer

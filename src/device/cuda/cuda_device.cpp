@@ -14,7 +14,8 @@ std::size_t cublas_workspace_bytes(int capability) { return (capability >= 90 ? 
 
 class CudaEvent : public Event {
  public:
-  explicit CudaEvent(const CudaDevice& device) : device_(device) {}
+  CudaEvent(const CudaDevice& device, OwnedEvent event)
+      : device_(device), event_(std::move(event)) {}
 
   void record(Stream stream) override {
     check(cudaEventRecord(event_.get(), device_.stream(stream)), "recording an event");
@@ -28,10 +29,17 @@ class CudaEvent : public Event {
     check(status, "running a step");
     return true;
   }
+  double seconds_since(const Event& earlier) const override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, static_cast<const CudaEvent&>(earlier).event_.get(),
+                               event_.get()),
+          "reading a timer");
+    return milliseconds / 1e3;
+  }
 
  private:
   const CudaDevice& device_;
-  OwnedEvent event_ = make_cuda_event();
+  OwnedEvent event_;
 };
 
 }  // namespace
@@ -110,7 +118,15 @@ void CudaDevice::clear(void* memory, std::size_t bytes) {
   check(cudaMemsetAsync(memory, 0, bytes, compute_stream_.get()), "clearing memory");
 }
 
-std::unique_ptr<Event> CudaDevice::make_event() { return std::make_unique<CudaEvent>(*this); }
+std::unique_ptr<Event> CudaDevice::make_event() {
+  return std::make_unique<CudaEvent>(*this, make_cuda_event());
+}
+
+std::unique_ptr<Event> CudaDevice::make_timer() {
+  return std::make_unique<CudaEvent>(
+      *this,
+      make_owned<OwnedEvent>("creating a timer", cudaEventCreateWithFlags, cudaEventDefault));
+}
 
 void CudaDevice::map(kernels::Extent extent, const kernels::MapKernel& kernel) {
   check(kernels::launch_map(compute_stream_.get(), extent, kernel), "starting a kernel");

@@ -22,6 +22,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   void copy(void* to, const void* from, std::size_t bytes, Stream which) override;
   void clear(void* memory, std::size_t bytes) override;
   std::unique_ptr<Event> make_event() override;
+  std::unique_ptr<Event> make_timer() override;
   kernels::Launcher& launcher() override { return *this; }
   std::shared_ptr<Routine> prepare(const Convolution& convolution) override;
   std::shared_ptr<Routine> prepare(const Matmul& matmul) override;

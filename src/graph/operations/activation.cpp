@@ -7,35 +7,6 @@
 namespace trainer {
 namespace {
 
-struct ActivationGradient {
-  static constexpr Traits kTraits{.name = "activation_gradient", .in_place = true};
-  Activation kind;
-
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().flat(), kernels::ActivationGradient{io.in(0), io.in(1), io.out(), kind});
-  }
-};
-
-struct Activate {
-  static constexpr Traits kTraits{.name = "activate", .in_place = true};
-  Activation kind;
-
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.in(1).values ? io.out().matrix : io.out().flat(),
-               kernels::Activate{io.in(0), io.in(1), io.out(), kind});
-  }
-  void differentiate(Backward& backward) const {
-    Graph& graph = backward.graph();
-    TensorId dx = backward.gradient();
-    if (kind != Activation::linear) {
-      const TensorId kept = slope_needs_input(kind) ? backward.input(0) : backward.output();
-      dx = graph.add(ActivationGradient{kind}, {dx, kept}, graph.spec(dx));
-    }
-    backward.give(0, dx);
-    if (backward.needs(1)) backward.give(1, channel_sums(graph, dx));
-  }
-};
-
 struct SoftmaxGradient {
   static constexpr Traits kTraits{.name = "softmax_gradient", .in_place = true};
 
@@ -59,6 +30,26 @@ struct Softmax {
 };
 
 }  // namespace
+
+void ActivationGradient::launch(const Operands& io, kernels::Launcher& device) const {
+  device.map(io.out().flat(), kernels::ActivationGradient{io.in(0), io.in(1), io.out(), kind});
+}
+
+void Activate::launch(const Operands& io, kernels::Launcher& device) const {
+  device.map(io.in(1).values ? io.out().matrix : io.out().flat(),
+             kernels::Activate{io.in(0), io.in(1), io.out(), kind});
+}
+
+void Activate::differentiate(Backward& backward) const {
+  Graph& graph = backward.graph();
+  TensorId dx = backward.gradient();
+  if (kind != Activation::linear) {
+    const TensorId kept = slope_needs_input(kind) ? backward.input(0) : backward.output();
+    dx = graph.add(ActivationGradient{kind}, {dx, kept}, graph.spec(dx));
+  }
+  backward.give(0, dx);
+  if (backward.needs(1)) backward.give(1, channel_sums(graph, dx));
+}
 
 TensorId activate(Graph& graph, TensorId x, Activation kind, TensorId bias) {
   // These need their own input later: a loss wants a sigmoid's logits, and a slope may too.

@@ -7,6 +7,23 @@ namespace trainer {
 
 using kernels::Activation;
 
+/// (x, optional bias) -> y
+struct Activate {
+  static constexpr Traits kTraits{.name = "activate", .in_place = true};
+  Activation kind;
+
+  void launch(const Operands& io, kernels::Launcher& device) const;
+  void differentiate(Backward& backward) const;
+};
+
+/// (dy, y or x) -> dx
+struct ActivationGradient {
+  static constexpr Traits kTraits{.name = "activation_gradient", .in_place = true};
+  Activation kind;
+
+  void launch(const Operands& io, kernels::Launcher& device) const;
+};
+
 /// activation(x + bias), with an optional bias for each channel.
 TensorId activate(Graph& graph, TensorId x, Activation kind, TensorId bias = {});
 

@@ -56,14 +56,15 @@ struct NormalizeSums {
 
 /// (dy, x, mean, inverse deviation, gamma, optional sums) -> dx
 struct NormalizeGradient {
-  static constexpr Traits kTraits{.name = "normalize_gradient", .in_place = true};
+  static constexpr Traits kTraits{
+      .name = "normalize_gradient", .in_place = true, .takes_ending = true};
   float inverse_count;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     const Operand dx = io.out();
     device.map(dx.matrix,
                kernels::NormalizeGradient{standardized(io, 1), io.in(0), io.in(4), io.in(5), dx,
-                                          dx.matrix.columns, inverse_count});
+                                          dx.matrix.columns, inverse_count, io.ending()});
   }
 };
 
@@ -75,13 +76,13 @@ double values_per_channel(const TensorSpec& x, const BatchShare& share) {
 
 /// (x, mean, inverse deviation, gamma, beta) -> y
 struct Normalize {
-  static constexpr Traits kTraits{.name = "normalize", .in_place = true};
+  static constexpr Traits kTraits{.name = "normalize", .in_place = true, .takes_ending = true};
   /// Set where the statistics are this batch's. The gradient here then covers them too.
   std::optional<BatchShare> share;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     device.map(io.out().matrix,
-               kernels::Normalize{standardized(io, 0), io.in(3), io.in(4), io.out()});
+               kernels::Normalize{standardized(io, 0), io.in(3), io.in(4), io.out(), io.ending()});
   }
 
   void differentiate(Backward& backward) const {

@@ -14,9 +14,9 @@ struct Convolution {
   enum class Pass {
     forward,          ///< (x, w) -> y
     input_gradient,   ///< (dy, w) -> dx
-    weight_gradient,  ///< (x, dy) -> dw
+    weight_gradient,  ///< (x, dy) -> dw, and after fusion also the sum of dy for each channel
   };
-  static constexpr Traits kTraits{.name = "convolution"};
+  static constexpr Traits kTraits{.name = "convolution", .takes_ending = true};
 
   Pass pass = Pass::forward;
   DataType type = DataType::f32;  ///< Of x and y.

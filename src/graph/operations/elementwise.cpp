@@ -33,29 +33,21 @@ struct Affine {
   }
 };
 
-struct Add {
-  static constexpr Traits kTraits{.name = "add", .in_place = true};
-  float weight_a, weight_b;
-
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().flat(),
-               kernels::WeightedSum{io.in(0), io.in(1), io.out(), weight_a, weight_b});
-  }
-  void differentiate(Backward& backward) const {
-    backward.give(0, scaled(backward.graph(), backward.gradient(), weight_a));
-    backward.give(1, scaled(backward.graph(), backward.gradient(), weight_b));
-  }
-};
-
-struct ChannelSums {
-  static constexpr Traits kTraits{.name = "channel_sums"};
-
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.sum(io.in(0).matrix, kernels::ColumnSums{io.in(0), io.out()});
-  }
-};
-
 }  // namespace
+
+void Add::launch(const Operands& io, kernels::Launcher& device) const {
+  device.map(io.out().flat(),
+             kernels::WeightedSum{io.in(0), io.in(1), io.out(), weight_a, weight_b});
+}
+
+void Add::differentiate(Backward& backward) const {
+  backward.give(0, scaled(backward.graph(), backward.gradient(), weight_a));
+  backward.give(1, scaled(backward.graph(), backward.gradient(), weight_b));
+}
+
+void ChannelSums::launch(const Operands& io, kernels::Launcher& device) {
+  device.sum(io.in(0).matrix, kernels::ColumnSums{io.in(0), io.out()});
+}
 
 TensorId fill(Graph& graph, const TensorSpec& spec, float value) {
   return graph.add(Fill{value}, {}, spec);

@@ -4,6 +4,20 @@
 
 namespace trainer {
 
+struct Add {
+  static constexpr Traits kTraits{.name = "add", .in_place = true};
+  float weight_a, weight_b;
+
+  void launch(const Operands& io, kernels::Launcher& device) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct ChannelSums {
+  static constexpr Traits kTraits{.name = "channel_sums"};
+
+  static void launch(const Operands& io, kernels::Launcher& device);
+};
+
 TensorId fill(Graph& graph, const TensorSpec& spec, float value);
 
 /// x * scale + offset

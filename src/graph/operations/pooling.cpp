@@ -9,11 +9,12 @@ namespace {
 using kernels::PoolGeometry;
 
 struct MaxPoolGradient {
-  static constexpr Traits kTraits{.name = "max_pool_gradient"};
+  static constexpr Traits kTraits{.name = "max_pool_gradient", .takes_ending = true};
   PoolGeometry geometry;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix, kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry});
+    device.map(io.out().matrix,
+               kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.ending()});
   }
 };
 

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "kernels/values.h"
+
+namespace trainer::kernels {
+
+/// The element-wise steps that an operation applies to its result before it stores it, in this
+/// order. Each is optional.
+struct Ending {
+  Values addend;
+  Values bias;  ///< One for each column.
+  Values mask;  ///< A ReLU's output. A gradient passes only where that is positive.
+  bool has_relu = false;
+
+  TRAINER_INLINE explicit operator bool() const {
+    return addend.data != nullptr || bias.data != nullptr || mask.data != nullptr || has_relu;
+  }
+
+  template <int N>
+  TRAINER_INLINE Lanes<N> apply(Position at, Lanes<N> y) const {
+    if (addend) y = y + addend.load<N>(at.index);
+    if (bias) y = y + bias.load<N>(at.column);
+    if (has_relu) y = each<N>([&](int l) { return y[l] < 0 ? 0 : y[l]; });
+    if (!mask) return y;
+    const auto passed = mask.load<N>(at.index);
+    return each<N>([&](int l) { return passed[l] > 0 ? y[l] : 0; });
+  }
+};
+
+/// An ending as a pass of its own, after a library has written y.
+struct Finish {
+  Values y;
+  Ending ending;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    y.store(at.index, ending.apply(at, y.load<N>(at.index)));
+  }
+};
+
+}  // namespace trainer::kernels

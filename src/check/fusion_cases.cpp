@@ -1,0 +1,67 @@
+// The chains that fusion shortens, in sizes that the CPU's own routines take. The bias keeps sums
+// away from ReLU's kink.
+
+#include "check/case_inputs.h"
+#include "graph/operations/activation.h"
+#include "graph/operations/batch_norm.h"
+#include "graph/operations/convolution.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/pooling.h"
+
+namespace trainer {
+namespace {
+
+using Role = CaseInput::Role;
+
+TensorId convolve_same(Graph& graph, TensorId x, TensorId w) {
+  const Shape size = without_last(without_last(graph.shape(w)));
+  const Shape ones(size.size(), 1);
+  return convolve(graph, x, w, slide(graph.shape(x), size, ones, ones, Padding::same));
+}
+
+/// Far above zero for every other channel, and far below it for the rest.
+CaseInput decisive_bias(std::int64_t channels) {
+  return {Role::weight, {{channels}}, [=](int /*variant*/) {
+            std::vector<float> values(channels, 4);
+            for (std::int64_t c = 0; c < channels; c += 2) values[c] = -4;
+            return values;
+          }};
+}
+
+CaseInput small_weights(const Shape& shape) { return spread(Role::weight, shape, 1.0F / 32); }
+
+}  // namespace
+
+void add_fusion_cases(std::vector<Case>& cases) {
+  const auto add_case = [&](Case problem) {
+    problem.step = 1.0F / 32;
+    cases.push_back(std::move(problem));
+  };
+  add_case(single("convolution_bias_relu_twice",
+                  {activations({2, 5, 6, 8}), small_weights({3, 3, 8, 8}), decisive_bias(8)},
+                  [](Graph& graph, const TensorIds& in) {
+                    const TensorId y = convolve_same(graph, in[0], in[1]);
+                    return convolve_same(graph, activate(graph, y, Activation::relu, in[2]), in[1]);
+                  }));
+  add_case(single("convolution_5x5_residual",
+                  {activations({1, 7, 5, 8}), small_weights({5, 5, 8, 8})},
+                  [](Graph& graph, const TensorIds& in) {
+                    return add(graph, in[0], convolve_same(graph, in[0], in[1]));
+                  }));
+  add_case(single("relu_batch_norm_residual",
+                  {activations({3, 2, 3, 6}), decisive_bias(6), spread(Role::weight, {6}, 0.25F, 1),
+                   weights({6})},
+                  [](Graph& graph, const TensorIds& in) {
+                    const TensorId x = activate(graph, in[0], Activation::relu, in[1]);
+                    const TensorId y = normalize_by_batch(graph, x, {in[2], in[3], 0.1F}, {3, 3}).y;
+                    return add(graph, in[0], y);
+                  }));
+  cases.push_back(
+      single("relu_max_pool", {activations({2, 4, 5, 9})}, [](Graph& graph, const TensorIds& in) {
+        const Shape two{2, 2};
+        return max_pool(graph, activate(graph, in[0], Activation::relu),
+                        slide(graph.shape(in[0]), two, two, {1, 1}, Padding::same));
+      }));
+}
+
+}  // namespace trainer

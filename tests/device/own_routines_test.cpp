@@ -1,0 +1,103 @@
+// The CPU's own convolutions and LSTM against oneDNN's, on seeded problems.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "check/case_inputs.h"
+#include "check/comparisons.h"
+#include "device/cpu/cpu_device.h"
+#include "graph/operations/activation.h"
+#include "graph/operations/convolution.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/recurrent.h"
+
+namespace trainer {
+namespace {
+
+class OwnRoutines : public ::testing::Test {
+ public:
+  std::int64_t one_of(const Shape& choices) { return choices[random_() % choices.size()]; }
+  std::int64_t up_to(std::int64_t most) { return 1 + random_() % most; }
+
+  double error_of(const Case& problem) {
+    const auto threads = static_cast<int>(up_to(4));
+    const auto plain = open_cpu_device({.threads = threads, .library_only = true});
+    return parity_error(problem, *open_cpu_device({.threads = threads}), Precision::fp32, *plain);
+  }
+
+  /// With a bias and an addend, which become its ending.
+  void expect_convolution(const Shape& x, const Shape& w, const Window& window,
+                          std::int64_t groups) {
+    const Shape y = output_shape(window, x[0], w.back());
+    const Case problem = single(
+        "", {activations(x), weights(w), weights({w.back()}), activations(y)},
+        [&](Graph& graph, const TensorIds& in) {
+          const TensorId sum = add(graph, in[3], convolve(graph, in[0], in[1], window, groups));
+          return activate(graph, sum, Activation::linear, in[2]);
+        });
+    EXPECT_LE(error_of(problem), 1e-5) << to_string(x) << " * " << to_string(w);
+  }
+
+ private:
+  std::mt19937 random_{7};
+};
+
+TEST_F(OwnRoutines, WinogradEqualsTheLibrary) {
+  for (int round = 0; round < 40; ++round) {
+    const std::int64_t side = one_of({3, 3, 5});
+    Shape size{side, side};
+    Shape x{up_to(3), side + 2 + up_to(14), side + 2 + up_to(14), one_of({8, 16, 24, 40, 128})};
+    if (round % 4 == 0) {
+      size.insert(size.begin(), up_to(3));
+      x.insert(x.begin() + 1, 2 + up_to(2));
+    }
+    const Shape ones(size.size(), 1);
+    Shape w = size;
+    w.insert(w.end(), {x.back(), one_of({8, 16, 24, 72, 128})});
+    expect_convolution(x, w, slide(x, size, ones, ones, static_cast<Padding>(round % 3 % 2)), 1);
+  }
+}
+
+TEST_F(OwnRoutines, SmallAndDepthwiseFiltersEqualTheLibrary) {
+  for (int round = 0; round < 90; ++round) {
+    Shape x{up_to(5)}, size, strides, dilation;
+    const std::int64_t rank = up_to(3);
+    for (std::int64_t axis = 0; axis < rank; ++axis) {
+      x.push_back(6 + up_to(rank == 1 ? 150 : 6));
+      size.push_back(up_to(4));
+      strides.push_back(up_to(3));
+      dilation.push_back(one_of({1, 1, 2}));
+    }
+    x.push_back(one_of({1, 3, 8, 21}));
+    const std::int64_t groups = round % 3 == 0 ? x.back() : 1;
+    Shape w = size;
+    w.insert(w.end(), {x.back() / groups, groups > 1 ? groups : one_of({1, 5, 16, 45, 125})});
+    expect_convolution(x, w, slide(x, size, strides, dilation, static_cast<Padding>(round % 2)),
+                       groups);
+  }
+}
+
+TEST_F(OwnRoutines, TheLstmEqualsTheLibrary) {
+  for (int round = 0; round < 12; ++round) {
+    const std::int64_t batch = one_of({1, 7, 110}), features = up_to(9), units = up_to(20);
+    const Case problem{"",
+                       {activations({batch, up_to(5), features}), weights({features, 4 * units}),
+                        weights({units, 4 * units}), weights({4 * units}),
+                        activations({batch, units}), weights({batch, units})},
+                       [](Graph& graph, const TensorIds& in, DataType) {
+                         const auto run = [&](bool training) {
+                           return recur(graph, {Cell::lstm, training, false}, in[0],
+                                        {in[1], in[2], in[3]}, {in[4], in[5]});
+                         };
+                         const RecurrentResults trained = run(true);
+                         const RecurrentResults inferred = run(false);
+                         return TensorIds{add(graph, trained.states[0], trained.states[1]),
+                                          trained.y, inferred.y, inferred.states[1]};
+                       }};
+    EXPECT_LE(error_of(problem), 1e-5) << "round " << round;
+  }
+}
+
+}  // namespace
+}  // namespace trainer
