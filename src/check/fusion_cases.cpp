@@ -14,7 +14,7 @@ namespace {
 using Role = CaseInput::Role;
 
 TensorId convolve_same(Graph& graph, TensorId x, TensorId w) {
-  const Shape size = without_last(without_last(graph.shape(w)));
+  const Shape size(graph.shape(w).begin(), graph.shape(w).end() - 2);
   const Shape ones(size.size(), 1);
   return convolve(graph, x, w, slide(graph.shape(x), size, ones, ones, Padding::same));
 }

@@ -4,6 +4,7 @@
 #include "cli/job_reader.h"
 #include "cli/setting_values.h"
 #include "formats/checkpoint.h"
+#include "formats/safetensors.h"
 #include "keras/export/files.h"
 #include "keras/file.h"
 #include "train/exporting.h"
@@ -16,10 +17,11 @@ namespace fs = std::filesystem;
 Path read_destination(const Config& settings) {
   Path out =
       require(settings, "out", "Name the file to write, such as --out model.keras.").string();
-  if ((out.extension() != ".keras" && out.extension() != ".h5") ||
+  const bool is_weights = out.extension() == ".safetensors";
+  if ((out.extension() != ".keras" && out.extension() != ".h5" && !is_weights) ||
       out.stem().extension() == ".weights") {
     settings.at("out").refuse(
-        "a model's file that ends in .keras or .h5",
+        "a model's file that ends in .keras, .h5 or .safetensors",
         "Choose .keras for Keras 3, or .h5 for the Keras that the model came from.");
   }
   std::error_code missing;
@@ -31,7 +33,8 @@ Path read_destination(const Config& settings) {
     throw InputError(fmt::format("--out {} is the file that the weights come from.", out.string()),
                      "Name a new file.");
   }
-  if (fs::exists(out, missing) && !is_on(settings, "overwrite") && !keras::was_exported(out)) {
+  if (fs::exists(out, missing) && !is_on(settings, "overwrite") &&
+      !(is_weights ? is_own_safetensors(out) : keras::was_exported(out))) {
     throw InputError(out.string() + " exists, and is not an earlier export.",
                      "Choose another --out, or pass --overwrite.");
   }
@@ -61,6 +64,7 @@ void export_model(Config settings, Log& log) {
   job.write(out, log);
   if (weights.empty()) log.note("the model has no trained weights, so it gets its initial ones.");
   for (const std::string& line : job.expectations()) log.say(line);
+  if (out.extension() == ".safetensors") return log.say("Wrote the weights to " + out.string());
   log.say(fmt::format("Wrote {} for Keras {}", out.string(),
                       out.extension() == ".keras" ? 3 : job.origin.version.major));
 }

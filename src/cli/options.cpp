@@ -111,7 +111,7 @@ constexpr auto kRunOptions = std::to_array<Option>({
      "A .npy, .h5 or .csv file, in the order of the data, or a folder for masks"},
     {"Model", "seed", text, "N", command_export, "For the weights that no file gives (default: 0)"},
     {"Output", "out", path, "FILE", command_export,
-     ".keras for Keras 3, or .h5 for the Keras that the model came from"},
+     ".keras for Keras 3, .h5 for the Keras that it came from, .safetensors for weights"},
     {"Output", "with-preprocessing", on_off, "", command_export,
      "Build the training's --rescale and --standardize into the model"},
     {"Output", "overwrite", on_off, "", command_export,

@@ -93,8 +93,9 @@ class Fusion {
     const auto sums = std::find_if(nodes_.begin() + after_dy, nodes_.end(), [&](const Node& other) {
       return other.operation.as<ChannelSums>() && other.inputs[0] == node.inputs[1];
     });
-    if (sums == nodes_.end() || made_by_[node.inputs[0].index] >= sums - nodes_.begin())
+    if (sums == nodes_.end() || made_by_[node.inputs[0].index] >= sums - nodes_.begin()) {
       return false;
+    }
     const TensorId bias_gradient = sums->outputs[0];
     *sums = node;
     sums->outputs.push_back(bias_gradient);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "formats/safetensors.h"
 #include "keras/export/model.h"
 #include "train/first_weights.h"
 
@@ -78,9 +79,34 @@ std::string output_line(const Export& job, std::size_t k) {
   return line;
 }
 
+std::vector<std::vector<float>> values_of(const Export& job, Log& log) {
+  std::vector<std::vector<float>> values;
+  for (const Variable& variable : job.model.variables()) {
+    values.emplace_back(element_count(variable.shape));
+  }
+  set_first_weights(
+      {job.weights, job.model, job.new_layers, job.seed},
+      [&](std::size_t v) { return std::span(values[v]); }, log);
+  return values;
+}
+
+void write_weights(const Export& job, const Path& path, Log& log) {
+  if (job.with_preprocessing) {
+    throw InputError("a .safetensors file holds only weights, and so no preprocessing.",
+                     "Leave out --with-preprocessing, or export to a .keras file.");
+  }
+  const std::vector<std::vector<float>> values = values_of(job, log);
+  std::vector<NamedArray> arrays;
+  for (const Variable& variable : job.model.variables()) {
+    arrays.push_back({variable.path, variable.shape, values[arrays.size()]});
+  }
+  write_safetensors(path, arrays);
+}
+
 }  // namespace
 
 void Export::write(const Path& path, Log& log) const {
+  if (path.extension() == ".safetensors") return write_weights(*this, path, log);
   const bool is_archive = path.extension() == ".keras";
   keras::Origin target = origin;
   if (is_archive && target.version.major != 3) target.version = {};
@@ -93,12 +119,8 @@ void Export::write(const Path& path, Log& log) const {
                      "Export to a .keras file.");
   }
 
-  std::vector<std::vector<float>> values;
-  for (const Variable& variable : model.variables()) {
-    values.emplace_back(element_count(variable.shape));
-  }
+  std::vector<std::vector<float>> values = values_of(*this, log);
   const auto buffer = [&](std::size_t v) { return std::span(values[v]); };
-  set_first_weights({weights, model, new_layers, seed}, buffer, log);
   (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(path, saved, model.variables(),
                                                                  buffer);
   if (target.version.is_before(2, 4) && saved.config.find("OpLambda") != std::string::npos) {

@@ -18,7 +18,8 @@ struct Export {
   Preprocessing preprocessing;
   bool with_preprocessing = false;
 
-  /// A .keras file is Keras 3's. Any other is HDF5, for the origin's version.
+  /// A .keras file is Keras 3's, and a .safetensors file holds the weights alone, with Keras's
+  /// names and layouts. Any other is HDF5, for the origin's version.
   void write(const Path& path, Log& log) const;
 
   /// Whether the model was trained on other values than those in the data.

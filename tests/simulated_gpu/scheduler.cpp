@@ -21,8 +21,6 @@ namespace {
 
 std::vector<TaskPointer> ready;
 
-bool is_done(const TaskPointer& task) { return !task || task->done; }
-
 TaskPointer take_ready(bool newest_first) {
   const auto chosen = newest_first ? std::ranges::max_element(ready, {}, &Task::number)
                                    : ready.begin() + static_cast<int>(random_below(ready.size()));
@@ -54,6 +52,8 @@ void run_until(const TaskPointer& goal) {
 }
 
 }  // namespace
+
+bool is_done(const TaskPointer& task) { return !task || task->done; }
 
 TaskPointer add_task(Work work, const std::vector<TaskPointer>& predecessors) {
   static std::uint64_t count = 0;

@@ -19,6 +19,8 @@ using TaskPointer = std::shared_ptr<Task>;
 /// `work` may be empty, for a task that only joins others.
 TaskPointer add_task(Work work, const std::vector<TaskPointer>& predecessors);
 
+bool is_done(const TaskPointer& task);
+
 /// Perhaps runs some work, and says whether `goal` is done.
 bool poll(const TaskPointer& goal);
 

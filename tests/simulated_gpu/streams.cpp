@@ -173,7 +173,7 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
   require(start->takes_time && end->takes_time, "the time of an event that takes none");
   for (cudaEvent_t event : {start, end}) {
     require(event->recorded.time_since_epoch().count() != 0, "the time of an unrecorded event");
-    require(has_run(event->mark), "the time of an event that is not done");
+    require(is_done(event->mark.task), "the time of an event that is not done");
   }
   *ms = std::chrono::duration<float, std::milli>(end->recorded - start->recorded).count();
   return cudaSuccess;

@@ -25,8 +25,9 @@ class Depthwise : public Routine {
     in_parallel(threads_, [&](int part) {
       const Stretch samples(v_.batch, part, threads_);
       float* out = floats(io.out());
-      if (pass_ == Pass::forward)
+      if (pass_ == Pass::forward) {
         return sweep<Pass::forward>(floats(io.in(0)), floats(io.in(1)), out, samples);
+      }
       if (pass_ == Pass::input_gradient) {
         return sweep<Pass::input_gradient>(out, floats(io.in(1)), floats(io.in(0)), samples);
       }

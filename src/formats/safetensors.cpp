@@ -1,0 +1,46 @@
+// The length of a JSON header as eight bytes, the header, and then the arrays without gaps.
+
+#include "formats/safetensors.h"
+
+#include <nlohmann/json.hpp>
+
+#include <bit>
+
+namespace trainer {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kOwnStart = R"({"__metadata__":{"producer":"trainer")";
+
+}  // namespace
+
+void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays) {
+  using Json = nlohmann::ordered_json;
+  Json header{{"__metadata__", {{"producer", "trainer"}, {"layout", "keras"}}}};
+  std::size_t offset = 0;
+  for (const NamedArray& array : arrays) {
+    const std::size_t end = offset + array.values.size_bytes();
+    header[array.name] = {
+        {"dtype", "F32"}, {"shape", array.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const std::uint64_t length = text.size();
+
+  Replacement replacement(path);
+  File file = File::create(replacement.draft());
+  file.write({reinterpret_cast<const char*>(&length), sizeof length});
+  file.write(text);
+  for (const NamedArray& array : arrays) {
+    file.write({reinterpret_cast<const char*>(array.values.data()), array.values.size_bytes()});
+  }
+  replacement.commit();
+}
+
+bool is_own_safetensors(const Path& path) {
+  return File::open(path).head(sizeof(std::uint64_t) + kOwnStart.size()).ends_with(kOwnStart);
+}
+
+}  // namespace trainer
