@@ -15,7 +15,7 @@ class Waiter {
   /// `phase` is a literal that completes "waiting for ...".
   template <class Ready>
   void wait(const char* phase, Ready ready) {
-    if (ready()) return;
+    if (ready()) return tick();
     phase_ = phase;
     const Stopwatch waited;
     while (!ready()) pause(waited.seconds());

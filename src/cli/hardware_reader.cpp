@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cli/setting_values.h"
 #include "comm/deadline.h"
 
 namespace trainer {
@@ -42,16 +43,14 @@ Hardware read_hardware(const Config& settings) {
   const auto choice = [&](const char* key, const Names& names) {
     return settings.find(key) ? settings.at(key).choice(names) : 0;
   };
-  const auto is_on = [&](const char* key) {
-    return settings.find(key) && settings.at(key).boolean();
-  };
   Hardware hardware{
       .device = static_cast<Hardware::DeviceKind>(choice("device", {"auto", "cpu", "cuda"})),
       .transport = static_cast<Hardware::Transport>(choice("collectives", {"auto", "nccl", "mpi"})),
       .connect_seconds = connect_timeout_seconds(),
-      .tune = is_on("tune"),
-      .cuda_graph = is_on("cuda-graph"),
+      .tune = is_on(settings, "tune"),
+      .cuda_graph = is_on(settings, "cuda-graph"),
       .channels_first = choice("cudnn-layout", {"auto", "channels-first"}) == 1};
+  hardware.stall_seconds = duration_of(settings, "stall-timeout", hardware.stall_seconds);
   if (const Config* precision = settings.find("precision")) {
     hardware.precision =
         static_cast<Precision>(precision->choice({kPrecisionNames.begin(), kPrecisionNames.end()}));

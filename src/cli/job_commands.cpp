@@ -41,6 +41,7 @@ void require_same_settings(World& world, const Config& settings) {
 }
 
 Job job_for(const Invocation& invocation, Command command) {
+  invocation.world.start_watchdog(invocation.hardware.stall_seconds);
   std::optional<Job> job;
   invocation.world.together([&] { job = read_job(invocation.settings, command); });
   require_same_settings(invocation.world, invocation.settings);
@@ -53,8 +54,7 @@ ExitCode train_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_train);
   Session session = invocation.open_session();
   for (const std::string& note : job.objective.value().notes()) invocation.log.note(note);
-  train(job, session);
-  return ExitCode::done;
+  return train(job, session);
 }
 
 ExitCode evaluate_command(const Invocation& invocation) {

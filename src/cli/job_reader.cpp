@@ -50,12 +50,7 @@ Config with_defaults(Config settings) {
 
 CheckpointInterval read_interval(const Config& value) {
   if (parse_integer(value.text)) return {.steps = value.integer(1)};
-  using Unit = std::pair<char, double>;
-  for (const Unit& unit : {Unit{'s', 1}, {'m', 60}, {'h', 3600}}) {
-    if (!value.text.ends_with(unit.first)) continue;
-    const auto count = parse_number(value.text.substr(0, value.text.size() - 1));
-    if (count && *count > 0) return {.seconds = *count * unit.second};
-  }
+  if (const auto seconds = parse_duration(value.text)) return {.seconds = *seconds};
   value.refuse("a number of steps, or a time such as 30s, 10m or 2h");
 }
 
@@ -83,6 +78,9 @@ void read_training(const Config& settings, Job& job) {
   keras::Origin::from_config(settings.find("keras"));  // Better refused now than after the run.
   job.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
   job.shuffle = !is_on(settings, "no-shuffle");
+  job.time_limit = duration_of(settings, "time-limit", job.time_limit);
+  job.traces = is_on(settings, "trace");
+  job.profiles = is_on(settings, "profile");
   job.resume = is_on(settings, "resume");
   if (job.resume && job.overwrite) {
     throw InputError("--resume and --overwrite contradict each other.", "Keep one of them.");
@@ -92,7 +90,8 @@ void read_training(const Config& settings, Job& job) {
   }
 }
 
-/// Fit to run again from any folder. Where a run is written is not part of it.
+/// Fit to run again from any folder. Where a run is written is not part of it, nor the time that
+/// one launch was given.
 Config resolved(Config settings, const Job& job) {
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
   record_objective(settings);
@@ -100,7 +99,7 @@ Config resolved(Config settings, const Job& job) {
     settings.set("new-layers", keras::list_of(job.replaced));
   }
   settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
-  for (const char* key : {"out", "resume", "overwrite"}) settings.set(key, {});
+  for (const char* key : {"out", "resume", "overwrite", "time-limit"}) settings.set(key, {});
 
   Config ordered = Config::map();
   for (const Option& option : options()) {

@@ -11,8 +11,9 @@
 #include "cli/hardware_reader.h"
 #include "cli/help.h"
 #include "cli/relaunch.h"
+#include "cli/setting_values.h"
 #include "cli/settings.h"
-#include "comm/deadline.h"
+#include "comm/signals.h"
 
 namespace trainer {
 namespace {
@@ -35,6 +36,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
   Invocation invocation{world, log, {}, {}, load_gpus, arguments, command_without_gpus(words)};
   CommandLine line;
   world.together([&] { line = CommandLine::parse(arguments); });
+  if (line.command != command_train) release_stop_signals();
   if (line.wants_help || line.wants_version) {
     invocation.print(line.wants_help ? help_for(line.command) : "trainer " TRAINER_VERSION "\n");
     return ExitCode::done;
@@ -51,6 +53,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
       relaunch_on_gpus(invocation.hardware, load_gpus, arguments);
     }
   });
+  if (is_on(invocation.settings, "quiet")) log.be_quiet();
   switch (line.command) {
     case command_pack: return pack_command(invocation);
     case command_train: break;
@@ -70,9 +73,7 @@ ExitCode run_in(World& world, const Names& words, const GpuLoader& load_gpus) {
     if (world.is_root()) std::fputs(describe(error).c_str(), stderr);
     return error.code();
   } catch (const std::exception&) {
-    const Error error = current_error();
-    report_alone(error, world.rank());
-    world.abort(error.code());
+    world.fail(current_error());
   }
 }
 
@@ -89,6 +90,7 @@ int run_program(const Names& words, const GpuLoader& load_gpus) {
   std::signal(SIGXFSZ, SIG_IGN);
   // It lets the two NCCL channels overlap safely. Here, no other thread reads the environment yet.
   setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
+  catch_stop_signals();
   const Launcher launcher = Launcher::detect();
   try {
     World world(launcher);

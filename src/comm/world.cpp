@@ -8,9 +8,11 @@
 #include <array>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "comm/deadline.h"
 #include "comm/mpi_collective.h"
+#include "comm/watchdog.h"
 
 namespace trainer {
 namespace {
@@ -65,7 +67,26 @@ World::World(const Launcher& launcher) : launcher_(launcher), host_(host_name())
 }
 
 World::~World() {
-  if (launcher_.speaks_mpi) MPI_Finalize();
+  if (!launcher_.speaks_mpi) return;
+  // The watchdog stays until all ranks are done, and a deadline takes over from it.
+  if (watchdog_ && size_ > 1) complete(waiter_, MPI_Ibarrier);
+  std::optional<Deadline> deadline;
+  if (std::exchange(watchdog_, nullptr)) {
+    deadline.emplace(connect_timeout_seconds(), rank_,
+                     RunError("the work is done, but the ranks did not part in time.",
+                              "The results are whole."));
+  }
+  MPI_Finalize();
+}
+
+void World::start_watchdog(double seconds) {
+  watchdog_ = std::make_unique<Watchdog>(*this, seconds);
+}
+
+void World::fail(const Error& error) {
+  if (watchdog_) watchdog_->fail(error);
+  report_alone(error, rank_);
+  abort(error.code());
 }
 
 void World::together(const std::function<void()>& work) {
@@ -74,8 +95,7 @@ void World::together(const std::function<void()>& work) {
     work();
   } catch (const std::exception&) {
     const Error error = current_error();
-    mine = {error.what(), error.remedy(), error.code() == ExitCode::bad_input ? "input" : "run",
-            host_};
+    mine = {error.what(), error.remedy(), std::to_string(static_cast<int>(error.code())), host_};
   }
   int failures = mine.empty() ? 0 : 1;
   if (size_ > 1) complete(waiter_, MPI_Iallreduce, MPI_IN_PLACE, &failures, 1, MPI_INT, MPI_SUM);
@@ -87,8 +107,7 @@ void World::together(const std::function<void()>& work) {
   // Where rank 0 is fine, the place may be the clue: a file that one host lacks, say.
   const std::string place =
       first == all.begin() ? "" : fmt::format("rank {} (host {}): ", first - all.begin(), error[3]);
-  throw SharedError(Error(error[2] == "input" ? ExitCode::bad_input : ExitCode::failed,
-                          place + error[0], error[1]));
+  throw SharedError(Error(static_cast<ExitCode>(std::stoi(error[2])), place + error[0], error[1]));
 }
 
 void World::on_root(const std::function<void()>& work) {

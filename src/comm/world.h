@@ -14,6 +14,8 @@
 
 namespace trainer {
 
+class Watchdog;
+
 /// An error that every rank is throwing at the same point, so the job can end in good order.
 struct SharedError : Error {
   explicit SharedError(const Error& error) : Error(error) {}
@@ -36,6 +38,12 @@ class World {
   /// The same for all ranks that share memory, and only for those.
   int host_id() const { return host_id_; }
   Waiter& waiter() { return waiter_; }
+  /// The seconds since this process began.
+  double age() const { return age_.seconds(); }
+
+  /// From now on, the job ends if no rank gets anything done for so long.
+  void start_watchdog(double seconds);
+  Watchdog& watchdog() { return *watchdog_; }
 
   /// Runs `work` here, and if it throws on any rank, throws the first such error as a SharedError
   /// on all. `work` must not talk to other ranks.
@@ -55,12 +63,15 @@ class World {
   /// A new channel for host memory. It needs two ranks or more.
   std::unique_ptr<Collective> open_channel();
 
-  /// Ends all ranks at once, for an error that they could not agree on.
+  /// Ends all ranks with one message, for an error that they could not agree on.
+  [[noreturn]] void fail(const Error& error);
+  /// The same, without a word.
   [[noreturn]] void abort(ExitCode code) const;
 
   static std::string mpi_version();
 
  private:
+  Stopwatch age_;
   Launcher launcher_;
   Waiter waiter_;
   int rank_ = 0;
@@ -68,6 +79,7 @@ class World {
   int host_id_ = 0;
   bool crosses_hosts_ = false;
   std::string host_;
+  std::unique_ptr<Watchdog> watchdog_;
 };
 
 /// What to try when ranks cannot reach each other over MPI.

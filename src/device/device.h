@@ -96,6 +96,9 @@ class Device {
   /// Records the work that `enqueue` queues, without running it. The result queues it again.
   virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;
 
+  /// Names the work from here on for a profiler, up to the next name. An empty one ends it.
+  virtual void annotate(const std::string& /*name*/) {}
+
   /// Fallbacks that the back end has taken, which the user should hear of.
   const Names& notices() const { return notices_; }
   void add_notice(const std::string& notice);

@@ -141,6 +141,7 @@ void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels,
     locate(instruction.inputs, instruction.node->inputs);
     locate(instruction.outputs, instruction.node->outputs);
     if (instruction.action == Action::nothing) continue;
+    device_.annotate(instruction.node->layer);
     const bool waits =
         instruction.action == Action::all_reduce || instruction.action == Action::finish_buckets;
     if (timeline && waits) timeline->mark(Timeline::Activity::compute);
@@ -150,6 +151,7 @@ void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels,
                      instruction.node);
     }
   }
+  device_.annotate("");
 }
 
 void Program::execute(Instruction& instruction, std::byte* workspace, const Channels& channels) {

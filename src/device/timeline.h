@@ -12,7 +12,7 @@ namespace trainer {
 /// events, so it never makes the host wait.
 class Timeline {
  public:
-  enum class Activity { idle, upload, compute, collective };
+  enum class Activity { upload, compute, collective };
   enum class Detail {
     none,
     waits,       ///< The step's ends, and its waits for other ranks.

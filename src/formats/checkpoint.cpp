@@ -22,7 +22,8 @@ Hdf5File open_hdf5(const Path& path) {
 
 }  // namespace
 
-void write_checkpoint(const Path& path, const CheckpointContents& contents) {
+void write_checkpoint(const Path& path, const CheckpointContents& contents, const Path& previous,
+                      const std::function<void()>& progress) {
   Replacement replacement(path);
   Hdf5File file = Hdf5File::create(replacement.draft());
   file.set_attribute(kVersionAttribute, kCheckpointVersion);
@@ -33,8 +34,17 @@ void write_checkpoint(const Path& path, const CheckpointContents& contents) {
     Hdf5Array stored = file.create_array(array.name, array.shape);
     stored.write(0, array.shape[0], array.values);
     stored.flush();
+    progress();
   }
   file.close();
+  if (std::error_code failed; !previous.empty() && std::filesystem::exists(path, failed)) {
+    // Only a checkpoint that is safe on disk may push out an older one. With a second name for the
+    // old file, there is no moment without one at `path`.
+    File::append_to(replacement.draft()).sync();
+    std::filesystem::remove(previous);
+    std::filesystem::create_hard_link(path, previous, failed);
+    if (failed) std::filesystem::rename(path, previous);
+  }
   replacement.commit();
 }
 
@@ -42,10 +52,20 @@ CheckpointFile::CheckpointFile(const Path& path) : path_(path), file_(open_hdf5(
   const std::optional<std::int64_t> version = file_.attribute(kVersionAttribute);
   if (!version) refuse_other_file(path);
   if (*version > kCheckpointVersion) {
-    throw InputError(
+    throw NewerCheckpoint(
         fmt::format("{} has format version {}, but this trainer reads up to version {}.",
                     path.string(), *version, kCheckpointVersion),
         "Use the newer trainer that wrote it.");
+  }
+}
+
+void CheckpointFile::verify() const {
+  for (const char* text : {"job", "progress", "history"}) file_.read_text(text);
+  std::vector<float> values;
+  for (const std::string& name : file_.array_names()) {
+    const Hdf5Array array = file_.find_array(name).value();
+    values.resize(element_count(array.shape()));
+    array.read(0, array.shape()[0], values.data());
   }
 }
 

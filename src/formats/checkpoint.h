@@ -1,12 +1,14 @@
 #pragma once
 
-// The layout is described in docs/checkpoints.md. Every released version must stay readable.
+// The layout is described in docs/runs.md. Every released version must stay readable.
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/config.h"
+#include "base/error.h"
 #include "formats/hdf5.h"
 
 namespace trainer {
@@ -25,8 +27,16 @@ struct CheckpointContents {
   std::vector<Array> arrays;
 };
 
-/// Replaces the file in one step.
-void write_checkpoint(const Path& path, const CheckpointContents& contents);
+/// Replaces the file in one step. The old one goes to `previous`, if that is given. `progress` is
+/// called after each array.
+void write_checkpoint(
+    const Path& path, const CheckpointContents& contents, const Path& previous = {},
+    const std::function<void()>& progress = [] {});
+
+/// The refusal of a file that is sound, but too new.
+struct NewerCheckpoint : InputError {
+  using InputError::InputError;
+};
 
 class CheckpointFile {
  public:
@@ -34,6 +44,8 @@ class CheckpointFile {
   explicit CheckpointFile(const Path& path);
 
   const Path& path() const { return path_; }
+  /// Reads all of it, and so refuses a file in which any checksum is wrong.
+  void verify() const;
   Config job() const;
   Config progress() const;
   std::string history() const;

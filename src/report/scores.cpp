@@ -45,6 +45,10 @@ std::string to_string(const Scores& scores) {
   return join(parts);
 }
 
+std::string format_rate(double rate) {
+  return rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate));
+}
+
 std::string history_header(const Names& scores) {
   std::string line = "epoch";
   for (const std::string& name : scores) line += "," + csv_cell(name);

@@ -23,6 +23,9 @@ std::optional<double> find_score(const Scores& scores, std::string_view name);
 /// "loss 0.4312, Dice 0.8453 (0.98 0.71)". Many classes would not fit a line, and are left out.
 std::string to_string(const Scores& scores);
 
+/// "8.43", or "12,345".
+std::string format_rate(double rate);
+
 /// Lines of history.csv.
 std::string history_header(const Names& scores);
 std::string history_row(std::int64_t epoch, const Scores& scores, double learning_rate);

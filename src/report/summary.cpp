@@ -3,6 +3,17 @@
 #include "report/json.h"
 
 namespace trainer {
+namespace {
+
+Json by_cause(const Times& times) {
+  Json values;
+  for (std::size_t c = 0; c < kCauseNames.size(); ++c) {
+    values[std::string(kCauseNames[c])] = times.values[c];
+  }
+  return values;
+}
+
+}  // namespace
 
 std::string to_json(const Summary& summary) {
   Json document{{"status", summary.status}};
@@ -10,7 +21,17 @@ std::string to_json(const Summary& summary) {
   document["steps"] = summary.steps;
   document["epochs"] = summary.epochs;
   document["samples_per_second"] = summary.samples_per_second;
+  document["median_step_seconds"] = summary.median_step_seconds;
+  document["start_seconds"] = summary.start_seconds;
   document["precision"] = summary.precision;
+  const Verdict& verdict = summary.verdict;
+  document["bottleneck"] =
+      verdict.bottleneck ? kCauseNames[static_cast<std::size_t>(*verdict.bottleneck)] : "unknown";
+  if (verdict.bottleneck) {
+    document["verdict"] = verdict.finding + " " + verdict.advice;
+    document["most_gain"] = verdict.most_gain;
+  }
+  document["shares"] = by_cause(verdict.shares);
   Json& ranks = document["ranks"] = Json::array();
   for (const RankSummary& rank : summary.ranks) {
     ranks.push_back({{"host", rank.host},
@@ -19,7 +40,11 @@ std::string to_json(const Summary& summary) {
                      {"threads", rank.threads},
                      {"samples", rank.samples},
                      {"planned_bytes", rank.planned_bytes},
-                     {"peak_bytes", rank.peak_bytes}});
+                     {"peak_bytes", rank.peak_bytes},
+                     {"memory_bytes", rank.memory_bytes},
+                     {"wall_seconds", rank.wall_seconds},
+                     {"seconds", by_cause(rank.seconds)}});
+    if (rank.nvml_busy_share) ranks.back()["nvml_busy_share"] = *rank.nvml_busy_share;
   }
   return dump(document);
 }

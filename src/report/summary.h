@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "report/scores.h"
+#include "report/times.h"
 
 namespace trainer {
 
@@ -13,19 +15,34 @@ struct RankSummary {
   std::string device;
   std::string device_name;
   int threads = 1;
+  std::int64_t memory_bytes = 0;
   std::int64_t samples = 0;
   std::int64_t planned_bytes = 0;
   std::int64_t peak_bytes = 0;
+  Times seconds;
+  double wall_seconds = 0;  ///< Since the first step, by a clock of its own.
+  std::optional<double> nvml_busy_share;
+};
+
+/// Why the run is not faster.
+struct Verdict {
+  std::optional<Cause> bottleneck;  ///< Nothing, after too few steps.
+  Times shares;                     ///< The mean over the ranks.
+  std::string finding, advice;
+  double most_gain = 0;  ///< Of the advice, as a factor.
 };
 
 /// summary.json
 struct Summary {
   std::string status;
-  std::string reason;  ///< Of a failure.
+  std::string reason;  ///< Of a failure or an interruption.
   std::int64_t steps = 0;
   std::int64_t epochs = 0;
   double samples_per_second = 0;
+  double median_step_seconds = 0;
+  double start_seconds = 0;  ///< From the program's start to its first step.
   std::string precision;
+  Verdict verdict;
   std::vector<RankSummary> ranks;
 };
 

@@ -47,13 +47,14 @@ CompiledStep::CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout&
   batch_bytes_ = aligned(batch_bytes_);
 }
 
-void CompiledStep::submit(Engine& engine, const kernels::StepInput& input, std::byte* batch) const {
+void CompiledStep::submit(Engine& engine, const kernels::StepInput& input, std::byte* batch,
+                          Timeline::Detail detail) const {
   for (const Header& header : headers_) {
     kernels::StepInput part = input;
     part.first_position += header.first_row;
     std::memcpy(batch + header.offset, &part, sizeof part);
   }
-  engine.submit(runs_, batch);
+  engine.submit(runs_, batch, detail);
 }
 
 }  // namespace trainer

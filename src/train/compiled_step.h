@@ -16,7 +16,8 @@ class CompiledStep {
   /// The layout's, and room behind it for each micro-batch's StepInput.
   std::size_t batch_bytes() const { return batch_bytes_; }
 
-  void submit(Engine& engine, const kernels::StepInput& input, std::byte* batch) const;
+  void submit(Engine& engine, const kernels::StepInput& input, std::byte* batch,
+              Timeline::Detail detail = Timeline::Detail::none) const;
 
  private:
   struct Header {

@@ -65,7 +65,8 @@ void Engine::allocate() {
     device_.clear(regions_[region].get(), bytes_[region]);
   }
   for (std::size_t s = 0; s < most_in_flight(); ++s) {
-    slots_[s] = {device_.allocate_pinned(bytes_[Region::results]), device_.make_event()};
+    slots_[s] = {device_.allocate_pinned(bytes_[Region::results]), device_.make_event(),
+                 std::make_unique<Timeline>(device_)};
     inputs_[s] = {regions_[Region::input].get() + s * bytes_[Region::input], device_.make_event(),
                   device_.make_event()};
   }
@@ -88,19 +89,23 @@ void Engine::copy_now(void* to, const void* from, std::size_t bytes) {
   wait_for(*slots_[0].finished);
 }
 
-void Engine::submit(std::span<const Run> runs, const std::byte* batch) {
+void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline::Detail detail) {
   ensure(in_flight() < most_in_flight(), "a slot is collected before it is used again");
   // NCCL needs all ranks to replay the graphs of one capture, and there is one for each input. So
   // neither rank 0's validation nor a rank's micro-batches may shift the input of a step's last
   // run.
   if (in_flight() == 0) submitted_ = collected_ = 0;
   const std::size_t slot = submitted_++ % most_in_flight();
+  Timeline& timeline = *slots_[slot].timeline;
+  timeline.begin(detail);
   for (std::size_t r = 0; r < runs.size(); ++r) {
     const std::size_t runs_after = runs[r].copies.empty() ? 0 : runs.size() - 1 - r;
     const std::size_t index = (slot + runs_after) % most_in_flight();
     Input& input = inputs_[index];
     upload(runs[r].copies, batch, input);
-    run(programs_[runs[r].program], index);
+    timeline.mark(Timeline::Activity::upload);
+    run(programs_[runs[r].program], index, timeline);
+    timeline.mark(Timeline::Activity::compute);
     input.consumed->record(Stream::compute);
     input.has_been_read = true;
   }
@@ -120,13 +125,14 @@ void Engine::upload(const std::vector<Copy>& copies, const std::byte* batch, Inp
   input.uploaded->hold(Stream::compute);
 }
 
-void Engine::run(Compiled& compiled, std::size_t input) {
+void Engine::run(Compiled& compiled, std::size_t input, Timeline& timeline) {
   PerRegion<std::byte*> memory;
   std::ranges::transform(regions_.values, memory.values.begin(), &Buffer::get);
   memory[Region::input] = inputs_[input].memory;
   // The first run is never captured: libraries load kernels and connect to peers in it.
-  if (!captures_ || !std::exchange(compiled.has_run, true)) {
-    compiled.program.run(memory, channels_);
+  if (!captures_ || !std::exchange(compiled.has_run, true) ||
+      timeline.detail() == Timeline::Detail::operations) {
+    compiled.program.run(memory, channels_, &timeline);
     return;
   }
   std::function<void()>& replay = compiled.replays[input];

@@ -48,9 +48,13 @@ class Engine {
   }
 
   /// `batch` is pinned memory, and must stay as it is until the step has been collected.
-  void submit(std::span<const Run> runs, const std::byte* batch);
+  void submit(std::span<const Run> runs, const std::byte* batch, Timeline::Detail detail);
   /// Waits for the oldest step, and returns its results region, valid until the next `submit`.
   const std::byte* collect();
+  /// Of the step that was collected last.
+  Timeline& timeline() { return *slots_[(collected_ - 1) % most_in_flight()].timeline; }
+  /// Whether steps are replayed as CUDA graphs, unless they are timed in full.
+  bool captures() const { return captures_; }
   std::size_t in_flight() const { return submitted_ - collected_; }
   std::size_t most_in_flight() const { return device_.info().is_gpu() ? kMaxInFlight : 1; }
 
@@ -59,6 +63,7 @@ class Engine {
   struct Slot {
     Buffer results;
     std::unique_ptr<Event> finished;
+    std::unique_ptr<Timeline> timeline;
   };
   /// One is filled while a program reads the other.
   struct Input {
@@ -76,7 +81,7 @@ class Engine {
   void connect();
   void allocate();
   void upload(const std::vector<Copy>& copies, const std::byte* batch, Input& input);
-  void run(Compiled& compiled, std::size_t input);
+  void run(Compiled& compiled, std::size_t input, Timeline& timeline);
   void wait_for(Event& event);
   void copy_now(void* to, const void* from, std::size_t bytes);
 

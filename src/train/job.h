@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -28,6 +29,7 @@ struct Hardware {
   bool tune = false;
   bool cuda_graph = false;
   bool channels_first = false;
+  double stall_seconds = 300;
 };
 
 /// Either is zero where it is not set.
@@ -58,6 +60,8 @@ struct Job {
   bool resume = false;
   bool validates_on_all = false;
   CheckpointInterval checkpoint_every;
+  double time_limit = INFINITY;  ///< In seconds.
+  bool traces = false, profiles = false;
 };
 
 /// The scores that each epoch of a training job reports, in order.

@@ -9,6 +9,7 @@
 #include "data/named_splits.h"
 #include "data/summary.h"
 #include "train/data_needs.h"
+#include "train/stopping.h"
 
 namespace trainer {
 namespace {
@@ -192,12 +193,13 @@ class Opener {
 
 Part part_of(const World& world, Log& log) {
   constexpr double kSecondsBetweenLines = 5;
-  const auto show = [&log, stopwatch = std::make_shared<Stopwatch>(), is_shared = world.size() > 1](
+  const auto show = [&log, &world, stopwatch = std::make_shared<Stopwatch>()](
                         std::string_view things, std::int64_t done) {
+    stop_if_signalled();
     if (stopwatch->seconds() < kSecondsBetweenLines) return;
     stopwatch->restart();
     log.say(fmt::format("Looking through the data: {} {} so far{}", with_commas(done), things,
-                        is_shared ? " on rank 0" : ""));
+                        world.size() > 1 ? " on rank 0" : ""));
   };
   return {world.rank(), world.size(), show};
 }

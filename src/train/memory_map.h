@@ -13,7 +13,8 @@ namespace trainer {
 ///     gradients  | trainable | requests, totals | proposed statistics | counts of loss terms |
 ///     optimizer  | step state | rate factors | slot | slot |
 ///     results    | verdict | requests, totals |        after a training step
-///                | totals |  or  | outputs |           after the other two kinds
+///                | totals | some outputs |             after an evaluation
+///                | outputs |                           after a prediction
 class MemoryMap {
  public:
   explicit MemoryMap(const Job& job);

@@ -181,7 +181,7 @@ class Rehearsal {
 
     const std::size_t batch_bytes = with_capacity(data_.training, rank.samples).bytes;
     const std::size_t snapshot = bytes[Region::weights] + bytes[Region::optimizer];
-    rank.host = kProcessBytes + (site_.machine.is_gpu ? kCudaHostBytes + snapshot : 0) +
+    rank.host = kProcessBytes + (site_.machine.is_gpu ? kCudaHostBytes : 0) + snapshot +
                 bytes[Region::host] + batch_bytes * Pass::ring_depth(batch_bytes, in_flight);
   }
 

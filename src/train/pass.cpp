@@ -1,9 +1,21 @@
 #include "train/pass.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
+#include <ctime>
 
 namespace trainer {
+namespace {
+
+double seconds_on_processor() {
+  timespec used{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
+}  // namespace
 
 Pass::Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
            const GraphBuilder& build, std::int64_t resume_position)
@@ -28,12 +40,13 @@ Pass::Pass(Engine& engine, const Feed& data, std::int64_t batch_size, Team team,
 }
 
 Sweep::Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches,
-             std::int64_t epoch)
+             std::int64_t epoch, Tracer* tracer)
     : pass_(pass),
       order_(order),
       first_position_(first_position),
       batches_(batches),
       epoch_(epoch),
+      tracer_(tracer),
       plan_(loader_plan()),
       loader_(plan_, std::bind_front(&Sweep::fill, this)) {}
 
@@ -52,12 +65,21 @@ Sweep::Batch Sweep::batch(std::int64_t index) const {
 }
 
 void Sweep::fill(std::int64_t index, std::int64_t part, Workbench& bench) const {
+  const Stopwatch stopwatch;
+  const double busy_before = seconds_on_processor();
   const Batch next = batch(index);
   const std::int64_t end = next.local.count * (part + 1) / plan_.parts;
   for (std::int64_t row = next.local.count * part / plan_.parts; row < end; ++row) {
     pass_.data_.read(order_[next.global.first + next.local.first + row], epoch_,
                      {pass_.layout_, next.memory, row}, bench);
+    pass_.engine_.session().world().waiter().tick();
   }
+  const double seconds = stopwatch.seconds();
+  pass_.loader_seconds_ += seconds;
+  pass_.loader_busy_seconds_ += seconds_on_processor() - busy_before;
+  if (!tracer_ || index >= Tracer::kSteps) return;
+  tracer_->add({"loader " + std::to_string(gettid()), "batch " + std::to_string(index), "",
+                tracer_->now() - seconds, seconds});
 }
 
 void Sweep::run(const Hooks& hooks) {
@@ -72,22 +94,37 @@ void Sweep::run(const Hooks& hooks) {
 
 void Sweep::submit(const Hooks& hooks) {
   const std::int64_t index = submitted_++;
+  const Stopwatch stopwatch;
   pass_.engine_.session().world().waiter().wait("the loader",
                                                 [&] { return loader_.settled(index); });
   const Batch next = batch(index);
+  Step& step = in_flight_[index % in_flight_.size()];
+  step = {.global_samples = next.global.count,
+          .local_samples = next.local.count,
+          .load_error = loader_.error(index),
+          .first_position = next.global.first + next.local.first,
+          .layout = &pass_.layout_,
+          .batch = next.memory,
+          .loader_seconds = stopwatch.seconds(),
+          .traced_start = tracer_ ? tracer_->now() : 0};
   kernels::StepInput input{.step = static_cast<std::uint32_t>(index),
                            .first_position = static_cast<std::uint32_t>(next.local.first)};
-  input.requests[kernels::request_halt] = loader_.error(index) ? 1 : 0;
+  input.requests[kernels::request_halt] = step.load_error ? 1 : 0;
   if (hooks.prepare) hooks.prepare(input);
-  pass_.steps_.at(next.global.count).submit(pass_.engine_, input, next.memory);
+  pass_.steps_.at(next.global.count)
+      .submit(pass_.engine_, input, next.memory,
+              hooks.detail ? hooks.detail() : Timeline::Detail::none);
+  step.submit_seconds = stopwatch.seconds() - step.loader_seconds;
 }
 
 void Sweep::collect(const Hooks& hooks) {
-  const std::int64_t index = collected_++;
-  const std::byte* results = pass_.engine_.collect();
+  Step& step = in_flight_[collected_++ % in_flight_.size()];
+  const Stopwatch stopwatch;
+  step.results = pass_.engine_.collect();
+  step.collect_seconds = stopwatch.seconds();
+  step.timeline = &pass_.engine_.timeline();
+  hooks.consume(step);
   loader_.release();
-  const Batch done = batch(index);
-  hooks.consume({done.global.count, done.local.count, loader_.error(index), results});
 }
 
 }  // namespace trainer

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <deque>
+#include <atomic>
 #include <exception>
 #include <functional>
 #include <map>
+#include <mutex>
 
 #include "data/feed.h"
 #include "data/loader.h"
@@ -11,6 +12,7 @@
 #include "graph/operations/collective.h"
 #include "kernels/step.h"
 #include "plan/shares.h"
+#include "report/trace.h"
 #include "train/compiled_step.h"
 
 namespace trainer {
@@ -28,6 +30,28 @@ struct Team {
     return shares.empty() ? share_of(total, member, size) : share_of(total, member, shares);
   }
   Range share(std::int64_t total) const { return share(total, rank); }
+};
+
+/// Collects the spans of --trace, from any thread.
+class Tracer {
+ public:
+  void restart() { clock_.restart(); }
+  double now() const { return clock_.seconds(); }
+  void add(TraceSpan span) {
+    const std::scoped_lock lock(mutex_);
+    spans_.push_back(std::move(span));
+  }
+  std::vector<TraceSpan> spans() const {
+    const std::scoped_lock lock(mutex_);
+    return spans_;
+  }
+
+  static constexpr std::int64_t kSteps = 8;
+
+ private:
+  Stopwatch clock_;
+  mutable std::mutex mutex_;
+  std::vector<TraceSpan> spans_;
 };
 
 /// One kind of step over one data set: its programs, and the ring of batches that feeds them.
@@ -49,6 +73,12 @@ class Pass {
     return (data_.size() - position + batch_size_ - 1) / batch_size_;
   }
 
+  /// The part of the loader's working time that was on a processor, and not spent waiting for a
+  /// disk.
+  double loader_busy_share() const {
+    return loader_busy_seconds_ / std::max(loader_seconds_.load(), 1e-9);
+  }
+
  private:
   friend class Sweep;
   std::byte* ring_slot(std::int64_t index) const {
@@ -64,6 +94,7 @@ class Pass {
   std::int64_t ring_depth_ = 0;
   Buffer ring_;
   std::map<std::int64_t, CompiledStep> steps_;  ///< By global batch size.
+  std::atomic<double> loader_seconds_ = 0, loader_busy_seconds_ = 0;
 };
 
 /// Runs a pass over consecutive batches of one epoch.
@@ -75,18 +106,27 @@ class Sweep {
     /// This rank could not read its samples. The step ran all the same, with a request to halt.
     std::exception_ptr load_error;
     const std::byte* results = nullptr;
+    std::int64_t first_position = 0;  ///< Of this rank's samples in the epoch.
+    const BatchLayout* layout = nullptr;
+    std::byte* batch = nullptr;
+
+    Timeline* timeline = nullptr;
+    /// What the host took to get the batch, to queue the step, and to see it done.
+    double loader_seconds = 0, submit_seconds = 0, collect_seconds = 0;
+    double traced_start = 0;
   };
 
   struct Hooks {
     std::function<void(kernels::StepInput&)> prepare;  ///< Optional.
     /// Called for each step in order, while the next is already on the device.
     std::function<void(const Step&)> consume;
-    std::function<bool()> pause;  ///< Optional.
+    std::function<bool()> pause;               ///< Optional.
+    std::function<Timeline::Detail()> detail;  ///< Optional.
   };
 
   /// `epoch` is for the draws of augmentation and of pairs.
   Sweep(Pass& pass, SampleOrder order, std::int64_t first_position, std::int64_t batches,
-        std::int64_t epoch = 0);
+        std::int64_t epoch = 0, Tracer* tracer = nullptr);
 
   /// Until the end, or until `pause` is true. No step is in flight afterwards.
   void run(const Hooks& hooks);
@@ -109,6 +149,8 @@ class Sweep {
   std::int64_t first_position_;
   std::int64_t batches_;
   std::int64_t epoch_;
+  Tracer* tracer_;
+  std::array<Step, Engine::kMaxInFlight> in_flight_;
   Loader::Plan plan_;
   std::int64_t submitted_ = 0;
   std::int64_t collected_ = 0;

@@ -7,20 +7,47 @@
 
 namespace trainer {
 
-Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log)
+Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log, Waiter& waiter)
     : job_(job),
       map_(map),
       log_(log),
+      waiter_(waiter),
       folder_(job),
       history_(history_header(score_names(job))),
-      settings_(job.settings) {}
+      settings_(job.settings),
+      background_(waiter) {}
 
 void Recorder::remember(const Preprocessing& preprocessing) {
   settings_.set("preprocessing", preprocessing.to_config());
 }
 
+std::optional<CheckpointFile> Recorder::newest_sound_checkpoint() {
+  std::optional<InputError> first_damage;
+  for (const Path& path : folder_.checkpoints()) {
+    try {
+      CheckpointFile file(path);
+      file.verify();
+      if (first_damage) {
+        log_.note(fmt::format("{} is damaged, so the run goes back to {}: {}", damaged_[0].string(),
+                              path.string(), first_damage->what()));
+      }
+      return file;
+    } catch (const NewerCheckpoint&) {
+      throw;
+    } catch (const InputError& error) {
+      damaged_.push_back(path);
+      if (!first_damage) first_damage = error;
+    }
+  }
+  if (!first_damage) return std::nullopt;
+  throw InputError(fmt::format("every checkpoint in {} is damaged: {}", folder_.path().string(),
+                               first_damage->what()),
+                   "Restore one from a backup, or start afresh with --overwrite.");
+}
+
 Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
-  const std::optional<Path> saved = job_.resume ? folder_.checkpoint() : std::nullopt;
+  const std::optional<CheckpointFile> saved =
+      job_.resume ? newest_sound_checkpoint() : std::nullopt;
   if (!saved) {
     if (job_.resume) {
       log_.say(folder_.path().string() + " holds no checkpoint, so the run starts afresh");
@@ -28,7 +55,7 @@ Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
     fresh.device_state.updates = fresh.earlier_steps = snapshot.set_first_values(log_);
     return fresh;
   }
-  const CheckpointFile checkpoint(*saved);
+  const CheckpointFile& checkpoint = *saved;
   Progress progress = resume_progress(checkpoint, job_, fresh.data_fingerprint, log_);
   snapshot.load(checkpoint);
   history_ = checkpoint.history();
@@ -41,10 +68,13 @@ Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
   return progress;
 }
 
-void Recorder::begin(const Progress& progress) {
+void Recorder::begin(const Progress& progress, std::size_t spare_bytes) {
+  spare_bytes_ = spare_bytes;
   folder_.begin(job_);
+  // Or the next save would keep a damaged file in place of a sound one.
+  for (const Path& file : damaged_) std::filesystem::rename(file, Path(file) += ".damaged");
   log_.attach(folder_.log());
-  write_history(progress);
+  replace_file(folder_.history(), history(progress));
   log_.say("Writing to " + folder_.path().string());
 }
 
@@ -55,22 +85,32 @@ void Recorder::add_row(const Scores& scores, bool is_whole_epoch, Progress& prog
   if (is_whole_epoch) history_ += row;
 }
 
-void Recorder::save(Engine& engine, Progress& progress, bool is_best) {
-  Snapshot snapshot(job_, map_, job_.optimizer.slot_names());
-  snapshot.download(engine);
+void Recorder::save(Engine& engine, Progress& progress, bool is_best, bool is_end) {
+  background_.finish();
+  const Stopwatch stopwatch;
   engine.read(MemoryMap::kStepState, std::as_writable_bytes(std::span(&progress.device_state, 1)));
-  const CheckpointContents contents{settings_, progress.to_config(), history_, snapshot.arrays()};
-  // In this order, last.h5 never claims a best score that best.h5 does not hold.
-  if (is_best) write_checkpoint(folder_.best(), contents);
-  write_checkpoint(folder_.last(), contents);
-  write_history(progress);
-}
-
-void Recorder::write_history(const Progress& progress) const {
-  replace_file(folder_.history(), history_ + progress.unfinished_row);
+  const auto write = [this, is_best, stopwatch, state = progress.to_config(), finished = history_,
+                      rows = history(progress)](Snapshot& snapshot) {
+    const CheckpointContents contents{settings_, state, finished, snapshot.arrays()};
+    const auto tick = [this] { waiter_.tick(); };
+    // In this order, last.h5 never claims a best score that best.h5 does not hold.
+    if (is_best) write_checkpoint(folder_.best(), contents, {}, tick);
+    write_checkpoint(folder_.last(), contents, folder_.previous(), tick);
+    replace_file(folder_.history(), rows);
+    save_seconds_ = stopwatch.seconds();
+  };
+  if (!copy_) copy_.emplace(job_, map_, job_.optimizer.slot_names());
+  if (is_end || copy_->bytes() > spare_bytes_) {
+    copy_->borrow(engine);
+    write(*copy_);
+    return copy_.reset();
+  }
+  copy_->download(engine);
+  background_.start([this, write] { write(*copy_); });
 }
 
 void Recorder::write_summary(const Summary& summary) const {
+  const std::scoped_lock lock(summary_mutex_);
   replace_file(folder_.summary(), to_json(summary));
 }
 

@@ -1,16 +1,19 @@
 #pragma once
 
+#include <mutex>
+
+#include "train/background.h"
 #include "train/progress.h"
 #include "train/run_folder.h"
 #include "train/snapshot.h"
 
 namespace trainer {
 
-/// Rank 0's side of a training run: it reads and writes every file of the run's folder.
+/// Rank 0's side of a training run: it reads and writes the checkpoints, history and summary.
 class Recorder {
  public:
   /// Refuses a used folder, and changes nothing.
-  Recorder(const Job& job, const MemoryMap& map, Log& log);
+  Recorder(const Job& job, const MemoryMap& map, Log& log, Waiter& waiter);
 
   /// Checkpoints keep it, for evaluate, predict and export.
   void remember(const Preprocessing& preprocessing);
@@ -18,13 +21,23 @@ class Recorder {
   /// Fills the snapshot, and returns where the run stands: from the checkpoint, or else `fresh`.
   Progress restore(Progress fresh, Snapshot& snapshot);
 
-  /// Once the job has passed every check: the first write.
-  void begin(const Progress& progress);
+  /// Once the job has passed every check: the first write. With `spare_bytes` of host memory for a
+  /// copy of the weights, later saves happen in the background.
+  void begin(const Progress& progress, std::size_t spare_bytes);
+  const RunFolder& folder() const { return folder_; }
 
   /// Adds the epoch's row to the history, or keeps it aside if the epoch was cut short.
   void add_row(const Scores& scores, bool is_whole_epoch, Progress& progress);
-  /// Writes last.h5, and best.h5 first if `is_best`.
-  void save(Engine& engine, Progress& progress, bool is_best);
+  /// As in history.csv.
+  std::string history(const Progress& progress) const { return history_ + progress.unfinished_row; }
+
+  /// Writes last.h5, and best.h5 first if `is_best`. Unless the run ends here, it may return before
+  /// they are written, and the next save then reports a failure.
+  void save(Engine& engine, Progress& progress, bool is_best, bool is_end);
+  /// How long the last finished save has taken.
+  double save_seconds() const { return save_seconds_; }
+
+  // Any thread may call these two.
   void write_summary(const Summary& summary) const;
   /// As far as the disk allows.
   void write_failure(const Error& error, Summary summary) const;
@@ -34,14 +47,21 @@ class Recorder {
   Path finish() const;
 
  private:
-  void write_history(const Progress& progress) const;
+  std::optional<CheckpointFile> newest_sound_checkpoint();
 
   const Job& job_;
   const MemoryMap& map_;
   Log& log_;
+  Waiter& waiter_;
   RunFolder folder_;
   std::string history_;  ///< The header and the finished epochs.
   Config settings_;      ///< As checkpoints hold them.
+  std::vector<Path> damaged_;
+  std::size_t spare_bytes_ = 0;
+  std::optional<Snapshot> copy_;
+  std::atomic<double> save_seconds_ = 0;
+  mutable std::mutex summary_mutex_;
+  Background background_;  ///< Last, as its job uses the rest.
 };
 
 }  // namespace trainer

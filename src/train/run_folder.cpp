@@ -48,41 +48,45 @@ RunFolder::RunFolder(const Job& job) : path_(job.out) {
         fmt::format("{} is your own file, and the run would replace it.", job_file().string()),
         "Rename it, or choose another --out.");
   }
+  lock_.emplace(path_);
   const auto is_start = [&](const Path& file) {
     return fs::equivalent(job.weights, file, missing);
   };
-  const bool starts_afresh = job.overwrite || !checkpoint();
+  const bool starts_afresh = job.overwrite || checkpoints().empty();
   if (starts_afresh &&
-      std::ranges::any_of(std::array{last(), best(), keras_2(), keras_3()}, is_start)) {
+      std::ranges::any_of(std::array{last(), previous(), best(), keras_2(), keras_3()}, is_start)) {
     throw InputError(fmt::format("{} would delete {}, which this run starts from.",
                                  job.overwrite ? "--overwrite" : "the run", job.weights.string()),
                      "Choose another --out.");
   }
 }
 
-std::optional<Path> RunFolder::checkpoint() const {
-  for (const Path& file : {last(), best()}) {
-    if (!path_.empty() && fs::exists(file)) return file;
-  }
-  return std::nullopt;
+std::vector<Path> RunFolder::checkpoints() const {
+  std::vector<Path> files{last(), previous(), best()};
+  std::erase_if(files, [&](const Path& file) { return path_.empty() || !fs::exists(file); });
+  return files;
 }
 
 void RunFolder::begin(const Job& job) {
   try {
     if (path_.empty()) path_ = new_numbered_folder();
     fs::create_directories(path_);
-    const bool continues = job.resume && checkpoint();
-    for (const Path& file :
-         {last(), best(), keras_2(), keras_3(), history(), summary(), job_file()}) {
-      Replacement::remove_drafts(file);
-    }
+    if (!lock_) lock_.emplace(path_);
+    const bool continues = job.resume && !checkpoints().empty();
+    const std::array results{last(),    previous(), best(),   keras_2(),
+                             keras_3(), history(),  report(), trace()};
+    for (const Path& file : results) Replacement::remove_drafts(file);
+    for (const Path& file : {summary(), job_file()}) Replacement::remove_drafts(file);
     replace_file(job_file(), std::string(kJobHeader) + to_yaml(job.settings));
     fs::remove(summary());
     if (continues) return;
-    for (const Path& file : {last(), best(), keras_2(), keras_3(), history()}) fs::remove(file);
+    for (const Path& file : results) fs::remove(file);
     if (job.overwrite) fs::remove(log());
+  } catch (const InputError&) {
+    throw;
   } catch (const std::exception&) {
-    throw InputError(current_error().what(), "Choose a folder for --out that you can write to.");
+    throw InputError(current_error().what(),
+                     "Choose a folder for --out that you can write to, with free space.");
   }
 }
 

@@ -94,7 +94,17 @@ void Snapshot::distribute(Engine& engine) {
   parts_.clear();
 }
 
+std::size_t Snapshot::bytes() const {
+  std::size_t total = 0;
+  for (const Part& part : parts_) total += part.values.size_bytes();
+  return total;
+}
+
 void Snapshot::download(Engine& engine) {
+  for (Part& part : parts_) engine.read(part.location, std::as_writable_bytes(part.values));
+}
+
+void Snapshot::borrow(Engine& engine) {
   for (Part& part : parts_) {
     if (std::byte* in_place = engine.host_address(part.location)) {
       part.values = {reinterpret_cast<float*>(in_place), part.values.size()};

@@ -24,7 +24,9 @@ class Snapshot {
   /// Sends rank 0's values to every rank's device, and gives them up. All ranks call it together.
   void distribute(Engine& engine);
   /// On a CPU it copies nothing, so it holds only until the next step.
+  void borrow(Engine& engine);
   void download(Engine& engine);
+  std::size_t bytes() const;
 
  private:
   struct Part {

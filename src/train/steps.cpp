@@ -4,6 +4,7 @@
 #include "graph/backward.h"
 #include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/rearrange.h"
 #include "train/update_step.h"
 
 namespace trainer {
@@ -61,6 +62,10 @@ class StepBuilder {
   Graph evaluation() && {
     measure(share_);
     put_totals(MemoryMap::kResults);
+    TensorId shown = model_.outputs[0];
+    const std::int64_t rows = shown_rows(without_batch(graph_.shape(shown)), share_.local);
+    if (rows < share_.local) shown = slice(graph_, shown, 0, 0, rows);
+    store(graph_, cast(graph_, shown, DataType::f32), shown_outputs_at(*recipe_.job.objective));
     return fuse(std::move(graph_));
   }
 
@@ -201,6 +206,15 @@ class StepBuilder {
 };
 
 }  // namespace
+
+std::int64_t shown_rows(const Shape& output, std::int64_t samples) {
+  constexpr std::int64_t kSmallOutput = 1024;
+  return element_count(output) <= kSmallOutput ? samples : std::min<std::int64_t>(samples, 1);
+}
+
+Location shown_outputs_at(const Objective& objective) {
+  return MemoryMap::kResults + aligned(objective.total_count() * sizeof(float));
+}
 
 Graph StepRecipe::training(const BatchLayout& batch, const BatchShare& share,
                            MicroBatch place) const {

@@ -16,6 +16,11 @@ struct MicroBatch {
   bool is_counted = false;  ///< Earlier graphs have counted the loss terms of the whole batch.
 };
 
+/// An evaluation also gives the first output of some samples, for the report: of all, unless each
+/// is large. They follow the totals.
+std::int64_t shown_rows(const Shape& output, std::int64_t samples);
+Location shown_outputs_at(const Objective& objective);
+
 struct StepRecipe {
   const Job& job;
   const MemoryMap& map;

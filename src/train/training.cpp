@@ -4,24 +4,23 @@
 
 #include <cstring>
 
-#include "formats/yaml.h"
-#include "train/job_data.h"
-#include "train/recorder.h"
-#include "train/tally.h"
-#include "train/validation.h"
+#include "comm/watchdog.h"
+#include "train/prepared_run.h"
+#include "train/reporter.h"
+#include "train/stopping.h"
 
 namespace trainer {
 namespace {
 
-using kernels::Verdict;
+using Period = Accounting::Period;
 
-constexpr float kFirstLossScale = 32768;  // Keras's.
-constexpr double kProgressLineSeconds = 10;
+constexpr double kFirstVerdictSeconds = 30;
 
 /// What rank 0 has made of an epoch, for all ranks to obey.
 struct Decision {
   double learning_rate = 0;
   bool stop_early = false;
+  bool wants_page = false;
 };
 
 class Training {
@@ -31,165 +30,143 @@ class Training {
         session_(session),
         world_(session.world()),
         log_(session.log()),
-        map_(job),
-        data_(open_training_data(job, world_, log_)),
-        engine_(session) {
-    world_.on_root(
-        [&] { recorder_.emplace(job, map_, log_).remember(data_.training.preprocessing()); });
-    std::optional<Snapshot> snapshot;
-    world_.together([&] { snapshot.emplace(job, map_, job.optimizer.slot_names()); });
-    restore(*snapshot);
-    compile();
-    engine_.start();
-    snapshot->distribute(engine_);
-    upload_optimizer_settings();
-    log_.say(fmt::format("Model: {}, {}; {}, batch {}, {} planned on rank 0",
-                         counted(static_cast<std::int64_t>(job.model.layer_count()), "layer"),
-                         counted(job.model.parameter_count(), "parameter"),
-                         name_of(session.precision()), job.batch_size,
-                         format_bytes(engine_.planned_bytes())));
-    world_.on_root([&] { recorder_->begin(progress_); });
+        run_(job, session),
+        progress_(run_.progress),
+        recorder_(run_.recorder),
+        stopping_(job, world_),
+        accounting_(run_.engine, job.traces) {
+    if (recorder_) reporter_.emplace(run_, accounting_);
   }
 
-  void run() {
+  ExitCode run() {
+    // With only what rank 0 knows, for when the other ranks cannot be asked.
+    const auto record_alone = [this, steps_before = progress_.step](const Error& error) {
+      if (!recorder_) return;
+      recorder_->write_failure(error, {.status = "failed",
+                                       .steps = steps_before + finished_steps_,
+                                       .epochs = finished_epochs_,
+                                       .precision = std::string(name_of(session_.precision())),
+                                       .ranks = session_.ranks()});
+    };
+    const Watchdog::Listener listener(world_.watchdog(), record_alone);
     try {
       decide([] {});
-      if (const auto end = reached_end()) log_.note("the run is already over: " + *end + ".");
-      while (!reached_end()) run_epoch();
-      const Summary summary =
-          tally_.summarize(stops_early_ ? "stopped_early" : "finished", progress_, engine_);
-      world_.on_root([&] { recorder_->write_summary(summary); });
+      run_epochs();
+      return finish();
     } catch (const SharedError& error) {
-      record_failure(error, tally_.summarize("failed", progress_, engine_));
+      log_.hide_bar();
+      std::vector<RankSummary> ranks = accounting_.gather();
+      if (recorder_) {
+        recorder_->write_failure(error, reporter_->summarize("failed", std::move(ranks)));
+      }
       throw;
     } catch (const std::exception&) {
+      log_.hide_bar();
       session_.abandon();
-      record_failure(current_error(), tally_.summarize_alone("failed", progress_, session_));
-      throw;
+      world_.fail(current_error());
     }
-    if (!recorder_) return;
-    log_.say(fmt::format("{} after {}. The model is {}",
-                         stops_early_ ? "Stopped early" : "Finished",
-                         counted(progress_.step, "step"), recorder_->finish().string()));
   }
 
  private:
-  void restore(Snapshot& snapshot) {
-    std::string text;
-    world_.on_root([&] {
-      Progress fresh{.learning_rate = job_.optimizer.learning_rate,
-                     .running = Totals::zero(*job_.objective),
-                     .precision = std::string(name_of(session_.precision())),
-                     .data_fingerprint = data_.fingerprint};
-      if (session_.precision() == Precision::fp16) fresh.device_state.loss_scale = kFirstLossScale;
-      text = to_yaml(recorder_->restore(fresh, snapshot).to_config());
-    });
-    world_.broadcast(text);
-    progress_ = Progress::from_config(parse_yaml(text, "progress"));
+  std::int64_t steps_left() const {
+    return std::max<std::int64_t>(job_.max_steps.value_or(INT64_MAX) - progress_.step, 0);
   }
-
-  void compile() {
-    StepPlanner planner = open_planner(session_, job_, map_, data_.training);
-    world_.together([&] {
-      if (!data_.validation) return;
-      Validation::make_room(planner, data_.validation->fields(), data_.validation->size(),
-                            world_.rank(), world_.size());
-    });
-    training_ =
-        plan_training(engine_, planner, data_.training, progress_.position, progress_.split);
-    if (data_.validation) {
-      validation_.emplace(engine_, planner, *data_.validation, progress_.split.shares[0]);
-    }
-  }
-
-  void upload_optimizer_settings() {
-    std::vector<float> factors(map_.rate_factor_count());
-    for (const std::size_t v : map_.layout().trainable()) {
-      const Variable& variable = job_.model.variables()[v];
-      std::fill_n(&factors[map_.layout().offset(v) / kAlignment],
-                  aligned(TensorSpec{variable.shape}.bytes()) / kAlignment, variable.rate_factor);
-    }
-    engine_.write(MemoryMap::kRateFactors, std::as_bytes(std::span(factors)));
-    engine_.write(MemoryMap::kStepState, std::as_bytes(std::span(&progress_.device_state, 1)));
-  }
-
-  std::int64_t steps_left() const { return job_.max_steps.value_or(INT64_MAX) - progress_.step; }
 
   /// What ends the run here, if anything does.
   std::optional<std::string> reached_end() const {
     if (stops_early_) return "EarlyStopping has run out of patience";
-    if (steps_left() <= 0) return fmt::format("--max-steps is {}", *job_.max_steps);
     if (job_.epochs && progress_.epoch >= *job_.epochs) {
       return fmt::format("--epochs is {}", *job_.epochs);
     }
+    // An interruption may have come between the last step and its validation.
+    const bool owes_scores = progress_.position > 0 && progress_.unfinished_row.empty();
+    if (steps_left() == 0 && !owes_scores) return fmt::format("--max-steps is {}", *job_.max_steps);
     return std::nullopt;
   }
 
-  void run_epoch() {
-    const std::int64_t size = data_.training.size();
-    const SampleOrder order = job_.shuffle ? SampleOrder::shuffled(size, job_.seed, progress_.epoch)
-                                           : SampleOrder::sequential();
-    Sweep sweep(*training_, order, progress_.position,
-                std::min(training_->batches_from(progress_.position), steps_left()),
-                progress_.epoch);
-    const Tally before = tally_;
-    submitted_steps_ = progress_.step;
-    progress_.unfinished_row.clear();
-    while (true) {
-      const Stopwatch stopwatch;
-      sweep.run({.prepare = [&](kernels::StepInput& input) { prepare(input); },
-                 .consume = [&](const Sweep::Step& step) { account(step); },
-                 .pause = [&] { return fatal_step_ || is_checkpoint_due(); }});
-      tally_.seconds += stopwatch.seconds();
-      if (fatal_step_) fail(*fatal_step_);
-      if (sweep.finished()) break;
-      world_.on_root([&] { save(false); });
-      checkpoint_requested_ = false;
+  void run_epochs() {
+    if (const auto end = reached_end()) log_.note("the run is already over: " + *end + ".");
+    while (!reached_end()) {
+      epoch_start_ = accounting_.pace();
+      if (run_steps() && end_epoch()) continue;
+      is_interrupted_ = true;
+      return save_between_steps();
     }
-    end_epoch(tally_.samples_per_second(before));
-    checkpoint_requested_ = false;
   }
 
+  /// Up to the epoch's end or the run's. False if the run is to stop.
+  bool run_steps() {
+    const std::int64_t size = run_.data.training.size();
+    const SampleOrder order = job_.shuffle ? SampleOrder::shuffled(size, job_.seed, progress_.epoch)
+                                           : SampleOrder::sequential();
+    submitted_steps_ = progress_.step;
+    progress_.unfinished_row.clear();
+    std::optional<Period> period(std::in_place, accounting_, Cause::launch);
+    Sweep sweep(*run_.training, order, progress_.position,
+                std::min(run_.training->batches_from(progress_.position), steps_left()),
+                progress_.epoch, accounting_.tracer());
+    while (true) {
+      sweep.run(
+          {.prepare = [&](kernels::StepInput& input) { prepare(input); },
+           .consume = [&](const Sweep::Step& step) { account(step); },
+           .pause =
+               [&] { return fatal_step_ || is_checkpoint_due() || requests_.stop || has_news(); },
+           .detail = [&] { return accounting_.next_detail(); }});
+      period.reset();
+      if (fatal_step_) fail(*fatal_step_);
+      if (has_news()) tell_news();
+      if (requests_.stop) return false;
+      if (sweep.finished()) return true;
+      if (is_checkpoint_due()) save_between_steps();
+      period.emplace(accounting_, Cause::launch);
+    }
+  }
+
+  /// Clocks and signals differ among ranks, so their wishes reach the others with the gradients.
   void prepare(kernels::StepInput& input) {
     input.seed = job_.seed;
     input.step = static_cast<std::uint32_t>(submitted_steps_++);
     input.learning_rate =
         static_cast<float>(progress_.learning_rate *
                            job_.optimizer.schedule.factor(progress_.earlier_steps + input.step));
-    world_.waiter().begin_step(submitted_steps_);
-    // Clocks differ, so rank 0's counts, and its wish reaches the others with the gradients.
+    const auto request = [&](kernels::Request what, bool wanted) {
+      input.requests[what] = wanted ? 1 : 0;
+    };
+    request(kernels::request_stop, stopping_.reason().has_value());
+    if (!world_.is_root()) return;
     const double interval = job_.checkpoint_every.seconds;
-    if (world_.is_root() && interval > 0 && since_checkpoint_.seconds() >= interval) {
-      input.requests[kernels::request_checkpoint] = 1;
-    }
+    request(kernels::request_checkpoint, interval > 0 && since_checkpoint_.seconds() >= interval);
+    request(kernels::request_verdict, !has_given_verdict_ && accounting_.steps() >= 20 &&
+                                          accounting_.wall_seconds() >= kFirstVerdictSeconds);
   }
 
   bool is_checkpoint_due() const {
     const std::int64_t interval = job_.checkpoint_every.steps;
-    return checkpoint_requested_ || (interval > 0 && submitted_steps_ % interval == 0);
+    return requests_.checkpoint || (interval > 0 && submitted_steps_ % interval == 0);
   }
 
   void account(const Sweep::Step& step) {
-    Verdict verdict{};
-    std::memcpy(&verdict, step.results, sizeof verdict);
+    using Gated = kernels::Verdict;
+    Gated gated{};
+    std::memcpy(&gated, step.results, sizeof gated);
     if (fatal_step_) return;
-    if (verdict == Verdict::halted || verdict == Verdict::not_finite) {
+    if (gated == Gated::halted || gated == Gated::not_finite) {
       fatal_step_ = step;
       return;
     }
     const auto* tail =
         reinterpret_cast<const float*>(step.results + MemoryMap::kReportedTail.offset);
-    checkpoint_requested_ |= tail[kernels::request_checkpoint] > 0;
+    requests_.checkpoint |= tail[kernels::request_checkpoint] > 0;
+    requests_.stop |= tail[kernels::request_stop] > 0;
+    requests_.verdict |= tail[kernels::request_verdict] > 0;
     progress_.running.add(tail + kernels::kRequestCount);
     progress_.position += step.global_samples;
-    ++progress_.step;
-    tally_.local_samples += step.local_samples;
-    tally_.global_samples += step.global_samples;
-    skipped_steps_ += verdict == Verdict::skipped ? 1 : 0;
-
-    if (since_last_line_.seconds() < kProgressLineSeconds) return;
-    say_scores(fmt::format(", {}%", 100 * progress_.position / data_.training.size()),
-               to_string(progress_.running.scores(*job_.objective)));
+    world_.waiter().begin_step(++progress_.step + 1);
+    ++finished_steps_;
+    skipped_steps_ += gated == Gated::skipped ? 1 : 0;
+    accounting_.add_step(step);
+    stopping_.note_step(accounting_.last_step_seconds());
+    if (log_.wants_standing()) reporter_->show_standing(accounting_.pace().since(epoch_start_));
   }
 
   /// All ranks come here after the same step. A rank that could not read has the better message.
@@ -204,35 +181,82 @@ class Training {
         "Check the data for NaN and for its scale (--rescale), or lower --learning-rate."));
   }
 
-  void end_epoch(double samples_per_second) {
-    const bool is_whole = progress_.position == data_.training.size();
-    const Totals judged = validation_ ? validate() : progress_.running;
+  bool has_whole_trace() { return job_.traces && !has_written_trace_ && !accounting_.tracer(); }
+  bool has_news() { return requests_.verdict || has_whole_trace(); }
+
+  void tell_news() {
+    const Period period(accounting_, Cause::checkpoints);
+    if (has_whole_trace()) write_trace();
+    if (!std::exchange(requests_.verdict, false)) return;
+    has_given_verdict_ = true;
+    const Summary summary = summarize("running");
+    world_.on_root([&] {
+      reporter_->say_verdict(summary);
+      reporter_->write_page(summary);
+    });
+  }
+
+  void write_trace() {
+    has_written_trace_ = true;
+    const std::string trace = accounting_.gather_trace();
+    world_.on_root([&] { replace_file(recorder_->folder().trace(), trace); });
+  }
+
+  /// All ranks call it together, and only rank 0 gets it.
+  Summary summarize(const char* status) {
+    std::vector<RankSummary> ranks = accounting_.gather();
+    return reporter_ ? reporter_->summarize(status, std::move(ranks)) : Summary{};
+  }
+
+  /// False if the run is to stop before the epoch has its scores.
+  bool end_epoch() {
+    std::optional<Showcase> showcase;
+    const std::optional<Totals> judged = run_.validation ? validate(showcase) : progress_.running;
+    if (!judged) return false;
+
+    const Period period(accounting_, Cause::checkpoints);
+    const bool is_whole = progress_.position == run_.data.training.size();
     Scores scores = progress_.running.scores(*job_.objective);
     const auto advance = [&] {
       if (!is_whole) return;
-      ++progress_.epoch;
+      finished_epochs_ = ++progress_.epoch;
       progress_.position = 0;
       progress_.running = Totals::zero(*job_.objective);
     };
     if (!world_.is_root()) advance();
-    decide([&] {
-      if (validation_) add_validation_scores(judged, scores);
-      say_scores(is_whole ? "" : " (cut short)",
-                 fmt::format("{}; {} samples/s", to_string(scores),
-                             with_commas(std::llround(samples_per_second))));
-      background_watch_.observe(*job_.objective, judged, log_);
+    const Decision decision = decide([&] {
+      if (run_.validation) add_validation_scores(*judged, scores);
+      log_.say(fmt::format("{}{}: {}; {} samples/s", reporter_->epoch_name(),
+                           is_whole ? "" : " (cut short)", to_string(scores),
+                           format_rate(accounting_.pace().since(epoch_start_))));
+      background_watch_.observe(*job_.objective, *judged, log_);
       recorder_->add_row(scores, is_whole, progress_);
+      reporter_->add_epoch(scores, std::move(showcase));
       advance();
       if (is_whole) run_callbacks(scores);
+      stops_early_ = job_.callbacks.should_stop(progress_.watches);
       save(is_best(scores, is_whole));
     });
+    world_.broadcast(progress_.unfinished_row);
+    requests_.checkpoint = false;
+    if (decision.wants_page && !reached_end()) {
+      const Summary summary = summarize("running");
+      world_.on_root([&] { reporter_->write_page(summary); });
+    }
+    return true;
   }
 
-  Totals validate() {
+  std::optional<Totals> validate(std::optional<Showcase>& showcase) {
+    const Period period(accounting_, Cause::validation);
+    if (world_.is_root()) showcase.emplace(job_, *run_.data.validation);
+    const auto observe = [&](const Sweep::Step& step) {
+      if (showcase && !step.load_error) showcase->add(step);
+    };
     try {
-      return validation_->run();
+      return run_.validation->run({observe, [&] { return stopping_.reason().has_value(); }});
     } catch (const SharedError& error) {
       // The epoch's training is sound. A resume goes on with its validation.
+      is_interrupted_ = true;
       if (error.code() == ExitCode::bad_input) world_.on_root([&] { save(false); });
       throw;
     }
@@ -241,7 +265,7 @@ class Training {
   void add_validation_scores(const Totals& totals, Scores& scores) {
     const Scores validated = totals.scores(*job_.objective, "val_");
     scores.insert(scores.end(), validated.begin(), validated.end());
-    note_if_not_finite(validated, *data_.validation, log_);
+    note_if_not_finite(validated, *run_.data.validation, log_);
   }
 
   bool is_best(const Scores& scores, bool is_whole_epoch) {
@@ -262,57 +286,87 @@ class Training {
   }
 
   /// Rank 0 does `work` while the others wait, and then all take over what it has decided.
-  void decide(const std::function<void()>& work) {
+  Decision decide(const std::function<void()>& work) {
     world_.on_root(work);
-    Decision decision{progress_.learning_rate, job_.callbacks.should_stop(progress_.watches)};
+    Decision decision{progress_.learning_rate, job_.callbacks.should_stop(progress_.watches),
+                      reporter_ && reporter_->is_page_due()};
     world_.broadcast(std::as_writable_bytes(std::span(&decision, 1)));
     progress_.learning_rate = decision.learning_rate;
     stops_early_ = decision.stop_early;
+    world_.waiter().begin_step(progress_.step + 1);
+    return decision;
+  }
+
+  void save_between_steps() {
+    const Period period(accounting_, Cause::checkpoints);
+    world_.on_root([&] { save(false); });
+    requests_.checkpoint = false;
   }
 
   void save(bool is_best) {
-    recorder_->save(engine_, progress_, is_best);
+    recorder_->save(run_.engine, progress_, is_best, is_interrupted_ || reached_end());
     since_checkpoint_.restart();
+    stopping_.note_save(recorder_->save_seconds());
     if (skipped_steps_ == 0) return;
     log_.note(fmt::format(
         "fp16 overflowed in {}, which changed nothing. The loss scale is now {:g}.",
         counted(std::exchange(skipped_steps_, 0), "step"), progress_.device_state.loss_scale));
   }
 
-  void say_scores(const std::string& part, const std::string& scores) {
-    log_.say(fmt::format("Epoch {}{}{}: {}", progress_.epoch + 1,
-                         job_.epochs ? fmt::format("/{}", *job_.epochs) : "", part, scores));
-    since_last_line_.restart();
-  }
-
-  void record_failure(const Error& error, const Summary& summary) {
-    if (recorder_) recorder_->write_failure(error, summary);
+  ExitCode finish() {
+    const char* status = stops_early_ ? "stopped_early" : "finished";
+    Summary summary = summarize(is_interrupted_ ? "interrupted" : status);
+    world_.on_root([&] {
+      if (is_interrupted_) summary.reason = stopping_.reason().value_or("a signal");
+      recorder_->write_summary(summary);
+    });
+    if (job_.traces && !has_written_trace_) write_trace();
+    world_.on_root([&] {
+      reporter_->write_page(summary);
+      if (job_.profiles) {
+        for (const std::string& line : accounting_.profile().describe()) log_.say(line);
+      }
+      reporter_->say_verdict(summary);
+      const std::string steps = counted(progress_.step, "step");
+      log_.say(
+          is_interrupted_
+              ? fmt::format("Stopped by {} after {}, and saved. To go on, add --out {} --resume",
+                            summary.reason, steps, shell_word(recorder_->folder().path().string()))
+              : fmt::format("{} after {}. The model is {}",
+                            stops_early_ ? "Stopped early" : "Finished", steps,
+                            recorder_->finish().string()));
+    });
+    return is_interrupted_ ? ExitCode::interrupted : ExitCode::done;
   }
 
   const Job& job_;
   Session& session_;
   World& world_;
   Log& log_;
-  MemoryMap map_;
-  TrainingData data_;
-  Engine engine_;
-  std::unique_ptr<Pass> training_;
-  std::optional<Validation> validation_;
+  PreparedRun run_;
+  Progress& progress_;
+  std::optional<Recorder>& recorder_;
+  Stopping stopping_;
+  Accounting accounting_;
+  std::optional<Reporter> reporter_;  ///< On rank 0.
   BackgroundWatch background_watch_;
-  std::optional<Recorder> recorder_;  ///< On rank 0.
 
-  Progress progress_;
   std::int64_t submitted_steps_ = 0;  ///< Ahead of the progress by the steps in flight.
+  /// For the watchdog's thread.
+  std::atomic<std::int64_t> finished_steps_ = 0, finished_epochs_ = progress_.epoch;
   std::optional<Sweep::Step> fatal_step_;
-  bool checkpoint_requested_ = false;
-  bool stops_early_ = false;
+  struct {
+    bool checkpoint = false, stop = false, verdict = false;
+  } requests_;
+  bool stops_early_ = false, is_interrupted_ = false;
+  bool has_given_verdict_ = false, has_written_trace_ = false;
   std::int64_t skipped_steps_ = 0;  ///< Since the last checkpoint.
-  Tally tally_;
-  Stopwatch since_checkpoint_, since_last_line_;
+  Accounting::Pace epoch_start_;
+  Stopwatch since_checkpoint_;
 };
 
 }  // namespace
 
-void train(const Job& job, Session& session) { Training(job, session).run(); }
+ExitCode train(const Job& job, Session& session) { return Training(job, session).run(); }
 
 }  // namespace trainer

@@ -5,7 +5,7 @@
 
 namespace trainer {
 
-/// The `train` command. All ranks call it together.
-void train(const Job& job, Session& session);
+/// All ranks call it together.
+ExitCode train(const Job& job, Session& session);
 
 }  // namespace trainer

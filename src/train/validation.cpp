@@ -12,6 +12,7 @@ namespace {
 struct Swept {
   Totals totals;
   std::exception_ptr error;
+  bool was_stopped = false;
 
   void rethrow() const {
     if (error) std::rethrow_exception(error);
@@ -20,15 +21,21 @@ struct Swept {
 
 /// A step may sum over the ranks, so where others share the pass, one that has failed to read must
 /// go on to the end.
-Swept sweep(Pass& pass, const Objective& objective, bool is_shared) {
+Swept sweep(Pass& pass, const Objective& objective, bool is_shared,
+            const Validation::Hooks& hooks = {}) {
   Swept swept{Totals::zero(objective)};
   const auto consume = [&](const Sweep::Step& step) {
     if (!swept.error) swept.error = step.load_error;
     swept.totals.add(reinterpret_cast<const float*>(step.results));
+    if (hooks.observe) hooks.observe(step);
+  };
+  const auto pause = [&] {
+    swept.was_stopped = hooks.wants_to_stop && hooks.wants_to_stop();
+    return swept.was_stopped || (swept.error && !is_shared);
   };
   // Pausing, unlike throwing, leaves no step in flight, so a checkpoint can still be taken.
   Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0))
-      .run({.consume = consume, .pause = [&] { return swept.error && !is_shared; }});
+      .run({.consume = consume, .pause = pause});
   return swept;
 }
 
@@ -89,14 +96,25 @@ Validation::Validation(Engine& engine, StepPlanner& planner, const Dataset& data
   is_shared_ ? compile() : world_.on_root(compile);
 }
 
-Totals Validation::run() {
-  if (is_shared_) return evaluate_together(*pass_, objective_, world_);
+std::optional<Totals> Validation::run(const Hooks& hooks) {
+  const auto on_any_rank = [&](bool mine) {
+    double count = mine ? 1 : 0;
+    world_.sum({&count, 1});
+    return count > 0;
+  };
   Swept swept{Totals::zero(objective_)};
-  world_.on_root([&] {
-    swept = sweep(*pass_, objective_, false);
-    swept.rethrow();
-  });
-  return swept.totals;
+  if (is_shared_) {
+    swept = sweep(*pass_, objective_, world_.size() > 1,
+                  {hooks.observe, [&] { return on_any_rank(hooks.wants_to_stop()); }});
+    world_.together([&] { swept.rethrow(); });
+    world_.sum(swept.totals.values);
+  } else {
+    world_.on_root([&] {
+      swept = sweep(*pass_, objective_, false, hooks);
+      swept.rethrow();
+    });
+  }
+  return on_any_rank(swept.was_stopped) ? std::nullopt : std::optional(swept.totals);
 }
 
 }  // namespace trainer

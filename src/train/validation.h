@@ -35,8 +35,13 @@ class Validation {
   Validation(Engine& engine, StepPlanner& planner, const Dataset& data,
              std::int64_t training_share);
 
-  /// All ranks call it together. Only rank 0 can rely on the totals.
-  Totals run();
+  struct Hooks {
+    std::function<void(const Sweep::Step&)> observe;
+    std::function<bool()> wants_to_stop;
+  };
+  /// All ranks call it together. Only rank 0 can rely on the totals. All get nothing where one that
+  /// validates wants to stop.
+  std::optional<Totals> run(const Hooks& hooks);
 
  private:
   const Objective& objective_;

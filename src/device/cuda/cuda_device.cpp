@@ -6,6 +6,11 @@
 
 #include "kernels/cuda/launch.h"
 
+// NVTX is only a header, which not every installation of CUDA has.
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#endif
+
 namespace trainer {
 namespace {
 
@@ -148,6 +153,15 @@ std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul) {
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Recurrent& recurrent) {
   return recurrences_.get(*this, recurrent);
+}
+
+void CudaDevice::annotate(const std::string& name) {
+  if (name == annotation_) return;
+#ifdef NVTX_VERSION
+  if (!annotation_.empty()) nvtxRangePop();
+  if (!name.empty()) nvtxRangePushA(name.c_str());
+#endif
+  annotation_ = name;
 }
 
 std::function<void()> CudaDevice::capture(const std::function<void()>& enqueue) {

@@ -28,6 +28,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   std::shared_ptr<Routine> prepare(const Matmul& matmul) override;
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override;
   std::function<void()> capture(const std::function<void()>& enqueue) override;
+  void annotate(const std::string& name) override;
 
   int index() const { return index_; }
   const DeviceOptions& options() const { return options_; }
@@ -48,6 +49,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   int index_;
   DeviceInfo info_;
   DeviceOptions options_;
+  std::string annotation_;
   OwnedStream compute_stream_;
   OwnedStream copy_stream_;
   OwnedStream offload_stream_;

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/files.h"
+#include "report/gallery.h"
+#include "report/scores.h"
+
+namespace trainer {
+
+/// A run's one event file, whose steps are epochs.
+class TensorBoard {
+ public:
+  /// Keeps what an earlier launch has written for the first `epochs`, and no more.
+  TensorBoard(const Path& folder, std::int64_t epochs);
+
+  void add(std::int64_t epoch, const Scores& scores);
+  void add(std::int64_t epoch, const std::string& tag, const std::vector<Picture>& pictures);
+
+ private:
+  void append(std::int64_t epoch, const std::string& content);
+
+  File file_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,254 @@
+#include "report/verdict.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace trainer {
+namespace {
+
+using Ranks = std::vector<RankSummary>;
+
+constexpr std::int64_t kFewestSteps = 20;
+/// A smaller loss is not worth a user's attention.
+constexpr double kNotableShare = 0.15;
+
+/// What is gained if this share of the time vanishes.
+double gain_without(double share) { return 1 / std::max(1 - share, 1e-3); }
+
+class Judge {
+ public:
+  Judge(const Ranks& ranks, const Circumstances& run)
+      : ranks_(ranks),
+        run_(run),
+        slowest_(
+            std::ranges::min_element(
+                ranks, {}, [](const RankSummary& rank) { return rank.seconds[Cause::straggler]; }) -
+            ranks.begin()),
+        devices_(run.on_gpus ? "GPUs" : "ranks") {
+    double total = 0;
+    for (const RankSummary& rank : ranks) total += rank.seconds.total();
+    for (const RankSummary& rank : ranks) {
+      for (std::size_t c = 0; c < kCauseNames.size() && total > 0; ++c) {
+        shares_.values[c] += rank.seconds.values[c] / total;
+      }
+    }
+  }
+
+  Verdict verdict() const {
+    Verdict verdict = run_.steps < kFewestSteps ? Verdict{} : about(worst());
+    verdict.shares = shares_;
+    return verdict;
+  }
+
+ private:
+  /// Ranks that wait for one that waits for its data are limited by input too.
+  Times losses() const {
+    Times lost = shares_;
+    const Times& slowest = ranks_[slowest_].seconds;
+    const double passed_on = std::clamp(
+        slowest[Cause::input] / slowest.total() - lost[Cause::input], 0.0, lost[Cause::straggler]);
+    lost[Cause::input] += passed_on;
+    lost[Cause::straggler] -= passed_on;
+    lost[Cause::validation] += std::exchange(lost[Cause::checkpoints], 0);
+    lost[Cause::compute] = kNotableShare;
+    return lost;
+  }
+
+  Cause worst() const {
+    const Times lost = losses();
+    return static_cast<Cause>(std::ranges::max_element(lost.values) - lost.values.begin());
+  }
+
+  Verdict about(Cause cause) const {
+    switch (cause) {
+      case Cause::input: return input();
+      case Cause::communication: return communication();
+      case Cause::straggler: return straggler();
+      case Cause::validation: return validation();
+      case Cause::launch: return launch();
+      default: return compute();
+    }
+  }
+
+  /// "the GPUs wait", or "the rank waits".
+  std::string they(const char* plural, const char* singular) const {
+    return ranks_.size() > 1 ? fmt::format("the {} {}", devices_, plural)
+                             : fmt::format("the {} {}", run_.on_gpus ? "GPU" : "rank", singular);
+  }
+
+  Verdict compute() const {
+    Verdict verdict{Cause::compute,
+                    {},
+                    fmt::format("Limited by compute: {} {} of the time, as it should be.",
+                                they("compute", "computes"), percent(shares_[Cause::compute]))};
+    verdict.advice = run_.on_gpus ? "More GPUs will help. Use twice as many"
+                                  : "More hardware will help. Use a GPU, or twice the cores";
+    verdict.most_gain = gain_without(shares_[Cause::compute] / 2);
+    if (run_.has_wide_floats) {
+      verdict.advice = "--precision bf16 may help. So will twice as many " +
+                       std::string(run_.on_gpus ? "GPUs" : "cores");
+    }
+    return verdict;
+  }
+
+  std::string loader_work() const {
+    if (run_.loader_busy_share < 0.25) return "the disk";
+    const std::string decoding =
+        run_.file_kind.empty() ? "reading samples" : run_.file_kind + " decoding";
+    return run_.has_transforms ? decoding + " and augmentation" : decoding;
+  }
+
+  std::string input_advice() const {
+    if (run_.cores * static_cast<int>(ranks_.size()) < run_.permitted_cores &&
+        !run_.unbinding.empty()) {
+      return fmt::format("Give each rank more cores (it has {} of {}: {})", run_.cores,
+                         run_.permitted_cores, run_.unbinding);
+    }
+    if (run_.fills_cache) {
+      return "Later epochs read decoded samples from the cache: keep it (--cache-dir)";
+    }
+    if (run_.loader_busy_share < 0.25) {
+      return run_.file_kind.empty() ? "Copy the data to the host's own disk"
+                                    : "Make one file of the data with 'trainer pack'";
+    }
+    if (!run_.file_kind.empty() && !run_.has_transforms) {
+      return "Let the cache hold all decoded samples (--cache-size)";
+    }
+    return fmt::format("Give each rank more cores (it has {})", run_.cores);
+  }
+
+  Verdict input() const {
+    const double share = losses()[Cause::input];
+    return {Cause::input,
+            {},
+            fmt::format("Limited by input: {} {} of the time, mostly for {}.",
+                        they("wait", "waits"), percent(share), loader_work()),
+            fmt::format("More GPUs will not help. {}", input_advice()),
+            gain_without(share)};
+  }
+
+  Verdict communication() const {
+    const double share = shares_[Cause::communication];
+    return {Cause::communication,
+            {},
+            fmt::format("Limited by communication: the {} wait {} of the time for sums, with {} of "
+                        "gradients a step.",
+                        devices_, percent(share), format_bytes(run_.gradient_bytes)),
+            run_.sums_through_host
+                ? "The sums go through the host. Let NCCL make them ('trainer doctor' says why it "
+                  "does not)"
+                : fmt::format("More {} will not help. Sum less often, with --batch-size {}",
+                              devices_, 4 * run_.batch_size),
+            gain_without(share)};
+  }
+
+  Verdict straggler() const {
+    const auto speed = [](const RankSummary& rank) {
+      return static_cast<double>(rank.samples) / std::max(rank.seconds[Cause::compute], 1e-9);
+    };
+    const RankSummary& slow = ranks_[slowest_];
+    double all = 0, samples = 0;
+    for (const RankSummary& rank : ranks_) {
+      all += speed(rank);
+      samples += static_cast<double>(rank.samples);
+    }
+    const double others = (all - speed(slow)) / static_cast<double>(ranks_.size() - 1);
+    const double saved = std::max(slow.seconds[Cause::compute] - samples / all, 0.0);
+    return {Cause::straggler,
+            {},
+            fmt::format("Limited by a straggler: the others wait for rank {} (host {}, {}), which "
+                        "computes at {} of their speed.",
+                        slowest_, slow.host, slow.device,
+                        percent(speed(slow) / std::max(others, 1e-9))),
+            run_.shares_follow_speed ? "See what else runs there, or give it less with --shares"
+                                     : "Give it less of each batch, with --shares auto",
+            gain_without(std::max(saved / slow.seconds.total(), shares_[Cause::straggler]))};
+  }
+
+  Verdict validation() const {
+    const double share = shares_[Cause::validation], saving = shares_[Cause::checkpoints];
+    if (saving > share) {
+      return {Cause::validation,
+              {},
+              fmt::format("Limited by the work between steps: checkpoints take {} of the time.",
+                          percent(saving)),
+              "Save less often, with longer epochs (--repeat) or a larger --checkpoint-every",
+              gain_without(saving)};
+    }
+    Verdict verdict{Cause::validation,
+                    {},
+                    fmt::format("Limited by validation: it takes {} of the time", percent(share)),
+                    "Validate on fewer samples, or less often, with longer epochs (--repeat)",
+                    gain_without(share)};
+    const bool leaves_ranks_idle = ranks_.size() > 1 && !run_.validates_on_all;
+    verdict.finding += leaves_ranks_idle ? ", and only rank 0 works on it." : ".";
+    if (!leaves_ranks_idle) return verdict;
+    verdict.advice = "Share it out, with --validate-on all";
+    verdict.most_gain = gain_without(share * (1 - 1 / static_cast<double>(ranks_.size())));
+    return verdict;
+  }
+
+  Verdict launch() const {
+    const double share = shares_[Cause::launch];
+    return {Cause::launch,
+            {},
+            fmt::format("Limited by launch overhead: the steps are so small that starting their "
+                        "work takes {} of the time.",
+                        percent(share)),
+            run_.on_gpus && !run_.replays_steps
+                ? "More GPUs will not help. Replay each step whole, with --cuda-graph"
+                : fmt::format("More {} will not help. Take larger steps, with --batch-size {}",
+                              devices_, 4 * run_.batch_size),
+            gain_without(share)};
+  }
+
+  const Ranks& ranks_;
+  const Circumstances& run_;
+  std::size_t slowest_;
+  const char* devices_;
+  Times shares_;
+};
+
+}  // namespace
+
+std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+void separate_stragglers(Ranks& ranks) {
+  double least = ranks[0].seconds[Cause::communication];
+  for (const RankSummary& rank : ranks) least = std::min(least, rank.seconds[Cause::communication]);
+  for (RankSummary& rank : ranks) {
+    rank.seconds[Cause::straggler] =
+        std::exchange(rank.seconds[Cause::communication], least) - least;
+  }
+}
+
+Verdict judge(const Ranks& ranks, const Circumstances& run) {
+  Verdict verdict = Judge(ranks, run).verdict();
+  if (verdict.bottleneck) verdict.advice += fmt::format("; at most {:.1f}x.", verdict.most_gain);
+  return verdict;
+}
+
+Names describe_times(const Summary& summary) {
+  constexpr const char* kRow = "{:>4}  {:<7}{:>12}{:>25}{:>6}{:>7}{:>6}{:>7}{:>7}";
+  Names lines{fmt::format(kRow, "rank", "device", "samples", "memory", "busy", "input", "sums",
+                          "peers", "other")};
+  for (const RankSummary& rank : summary.ranks) {
+    const auto share = [&](std::initializer_list<Cause> causes) {
+      double seconds = 0;
+      for (const Cause cause : causes) seconds += rank.seconds[cause];
+      return percent(seconds / std::max(rank.seconds.total(), 1e-9));
+    };
+    lines.push_back(fmt::format(
+        kRow, lines.size() - 1, rank.device, with_commas(rank.samples),
+        format_bytes(rank.peak_bytes) + " of " + format_bytes(rank.memory_bytes),
+        share({Cause::compute}), share({Cause::input}), share({Cause::communication}),
+        share({Cause::straggler}), share({Cause::validation, Cause::checkpoints, Cause::launch})));
+    if (rank.nvml_busy_share) lines.back() += "  NVML: " + percent(*rank.nvml_busy_share) + " busy";
+  }
+  lines.insert(lines.end(), {summary.verdict.finding, summary.verdict.advice});
+  return lines;
+}
+
+}  // namespace trainer

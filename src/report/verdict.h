@@ -1,0 +1,43 @@
+#pragma once
+
+// From the ranks' times to what limits the run, and what would help.
+
+#include <string>
+
+#include "report/summary.h"
+
+namespace trainer {
+
+/// What the advice depends on, beside the times.
+struct Circumstances {
+  std::int64_t steps = 0;  ///< Those that the times cover.
+  bool on_gpus = false;
+  std::int64_t batch_size = 0;
+  std::size_t gradient_bytes = 0;
+  bool sums_through_host = false;
+  bool has_wide_floats = false;  ///< Where bf16 could be had.
+  bool replays_steps = false;
+  bool validates_on_all = false;
+  bool shares_follow_speed = false;
+
+  // Of rank 0's loader.
+  std::string file_kind;  ///< Such as "PNG". Empty unless each sample has a file.
+  bool has_transforms = false;
+  bool fills_cache = false;  ///< This is the first epoch, and later ones will find decoded samples.
+  double loader_busy_share = 1;  ///< Of its threads' working time, the part on a processor.
+  int cores = 1, permitted_cores = 1;
+  std::string unbinding;  ///< The launcher's flag for all cores.
+};
+
+/// Ranks only know how long they waited for sums, and have that under `communication`. The rank
+/// that waited least was the last to come. What the others waited beyond it becomes `straggler`.
+void separate_stragglers(std::vector<RankSummary>& ranks);
+
+Verdict judge(const std::vector<RankSummary>& ranks, const Circumstances& run);
+
+/// A table with a row for each rank, and the verdict.
+Names describe_times(const Summary& summary);
+
+std::string percent(double share);
+
+}  // namespace trainer

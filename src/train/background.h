@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include "base/waiter.h"
+
+namespace trainer {
+
+/// Writes files beside the training, one job at a time.
+class Background {
+ public:
+  explicit Background(Waiter& waiter) : waiter_(waiter) {}
+
+  /// After the last job.
+  void start(std::function<void()> job) {
+    finish();
+    running_ = std::async(std::launch::async, std::move(job));
+  }
+
+  /// Waits for the last job, and throws what that threw.
+  void finish() {
+    if (!running_.valid()) return;
+    waiter_.wait("the disk", [&] {
+      return running_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    running_.get();
+  }
+
+ private:
+  Waiter& waiter_;
+  std::future<void> running_;
+};
+
+}  // namespace trainer

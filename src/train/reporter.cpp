@@ -1,0 +1,174 @@
+#include "train/reporter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "comm/cores.h"
+#include "report/page.h"
+
+namespace trainer {
+namespace {
+
+/// "PNG" for "a.png".
+std::string kind_of_files(const Dataset& data) {
+  std::string ending = data.columns().inputs[0].array().file(0).extension().string();
+  if (ending.empty()) return "";
+  for (char& letter : ending) {
+    letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
+  }
+  return ending == ".GZ" || ending == ".NII" ? "NIfTI" : ending.substr(1);
+}
+
+}  // namespace
+
+Reporter::Reporter(const PreparedRun& run, const Accounting& accounting)
+    : job_(run.job),
+      engine_(run.engine),
+      log_(engine_.session().log()),
+      data_(run.data),
+      training_(*run.training),
+      accounting_(accounting),
+      recorder_(*run.recorder),
+      progress_(run.progress),
+      start_seconds_(engine_.session().world().age()) {
+  keep_going([&] { board_.emplace(recorder_.folder().tensorboard(), progress_.epoch); });
+}
+
+/// Pictures are no reason to stop training. A full disk is for the checkpoint to report.
+void Reporter::keep_going(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const std::runtime_error&) {
+    if (std::exchange(has_failed_, true)) return;
+    log_.note(
+        fmt::format("the report or TensorBoard's file is incomplete: {}", current_error().what()));
+  }
+}
+
+std::string Reporter::epoch_name() const {
+  return fmt::format("Epoch {}{}", progress_.epoch + 1,
+                     job_.epochs ? fmt::format("/{}", *job_.epochs) : "");
+}
+
+void Reporter::show_standing(double samples_per_second) const {
+  const auto size = static_cast<double>(data_.training.size());
+  const auto position = static_cast<double>(progress_.position);
+  const double steps_an_epoch = std::ceil(size / static_cast<double>(job_.batch_size));
+  double steps_left = INFINITY;
+  if (job_.epochs) {
+    steps_left =
+        (static_cast<double>(*job_.epochs - progress_.epoch) - position / size) * steps_an_epoch;
+  }
+  if (job_.max_steps) {
+    steps_left = std::min(steps_left, static_cast<double>(*job_.max_steps - progress_.step));
+  }
+  const double seconds_a_step =
+      accounting_.wall_seconds() / static_cast<double>(accounting_.steps());
+  log_.show({epoch_name(), position / size, progress_.running.scores(*job_.objective),
+             samples_per_second, steps_left * seconds_a_step});
+}
+
+void Reporter::add_epoch(const Scores& scores, std::optional<Showcase> showcase) {
+  const Stopwatch stopwatch;
+  const bool has_pictures = is_page_due();
+  if (showcase) showcase_.emplace(*std::move(showcase));
+  if (has_pictures) refresh_gallery();
+  if (!board_) return;
+  keep_going([&] {
+    const std::int64_t epoch = progress_.epoch + 1;
+    Scores all = scores;
+    all.push_back({"learning_rate",
+                   progress_.learning_rate * job_.optimizer.schedule.factor(progress_.step - 1)});
+    board_->add(epoch, all);
+    if (!has_pictures) return;
+    board_->add(epoch, "mistakes", gallery_.mistakes);
+    board_->add(epoch, "image, target, prediction", gallery_.triples);
+    if (epoch == 1) board_->add(epoch, "inputs", gallery_.inputs);
+  });
+  picture_seconds_ = stopwatch.seconds();
+}
+
+void Reporter::refresh_gallery() {
+  if (!since_page_ && gallery_.inputs.empty()) gallery_.inputs = pictures_of_inputs(data_.training);
+  if (showcase_) showcase_->fill(gallery_);
+  showcase_.reset();
+}
+
+Circumstances Reporter::circumstances() const {
+  const Session& session = engine_.session();
+  const Launcher& launcher = session.world().launcher();
+  const bool on_gpus = session.gpu_platform() != nullptr;
+  const Dataset& data = data_.training;
+  const bool in_first_epoch = accounting_.pace().samples <= data.size();
+  std::int64_t trainable = 0;
+  for (const Variable& variable : job_.model.variables()) {
+    if (variable.role == Variable::Role::trainable) trainable += element_count(variable.shape);
+  }
+  const char* unbinding = launcher.is_srun ? "srun --cpu-bind=none" : "mpirun --bind-to none";
+  return {
+      .steps = accounting_.steps(),
+      .on_gpus = on_gpus,
+      .batch_size = job_.batch_size,
+      .gradient_bytes = trainable * sizeof(float),
+      .sums_through_host = on_gpus && !session.uses_nccl(),
+      .has_wide_floats = session.precision() == Precision::tf32,
+      .replays_steps = engine_.captures(),
+      .validates_on_all = job_.validates_on_all,
+      .shares_follow_speed = job_.memory.sharing == MemorySettings::Sharing::measured,
+      .file_kind = kind_of_files(data),
+      .has_transforms = !data.geometry().transforms.empty(),
+      .fills_cache = !kind_of_files(data).empty() && in_first_epoch && job_.data.cache_bytes != 0U,
+      .loader_busy_share = training_.loader_busy_share(),
+      .cores = static_cast<int>(session.reports()[0].cores.size()),
+      .permitted_cores = static_cast<int>(permitted_cores().size()),
+      .unbinding = launcher.speaks_mpi ? unbinding : ""};
+}
+
+Summary Reporter::summarize(const char* status, std::vector<RankSummary> ranks) const {
+  return {.status = status,
+          .steps = progress_.step,
+          .epochs = progress_.epoch,
+          .samples_per_second = accounting_.pace().since({}),
+          .median_step_seconds = accounting_.median_step_seconds(),
+          .start_seconds = start_seconds_,
+          .precision = progress_.precision,
+          .verdict = judge(ranks, circumstances()),
+          .ranks = std::move(ranks)};
+}
+
+void Reporter::say_verdict(const Summary& summary) const {
+  if (!summary.verdict.bottleneck) return;
+  for (const std::string& line : describe_times(summary)) log_.say(line);
+}
+
+void Reporter::write_page(const Summary& summary) {
+  const Stopwatch stopwatch;
+  refresh_gallery();
+  const Path folder = std::filesystem::weakly_canonical(recorder_.folder().path());
+  const Monitor& monitor = job_.callbacks.best_model;
+  const Schedule& schedule = job_.optimizer.schedule;
+  const Page page{.title = "Run " + folder.filename().string(),
+                  .description = fmt::format(
+                      "{} and {}, on {} from {}; batch {}, {}, {}",
+                      counted(static_cast<std::int64_t>(job_.model.layer_count()), "layer"),
+                      counted(job_.model.parameter_count(), "parameter"),
+                      counted(data_.training.selection().size(), "sample"),
+                      data_.training.path().filename().string(), job_.batch_size, summary.precision,
+                      counted(std::ssize(summary.ranks), "rank")),
+                  .summary = summary,
+                  .scores = score_names(job_),
+                  .history = recorder_.history(progress_),
+                  .monitor = monitor.name,
+                  .higher_is_better = monitor.higher_is_better,
+                  .has_schedule = schedule.factor(0) != schedule.factor(progress_.step),
+                  .layers = accounting_.profile().by_layer(),
+                  .gallery = gallery_};
+  keep_going([&] { replace_file(recorder_.folder().report(), page.render()); });
+  constexpr double kLargestShare = 0.005;
+  page_interval_ = (stopwatch.seconds() + picture_seconds_) / kLargestShare;
+  since_page_.emplace();
+}
+
+}  // namespace trainer

@@ -1,0 +1,164 @@
+#include "train/showcase.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "data/shapes.h"
+#include "train/steps.h"
+
+namespace trainer {
+namespace {
+
+constexpr std::int64_t kMostClasses = 1000;
+constexpr std::size_t kMistakes = 8, kTriples = 4, kForecasts = 300;
+constexpr std::int64_t kInputs = 8;
+
+std::span<const float> truth_in(const BatchRow& row) {
+  const Field& field = row.layout.targets[0];
+  return {row.floats(field), field.sample_bytes() / sizeof(float)};
+}
+
+}  // namespace
+
+Showcase::Showcase(const Job& job, const Dataset& data)
+    : job_(job),
+      data_(data),
+      target_(data.geometry().targets[0]),
+      threshold_(job.model.outputs()[0].gives_probabilities ? 0.5F : 0) {
+  const TargetRule& rule = target_.rule;
+  const std::int64_t units = rule.output_shape.back();
+  const bool names_one_class = rule.kind == TargetRule::Kind::classes ||
+                               (rule.kind == TargetRule::Kind::probabilities && units == 1);
+  // A distance between a pair is no class, whatever its target is.
+  const bool is_distance = data.columns().pairing != Pairing::none && threshold_ == 0;
+  if (rule.rows() == 1 && names_one_class && !is_distance && units <= kMostClasses) {
+    classes_ = std::max<std::int64_t>(units, 2);
+  }
+  confusion_.resize(classes_ * classes_);
+}
+
+void Showcase::add(const Sweep::Step& step) {
+  const Shape& shape = target_.rule.output_shape;
+  const std::size_t width = element_count(shape);
+  const auto* outputs =
+      reinterpret_cast<const float*>(step.results + shown_outputs_at(*job_.objective).offset);
+  for (std::int64_t row = 0; row < shown_rows(shape, step.local_samples); ++row) {
+    const BatchRow place{*step.layout, step.batch, row};
+    const std::span output(outputs + row * width, width);
+    if (classes_ > 0) {
+      classify(step.first_position + row, place, output);
+    } else if (is_spatial(shape)) {
+      segment(step.first_position + row, place, output);
+    } else if (target_.rule.kind != TargetRule::Kind::classes) {
+      forecast(place, output);
+    }
+  }
+  samples_ += step.local_samples;
+}
+
+void Showcase::classify(std::int64_t sample, const BatchRow& row, std::span<const float> output) {
+  const std::int64_t truth = class_of(truth_in(row));
+  if (truth < 0 || truth >= classes_) return;
+  std::int64_t guess = std::ranges::max_element(output) - output.begin();
+  float confidence = output[guess];
+  if (output.size() == 1) {
+    guess = output[0] > threshold_ ? 1 : 0;
+    confidence = threshold_ + std::abs(output[0] - threshold_);
+  }
+  ++confusion_[truth * classes_ + guess];
+  const auto place = std::ranges::find_if(
+      mistakes_, [&](const Mistake& other) { return other.confidence < confidence; });
+  if (guess == truth || (place == mistakes_.end() && mistakes_.size() == kMistakes)) return;
+  mistakes_.insert(place, {confidence, sample, truth, guess, Plane::of_input(row)});
+  if (mistakes_.size() > kMistakes) mistakes_.pop_back();
+}
+
+void Showcase::segment(std::int64_t sample, const BatchRow& row, std::span<const float> output) {
+  // They are spread over the data.
+  const auto taken = static_cast<std::int64_t>(triples_.size());
+  if (triples_.size() == kTriples ||
+      sample < taken * data_.size() / static_cast<std::int64_t>(kTriples)) {
+    return;
+  }
+  const Shape& shape = target_.rule.output_shape;
+  const std::span<const float> truth = truth_in(row);
+  triples_.push_back(
+      {sample, Plane::of_input(row),
+       Plane(with_last(without_last(shape), std::ssize(truth) / target_.rule.rows()), truth),
+       Plane(shape, output)});
+}
+
+void Showcase::forecast(const BatchRow& row, std::span<const float> output) {
+  if (truths_.size() == kForecasts) return;
+  const Preprocessing::Facts& facts = data_.preprocessing().targets[0];
+  const auto restored = [&](float value) {
+    return facts.is_standardized() ? value * facts.deviation[0] + facts.mean[0] : value;
+  };
+  truths_.push_back(restored(truth_in(row)[0]));
+  forecasts_.push_back(restored(output[0]));
+}
+
+std::string Showcase::name_of(std::int64_t sample) const {
+  if (data_.columns().pairing != Pairing::none) return fmt::format("pair {}", sample);
+  const std::int64_t index = data_.selection()[sample % data_.selection().size()];
+  const Path file = data_.columns().inputs[0].array().file(index);
+  if (!file.empty()) return file.filename().string();
+  const Source& source = data_.columns().source;
+  return source.name_of ? source.name_of(index) : fmt::format("sample {}", index);
+}
+
+std::string Showcase::class_name(std::int64_t label) const {
+  const Names& names = data_.preprocessing().targets[0].classes;
+  return label < std::ssize(names) ? names[label] : std::to_string(label);
+}
+
+void Showcase::fill(Gallery& gallery) const {
+  gallery = {.inputs = std::move(gallery.inputs),
+             .samples = samples_,
+             .confusion = confusion_,
+             .truths = truths_,
+             .forecasts = forecasts_};
+  for (std::int64_t label = 0; label < classes_; ++label) {
+    gallery.classes.push_back(class_name(label));
+  }
+  for (const Mistake& mistake : mistakes_) {
+    const std::string sureness =
+        threshold_ > 0 ? fmt::format(" ({:.0f}%)", 100 * mistake.confidence) : "";
+    gallery.mistakes.push_back(mistake.input.as_image(
+        fmt::format("{}, taken for {}{}\n{}", class_name(mistake.truth), class_name(mistake.guess),
+                    sureness, name_of(mistake.sample))));
+  }
+  const bool is_mask = !target_.rule.is_quantity && !data_.columns().is_rescaled(0);
+  for (const Triple& triple : triples_) {
+    gallery.triples.insert(
+        gallery.triples.end(),
+        {triple.input.as_image(name_of(triple.sample)),
+         is_mask ? triple.truth.as_mask("mask", 0.5F) : triple.truth.as_image("target"),
+         is_mask ? triple.prediction.as_mask("prediction", threshold_)
+                 : triple.prediction.as_image("prediction")});
+  }
+  const Names& columns = data_.preprocessing().targets[0].columns;
+  gallery.quantity = columns.empty() ? target_.rule.name : columns[0];
+}
+
+std::vector<Picture> pictures_of_inputs(const Dataset& data) {
+  const BatchLayout layout = data.fields().placed(1, 0);
+  if (!is_spatial(layout.inputs[0].sample_shape)) return {};
+  std::vector<std::byte> batch(layout.bytes);
+  const BatchRow row{layout, batch.data(), 0};
+  std::vector<Picture> pictures;
+  Workbench bench;
+  const std::int64_t count = std::min(kInputs, data.size());
+  for (std::int64_t i = 0; i < count; ++i) {
+    try {
+      data.read(i * data.size() / count, 0, row, bench);
+      pictures.push_back(Plane::of_input(row).as_image(""));
+    } catch (const InputError&) {
+      // The step that meets this sample will report it.
+    }
+  }
+  return pictures;
+}
+
+}  // namespace trainer

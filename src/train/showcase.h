@@ -1,0 +1,50 @@
+#pragma once
+
+#include "data/dataset.h"
+#include "train/pass.h"
+#include "train/pictures.h"
+
+namespace trainer {
+
+/// Collects what the model's first output makes of the samples that rank 0 validates.
+class Showcase {
+ public:
+  Showcase(const Job& job, const Dataset& data);
+
+  void add(const Sweep::Step& step);
+  /// Replaces all but the inputs.
+  void fill(Gallery& gallery) const;
+
+ private:
+  struct Mistake {
+    float confidence;
+    std::int64_t sample, truth, guess;
+    Plane input;
+  };
+  struct Triple {
+    std::int64_t sample;
+    Plane input, truth, prediction;
+  };
+
+  void classify(std::int64_t sample, const BatchRow& row, std::span<const float> output);
+  void segment(std::int64_t sample, const BatchRow& row, std::span<const float> output);
+  void forecast(const BatchRow& row, std::span<const float> output);
+  std::string name_of(std::int64_t sample) const;
+  std::string class_name(std::int64_t label) const;
+
+  const Job& job_;
+  const Dataset& data_;
+  const Geometry::Target& target_;
+  float threshold_;           ///< Above it, a single unit says yes.
+  std::int64_t classes_ = 0;  ///< Of a classifier.
+  std::int64_t samples_ = 0;
+  std::vector<std::int64_t> confusion_;
+  std::vector<Mistake> mistakes_;  ///< The worst first.
+  std::vector<Triple> triples_;
+  std::vector<double> truths_, forecasts_;
+};
+
+/// A few training samples, if they are images.
+std::vector<Picture> pictures_of_inputs(const Dataset& data);
+
+}  // namespace trainer
