@@ -16,10 +16,8 @@ struct Moments {
 
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
-    const auto origin = x.load<N>(at.column);
-    const auto in = x.load<N>(at.index);
-    const auto distance = each<N>([&](int l) { return in[l] - origin[l]; });
-    return {distance, each<N>([&](int l) { return distance[l] * distance[l]; })};
+    const auto distance = x.load<N>(at.index) - x.load<N>(at.column);
+    return {distance, distance * distance};
   }
   TRAINER_INLINE void finish(int column, float sum, float squares) const {
     const double origin = extent.rows > 0 ? x.get(column) : 0;
@@ -58,10 +56,7 @@ struct Standardized {
 
   template <int N>
   TRAINER_INLINE Lanes<N> load(Position at) const {
-    const auto in = x.load<N>(at.index);
-    const auto centre = mean.load<N>(at.column);
-    const auto scale = inverse_deviation.load<N>(at.column);
-    return each<N>([&](int l) { return (in[l] - centre[l]) * scale[l]; });
+    return (x.load<N>(at.index) - mean.load<N>(at.column)) * inverse_deviation.load<N>(at.column);
   }
 };
 
@@ -75,8 +70,7 @@ struct Normalize {
     const auto in = standardized.load<N>(at);
     const auto scale = gamma.load<N>(at.column);
     const auto shift = beta.load<N>(at.column);
-    y.store(at.index,
-            ending.apply(at, each<N>([&](int l) { return in[l] * scale[l] + shift[l]; })));
+    y.store(at.index, ending.apply(at, in * scale + shift));
   }
 };
 
@@ -90,7 +84,7 @@ struct NormalizeSums {
   TRAINER_INLINE Terms<N> terms(Position at) const {
     const auto in = standardized.load<N>(at);
     const auto gradient = dy.load<N>(at.index);
-    return {gradient, each<N>([&](int l) { return gradient[l] * in[l]; })};
+    return {gradient, gradient * in};
   }
   TRAINER_INLINE void finish(int column, float sum, float weighted_sum) const {
     dbeta.set(column, sum);
@@ -115,13 +109,11 @@ struct NormalizeGradient {
       const auto in = standardized.load<N>(at);
       const auto sum = sums.load<N>(at.column);
       const auto weighted_sum = sums.load<N>(channels + at.column);
-      gradient = each<N>(
-          [&](int l) { return gradient[l] - (sum[l] + in[l] * weighted_sum[l]) * inverse_count; });
+      gradient = gradient - (sum + in * weighted_sum) * inverse_count;
     }
     const auto scale = gamma.load<N>(at.column);
     const auto inverse = standardized.inverse_deviation.load<N>(at.column);
-    gradient = each<N>([&](int l) { return gradient[l] * scale[l] * inverse[l]; });
-    dx.store(at.index, ending.apply(at, gradient));
+    dx.store(at.index, ending.apply(at, gradient * scale * inverse));
   }
 };
 

@@ -38,8 +38,7 @@ struct Affine {
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
-    const auto in = x.load<N>(at.index);
-    y.store(at.index, each<N>([&](int l) { return in[l] * scale + offset; }));
+    y.store(at.index, x.load<N>(at.index) * scale + offset);
   }
 };
 
@@ -49,9 +48,7 @@ struct WeightedSum {
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
-    const auto first = a.load<N>(at.index);
-    const auto second = b.load<N>(at.index);
-    y.store(at.index, each<N>([&](int l) { return first[l] * weight_a + second[l] * weight_b; }));
+    y.store(at.index, a.load<N>(at.index) * weight_a + b.load<N>(at.index) * weight_b);
   }
 };
 

@@ -20,10 +20,10 @@ struct Ending {
   TRAINER_INLINE Lanes<N> apply(Position at, Lanes<N> y) const {
     if (addend) y = y + addend.load<N>(at.index);
     if (bias) y = y + bias.load<N>(at.column);
-    if (has_relu) y = each<N>([&](int l) { return y[l] < 0 ? 0 : y[l]; });
+    if (has_relu) y = lanewise([](auto x) { return x < 0 ? 0 : x; }, y);
     if (!mask) return y;
-    const auto passed = mask.load<N>(at.index);
-    return each<N>([&](int l) { return passed[l] > 0 ? y[l] : 0; });
+    return lanewise([](auto x, auto passed) { return passed > 0 ? x : 0; }, y,
+                    mask.load<N>(at.index));
   }
 };
 

@@ -14,6 +14,7 @@
 // GCC vectorises a short loop well, but not the straight code that unrolling it first would leave.
 #if defined(__GNUC__) && !defined(__CUDACC__) && !defined(__clang__)
 #define TRAINER_LANE_LOOP _Pragma("GCC unroll 1")
+#define TRAINER_HAS_VECTORS
 #define TRAINER_UNROLLED _Pragma("GCC unroll 16")
 #else
 #define TRAINER_LANE_LOOP
@@ -34,31 +35,114 @@ struct Position {
   int index;  ///< row * columns + column
 };
 
+/// N numbers. For GCC on a CPU they are one vector, which can stay in a register.
+template <class Number, int N>
+struct Packed {
+  static constexpr bool kIsVector = false;
+  using Type = Number[N];
+};
+
+#ifdef TRAINER_HAS_VECTORS
+template <class Number, int N>
+requires(N >= 4 && N <= 16) struct Packed<Number, N> {
+  static constexpr bool kIsVector = true;
+  using Type [[gnu::vector_size(N * sizeof(Number))]] = Number;
+  using Unaligned [[gnu::vector_size(N * sizeof(Number)), gnu::aligned(sizeof(Number))]] = Number;
+};
+#endif
+
 template <int N>
 struct Lanes {
-  float lane[N];
+  using Floats = Packed<float, N>;
+  typename Floats::Type lane;
 
   TRAINER_INLINE float operator[](int l) const { return lane[l]; }
+
+  /// From floats or from bytes.
+  template <class Number>
+  TRAINER_INLINE static Lanes read(const Number* from) {
+    Lanes lanes;
+    if constexpr (Floats::kIsVector) {
+      convert(*reinterpret_cast<const typename Packed<Number, N>::Unaligned*>(from), lanes.lane);
+    } else {
+      for (int l = 0; l < N; ++l) lanes.lane[l] = from[l];
+    }
+    return lanes;
+  }
+
+  template <class Number>
+  TRAINER_INLINE void write(Number* to) const {
+    if constexpr (Floats::kIsVector) {
+      typename Packed<Number, N>::Type numbers;
+      convert(lane, numbers);
+      *reinterpret_cast<typename Packed<Number, N>::Unaligned*>(to) = numbers;
+    } else {
+      for (int l = 0; l < N; ++l) to[l] = static_cast<Number>(lane[l]);
+    }
+  }
+
+ private:
+  /// Processors convert between bytes and floats in steps.
+  template <class From, class To>
+  static void convert([[maybe_unused]] From from, [[maybe_unused]] To& to) {
+#ifdef TRAINER_HAS_VECTORS
+    using Ints = typename Packed<std::int32_t, N>::Type;
+    using Shorts = typename Packed<std::int16_t, N>::Type;
+    if constexpr (sizeof from == sizeof to) {
+      to = from;
+    } else if constexpr (sizeof from < sizeof to) {
+      to = __builtin_convertvector(
+          __builtin_convertvector(__builtin_convertvector(from, Shorts), Ints), To);
+    } else {
+      to = __builtin_convertvector(
+          __builtin_convertvector(__builtin_convertvector(from, Ints), Shorts), To);
+    }
+#endif
+  }
 };
 
 /// The lanes f(0), ..., f(N - 1).
 template <int N, class Function>
 TRAINER_INLINE Lanes<N> each(Function f) {
-  Lanes<N> result;
+  float results[N];
   TRAINER_LANE_LOOP
-  for (int l = 0; l < N; ++l) result.lane[l] = f(l);
+  for (int l = 0; l < N; ++l) results[l] = f(l);
+  return Lanes<N>::read(results);
+}
+
+/// The lanes f(a[l], b[l], ...), for an f of only arithmetic and `?:`. That works on whole vectors
+/// too, which is faster than `each`.
+template <int N, class Function, class... More>
+TRAINER_INLINE Lanes<N> lanewise(Function f, const Lanes<N>& a, const More&... more) {
+  Lanes<N> result;
+  if constexpr (Lanes<N>::Floats::kIsVector) {
+    result.lane = f(a.lane, more.lane...);
+  } else {
+    TRAINER_LANE_LOOP
+    for (int l = 0; l < N; ++l) result.lane[l] = f(a[l], more[l]...);
+  }
   return result;
 }
 
 template <int N>
 TRAINER_INLINE Lanes<N> splat(float value) {
-  return each<N>([&](int) { return value; });
+  return lanewise([=](auto zero) { return value - zero; }, Lanes<N>{});
 }
 
-template <int N>
-TRAINER_INLINE Lanes<N> operator+(const Lanes<N>& a, const Lanes<N>& b) {
-  return each<N>([&](int l) { return a[l] + b[l]; });
-}
+#define TRAINER_LANES_OPERATOR(sign)                                            \
+  template <int N>                                                              \
+  TRAINER_INLINE Lanes<N> operator sign(const Lanes<N>& a, const Lanes<N>& b) { \
+    return lanewise([](auto x, auto y) { return x sign y; }, a, b);             \
+  }                                                                             \
+  template <int N>                                                              \
+  TRAINER_INLINE Lanes<N> operator sign(const Lanes<N>& a, float b) {           \
+    return lanewise([=](auto x) { return x sign b; }, a);                       \
+  }
+TRAINER_LANES_OPERATOR(+)
+TRAINER_LANES_OPERATOR(-)
+TRAINER_LANES_OPERATOR(*)
+TRAINER_LANES_OPERATOR(/)
+#undef TRAINER_LANES_OPERATOR
 
 /// What a sum kernel adds to its two sums for each column. Most need both; the rest leave
 /// `second` zero.

@@ -30,13 +30,15 @@
 namespace trainer::kernels {
 
 /// Kernels with `run`. Positions are independent of each other.
-using MapKernel = std::variant<
-    Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool, AveragePoolGradient,
-    AverageWeights, ClipNorm, Commit, Constants, CopyColumns, CopyStrided, CorrectBias,
-    CountStretches, Dropout, Fill, Finish, Gate, GatherRows, InverseDeviation, Iota, LossGradient,
-    LossSeed, MaxPool, MaxPoolGradient, MeanAndVariance, NormalNoise, Normalize, NormalizeGradient,
-    PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize, ResizeGradient,
-    ScatterRows, Softmax, SoftmaxGradient, SumSteps, UnaryGradient, Update, WeightedSum>;
+using MapKernel =
+    std::variant<Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool,
+                 AveragePoolGradient, AverageWeights, ClipNorm, Commit, Constants, CopyColumns,
+                 CopyStrided, CorrectBias, CountStretches, Dropout, Fill, Finish, Gate, GatherRows,
+                 InverseDeviation, Iota, LossGradient, LossSeed, MaxPool, MaxPoolGradient,
+                 MaxPoolScatter, MeanAndVariance, NormalNoise, Normalize, NormalizeGradient,
+                 PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize,
+                 ResizeGradient, ScatterRows, Softmax, SoftmaxGradient, SumSteps, UnaryGradient,
+                 Update, WeightedSum>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

@@ -60,13 +60,14 @@ struct Update {
     if (state->verdict != Verdict::applied) return;
     const float rate = input->learning_rate * rate_factors.get(at.row);
     const float unscale = state->unscale;
-    const auto scaled = gradients.load<N>(at.index);
-    const auto g = each<N>(
-        [&](int l) { return clamp(scaled[l] * unscale, -rule.clip_value, rule.clip_value); });
+    const float most = rule.clip_value;
+    auto g = gradients.load<N>(at.index) * unscale;
+    g = lanewise([=](auto x) { return x > most ? most : x; }, g);
+    g = lanewise([=](auto x) { return x < -most ? -most : x; }, g);
     const auto change = change_for(at.index, g, rate);
     const auto w = weights.load<N>(at.index);
     const float decay = rule.weight_decay * rate;
-    weights.store(at.index, each<N>([&](int l) { return (w[l] - w[l] * decay) + change[l]; }));
+    weights.store(at.index, (w - w * decay) + change);
   }
 
   template <int N>
@@ -82,12 +83,12 @@ struct Update {
       case Kind::adagrad: return adagrad(index, g, rate);
       case Kind::adadelta: return adadelta(index, g, rate);
     }
-    return each<N>([&](int l) { return -g[l] * rate; });
+    return g * -rate;
   }
 
   template <int N>
-  TRAINER_INLINE static Lanes<N> squares(const Lanes<N>& x) {
-    return each<N>([&](int l) { return x[l] * x[l]; });
+  TRAINER_INLINE static Lanes<N> roots(Lanes<N> x) {
+    return each<N>([&](int l) { return sqrtf(x[l]); });
   }
 
   /// Moves a slot towards x, and returns its new value.
@@ -96,7 +97,7 @@ struct Update {
                                          double beta) {
     const auto share = static_cast<float>(1 - beta);
     const auto old = slot.load<N>(index);
-    const auto moved = each<N>([&](int l) { return old[l] + (x[l] - old[l]) * share; });
+    const auto moved = old + (x - old) * share;
     slot.store(index, moved);
     return moved;
   }
@@ -105,9 +106,7 @@ struct Update {
   TRAINER_INLINE Lanes<N> with_momentum(const Values& slot, int index, const Lanes<N>& g,
                                         float rate) const {
     const auto momentum = static_cast<float>(rule.beta_1);
-    const auto advance = [&](const Lanes<N>& velocity) {
-      return each<N>([&](int l) { return velocity[l] * momentum - g[l] * rate; });
-    };
+    const auto advance = [&](const Lanes<N>& velocity) { return velocity * momentum - g * rate; };
     const auto velocity = advance(slot.load<N>(index));
     slot.store(index, velocity);
     return rule.kind == UpdateRule::Kind::nesterov ? advance(velocity) : velocity;
@@ -116,51 +115,46 @@ struct Update {
   template <int N>
   TRAINER_INLINE Lanes<N> adam(int index, const Lanes<N>& g, float rate) const {
     const auto m = average(slots[0], index, g, rule.beta_1);
-    auto v = average(slots[1], index, squares(g), rule.beta_2);
+    auto v = average(slots[1], index, g * g, rule.beta_2);
     if (rule.has_third_slot) {
-      const auto peak = slots[2].load<N>(index);
-      v = each<N>([&](int l) { return larger(v[l], peak[l]); });
+      v = lanewise([](auto x, auto peak) { return x < peak ? peak : x; }, v,
+                   slots[2].load<N>(index));
       slots[2].store(index, v);
     }
     const StepState::Correction c = state->correction;
-    return each<N>([&](int l) {
-      return -(m[l] * c.momentum + g[l] * c.gradient) * rate /
-             (sqrtf(v[l] * c.velocity) + rule.epsilon);
-    });
+    return (m * c.momentum + g * c.gradient) * -rate / (roots(v * c.velocity) + rule.epsilon);
   }
 
   /// The slots are the velocity, then the momentum, then the average gradient.
   template <int N>
   TRAINER_INLINE Lanes<N> rmsprop(int index, const Lanes<N>& g, float rate) const {
-    auto v = average(slots[0], index, squares(g), rule.beta_2);
+    auto v = average(slots[0], index, g * g, rule.beta_2);
     if (rule.has_third_slot) {
       const auto mean = average(slots[2], index, g, rule.beta_2);
-      v = each<N>([&](int l) { return larger(v[l] - mean[l] * mean[l], 0); });
+      v = lanewise([](auto x) { return x < 0 ? 0 : x; }, v - mean * mean);
     }
     const float after = rule.epsilon_after_root ? rule.epsilon : 0;
-    const auto scaled =
-        each<N>([&](int l) { return g[l] / (sqrtf(v[l] + (rule.epsilon - after)) + after); });
+    const auto scaled = g / (roots(v + (rule.epsilon - after)) + after);
     if (slots[1]) return with_momentum(slots[1], index, scaled, rate);
-    return each<N>([&](int l) { return -scaled[l] * rate; });
+    return scaled * -rate;
   }
 
   template <int N>
   TRAINER_INLINE Lanes<N> adagrad(int index, const Lanes<N>& g, float rate) const {
     const auto old =
         state->updates == 1 ? splat<N>(rule.first_accumulator) : slots[0].load<N>(index);
-    const auto sum = old + squares(g);
+    const auto sum = old + g * g;
     slots[0].store(index, sum);
-    return each<N>([&](int l) { return -g[l] * rate / sqrtf(sum[l] + rule.epsilon); });
+    return g * -rate / roots(sum + rule.epsilon);
   }
 
   template <int N>
   TRAINER_INLINE Lanes<N> adadelta(int index, const Lanes<N>& g, float rate) const {
-    const auto v = average(slots[0], index, squares(g), rule.beta_2);
+    const auto v = average(slots[0], index, g * g, rule.beta_2);
     const auto moves = slots[1].load<N>(index);
-    const auto delta = each<N>(
-        [&](int l) { return -g[l] * sqrtf((moves[l] + rule.epsilon) / (v[l] + rule.epsilon)); });
-    average(slots[1], index, squares(delta), rule.beta_2);
-    return each<N>([&](int l) { return delta[l] * rate; });
+    const auto delta = g * roots((moves + rule.epsilon) / (v + rule.epsilon));
+    average(slots[1], index, delta * delta, rule.beta_2);
+    return delta * -rate;
   }
 };
 
@@ -174,8 +168,7 @@ struct ClipNorm {
   TRAINER_INLINE void run(Position at) const {
     const float norm = sqrtf(square_sum.get(0)) * state->unscale;
     if (!(norm > limit)) return;
-    const auto g = gradients.load<N>(at.index);
-    gradients.store(at.index, each<N>([&](int l) { return g[l] * (limit / norm); }));
+    gradients.store(at.index, gradients.load<N>(at.index) * (limit / norm));
   }
 };
 

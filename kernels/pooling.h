@@ -22,6 +22,9 @@ struct PoolAxis {
 
   TRAINER_INLINE int start(int out) const { return out * stride.value() - padding; }
 
+  /// Whether each input lies in exactly one window.
+  bool is_tiled() const { return size == stride.value() && start(output.value()) >= input.value(); }
+
   /// The inputs that an output reads.
   TRAINER_INLINE Span inputs_of(int out) const {
     const int begin = start(out);
@@ -47,45 +50,51 @@ struct PoolGeometry {
     return static_cast<float>((z * height.size + y) * width.size + x);
   }
 
-  /// Calls visit(input index, tap) for each element of the window of the output at `at`.
+  /// A row of one side, and the box of rows of the other side that it meets.
+  struct Box {
+    int sample, z, y, x;
+    Span zs, ys, xs;
+  };
+
+  TRAINER_INLINE Box window_of(int output_row) const {
+    const int x = width.output.take_digit(output_row);
+    const int y = height.output.take_digit(output_row);
+    const int z = depth.output.take_digit(output_row);
+    return {output_row, z, y, x, depth.inputs_of(z), height.inputs_of(y), width.inputs_of(x)};
+  }
+
+  TRAINER_INLINE Box readers_of(int input_row) const {
+    const int x = width.input.take_digit(input_row);
+    const int y = height.input.take_digit(input_row);
+    const int z = depth.input.take_digit(input_row);
+    return {input_row, z, y, x, depth.outputs_of(z), height.outputs_of(y), width.outputs_of(x)};
+  }
+
+  /// Calls visit(input index, tap) for each element of an output's window.
   template <class Visit>
-  TRAINER_INLINE void for_inputs(Position at, Visit visit) const {
-    int sample = at.row;
-    const int ox = width.output.take_digit(sample);
-    const int oy = height.output.take_digit(sample);
-    const int oz = depth.output.take_digit(sample);
-    const Span zs = depth.inputs_of(oz);
-    const Span ys = height.inputs_of(oy);
-    const Span xs = width.inputs_of(ox);
-    for (int z = zs.begin; z < zs.end; ++z) {
-      for (int y = ys.begin; y < ys.end; ++y) {
-        const int line = (sample * depth.input.value() + z) * height.input.value() + y;
-        for (int x = xs.begin; x < xs.end; ++x) {
-          visit((line * width.input.value() + x) * channels + at.column,
-                tap(z - depth.start(oz), y - height.start(oy), x - width.start(ox)));
+  TRAINER_INLINE void for_inputs(const Box& box, int column, Visit visit) const {
+    for (int z = box.zs.begin; z < box.zs.end; ++z) {
+      for (int y = box.ys.begin; y < box.ys.end; ++y) {
+        const int line = (box.sample * depth.input.value() + z) * height.input.value() + y;
+        for (int x = box.xs.begin; x < box.xs.end; ++x) {
+          visit((line * width.input.value() + x) * channels + column,
+                tap(z - depth.start(box.z), y - height.start(box.y), x - width.start(box.x)));
         }
       }
     }
   }
 
-  /// Calls visit(output index, tap, window's element count) for each window that holds the input
-  /// at `at`. Gradients gather this way, so they need no atomics and are repeatable.
+  /// Calls visit(output index, tap, window's element count) for each window that holds an input.
+  /// Gradients gather this way, so they need no atomics and are repeatable.
   template <class Visit>
-  TRAINER_INLINE void for_outputs(Position at, Visit visit) const {
-    int sample = at.row;
-    const int x = width.input.take_digit(sample);
-    const int y = height.input.take_digit(sample);
-    const int z = depth.input.take_digit(sample);
-    const Span zs = depth.outputs_of(z);
-    const Span ys = height.outputs_of(y);
-    const Span xs = width.outputs_of(x);
-    for (int oz = zs.begin; oz < zs.end; ++oz) {
-      for (int oy = ys.begin; oy < ys.end; ++oy) {
-        const int line = (sample * depth.output.value() + oz) * height.output.value() + oy;
+  TRAINER_INLINE void for_outputs(const Box& box, int column, Visit visit) const {
+    for (int oz = box.zs.begin; oz < box.zs.end; ++oz) {
+      for (int oy = box.ys.begin; oy < box.ys.end; ++oy) {
+        const int line = (box.sample * depth.output.value() + oz) * height.output.value() + oy;
         const int lines = depth.inputs_of(oz).length() * height.inputs_of(oy).length();
-        for (int ox = xs.begin; ox < xs.end; ++ox) {
-          visit((line * width.output.value() + ox) * channels + at.column,
-                tap(z - depth.start(oz), y - height.start(oy), x - width.start(ox)),
+        for (int ox = box.xs.begin; ox < box.xs.end; ++ox) {
+          visit((line * width.output.value() + ox) * channels + column,
+                tap(box.z - depth.start(oz), box.y - height.start(oy), box.x - width.start(ox)),
                 lines * width.inputs_of(ox).length());
         }
       }
@@ -102,12 +111,16 @@ struct MaxPool {
   TRAINER_INLINE void run(Position at) const {
     auto best = splat<N>(-INFINITY);
     auto winner = splat<N>(0);
-    geometry.for_inputs(at, [&](int index, float tap) {
+    auto poison = splat<N>(0);  // A comparison would pass over NaN.
+    geometry.for_inputs(geometry.window_of(at.row), at.column, [&](int index, float tap) {
       const auto in = x.load<N>(index);
-      winner = each<N>([&](int l) { return in[l] > best[l] ? tap : winner[l]; });
-      best = each<N>([&](int l) { return in[l] > best[l] || is_nan(in[l]) ? in[l] : best[l]; });
+      winner = lanewise([=](auto next, auto most, auto old) { return next > most ? tap : old; }, in,
+                        best, winner);
+      best = lanewise([](auto next, auto most) { return next > most ? next : most; }, in, best);
+      poison =
+          lanewise([](auto next, auto old) { return next <= INFINITY ? old : next; }, in, poison);
     });
-    y.store(at.index, best);
+    y.store(at.index, best + poison);
     winners.store(at.index, winner);
   }
 };
@@ -120,12 +133,31 @@ struct MaxPoolGradient {
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     auto sum = splat<N>(0);
-    geometry.for_outputs(at, [&](int index, float tap, int /*count*/) {
-      const auto gradient = dy.load<N>(index);
-      const auto winner = winners.load<N>(index);
-      sum = each<N>([&](int l) { return sum[l] + (winner[l] == tap ? gradient[l] : 0); });
-    });
+    geometry.for_outputs(
+        geometry.readers_of(at.row), at.column, [&](int index, float tap, int /*count*/) {
+          sum = sum +
+                lanewise([=](auto gradient, auto winner) { return winner == tap ? gradient : 0; },
+                         dy.load<N>(index), winners.load<N>(index));
+        });
     dx.store(at.index, ending.apply(at, sum));
+  }
+};
+
+/// The same gradient where each input lies in exactly one window. A row is an output.
+struct MaxPoolScatter {
+  Values dy, winners, dx;
+  PoolGeometry geometry;
+  Ending ending;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    const auto gradient = dy.load<N>(at.index);
+    const auto winner = winners.load<N>(at.index);
+    geometry.for_inputs(geometry.window_of(at.row), at.column, [&](int index, float tap) {
+      const auto share =
+          lanewise([=](auto all, auto won) { return won == tap ? all : 0; }, gradient, winner);
+      dx.store(index, ending.apply({at.row, at.column, index}, share));
+    });
   }
 };
 
@@ -137,12 +169,11 @@ struct AveragePool {
   TRAINER_INLINE void run(Position at) const {
     auto sum = splat<N>(0);
     int count = 0;
-    geometry.for_inputs(at, [&](int index, float /*tap*/) {
+    geometry.for_inputs(geometry.window_of(at.row), at.column, [&](int index, float /*tap*/) {
       sum = sum + x.load<N>(index);
       ++count;
     });
-    const float share = 1 / static_cast<float>(count);
-    y.store(at.index, each<N>([&](int l) { return sum[l] * share; }));
+    y.store(at.index, sum * (1 / static_cast<float>(count)));
   }
 };
 
@@ -153,11 +184,10 @@ struct AveragePoolGradient {
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     auto sum = splat<N>(0);
-    geometry.for_outputs(at, [&](int index, float /*tap*/, int count) {
-      const auto gradient = dy.load<N>(index);
-      const float share = 1 / static_cast<float>(count);
-      sum = each<N>([&](int l) { return sum[l] + gradient[l] * share; });
-    });
+    geometry.for_outputs(geometry.readers_of(at.row), at.column,
+                         [&](int index, float /*tap*/, int count) {
+                           sum = sum + dy.load<N>(index) * (1 / static_cast<float>(count));
+                         });
     dx.store(at.index, sum);
   }
 };

@@ -18,14 +18,8 @@ struct Values {
 
   template <int N>
   TRAINER_INLINE Lanes<N> load(int index) const {
-    if (type == DataType::f32) {
-      const float* from = static_cast<const float*>(data) + index;
-      return each<N>([&](int l) { return from[l]; });
-    }
-    if (type == DataType::u8) {
-      const std::uint8_t* from = static_cast<const std::uint8_t*>(data) + index;
-      return each<N>([&](int l) { return static_cast<float>(from[l]); });
-    }
+    if (is_float()) return Lanes<N>::read(static_cast<const float*>(data) + index);
+    if (type == DataType::u8) return Lanes<N>::read(static_cast<const std::uint8_t*>(data) + index);
     const std::uint16_t* from = static_cast<const std::uint16_t*>(data) + index;
     if (type == DataType::bf16) return each<N>([&](int l) { return from_bf16(from[l]); });
     return each<N>([&](int l) { return from_f16(from[l]); });
@@ -33,14 +27,14 @@ struct Values {
 
   template <int N>
   TRAINER_INLINE void store(int index, const Lanes<N>& lanes) const {
-    if (type == DataType::f32) {
-      write<float>(index, lanes, [](float x) { return x; });
+    if (is_float()) {
+      lanes.write(static_cast<float*>(data) + index);
     } else if (type == DataType::u8) {
-      write<std::uint8_t>(index, lanes, [](float x) { return static_cast<std::uint8_t>(x); });
+      lanes.write(static_cast<std::uint8_t*>(data) + index);
     } else if (type == DataType::bf16) {
-      write<std::uint16_t>(index, lanes, [](float x) { return to_bf16(x); });
+      write_narrow(index, lanes, [](float x) { return to_bf16(x); });
     } else {
-      write<std::uint16_t>(index, lanes, [](float x) { return to_f16(x); });
+      write_narrow(index, lanes, [](float x) { return to_f16(x); });
     }
   }
 
@@ -48,11 +42,15 @@ struct Values {
   TRAINER_INLINE void set(int index, float value) const { store(index, Lanes<1>{{value}}); }
 
  private:
-  template <class Stored, int N, class Convert>
-  TRAINER_INLINE void write(int index, const Lanes<N>& lanes, Convert convert) const {
-    Stored* to = static_cast<Stored*>(data) + index;
+  TRAINER_INLINE bool is_float() const { return __builtin_expect(type == DataType::f32, 1); }
+
+  template <int N, class Convert>
+  TRAINER_INLINE void write_narrow(int index, const Lanes<N>& lanes, Convert convert) const {
+    std::uint16_t* to = static_cast<std::uint16_t*>(data) + index;
+    float values[N];
+    lanes.write(values);
     TRAINER_LANE_LOOP
-    for (int l = 0; l < N; ++l) to[l] = convert(lanes[l]);
+    for (int l = 0; l < N; ++l) to[l] = convert(values[l]);
   }
 };
 

@@ -28,11 +28,12 @@ set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
   base/sample.cpp comm/mpi_collective.cpp data/resample.cpp data/augment.cpp data/dataset_read.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
-# Their vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
 file(GLOB own_routines device/cpu/*.cpp)
 list(FILTER own_routines INCLUDE REGEX "/(depthwise|direct|lstm|own_routine|product|scattering|winograd)\\.cpp$")
 set_source_files_properties(${own_routines} PROPERTIES
-  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast;-Wno-psabi")
+  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
+# Wide vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
+set_property(SOURCE ${own_routines} device/cpu/launcher.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-psabi)
 
 if(TRAINER_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)

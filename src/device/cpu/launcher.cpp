@@ -20,6 +20,11 @@ struct Interval {
   int end;
 };
 
+struct Area {
+  int width;
+  Interval rows, columns;
+};
+
 /// Part `part` of `parts` of [0, size), cut at multiples of `grain`.
 Interval part_of(int size, int part, int parts, int grain) {
   const auto cut = [&](std::int64_t p) {
@@ -46,9 +51,12 @@ void across(Interval columns, Step step) {
 }
 
 template <class Kernel>
-void map_part(const Kernel& shared, int width, Interval rows, Interval columns) {
+void map_part(const Kernel& shared, const Area& area) {
   vectorize([&](auto widest) {
-    const Kernel kernel = shared;  // No store can alias a copy, so its fields stay in registers.
+    // No store can alias a copy, so its fields stay in registers.
+    const Kernel kernel = shared;
+    const int width = area.width;
+    const Interval rows = area.rows, columns = area.columns;
     for (int row = rows.begin; row < rows.end; ++row) {
       across<Kernel, widest>(columns, [&](auto lanes, int column) {
         kernels::run_at<lanes>(kernel, {row, column, row * width + column});
@@ -102,7 +110,7 @@ void CpuLauncher::map(Extent extent, const kernels::MapKernel& kernel) {
     const Interval rows = by_rows ? part_of(extent.rows, part, parts, 1) : Interval{0, extent.rows};
     const Interval columns =
         by_rows ? Interval{0, extent.columns} : part_of(extent.columns, part, parts, kWidestLanes);
-    std::visit([&](const auto& one) { map_part(one, extent.columns, rows, columns); }, kernel);
+    std::visit([&](const auto& one) { map_part(one, {extent.columns, rows, columns}); }, kernel);
   }
 }
 

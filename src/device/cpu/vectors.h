@@ -14,7 +14,7 @@ namespace trainer {
 template <int N>
 struct VectorTypes {
   using InRegister [[gnu::vector_size(N * sizeof(float))]] = float;
-  using InMemory [[gnu::vector_size(N * sizeof(float)), gnu::aligned(4), gnu::may_alias]] = float;
+  using InMemory [[gnu::vector_size(N * sizeof(float)), gnu::aligned(4)]] = float;
 };
 
 template <>

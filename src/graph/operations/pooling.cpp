@@ -13,6 +13,10 @@ struct MaxPoolGradient {
   PoolGeometry geometry;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
+    if (geometry.depth.is_tiled() && geometry.height.is_tiled() && geometry.width.is_tiled()) {
+      return device.map(io.in(0).matrix, kernels::MaxPoolScatter{io.in(0), io.in(1), io.out(),
+                                                                 geometry, io.ending()});
+    }
     device.map(io.out().matrix,
                kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.ending()});
   }
