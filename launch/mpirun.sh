@@ -10,15 +10,6 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
 source "$launch_folder/lib/nvidia.sh"
 
-find_program() {
-  local program
-  for program in "${TRAINER_PROGRAM:-}" "$build_folder/trainer" \
-    "$project_folder/../../bin/trainer" trainer; do
-    command -v "$program" && return
-  done
-  fail "trainer was not found." "Build it with launch/build.sh, or set TRAINER_PROGRAM."
-}
-
 has_cuda_module() {
   local folder
   folder=$(dirname "$(realpath "$1")")
@@ -30,7 +21,7 @@ program=$(find_program)
 [[ ! " $* " =~ \ --gpus[\ =] ]] || exec "$program" "$@"
 # The mpirun must be that of the MPI which the program was built with.
 [[ ! $program -ef $build_folder/trainer ]] || use_build_environment
-mpirun=$(command -v "$(dirname "$program")/mpirun" || echo mpirun)
+mpirun=$(find_mpirun "$program")
 
 ranks=0
 if has_cuda_module "$program" && [[ ! " $* " =~ \ --device[\ =]cpu\  ]]; then

@@ -36,7 +36,7 @@ add_trainer_test(program_tests LABEL program SOURCES ${program_sources})
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX
-  "/(cli|distributed|reference|support|gpu|simulated_gpu|benchmarks)/[^/]*$")
+  "/(cli|cluster|distributed|reference|support|gpu|simulated_gpu|benchmarks)/[^/]*$")
 add_trainer_test(unit_tests LABEL unit SOURCES ${unit_sources})
 
 # The same tests run on a real card and, from simulated_gpu/, on the simulated one.
@@ -45,6 +45,7 @@ expose_headers(gpu_test_cases PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/gpu")
 target_link_libraries(gpu_test_cases PUBLIC test_support)
 add_trainer_test(gpu_tests LABEL gpu SOURCES gpu/real_gpu.cpp LIBRARIES gpu_test_cases)
 
+add_subdirectory(cluster)
 add_subdirectory(install)
 
 if(TRAINER_HAS_CUDA)

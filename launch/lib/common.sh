@@ -23,3 +23,15 @@ use_build_environment() {
   # shellcheck source=/dev/null
   [[ ! -e $build_folder/environment.sh ]] || source "$build_folder/environment.sh"
 }
+
+find_program() {
+  local program
+  for program in "${TRAINER_PROGRAM:-}" "$build_folder/trainer" \
+    "$project_folder/../../bin/trainer" trainer; do
+    command -v "$program" && return
+  done
+  fail "trainer was not found." "Build it with launch/build.sh, or set TRAINER_PROGRAM."
+}
+
+# The one that lies beside the program, as in a bundle, or else PATH's.
+find_mpirun() { command -v "$(dirname "$1")/mpirun" || echo mpirun; }

@@ -15,7 +15,7 @@ TEST_F(Hosts, TwoGiveTheResultOfOne) {
   write_small_job(33);
   const Names job{"job.yaml", "--epochs", "3", "--validation-split", "0.2", "--out"};
   const Outcome outcome =
-      run_process(Names{source_file("tests/distributed/on_two_hosts.sh"), mpirun_program(), "-H",
+      run_process(Names{source_file("tests/cluster/on_hosts.sh"), "2", mpirun_program(), "-H",
                         "n1:2,n2:2", trainer_program()} +
                       job + Names{"two"},
                   folder(), mpi_variables() + variables);
