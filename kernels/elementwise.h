@@ -58,7 +58,7 @@ struct ColumnSums {
 
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
-    return {x.load<N>(at.index), {}};
+    return {x.load<N>(at.index), splat<N>(0)};
   }
   TRAINER_INLINE void finish(int column, float sum, float /*unused*/) const {
     sums.set(column, sum);

@@ -65,7 +65,7 @@ struct SquareSums {
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
     const auto in = x.load<N>(at.index);
-    return {in * in, {}};
+    return {in * in, splat<N>(0)};
   }
   TRAINER_INLINE void finish(int column, float sum, float /*unused*/) const {
     sums.set(column, sum);

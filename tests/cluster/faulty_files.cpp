@@ -30,7 +30,9 @@ extern "C" ssize_t pread(int descriptor, void* bytes, size_t count, off_t offset
 }
 
 extern "C" int flock(int descriptor, int operation) noexcept {
-  if (std::getenv("NO_FILE_LOCKS") == nullptr) return static_cast<int>(syscall(SYS_flock, descriptor, operation));
+  if (std::getenv("NO_FILE_LOCKS") == nullptr) {
+    return static_cast<int>(syscall(SYS_flock, descriptor, operation));
+  }
   errno = ENOSYS;
   return -1;
 }
