@@ -12,7 +12,9 @@ class Survival : public RunTest {
  public:
   Survival() { write_small_job(33); }
 
-  static Names job(const std::string& out, const Names& flags) { return Names{"job.yaml", "--out", out, "--resume"} + flags; }
+  static Names job(const std::string& out, const Names& flags) {
+    return Names{"job.yaml", "--out", out, "--resume"} + flags;
+  }
 };
 
 TEST_F(Survival, ADamagedCheckpointGivesWayToThePreviousOne) {
@@ -25,19 +27,23 @@ TEST_F(Survival, ADamagedCheckpointGivesWayToThePreviousOne) {
     return bytes;
   };
   const float weight = read_weights("sound/last.h5").front();
-  const std::size_t in_weights = sound.find(std::string_view(reinterpret_cast<const char*>(&weight), sizeof weight));
-  for (const std::string& damaged : {sound.substr(0, sound.size() / 2), std::string(), flipped(1), flipped(in_weights), flipped(sound.find("running_totals"))}) {
+  const std::size_t in_weights =
+      sound.find(std::string_view(reinterpret_cast<const char*>(&weight), sizeof weight));
+  for (const std::string& damaged : {sound.substr(0, sound.size() / 2), std::string(), flipped(1),
+                                     flipped(in_weights), flipped(sound.find("running_totals"))}) {
     std::filesystem::remove_all(path("run"));
     std::filesystem::copy(path("sound"), path("run"));
     write("run/last.h5", damaged);
-    EXPECT_THAT(run(kNoLauncher, job("run", {"--epochs", "4"})).err, HasSubstr("run/last.h5 is damaged, so the run goes back to run/previous.h5"));
+    EXPECT_THAT(run(kNoLauncher, job("run", {"--epochs", "4"})).err,
+                HasSubstr("run/last.h5 is damaged, so the run goes back to run/previous.h5"));
     EXPECT_EQ(read_weights("run/last.h5"), read_weights("whole/last.h5"));
     EXPECT_EQ(read("run/history.csv"), read("whole/history.csv"));
     EXPECT_NO_THROW(CheckpointFile(path("run/previous.h5")).verify());
   }
 
   for (const char* name : {"run/last.h5", "run/previous.h5", "run/best.h5"}) write(name, "");
-  EXPECT_TRUE(is_refused(start(2, job("run", {})), {"every checkpoint in run is damaged", "--overwrite"}));
+  EXPECT_TRUE(
+      is_refused(start(2, job("run", {})), {"every checkpoint in run is damaged", "--overwrite"}));
 }
 
 TEST_F(Survival, ATimeLimitEndsInACheckpointThatResumesExactly) {
@@ -50,7 +56,8 @@ TEST_F(Survival, ATimeLimitEndsInACheckpointThatResumesExactly) {
 
   const Config summary = read_json("run/summary.json");
   EXPECT_EQ(summary.at("status").text, "interrupted");
-  const Names rest = endless + Names{"--max-steps", std::to_string(summary.at("steps").integer(1) + 3)};
+  const Names rest =
+      endless + Names{"--max-steps", std::to_string(summary.at("steps").integer(1) + 3)};
   run(2, job("run", rest));
   run(2, job("whole", rest));
   EXPECT_EQ(read_weights("run/last.h5"), read_weights("whole/last.h5"));
@@ -59,7 +66,8 @@ TEST_F(Survival, ATimeLimitEndsInACheckpointThatResumesExactly) {
 
 TEST_F(Survival, ATimeNeedsItsUnit) {
   for (const char* time : {"60", "-1s", "1:30", "s"}) {
-    EXPECT_TRUE(is_refused(start(kNoLauncher, job("run", {std::string("--time-limit=") + time})), {"--time-limit", "30s"}));
+    EXPECT_TRUE(is_refused(start(kNoLauncher, job("run", {std::string("--time-limit=") + time})),
+                           {"--time-limit", "30s"}));
   }
 }
 

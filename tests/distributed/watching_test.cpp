@@ -20,7 +20,9 @@ class Watching : public RunTest {
 
   static int occurrences(const std::string& text, const std::string& word) {
     int count = 0;
-    for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+    for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
+      ++count;
+    }
     return count;
   }
 };
@@ -29,7 +31,8 @@ TEST_F(Watching, EveryRanksTimeIsAccountedFor) {
   const Outcome outcome = run(2, job({"--epochs", "20", "--validation-split", "0.2"}));
   const Config summary = read_json("run/summary.json");
   EXPECT_NE(summary.at("bottleneck").text, "unknown");
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("Limited by"), HasSubstr("busy"), Not(HasSubstr("\r")), Not(HasSubstr("\033"))));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("Limited by"), HasSubstr("busy"), Not(HasSubstr("\r")),
+                                 Not(HasSubstr("\033"))));
   double shares = 0;
   for (const Config& share : summary.at("shares").items) shares += share.number(0);
   EXPECT_NEAR(shares, 1, 1e-9);
@@ -44,7 +47,8 @@ TEST_F(Watching, EveryRanksTimeIsAccountedFor) {
 TEST_F(Watching, QuietLeavesTheLinesToTheLogFile) {
   const Outcome outcome = run(kNoLauncher, job({"--quiet", "--profile", "--device", "cpu"}));
   EXPECT_EQ(outcome.err, "");
-  EXPECT_THAT(read("run/train.log"), AllOf(HasSubstr("Epoch 1/1"), HasSubstr("GFLOP/s  first: convolution")));
+  EXPECT_THAT(read("run/train.log"),
+              AllOf(HasSubstr("Epoch 1/1"), HasSubstr("GFLOP/s  first: convolution")));
 }
 
 TEST_F(Watching, TheTraceHasAllLanesOfAllRanks) {
@@ -55,12 +59,15 @@ TEST_F(Watching, TheTraceHasAllLanesOfAllRanks) {
     if (event.at("name").text != "thread_name") continue;
     lanes.insert(event.at("pid").text + split(event.at("args").at("name").text, ' ')[0]);
   }
-  EXPECT_THAT(lanes, IsSupersetOf({"0loader", "0copy", "0compute", "0collective", "1loader", "1compute"}));
+  EXPECT_THAT(lanes,
+              IsSupersetOf({"0loader", "0copy", "0compute", "0collective", "1loader", "1compute"}));
 }
 
 TEST_F(Watching, AResumeDoublesNoStepForTensorBoard) {
   run(kNoLauncher, job({"--max-steps", "30"}));
-  const auto rates = [&] { return occurrences(read("run/tensorboard/events.out.tfevents.trainer"), "learning_rate"); };
+  const auto rates = [&] {
+    return occurrences(read("run/tensorboard/events.out.tfevents.trainer"), "learning_rate");
+  };
   EXPECT_EQ(rates(), 2);
   run(kNoLauncher, job({"--epochs", "3", "--resume"}));
   EXPECT_EQ(rates(), 3);
@@ -70,15 +77,21 @@ TEST_F(Watching, AResumeDoublesNoStepForTensorBoard) {
 
 TEST_F(Watching, TheReportCountsWhatValidationSawAndKeepsNamesAsText) {
   for (int i = 0; i < 12; ++i) {
-    write(fmt::format("pets/{}/<u>{}.pgm", i < 5 ? "<script>\"&" : "dog", i), "P5 2 2 255\n" + std::string(4, 'a'));
+    write(fmt::format("pets/{}/<u>{}.pgm", i < 5 ? "<script>\"&" : "dog", i),
+          "P5 2 2 255\n" + std::string(4, 'a'));
   }
   // With equal images, one class is all wrong.
-  write("pets.yaml", "[{Input: {shape: [2, 2, 1]}}, Flatten, {Dense: {units: 2, activation: softmax}}]");
-  run(2, job({"--model", "pets.yaml", "--data", "pets", "--validation", "pets", "--cache-dir", "cache"}));
+  write("pets.yaml",
+        "[{Input: {shape: [2, 2, 1]}}, Flatten, {Dense: {units: 2, activation: softmax}}]");
+  run(2, job({"--model", "pets.yaml", "--data", "pets", "--validation", "pets", "--cache-dir",
+              "cache"}));
   const std::string page = read("run/report.html");
-  EXPECT_THAT(page, AllOf(HasSubstr("Of 12 samples"), HasSubstr(">5</td>"), HasSubstr(">7</td>"), HasSubstr("data:image/png;base64,iVBOR")));
+  EXPECT_THAT(page, AllOf(HasSubstr("Of 12 samples"), HasSubstr(">5</td>"), HasSubstr(">7</td>"),
+                          HasSubstr("data:image/png;base64,iVBOR")));
   EXPECT_THAT(page, AllOf(HasSubstr("&#60;script&#62;&#34;&#38;"), HasSubstr("&#60;u&#62;")));
-  for (const char* unwanted : {"<script", "<u>", "http:", "https:"}) EXPECT_THAT(page, Not(HasSubstr(unwanted)));
+  for (const char* unwanted : {"<script", "<u>", "http:", "https:"}) {
+    EXPECT_THAT(page, Not(HasSubstr(unwanted)));
+  }
 }
 
 }  // namespace

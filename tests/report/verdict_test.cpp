@@ -14,7 +14,8 @@ using Spent = std::vector<std::pair<Cause, double>>;
 Verdict verdict_on(const std::vector<Spent>& times, Circumstances run = {}) {
   std::vector<RankSummary> ranks;
   for (const Spent& spent : times) {
-    RankSummary& rank = ranks.emplace_back(RankSummary{.host = "n" + std::to_string(ranks.size()), .device = "cpu", .samples = 1000});
+    RankSummary& rank = ranks.emplace_back(
+        RankSummary{.host = "n" + std::to_string(ranks.size()), .device = "cpu", .samples = 1000});
     for (const auto& [cause, seconds] : spent) rank.seconds[cause] = seconds;
   }
   separate_stragglers(ranks);
@@ -36,18 +37,28 @@ TEST(Verdict, IsUnknownOnlyBelowTwentySteps) {
 
 TEST(Verdict, StarvedGpusGetTheLaunchersFlag) {
   const Spent starved{{compute, 29}, {input, 71}};
-  const Verdict verdict = verdict_on({starved, starved}, {.on_gpus = true, .file_kind = "PNG", .permitted_cores = 20, .unbinding = "mpirun --bind-to none"});
-  EXPECT_EQ(verdict.finding, "Limited by input: the GPUs wait 71% of the time, mostly for PNG decoding.");
-  EXPECT_EQ(verdict.advice, "More GPUs will not help. Give each rank more cores (it has 1 of 20: mpirun --bind-to none); at most 3.4x.");
+  const Verdict verdict = verdict_on({starved, starved}, {.on_gpus = true,
+                                                          .file_kind = "PNG",
+                                                          .permitted_cores = 20,
+                                                          .unbinding = "mpirun --bind-to none"});
+  EXPECT_EQ(verdict.finding,
+            "Limited by input: the GPUs wait 71% of the time, mostly for PNG decoding.");
+  EXPECT_EQ(verdict.advice,
+            "More GPUs will not help. Give each rank more cores (it has 1 of 20: mpirun --bind-to "
+            "none); at most 3.4x.");
 }
 
 TEST(Verdict, ALoaderThatSleepsWaitsForTheDisk) {
-  const Verdict verdict = verdict_on({{{compute, 1}, {input, 1}}}, {.file_kind = "JPG", .loader_busy_share = 0.1});
-  EXPECT_THAT(verdict.finding + verdict.advice, AllOf(HasSubstr("the disk"), HasSubstr("trainer pack")));
+  const Verdict verdict =
+      verdict_on({{{compute, 1}, {input, 1}}}, {.file_kind = "JPG", .loader_busy_share = 0.1});
+  EXPECT_THAT(verdict.finding + verdict.advice,
+              AllOf(HasSubstr("the disk"), HasSubstr("trainer pack")));
 }
 
 TEST(Verdict, AWaitThatAllShareIsCommunication) {
-  const Verdict verdict = verdict_on({{{compute, 48}, {communication, 52}}, {{compute, 50}, {communication, 50}}}, {.batch_size = 32});
+  const Verdict verdict =
+      verdict_on({{{compute, 48}, {communication, 52}}, {{compute, 50}, {communication, 50}}},
+                 {.batch_size = 32});
   EXPECT_EQ(verdict.bottleneck, communication);
   EXPECT_THAT(verdict.advice, AllOf(HasSubstr("--batch-size 128"), HasSubstr("2.0x")));
 }
@@ -71,7 +82,8 @@ TEST(Verdict, ValidationCanBeSharedOnce) {
   const Verdict verdict = verdict_on({spent, spent});
   EXPECT_EQ(verdict.bottleneck, validation);
   EXPECT_THAT(verdict.advice, AllOf(HasSubstr("--validate-on all"), HasSubstr("1.7x")));
-  EXPECT_THAT(verdict_on({spent, spent}, {.validates_on_all = true}).advice, HasSubstr("fewer samples"));
+  EXPECT_THAT(verdict_on({spent, spent}, {.validates_on_all = true}).advice,
+              HasSubstr("fewer samples"));
 }
 
 TEST(Verdict, TinyStepsAreLimitedByTheirLaunch) {
@@ -79,7 +91,8 @@ TEST(Verdict, TinyStepsAreLimitedByTheirLaunch) {
   const Verdict verdict = verdict_on({spent}, {.on_gpus = true});
   EXPECT_EQ(verdict.bottleneck, launch);
   EXPECT_THAT(verdict.advice, HasSubstr("--cuda-graph"));
-  EXPECT_THAT(verdict_on({spent}, {.on_gpus = true, .replays_steps = true}).advice, HasSubstr("--batch-size"));
+  EXPECT_THAT(verdict_on({spent}, {.on_gpus = true, .replays_steps = true}).advice,
+              HasSubstr("--batch-size"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "device/cpu/launcher.h"
 
 #include <algorithm>
+#include <array>
 
 #include "device/cpu/vectorize.h"
 
@@ -80,11 +81,14 @@ void sum_part(const Kernel& shared, int width, Interval rows, Interval tile, dou
           const auto terms = kernels::terms_at<lanes>(kernel, {row, column, row * width + column});
           block = {block.first + terms.first, block.second + terms.second};
         }
+        std::array<float, lanes> first_sums, second_sums;
+        block.first.write(first_sums.data());
+        block.second.write(second_sums.data());
         double* to = sums + (column - tile.begin);
         TRAINER_LANE_LOOP
         for (int l = 0; l < decltype(lanes)::value; ++l) {
-          to[l] += block.first[l];
-          to[kTileColumns + l] += block.second[l];
+          to[l] += first_sums[l];
+          to[kTileColumns + l] += second_sums[l];
         }
       });
     }

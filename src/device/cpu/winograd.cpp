@@ -17,6 +17,9 @@ using Pass = Convolution::Pass;
 using winograd::kPoints;
 using winograd::kSide;
 
+/// Tiles are taken along a row, so the pixels this far on are needed soon.
+constexpr int kAhead = 16;
+
 /// Channels come in multiples of this.
 constexpr int kGrain = 8;
 
@@ -225,6 +228,7 @@ class Winograd : public Routine {
     in_grains<N>(channels, [&](auto lanes, std::int64_t c) {
       winograd::on_both_axes<kSide>(
           [&](int i, int j) {
+            __builtin_prefetch(x + (corner + i * line + (j + kAhead) * channels + c));
             return is_inside(i, j) ? load<lanes>(x + (corner + i * line + j * channels + c))
                                    : Vector<lanes>{};
           },
@@ -294,7 +298,10 @@ class Winograd : public Routine {
               [](const auto& six) { return winograd::collect<kOutputs>(six); },
               [&](int i, int j, auto value) {
                 const std::int64_t index = locate(i, j);
-                if (index >= 0) store<lanes>(y + index, ending.apply<lanes>(value, index, filter));
+                if (index < 0) return;
+                __builtin_prefetch(y + index + ahead, 1);
+                ending.prefetch(index + ahead);
+                store<lanes>(y + index, ending.apply<lanes>(value, index, filter));
               });
         });
   }

@@ -79,7 +79,8 @@ void on_both_axes(const Read& read, const Transform& transform, const Write& wri
   using Result = decltype(transform(Line{}));
   constexpr std::size_t kResults = std::tuple_size_v<Result>;
   std::array<Line, kResults> halfway;
-#pragma GCC unroll 6
+  // Unrolled, these two loops would need more addresses than there are registers.
+#pragma GCC unroll 1
   for (std::size_t j = 0; j < kLength; ++j) {
     Line line;
 #pragma GCC unroll 6
@@ -88,7 +89,7 @@ void on_both_axes(const Read& read, const Transform& transform, const Write& wri
 #pragma GCC unroll 6
     for (std::size_t i = 0; i < kResults; ++i) halfway[i][j] = column[i];
   }
-#pragma GCC unroll 6
+#pragma GCC unroll 1
   for (std::size_t i = 0; i < kResults; ++i) {
     const Result row = transform(halfway[i]);
 #pragma GCC unroll 6
