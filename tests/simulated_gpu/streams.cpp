@@ -107,6 +107,7 @@ void enqueue(cudaStream_t stream, std::function<void()> work) {
 }
 
 void enqueue_arithmetic(cudaStream_t stream, std::function<void()> work) {
+  trace("kernel");
   enqueue(
       stream, settings().computes ? std::move(work) : [] {});
 }
@@ -126,10 +127,14 @@ void forbid_during_capture(const char* call) {
   if (own_capture) refuse(std::string(call) + " during capture");
 }
 
-void synchronize(cudaStream_t stream) { finish(stream->end.task); }
+void synchronize(cudaStream_t stream) {
+  trace("synchronisation");
+  finish(stream->end.task);
+}
 
 void synchronize_device(const char* call) {
   forbid_during_capture(call);
+  trace("synchronisation");
   finish_all();
 }
 

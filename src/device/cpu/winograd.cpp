@@ -298,10 +298,7 @@ class Winograd : public Routine {
               [](const auto& six) { return winograd::collect<kOutputs>(six); },
               [&](int i, int j, auto value) {
                 const std::int64_t index = locate(i, j);
-                if (index < 0) return;
-                __builtin_prefetch(y + index + ahead, 1);
-                ending.prefetch(index + ahead);
-                store<lanes>(y + index, ending.apply<lanes>(value, index, filter));
+                if (index >= 0) store<lanes>(y + index, ending.apply<lanes>(value, index, filter));
               });
         });
   }

@@ -136,8 +136,18 @@ TEST_F(Cards, StepsAreReplayedOnlyUnderCudaGraph) {
   run(kNoLauncher, job());
   EXPECT_THAT(take_trace("graph launch"), IsEmpty());
   run(2, job({"--cuda-graph"}));
-  // On each rank, all seven steps but the first of each of the two shapes.
-  EXPECT_EQ(take_trace("graph launch").size(), 2 * 5);
+  // On each rank, all seven steps but the first of each of the two shapes, and one that is timed.
+  EXPECT_EQ(take_trace("graph launch").size(), 2 * 4);
+}
+
+TEST_F(Cards, AStepNeverWaitsForTheCardAndLaunchesLittle) {
+  const auto count = [&](const char* steps, const char* event) {
+    run(kNoLauncher, job({"--max-steps", steps}));
+    return take_trace(event).size();
+  };
+  EXPECT_EQ(count("5", "synchronisation"), count("4", "synchronisation"));
+  EXPECT_THAT(count("5", "kernel") - count("4", "kernel"),
+              ::testing::AllOf(::testing::Gt(0), ::testing::Le(50)));
 }
 
 TEST_F(Cards, AnFp16OverflowOnOneRankMakesAllSkipTheStepAndHalveTheScale) {
