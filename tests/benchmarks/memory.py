@@ -18,27 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy
+from networks import NETWORKS, TRAINER, Problem
 
-HERE = Path(__file__).resolve().parent
-TRAINER = Path(os.environ.get("TRAINER", HERE.parents[1] / "build/trainer"))
 SIMULATED = Path(os.environ.get("TRAINER_SIMULATED", TRAINER.with_name("trainer_simulated")))
 MIB = 1 << 20
-
-CLASSES = "sparse_categorical_crossentropy"
-NETWORKS = {
-    "fashion": (CLASSES, 128),
-    "unet": ("binary_crossentropy", 8),
-    "vgg": (CLASSES, 32),
-    "siamese": ("binary_crossentropy", 128),
-    "conv3d": (CLASSES, 8),
-    "cnn224": (CLASSES, 16),
-    "lstm": ("mse", 512),
-}
-
-
-def model_file(name: str) -> Path:
-    return next((HERE.parents[1] / "examples").glob(f"*/{name}.json"))
-
 
 def plan(program: Path, flags: list[str], variables: dict[str, str]) -> Any:
     done = subprocess.run(
@@ -55,18 +38,9 @@ class Job:
 
     def __init__(self, name: str, samples: int, folder: Path) -> None:
         self.folder = folder
-        self.flags = ["--model", str(model_file(name)), "--loss", NETWORKS[name][0]]
-        layers = plan(TRAINER, self.flags, {})["layers"]
-        random = numpy.random.default_rng(0)
-        arrays: dict[str, Any] = {
-            layer["name"]: random.random((samples, *layer["outputs"][0]), numpy.float32)
-            for layer in layers
-            if layer["type"] == "Input"
-        }
-        shape = [] if NETWORKS[name][0] == CLASSES else layers[-1]["outputs"][0]
-        arrays["y"] = random.integers(2, size=(samples, *shape)).astype(numpy.float32)
-        numpy.savez(folder / "data.npz", **arrays)
-        self.data = ["--data", str(folder / "data.npz")]
+        problem = Problem.create(name, folder, samples)
+        self.flags = problem.flags
+        self.data = ["--data", str(problem.data)]
 
     def run(self, command: list[Any], flags: list[str], variables: dict[str, str]) -> Any:
         """The run's summary, with the largest resident memory of one of its processes."""

@@ -101,7 +101,7 @@ class Problem:
 
     @property
     def flags(self) -> list[str]:
-        return ["--model", str(self.model), "--loss", self.loss, "--batch-size", str(self.batch)]
+        return ["--model", str(self.model), "--loss", self.loss]
 
     def write_data(self, samples: int) -> None:
         layers = json.loads(output_of([TRAINER, "plan", "--json", *self.flags]))["layers"]
@@ -119,7 +119,8 @@ class Problem:
         """The summary of so many Adam steps, which read the batch from its file each time."""
         out = self.folder / "run"
         job: Command = ["--data", self.data, "--repeat", steps, "--out", out, "--overwrite"]
-        output_of([*launcher, TRAINER, *self.flags, *job, *flags])
+        batch = [] if "--batch-size" in flags else ["--batch-size", str(self.batch)]
+        output_of([*launcher, TRAINER, *self.flags, *job, *batch, *flags])
         return json.loads((out / "summary.json").read_text())
 
     def first_loss(self, flags: Command) -> float:
