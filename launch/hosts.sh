@@ -7,7 +7,7 @@
 # Every host must have the program, the data and the run's folder under the same paths.
 #
 # TRAINER_PROGRAM   the program (default: the one built or installed with this script)
-# TRAINER_OUT       the run's folder (default: runs/<date and time>); name one to continue it
+# TRAINER_OUT       the run's folder, like --out (default: runs/<date and time>)
 # TRAINER_RESTARTS  how often to try again after a failure (default: 3)
 # TRAINER_SSH       what runs a command on a host (default: ssh)
 set -euo pipefail
@@ -24,6 +24,16 @@ mpirun=$(find_mpirun "$program")
 [[ ! $program -ef $build_folder/trainer ]] || use_build_environment
 out=${TRAINER_OUT:-runs/$(date +%Y%m%d-%H%M%S)}
 ssh=${TRAINER_SSH:-ssh}
+arguments=()
+while (($# > 0)); do
+  case $1 in
+    --out) out=${2:-$out} && shift ;;
+    --out=*) out=${1#*=} ;;
+    --resume) ;;
+    *) arguments+=("$1") ;;
+  esac
+  shift || break
+done
 
 # Prints those that answer. All are asked at once.
 live_hosts() {
@@ -35,6 +45,28 @@ live_hosts() {
   for i in "${!hosts[@]}"; do
     if wait "${asked[i]}"; then echo "${hosts[i]}"; else say "${hosts[i]%:*} does not answer."; fi
   done
+}
+
+heartbeat() { cat -- "$out/.lock" 2>/dev/null || true; }
+
+# Returns once mpirun has ended. That waits for ever for a lost host, even when all ranks are gone.
+supervise() {
+  local beat='' heard=$SECONDS
+  while kill -0 "$child" 2>/dev/null; do
+    sleep 1 || true
+    if [[ $(heartbeat) != "$beat" ]]; then
+      beat=$(heartbeat) heard=$SECONDS
+    elif ((SECONDS - heard >= 5)); then
+      heard=$SECONDS
+      if lost_a_host; then kill -KILL "$child" 2>/dev/null || true; fi
+    fi
+  done
+}
+
+lost_a_host() {
+  local hosts
+  IFS=, read -ra hosts <<<"$live"
+  [[ $(live_hosts | paste --serial --delimiters ,) != "$live" ]]
 }
 
 child=
@@ -49,9 +81,9 @@ for ((restarts = 0; ; ++restarts)); do
   options=(--host "$live" --bind-to none --mca plm_rsh_agent "$ssh")
   ((EUID != 0)) || options+=(--allow-run-as-root)
   # In a session of its own, so that Ctrl-C reaches only this script.
-  setsid "$mpirun" "${options[@]}" "$program" "$@" --out "$out" --resume &
+  setsid "$mpirun" "${options[@]}" "$program" "${arguments[@]}" --out "$out" --resume &
   child=$!
-  while kill -0 $child 2>/dev/null; do wait $child || true; done
+  supervise
   code=0
   wait $child || code=$?
   child=

@@ -8,7 +8,7 @@
 # Before its time is up, the job saves and puts itself back in the queue. So it does after a failure.
 #
 # TRAINER_PROGRAM   the program (default: build/trainer under the current folder, else from PATH)
-# TRAINER_OUT       the run's folder (default: runs/<job id>); name an earlier one to continue it
+# TRAINER_OUT       the run's folder, like --out (default: runs/<job id>); an earlier one continues
 # TRAINER_LAUNCHER  srun (default), or mpirun where SLURM has no PMIx
 # TRAINER_RESTARTS  how often to try again after a failure (default: 3)
 #
@@ -28,18 +28,27 @@ set -uo pipefail
 readonly bad_input=2 interrupted=75
 program=${TRAINER_PROGRAM:-$(command -v build/trainer || echo trainer)}
 # A requeued job keeps its id, so it resumes from its own last checkpoint.
-out=${TRAINER_OUT:-runs/${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+out=${TRAINER_OUT:-runs/${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}
+# The plain id of one task of an array stands for them all.
+task=${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}$task
 
 say() { printf 'train.sbatch: %s\n' "$1" >&2; }
-about_job() { squeue --noheader --jobs "$SLURM_JOB_ID" --format "$1" | head -n 1; }
-last_save() { stat --format %y -- "$out/last.h5" 2>/dev/null; }
+about_job() { squeue --noheader --jobs "$job" --format "$1"; }
+progress() { grep --no-messages --extended-regexp '^  "(steps|epochs)"' -- "$out/summary.json"; }
 
 # After --sweep come a flag and its values, one for each task of the array.
 arguments=()
 while (($# > 0)) && [[ $1 != --sweep ]]; do
-  arguments+=("$1")
-  shift
+  case $1 in
+    --out) out=${2:-$out} && shift ;;
+    --out=*) out=${1#*=} ;;
+    --resume) ;;
+    *) arguments+=("$1") ;;
+  esac
+  shift || break
 done
+out+=$task
 if (($# > 0)); then
   values=("${@:3}")
   if ((${SLURM_ARRAY_TASK_ID:-${#values[@]}} >= ${#values[@]})); then
@@ -61,7 +70,7 @@ launcher=(srun --mpi=pmix --kill-on-bad-exit=1)
 
 # The warning goes to this shell, as SLURM's own would miss mpirun's ranks on this node. Both
 # launchers hand it on. SIGTERM means that SLURM is ending the job, and decides what comes next.
-saved_before=$(last_save)
+progress_before=$(progress)
 is_being_ended=false
 "${launcher[@]}" "$program" "${arguments[@]}" --out "$out" --resume &
 child=$!
@@ -74,8 +83,8 @@ code=$?
 ((code != 0 && code != bad_input)) || exit $code
 ! $is_being_ended && [[ $(about_job %T) == RUNNING ]] || exit $code
 
-# A stop that saved nothing counts as a failure, or too short a time limit would requeue for ever.
-if ((code != interrupted)) || [[ $(last_save) == "$saved_before" ]]; then
+# A stop that got no further counts as a failure, or too short a time limit would requeue for ever.
+if ((code != interrupted)) || [[ $(progress) == "$progress_before" ]]; then
   failures=$out/.failures-$SLURM_JOB_ID
   mkdir -p -- "$out" && echo $code >>"$failures" || exit $code
   if (($(wc -l <"$failures") > ${TRAINER_RESTARTS:-3})); then
@@ -84,5 +93,5 @@ if ((code != interrupted)) || [[ $(last_save) == "$saved_before" ]]; then
   fi
 fi
 say "exit code $code: the job goes back in the queue."
-scontrol requeue "$SLURM_JOB_ID"
+scontrol requeue "$job"
 exit $code

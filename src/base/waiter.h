@@ -16,12 +16,24 @@ class Waiter {
   template <class Ready>
   void wait(const char* phase, Ready ready) {
     if (ready()) return tick();
-    phase_ = phase;
+    const Phase waiting(*this, phase);
     const Stopwatch waited;
     while (!ready()) pause(waited.seconds());
-    phase_ = nullptr;
     tick();
   }
+
+  /// While it lives, the rank counts as waiting, also where a library spins.
+  class Phase {
+   public:
+    Phase(Waiter& waiter, const char* name) : waiter_(waiter), outer_(waiter.phase_.exchange(name)) {}
+    Phase(const Phase&) = delete;
+    Phase& operator=(const Phase&) = delete;
+    ~Phase() { waiter_.phase_ = outer_; }
+
+   private:
+    Waiter& waiter_;
+    const char* outer_;
+  };
 
   /// Any thread may call it, whenever it has got something done. The watchdog looks for that.
   void tick() { ticks_.fetch_add(1, std::memory_order_relaxed); }

@@ -1,8 +1,14 @@
 #include "comm/launcher.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace trainer {
@@ -25,6 +31,18 @@ Launcher Launcher::detect() {
     return {speaks_mpi, true, number_in("SLURM_PROCID", 0), number_in("SLURM_STEP_NUM_TASKS", 1)};
   }
   return {speaks_mpi, false, number_in("PMI_RANK", 0), number_in("PMI_SIZE", 1)};
+}
+
+void Launcher::force_out() {
+  const pid_t parent = getppid();
+  const Names daemons{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
+  const std::string name = first_line(fmt::format("/proc/{}/comm", parent));
+  if (!environment("OMPI_COMM_WORLD_SIZE") || std::ranges::count(daemons, split(name, '.')[0]) == 0) return;
+  // After one signal it waits for all hosts. It takes a second one within 0.1 s for an echo.
+  for (int round = 0; round < 2 && getppid() == parent; ++round) {
+    kill(parent, SIGTERM);
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  }
 }
 
 void Launcher::require_one_job(int mpi_size) const {

@@ -13,6 +13,9 @@ struct Launcher {
 
   static Launcher detect();
 
+  /// Makes the mpirun or the daemon that has started this process give up at once, if one has.
+  static void force_out();
+
   /// Refuses copies that MPI has not joined into one job. Each would take itself for rank 0 of 1,
   /// and overwrite the others' files.
   void require_one_job(int mpi_size) const;

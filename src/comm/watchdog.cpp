@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 #include <utility>
 
 #include "comm/signals.h"
@@ -19,7 +20,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kInterval = 50ms;
 constexpr double kAnswerSeconds = 3;
-constexpr auto kSpeakersTurn = 3s;
+constexpr double kSpeakersSeconds = 3;
 constexpr auto kLastWords = 4s;
 
 }  // namespace
@@ -92,7 +93,10 @@ void Watchdog::read(const Mailbox::Letter& letter) {
     answers_[letter.sender] = {std::stoll(words[1]), parse_number(words[2]).value_or(0), words[3]};
   } else if (words[0] == "signal") {
     pass_on_stop_signal(std::stoi(words[1]));
+  } else if (words[0] == "leave") {
+    leave_without_a_host();
   } else if (words[0] == "failure") {
+    has_lost_a_host_ = words[4] == "host";
     end_job({static_cast<ExitCode>(std::stoi(words[1])), words[2], words[3]}, world_.rank());
   }
 }
@@ -108,7 +112,7 @@ void Watchdog::relay_signal() {
   if (signal != SIGTERM || state.idle_seconds < kStuckSeconds || std::exchange(has_warned_, true)) {
     return;
   }
-  tell_listener(RunError(
+  tell_listener(Error(ExitCode::interrupted,
       fmt::format("SIGTERM came while rank {} waited for {} in step {}, so it could not save.",
                   world_.rank(), state.phase.empty() ? "a file" : state.phase, state.step),
       "Another rank may have died: see the launcher's output. --resume goes on from the last "
@@ -137,6 +141,11 @@ void Watchdog::judge() {
   if (!std::ranges::all_of(answers_, has_answered) && since_question_->seconds() < kAnswerSeconds) {
     return;
   }
+  std::set<std::string> silent_hosts(hosts_.begin(), hosts_.end());
+  for (std::size_t rank = 0; rank < hosts_.size(); ++rank) {
+    if (answers_[rank]) silent_hosts.erase(hosts_[rank]);
+  }
+  has_lost_a_host_ = !silent_hosts.empty();
   const auto speaker = std::ranges::find_if(answers_, has_answered) - answers_.begin();
   end_job(diagnose_stall(answers_, hosts_, seconds_), static_cast<int>(speaker));
 }
@@ -156,11 +165,8 @@ void Watchdog::fail(const Error& error) {
 void Watchdog::end_job(const Error& error, int speaker) {
   const auto code = static_cast<int>(error.code());
   if (speaker != world_.rank()) {
-    mailbox_->send(speaker, {"failure", std::to_string(code), error.what(), error.remedy()});
-    for (const Stopwatch waited; waited.seconds() < kSpeakersTurn / 1s;) {
-      mailbox_->receive();  // MPI sends only while it is called.
-      std::this_thread::sleep_for(kInterval);
-    }
+    mailbox_->send(speaker, {"failure", std::to_string(code), error.what(), error.remedy(), has_lost_a_host_ ? "host" : ""});
+    keep_sending(kSpeakersSeconds);
   }
   // The disk or MPI may be the very thing that hangs.
   std::thread([code] {
@@ -169,7 +175,26 @@ void Watchdog::end_job(const Error& error, int speaker) {
   }).detach();
   std::fputs(describe(error).c_str(), stderr);
   tell_listener(error);
-  world_.abort(error.code());
+  if (!has_lost_a_host_ || world_.launcher().is_srun) world_.abort(error.code());
+  for (int rank = 0; rank < world_.size(); ++rank) {
+    if (rank != world_.rank()) mailbox_->send(rank, {"leave"});
+  }
+  keep_sending(0.5);
+  leave_without_a_host();
+}
+
+/// MPI sends only while it is called.
+void Watchdog::keep_sending(double seconds) {
+  for (const Stopwatch waited; waited.seconds() < seconds; std::this_thread::sleep_for(kInterval)) {
+    const std::optional<Mailbox::Letter> letter = mailbox_->receive();
+    if (letter && letter->words[0] == "leave") leave_without_a_host();
+  }
+}
+
+void Watchdog::leave_without_a_host() {
+  std::this_thread::sleep_for(500ms);  // For the message to get through mpirun.
+  Launcher::force_out();
+  std::_Exit(static_cast<int>(ExitCode::failed));
 }
 
 }  // namespace trainer

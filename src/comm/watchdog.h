@@ -28,7 +28,8 @@ class Watchdog {
   /// Ends the job, for an error that the other ranks may not know of. One rank prints it.
   [[noreturn]] void fail(const Error& error);
 
-  /// While it lives, it hears of a failure first, on any thread.
+  /// While it lives, it hears of a failure first, on any thread. One with the code `interrupted` may
+  /// yet end well.
   class Listener {
    public:
     Listener(Watchdog& watchdog, std::function<void(const Error&)> on_failure);
@@ -51,6 +52,10 @@ class Watchdog {
   /// Leaves it to `speaker`, unless that rank does not end the job in time.
   [[noreturn]] void end_job(const Error& error, int speaker);
 
+  /// mpirun would wait for ever for a host that it cannot reach, so each rank ends its own daemon.
+  [[noreturn]] static void leave_without_a_host();
+  void keep_sending(double seconds);
+
   World& world_;
   double seconds_;
   Names hosts_;
@@ -65,6 +70,7 @@ class Watchdog {
   std::vector<std::optional<RankState>> answers_;
   int relayed_signal_ = 0;
   bool has_warned_ = false;
+  bool has_lost_a_host_ = false;
 
   std::mutex listener_mutex_;
   std::function<void(const Error&)> on_failure_;

@@ -55,6 +55,11 @@ World::World(const Launcher& launcher) : launcher_(launcher), host_(host_name())
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
 
+    if (provided < MPI_THREAD_MULTIPLE && size_ > 1) {
+      throw InputError("this MPI does not let threads call it at once, as the watchdog must.",
+                       "Use one that is built with MPI_THREAD_MULTIPLE, as Open MPI is since version 3.");
+    }
+
     MPI_Comm neighbours = MPI_COMM_NULL;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &neighbours);
     MPI_Allreduce(&rank_, &host_id_, 1, MPI_INT, MPI_MIN, neighbours);

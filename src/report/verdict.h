@@ -10,7 +10,7 @@ namespace trainer {
 
 /// What the advice depends on, beside the times.
 struct Circumstances {
-  std::int64_t steps = 0;  ///< Those that the times cover.
+  std::int64_t steps = 0;
   bool on_gpus = false;
   std::int64_t batch_size = 0;
   std::size_t gradient_bytes = 0;

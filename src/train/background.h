@@ -15,8 +15,21 @@ class Background {
   /// After the last job.
   void start(std::function<void()> job) {
     finish();
-    running_ = std::async(std::launch::async, std::move(job));
+    state_ = State::busy;
+    running_ = std::async(std::launch::async, [this, work = std::move(job)] {
+      try {
+        work();
+        state_ = State::idle;
+      } catch (const std::exception&) {
+        state_ = State::failed;
+        throw;
+      }
+    });
   }
+
+  enum class State { idle, busy, failed };
+  /// Any thread may ask.
+  State state() const { return state_; }
 
   /// Waits for the last job, and throws what that threw.
   void finish() {
@@ -29,6 +42,7 @@ class Background {
 
  private:
   Waiter& waiter_;
+  std::atomic<State> state_ = State::idle;
   std::future<void> running_;
 };
 

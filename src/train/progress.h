@@ -6,6 +6,7 @@
 #include "kernels/step.h"
 #include "plan/shares.h"
 #include "train/callbacks.h"
+#include "train/schedule.h"
 #include "train/totals.h"
 
 namespace trainer {
@@ -34,6 +35,9 @@ struct Progress {
   std::string unfinished_row;
 
   StepSplit split;
+
+  /// That of the last step.
+  double latest_rate(const Schedule& schedule) const { return learning_rate * schedule.factor(earlier_steps + step - 1); }
 
   Config to_config() const;
   static Progress from_config(const Config& config);

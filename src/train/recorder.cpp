@@ -79,7 +79,7 @@ void Recorder::begin(const Progress& progress, std::size_t spare_bytes) {
 }
 
 void Recorder::add_row(const Scores& scores, bool is_whole_epoch, Progress& progress) {
-  const double rate = progress.learning_rate * job_.optimizer.schedule.factor(progress.step - 1);
+  const double rate = progress.latest_rate(job_.optimizer.schedule);
   const std::string row = history_row(progress.epoch + 1, scores, rate);
   progress.unfinished_row = is_whole_epoch ? "" : row;
   if (is_whole_epoch) history_ += row;
@@ -109,18 +109,31 @@ void Recorder::save(Engine& engine, Progress& progress, bool is_best, bool is_en
   background_.start([this, write] { write(*copy_); });
 }
 
-void Recorder::write_summary(const Summary& summary) const {
+bool Recorder::has_final_summary() const {
+  if (!std::filesystem::exists(folder_.summary())) return false;
+  const std::string head = File::open(folder_.summary()).head(32);
+  return head.find("finished") != std::string::npos || head.find("stopped_early") != std::string::npos;
+}
+
+void Recorder::write_summary(const Summary& summary) {
   const std::scoped_lock lock(summary_mutex_);
+  has_ended_ = true;
   replace_file(folder_.summary(), to_json(summary));
 }
 
-void Recorder::write_failure(const Error& error, Summary summary) const {
-  log_.record(error);
+void Recorder::write_failure(const Error& error, Summary summary) {
+  const std::scoped_lock lock(summary_mutex_);
+  const bool is_provisional = error.code() == ExitCode::interrupted;
+  if (is_provisional && has_ended_) return;
+  if (!is_provisional) log_.record(error);
   summary.reason = error.what();
   try {
-    write_summary(summary);
+    replace_file(folder_.summary(), to_json(summary));
   } catch (const RunError&) {
     // The first error is the one to report, and may well be this same full disk.
+  }
+  for (const Stopwatch waited; background_.state() == Background::State::busy && waited.seconds() < 2;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }
 

@@ -34,13 +34,17 @@ class Recorder {
   /// Writes last.h5, and best.h5 first if `is_best`. Unless the run ends here, it may return before
   /// they are written, and the next save then reports a failure.
   void save(Engine& engine, Progress& progress, bool is_best, bool is_end);
+  bool has_failed_to_save() const { return background_.state() == Background::State::failed; }
   /// How long the last finished save has taken.
   double save_seconds() const { return save_seconds_; }
 
+  /// Whether an earlier launch has written the summary of a run that came to its end.
+  bool has_final_summary() const;
+  void remove_summary() const { std::filesystem::remove(folder_.summary()); }
   // Any thread may call these two.
-  void write_summary(const Summary& summary) const;
-  /// As far as the disk allows.
-  void write_failure(const Error& error, Summary summary) const;
+  void write_summary(const Summary& summary);
+  /// As far as the disk allows. It gives a save that is under way a moment to finish.
+  void write_failure(const Error& error, Summary summary);
 
   /// Writes the best model for the Keras that it came from, if it did. Returns the file that a user
   /// should take away.
@@ -60,7 +64,8 @@ class Recorder {
   std::size_t spare_bytes_ = 0;
   std::optional<Snapshot> copy_;
   std::atomic<double> save_seconds_ = 0;
-  mutable std::mutex summary_mutex_;
+  std::mutex summary_mutex_;
+  bool has_ended_ = false;
   Background background_;  ///< Last, as its job uses the rest.
 };
 

@@ -23,7 +23,7 @@ std::string kind_of_files(const Dataset& data) {
 
 }  // namespace
 
-Reporter::Reporter(const PreparedRun& run, const Accounting& accounting)
+Reporter::Reporter(const PreparedRun& run, const Accounting& accounting, bool is_over)
     : job_(run.job),
       engine_(run.engine),
       log_(engine_.session().log()),
@@ -33,7 +33,8 @@ Reporter::Reporter(const PreparedRun& run, const Accounting& accounting)
       recorder_(*run.recorder),
       progress_(run.progress),
       start_seconds_(engine_.session().world().age()) {
-  keep_going([&] { board_.emplace(recorder_.folder().tensorboard(), progress_.epoch); });
+  const bool keeps_short_epoch = is_over && !progress_.unfinished_row.empty();
+  keep_going([&] { board_.emplace(recorder_.folder().tensorboard(), progress_.epoch + (keeps_short_epoch ? 1 : 0)); });
 }
 
 /// Pictures are no reason to stop training. A full disk is for the checkpoint to report.
@@ -80,7 +81,7 @@ void Reporter::add_epoch(const Scores& scores, std::optional<Showcase> showcase)
     const std::int64_t epoch = progress_.epoch + 1;
     Scores all = scores;
     all.push_back({"learning_rate",
-                   progress_.learning_rate * job_.optimizer.schedule.factor(progress_.step - 1)});
+                   progress_.latest_rate(job_.optimizer.schedule)});
     board_->add(epoch, all);
     if (!has_pictures) return;
     board_->add(epoch, "mistakes", gallery_.mistakes);
@@ -108,7 +109,7 @@ Circumstances Reporter::circumstances() const {
   }
   const char* unbinding = launcher.is_srun ? "srun --cpu-bind=none" : "mpirun --bind-to none";
   return {
-      .steps = accounting_.steps(),
+      .steps = accounting_.steps() > 0 ? progress_.step : 0,
       .on_gpus = on_gpus,
       .batch_size = job_.batch_size,
       .gradient_bytes = trainable * sizeof(float),
@@ -162,7 +163,7 @@ void Reporter::write_page(const Summary& summary) {
                   .history = recorder_.history(progress_),
                   .monitor = monitor.name,
                   .higher_is_better = monitor.higher_is_better,
-                  .has_schedule = schedule.factor(0) != schedule.factor(progress_.step),
+                  .has_schedule = schedule.factor(0) != schedule.factor(progress_.earlier_steps + progress_.step),
                   .layers = accounting_.profile().by_layer(),
                   .gallery = gallery_};
   keep_going([&] { replace_file(recorder_.folder().report(), page.render()); });

@@ -14,7 +14,7 @@ namespace trainer {
 /// rank 0 has one.
 class Reporter {
  public:
-  Reporter(const PreparedRun& run, const Accounting& accounting);
+  Reporter(const PreparedRun& run, const Accounting& accounting, bool is_over);
 
   std::string epoch_name() const;
   void show_standing(double samples_per_second) const;

@@ -78,8 +78,8 @@ void RunFolder::begin(const Job& job) {
     for (const Path& file : results) Replacement::remove_drafts(file);
     for (const Path& file : {summary(), job_file()}) Replacement::remove_drafts(file);
     replace_file(job_file(), std::string(kJobHeader) + to_yaml(job.settings));
-    fs::remove(summary());
     if (continues) return;
+    fs::remove(summary());
     for (const Path& file : results) fs::remove(file);
     if (job.overwrite) fs::remove(log());
   } catch (const InputError&) {

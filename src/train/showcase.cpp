@@ -11,8 +11,8 @@ namespace trainer {
 namespace {
 
 constexpr std::int64_t kMostClasses = 1000;
-constexpr std::size_t kMistakes = 8, kTriples = 4, kForecasts = 300;
-constexpr std::int64_t kInputs = 8;
+constexpr std::size_t kMistakes = 8, kTriples = 4;
+constexpr std::int64_t kInputs = 8, kForecasts = 300;
 
 std::span<const float> truth_in(const BatchRow& row) {
   const Field& field = row.layout.targets[0];
@@ -36,6 +36,12 @@ Showcase::Showcase(const Job& job, const Dataset& data)
     classes_ = std::max<std::int64_t>(units, 2);
   }
   confusion_.resize(classes_ * classes_);
+  if (classes_ > 0 || is_spatial(rule.output_shape) || rule.kind == TargetRule::Kind::classes ||
+      shown_rows(rule.output_shape, 2) < 2) {
+    return;
+  }
+  truths_.resize(std::min(kForecasts, data.size()));
+  forecasts_.resize(truths_.size());
 }
 
 void Showcase::add(const Sweep::Step& step) {
@@ -50,11 +56,16 @@ void Showcase::add(const Sweep::Step& step) {
       classify(step.first_position + row, place, output);
     } else if (is_spatial(shape)) {
       segment(step.first_position + row, place, output);
-    } else if (target_.rule.kind != TargetRule::Kind::classes) {
-      forecast(place, output);
+    } else {
+      forecast(step.first_position + row, place, output);
     }
   }
-  samples_ += step.local_samples;
+}
+
+void Showcase::sum_over(World& world) {
+  for (std::vector<double>* values : {&confusion_, &truths_, &forecasts_}) {
+    if (!values->empty()) world.sum(*values);
+  }
 }
 
 void Showcase::classify(std::int64_t sample, const BatchRow& row, std::span<const float> output) {
@@ -89,14 +100,14 @@ void Showcase::segment(std::int64_t sample, const BatchRow& row, std::span<const
        Plane(shape, output)});
 }
 
-void Showcase::forecast(const BatchRow& row, std::span<const float> output) {
-  if (truths_.size() == kForecasts) return;
+void Showcase::forecast(std::int64_t sample, const BatchRow& row, std::span<const float> output) {
+  if (sample >= std::ssize(truths_)) return;
   const Preprocessing::Facts& facts = data_.preprocessing().targets[0];
   const auto restored = [&](float value) {
     return facts.is_standardized() ? value * facts.deviation[0] + facts.mean[0] : value;
   };
-  truths_.push_back(restored(truth_in(row)[0]));
-  forecasts_.push_back(restored(output[0]));
+  truths_[sample] = restored(truth_in(row)[0]);
+  forecasts_[sample] = restored(output[0]);
 }
 
 std::string Showcase::name_of(std::int64_t sample) const {
@@ -115,8 +126,8 @@ std::string Showcase::class_name(std::int64_t label) const {
 
 void Showcase::fill(Gallery& gallery) const {
   gallery = {.inputs = std::move(gallery.inputs),
-             .samples = samples_,
-             .confusion = confusion_,
+             .samples = data_.size(),
+             .confusion = {confusion_.begin(), confusion_.end()},
              .truths = truths_,
              .forecasts = forecasts_};
   for (std::int64_t label = 0; label < classes_; ++label) {

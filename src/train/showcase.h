@@ -6,12 +6,14 @@
 
 namespace trainer {
 
-/// Collects what the model's first output makes of the samples that rank 0 validates.
+/// Collects what the model's first output makes of the samples that this rank validates.
 class Showcase {
  public:
   Showcase(const Job& job, const Dataset& data);
 
   void add(const Sweep::Step& step);
+  /// Where all ranks validate. The pictures stay those of rank 0's share.
+  void sum_over(World& world);
   /// Replaces all but the inputs.
   void fill(Gallery& gallery) const;
 
@@ -28,7 +30,7 @@ class Showcase {
 
   void classify(std::int64_t sample, const BatchRow& row, std::span<const float> output);
   void segment(std::int64_t sample, const BatchRow& row, std::span<const float> output);
-  void forecast(const BatchRow& row, std::span<const float> output);
+  void forecast(std::int64_t sample, const BatchRow& row, std::span<const float> output);
   std::string name_of(std::int64_t sample) const;
   std::string class_name(std::int64_t label) const;
 
@@ -37,8 +39,7 @@ class Showcase {
   const Geometry::Target& target_;
   float threshold_;           ///< Above it, a single unit says yes.
   std::int64_t classes_ = 0;  ///< Of a classifier.
-  std::int64_t samples_ = 0;
-  std::vector<std::int64_t> confusion_;
+  std::vector<double> confusion_;
   std::vector<Mistake> mistakes_;  ///< The worst first.
   std::vector<Triple> triples_;
   std::vector<double> truths_, forecasts_;

@@ -35,7 +35,8 @@ class Training {
         recorder_(run_.recorder),
         stopping_(job, world_),
         accounting_(run_.engine, job.traces) {
-    if (recorder_) reporter_.emplace(run_, accounting_);
+    decide([] {});
+    if (recorder_) reporter_.emplace(run_, accounting_, reached_end().has_value());
   }
 
   ExitCode run() {
@@ -50,15 +51,13 @@ class Training {
     };
     const Watchdog::Listener listener(world_.watchdog(), record_alone);
     try {
-      decide([] {});
       run_epochs();
       return finish();
     } catch (const SharedError& error) {
       log_.hide_bar();
-      std::vector<RankSummary> ranks = accounting_.gather();
-      if (recorder_) {
-        recorder_->write_failure(error, reporter_->summarize("failed", std::move(ranks)));
-      }
+      const Summary summary = summarize("failed");
+      if (recorder_) recorder_->write_failure(error, summary);
+      if (reporter_) reporter_->write_page(summary);
       throw;
     } catch (const std::exception&) {
       log_.hide_bar();
@@ -85,7 +84,11 @@ class Training {
   }
 
   void run_epochs() {
-    if (const auto end = reached_end()) log_.note("the run is already over: " + *end + ".");
+    const std::optional<std::string> end = reached_end();
+    if (end) log_.note("the run is already over: " + *end + ".");
+    world_.on_root([&] {
+      if (!end || !recorder_->has_final_summary()) recorder_->remove_summary();
+    });
     while (!reached_end()) {
       epoch_start_ = accounting_.pace();
       if (run_steps() && end_epoch()) continue;
@@ -135,7 +138,7 @@ class Training {
     request(kernels::request_stop, stopping_.reason().has_value());
     if (!world_.is_root()) return;
     const double interval = job_.checkpoint_every.seconds;
-    request(kernels::request_checkpoint, interval > 0 && since_checkpoint_.seconds() >= interval);
+    request(kernels::request_checkpoint, (interval > 0 && since_checkpoint_.seconds() >= interval) || recorder_->has_failed_to_save());
     request(kernels::request_verdict, !has_given_verdict_ && accounting_.steps() >= 20 &&
                                           accounting_.wall_seconds() >= kFirstVerdictSeconds);
   }
@@ -248,12 +251,14 @@ class Training {
 
   std::optional<Totals> validate(std::optional<Showcase>& showcase) {
     const Period period(accounting_, Cause::validation);
-    if (world_.is_root()) showcase.emplace(job_, *run_.data.validation);
+    if (world_.is_root() || job_.validates_on_all) showcase.emplace(job_, *run_.data.validation);
     const auto observe = [&](const Sweep::Step& step) {
       if (showcase && !step.load_error) showcase->add(step);
     };
     try {
-      return run_.validation->run({observe, [&] { return stopping_.reason().has_value(); }});
+      std::optional<Totals> totals = run_.validation->run({observe, [&] { return stopping_.reason().has_value(); }});
+      if (job_.validates_on_all) showcase->sum_over(world_);
+      return totals;
     } catch (const SharedError& error) {
       // The epoch's training is sound. A resume goes on with its validation.
       is_interrupted_ = true;
@@ -318,11 +323,13 @@ class Training {
     Summary summary = summarize(is_interrupted_ ? "interrupted" : status);
     world_.on_root([&] {
       if (is_interrupted_) summary.reason = stopping_.reason().value_or("a signal");
+      // A launch that had nothing left to do has nothing to add to them.
+      if (recorder_->has_final_summary()) return;
       recorder_->write_summary(summary);
-    });
-    if (job_.traces && !has_written_trace_) write_trace();
-    world_.on_root([&] {
       reporter_->write_page(summary);
+    });
+    if (job_.traces && !has_written_trace_ && accounting_.steps() > 0) write_trace();
+    world_.on_root([&] {
       if (job_.profiles) {
         for (const std::string& line : accounting_.profile().describe()) log_.say(line);
       }

@@ -37,7 +37,7 @@ cat >"$ON_HOST" <<'AGENT'
 #!/bin/sh
 host=$1
 shift
-ip -n "$host" link show eth0 | grep -q LOWER_UP || exit 255
+ip netns exec "$host" grep -qx up /sys/class/net/eth0/operstate || exit 255
 exec ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
 AGENT
 chmod +x "$ON_HOST"

@@ -36,19 +36,15 @@ on_mpirun() {
 # The reads of validation crawl, so only a signal that cuts it short ends it in time.
 during_validation() {
   enter_workspace
-  awk 'NR == 1 { print } NR > 1 { for (i = 0; i < 40; ++i) print }' table.csv >held-out.csv
-  sed -i 's/^validation-split.*/validation: held-out.csv/' job.yaml
+  use_arrays 200 2000
   for team in rank0 all; do
-    rm -rf run slow
-    "$mpirun" -np 3 env LD_PRELOAD="$1" SLOW_READS_WHEN=slow "$trainer" job.yaml --out run \
-      --validate-on $team --checkpoint-every 31 >log 2>&1 &
-    job=$!
-    # That is the last step but one of the first epoch, and its samples have been read.
-    until_true 60 test -e run/last.h5
-    touch slow
-    sleep 1
+    rm -rf run
+    start_until_saved "$mpirun" -np 3 env LD_PRELOAD="$1" SLOW_READS_OF=held-out "$trainer" \
+      --validate-on $team --checkpoint-every 24
+    sleep 1 # The epoch has one more step.
     kill -USR1 "$(process_of_rank 2)"
     expect_interruption
+    [[ $(summary epochs) == 0 ]] || fail "the validation went on to its end."
     "${three_ranks[@]}" job.yaml --out run --resume --validate-on $team \
       --max-steps $(($(summary steps) + 40)) >log-resume 2>&1 || fail "the resume failed."
     expect_as_unbroken "${three_ranks[@]}" --validate-on $team

@@ -54,9 +54,10 @@ submit() {
   id=$(env -u OMPI_MCA_plm_rsh_agent TRAINER_PROGRAM="$trainer" sbatch --parsable "$@" --device cpu)
 }
 
-# SLURM holds a requeued job back for a while.
+# SLURM holds a requeued job back for a while, as its nodes would refuse it in the same second.
 release() {
   until_true 60 is_in_state PENDING
+  sleep 2
   scontrol update JobId="$id" StartTime=now
 }
 

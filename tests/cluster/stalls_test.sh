@@ -30,6 +30,7 @@ frozen_rank() {
 
 blocked_read() {
   enter_workspace
+  use_arrays 200 50
   local flags=(job.yaml --out run --stall-timeout "${timeout}s")
   "$mpirun" -np 1 "$trainer" "${flags[@]}" : \
     -np 1 env LD_PRELOAD="$1" BLOCK_READS_WHEN=blocked "$trainer" "${flags[@]}" >log 2>&1 &
@@ -43,10 +44,9 @@ blocked_read() {
 
 # Rank 1 waits for rank 0's validation for twice the time-out.
 slow_progress() {
-  enter_workspace 200
-  touch slow
-  sed -i 's/^validation-split.*/validation-split: 0.9/' job.yaml
-  "$mpirun" -np 2 env LD_PRELOAD="$1" SLOW_READS_WHEN=slow "$trainer" job.yaml --out run \
+  enter_workspace
+  use_arrays 16 90
+  "$mpirun" -np 2 env LD_PRELOAD="$1" SLOW_READS_OF=held-out "$trainer" job.yaml --out run \
     --epochs 1 --stall-timeout ${timeout}s >log 2>&1 || fail "a slow validation counts as a stall."
   awk -v least=$timeout '/"validation":/ { most = $2 + 0 } END { exit !(most > least) }' \
     run/summary.json || fail "the validation was not slow enough to tell."
@@ -55,8 +55,8 @@ slow_progress() {
 link_down() {
   need_hosts 2
   enter_workspace
-  start_until_saved "$mpirun" -H n1:2,n2:1 "$trainer" --stall-timeout ${timeout}s
-  processes=$(descendants $$)
+  start_until_saved "$mpirun" -H head:2,n2:1,n1:1 "$trainer" --stall-timeout ${timeout}s
+  processes=$(pgrep --exact 'trainer|orted|mpirun')  # This namespace has no others.
   ip link set to-n2 down
   expect_end_with "rank 2 \(host n2\) has not answered"
   expect_failed_summary "rank 2"

@@ -58,10 +58,31 @@ epochs: 100000000
 JOB
 }
 
+# write_arrays FOLDER ROWS: unlike a small table, these are read from disk for each sample.
+write_arrays() {
+  local header="\x93NUMPY\x01\x00\x76\x00%-117s\n" start="{'descr': '|u1', 'fortran_order': False,"
+  mkdir "$1"
+  # shellcheck disable=SC2059
+  {
+    printf "$header" "$start 'shape': ($2, 3)}" >"$1/x.npy"
+    printf "$header" "$start 'shape': ($2,)}" >"$1/y.npy"
+  }
+  head --bytes $((3 * $2)) table.csv >>"$1/x.npy"
+  head --bytes "$2" table.csv | tr --complement 0-4 '\0' | tr 0-4 '\1' >>"$1/y.npy"
+}
+
+# use_arrays TRAINING_ROWS VALIDATION_ROWS
+use_arrays() {
+  write_arrays arrays "$1"
+  write_arrays held-out "$2"
+  sed -i 's/^data:.*/data: arrays/; s/^validation-split.*/validation: held-out/' job.yaml
+}
+
 clean_up() {
   local job
-  for job in $(jobs -p); do kill "$job" 2>/dev/null || true; done
-  wait || true
+  # Ranks end by themselves once their mpirun is gone.
+  for job in $(jobs -p); do kill -KILL "$job" 2>/dev/null || true; done
+  wait 2>/dev/null || true
   rm -rf "$workspace"
 }
 

@@ -68,6 +68,9 @@ TEST_F(Watching, AResumeDoublesNoStepForTensorBoard) {
   const auto rates = [&] {
     return occurrences(read("run/tensorboard/events.out.tfevents.trainer"), "learning_rate");
   };
+  const std::string summary = read("run/summary.json"), page = read("run/report.html");
+  run(kNoLauncher, job({"--max-steps", "30", "--resume"}));
+  EXPECT_EQ(read("run/summary.json") + read("run/report.html"), summary + page);
   EXPECT_EQ(rates(), 2);
   run(kNoLauncher, job({"--epochs", "3", "--resume"}));
   EXPECT_EQ(rates(), 3);
@@ -83,8 +86,7 @@ TEST_F(Watching, TheReportCountsWhatValidationSawAndKeepsNamesAsText) {
   // With equal images, one class is all wrong.
   write("pets.yaml",
         "[{Input: {shape: [2, 2, 1]}}, Flatten, {Dense: {units: 2, activation: softmax}}]");
-  run(2, job({"--model", "pets.yaml", "--data", "pets", "--validation", "pets", "--cache-dir",
-              "cache"}));
+  run(2, job({"--model", "pets.yaml", "--data", "pets", "--validation", "pets", "--cache-dir", "cache", "--validate-on", "all"}));
   const std::string page = read("run/report.html");
   EXPECT_THAT(page, AllOf(HasSubstr("Of 12 samples"), HasSubstr(">5</td>"), HasSubstr(">7</td>"),
                           HasSubstr("data:image/png;base64,iVBOR")));

@@ -25,7 +25,7 @@ TEST_F(SmallCards, EachCardGetsTheShareThatItsMemoryHolds) {
   write_deep_job(*this, 160);
   variables.insert(variables.end(), {"SIMULATED_GPUS=86:128,86:176", "SIMULATED_ARITHMETIC=off"});
   const Outcome outcome = run(2, {"job.yaml", "--max-steps", "1", "--out", "gpu", "--recompute",
-                                  "off", "--offload", "off", "--batch-size", "14"});
+                                  "off", "--offload", "off", "--batch-size", "16"});
   const Config summary = read_json("gpu/summary.json");
   expect_within(summary, {128 << 20, 176 << 20});
   EXPECT_LT(summary.at("ranks").items[0].at("samples").integer(0),
