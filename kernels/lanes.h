@@ -126,7 +126,8 @@ TRAINER_INLINE Lanes<N> lanewise(Function f, const Lanes<N>& a, const More&... m
 
 template <int N>
 TRAINER_INLINE Lanes<N> splat(float value) {
-  return lanewise([=](auto zero) { return value - zero; }, Lanes<N>{});
+  if constexpr (Lanes<N>::Floats::kIsVector) return {value - Lanes<N>{}.lane};
+  return each<N>([&](int) { return value; });
 }
 
 #define TRAINER_LANES_OPERATOR(sign)                                            \

@@ -25,7 +25,8 @@ class Waiter {
   /// While it lives, the rank counts as waiting, also where a library spins.
   class Phase {
    public:
-    Phase(Waiter& waiter, const char* name) : waiter_(waiter), outer_(waiter.phase_.exchange(name)) {}
+    Phase(Waiter& waiter, const char* name)
+        : waiter_(waiter), outer_(waiter.phase_.exchange(name)) {}
     Phase(const Phase&) = delete;
     Phase& operator=(const Phase&) = delete;
     ~Phase() { waiter_.phase_ = outer_; }

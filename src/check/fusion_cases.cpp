@@ -48,14 +48,14 @@ void add_fusion_cases(std::vector<Case>& cases) {
                   [](Graph& graph, const TensorIds& in) {
                     return add(graph, in[0], convolve_same(graph, in[0], in[1]));
                   }));
-  add_case(single("relu_batch_norm_residual",
-                  {activations({3, 2, 3, 6}), decisive_bias(6), spread(Role::weight, {6}, 0.25F, 1),
-                   weights({6})},
-                  [](Graph& graph, const TensorIds& in) {
-                    const TensorId x = activate(graph, in[0], Activation::relu, in[1]);
-                    const TensorId y = normalize_by_batch(graph, x, {in[2], in[3], 0.1F}, {3, 3}).y;
-                    return add(graph, in[0], y);
-                  }));
+  cases.push_back(
+      single("relu_batch_norm_residual",
+             {activations({3, 2, 3, 6}), spread(Role::weight, {6}, 0.25F, 1), weights({6})},
+             [](Graph& graph, const TensorIds& in) {
+               const TensorId x = activate(graph, in[0], Activation::relu);
+               const TensorId y = normalize_by_batch(graph, x, {in[1], in[2], 0.1F}, {3, 3}).y;
+               return add(graph, in[0], y);
+             }));
   cases.push_back(
       single("relu_max_pool", {activations({2, 4, 5, 9})}, [](Graph& graph, const TensorIds& in) {
         const Shape two{2, 2};

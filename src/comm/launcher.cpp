@@ -37,7 +37,10 @@ void Launcher::force_out() {
   const pid_t parent = getppid();
   const Names daemons{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
   const std::string name = first_line(fmt::format("/proc/{}/comm", parent));
-  if (!environment("OMPI_COMM_WORLD_SIZE") || std::ranges::count(daemons, split(name, '.')[0]) == 0) return;
+  if (!environment("OMPI_COMM_WORLD_SIZE") ||
+      std::ranges::count(daemons, split(name, '.')[0]) == 0) {
+    return;
+  }
   // After one signal it waits for all hosts. It takes a second one within 0.1 s for an echo.
   for (int round = 0; round < 2 && getppid() == parent; ++round) {
     kill(parent, SIGTERM);

@@ -112,7 +112,8 @@ void Watchdog::relay_signal() {
   if (signal != SIGTERM || state.idle_seconds < kStuckSeconds || std::exchange(has_warned_, true)) {
     return;
   }
-  tell_listener(Error(ExitCode::interrupted,
+  tell_listener(Error(
+      ExitCode::interrupted,
       fmt::format("SIGTERM came while rank {} waited for {} in step {}, so it could not save.",
                   world_.rank(), state.phase.empty() ? "a file" : state.phase, state.step),
       "Another rank may have died: see the launcher's output. --resume goes on from the last "
@@ -165,7 +166,8 @@ void Watchdog::fail(const Error& error) {
 void Watchdog::end_job(const Error& error, int speaker) {
   const auto code = static_cast<int>(error.code());
   if (speaker != world_.rank()) {
-    mailbox_->send(speaker, {"failure", std::to_string(code), error.what(), error.remedy(), has_lost_a_host_ ? "host" : ""});
+    mailbox_->send(speaker, {"failure", std::to_string(code), error.what(), error.remedy(),
+                             has_lost_a_host_ ? "host" : ""});
     keep_sending(kSpeakersSeconds);
   }
   // The disk or MPI may be the very thing that hangs.

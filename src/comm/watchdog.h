@@ -28,8 +28,8 @@ class Watchdog {
   /// Ends the job, for an error that the other ranks may not know of. One rank prints it.
   [[noreturn]] void fail(const Error& error);
 
-  /// While it lives, it hears of a failure first, on any thread. One with the code `interrupted` may
-  /// yet end well.
+  /// While it lives, it hears of a failure first, on any thread. One with the code `interrupted`
+  /// may yet end well.
   class Listener {
    public:
     Listener(Watchdog& watchdog, std::function<void(const Error&)> on_failure);

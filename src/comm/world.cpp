@@ -56,8 +56,9 @@ World::World(const Launcher& launcher) : launcher_(launcher), host_(host_name())
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
 
     if (provided < MPI_THREAD_MULTIPLE && size_ > 1) {
-      throw InputError("this MPI does not let threads call it at once, as the watchdog must.",
-                       "Use one that is built with MPI_THREAD_MULTIPLE, as Open MPI is since version 3.");
+      throw InputError(
+          "this MPI does not let threads call it at once, as the watchdog must.",
+          "Use one that is built with MPI_THREAD_MULTIPLE, as Open MPI is since version 3.");
     }
 
     MPI_Comm neighbours = MPI_COMM_NULL;

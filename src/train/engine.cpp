@@ -97,7 +97,8 @@ void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline:
   if (in_flight() == 0) submitted_ = collected_ = 0;
   const std::size_t slot = submitted_++ % most_in_flight();
   // Behind a sum that hangs, the queue fills up, and a launch then spins.
-  const Waiter::Phase queueing(session_.world().waiter(), device_.info().is_gpu() ? "the device" : nullptr);
+  const Waiter::Phase queueing(session_.world().waiter(),
+                               device_.info().is_gpu() ? "the device" : nullptr);
   Timeline& timeline = *slots_[slot].timeline;
   timeline.begin(detail);
   for (std::size_t r = 0; r < runs.size(); ++r) {

@@ -37,7 +37,9 @@ struct Progress {
   StepSplit split;
 
   /// That of the last step.
-  double latest_rate(const Schedule& schedule) const { return learning_rate * schedule.factor(earlier_steps + step - 1); }
+  double latest_rate(const Schedule& schedule) const {
+    return learning_rate * schedule.factor(earlier_steps + step - 1);
+  }
 
   Config to_config() const;
   static Progress from_config(const Config& config);

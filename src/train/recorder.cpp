@@ -112,7 +112,8 @@ void Recorder::save(Engine& engine, Progress& progress, bool is_best, bool is_en
 bool Recorder::has_final_summary() const {
   if (!std::filesystem::exists(folder_.summary())) return false;
   const std::string head = File::open(folder_.summary()).head(32);
-  return head.find("finished") != std::string::npos || head.find("stopped_early") != std::string::npos;
+  return head.find("finished") != std::string::npos ||
+         head.find("stopped_early") != std::string::npos;
 }
 
 void Recorder::write_summary(const Summary& summary) {
@@ -132,7 +133,8 @@ void Recorder::write_failure(const Error& error, Summary summary) {
   } catch (const RunError&) {
     // The first error is the one to report, and may well be this same full disk.
   }
-  for (const Stopwatch waited; background_.state() == Background::State::busy && waited.seconds() < 2;) {
+  for (const Stopwatch waited;
+       background_.state() == Background::State::busy && waited.seconds() < 2;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }

@@ -34,7 +34,9 @@ Reporter::Reporter(const PreparedRun& run, const Accounting& accounting, bool is
       progress_(run.progress),
       start_seconds_(engine_.session().world().age()) {
   const bool keeps_short_epoch = is_over && !progress_.unfinished_row.empty();
-  keep_going([&] { board_.emplace(recorder_.folder().tensorboard(), progress_.epoch + (keeps_short_epoch ? 1 : 0)); });
+  keep_going([&] {
+    board_.emplace(recorder_.folder().tensorboard(), progress_.epoch + (keeps_short_epoch ? 1 : 0));
+  });
 }
 
 /// Pictures are no reason to stop training. A full disk is for the checkpoint to report.
@@ -80,8 +82,7 @@ void Reporter::add_epoch(const Scores& scores, std::optional<Showcase> showcase)
   keep_going([&] {
     const std::int64_t epoch = progress_.epoch + 1;
     Scores all = scores;
-    all.push_back({"learning_rate",
-                   progress_.latest_rate(job_.optimizer.schedule)});
+    all.push_back({"learning_rate", progress_.latest_rate(job_.optimizer.schedule)});
     board_->add(epoch, all);
     if (!has_pictures) return;
     board_->add(epoch, "mistakes", gallery_.mistakes);
@@ -163,7 +164,8 @@ void Reporter::write_page(const Summary& summary) {
                   .history = recorder_.history(progress_),
                   .monitor = monitor.name,
                   .higher_is_better = monitor.higher_is_better,
-                  .has_schedule = schedule.factor(0) != schedule.factor(progress_.earlier_steps + progress_.step),
+                  .has_schedule = schedule.factor(0) !=
+                                  schedule.factor(progress_.earlier_steps + progress_.step),
                   .layers = accounting_.profile().by_layer(),
                   .gallery = gallery_};
   keep_going([&] { replace_file(recorder_.folder().report(), page.render()); });

@@ -138,7 +138,9 @@ class Training {
     request(kernels::request_stop, stopping_.reason().has_value());
     if (!world_.is_root()) return;
     const double interval = job_.checkpoint_every.seconds;
-    request(kernels::request_checkpoint, (interval > 0 && since_checkpoint_.seconds() >= interval) || recorder_->has_failed_to_save());
+    request(kernels::request_checkpoint,
+            (interval > 0 && since_checkpoint_.seconds() >= interval) ||
+                recorder_->has_failed_to_save());
     request(kernels::request_verdict, !has_given_verdict_ && accounting_.steps() >= 20 &&
                                           accounting_.wall_seconds() >= kFirstVerdictSeconds);
   }
@@ -256,7 +258,8 @@ class Training {
       if (showcase && !step.load_error) showcase->add(step);
     };
     try {
-      std::optional<Totals> totals = run_.validation->run({observe, [&] { return stopping_.reason().has_value(); }});
+      std::optional<Totals> totals =
+          run_.validation->run({observe, [&] { return stopping_.reason().has_value(); }});
       if (job_.validates_on_all) showcase->sum_over(world_);
       return totals;
     } catch (const SharedError& error) {

@@ -25,6 +25,9 @@ def main() -> None:
     import keras
     import tensorflow
 
+    if "fp32" not in sys.argv:
+        sys.exit("Keras is compared in fp32 only.")
+    tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     problem = own_problem()
     model = keras.models.model_from_json(problem.model.read_text())
     set_weights(model, read_safetensors(problem.weights))

@@ -11,7 +11,6 @@ it needs only NumPy and PyTorch.
 import argparse
 import json
 import math
-import os
 import statistics
 import sys
 import tempfile
@@ -44,11 +43,14 @@ def trainer_sides(problem: Problem, arguments: argparse.Namespace) -> dict[str, 
         return float(problem.train(launcher, flags, steps + 1)["median_step_seconds"])
 
     if arguments.device == "cuda":
-        return {"trainer": partial(step_seconds, [], ["--tune", "--cuda-graph"])}
-    ranks = str(len(os.sched_getaffinity(0)))
+        return {
+            "trainer": partial(step_seconds, [], ["--tune"]),
+            "trainer, graphs": partial(step_seconds, [], ["--tune", "--cuda-graph"]),
+        }
+    two_ranks = mpirun("-np", "2", "--bind-to", "none", "--oversubscribe")
     return {
         "trainer": partial(step_seconds, [], []),
-        f"trainer -np {ranks}": partial(step_seconds, mpirun("-np", ranks), []),
+        "trainer -np 2": partial(step_seconds, two_ranks, []),
     }
 
 
@@ -60,7 +62,7 @@ def compare(problem: Problem, arguments: argparse.Namespace) -> Rates:
             library, options, launchers = PEERS[name]
             options = [*options, arguments.device, arguments.precision]
             peer = stack.enter_context(closing(Peer(library, problem, options, launchers)))
-            if not math.isclose(peer.first_loss, loss, rel_tol=1e-4):
+            if not math.isclose(peer.first_loss, loss, rel_tol=2e-5):
                 sys.exit(f"{name} gives the loss {peer.first_loss}, and trainer {loss}.")
             sides[name] = peer.step_seconds
         steps = dict.fromkeys(sides, 3)

@@ -42,7 +42,9 @@ def convolution(kind: str, config: Any, weights: Any) -> nn.Module:
         kernel = kernel.transpose(-1, -2)
     kernel = kernel.permute(-1, -2, *range(len(size)))
     padding = [side // 2 if config["padding"] == "same" else 0 for side in size]
-    shared = (size, config["strides"], padding)
+    # With a stride of two on an even size, Keras pads only at the end.
+    pads_end = config["padding"] == "same" and config["strides"][0] == 2
+    shared = (size, config["strides"], 0 if pads_end else padding)
     module: Any
     if kind == "Conv2DTranspose":
         module = nn.ConvTranspose2d(len(kernel), kernel.shape[1], *shared)
@@ -55,7 +57,7 @@ def convolution(kind: str, config: Any, weights: Any) -> nn.Module:
     layout = torch.channels_last if len(size) == 2 else torch.channels_last_3d
     module.weight.data = module.weight.data.contiguous(memory_format=layout)
     assert isinstance(module, nn.Module)
-    return module
+    return nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), module) if pads_end else module
 
 
 def dense(weights: Any) -> nn.Module:

@@ -25,7 +25,8 @@ const char* for_the_loader(const char* variable) {
 bool has_in_its_path(int descriptor, const char* word) {
   std::array<char, PATH_MAX> path{};
   const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
-  return readlink(link.c_str(), path.data(), path.size() - 1) > 0 && std::strstr(path.data(), word) != nullptr;
+  return readlink(link.c_str(), path.data(), path.size() - 1) > 0 &&
+         std::strstr(path.data(), word) != nullptr;
 }
 
 }  // namespace

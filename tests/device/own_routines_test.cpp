@@ -36,7 +36,10 @@ class OwnRoutines : public ::testing::Test {
           const TensorId sum = add(graph, in[3], convolve(graph, in[0], in[1], window, groups));
           return activate(graph, sum, Activation::linear, in[2]);
         });
-    EXPECT_LE(error_of(problem), 1e-5) << to_string(x) << " * " << to_string(w);
+    EXPECT_LE(error_of(problem), 1e-5)
+        << to_string(x) << " * " << to_string(w) << ", stride " << window.back().stride << " "
+        << gradient_error(problem, *open_cpu_device({})) << " "
+        << gradient_error(problem, *open_cpu_device({.library_only = true}));
   }
 
  private:
@@ -57,6 +60,22 @@ TEST_F(OwnRoutines, WinogradEqualsTheLibrary) {
     w.insert(w.end(), {x.back(), one_of({8, 16, 24, 72, 128})});
     expect_convolution(x, w, slide(x, size, ones, ones, static_cast<Padding>(round % 3 % 2)), 1);
   }
+}
+
+TEST_F(OwnRoutines, WinogradKeepsAReluShutOnABlackBackground) {
+  CaseInput image = activations({2, 12, 12, 8});
+  image.values = [](int variant) {
+    std::vector<float> values = spread_values(2 * 12 * 12 * 8, variant);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] *= i / 8 % 12 == 5 ? 0.1F : 0;
+    return values;
+  };
+  const Case problem = single(
+      "", {image, weights({3, 3, 8, 8}), spread(CaseInput::Role::weight, {8}, 0)},
+      [](Graph& graph, const TensorIds& in) {
+        const Window window = slide(graph.shape(in[0]), {3, 3}, {1, 1}, {1, 1}, Padding::same);
+        return activate(graph, convolve(graph, in[0], in[1], window), Activation::relu, in[2]);
+      });
+  EXPECT_LE(error_of(problem), 1e-5);
 }
 
 TEST_F(OwnRoutines, SmallAndDepthwiseFiltersEqualTheLibrary) {

@@ -25,7 +25,8 @@ TEST_F(RunFiles, AreThoseThatScriptsRelyOn) {
     files.push_back(entry.path().filename());
   }
   EXPECT_THAT(files, ::testing::UnorderedElementsAre("last.h5", "best.h5", "history.csv",
-                                                     "summary.json", "job.yaml", "train.log", "previous.h5", "report.html", "tensorboard"));
+                                                     "summary.json", "job.yaml", "train.log",
+                                                     "previous.h5", "report.html", "tensorboard"));
   EXPECT_EQ(outcome.out, "");
   EXPECT_EQ(read("runs/001/train.log"), outcome.err);
   EXPECT_THAT(read("runs/001/history.csv"),

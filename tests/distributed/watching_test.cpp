@@ -86,7 +86,8 @@ TEST_F(Watching, TheReportCountsWhatValidationSawAndKeepsNamesAsText) {
   // With equal images, one class is all wrong.
   write("pets.yaml",
         "[{Input: {shape: [2, 2, 1]}}, Flatten, {Dense: {units: 2, activation: softmax}}]");
-  run(2, job({"--model", "pets.yaml", "--data", "pets", "--validation", "pets", "--cache-dir", "cache", "--validate-on", "all"}));
+  run(2, job({"--model", "pets.yaml", "--data", "pets", "--validation", "pets", "--cache-dir",
+              "cache", "--validate-on", "all"}));
   const std::string page = read("run/report.html");
   EXPECT_THAT(page, AllOf(HasSubstr("Of 12 samples"), HasSubstr(">5</td>"), HasSubstr(">7</td>"),
                           HasSubstr("data:image/png;base64,iVBOR")));

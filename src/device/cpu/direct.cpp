@@ -134,7 +134,9 @@ std::unique_ptr<Routine> make_direct(const Convolution& p, int threads) {
   constexpr std::int64_t kLargestFilter = 1 << 15, kLargestBand = 1 << 22;
   const Volume v(p);
   const std::int64_t least_band = v.z.size * v.y.reach() * (v.x.input + v.x.reach()) * v.channels;
-  if (p.groups != 1 || p.pass == Convolution::Pass::input_gradient ||
+  // Product takes fewer than four filters one at a time, which only a small patch can afford.
+  const bool is_too_narrow = v.filters < 4 && v.taps() * v.channels > 512;
+  if (p.groups != 1 || is_too_narrow || p.pass == Convolution::Pass::input_gradient ||
       v.filter_count() > kLargestFilter || least_band > kLargestBand) {
     return nullptr;
   }

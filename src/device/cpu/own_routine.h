@@ -62,6 +62,10 @@ struct Volume {
   std::int64_t out_depth, out_height, out_width;
 };
 
+/// After a convolution with strides of one: gives outputs whose inputs are all zero their exact
+/// value.
+void mend_blank_windows(const Volume& v, const Operands& io, int threads);
+
 // Each gives null for a problem that oneDNN does better.
 std::unique_ptr<Routine> make_winograd(const Convolution& p, int threads);
 std::unique_ptr<Routine> make_direct(const Convolution& p, int threads);

@@ -3,7 +3,6 @@
 // taps along a volume's depth count as further channels.
 
 #include <algorithm>
-#include <numeric>
 
 #include "device/cpu/own_routine.h"
 #include "device/cpu/product.h"
@@ -65,7 +64,14 @@ class Winograd : public Routine {
     block_ = pass_ != Pass::weight_gradient && depth_ * width_ <= 32 * 64 ? 24 : 48;
 
     const std::int64_t slices = v_.filters / width_;
-    slice_parts_ = static_cast<int>(std::gcd<std::int64_t>(slices, threads));
+    // Threads that share a slice each need a copy of it, so of equally quick ways, take the widest.
+    const auto time_with = [&](int parts) {
+      const int sharers = threads / parts;
+      return static_cast<double>(blocks_in(slices, parts)) / sharers;
+    };
+    for (int parts = 2; parts <= std::min<std::int64_t>(slices, threads); ++parts) {
+      if (time_with(parts) <= time_with(slice_parts_)) slice_parts_ = parts;
+    }
     tile_parts_ = static_cast<int>(std::min<std::int64_t>(threads / slice_parts_, tiles_));
 
     // Strides that are powers of two would put all of a tile into one set of the cache.
@@ -117,6 +123,7 @@ class Winograd : public Routine {
         collect_outputs(floats(io.out()), ending, block, task);
       });
     });
+    if (pass_ == Pass::forward) mend_blank_windows(v_, io, slice_parts_ * tile_parts_);
   }
 
  private:
@@ -387,9 +394,14 @@ std::unique_ptr<Routine> make_winograd(const Convolution& p, int threads) {
       std::min(v.out_height, v.out_width) < kSmallestSide) {
     return nullptr;
   }
-  if (v.x.size == 3) return std::make_unique<Winograd<3>>(p, threads);
-  if (v.x.size == 5) return std::make_unique<Winograd<5>>(p, threads);
-  return nullptr;
+  std::unique_ptr<Routine> routine;
+  if (v.x.size == 3) routine = std::make_unique<Winograd<3>>(p, threads);
+  if (v.x.size == 5) routine = std::make_unique<Winograd<5>>(p, threads);
+  // Its workspace grows with the threads and with the filter, and must not dwarf the tensors.
+  constexpr std::size_t kAlwaysAllowed = 32U << 20U;
+  const std::size_t y_bytes = TensorSpec{output_shape(p.window, p.batch, p.out_channels)}.bytes();
+  if (routine && routine->workspace_bytes() > std::max(kAlwaysAllowed, y_bytes)) routine.reset();
+  return routine;
 }
 
 }  // namespace trainer
