@@ -215,10 +215,14 @@ Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Lo
   const Rehearsal rehearsal(recipe, data, site);
   rehearsal.plan(outlook);
   if (!rehearsal.has_limit()) return outlook;
-  const std::int64_t largest = rehearsal.largest_plain_batch();
+  // Asking cuDNN about each batch of the search would fill the card with its trials.
+  Site estimated = site;
+  if (site.machine.is_gpu) estimated.machine.workspace_bytes = absent_gpu().workspace_bytes;
+  const Rehearsal search(recipe, data, estimated);
+  const std::int64_t largest = search.largest_plain_batch();
   outlook.largest_plain_batch = largest;
   if (largest >= outlook.batch_size && 2 * largest <= Config::kLargestInteger) {
-    outlook.larger_batch = rehearsal.what_about(2 * largest);
+    outlook.larger_batch = search.what_about(2 * largest);
   }
   return outlook;
 }

@@ -21,8 +21,9 @@ bool is_blank(const Volume& v, const float* x, std::int64_t line, std::int64_t c
     const float* first =
         x + ((plane / v.out_depth * v.z.input + z) * v.y.input + y) * v.x.input * v.channels;
     if (std::any_of(first + left * v.channels, first + right * v.channels,
-                    [](float value) { return value != 0; }))
+                    [](float value) { return value != 0; })) {
       return false;
+    }
   }
   return true;
 }
@@ -33,8 +34,9 @@ void mend_blank_windows(const Volume& v, const Operands& io, int threads) {
   const auto* bias = static_cast<const float*>(io.ending().bias.data);
   // Biases start as zeros, and so need this only until their first update.
   if (!io.ending().has_relu ||
-      (bias && std::any_of(bias, bias + v.filters, [](float b) { return b != 0; })))
+      (bias && std::any_of(bias, bias + v.filters, [](float b) { return b != 0; }))) {
     return;
+  }
   const VectorEnding ending(io.ending());
   float* y = floats(io.out());
   in_parallel(threads, [&](int part) {
