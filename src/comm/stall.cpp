@@ -19,21 +19,25 @@ std::string at_step(std::int64_t step) {
   return step == 0 ? "before the first step" : fmt::format("in step {}", step);
 }
 
+/// Such as "rank 1 (host n2) has", or nothing.
+std::string subject_of(Names ranks) {
+  constexpr std::size_t kMostNamed = 4;
+  if (ranks.size() < 2) return ranks.empty() ? "" : ranks[0] + " has";
+  const std::size_t more = ranks.size() - std::min(ranks.size(), kMostNamed);
+  ranks.resize(ranks.size() - more);
+  return join(ranks) + (more > 0 ? fmt::format(" and {} more have", more) : " have");
+}
+
 }  // namespace
 
 Error diagnose_stall(const std::vector<State>& states, const std::vector<std::string>& hosts,
                      double seconds) {
-  // Such as "rank 1 (host n2) has", or nothing.
-  const auto who = [&](const std::function<bool(const State&)>& is_meant) -> std::string {
-    constexpr std::size_t kMostNamed = 4;
-    Names names;
+  const auto who = [&](const std::function<bool(const State&)>& is_meant) {
+    Names ranks;
     for (std::size_t r = 0; r < states.size(); ++r) {
-      if (is_meant(states[r])) names.push_back(fmt::format("rank {} (host {})", r, hosts[r]));
+      if (is_meant(states[r])) ranks.push_back(fmt::format("rank {} (host {})", r, hosts[r]));
     }
-    if (names.size() < 2) return names.empty() ? "" : names[0] + " has";
-    const std::size_t more = names.size() - std::min(names.size(), kMostNamed);
-    names.resize(names.size() - more);
-    return join(names) + (more > 0 ? fmt::format(" and {} more have", more) : " have");
+    return subject_of(std::move(ranks));
   };
   const auto in_phase = [&](std::string_view phase) {
     return who([&](const State& state) { return state && state->phase == phase; });

@@ -160,14 +160,15 @@ void freeze_layers(Config& definition, const Config& patterns) {
       return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
     };
     std::vector<FoundLayer> layers = all_layers(definition);
-    bool is_used = false;
     // From the end, since a nested model's layers may move when it gets an argument.
-    for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-      if (!fits(layer->name) && !fits(layer->path)) continue;
-      const Arguments arguments(*layer->spelling, "layer");
+    std::reverse(layers.begin(), layers.end());
+    bool is_used = false;
+    for (const FoundLayer& layer : layers) {
+      if (!fits(layer.name) && !fits(layer.path)) continue;
+      const Arguments arguments(*layer.spelling, "layer");
       if (layer_type_name(arguments) == "InputLayer" || arguments.is("Reuse")) continue;
       is_used = true;
-      Config& given = arguments_of(*layer->spelling);
+      Config& given = arguments_of(*layer.spelling);
       if (given.is_map()) given.set("trainable", Config::scalar("false"));
     }
     if (is_used) continue;

@@ -111,6 +111,7 @@ class Rehearsal {
 
   std::vector<double> poll(const Question& question, bool ignores_rank = false) const {
     std::vector<double> answers;
+    answers.reserve(site_.ranks);
     for (int rank = 0; rank < site_.ranks; ++rank) {
       answers.push_back(ignores_rank && same_as_before(rank) ? answers.back()
                                                              : question(planners_[rank], rank));

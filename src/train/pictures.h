@@ -12,7 +12,7 @@ namespace trainer {
 struct Plane {
   Plane() = default;
   /// Empty unless the shape is that of an image or a volume.
-  Plane(const Shape& shape, std::span<const float> values);
+  Plane(const Shape& shape, std::span<const float> all);
   static Plane of_input(const BatchRow& row);
 
   /// In grey or in colour, stretched to the full range.

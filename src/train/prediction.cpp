@@ -112,6 +112,7 @@ class Prediction {
     for (std::size_t k = 0; k < outputs_.size(); ++k) {
       const std::int64_t width = element_count(outputs_[k]);
       std::vector<int> counts;
+      counts.reserve(team_.size);
       for (int rank = 0; rank < team_.size; ++rank) {
         counts.push_back(static_cast<int>(team_.share(step.global_samples, rank).count * width));
       }

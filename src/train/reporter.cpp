@@ -129,6 +129,7 @@ Circumstances Reporter::circumstances() const {
 }
 
 Summary Reporter::summarize(const char* status, std::vector<RankSummary> ranks) const {
+  Verdict verdict = judge(ranks, circumstances());
   return {.status = status,
           .steps = progress_.step,
           .epochs = progress_.epoch,
@@ -136,7 +137,7 @@ Summary Reporter::summarize(const char* status, std::vector<RankSummary> ranks) 
           .median_step_seconds = accounting_.median_step_seconds(),
           .start_seconds = start_seconds_,
           .precision = progress_.precision,
-          .verdict = judge(ranks, circumstances()),
+          .verdict = std::move(verdict),
           .ranks = std::move(ranks)};
 }
 

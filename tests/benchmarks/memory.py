@@ -23,6 +23,7 @@ from networks import NETWORKS, TRAINER, Problem
 SIMULATED = Path(os.environ.get("TRAINER_SIMULATED", TRAINER.with_name("trainer_simulated")))
 MIB = 1 << 20
 
+
 def plan(program: Path, flags: list[str], variables: dict[str, str]) -> Any:
     done = subprocess.run(
         [program, "plan", "--json", *flags],
@@ -127,7 +128,9 @@ def shares(folder: Path) -> None:
     job = Job("cnn224", 72, folder)
     cores = sorted(os.sched_getaffinity(0))[:2]
     flags = ["--device", "cpu", "--threads", "1", "--batch-size", "18"]
-    with subprocess.Popen(["taskset", "-c", str(cores[1]), "sh", "-c", "while :; do :; done"]) as hog:
+    with subprocess.Popen(
+        ["taskset", "-c", str(cores[1]), "sh", "-c", "while :; do :; done"]
+    ) as hog:
         try:
             time.sleep(0.2)
             alone = [

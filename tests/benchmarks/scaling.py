@@ -70,7 +70,9 @@ def beside_hosts(part: str) -> bool:
     """Runs that part again beside two hosts, unless this is that run."""
     if "ON_HOST" not in os.environ:
         script = nearest("cluster/on_hosts.sh")
-        print(output_of([script, 2, sys.executable, __file__, part], {"HOSTS_RATE": "1gbit"}), end="")
+        print(
+            output_of([script, 2, sys.executable, __file__, part], {"HOSTS_RATE": "1gbit"}), end=""
+        )
     return "ON_HOST" in os.environ
 
 

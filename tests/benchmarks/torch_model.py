@@ -135,8 +135,8 @@ class Network(nn.Module):
                 self.calls.append((len(self.layers) - 1, sources, []))
                 places[name, first + call] = len(places)
         last_readers = {source: call for call in self.calls for source in call[1]}
-        for source, call in last_readers.items():
-            call[2].append(source)
+        for source, reader in last_readers.items():
+            reader[2].append(source)
 
     @staticmethod
     def build(layer: Any, weights: dict[str, Any], prefix: str) -> nn.Module:

@@ -74,7 +74,13 @@ def loading(folder: Path) -> tuple[Any, Any]:
 def communication(folder: Path) -> tuple[Any, Any]:
     wide = "{Dense: {units: 1024, activation: relu}}"
     model = classifier(folder, f"{{Input: {{shape: [512]}}}}, {wide}, {wide}")
-    job: Command = [*model, "--data", write_arrays(folder / "data.h5", 2560, (512,)), "--threads", 1]
+    job: Command = [
+        *model,
+        "--data",
+        write_arrays(folder / "data.h5", 2560, (512,)),
+        "--threads",
+        1,
+    ]
     launcher: Command = [nearest("cluster/on_hosts.sh"), 2, *mpirun("-H", "n1,n2")]
     return train(folder, launcher, job), train(folder, launcher, [*job, "--batch-size", 128])
 
@@ -84,7 +90,9 @@ def straggler(folder: Path) -> tuple[Any, Any]:
     job = [*convolutions(folder, 3072), "--batch-size", "128"]
     with subprocess.Popen(["taskset", "-c", CORES[1], "sh", "-c", "while :; do :; done"]) as loop:
         try:
-            return train(folder, TWO_RANKS, job), train(folder, TWO_RANKS, [*job, "--shares", "auto"])
+            return train(folder, TWO_RANKS, job), train(
+                folder, TWO_RANKS, [*job, "--shares", "auto"]
+            )
         finally:
             loop.kill()
 
@@ -108,7 +116,9 @@ def main() -> None:
             before, after = causes[cause](Path(folder))
         print(f"{cause}: {before['verdict']}")
         gain = before["ranks"][0]["wall_seconds"] / after["ranks"][0]["wall_seconds"]
-        least = min(sum(rank["seconds"].values()) / rank["wall_seconds"] for rank in before["ranks"])
+        least = min(
+            sum(rank["seconds"].values()) / rank["wall_seconds"] for rank in before["ranks"]
+        )
         print(f"  gained {gain:.2f}x of {before['most_gain']:.2f}x; {least:.2%} accounted for")
         sys.stdout.flush()
         if before["bottleneck"] != cause:

@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/support.sh"
 # many_ranks HOSTS: four ranks on each against one rank, after 20 steps.
 many_ranks() {
   need_hosts "$1"
-  enter_workspace 2000
+  rows=2000 enter_workspace
   # Wide enough for the gradients to be summed in parts.
   sed -i 's/units: 16/units: 2048/' job.yaml
   local flags=(job.yaml --optimizer sgd --batch-size 50 --max-steps 20) folder
@@ -28,7 +28,7 @@ has_steps() { (($(wc -l <run/history.csv) * 500 > $1)); }
 # many_steps STEPS: memory in KiB and open files after a tenth of them, and after all.
 many_steps() {
   local ranks early late rank
-  enter_workspace 5000
+  rows=5000 enter_workspace
   start_until_saved "$mpirun" -np 2 "$trainer"
   ranks=("$(process_of_rank 0)" "$(process_of_rank 1)")
   until_true 600 has_steps $(($1 / 10))

@@ -58,7 +58,7 @@ submit() {
 release() {
   until_true 60 is_in_state PENDING
   sleep 2
-  scontrol update JobId="$id" StartTime=now
+  scontrol update JobId="$id" StartTime=now || true  # It may have started by itself.
 }
 
 # One warning and one failure, and then it finishes.
@@ -91,7 +91,6 @@ ends() {
   [[ $(summary status) == interrupted ]] || fail "a cancelled job has not saved."
 
   submit "$launch/train.sbatch" job.yaml --learning-rate 1e38
-  release
   until_true 60 grep --quiet "back in the queue" "slurm-$id.out"
   release
   until_true 60 is_in_state FAILED

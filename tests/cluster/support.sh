@@ -39,7 +39,7 @@ enter_workspace() {
   mkdir "$workspace/it's a \"job\""
   cd "$workspace/it's a \"job\"" || exit
   export TMPDIR=$workspace
-  awk -v rows="${1:-250}" 'BEGIN { srand(1); print "a,b,c,y"
+  awk -v rows="${rows:-250}" 'BEGIN { srand(1); print "a,b,c,y"
     while (rows--) { a = rand(); b = rand(); print a "," b "," rand() "," (a > b) } }' >table.csv
   cat >job.yaml <<'JOB'
 model:

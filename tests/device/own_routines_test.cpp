@@ -5,6 +5,7 @@
 #include <random>
 
 #include "check/case_inputs.h"
+#include "check/case_runner.h"
 #include "check/comparisons.h"
 #include "device/cpu/cpu_device.h"
 #include "graph/operations/activation.h"
@@ -36,10 +37,7 @@ class OwnRoutines : public ::testing::Test {
           const TensorId sum = add(graph, in[3], convolve(graph, in[0], in[1], window, groups));
           return activate(graph, sum, Activation::linear, in[2]);
         });
-    EXPECT_LE(error_of(problem), 1e-5)
-        << to_string(x) << " * " << to_string(w) << ", stride " << window.back().stride << " "
-        << gradient_error(problem, *open_cpu_device({})) << " "
-        << gradient_error(problem, *open_cpu_device({.library_only = true}));
+    EXPECT_LE(error_of(problem), 1e-5) << to_string(x) << " * " << to_string(w);
   }
 
  private:
@@ -75,7 +73,12 @@ TEST_F(OwnRoutines, WinogradKeepsAReluShutOnABlackBackground) {
         const Window window = slide(graph.shape(in[0]), {3, 3}, {1, 1}, {1, 1}, Padding::same);
         return activate(graph, convolve(graph, in[0], in[1], window), Activation::relu, in[2]);
       });
-  EXPECT_LE(error_of(problem), 1e-5);
+  const auto bias_gradient = [&](bool library_only) {
+    const auto cpu = open_cpu_device({.library_only = library_only});
+    CaseRunner runner(problem, *cpu, DataType::f32, CaseRunner::Memory::planned);
+    return runner.run(runner.inputs(0)).gradients[2];
+  };
+  EXPECT_LE(relative_error(bias_gradient(false), bias_gradient(true)), 1e-5);
 }
 
 TEST_F(OwnRoutines, SmallAndDepthwiseFiltersEqualTheLibrary) {
@@ -89,11 +92,26 @@ TEST_F(OwnRoutines, SmallAndDepthwiseFiltersEqualTheLibrary) {
       dilation.push_back(one_of({1, 1, 2}));
     }
     x.push_back(one_of({1, 3, 8, 21}));
+    if (element_count(size) == 1) continue;
     const std::int64_t groups = round % 3 == 0 ? x.back() : 1;
     Shape w = size;
     w.insert(w.end(), {x.back() / groups, groups > 1 ? groups : one_of({1, 5, 16, 45, 125})});
     expect_convolution(x, w, slide(x, size, strides, dilation, static_cast<Padding>(round % 2)),
                        groups);
+  }
+}
+
+// oneDNN 2.6 is no judge of these: on one channel and two threads, its gradient is wrong.
+TEST_F(OwnRoutines, PointwiseFiltersEqualFiniteDifferences) {
+  for (int round = 0; round < 60; ++round) {
+    const Shape x{up_to(3), up_to(3), 6 + up_to(20), one_of({1, 1, 2, 3, 8, 21, 70})};
+    const Shape w{1, 1, x.back(), one_of({1, 5, 45, 125})};
+    const Window window = slide(x, {1, 1}, {up_to(2), up_to(3)}, {1, 1}, Padding::valid);
+    const Case problem = single(
+        "", {activations(x), weights(w)},
+        [&](Graph& graph, const TensorIds& in) { return convolve(graph, in[0], in[1], window); });
+    const auto cpu = open_cpu_device({.threads = static_cast<int>(up_to(4))});
+    EXPECT_LE(gradient_error(problem, *cpu), 1e-3) << to_string(x) << " * " << to_string(w);
   }
 }
 

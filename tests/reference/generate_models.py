@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import keras
 import numpy
 import tensorflow
-from keras_models import IS_KERAS_3, MODELS, sequential
-
-import keras
 from keras import layers
+from keras_models import IS_KERAS_3, MODELS, sequential
 
 SAMPLES, BATCH = 21, 7
 flatten = tensorflow.nest.flatten

@@ -7,10 +7,9 @@ padding rules differ.
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import numpy
 import tensorflow
-
-import keras
 from keras import layers, regularizers
 
 IS_KERAS_3 = keras.__version__.startswith("3")

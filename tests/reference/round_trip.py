@@ -18,10 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import keras
 import numpy
 import tensorflow
-
-import keras
 
 VERSION = keras.__version__[0]
 ENDING = ".keras" if VERSION == "3" else ".h5"
@@ -143,7 +142,9 @@ class Checker:
         # Rounding can grow from step to step. Keras shows how far, with each batch reversed.
         twin, order = keras.models.load_model(source), numpy.r_[5:-1:-1, 11:5:-1]
         mirrored = [each[order] for each in x]
-        twin.fit(mirrored if len(x) > 1 else mirrored[0], y[0][order], 6, 3, shuffle=False, verbose=0)
+        twin.fit(
+            mirrored if len(x) > 1 else mirrored[0], y[0][order], 6, 3, shuffle=False, verbose=0
+        )
         floor = error([outputs_of(twin, x)[0] - before[0]], [theirs - before[0]])
         print(f"{name}: change, Keras against itself: {floor:.1e}")
         self.report(f"{name}: change", error([ours - before[0]], [theirs - before[0]]), 5e-3)
