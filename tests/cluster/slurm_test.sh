@@ -14,14 +14,15 @@ start_slurm() {
   local folder=$workspace/slurm node
   mkdir -p "$folder"/{state,n1,n2}
   export SLURM_CONF=$folder/slurm.conf
-  # Nothing outside these namespaces can reach it, so it needs no authentication.
+  # Nothing outside these namespaces can reach it, so it needs no authentication. A requeued job
+  # waits for cred_expire; started any sooner, it can be hit by the order that ended its last run.
   cat >"$SLURM_CONF" <<CONF
 ClusterName=test
 SlurmctldHost=head(10.77.0.254)
 SlurmUser=root
 AuthType=auth/none
 CredType=cred/none
-AuthInfo=cred_expire=10
+AuthInfo=cred_expire=5
 StateSaveLocation=$folder/state
 SlurmdSpoolDir=$folder/%n
 TmpFS=$folder/%n
@@ -54,13 +55,6 @@ submit() {
   id=$(env -u OMPI_MCA_plm_rsh_agent TRAINER_PROGRAM="$trainer" sbatch --parsable "$@" --device cpu)
 }
 
-# SLURM holds a requeued job back for a while, as its nodes would refuse it in the same second.
-release() {
-  until_true 60 is_in_state PENDING
-  sleep 2
-  scontrol update JobId="$id" StartTime=now || true  # It may have started by itself.
-}
-
 # One warning and one failure, and then it finishes.
 requeues() {
   export TRAINER_LAUNCHER=$1 TRAINER_OUT=run
@@ -70,13 +64,11 @@ requeues() {
   scancel --batch --signal=USR1 "$id"
   until_true 60 is_in_state PENDING
   [[ $(summary status) == interrupted ]] || fail "the status is $(summary status)."
-  release
 
   until_true 60 grep --quiet "^Resuming" run/train.log
   kill -KILL "$(process_of_rank 2)"
   until_true 60 is_in_state PENDING
   echo "max-steps: $((($(wc -l <run/history.csv) + 3) * 25))" >>job.yaml
-  release
   until_true 60 is_in_state COMPLETED
   [[ $(summary status) == finished ]] || fail "the status is $(summary status)."
   expect_as_unbroken "$mpirun" -H n1:2,n2:2 "$trainer"
@@ -91,8 +83,6 @@ ends() {
   [[ $(summary status) == interrupted ]] || fail "a cancelled job has not saved."
 
   submit "$launch/train.sbatch" job.yaml --learning-rate 1e38
-  until_true 60 grep --quiet "back in the queue" "slurm-$id.out"
-  release
   until_true 60 is_in_state FAILED
   expect_in "slurm-$id.out" "giving up after 1 restarts"
 }
