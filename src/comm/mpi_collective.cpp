@@ -114,9 +114,11 @@ class MpiCollective : public Collective {
     for (int distance = 1; distance < ranks_; ++distance) {
       const int to = (rank_ + distance) % ranks_, from = (rank_ + ranks_ - distance) % ranks_;
       const std::span<float> in = incoming(from, distance), out = outgoing(to);
-      MPI_Irecv(in.data(), static_cast<int>(in.size()), MPI_FLOAT, from, 0, communicator_,
-                &requests_.emplace_back());
+      // Sending first puts our request ahead of our leave for the peer to send. The other way
+      // round, its answer would queue behind its data, and the two directions would take turns.
       MPI_Isend(out.data(), static_cast<int>(out.size()), MPI_FLOAT, to, 0, communicator_,
+                &requests_.emplace_back());
+      MPI_Irecv(in.data(), static_cast<int>(in.size()), MPI_FLOAT, from, 0, communicator_,
                 &requests_.emplace_back());
     }
   }

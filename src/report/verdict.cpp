@@ -13,6 +13,8 @@ using Ranks = std::vector<RankSummary>;
 constexpr std::int64_t kFewestSteps = 20;
 /// A smaller loss is not worth a user's attention.
 constexpr double kNotableShare = 0.15;
+/// How much larger a batch is advised. Steps cannot gain more than they grow.
+constexpr int kBatchFactor = 4;
 
 /// What is gained if this share of the time vanishes.
 double gain_without(double share) { return 1 / std::max(1 - share, 1e-3); }
@@ -81,7 +83,7 @@ class Judge {
   Verdict compute() const {
     Verdict verdict{Cause::compute,
                     {},
-                    fmt::format("Limited by compute: {} {} of the time, as it should be.",
+                    fmt::format("Limited by compute: {} {} of the time, which is good.",
                                 they("compute", "computes"), percent(shares_[Cause::compute]))};
     verdict.advice = run_.on_gpus ? "More GPUs will help. Use twice as many"
                                   : "More hardware will help. Use a GPU, or twice the cores";
@@ -100,9 +102,21 @@ class Judge {
     return run_.has_transforms ? decoding + " and augmentation" : decoding;
   }
 
+  /// By what factor unbound ranks would have more cores.
+  double unbound_cores() const {
+    const auto held = static_cast<double>(run_.cores * ranks_.size());
+    return run_.unbinding.empty() ? 1 : run_.permitted_cores / held;
+  }
+
+  Verdict with_larger_batch(Verdict verdict, const char* purpose) const {
+    verdict.advice = fmt::format("More {} will not help. {}, with --batch-size {}", devices_,
+                                 purpose, kBatchFactor * run_.batch_size);
+    verdict.most_gain = std::min<double>(verdict.most_gain, kBatchFactor);
+    return verdict;
+  }
+
   std::string input_advice() const {
-    if (run_.cores * static_cast<int>(ranks_.size()) < run_.permitted_cores &&
-        !run_.unbinding.empty()) {
+    if (unbound_cores() > 1) {
       return fmt::format("Give each rank more cores (it has {} of {}: {})", run_.cores,
                          run_.permitted_cores, run_.unbinding);
     }
@@ -121,27 +135,26 @@ class Judge {
 
   Verdict input() const {
     const double share = losses()[Cause::input];
-    return {Cause::input,
-            {},
-            fmt::format("Limited by input: {} {} of the time, mostly for {}.",
-                        they("wait", "waits"), percent(share), loader_work()),
-            fmt::format("More GPUs will not help. {}", input_advice()),
-            gain_without(share)};
+    return {
+        Cause::input,
+        {},
+        fmt::format("Limited by input: {} {} of the time, mostly for {}.", they("wait", "waits"),
+                    percent(share), loader_work()),
+        fmt::format("More GPUs will not help. {}", input_advice()),
+        unbound_cores() > 1 ? std::min(gain_without(share), unbound_cores()) : gain_without(share)};
   }
 
   Verdict communication() const {
     const double share = shares_[Cause::communication];
-    return {Cause::communication,
-            {},
-            fmt::format("Limited by communication: the {} wait {} of the time for sums, with {} of "
-                        "gradients a step.",
-                        devices_, percent(share), format_bytes(run_.gradient_bytes)),
-            run_.sums_through_host
-                ? "The sums go through the host. Let NCCL make them ('trainer doctor' says why it "
-                  "does not)"
-                : fmt::format("More {} will not help. Sum less often, with --batch-size {}",
-                              devices_, 4 * run_.batch_size),
-            gain_without(share)};
+    const Verdict verdict{
+        Cause::communication,
+        {},
+        fmt::format("Limited by communication: the {} wait {} of the time for sums, with {} of "
+                    "gradients a step.",
+                    devices_, percent(share), format_bytes(run_.gradient_bytes)),
+        "The sums go through the host. Let NCCL make them ('trainer doctor' says why it does not)",
+        gain_without(share)};
+    return run_.sums_through_host ? verdict : with_larger_batch(verdict, "Sum less often");
   }
 
   Verdict straggler() const {
@@ -192,16 +205,16 @@ class Judge {
 
   Verdict launch() const {
     const double share = shares_[Cause::launch];
-    return {Cause::launch,
-            {},
-            fmt::format("Limited by launch overhead: the steps are so small that starting their "
-                        "work takes {} of the time.",
-                        percent(share)),
-            run_.on_gpus && !run_.replays_steps
-                ? "More GPUs will not help. Replay each step whole, with --cuda-graph"
-                : fmt::format("More {} will not help. Take larger steps, with --batch-size {}",
-                              devices_, 4 * run_.batch_size),
-            gain_without(share)};
+    const Verdict verdict{
+        Cause::launch,
+        {},
+        fmt::format("Limited by launch overhead: the steps are so small that starting their "
+                    "work takes {} of the time.",
+                    percent(share)),
+        "More GPUs will not help. Replay each step whole, with --cuda-graph",
+        gain_without(share)};
+    return run_.on_gpus && !run_.replays_steps ? verdict
+                                               : with_larger_batch(verdict, "Take larger steps");
   }
 
   const Ranks& ranks_;

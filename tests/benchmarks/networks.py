@@ -78,6 +78,7 @@ class Problem:
     def create(name: str, folder: Path, batch: int | None = None) -> "Problem":
         loss, usual_batch = (NETWORKS | CONTROLS)[name]
         problem = Problem(folder, loss, batch or usual_batch)
+        folder.mkdir(exist_ok=True)
         if name in CONTROLS:
             script = f"import keras; print(keras.applications.{name}(weights=None).to_json())"
             problem.model.write_text(output_of([python_for("keras"), "-c", script]))

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from peers import Peer
 
 CORES = [str(core) for core in sorted(os.sched_getaffinity(0))[:2]]
 ONE_THREAD = ["--device", "cpu", "--threads", "1"]
-ROUNDS = 3
+ROUNDS = 5
 #: The batch of one rank.
 OVER_THE_LINK = {"unet": 4, "vgg": 64}
 
@@ -52,18 +53,28 @@ def ratio(above: list[float], below: list[float], factor: float = 1) -> str:
 
 
 def ranks(folder: Path) -> None:
-    """Two ranks against one, with the same batch for each."""
+    """Two ranks against one, with the same batch for each, and what two unrelated runs reach."""
     for name, (_, batch) in NETWORKS.items():
-        problem = Problem.create(name, folder)
-        share = ["--batch-size", str(batch // 2)]
-        steps = max(4, round(0.7 / step_seconds(problem, pinned(["-np", "1"]), 2, share)))
+        both = Problem.create(name, folder)
+        halves = [Problem.create(name, folder / core, batch // 2) for core in CORES]
+        alone: list[Command] = [["taskset", "-c", core] for core in CORES]
+        steps = max(6, round(1 / step_seconds(halves[0], alone[0], 2)))
         seconds = in_turns(
             {
-                "one": partial(step_seconds, problem, pinned(["-np", "1"]), steps // 2, share),
-                "two": partial(step_seconds, problem, pinned(["-np", "2"]), steps),
+                "one": partial(step_seconds, halves[0], alone[0], steps),
+                "two": partial(step_seconds, both, pinned(["-np", "2"]), steps),
+                "apart": partial(slower_of, halves, alone, steps),
             }
         )
-        print(f"{name}: two ranks are {ratio(seconds['one'], seconds['two'], 2)} times as fast")
+        print(
+            f"{name}: two ranks are {ratio(seconds['one'], seconds['two'], 2)} times as fast,"
+            f" and two unrelated runs {ratio(seconds['one'], seconds['apart'], 2)}"
+        )
+
+
+def slower_of(problems: list[Problem], launchers: list[Command], steps: int) -> float:
+    with ThreadPoolExecutor() as pool:
+        return max(pool.map(partial(step_seconds, steps=steps), problems, launchers))
 
 
 def beside_hosts(part: str) -> bool:
@@ -113,7 +124,9 @@ def model(folder: Path) -> None:
     for name, share in [*OVER_THE_LINK.items(), ("vgg", 16), ("vgg", 4)]:
         problem = Problem.create(name, folder, 2 * share)
         size = 4 * json.loads(output_of([TRAINER, "plan", "--json", *problem.flags]))["parameters"]
-        one, two = (step_seconds(problem, pinned(["-H", on]), 7) for on in ("n1:2", "n1,n2"))
+        sides = {on: pinned(["-H", on]) for on in ("n1:2", "n1,n2")}
+        seconds = in_turns({on: partial(step_seconds, problem, sides[on], 6) for on in sides})
+        one, two = map(statistics.median, seconds.values())
         estimate = modelled(one, size, 2, 1e9 / 8, 20e-6)
         print(f"{name} at {share}: {one:.3f} s on one host, {two:.3f} on two, model {estimate:.3f}")
     print("Estimates for 102 MB of gradients and 0.1 s of computing, as a share of linear scaling:")

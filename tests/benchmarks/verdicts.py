@@ -66,21 +66,15 @@ def loading(folder: Path) -> tuple[Any, Any]:
             os.link(folder / "data" / label / "0.png", folder / "data" / label / f"{copy}.png")
     model = classifier(folder, "{Input: {shape: [32, 32, 3]}}, Flatten")
     job: Command = [*model, "--data", folder / "data", "--batch-size", 16, "--cache-size", 0]
-    return train(folder, mpirun("-np", "1"), job), train(
-        folder, mpirun("-np", "1", "--bind-to", "none"), job
-    )
+    bound = mpirun("-np", "1")
+    return train(folder, bound, job), train(folder, [*bound, "--bind-to", "none"], job)
 
 
 def communication(folder: Path) -> tuple[Any, Any]:
     wide = "{Dense: {units: 1024, activation: relu}}"
     model = classifier(folder, f"{{Input: {{shape: [512]}}}}, {wide}, {wide}")
-    job: Command = [
-        *model,
-        "--data",
-        write_arrays(folder / "data.h5", 2560, (512,)),
-        "--threads",
-        1,
-    ]
+    data = write_arrays(folder / "data.h5", 2560, (512,))
+    job: Command = [*model, "--data", data, "--threads", 1]
     launcher: Command = [nearest("cluster/on_hosts.sh"), 2, *mpirun("-H", "n1,n2")]
     return train(folder, launcher, job), train(folder, launcher, [*job, "--batch-size", 128])
 
@@ -90,9 +84,8 @@ def straggler(folder: Path) -> tuple[Any, Any]:
     job = [*convolutions(folder, 3072), "--batch-size", "128"]
     with subprocess.Popen(["taskset", "-c", CORES[1], "sh", "-c", "while :; do :; done"]) as loop:
         try:
-            return train(folder, TWO_RANKS, job), train(
-                folder, TWO_RANKS, [*job, "--shares", "auto"]
-            )
+            advised = [*job, "--shares", "auto"]
+            return train(folder, TWO_RANKS, job), train(folder, TWO_RANKS, advised)
         finally:
             loop.kill()
 

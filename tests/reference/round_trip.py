@@ -5,8 +5,8 @@
     python tests/reference/round_trip.py build/trainer formulas       # Expression as operations
     python tests/reference/round_trip.py build/trainer ResNet50 MobileNetV2 unet.json ...
 
-For an application or a JSON file it compares the outputs, their change in six steps of SGD with
-momentum on three ranks, and what Keras predicts with the file that the run gives back.
+For an application or a JSON file it compares the outputs, the first update of SGD with momentum on
+three ranks, the outputs' change in six steps, and what Keras predicts with the file given back.
 """
 
 import json
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,10 @@ def error(ours: list[Any], theirs: list[Any]) -> float:
 def outputs_of(model: Any, x: list[Any]) -> list[Any]:
     given = tensorflow.nest.pack_sequence_as(model.input, x) if len(x) > 1 else x[0]
     return [numpy.array(y) for y in flatten(model(given, training=False))]
+
+
+def weights_of(model: Any) -> Any:
+    return numpy.concatenate([numpy.ravel(each) for each in model.trainable_weights])
 
 
 class Checker:
@@ -104,20 +109,8 @@ class Checker:
             source.write_text(json.dumps([*layers, {"Dense": {"units": 2}}]))
             self.check_export(formula[:40], source, x, ENDING)
             out, data = self.folder / "direct.npy", self.folder / "inputs.h5"
-            self.run(
-                "predict",
-                "--model",
-                source,
-                "--weights",
-                exported,
-                "--data",
-                data,
-                "--inputs",
-                "x0",
-                "--out",
-                out,
-                "--overwrite",
-            )
+            job = ["--model", source, "--weights", exported, "--data", data, "--inputs", "x0"]
+            self.run("predict", *job, "--out", out, "--overwrite")
             self.report("  as a formula", error([numpy.load(out)], self.predict(exported, x)))
 
     def check_network(self, name: str) -> None:
@@ -135,19 +128,26 @@ class Checker:
         model.save(source)
         self.report(f"{name}: outputs", error(self.predict(source, x), before))
 
-        recipe = ["--batch-size", 6, "--epochs", 3, "--no-shuffle", "--out", run, "--overwrite"]
-        self.run("--model", source, "--data", data, *write_arrays(data, x=x, y=y), *recipe, ranks=3)
-        model.fit(x if len(x) > 1 else x[0], y[0], 6, 3, shuffle=False, verbose=0)
-        ours, theirs = self.predict(run / "last.h5", x)[0], outputs_of(model, x)[0]
-        # Rounding can grow from step to step. Keras shows how far, with each batch reversed.
-        twin, order = keras.models.load_model(source), numpy.r_[5:-1:-1, 11:5:-1]
-        mirrored = [each[order] for each in x]
-        twin.fit(
-            mirrored if len(x) > 1 else mirrored[0], y[0][order], 6, 3, shuffle=False, verbose=0
-        )
-        floor = error([outputs_of(twin, x)[0] - before[0]], [theirs - before[0]])
-        print(f"{name}: change, Keras against itself: {floor:.1e}")
-        self.report(f"{name}: change", error([ours - before[0]], [theirs - before[0]]), 5e-3)
+        job = ["--model", source, "--data", data, *write_arrays(data, x=x, y=y), "--no-shuffle"]
+        job += ["--batch-size", 6, "--epochs", 3, "--out", run, "--overwrite"]
+
+        def fitted(order: Any, epochs: int) -> Any:
+            copy, given = keras.models.load_model(source), [each[order] for each in x]
+            copy.fit(given if len(x) > 1 else given[0], y[0][order], 6, epochs, 0, shuffle=False)
+            return copy
+
+        # Rounding grows from step to step. Keras shows how far, with each batch reversed.
+        def compare(title: str, change: Callable[[Any], Any], samples: int, epochs: int) -> None:
+            self.run(*job, "--max-steps", samples // 6 * epochs, ranks=3)
+            self.run("export", "--model", run / "last.h5", "--out", self.folder / f"last{ENDING}")
+            ours = change(keras.models.load_model(self.folder / f"last{ENDING}"))
+            orders = numpy.arange(samples), numpy.r_[5:-1:-1, 11:5:-1][:samples]
+            theirs, twin = (change(fitted(order, epochs)) for order in orders)
+            print(f"{name}: {title}, Keras against itself: {error([twin], [theirs]):.1e}")
+            self.report(f"{name}: {title}", error([ours], [theirs]), 5e-3)
+
+        compare("first update", lambda trained: weights_of(trained) - weights_of(model), 6, 1)
+        compare("change", lambda trained: outputs_of(trained, x)[0] - before[0], 12, 3)
         back = outputs_of(keras.models.load_model(run / GIVEN_BACK), x)
         self.report(f"{name}: given back", error(self.predict(run / "best.h5", x), back))
 

@@ -63,6 +63,13 @@ TEST(Verdict, AWaitThatAllShareIsCommunication) {
   EXPECT_THAT(verdict.advice, AllOf(HasSubstr("--batch-size 128"), HasSubstr("2.0x")));
 }
 
+TEST(Verdict, NoAdviceGainsMoreThanItAdds) {
+  const Spent summing{{compute, 5}, {communication, 95}};
+  EXPECT_DOUBLE_EQ(verdict_on({summing, summing}).most_gain, 4);
+  const Spent starved{{compute, 5}, {input, 95}};
+  EXPECT_DOUBLE_EQ(verdict_on({starved}, {.permitted_cores = 2, .unbinding = "flag"}).most_gain, 2);
+}
+
 TEST(Verdict, AWaitForOneRankNamesIt) {
   const Spent fast{{compute, 49}, {communication, 51}};
   const Verdict verdict = verdict_on({fast, {{compute, 98}, {communication, 2}}, fast});
