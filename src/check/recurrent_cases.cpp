@@ -35,7 +35,7 @@ std::vector<CaseInput> inputs_for(const CellCase& c) {
 
 /// All results side by side, so that each has a gradient.
 TensorId run(Graph& graph, const CellCase& c, bool training, const TensorIds& in) {
-  auto [y, parts] = recur(graph, {.cell = c.cell, .training = training, .on_gpu = false}, in[0],
+  auto [y, parts] = recur(graph, {.cell = c.cell, .training = training}, in[0],
                           {in[1], in[2], in[3]}, {in.begin() + 4, in.end()});
   parts.push_back(reshape(graph, y, {c.batch, c.steps * c.units}));
   return concatenate(graph, parts, 1);

@@ -124,7 +124,7 @@ TEST_F(OwnRoutines, TheLstmEqualsTheLibrary) {
                         activations({batch, units}), weights({batch, units})},
                        [](Graph& graph, const TensorIds& in, DataType) {
                          const auto run = [&](bool training) {
-                           return recur(graph, {Cell::lstm, training, false}, in[0],
+                           return recur(graph, {Cell::lstm, training}, in[0],
                                         {in[1], in[2], in[3]}, {in[4], in[5]});
                          };
                          const RecurrentResults trained = run(true);

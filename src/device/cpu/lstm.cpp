@@ -250,8 +250,7 @@ class Lstm : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> make_lstm(const Recurrent& p, int threads) {
-  constexpr std::int64_t kMostWeights = 1 << 18;
-  if (p.cell != Cell::lstm || (p.features + p.units) * 4 * p.units > kMostWeights) return nullptr;
+  if (!p.is_small_lstm()) return nullptr;
   return std::make_unique<Lstm>(p, threads);
 }
 

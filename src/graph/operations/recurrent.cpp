@@ -13,14 +13,20 @@ std::int64_t Recurrent::gates() const {
   return cell == Cell::gru ? 3 : 1;
 }
 
+bool Recurrent::is_small_lstm() const {
+  constexpr std::int64_t kMostWeights = 1 << 18;
+  return cell == Cell::lstm && (features + units) * gates() * units <= kMostWeights;
+}
+
 TensorSpec Recurrent::reserve() const {
   constexpr std::int64_t kRowPadding = 32;
   constexpr std::int64_t kPagePadding = 16 << 10;
   // Each library keeps up to two values for each gate, and its own copy of x and the states.
   // oneDNN adds their gradients, in ten arrays whose rows all have the widest one's length.
   const std::int64_t for_gates = (2 * gates() + 2) * units + kRowPadding;
-  const std::int64_t row =
-      for_gates + (on_gpu ? features : 10 * (std::max(features, units) + kRowPadding));
+  std::int64_t row = for_gates + 10 * (std::max(features, units) + kRowPadding);
+  if (processor == Processor::gpu) row = for_gates + features;
+  if (processor == Processor::cpu && is_small_lstm()) row = (gates() + 1) * units;
   const std::int64_t count = std::min(element_count({batch, steps + 1, row}), kMaxElements);
   return {{batch == 0 ? 0 : count + kPagePadding}, type};
 }
@@ -55,7 +61,7 @@ RecurrentResults recur(Graph& graph, const RecurrentOptions& options, TensorId x
       .steps = shape[1],
       .features = shape[2],
       .units = graph.shape(weights.recurrent_kernel)[0],
-      .on_gpu = options.on_gpu};
+      .processor = options.processor};
   const std::int64_t width = p.gates() * p.units;
   const TensorSpec bias{{p.cell == Cell::gru ? 2 * width : width}};
   ensure(graph.shape(weights.kernel) == Shape{p.features, width} && states.size() == p.states() &&

@@ -8,6 +8,9 @@ namespace trainer {
 /// resets after its product.
 enum class Cell { tanh, relu, lstm, gru };
 
+/// Where a cell will run. Each routine keeps another amount for backward, and `any` fits them all.
+enum class Processor { any, cpu, gpu };
+
 /// A cell run over whole sequences, from the first step to the last. Weights are fp32, in Keras's
 /// layout and gate order.
 ///
@@ -32,11 +35,12 @@ struct Recurrent {
   std::int64_t steps = 0;
   std::int64_t features = 0;
   std::int64_t units = 0;
-  /// The reserve need not have room for oneDNN, which takes several times as much as cuDNN.
-  bool on_gpu = false;
+  Processor processor = Processor::any;
 
   std::int64_t gates() const;
   std::size_t states() const { return cell == Cell::lstm ? 2 : 1; }
+  /// Its weights fit a core's cache, and the CPU has a routine of its own for it.
+  bool is_small_lstm() const;
   /// An upper bound, so that memory can be planned without asking a library.
   TensorSpec reserve() const;
   bool operator==(const Recurrent&) const = default;
@@ -47,7 +51,7 @@ struct Recurrent {
 struct RecurrentOptions {
   Cell cell;
   bool training;  ///< A backward pass may follow.
-  bool on_gpu;
+  Processor processor = Processor::any;
 };
 
 struct RecurrentWeights {
