@@ -108,6 +108,11 @@ void File::sync() {
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write(path_);
 }
 
+void File::evict() {
+  sync();
+  ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 void File::lock() const { ::flock(descriptor_, LOCK_EX); }
 
 Replacement::Replacement(Path destination)

@@ -29,6 +29,8 @@ class File {
   std::string head(std::size_t count) const;
   void write(std::string_view bytes);
   void sync();
+  /// Syncs, and frees its pages in the page cache.
+  void evict();
   /// Waits for an exclusive lock, held until the file is closed. Best effort: some network file
   /// systems have none.
   void lock() const;

@@ -9,6 +9,8 @@ namespace trainer {
 namespace {
 
 constexpr const char* kVersionAttribute = "trainer_checkpoint_version";
+/// A checkpoint is seldom read, and should not push the data out of the page cache.
+constexpr std::size_t kMostCachedBytes = 16 << 20;
 
 [[noreturn]] void refuse_other_file(const Path& path) {
   throw InputError(path.string() + " is not a checkpoint of trainer's, nor a file from Keras.",
@@ -30,10 +32,16 @@ void write_checkpoint(const Path& path, const CheckpointContents& contents, cons
   file.write_text("job", to_yaml(contents.job));
   file.write_text("progress", to_yaml(contents.progress));
   file.write_text("history", contents.history);
+  std::size_t cached_bytes = 0;
   for (const CheckpointContents::Array& array : contents.arrays) {
     Hdf5Array stored = file.create_array(array.name, array.shape);
     stored.write(0, array.shape[0], array.values);
     stored.flush();
+    cached_bytes += element_count(array.shape) * sizeof(float);
+    if (cached_bytes > kMostCachedBytes) {
+      File::append_to(replacement.draft()).evict();
+      cached_bytes = 0;
+    }
     progress();
   }
   file.close();

@@ -7,6 +7,16 @@
 #include "train/first_weights.h"
 
 namespace trainer {
+namespace {
+
+/// With no early exit, so that the loop is vectorised.
+bool all_finite(std::span<const float> values) {
+  int others = 0;
+  for (const float value : values) others |= static_cast<int>(!std::isfinite(value));
+  return others == 0;
+}
+
+}  // namespace
 
 Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
     : job_(job), map_(map) {
@@ -76,7 +86,7 @@ std::vector<CheckpointContents::Array> Snapshot::arrays() {
   for_each_array(
       [&](const std::string& name, const Variable& variable, std::span<float> values, bool) {
         // The gate sees gradients, not what a huge learning rate makes of them.
-        if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+        if (!all_finite(values)) {
           throw RunError(in_quotes(name) + " has overflowed, so no checkpoint was written.",
                          "Lower --learning-rate.");
         }

@@ -151,11 +151,12 @@ def start(folder: Path) -> None:
 def saving(folder: Path) -> None:
     """What a checkpoint takes from the steps beside it, against a run without any."""
     problem = Problem.create("ResNet50", folder, 2)
-    steps, saves = 24, 3
+    steps, saves = 40, 4
 
     def seconds(flags: Command) -> float:
+        """Beyond the median step, so that a drift in the machine's speed cancels."""
         summary = problem.train([], ["--device", "cpu", *flags], steps)
-        return float(summary["ranks"][0]["wall_seconds"])
+        return float(summary["ranks"][0]["wall_seconds"] - steps * summary["median_step_seconds"])
 
     runs = in_turns(
         {

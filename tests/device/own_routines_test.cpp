@@ -124,8 +124,8 @@ TEST_F(OwnRoutines, TheLstmEqualsTheLibrary) {
                         activations({batch, units}), weights({batch, units})},
                        [](Graph& graph, const TensorIds& in, DataType) {
                          const auto run = [&](bool training) {
-                           return recur(graph, {Cell::lstm, training}, in[0],
-                                        {in[1], in[2], in[3]}, {in[4], in[5]});
+                           return recur(graph, {Cell::lstm, training}, in[0], {in[1], in[2], in[3]},
+                                        {in[4], in[5]});
                          };
                          const RecurrentResults trained = run(true);
                          const RecurrentResults inferred = run(false);
