@@ -34,9 +34,7 @@ void write_checkpoint(const Path& path, const CheckpointContents& contents, cons
   file.write_text("history", contents.history);
   std::size_t cached_bytes = 0;
   for (const CheckpointContents::Array& array : contents.arrays) {
-    Hdf5Array stored = file.create_array(array.name, array.shape);
-    stored.write(0, array.shape[0], array.values);
-    stored.flush();
+    file.create_array(array.name, array.shape).write_whole(array.values);
     cached_bytes += element_count(array.shape) * sizeof(float);
     if (cached_bytes > kMostCachedBytes) {
       File::append_to(replacement.draft()).evict();

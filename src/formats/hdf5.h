@@ -53,6 +53,8 @@ class Hdf5Array {
   void read(std::int64_t first, std::int64_t count, float* values) const;
   void read_box(const Shape& start, const Shape& size, void* numbers) const;
   void write(std::int64_t first, std::int64_t count, const float* values);
+  /// All values of an array that `create_array` has just made. It needs no `flush`.
+  void write_whole(const float* values);
   /// Reports a failure to write, which closing would hide.
   void flush();
 
