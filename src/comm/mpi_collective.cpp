@@ -58,8 +58,9 @@ class MpiCollective : public Collective {
   void poll() override {}
 
  private:
-  /// Pieces bound the memory that receives the other ranks' parts.
-  static constexpr std::size_t kPieceCount = 1 << 20;
+  /// Pieces bound the memory that receives the other ranks' parts, and how long batch norm's sums
+  /// wait behind gradients on the same link.
+  static constexpr std::size_t kPieceCount = 1 << 18;
   /// Below this, latency counts more than bytes, and MPI's tree is better.
   static constexpr std::size_t kFewestToSplit = 1 << 13;
 

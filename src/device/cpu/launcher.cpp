@@ -78,7 +78,8 @@ void sum_part(const Kernel& shared, int width, Interval rows, Interval tile, dou
       across<Kernel, widest>(tile, [&](auto lanes, int column) {
         kernels::Terms<lanes> block{};
         for (int row = first; row < end; ++row) {
-          const auto terms = kernels::terms_at<lanes>(kernel, {row, column, row * width + column});
+          // GCC 12 would keep it in memory if it were const, and the loop would be far slower.
+          auto terms = kernels::terms_at<lanes>(kernel, {row, column, row * width + column});
           block = {block.first + terms.first, block.second + terms.second};
         }
         std::array<float, lanes> first_sums, second_sums;
