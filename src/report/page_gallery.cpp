@@ -43,7 +43,8 @@ class Confusion {
   std::string render() const {
     std::string head, rows;
     for (const std::size_t truth : shown_) {
-      head += fmt::format("<th>{}</th>", text(gallery_.classes[truth]));
+      const char* turn = gallery_.classes[truth].size() > 3 ? R"( class="turned")" : "";
+      head += fmt::format("<th{}>{}</th>", turn, text(gallery_.classes[truth]));
       rows += fmt::format("<tr><th>{}</th>", text(gallery_.classes[truth]));
       for (const std::size_t guess : shown_) rows += cell(truth, guess);
       rows += "</tr>";

@@ -35,12 +35,15 @@ svg { width: 100% } svg text { fill: var(--soft); font-size: 11px }
 .scroll { overflow-x: auto } .scroll svg { min-width: 560px }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 td, th { padding: 4px 8px; text-align: right; font-size: 13px }
-thead th { writing-mode: vertical-rl; transform: rotate(180deg); text-align: left; vertical-align: middle }
+.turned { writing-mode: vertical-rl; transform: rotate(180deg); text-align: left; vertical-align: middle }
 .pictures { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(108px, 1fr)) }
 .triples { display: grid; gap: 14px 28px; grid-template-columns: repeat(auto-fit, minmax(min(380px, 100%), 1fr)) }
 .triples .pictures { gap: 6px; grid-template-columns: repeat(3, 1fr) }
 img { display: block; width: 100%; border-radius: 4px; image-rendering: pixelated }
 .pictures figcaption { white-space: pre-line; font-size: 12px; margin-top: 3px }
+@media (max-width: 520px) {
+  .tiles { display: grid; grid-template-columns: 1fr 1fr; gap: 10px }
+  .rows, .rows .soft { gap: 6px 8px; font-size: 12px } td, th { padding: 4px; font-size: 11px } }
 )css";
 
 }  // namespace trainer
