@@ -24,7 +24,7 @@ NETWORKS = {
     "cnn224": (CLASSES, 16),
     "lstm": ("mse", 512),
 }
-#: Keras makes these. Nothing was tuned on them.
+#: Keras makes these. They show whether the gains carry over to other networks.
 CONTROLS = {"ResNet50": (CLASSES, 8), "MobileNetV2": (CLASSES, 16)}
 
 Command = Sequence[str | Path | int]

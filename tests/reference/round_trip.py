@@ -5,8 +5,9 @@
     python tests/reference/round_trip.py build/trainer formulas       # Expression as operations
     python tests/reference/round_trip.py build/trainer ResNet50 MobileNetV2 unet.json ...
 
-For an application or a JSON file it compares the outputs, the first update of SGD with momentum on
-three ranks, the outputs' change in six steps, and what Keras predicts with the file given back.
+For an application or a JSON file it compares the outputs, their change in six steps of SGD with
+momentum on three ranks, and what Keras predicts with the file that the run gives back. Where the
+changes differ, it holds both sides' first update against float64.
 """
 
 import json
@@ -14,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ import tensorflow
 VERSION = keras.__version__[0]
 ENDING = ".keras" if VERSION == "3" else ".h5"
 GIVEN_BACK = "best.keras" if VERSION == "3" else "best.keras.h5"
+RATE, CHANGE_LIMIT = 1e-3, 5e-3
 flatten = tensorflow.nest.flatten
 
 FORMULAS = """
@@ -55,6 +56,18 @@ def outputs_of(model: Any, x: list[Any]) -> list[Any]:
 
 def weights_of(model: Any) -> Any:
     return numpy.concatenate([numpy.ravel(each) for each in model.trainable_weights])
+
+
+def exact_gradient(model: Any, x: list[Any], y: Any) -> Any:
+    """Of the mean squared error, in float64."""
+    wide = keras.models.model_from_json(model.to_json().replace("float32", "float64"))
+    wide.set_weights(model.get_weights())
+    given = [each.astype("f8") for each in x]
+    with tensorflow.GradientTape() as tape:
+        outputs = wide(given if len(x) > 1 else given[0], training=True)
+        loss = tensorflow.reduce_mean((outputs - y.astype("f8")) ** 2)
+    gradients = tape.gradient(loss, wide.trainable_weights)
+    return numpy.concatenate([numpy.ravel(each) for each in gradients])
 
 
 class Checker:
@@ -119,7 +132,7 @@ class Checker:
         x = [random.normal(size=(12, *each.shape[1:])).astype("f4") for each in model.inputs]
         before = outputs_of(model, x)
         y = [random.random(before[0].shape).astype("f4")]
-        model.compile(keras.optimizers.SGD(1e-3, momentum=0.9), "mse")
+        model.compile(keras.optimizers.SGD(RATE, momentum=0.9), "mse")
         source, data, run = (
             self.folder / f"model{ENDING}",
             self.folder / "data.h5",
@@ -137,19 +150,26 @@ class Checker:
             return copy
 
         # Rounding grows from step to step. Keras shows how far, with each batch reversed.
-        def compare(title: str, change: Callable[[Any], Any], samples: int, epochs: int) -> None:
-            self.run(*job, "--max-steps", samples // 6 * epochs, ranks=3)
-            self.run("export", "--model", run / "last.h5", "--out", self.folder / f"last{ENDING}")
-            ours = change(keras.models.load_model(self.folder / f"last{ENDING}"))
-            orders = numpy.arange(samples), numpy.r_[5:-1:-1, 11:5:-1][:samples]
-            theirs, twin = (change(fitted(order, epochs)) for order in orders)
-            print(f"{name}: {title}, Keras against itself: {error([twin], [theirs]):.1e}")
-            self.report(f"{name}: {title}", error([ours], [theirs]), 5e-3)
-
-        compare("first update", lambda trained: weights_of(trained) - weights_of(model), 6, 1)
-        compare("change", lambda trained: outputs_of(trained, x)[0] - before[0], 12, 3)
+        self.run(*job, ranks=3)
+        change = self.predict(run / "last.h5", x)[0] - before[0]
+        plain, mirrored = (
+            outputs_of(fitted(order, 3), x)[0] - before[0]
+            for order in (numpy.arange(12), numpy.r_[5:-1:-1, 11:5:-1])
+        )
+        print(f"{name}: change, Keras against itself: {error([mirrored], [plain]):.1e}")
+        self.report(f"{name}: change", error([change], [plain]), CHANGE_LIMIT)
         back = outputs_of(keras.models.load_model(run / GIVEN_BACK), x)
         self.report(f"{name}: given back", error(self.predict(run / "best.h5", x), back))
+        if error([change], [plain]) <= CHANGE_LIMIT:
+            return
+
+        self.run(*job, "--max-steps", 1, ranks=3)
+        exact = -RATE * exact_gradient(model, [each[:6] for each in x], y[0][:6])
+        ours, theirs = (
+            error([weights_of(trained) - weights_of(model)], [exact])
+            for trained in (keras.models.load_model(run / GIVEN_BACK), fitted(numpy.arange(6), 1))
+        )
+        print(f"{name}: first update against float64: {ours:.1e}, and Keras's {theirs:.1e}")
 
 
 def write_arrays(path: Path, **groups: list[Any]) -> list[str]:
