@@ -30,3 +30,13 @@ endfunction()
 import_library(onednn oneapi/dnnl/dnnl.hpp dnnl)
 import_library(libzip zip.h zip)
 import_library(liblzf liblzf/lzf.h lzf)
+
+# Only protobuf's own package file knows that newer versions need Abseil. Debian's has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+# Only ONNX's messages: its checker and shape rules know no opset newer than the library.
+import_library(onnx_proto onnx/onnx_pb.h onnx_proto)
+target_link_libraries(onnx_proto INTERFACE protobuf::libprotobuf)
+target_compile_definitions(onnx_proto INTERFACE ONNX_ML=1 ONNX_NAMESPACE=onnx)

@@ -23,5 +23,7 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libtiff
+  - libonnx
+  - libprotobuf
   - gtest
   - gmock
