@@ -8,7 +8,7 @@
 #include "cli/job_reader.h"
 #include "formats/yaml.h"
 #include "train/inference.h"
-#include "train/prediction.h"
+#include "train/task.h"
 #include "train/training.h"
 
 namespace trainer {
@@ -71,7 +71,7 @@ ExitCode evaluate_command(const Invocation& invocation) {
 ExitCode predict_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_predict);
   Session session = invocation.open_session();
-  predict(job, session);
+  job.task->predict(job, session);
   return ExitCode::done;
 }
 

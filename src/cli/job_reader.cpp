@@ -9,6 +9,7 @@
 #include "cli/memory_reader.h"
 #include "cli/objective_reader.h"
 #include "cli/setting_values.h"
+#include "cli/tasks.h"
 #include "keras/json.h"
 #include "keras/origin.h"
 #include "model/edits.h"
@@ -69,7 +70,7 @@ void read_training(const Config& settings, Job& job) {
   if (const Config* steps = settings.find("warmup-steps")) {
     job.optimizer.schedule.warm_up(steps->integer(0));
   }
-  job.callbacks = Callbacks::parse(settings.find("callbacks"), score_names(job), *job.objective);
+  job.callbacks = Callbacks::parse(settings.find("callbacks"), score_columns(job));
   if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
   if (const Config* steps = settings.find("max-steps")) job.max_steps = steps->integer(1);
   if (const Config* every = settings.find("checkpoint-every")) {
@@ -149,6 +150,7 @@ Job read_job(const Config& given, Command command) {
   } else {
     read_objective(settings, command, job);
   }
+  job.task = task_for(job);
   job.memory = read_memory(settings, job);
   if (command == command_train) {
     read_training(settings, job);

@@ -7,9 +7,8 @@
 #include "comm/cores.h"
 #include "device/cpu/cpu_device.h"
 #include "device/machine.h"
-#include "train/data_needs.h"
-#include "train/job_data.h"
 #include "train/outlook.h"
+#include "train/task.h"
 
 namespace trainer {
 namespace {
@@ -93,12 +92,12 @@ const char* likely_loss(const Model& model) {
 
 DataOutline outline_data(const Job& job, bool has_data, const Invocation& invocation) {
   if (has_data && invocation.world.size() == 1) {
-    const TrainingData data = open_training_data(job, invocation.world, invocation.log);
-    return {data.training.fields(),
-            data.validation ? std::optional(data.validation->fields()) : std::nullopt,
-            data.training.size()};
+    const TrainingData data = job.task->open_training_data(job, invocation.world, invocation.log);
+    return {data.training->feed().fields(),
+            data.validation ? std::optional(data.validation->feed().fields()) : std::nullopt,
+            data.training->feed().size()};
   }
-  DataOutline outline{fields_without_data(job)};
+  DataOutline outline{job.task->fields_without_data(job)};
   if (!job.data.validation.empty() || job.data.validation_share > 0) {
     outline.validation = outline.training;
   }

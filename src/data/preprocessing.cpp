@@ -18,6 +18,7 @@ Config config_of(const Facts& facts) {
   add("mean", facts.mean, Config::exact);
   add("deviation", facts.deviation, Config::exact);
   add("classes", facts.classes, Config::scalar);
+  add("class-ids", facts.class_ids, Config::scalar);
   add("columns", facts.columns, Config::scalar);
   if (facts.is_white) config.set("white", Config::scalar("true"));
   return config;
@@ -38,6 +39,7 @@ Facts facts_of(const Config& config) {
   }
   if (facts.mean.size() != facts.deviation.size()) config.refuse("a deviation for each mean");
   for (const Config& item : items_of(&config, "classes")) facts.classes.push_back(item.text);
+  for (const Config& item : items_of(&config, "class-ids")) facts.class_ids.push_back(item.text);
   for (const Config& item : items_of(&config, "columns")) facts.columns.push_back(item.text);
   facts.is_white = config.find("white") != nullptr;
   return facts;

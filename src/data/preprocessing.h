@@ -12,6 +12,7 @@ struct Preprocessing {
   struct Facts {
     std::vector<float> mean, deviation;  ///< Along the last axis, after --rescale. Or empty.
     Names classes;
+    Names class_ids;        ///< What the data calls its classes beside their names, if anything.
     Names columns;          ///< Of a table.
     bool is_white = false;  ///< Its masks were 0 and 255.
 

@@ -35,8 +35,12 @@ class Curves {
     constexpr std::size_t kMostTiles = 3;
     std::string all;
     const bool is_validated = find("val_loss") != nullptr;
-    for (std::size_t c = 0, shown = 0; c < page_.scores.size() && shown < kMostTiles; ++c) {
+    // Scores that only validation gives say more than the parts of the loss.
+    const bool has_own = is_only_validated(page_.scores.back());
+    const std::size_t most = has_own ? page_.scores.size() : kMostTiles;
+    for (std::size_t c = 0, shown = 0; c < page_.scores.size() && shown < most; ++c) {
       if (columns_[c].empty() || page_.scores[c].starts_with("val_") != is_validated) continue;
+      if (has_own && !is_only_validated(page_.scores[c])) continue;
       all += fmt::format(R"(<div><b>{:.4g}</b><span class="soft">{}, best epoch</span></div>)",
                          columns_[c][best_], text(page_.scores[c]));
       ++shown;
@@ -57,6 +61,10 @@ class Curves {
       }
       charts += chart.render();
     }
+    for (const std::string& name : page_.scores) {
+      if (!is_only_validated(name)) continue;
+      charts += html::Chart{name, "epoch", 1, {{"validation", *find(name)}}, all_marks}.render();
+    }
     if (page_.has_schedule) {
       charts += html::Chart{"learning rate", "epoch", 1, {{"training", columns_.back()}}}.render();
     }
@@ -70,6 +78,11 @@ class Curves {
   const std::vector<double>* find(const std::string& name) const {
     const auto score = std::ranges::find(page_.scores, name);
     return score == page_.scores.end() ? nullptr : &columns_[score - page_.scores.begin()];
+  }
+
+  bool is_only_validated(const std::string& name) const {
+    return find("val_loss") && name.starts_with("val_") && !find(name.substr(4)) &&
+           !find("val_" + name);
   }
 
   std::vector<html::Chart::Mark> marks() const {

@@ -10,11 +10,18 @@
 namespace trainer {
 namespace {
 
+Names names_of(const std::vector<ScoreColumn>& columns) {
+  Names names(columns.size());
+  std::ranges::transform(columns, names.begin(), &ScoreColumn::name);
+  return names;
+}
+
 std::string default_score(const Names& scores) {
   return std::ranges::count(scores, "val_loss") > 0 ? "val_loss" : "loss";
 }
 
-Monitor read_monitor(Arguments& arguments, const Names& scores, const Objective& objective) {
+Monitor read_monitor(Arguments& arguments, const std::vector<ScoreColumn>& columns) {
+  const Names scores = names_of(columns);
   const Config* given = arguments.find("monitor");
   const std::string name = given ? given->string() : default_score(scores);
   if (given && std::ranges::count(scores, name) == 0) {
@@ -25,7 +32,8 @@ Monitor read_monitor(Arguments& arguments, const Names& scores, const Objective&
   }
   const std::size_t mode = arguments.choice("mode", {"auto", "min", "max"});
   if (mode != 0) return {name, mode == 2};
-  if (const auto higher_is_better = objective.higher_is_better(name)) {
+  if (const auto higher_is_better =
+          std::ranges::find(columns, name, &ScoreColumn::name)->higher_is_better) {
     return {name, *higher_is_better};
   }
   throw InputError(fmt::format("{}: {} cannot tell whether a higher {} is better.",
@@ -48,8 +56,8 @@ bool Watch::observe(const Monitor& monitor, const Scores& scores) {
   return improves;
 }
 
-Callbacks Callbacks::parse(const Config* list, const Names& scores, const Objective& objective) {
-  Callbacks callbacks{.best_model = {default_score(scores)}};
+Callbacks Callbacks::parse(const Config* list, const std::vector<ScoreColumn>& columns) {
+  Callbacks callbacks{.best_model = {default_score(names_of(columns))}};
   Names seen;
   bool restores_best = false;
   std::optional<Monitor> checkpointed;
@@ -61,18 +69,18 @@ Callbacks Callbacks::parse(const Config* list, const Names& scores, const Object
     }
     seen.push_back(arguments.name());
     if (arguments.is("ModelCheckpoint")) {
-      checkpointed = read_monitor(arguments, scores, objective);
+      checkpointed = read_monitor(arguments, columns);
       arguments.boolean("save_best_only", true);  // A run keeps both the best and the last.
     } else if (arguments.is("EarlyStopping")) {
-      callbacks.early_stopping = {
-          with_min_delta(read_monitor(arguments, scores, objective), arguments, 0),
-          arguments.integer("patience", 0, 0), arguments.integer("start_from_epoch", 0, 0)};
+      callbacks.early_stopping = {with_min_delta(read_monitor(arguments, columns), arguments, 0),
+                                  arguments.integer("patience", 0, 0),
+                                  arguments.integer("start_from_epoch", 0, 0)};
       restores_best = arguments.boolean("restore_best_weights", false);
     } else if (arguments.is("ReduceLROnPlateau")) {
-      callbacks.plateau = {
-          with_min_delta(read_monitor(arguments, scores, objective), arguments, 1e-4),
-          arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
-          arguments.integer("cooldown", 0, 0), arguments.non_negative("min_lr", 0)};
+      callbacks.plateau = {with_min_delta(read_monitor(arguments, columns), arguments, 1e-4),
+                           arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
+                           arguments.integer("cooldown", 0, 0),
+                           arguments.non_negative("min_lr", 0)};
     } else {
       arguments.refuse_name({"EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint"});
     }

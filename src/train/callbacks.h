@@ -51,8 +51,8 @@ struct Callbacks {
   std::optional<EarlyStopping> early_stopping;
   std::optional<Plateau> plateau;
 
-  /// `scores` names all that an epoch of this job will report.
-  static Callbacks parse(const Config* list, const Names& scores, const Objective& objective);
+  /// `columns` are all that an epoch of this job will report.
+  static Callbacks parse(const Config* list, const std::vector<ScoreColumn>& columns);
 
   /// `epoch` counts from 1. Returns the learning rate for the next one.
   double end_epoch(std::int64_t epoch, const Scores& scores, double rate, Watches& watches) const;

@@ -96,7 +96,7 @@ void describe_model(const DataNeeds& needs, SourceOptions& options) {
   options.targets_are_values = std::ranges::any_of(needs.targets, &TargetRule::is_quantity);
 }
 
-BatchLayout fields_without_data(const Job& job) {
+BatchLayout plain_fields(const Job& job) {
   const DataNeeds needs = needs_of(job);
   BatchLayout layout;
   std::vector<Shape> shapes;

@@ -16,6 +16,6 @@ void describe_model(const DataNeeds& needs, SourceOptions& options);
 
 /// The fields of a training batch, from the model and the settings alone. The inputs count as
 /// floats, so no data needs more memory. Refuses free sizes that no crop or Resizing fills.
-BatchLayout fields_without_data(const Job& job);
+BatchLayout plain_fields(const Job& job);
 
 }  // namespace trainer

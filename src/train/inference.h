@@ -1,6 +1,7 @@
 #pragma once
 
-#include "data/dataset.h"
+// Running a trained model over data. All ranks call these together, and share the samples.
+
 #include "report/scores.h"
 #include "train/pass.h"
 
@@ -11,7 +12,12 @@ struct Evaluation {
   Scores scores;
 };
 
-// The command. All ranks call it together, and share the samples.
 Evaluation evaluate(const Job& job, Session& session);
+
+/// On rank 0, `take` gets batch after batch in the order of the data: for each output, floats with
+/// the samples along the first axis. `outputs` are their shapes for one sample.
+void predict_batches(const Job& job, Session& session, const Feed& data,
+                     const std::vector<Shape>& outputs,
+                     const std::function<void(std::vector<Sample>&)>& take);
 
 }  // namespace trainer

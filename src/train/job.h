@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,8 @@
 #include "train/optimizer.h"
 
 namespace trainer {
+
+class Task;
 
 /// Where and how a job computes. None of it changes what is computed, beyond rounding.
 struct Hardware {
@@ -45,6 +48,7 @@ struct Job {
   Names replaced;  ///< The paths of the layers that `replace` has changed.
   Path weights;    ///< Empty for fresh ones.
   std::optional<Objective> objective;
+  std::shared_ptr<const Task> task;
   DataSettings data;
   std::int64_t batch_size = 0;
   MemorySettings memory;
@@ -65,6 +69,7 @@ struct Job {
 };
 
 /// The scores that each epoch of a training job reports, in order.
+std::vector<ScoreColumn> score_columns(const Job& job);
 Names score_names(const Job& job);
 
 }  // namespace trainer

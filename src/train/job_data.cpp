@@ -41,7 +41,7 @@ class Opener {
       data = open_here(path, purpose, trained);
       if (!trained.inputs.empty()) data->adopt(trained);
     });
-    require_same_everywhere(data->columns().fingerprint);
+    require_same_data(data->columns().fingerprint, world_);
     fingerprint += (fingerprint.empty() ? "" : " ") + data->columns().fingerprint;
     if (job_.data.skip_bad_samples) skip_bad_samples(*data);
     return std::move(*data);
@@ -136,18 +136,6 @@ class Opener {
     }
   }
 
-  /// Hosts may hold different files under one path, and the ranks would then fall out of step.
-  void require_same_everywhere(const std::string& mine) {
-    const std::vector<Names> ranks = world_.all_gather({mine, world_.host()});
-    for (std::size_t rank = 1; rank < ranks.size(); ++rank) {
-      if (ranks[rank][0] == ranks[0][0]) continue;
-      throw SharedError(InputError(
-          fmt::format("rank {} (host {}) reads other data than rank 0 (host {}).", rank,
-                      ranks[rank][1], ranks[0][1]),
-          "Give every host the same, whole files. Each rank picks its own share from them."));
-    }
-  }
-
   /// All are found before the first step. The run is then the one that it would be without them,
   /// on any number of ranks.
   void skip_bad_samples(Dataset& data) {
@@ -191,6 +179,17 @@ class Opener {
 
 }  // namespace
 
+void require_same_data(const std::string& fingerprint, World& world) {
+  const std::vector<Names> ranks = world.all_gather({fingerprint, world.host()});
+  for (std::size_t rank = 1; rank < ranks.size(); ++rank) {
+    if (ranks[rank][0] == ranks[0][0]) continue;
+    throw SharedError(InputError(
+        fmt::format("rank {} (host {}) reads other data than rank 0 (host {}).", rank,
+                    ranks[rank][1], ranks[0][1]),
+        "Give every host the same, whole files. Each rank picks its own share from them."));
+  }
+}
+
 Part part_of(const World& world, Log& log) {
   constexpr double kSecondsBetweenLines = 5;
   const auto show = [&log, &world, stopwatch = std::make_shared<Stopwatch>()](
@@ -223,10 +222,10 @@ void report_skipped(const Names& causes, Log& log) {
   for (std::size_t i = 0; i < std::min(causes.size(), kMostShown); ++i) log.say("  " + causes[i]);
 }
 
-TrainingData open_training_data(const Job& job, World& world, Log& log) {
+Datasets open_datasets(const Job& job, World& world, Log& log) {
   const DataSettings& settings = job.data;
   Opener opener(job, world, log);
-  TrainingData data{opener.open(settings.path, Purpose::training, {})};
+  Datasets data{opener.open(settings.path, Purpose::training, {})};
   const bool is_split = settings.validation_share > 0;
   if (is_split) {
     world.together([&] {
@@ -264,7 +263,7 @@ TrainingData open_training_data(const Job& job, World& world, Log& log) {
   return data;
 }
 
-Dataset open_test_data(const Job& job, World& world, Log& log) {
+Dataset open_test_dataset(const Job& job, World& world, Log& log) {
   Opener opener(job, world, log);
   Dataset data = opener.open(job.data.path, Purpose::testing, job.data.trained);
   opener.introduce("Data: ", data, opener.check(data));

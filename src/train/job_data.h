@@ -12,16 +12,19 @@ namespace trainer {
 
 // All ranks call these together. Each rank opens the files itself, and looks through a part.
 
-struct TrainingData {
+struct Datasets {
   Dataset training;
   std::optional<Dataset> validation;
   std::string fingerprint;  ///< Of both.
 };
 
-TrainingData open_training_data(const Job& job, World& world, Log& log);
+Datasets open_datasets(const Job& job, World& world, Log& log);
 
 /// With targets, if the job has an objective.
-Dataset open_test_data(const Job& job, World& world, Log& log);
+Dataset open_test_dataset(const Job& job, World& world, Log& log);
+
+/// Hosts may hold different files under one path, and the ranks would then fall out of step.
+void require_same_data(const std::string& fingerprint, World& world);
 
 /// This rank's part of a scan. One that takes long shows its progress.
 Part part_of(const World& world, Log& log);

@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "data/loader.h"
 #include "data/shapes.h"
 #include "data/tiles.h"
+#include "train/inference.h"
 #include "train/job_data.h"
 #include "train/prediction_writer.h"
-#include "train/run_plan.h"
-#include "train/snapshot.h"
 
 namespace trainer {
 namespace {
@@ -46,13 +44,11 @@ class Prediction {
  public:
   Prediction(const Job& job, Session& session)
       : job_(job),
+        session_(session),
         world_(session.world()),
         log_(session.log()),
-        team_(Team::everyone(world_)),
-        data_(open_test_data(job, world_, log_)),
-        outputs_(data_.geometry().outputs),
-        map_(job),
-        engine_(session) {
+        data_(open_test_dataset(job, world_, log_)),
+        outputs_(data_.geometry().outputs) {
     std::vector<Shape> written = outputs_;
     if (data_.geometry().is_tiled) written = plan_tiles();
     world_.on_root([&] {
@@ -61,33 +57,15 @@ class Prediction {
                          "Its input must take that size, and its output must have it too. Else "
                          "leave out --tile.");
       }
-      for (const Shape& output : outputs_) {
-        if (std::min(job.batch_size, feed().size()) * element_count(output) <= kMaxElements) {
-          continue;
-        }
-        throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
-      }
       writer_ = PredictionWriter::create(job, data_, written);
     });
-    std::optional<Snapshot> weights;
-    world_.together([&] { weights.emplace(job, map_); });
-    world_.on_root([&] { weights->set_first_values(session.log()); });
-    StepPlanner planner = open_planner(session, job, map_, feed());
-    pass_ =
-        plan_inference(engine_, planner, feed(), &StepRecipe::prediction, job.batch_size, team_);
-    engine_.start();
-    weights->distribute(engine_);
   }
 
   void run() {
-    Sweep(*pass_, SampleOrder::sequential(), 0, pass_->batches_from(0))
-        .run({.consume = [&](const Sweep::Step& step) { consume(step); }});
+    predict_batches(job_, session_, feed(), outputs_,
+                    [&](std::vector<Sample>& batch) { write(batch); });
     std::string written;
     world_.on_root([&] { written = writer_->finish(); });
-    if (not_finite_ > 0) {
-      log_.note(fmt::format("{} of the values are NaN or infinite. Check {} for the same.",
-                            with_commas(not_finite_), data_.path().string()));
-    }
     log_.say(fmt::format("Wrote {} to {}", written, job_.out.string()));
   }
 
@@ -106,31 +84,11 @@ class Prediction {
     return shapes;
   }
 
-  void consume(const Sweep::Step& step) {
-    std::vector<Sample> batch(outputs_.size());
-    const std::byte* results = step.results;
-    for (std::size_t k = 0; k < outputs_.size(); ++k) {
-      const std::int64_t width = element_count(outputs_[k]);
-      std::vector<int> counts;
-      counts.reserve(team_.size);
-      for (int rank = 0; rank < team_.size; ++rank) {
-        counts.push_back(static_cast<int>(team_.share(step.global_samples, rank).count * width));
-      }
-      const std::vector<float> rows =
-          world_.gather(reinterpret_cast<const float*>(results), counts);
-      results += aligned(step.local_samples * width * sizeof(float));
-      if (!writer_) continue;
-      const std::span<float> values =
-          batch[k].make_floats(with_batch(step.global_samples, outputs_[k]));
-      std::ranges::copy(rows, values.begin());
-      data_.preprocessing().targets[k].restore(values);
-      not_finite_ +=
-          std::ranges::count_if(values, [](float value) { return !std::isfinite(value); });
+  void write(std::vector<Sample>& batch) {
+    for (std::size_t k = 0; k < batch.size(); ++k) {
+      data_.preprocessing().targets[k].restore(batch[k].values<float>());
     }
-    world_.together([&] {
-      if (step.load_error) std::rethrow_exception(step.load_error);
-    });
-    world_.on_root([&] { tiles_ ? stitch(batch) : writer_->append(batch); });
+    tiles_ ? stitch(batch) : writer_->append(batch);
   }
 
   void stitch(const std::vector<Sample>& batch) {
@@ -154,25 +112,21 @@ class Prediction {
   }
 
   const Job& job_;
+  Session& session_;
   World& world_;
   Log& log_;
-  Team team_;
   Dataset data_;
   std::vector<Shape> outputs_;  ///< Of one sample or tile.
   std::optional<Tiles> tiles_;
-  MemoryMap map_;
-  Engine engine_;
-  std::unique_ptr<Pass> pass_;
 
   // On rank 0.
   std::unique_ptr<PredictionWriter> writer_;
   std::vector<Mosaic> mosaics_;
   std::int64_t whole_images_ = 0;
-  std::int64_t not_finite_ = 0;
 };
 
 }  // namespace
 
-void predict(const Job& job, Session& session) { Prediction(job, session).run(); }
+void predict_arrays(const Job& job, Session& session) { Prediction(job, session).run(); }
 
 }  // namespace trainer

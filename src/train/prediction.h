@@ -5,7 +5,8 @@
 
 namespace trainer {
 
-/// The command. All ranks call it together and share the samples, and rank 0 writes.
-void predict(const Job& job, Session& session);
+/// The command, for the plain task. All ranks call it together and share the samples, and rank 0
+/// writes.
+void predict_arrays(const Job& job, Session& session);
 
 }  // namespace trainer

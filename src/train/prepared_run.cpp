@@ -9,12 +9,12 @@ namespace trainer {
 PreparedRun::PreparedRun(const Job& given, Session& session)
     : job(given),
       map(job),
-      data(open_training_data(job, session.world(), session.log())),
+      data(job.task->open_training_data(job, session.world(), session.log())),
       engine(session) {
   World& world = session.world();
   world.on_root([&] {
     recorder.emplace(job, map, session.log(), world.waiter())
-        .remember(data.training.preprocessing());
+        .remember(data.training->facts().preprocessing);
   });
   std::optional<Snapshot> snapshot;
   world.together([&] { snapshot.emplace(job, map, job.optimizer.slot_names()); });
@@ -52,15 +52,16 @@ void PreparedRun::restore(Snapshot& snapshot) {
 
 std::size_t PreparedRun::compile() {
   World& world = engine.session().world();
-  StepPlanner planner = open_planner(engine.session(), job, map, data.training);
+  StepPlanner planner = open_planner(engine.session(), job, map, data.training->feed());
   world.together([&] {
     if (!data.validation) return;
-    Validation::make_room(planner, data.validation->fields(), data.validation->size(), world.rank(),
-                          world.size());
+    const Feed& held_out = data.validation->feed();
+    Validation::make_room(planner, held_out.fields(), held_out.size(), world.rank(), world.size());
   });
-  training = plan_training(engine, planner, data.training, progress.position, progress.split);
+  training =
+      plan_training(engine, planner, data.training->feed(), progress.position, progress.split);
   if (data.validation) {
-    validation.emplace(engine, planner, *data.validation, progress.split.shares[0]);
+    validation.emplace(engine, planner, data.validation->feed(), progress.split.shares[0]);
   }
   return planner.limit();
 }

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "train/job_data.h"
 #include "train/recorder.h"
 #include "train/validation.h"
 

@@ -7,13 +7,14 @@
 
 #include "comm/cores.h"
 #include "report/page.h"
+#include "train/showcase.h"
 
 namespace trainer {
 namespace {
 
 /// "PNG" for "a.png".
-std::string kind_of_files(const Dataset& data) {
-  std::string ending = data.columns().inputs[0].array().file(0).extension().string();
+std::string kind_of(const Path& file) {
+  std::string ending = file.extension().string();
   if (ending.empty()) return "";
   for (char& letter : ending) {
     letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
@@ -27,7 +28,8 @@ Reporter::Reporter(const PreparedRun& run, const Accounting& accounting, bool is
     : job_(run.job),
       engine_(run.engine),
       log_(engine_.session().log()),
-      data_(run.data),
+      data_(run.data.training->feed()),
+      facts_(run.data.training->facts()),
       training_(*run.training),
       accounting_(accounting),
       recorder_(*run.recorder),
@@ -56,7 +58,7 @@ std::string Reporter::epoch_name() const {
 }
 
 void Reporter::show_standing(double samples_per_second) const {
-  const auto size = static_cast<double>(data_.training.size());
+  const auto size = static_cast<double>(data_.size());
   const auto position = static_cast<double>(progress_.position);
   const double steps_an_epoch = std::ceil(size / static_cast<double>(job_.batch_size));
   double steps_left = INFINITY;
@@ -73,10 +75,10 @@ void Reporter::show_standing(double samples_per_second) const {
              samples_per_second, steps_left * seconds_a_step});
 }
 
-void Reporter::add_epoch(const Scores& scores, std::optional<Showcase> showcase) {
+void Reporter::add_epoch(const Scores& scores, std::unique_ptr<Judge> judge) {
   const Stopwatch stopwatch;
   const bool has_pictures = is_page_due();
-  if (showcase) showcase_.emplace(*std::move(showcase));
+  if (judge) judge_ = std::move(judge);
   if (has_pictures) refresh_gallery();
   if (!board_) return;
   keep_going([&] {
@@ -93,39 +95,38 @@ void Reporter::add_epoch(const Scores& scores, std::optional<Showcase> showcase)
 }
 
 void Reporter::refresh_gallery() {
-  if (!since_page_ && gallery_.inputs.empty()) gallery_.inputs = pictures_of_inputs(data_.training);
-  if (showcase_) showcase_->fill(gallery_);
-  showcase_.reset();
+  if (!since_page_ && gallery_.inputs.empty()) gallery_.inputs = pictures_of_inputs(data_);
+  if (judge_) judge_->fill(gallery_);
+  judge_.reset();
 }
 
 Circumstances Reporter::circumstances() const {
   const Session& session = engine_.session();
   const Launcher& launcher = session.world().launcher();
   const bool on_gpus = session.gpu_platform() != nullptr;
-  const Dataset& data = data_.training;
-  const bool in_first_epoch = accounting_.pace().samples <= data.size();
+  const std::string file_kind = kind_of(facts_.first_file);
+  const bool in_first_epoch = accounting_.pace().samples <= data_.size();
   std::int64_t trainable = 0;
   for (const Variable& variable : job_.model.variables()) {
     if (variable.role == Variable::Role::trainable) trainable += element_count(variable.shape);
   }
   const char* unbinding = launcher.is_srun ? "srun --cpu-bind=none" : "mpirun --bind-to none";
-  return {
-      .steps = accounting_.steps() > 0 ? progress_.step : 0,
-      .on_gpus = on_gpus,
-      .batch_size = job_.batch_size,
-      .gradient_bytes = trainable * sizeof(float),
-      .sums_through_host = on_gpus && !session.uses_nccl(),
-      .has_wide_floats = session.precision() == Precision::tf32,
-      .replays_steps = engine_.captures(),
-      .validates_on_all = job_.validates_on_all,
-      .shares_follow_speed = job_.memory.sharing == MemorySettings::Sharing::measured,
-      .file_kind = kind_of_files(data),
-      .has_transforms = !data.geometry().transforms.empty(),
-      .fills_cache = !kind_of_files(data).empty() && in_first_epoch && job_.data.cache_bytes != 0U,
-      .loader_busy_share = training_.loader_busy_share(),
-      .cores = static_cast<int>(session.reports()[0].cores.size()),
-      .permitted_cores = static_cast<int>(permitted_cores().size()),
-      .unbinding = launcher.speaks_mpi ? unbinding : ""};
+  return {.steps = accounting_.steps() > 0 ? progress_.step : 0,
+          .on_gpus = on_gpus,
+          .batch_size = job_.batch_size,
+          .gradient_bytes = trainable * sizeof(float),
+          .sums_through_host = on_gpus && !session.uses_nccl(),
+          .has_wide_floats = session.precision() == Precision::tf32,
+          .replays_steps = engine_.captures(),
+          .validates_on_all = job_.validates_on_all,
+          .shares_follow_speed = job_.memory.sharing == MemorySettings::Sharing::measured,
+          .file_kind = file_kind,
+          .has_transforms = facts_.is_augmented,
+          .fills_cache = !file_kind.empty() && in_first_epoch && job_.data.cache_bytes != 0U,
+          .loader_busy_share = training_.loader_busy_share(),
+          .cores = static_cast<int>(session.reports()[0].cores.size()),
+          .permitted_cores = static_cast<int>(permitted_cores().size()),
+          .unbinding = launcher.speaks_mpi ? unbinding : ""};
 }
 
 Summary Reporter::summarize(const char* status, std::vector<RankSummary> ranks) const {
@@ -152,23 +153,23 @@ void Reporter::write_page(const Summary& summary) {
   const Path folder = std::filesystem::weakly_canonical(recorder_.folder().path());
   const Monitor& monitor = job_.callbacks.best_model;
   const Schedule& schedule = job_.optimizer.schedule;
-  const Page page{.title = "Run " + folder.filename().string(),
-                  .description = fmt::format(
-                      "{} and {}, on {} from {}; batch {}, {}, {}",
-                      counted(static_cast<std::int64_t>(job_.model.layer_count()), "layer"),
-                      counted(job_.model.parameter_count(), "parameter"),
-                      counted(data_.training.selection().size(), "sample"),
-                      data_.training.path().filename().string(), job_.batch_size, summary.precision,
-                      counted(std::ssize(summary.ranks), "rank")),
-                  .summary = summary,
-                  .scores = score_names(job_),
-                  .history = recorder_.history(progress_),
-                  .monitor = monitor.name,
-                  .higher_is_better = monitor.higher_is_better,
-                  .has_schedule = schedule.factor(0) !=
-                                  schedule.factor(progress_.earlier_steps + progress_.step),
-                  .layers = accounting_.profile().by_layer(),
-                  .gallery = gallery_};
+  const Page page{
+      .title = "Run " + folder.filename().string(),
+      .description = fmt::format(
+          "{} and {}, on {} from {}; batch {}, {}, {}",
+          counted(static_cast<std::int64_t>(job_.model.layer_count()), "layer"),
+          counted(job_.model.parameter_count(), "parameter"),
+          counted(facts_.distinct_samples, "sample"), facts_.path.filename().string(),
+          job_.batch_size, summary.precision, counted(std::ssize(summary.ranks), "rank")),
+      .summary = summary,
+      .scores = score_names(job_),
+      .history = recorder_.history(progress_),
+      .monitor = monitor.name,
+      .higher_is_better = monitor.higher_is_better,
+      .has_schedule =
+          schedule.factor(0) != schedule.factor(progress_.earlier_steps + progress_.step),
+      .layers = accounting_.profile().by_layer(),
+      .gallery = gallery_};
   keep_going([&] { replace_file(recorder_.folder().report(), page.render()); });
   constexpr double kLargestShare = 0.005;
   page_interval_ = (stopwatch.seconds() + picture_seconds_) / kLargestShare;

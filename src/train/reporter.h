@@ -6,7 +6,6 @@
 #include "report/verdict.h"
 #include "train/accounting.h"
 #include "train/prepared_run.h"
-#include "train/showcase.h"
 
 namespace trainer {
 
@@ -19,7 +18,7 @@ class Reporter {
   std::string epoch_name() const;
   void show_standing(double samples_per_second) const;
   /// Before the epoch's checkpoint, so that a resume finds every epoch that it has behind it.
-  void add_epoch(const Scores& scores, std::optional<Showcase> showcase);
+  void add_epoch(const Scores& scores, std::unique_ptr<Judge> judge);
 
   /// `ranks` come from the accounting.
   Summary summarize(const char* status, std::vector<RankSummary> ranks) const;
@@ -36,14 +35,15 @@ class Reporter {
   const Job& job_;
   const Engine& engine_;
   Log& log_;
-  const TrainingData& data_;
+  const Feed& data_;
+  Examples::Facts facts_;
   const Pass& training_;
   const Accounting& accounting_;
   const Recorder& recorder_;
   const Progress& progress_;
   double start_seconds_;
   std::optional<TensorBoard> board_;
-  std::optional<Showcase> showcase_;  ///< The latest, until the gallery has it.
+  std::unique_ptr<Judge> judge_;  ///< The latest, until the gallery has it.
   Gallery gallery_;
   std::optional<Stopwatch> since_page_;
   double page_interval_ = 0, picture_seconds_ = 0;

@@ -153,7 +153,7 @@ void Showcase::fill(Gallery& gallery) const {
   gallery.quantity = columns.empty() ? target_.rule.name : columns[0];
 }
 
-std::vector<Picture> pictures_of_inputs(const Dataset& data) {
+std::vector<Picture> pictures_of_inputs(const Feed& data) {
   const BatchLayout layout = data.fields().placed(1, 0);
   if (!is_spatial(layout.inputs[0].sample_shape)) return {};
   std::vector<std::byte> batch(layout.bytes);

@@ -1,21 +1,19 @@
 #pragma once
 
 #include "data/dataset.h"
-#include "train/pass.h"
 #include "train/pictures.h"
+#include "train/task.h"
 
 namespace trainer {
 
 /// Collects what the model's first output makes of the samples that this rank validates.
-class Showcase {
+class Showcase : public Judge {
  public:
   Showcase(const Job& job, const Dataset& data);
 
-  void add(const Sweep::Step& step);
-  /// Where all ranks validate. The pictures stay those of rank 0's share.
-  void sum_over(World& world);
-  /// Replaces all but the inputs.
-  void fill(Gallery& gallery) const;
+  void add(const Sweep::Step& step) override;
+  void sum_over(World& world) override;
+  void fill(Gallery& gallery) const override;
 
  private:
   struct Mistake {
@@ -46,6 +44,6 @@ class Showcase {
 };
 
 /// A few training samples, if they are images.
-std::vector<Picture> pictures_of_inputs(const Dataset& data);
+std::vector<Picture> pictures_of_inputs(const Feed& data);
 
 }  // namespace trainer

@@ -5,6 +5,7 @@
 #include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
+#include "train/task.h"
 #include "train/update_step.h"
 
 namespace trainer {
@@ -51,17 +52,17 @@ class StepBuilder {
   }
 
   Graph prediction() && {
-    Location results = MemoryMap::kResults;
-    for (const TensorId output : model_.outputs) {
-      store(graph_, output, results);
-      results = results + aligned(element_count(graph_.shape(output)) * sizeof(float));
-    }
+    put_outputs(MemoryMap::kResults);
     return fuse(std::move(graph_));
   }
 
   Graph evaluation() && {
     measure(share_);
     put_totals(MemoryMap::kResults);
+    if (!recipe_.job.task->columns().empty()) {
+      put_outputs(shown_outputs_at(*recipe_.job.objective));
+      return fuse(std::move(graph_));
+    }
     TensorId shown = model_.outputs[0];
     const std::int64_t rows = shown_rows(without_batch(graph_.shape(shown)), share_.local);
     if (rows < share_.local) shown = slice(graph_, shown, 0, 0, rows);
@@ -147,6 +148,13 @@ class StepBuilder {
     for (const TensorId sums : measured_.totals) {
       put(sums, totals);
       totals = totals + graph_.spec(sums).bytes();
+    }
+  }
+
+  void put_outputs(Location place) {
+    for (const TensorId output : model_.outputs) {
+      store(graph_, output, place);
+      place = place + aligned(element_count(graph_.shape(output)) * sizeof(float));
     }
   }
 

@@ -17,7 +17,8 @@ struct MicroBatch {
 };
 
 /// An evaluation also gives the first output of some samples, for the report: of all, unless each
-/// is large. They follow the totals.
+/// is large. They follow the totals. For a task with scores of its own it gives all outputs of all
+/// samples there, as a prediction does.
 std::int64_t shown_rows(const Shape& output, std::int64_t samples);
 Location shown_outputs_at(const Objective& objective);
 

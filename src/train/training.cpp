@@ -99,7 +99,7 @@ class Training {
 
   /// Up to the epoch's end or the run's. False if the run is to stop.
   bool run_steps() {
-    const std::int64_t size = run_.data.training.size();
+    const std::int64_t size = run_.data.training->feed().size();
     const SampleOrder order = job_.shuffle ? SampleOrder::shuffled(size, job_.seed, progress_.epoch)
                                            : SampleOrder::sequential();
     submitted_steps_ = progress_.step;
@@ -215,12 +215,14 @@ class Training {
 
   /// False if the run is to stop before the epoch has its scores.
   bool end_epoch() {
-    std::optional<Showcase> showcase;
-    const std::optional<Totals> judged = run_.validation ? validate(showcase) : progress_.running;
+    const bool judges = run_.validation && (world_.is_root() || job_.validates_on_all);
+    std::unique_ptr<Judge> judge = judges ? run_.data.validation->new_judge() : nullptr;
+    const std::optional<Totals> judged =
+        run_.validation ? validate(judge.get()) : progress_.running;
     if (!judged) return false;
 
     const Period period(accounting_, Cause::checkpoints);
-    const bool is_whole = progress_.position == run_.data.training.size();
+    const bool is_whole = progress_.position == run_.data.training->feed().size();
     Scores scores = progress_.running.scores(*job_.objective);
     const auto advance = [&] {
       if (!is_whole) return;
@@ -230,13 +232,13 @@ class Training {
     };
     if (!world_.is_root()) advance();
     const Decision decision = decide([&] {
-      if (run_.validation) add_validation_scores(*judged, scores);
+      if (run_.validation) add_validation_scores(*judged, *judge, scores);
       log_.say(fmt::format("{}{}: {}; {} samples/s", reporter_->epoch_name(),
                            is_whole ? "" : " (cut short)", to_string(scores),
                            format_rate(accounting_.pace().since(epoch_start_))));
       background_watch_.observe(*job_.objective, *judged, log_);
       recorder_->add_row(scores, is_whole, progress_);
-      reporter_->add_epoch(scores, std::move(showcase));
+      reporter_->add_epoch(scores, std::move(judge));
       advance();
       if (is_whole) run_callbacks(scores);
       stops_early_ = job_.callbacks.should_stop(progress_.watches);
@@ -251,17 +253,10 @@ class Training {
     return true;
   }
 
-  std::optional<Totals> validate(std::optional<Showcase>& showcase) {
+  std::optional<Totals> validate(Judge* judge) {
     const Period period(accounting_, Cause::validation);
-    if (world_.is_root() || job_.validates_on_all) showcase.emplace(job_, *run_.data.validation);
-    const auto observe = [&](const Sweep::Step& step) {
-      if (showcase && !step.load_error) showcase->add(step);
-    };
     try {
-      std::optional<Totals> totals =
-          run_.validation->run({observe, [&] { return stopping_.reason().has_value(); }});
-      if (job_.validates_on_all) showcase->sum_over(world_);
-      return totals;
+      return run_.validation->run({judge, [&] { return stopping_.reason().has_value(); }});
     } catch (const SharedError& error) {
       // The epoch's training is sound. A resume goes on with its validation.
       is_interrupted_ = true;
@@ -270,10 +265,11 @@ class Training {
     }
   }
 
-  void add_validation_scores(const Totals& totals, Scores& scores) {
+  void add_validation_scores(const Totals& totals, const Judge& judge, Scores& scores) {
     const Scores validated = totals.scores(*job_.objective, "val_");
     scores.insert(scores.end(), validated.begin(), validated.end());
-    note_if_not_finite(validated, *run_.data.validation, log_);
+    for (const Score& score : judge.scores()) scores.push_back({"val_" + score.name, score.value});
+    note_if_not_finite(validated, run_.data.validation->facts().path, log_);
   }
 
   bool is_best(const Scores& scores, bool is_whole_epoch) {

@@ -22,12 +22,12 @@ struct Swept {
 /// A step may sum over the ranks, so where others share the pass, one that has failed to read must
 /// go on to the end.
 Swept sweep(Pass& pass, const Objective& objective, bool is_shared,
-            const Validation::Hooks& hooks = {}) {
+            const Validation::Hooks& hooks) {
   Swept swept{Totals::zero(objective)};
   const auto consume = [&](const Sweep::Step& step) {
     if (!swept.error) swept.error = step.load_error;
     swept.totals.add(reinterpret_cast<const float*>(step.results));
-    if (hooks.observe) hooks.observe(step);
+    if (hooks.judge && !swept.error) hooks.judge->add(step);
   };
   const auto pause = [&] {
     swept.was_stopped = hooks.wants_to_stop && hooks.wants_to_stop();
@@ -41,18 +41,19 @@ Swept sweep(Pass& pass, const Objective& objective, bool is_shared,
 
 }  // namespace
 
-Totals evaluate_together(Pass& pass, const Objective& objective, World& world) {
-  Swept swept = sweep(pass, objective, world.size() > 1);
+Totals evaluate_together(Pass& pass, const Objective& objective, Judge* judge, World& world) {
+  Swept swept = sweep(pass, objective, world.size() > 1, {judge});
   world.together([&] { swept.rethrow(); });
   world.sum(swept.totals.values);
+  if (judge) judge->sum_over(world);
   return swept.totals;
 }
 
-void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log) {
+void note_if_not_finite(const Scores& scores, const Path& data, Log& log) {
   const Score& loss = scores.front();
   if (std::isfinite(loss.value)) return;
   log.note(fmt::format("{} is {}. Check {} for NaN and infinity.", loss.name, loss.value,
-                       data.path().string()));
+                       data.string()));
 }
 
 void BackgroundWatch::observe(const Objective& objective, const Totals& totals, Log& log) {
@@ -78,7 +79,7 @@ void Validation::make_room(StepPlanner& planner, const BatchLayout& fields, std:
   planner.hold(planner.least_inference(&StepRecipe::evaluation, fields, {least, batch, team > 1}));
 }
 
-Validation::Validation(Engine& engine, StepPlanner& planner, const Dataset& data,
+Validation::Validation(Engine& engine, StepPlanner& planner, const Feed& data,
                        std::int64_t training_share)
     : objective_(planner.recipe().job.objective.value()),
       world_(engine.session().world()),
@@ -105,9 +106,10 @@ std::optional<Totals> Validation::run(const Hooks& hooks) {
   Swept swept{Totals::zero(objective_)};
   if (is_shared_) {
     swept = sweep(*pass_, objective_, world_.size() > 1,
-                  {hooks.observe, [&] { return on_any_rank(hooks.wants_to_stop()); }});
+                  {hooks.judge, [&] { return on_any_rank(hooks.wants_to_stop()); }});
     world_.together([&] { swept.rethrow(); });
     world_.sum(swept.totals.values);
+    if (hooks.judge) hooks.judge->sum_over(world_);
   } else {
     world_.on_root([&] {
       swept = sweep(*pass_, objective_, false, hooks);

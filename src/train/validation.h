@@ -2,18 +2,18 @@
 
 #include <optional>
 
-#include "data/dataset.h"
 #include "train/run_plan.h"
+#include "train/task.h"
 #include "train/totals.h"
 
 namespace trainer {
 
 /// The totals of one pass over the data, on every rank. All ranks call it together, and an error
-/// on one becomes a SharedError. Every rank has a share of `pass`.
-Totals evaluate_together(Pass& pass, const Objective& objective, World& world);
+/// on one becomes a SharedError. Every rank has a share of `pass`. `judge` may be null.
+Totals evaluate_together(Pass& pass, const Objective& objective, Judge* judge, World& world);
 
 /// Scores that are NaN or infinite stop nothing, but must not pass in silence.
-void note_if_not_finite(const Scores& scores, const Dataset& data, Log& log);
+void note_if_not_finite(const Scores& scores, const Path& data, Log& log);
 
 /// Tells the user when a segmentation output begins to predict nothing but background.
 class BackgroundWatch {
@@ -32,15 +32,14 @@ class Validation {
                         int rank, int ranks);
 
   /// Compiles its programs. All ranks call it together.
-  Validation(Engine& engine, StepPlanner& planner, const Dataset& data,
-             std::int64_t training_share);
+  Validation(Engine& engine, StepPlanner& planner, const Feed& data, std::int64_t training_share);
 
   struct Hooks {
-    std::function<void(const Sweep::Step&)> observe;
+    Judge* judge = nullptr;
     std::function<bool()> wants_to_stop;
   };
-  /// All ranks call it together. Only rank 0 can rely on the totals. All get nothing where one that
-  /// validates wants to stop.
+  /// All ranks call it together. Only rank 0 can rely on the totals and on its judge. All get
+  /// nothing where one that validates wants to stop.
   std::optional<Totals> run(const Hooks& hooks);
 
  private:

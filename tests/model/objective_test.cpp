@@ -160,7 +160,7 @@ TEST(Objective, NamesItsColumnsAsKerasDoesAndKnowsTheirDirections) {
   const Objective objective(model_of({1}, "sigmoid"), yaml("bce"), nullptr, &metrics);
   Names columns;
   for (const ScoreColumn& column : objective.columns()) {
-    const std::optional<bool> higher = objective.higher_is_better("val_" + column.name);
+    const std::optional<bool> higher = column.higher_is_better;
     columns.push_back(column.name + (higher ? (*higher ? "+" : "-") : "?"));
   }
   EXPECT_THAT(columns, ElementsAre("loss-", "acc+", "mae-", "AUC+", "precision+", "precision_1+",
@@ -173,9 +173,9 @@ TEST(Objective, TellsCallbacksWhichWayIsBetter) {
   const Objective objective(model_of({1}, "sigmoid"), yaml("bce"), nullptr, &metrics);
   const auto seeks_higher = [&](const std::string& score) {
     const Config callback = yaml("ModelCheckpoint: {monitor: " + score + "}");
-    return Callbacks::parse(&callback, {score}, objective).best_model.higher_is_better;
+    return Callbacks::parse(&callback, objective.columns()).best_model.higher_is_better;
   };
-  EXPECT_FALSE(seeks_higher("val_mae"));
+  EXPECT_FALSE(seeks_higher("mae"));
   EXPECT_TRUE(seeks_higher("AUC"));
   EXPECT_THAT(refusal_of([&] { seeks_higher("expression"); }), HasSubstr("mode: min"));
 }

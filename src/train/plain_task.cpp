@@ -1,0 +1,51 @@
+#include "train/data_needs.h"
+#include "train/job_data.h"
+#include "train/prediction.h"
+#include "train/showcase.h"
+#include "train/task.h"
+
+namespace trainer {
+namespace {
+
+class PlainExamples : public Examples {
+ public:
+  PlainExamples(const Job& job, Dataset data) : job_(job), data_(std::move(data)) {}
+
+  const Feed& feed() const override { return data_; }
+  Facts facts() const override {
+    return {data_.path(), data_.selection().size(), data_.columns().inputs[0].array().file(0),
+            !data_.geometry().transforms.empty(), data_.preprocessing()};
+  }
+  std::unique_ptr<Judge> new_judge() const override {
+    return std::make_unique<Showcase>(job_, data_);
+  }
+
+ private:
+  const Job& job_;
+  Dataset data_;
+};
+
+class PlainTask : public Task {
+ public:
+  BatchLayout fields_without_data(const Job& job) const override { return plain_fields(job); }
+
+  TrainingData open_training_data(const Job& job, World& world, Log& log) const override {
+    Datasets data = open_datasets(job, world, log);
+    return {std::make_unique<PlainExamples>(job, std::move(data.training)),
+            data.validation ? std::make_unique<PlainExamples>(job, *std::move(data.validation))
+                            : nullptr,
+            data.fingerprint};
+  }
+
+  std::unique_ptr<Examples> open_test_data(const Job& job, World& world, Log& log) const override {
+    return std::make_unique<PlainExamples>(job, open_test_dataset(job, world, log));
+  }
+
+  void predict(const Job& job, Session& session) const override { predict_arrays(job, session); }
+};
+
+}  // namespace
+
+std::shared_ptr<const Task> plain_task() { return std::make_shared<PlainTask>(); }
+
+}  // namespace trainer

@@ -1,0 +1,73 @@
+#pragma once
+
+// What a model is trained to do decides what its data looks like, which scores its outputs earn,
+// and how predictions are written. This is all that a run knows of it.
+
+#include <memory>
+
+#include "report/gallery.h"
+#include "report/scores.h"
+#include "train/pass.h"
+
+namespace trainer {
+
+/// Looks at the outputs of one pass of evaluation, on the host.
+class Judge {
+ public:
+  virtual ~Judge() = default;
+
+  /// A step of this rank. StepRecipe::evaluation says which outputs it has.
+  virtual void add(const Sweep::Step& step) = 0;
+  /// Where the ranks have shared the pass, all call it together. The pictures stay rank 0's own.
+  virtual void sum_over(World& world) = 0;
+  /// On rank 0: one for each of the task's columns.
+  virtual Scores scores() const { return {}; }
+  /// Replaces all but the inputs.
+  virtual void fill(Gallery& gallery) const = 0;
+};
+
+/// A data set, as a run uses it. It refers to its job.
+class Examples {
+ public:
+  struct Facts {
+    Path path;
+    std::int64_t distinct_samples = 0;  ///< Without --repeat.
+    Path first_file;                    ///< Empty unless each sample has one.
+    bool is_augmented = false;
+    Preprocessing preprocessing;
+  };
+
+  virtual ~Examples() = default;
+
+  virtual const Feed& feed() const = 0;
+  virtual Facts facts() const = 0;
+  virtual std::unique_ptr<Judge> new_judge() const = 0;
+};
+
+struct TrainingData {
+  std::unique_ptr<Examples> training;
+  std::unique_ptr<Examples> validation;  ///< Null if there is none.
+  std::string fingerprint;               ///< Of both.
+};
+
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  /// The scores that its judges add to the objective's.
+  virtual std::vector<ScoreColumn> columns() const { return {}; }
+  /// The fields of a training batch, from the model and the settings alone. No data needs more
+  /// memory.
+  virtual BatchLayout fields_without_data(const Job& job) const = 0;
+
+  // All ranks call these together.
+  virtual TrainingData open_training_data(const Job& job, World& world, Log& log) const = 0;
+  virtual std::unique_ptr<Examples> open_test_data(const Job& job, World& world,
+                                                   Log& log) const = 0;
+  virtual void predict(const Job& job, Session& session) const = 0;
+};
+
+/// That of most models: an array of targets for each output, and the job's loss between them.
+std::shared_ptr<const Task> plain_task();
+
+}  // namespace trainer
