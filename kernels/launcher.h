@@ -10,6 +10,7 @@
 #include "kernels/batch_norm.h"
 #include "kernels/binary.h"
 #include "kernels/bincount.h"
+#include "kernels/boxes.h"
 #include "kernels/copy.h"
 #include "kernels/dropout.h"
 #include "kernels/elementwise.h"
@@ -21,6 +22,8 @@
 #include "kernels/pooling.h"
 #include "kernels/reduction.h"
 #include "kernels/resize.h"
+#include "kernels/roi_align.h"
+#include "kernels/selection.h"
 #include "kernels/sequence.h"
 #include "kernels/softmax.h"
 #include "kernels/step.h"
@@ -30,15 +33,14 @@
 namespace trainer::kernels {
 
 /// Kernels with `run`. Positions are independent of each other.
-using MapKernel =
-    std::variant<Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool,
-                 AveragePoolGradient, AverageWeights, ClipNorm, Commit, Constants, CopyColumns,
-                 CopyStrided, CorrectBias, CountStretches, Dropout, Fill, Finish, Gate, GatherRows,
-                 InverseDeviation, Iota, LossGradient, LossSeed, MaxPool, MaxPoolGradient,
-                 MaxPoolScatter, MeanAndVariance, NormalNoise, Normalize, NormalizeGradient,
-                 PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize,
-                 ResizeGradient, ScatterRows, Softmax, SoftmaxGradient, SumSteps, UnaryGradient,
-                 Update, WeightedSum>;
+using MapKernel = std::variant<
+    Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool, AveragePoolGradient,
+    AverageWeights, ClipNorm, Commit, Constants, CopyColumns, CopyStrided, CorrectBias,
+    CountStretches, Dropout, Fill, Finish, Gate, GatherRows, InverseDeviation, Iota, LossGradient,
+    LossSeed, MarkOverlaps, MaxPool, MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns,
+    NormalNoise, Normalize, NormalizeGradient, PairSteps, PenaltyGradient, PostRequests, PutRows,
+    Rearrange, ReduceChunks, Resize, ResizeGradient, RoiAlign, RoiAlignGradient, ScatterRows,
+    Softmax, SoftmaxGradient, SumSteps, Suppress, TakeRows, UnaryGradient, Update, WeightedSum>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

@@ -49,6 +49,7 @@ void add_general_cases(std::vector<Case>& cases);
 void add_layer_cases(std::vector<Case>& cases);
 void add_objective_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);
+void add_selection_cases(std::vector<Case>& cases);
 void add_training_cases(std::vector<Case>& cases);
 
 }  // namespace trainer

@@ -19,6 +19,7 @@ std::vector<Case> operation_cases() {
   add_fusion_cases(cases);
   add_objective_cases(cases);
   add_recurrent_cases(cases);
+  add_selection_cases(cases);
   add_training_cases(cases);
   return cases;
 }

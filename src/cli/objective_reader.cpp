@@ -35,15 +35,32 @@ std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
   return by_class;
 }
 
-}  // namespace
+Objective own_objective(const Config& settings, const OwnObjective& own) {
+  for (const char* key : {"loss", "metrics", "class-weight"}) {
+    const Config* value = settings.find(key);
+    if (!value || value->elements().empty()) continue;
+    throw InputError(
+        fmt::format("{} does not apply: a model for {} brings its own losses and scores.",
+                    value->subject(), own.task),
+        fmt::format("Remove it. 'loss-weights' can weigh {}.", join(own.losses)));
+  }
+  return {own, settings.find("loss-weights")};
+}
 
-void read_objective(const Config& settings, Command command, Job& job) {
-  job.objective.emplace(
-      job.model,
+Objective chosen_objective(const Config& settings, const Model& model) {
+  return {
+      model,
       require(settings, "loss",
               "Choose sparse_categorical_crossentropy for classes, binary_crossentropy for yes or "
               "no, or mean_squared_error for quantities."),
-      settings.find("loss-weights"), settings.find("metrics"));
+      settings.find("loss-weights"), settings.find("metrics")};
+}
+
+}  // namespace
+
+void read_objective(const Config& settings, Command command, Job& job) {
+  const std::optional<OwnObjective>& own = job.model.own_objective();
+  job.objective = own ? own_objective(settings, *own) : chosen_objective(settings, job.model);
   if (command != command_train) return;
   if (const Config* weights = settings.find("class-weight")) {
     job.data.class_weights = read_class_weights(*weights, job);

@@ -51,7 +51,7 @@ class ListReader {
                     "Write each layer on a line that starts with '- '.");
     }
     for (const Config& spelling : layers.items) add(spelling);
-    network_.outputs = outputs ? read_ports(*outputs) : std::vector<Port>{{calls().size() - 1}};
+    network_.outputs = outputs ? read_ports(*outputs) : last_results();
     if (network_.outputs.empty()) outputs->refuse("one name or more");
     if (reading_.problems.empty()) refuse_unused_layers();
     return std::move(network_);
@@ -95,6 +95,12 @@ class ListReader {
   std::vector<LayerCall>& calls() { return network_.calls; }
 
   /// A wrapper or a nested model hands on what it gets, so only lowering knows the count.
+  std::vector<Port> last_results() {
+    std::vector<Port> ports(calls().back().traits.results);
+    for (std::size_t k = 0; k < ports.size(); ++k) ports[k] = {calls().size() - 1, k};
+    return ports;
+  }
+
   static Layer counting_inputs(Layer layer, Arity arity) {
     return [layer = std::move(layer), arity](Lowering& lowering, const TensorIds& inputs) {
       if (arity == Arity::one ? inputs.size() != 1 : arity == Arity::several && inputs.size() < 2) {

@@ -242,6 +242,19 @@ TensorId Lowering::normal_noise(const TensorSpec& spec) {
   return reshape(graph_, rows, spec.shape);
 }
 
+TensorIds Lowering::declare_objective(const OwnObjective& objective) {
+  if (result_.own_objective || !frame_.is_output || result_.inputs.size() > 1) {
+    throw InputError(
+        "brings its own losses, so it must be the only output of a model with one input.",
+        "Remove the other inputs, and the layers after it or beside it.");
+  }
+  result_.own_objective = objective;
+  for (const OwnTarget& target : objective.targets) {
+    result_.own_targets.push_back(graph_.source({with_batch(samples_, target.shape), target.type}));
+  }
+  return result_.own_targets;
+}
+
 TensorId Lowering::mask_of(TensorId x) const {
   const auto entry = masks_.find(x);
   return entry == masks_.end() ? TensorId{} : entry->second;

@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "graph/operations/collective.h"
 #include "model/network.h"
+#include "model/own_objective.h"
 
 namespace trainer {
 
@@ -59,6 +60,9 @@ struct Lowered {
   std::vector<InputUse> input_uses;
   std::vector<LayerShapes> layers;  ///< A nested model comes before its layers.
   Names notes;                      ///< For the user.
+  std::optional<OwnObjective> own_objective;
+  TensorIds own_targets;  ///< Sources, which a prediction never reads.
+  TensorIds own_losses;   ///< Each summed over this rank's samples.
 };
 
 /// What a layer sees while it lowers itself.
@@ -92,6 +96,12 @@ class Lowering {
   // Draws that follow the sample, whatever rank has it.
   TensorId dropout(TensorId x, float rate);
   TensorId normal_noise(const TensorSpec& spec);
+
+  /// Returns the targets. The layer must then give one sum for each of the losses.
+  TensorIds declare_objective(const OwnObjective& objective);
+  void give_losses(TensorIds sums) { result_.own_losses = std::move(sums); }
+  /// Of the model's first input, with the batch.
+  const Shape& input_shape() const { return graph_.shape(result_.inputs[0]); }
 
   /// Keras's mask: 1 or 0, in x's shape without its last axis. Null where x has none.
   TensorId mask_of(TensorId x) const;

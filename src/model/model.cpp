@@ -67,6 +67,13 @@ Model::Model(Config definition)
   variables_ = first.lowered.variables;
   has_batch_statistics_ = first.lowered.has_batch_statistics;
   has_activity_penalty_ = static_cast<bool>(first.lowered.activity_penalty);
+  own_objective_ = first.lowered.own_objective;
+  if (own_objective_ && (definition_.find("outputs") || has_free_sizes())) {
+    throw InputError(
+        fmt::format("{}: a model for {} needs an input of a fixed size, and no 'outputs'.",
+                    definition_.place(), own_objective_->task),
+        "Write it as a plain list of layers, and give its Input all sizes.");
+  }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     static_cast<InputUse&>(inputs_[i]) = first.lowered.input_uses[i];
   }

@@ -38,6 +38,7 @@ class Model {
   /// Whether a batch norm takes statistics of the batch in training.
   bool has_batch_statistics() const { return has_batch_statistics_; }
   bool has_activity_penalty() const { return has_activity_penalty_; }
+  const std::optional<OwnObjective>& own_objective() const { return own_objective_; }
 
   /// Each call's shapes, with kFree where they follow a free size.
   const std::vector<LayerShapes>& describe() const { return layers_; }
@@ -60,6 +61,7 @@ class Model {
   std::vector<LayerShapes> layers_;
   bool has_batch_statistics_ = false;
   bool has_activity_penalty_ = false;
+  std::optional<OwnObjective> own_objective_;
 };
 
 }  // namespace trainer

@@ -37,6 +37,7 @@ struct Port {
 struct LayerTraits {
   bool keeps_mask = false;  ///< Its first input's mask is also its output's.
   bool scales = false;      ///< It brings raw values to a range of its own.
+  std::size_t results = 1;  ///< How many outputs it gives a model that ends in it, and names none.
 };
 
 /// One use of a layer in a model.

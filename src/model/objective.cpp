@@ -3,6 +3,7 @@
 #include "model/objective.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -59,6 +60,16 @@ Objective::Objective(const Model& model, const Config& loss, const Config* loss_
   try_lowering();
 }
 
+Objective::Objective(const OwnObjective& own, const Config* loss_weights)
+    : outputs_(std::make_shared<const std::vector<Output>>()), columns_{{"loss", false}} {
+  std::vector<ModelOutput> named;
+  for (const std::string& name : own.losses) {
+    named.push_back({name});
+    columns_.push_back({name, false});
+  }
+  own_weights_ = weights_by_output(loss_weights, named);
+}
+
 std::span<const Objective::Output> Objective::outputs() const { return *outputs_; }
 
 void Objective::name_columns(const std::string& place) {
@@ -101,7 +112,7 @@ std::vector<TargetNeeds> Objective::target_needs() const {
 }
 
 std::string Objective::loss_meaning() const {
-  std::string meaning;
+  std::string meaning = fmt::format("{}", fmt::join(own_weights_, " "));
   for (const Output& output : outputs()) {
     meaning += fmt::format("{} * ", output.weight);
     for (const LossTerm& term : output.terms) meaning += term.meaning() + "\n";
@@ -110,7 +121,7 @@ std::string Objective::loss_meaning() const {
 }
 
 std::size_t Objective::total_count() const {
-  std::size_t count = 2;
+  std::size_t count = 2 + 2 * own_weights_.size();
   for (const Output& output : outputs()) {
     count += 2 * output.terms.size() + (output.is_segmentation() ? 2 : 0);
     for (const Metric& metric : output.metrics) count += metric.sum_count;
@@ -121,6 +132,10 @@ std::size_t Objective::total_count() const {
 std::vector<double> Objective::scores(std::span<const double> totals) const {
   TotalsReader reader(totals);
   std::vector<double> values{0};
+  for (const double weight : own_weights_) {
+    values.push_back(reader.take_mean());
+    values[0] += weight * values.back();
+  }
   for (const Output& output : outputs()) {
     double loss = 0;
     for (const LossTerm& term : output.terms) loss += term.weight * reader.take_mean();
@@ -135,13 +150,6 @@ std::vector<double> Objective::scores(std::span<const double> totals) const {
   }
   values[0] += reader.take_mean();
   return values;
-}
-
-std::optional<bool> Objective::higher_is_better(std::string_view score) const {
-  for (const ScoreColumn& column : columns_) {
-    if (score == column.name || score == "val_" + column.name) return column.higher_is_better;
-  }
-  return std::nullopt;
 }
 
 Names Objective::outputs_without_foreground(std::span<const double> totals) const {

@@ -40,8 +40,10 @@ class Objective {
   /// Refuses all that does not fit the model.
   Objective(const Model& model, const Config& loss, const Config* loss_weights,
             const Config* metrics);
+  /// Of a model that brings its own losses.
+  Objective(const OwnObjective& own, const Config* loss_weights);
 
-  /// One for each of the model's outputs.
+  /// One for each of the model's outputs, or none where the losses are its own.
   std::vector<TargetNeeds> target_needs() const;
   /// Whether a sample's score depends on the rest of its batch, as in a whole-batch Dice.
   bool couples_samples() const { return couples_samples_; }
@@ -58,8 +60,6 @@ class Objective {
   const std::vector<ScoreColumn>& columns() const { return columns_; }
   /// One for each column.
   std::vector<double> scores(std::span<const double> totals) const;
-  /// `score` may start with "val_". Nothing, where a formula does not say.
-  std::optional<bool> higher_is_better(std::string_view score) const;
   /// The segmentation outputs that predicted no foreground, although their targets had some.
   Names outputs_without_foreground(std::span<const double> totals) const;
 
@@ -70,6 +70,7 @@ class Objective {
   void try_lowering();
 
   std::shared_ptr<const std::vector<Output>> outputs_;
+  std::vector<double> own_weights_;  ///< One for each of the model's own losses.
   std::vector<ScoreColumn> columns_;
   Names notes_;
   bool couples_samples_ = false;

@@ -45,7 +45,10 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
                       ? fmt::format("the setting '{}', which was {},", key, before->text)
                       : fmt::format("the setting '{}'", key));
   }
-  const Objective before(job.model, saved.at("loss"), saved.find("loss-weights"), nullptr);
+  const std::optional<OwnObjective>& own = job.model.own_objective();
+  const Config* weights = saved.find("loss-weights");
+  const Objective before =
+      own ? Objective(*own, weights) : Objective(job.model, saved.at("loss"), weights, nullptr);
   if (before.loss_meaning() != job.objective.value().loss_meaning()) {
     refuse_change(checkpoint, "the loss");
   }

@@ -135,6 +135,10 @@ class StepBuilder {
   void measure(const BatchShare& share) {
     std::vector<Truth> truths;
     for (std::size_t k = 0; k < batch_.targets.size(); ++k) {
+      if (model_.own_objective) {
+        graph_.place(model_.own_targets.at(k), {Region::input, batch_.targets[k].offset});
+        continue;
+      }
       Truth& truth = truths.emplace_back(Truth{field(batch_.targets[k]), field(batch_.weights[k])});
       if (!batch_.units[k]) continue;
       truth.deviation = vector(batch_.units[k]->deviation);

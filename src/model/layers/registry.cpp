@@ -39,6 +39,7 @@ std::vector<LayerType> list_layer_types() {
       {"LayerNormalization", layer_normalization_layer, kScales},
       {"LeakyReLU", rectifier_layer, kKeepsMask},
       {"Masking", masking_layer},
+      {"MaskRCNN", mask_rcnn_layer, {.results = 2}, Arity::any},
       merging("Maximum", Merge::maximum),
       merging("Minimum", Merge::minimum),
       merging("Multiply", Merge::multiply),

@@ -62,6 +62,8 @@ Layer expression_layer(Arguments& arguments);
 Layer group_normalization_layer(Arguments& arguments);
 Layer layer_normalization_layer(Arguments& arguments);
 Layer unit_normalization_layer(Arguments& arguments);
+// ../mask_rcnn/layer.cpp
+Layer mask_rcnn_layer(Arguments& arguments);
 // merge.cpp
 Layer merge_layer(Arguments& arguments, Merge merge);
 // noise.cpp

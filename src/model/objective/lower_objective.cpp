@@ -43,6 +43,11 @@ Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<
   const auto include = [&](const TensorIds& sums) {
     measured.totals.insert(measured.totals.end(), sums.begin(), sums.end());
   };
+  for (std::size_t k = 0; k < own_weights_.size(); ++k) {
+    include({model.own_losses[k], scalar(graph, share.local)});
+    measured.parts.push_back(
+        {model.own_losses[k], scalar(graph, share.global), static_cast<float>(own_weights_[k])});
+  }
   std::vector<Comparison> comparisons;
   for (const Output& output : outputs()) {
     const std::size_t o = comparisons.size();

@@ -1,0 +1,43 @@
+// The cases for operations that choose rows or regions by value.
+
+#include "check/case_inputs.h"
+#include "graph/operations/regions.h"
+#include "graph/operations/selection.h"
+
+namespace trainer {
+namespace {
+
+using Role = CaseInput::Role;
+
+/// Up to 9 wide, round a picture of 16 by 16 and partly outside it.
+CaseInput boxes(std::int64_t batch, std::int64_t count) {
+  return {Role::fixed, {{batch, count, 4}}, [=](int variant) {
+            std::vector<float> values = spread_values(batch * count * 4, variant);
+            for (std::size_t i = 0; i < values.size(); ++i) {
+              values[i] = i % 4 < 2 ? 6 + 4 * values[i] : values[i - 2] + 5 + 2 * values[i];
+            }
+            return values;
+          }};
+}
+
+}  // namespace
+
+void add_selection_cases(std::vector<Case>& cases) {
+  cases.push_back(
+      single("top_k", {spread(Role::fixed, {3, 301})},
+             [](Graph& graph, const TensorIds& in) { return top_k(graph, in[0], 21); }));
+  cases.push_back(
+      single("take_rows", {activations({2, 5, 3, 7}), labels({2, 9}, 5)},
+             [](Graph& graph, const TensorIds& in) { return take_rows(graph, in[0], in[1]); }));
+  cases.push_back(single(
+      "suppress_overlaps", {boxes(2, 70)},
+      [](Graph& graph, const TensorIds& in) { return suppress_overlaps(graph, in[0], 0.3F); }));
+  cases.push_back(single(
+      "roi_align",
+      {activations({2, 8, 7, 13}), activations({2, 4, 4, 13}), boxes(2, 5), labels({2, 5}, 2)},
+      [](Graph& graph, const TensorIds& in) {
+        return roi_align(graph, {{in[0], 0.5F}, {in[1], 0.25F}}, in[2], in[3], 3);
+      }));
+}
+
+}  // namespace trainer

@@ -1,0 +1,34 @@
+#pragma once
+
+// Choosing rows of each sample by their values. The counts are fixed, and so are all shapes.
+
+#include "graph/graph.h"
+
+namespace trainer {
+
+/// Places are floats, which count exactly this far.
+inline constexpr std::int64_t kMaxPlaces = std::int64_t{1} << 24;
+
+/// x -> (places, four lists for the passes between)
+struct TopK {
+  static constexpr Traits kTraits{.name = "top_k"};
+
+  static void launch(const Operands& io, kernels::Launcher& device);
+};
+
+/// (x, places) -> y
+struct TakeRows {
+  static constexpr Traits kTraits{.name = "take_rows"};
+  int rows, width;
+
+  void launch(const Operands& io, kernels::Launcher& device) const;
+  void differentiate(Backward& backward) const;
+};
+
+/// The places of the k largest along the last axis, by falling value. Of equals, the first wins.
+TensorId top_k(Graph& graph, TensorId x, std::int64_t k);
+
+/// x (batch, rows, ...) at places (batch, k) gives (batch, k, ...).
+TensorId take_rows(Graph& graph, TensorId x, TensorId places);
+
+}  // namespace trainer
