@@ -15,7 +15,8 @@ add_folder(onnx PUBLIC trainer_model trainer_formats)
 add_folder(train PUBLIC
   trainer_keras trainer_onnx trainer_comm trainer_data trainer_formats trainer_report)
 add_folder(check PUBLIC trainer_train)
-add_folder(cli PUBLIC trainer_check PRIVATE Boost::program_options)
+add_folder(detection PUBLIC trainer_train PRIVATE nlohmann_json::nlohmann_json)
+add_folder(cli PUBLIC trainer_check trainer_detection PRIVATE Boost::program_options)
 set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES
   COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\"")
 set_source_files_properties(cli/relaunch.cpp PROPERTIES

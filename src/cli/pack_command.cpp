@@ -49,7 +49,12 @@ ExitCode pack_command(const Invocation& invocation) {
     if (settings.find("model")) {
       Config job = settings;
       job.set("split-by", {});
-      describe_model(needs_of(read_job(job, command_train)), options);
+      const Job read = read_job(job, command_train);
+      if (const std::optional<OwnObjective>& own = read.model.own_objective()) {
+        throw InputError(fmt::format("data for {} cannot be packed.", own->task),
+                         "Train on it as it is. Decoded images are cached on each node.");
+      }
+      describe_model(needs_of(read), options);
     }
     options.progress = part_of(world, invocation.log).progress;
     const PackResult result = write_pack(data.path, options, threads, out);

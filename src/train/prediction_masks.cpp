@@ -16,9 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Tells a later run that the folder's files are predictions, and not someone's hand-drawn masks.
-constexpr const char* kMarker = ".predictions";
-
 class MasksWriter : public PredictionWriter {
  public:
   MasksWriter(Path folder, const Dataset& data, PredictedOutputs outputs)
@@ -36,7 +33,7 @@ class MasksWriter : public PredictionWriter {
                        "Rename one of them.");
     }
     fs::create_directories(folder_);
-    replace_file(folder_ / kMarker, "");
+    replace_file(folder_ / kPredictionsMarker, "");
   }
 
   void append(const std::vector<Sample>& outputs) override {
@@ -130,7 +127,7 @@ std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Data
                      "Name a file that ends with .npy, .h5 or .csv.");
   }
   if (fs::exists(job.out) && !job.overwrite && !fs::is_empty(job.out) &&
-      !fs::exists(job.out / kMarker)) {
+      !fs::exists(job.out / kPredictionsMarker)) {
     refuse_to_replace(job.out);
   }
   return std::make_unique<MasksWriter>(job.out, data, std::move(outputs));

@@ -39,6 +39,9 @@ std::unique_ptr<PredictionWriter> create_table_writer(const Job& job, const Data
 std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Dataset& data,
                                                       PredictedOutputs outputs);
 
+/// Tells a later run that a folder's files are predictions, and not someone's hand-drawn masks.
+inline constexpr const char* kPredictionsMarker = ".predictions";
+
 [[noreturn]] void refuse_to_replace(const Path& path);
 
 }  // namespace trainer

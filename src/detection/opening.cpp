@@ -1,0 +1,224 @@
+#include "detection/opening.h"
+
+#include <fmt/format.h>
+
+#include "data/column.h"
+#include "data/loader.h"
+#include "train/data_needs.h"
+#include "train/job_data.h"
+
+namespace trainer::detection {
+namespace {
+
+/// What a look at one image has shown. Doubles, to be summed over the ranks.
+struct Count {
+  double objects = 0, crowds = 0;
+  double digest = 0;
+  double is_bad = 0;
+};
+
+/// Data that has been looked through.
+struct Surveyed {
+  Scenes scenes;
+  std::vector<Count> counts;  ///< For each of the album's images.
+};
+
+Count count_of(const Objects& objects) {
+  std::uint64_t hash = 0;
+  for (const Object& object : objects) {
+    const Box& box = object.box;
+    hash = stable_hash(fmt::format("{} {} {} {} {} {} {}", box.left, box.top, box.right, box.bottom,
+                                   object.category, object.is_crowd, object.mask.area()),
+                       hash);
+  }
+  const auto crowds = static_cast<double>(std::ranges::count(objects, true, &Object::is_crowd));
+  return {static_cast<double>(objects.size()) - crowds, crowds, static_cast<double>(hash >> 12U)};
+}
+
+class Opener {
+ public:
+  Opener(const Job& job, World& world, Log& log)
+      : job_(job),
+        world_(world),
+        log_(log),
+        part_(part_of(world, log)),
+        threads_(loader_threads(job.data, world)) {}
+
+  Surveyed open(const Path& path, Purpose purpose, const Preprocessing& trained) {
+    std::optional<Scenes> scenes;
+    world_.together([&] {
+      scenes.emplace(job_, open_album(path, options_for(path, purpose)), purpose, trained,
+                     threads_);
+    });
+    require_same_data(std::to_string(scenes->digest()), world_);
+    std::vector<Count> counts = survey(*scenes);
+    const std::string_view bytes(reinterpret_cast<const char*>(counts.data()),
+                                 counts.size() * sizeof(Count));
+    fingerprint += fmt::format("{:016x}", stable_hash(bytes, scenes->digest()));
+    return {*std::move(scenes), std::move(counts)};
+  }
+
+  void introduce(const char* title, const Scenes& scenes, const std::vector<Count>& counts,
+                 bool is_split_off = false) {
+    const Selection& selection = scenes.selection();
+    std::int64_t objects = 0, crowds = 0, empty = 0;
+    for (std::int64_t sample = 0; sample < selection.size(); ++sample) {
+      const Count& count = counts[selection[sample]];
+      objects += static_cast<std::int64_t>(count.objects);
+      crowds += static_cast<std::int64_t>(count.crowds);
+      empty += count.objects == 0 ? 1 : 0;
+    }
+    const Source& source = scenes.album().source;
+    std::string line = fmt::format("{}{} {} {}", title, counted(selection.size(), "image"),
+                                   is_split_off ? "held out from" : "from", source.path.string());
+    if (scenes.has_targets()) line += ", with " + counted(objects, "object");
+    if (crowds > 0) line += " and " + counted(crowds, "crowd");
+    if (scenes.has_targets() && empty > 0) line += "; " + with_commas(empty) + " without any";
+    log_.say(line);
+    if (scenes.has_targets() && objects == 0) log_.note("no image has an object to find.");
+    if (is_split_off) return;
+    for (const std::string& remark : source.remarks) log_.say("  " + remark);
+    if (!scenes.holds_bytes() && scenes.needs().rescale == 1) {
+      log_.note(
+          "the images have more than 8 bits, but the model expects values from 0 to 255. "
+          "For 16 bits, add --rescale 1/257.");
+    }
+  }
+
+  void report_crowded(const Scenes& scenes, const std::vector<Count>& counts) {
+    const std::int64_t limit = scenes.needs().most_objects;
+    std::int64_t crowded = 0, fullest = 0, most = 0;
+    for (std::int64_t sample = 0; sample < scenes.selection().size(); ++sample) {
+      const auto objects = static_cast<std::int64_t>(counts[scenes.selection()[sample]].objects);
+      crowded += objects > limit ? 1 : 0;
+      if (objects > most) std::tie(fullest, most) = std::pair(sample, objects);
+    }
+    if (crowded == 0) return;
+    log_.note(fmt::format(
+        "max_objects is {}, but {} {} more, up to {} in {}. The losses take only the largest, and "
+        "the rest count as background; AP counts all. To keep them, write 'max_objects: {}'.",
+        limit, counted(crowded, "image"), crowded == 1 ? "has" : "have", most,
+        scenes.photo(fullest).file.string(), most));
+  }
+
+  std::string fingerprint;  ///< Of all that it has opened.
+
+ private:
+  SourceOptions options_for(const Path& path, Purpose purpose) const {
+    SourceOptions options = source_options(job_.data, purpose);
+    options.progress = part_.progress;
+    options.target_count = job_.objective ? 1 : 0;
+    const auto fall_back = [&](Names& names, const Names& trained_on) {
+      std::error_code missing;
+      if (names.empty() && trained_on.size() == 1 &&
+          std::filesystem::is_directory(path / trained_on[0], missing)) {
+        names = trained_on;
+      }
+    };
+    fall_back(options.inputs, job_.data.trained_inputs);
+    fall_back(options.targets, job_.data.trained_targets);
+    return options;
+  }
+
+  /// `cause` is set for a bad sample, if those are skipped.
+  Count look_at(const Scenes& scenes, std::int64_t index, std::string& cause,
+                Workbench& bench) const {
+    Objects objects;
+    try {
+      if (job_.data.skip_bad_samples || index == 0) {
+        scenes.check(index, bench);
+      } else {
+        File::open(scenes.photo(index).file);
+      }
+      if (scenes.has_targets()) objects = scenes.album().list_objects(index);
+    } catch (const InputError& error) {
+      if (!job_.data.skip_bad_samples) refuse_sample(error.what(), error.remedy());
+      cause = error.what();
+      return {.is_bad = 1};
+    }
+    // A class that the model lacks is a mistake in the job, not in a sample.
+    scenes.classes().renumber(objects);
+    return count_of(objects);
+  }
+
+  /// Bad samples are all found here, so the run is the one that it would be without them.
+  std::vector<Count> survey(Scenes& scenes) {
+    const std::int64_t total = scenes.selection().size(), first = part_.first(total);
+    std::vector<Count> counts(total);
+    Names mine(part_.end(total) - first);
+    const auto look = [&](std::int64_t offset, Workbench& bench) {
+      counts[first + offset] = look_at(scenes, first + offset, mine[offset], bench);
+    };
+    world_.together(
+        [&] { scan(std::ssize(mine), threads_, look, std::bind_front(part_.progress, "images")); });
+    world_.sum({&counts[0].objects, counts.size() * sizeof(Count) / sizeof(double)});
+
+    std::erase(mine, "");
+    Names causes = scenes.album().source.skipped;
+    for (const Names& found : world_.all_gather(mine)) {
+      causes.insert(causes.end(), found.begin(), found.end());
+    }
+    std::vector<std::int64_t> bad;
+    for (std::int64_t index = 0; index < total; ++index) {
+      if (counts[index].is_bad > 0) bad.push_back(index);
+    }
+    if (std::ssize(bad) == total) {
+      throw SharedError(InputError(fmt::format("every sample of {} is bad. The last: {}",
+                                               scenes.album().source.path.string(), causes.back()),
+                                   "Leave out --skip-bad-samples to see the remedy."));
+    }
+    scenes.leave_out(bad);
+    report_skipped(causes, log_);
+    return counts;
+  }
+
+  const Job& job_;
+  World& world_;
+  Log& log_;
+  Part part_;
+  int threads_;
+};
+
+}  // namespace
+
+TrainingScenes open_training_scenes(const Job& job, World& world, Log& log) {
+  const DataSettings& settings = job.data;
+  Opener opener(job, world, log);
+  Surveyed all = opener.open(settings.path, Purpose::training, {});
+  TrainingScenes data{all.scenes};
+  if (settings.validation_share > 0) {
+    world.together([&] {
+      data.validation = data.training.hold_out(
+          {settings.validation_share, settings.split, job.seed, settings.split_by});
+    });
+  }
+  opener.introduce("Training data: ", data.training, all.counts);
+  if (settings.repeat > 1) {
+    log.say(fmt::format("  With --repeat, that makes {}.", with_commas(data.training.size())));
+  }
+  if (data.validation) opener.introduce("Validation data: ", *data.validation, all.counts, true);
+  opener.report_crowded(all.scenes, all.counts);
+  if (!settings.validation.empty()) {
+    Surveyed other =
+        opener.open(settings.validation, Purpose::validation, all.scenes.classes().to_save());
+    opener.introduce("Validation data: ", other.scenes, other.counts);
+    opener.report_crowded(other.scenes, other.counts);
+    data.validation = std::move(other.scenes);
+  }
+  if (!data.validation && all.scenes.album().source.has_validation) {
+    log.note("the data has a part for validation. To use it, add --validation " +
+             shell_word(settings.path.string()));
+  }
+  data.fingerprint = opener.fingerprint;
+  return data;
+}
+
+Scenes open_test_scenes(const Job& job, World& world, Log& log) {
+  Opener opener(job, world, log);
+  Surveyed data = opener.open(job.data.path, Purpose::testing, job.data.trained);
+  opener.introduce("Data: ", data.scenes, data.counts);
+  opener.report_crowded(data.scenes, data.counts);
+  return std::move(data.scenes);
+}
+
+}  // namespace trainer::detection

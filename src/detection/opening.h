@@ -1,0 +1,23 @@
+#pragma once
+
+// Opening a job's data, and looking through it before the first step. All ranks call these
+// together, and each looks through a part.
+
+#include <optional>
+
+#include "comm/world.h"
+#include "detection/scenes.h"
+#include "report/log.h"
+
+namespace trainer::detection {
+
+struct TrainingScenes {
+  Scenes training;
+  std::optional<Scenes> validation;
+  std::string fingerprint;  ///< Of both.
+};
+
+TrainingScenes open_training_scenes(const Job& job, World& world, Log& log);
+Scenes open_test_scenes(const Job& job, World& world, Log& log);
+
+}  // namespace trainer::detection

@@ -1,0 +1,225 @@
+#include "detection/scenes.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "data/augment.h"
+#include "data/column.h"
+#include "detection/patches.h"
+#include "formats/image.h"
+
+namespace trainer::detection {
+namespace {
+
+/// Whatever `read` refuses is a bad sample, and the message says that it can be skipped.
+template <class Read>
+auto as_sample(const Read& read) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    refuse_sample(error.what(), error.remedy());
+  }
+}
+
+/// The same draws turn a mask of 2 x 2 numbered pixels, whose first then tells what they did.
+Flips flips_of(const Transforms& transforms, const Draws& draws, Workbench& bench) {
+  constexpr std::array<std::uint8_t, 4> kNumbers{0, 1, 2, 3};
+  std::ranges::copy(kNumbers, bench.sample.make_bytes({2, 2, 1}).begin());
+  augment(bench, transforms, draws, Subject::mask);
+  const std::uint8_t first = bench.sample.values<std::uint8_t>()[0];
+  return {first % 2 == 1, first / 2 == 1};
+}
+
+Box flipped(const Box& box, Flips flips, Size image) {
+  const auto width = static_cast<double>(image.width), height = static_cast<double>(image.height);
+  return {flips.horizontal ? width - box.right : box.left,
+          flips.vertical ? height - box.bottom : box.top,
+          flips.horizontal ? width - box.left : box.right,
+          flips.vertical ? height - box.top : box.bottom};
+}
+
+/// No crowds and nothing without an extent; and of too many, the largest.
+Objects learnable(Objects objects, Size image, std::int64_t most) {
+  // Narrower boxes would have no width at all as floats.
+  constexpr double kLeastSide = 0.01;
+  for (Object& object : objects) object.box = object.box.within(image);
+  std::erase_if(objects, [](const Object& object) {
+    return object.is_crowd || std::min(object.box.width(), object.box.height()) < kLeastSide;
+  });
+  if (std::ssize(objects) > most) {
+    std::ranges::stable_sort(objects, std::greater{}, [](const Object& o) { return o.box.area(); });
+    objects.resize(most);
+  }
+  return objects;
+}
+
+void write_targets(const Objects& objects, Size image, Flips flips, const Needs& needs,
+                   const BatchRow& to) {
+  for (const Field& field : to.layout.targets)
+    std::memset(to.memory(field), 0, field.sample_bytes());
+  float* row = to.floats(to.layout.targets[0]);
+  auto* patch = reinterpret_cast<std::uint8_t*>(to.memory(to.layout.targets[1]));
+  for (const Object& object : objects) {
+    const Box box = flipped(object.box, flips, image).resized(image, needs.fitted(image));
+    for (const double edge : {box.left, box.top, box.right, box.bottom}) {
+      *row++ = static_cast<float>(edge);
+    }
+    *row++ = static_cast<float>(object.category + 1);
+    cut_patch(object.mask, object.box, flips, needs.patch_side, patch);
+    patch += needs.patch_side * needs.patch_side;
+  }
+}
+
+}  // namespace
+
+Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Preprocessing& trained,
+               int threads)
+    : album_(std::make_shared<const Album>(std::move(album))),
+      needs_(job),
+      classes_(*album_, needs_.classes, trained),
+      selection_(std::ssize(album_->photos)),
+      seed_(job.seed),
+      repeats_(job.data.repeat),
+      threads_(threads),
+      is_training_(purpose == Purpose::training),
+      has_targets_(job.objective.has_value()) {
+  if (size() > kMaxElements) {
+    throw InputError(
+        fmt::format("--repeat {} makes an epoch of {}.", repeats_, counted(size(), "sample")),
+        fmt::format("Lower it: the most is {}.", with_commas(kMaxElements)));
+  }
+  probe();
+  if (job.data.cache_bytes == 0) return;
+  std::error_code unknown;
+  const std::string identity = fmt::format(
+      "{} fitted to {} {} {}", std::filesystem::canonical(album_->source.path, unknown).string(),
+      needs_.input.height, needs_.input.width, needs_.channels);
+  cache_ = std::make_shared<SampleCache>(CacheSettings{job.data.cache_folder, job.data.cache_bytes},
+                                         identity, selection_.size());
+}
+
+void Scenes::probe() {
+  constexpr std::int64_t kProbes = 8;
+  for (const Photo& one : album_->photos)
+    digest_ = stable_hash(one.file.filename().native(), digest_);
+  for (const Category& one : album_->categories) digest_ = stable_hash(one.name + one.id, digest_);
+  const std::int64_t total = selection_.size(), count = std::min(kProbes, total);
+  Workbench bench;
+  for (std::int64_t i = 0; i < count; ++i) {
+    try {
+      decode(photo(i * total / count).file, bench);
+    } catch (const InputError&) {
+      continue;  // It is named, or skipped, when it is read.
+    }
+    holds_bytes_ &= bench.sample.holds_bytes();
+    const std::span<const std::byte> pixels = bench.sample.memory();
+    digest_ = stable_hash({reinterpret_cast<const char*>(pixels.data()), pixels.size()}, digest_);
+  }
+}
+
+void Scenes::leave_out(const std::vector<std::int64_t>& samples) {
+  selection_ = selection_.without(samples);
+}
+
+Scenes Scenes::hold_out(const Selection::Split& split) {
+  Scenes rest = *this;
+  rest.selection_ = selection_.hold_out(album_->source, split);
+  rest.is_training_ = false;
+  return rest;
+}
+
+BatchLayout Scenes::fields() const {
+  const bool stays_bytes =
+      holds_bytes_ && std::ranges::all_of(needs_.transforms, &Transform::keeps_bytes);
+  BatchLayout layout = needs_.fields(stays_bytes ? DataType::u8 : DataType::f32);
+  return has_targets_ ? layout : BatchLayout{layout.inputs};
+}
+
+Names Scenes::take_notes() const {
+  const std::optional<std::string> note = cache_ ? cache_->take_note() : std::nullopt;
+  return note ? Names{*note} : Names{};
+}
+
+void Scenes::decode(const Path& file, Workbench& bench) const {
+  read_image(file, {.channels = static_cast<int>(needs_.channels)}, bench.sample);
+  const Shape shape = bench.sample.shape();
+  if (shape.size() != 3 || shape[2] != needs_.channels) {
+    throw InputError(
+        fmt::format("{} has the shape {}, but the model takes images with {}.", file.string(),
+                    to_string(shape), counted(needs_.channels, "channel")),
+        "Convert it, or change the model's Input.");
+  }
+  bench.stored_size = {shape[0], shape[1]};
+  const Size size = needs_.fitted({shape[0], shape[1]});
+  resize(bench, std::array{size.height, size.width}, Filter::antialiased);
+}
+
+Size Scenes::load(std::int64_t sample, Workbench& bench) const {
+  const Photo& own = photo(sample);
+  const std::optional<std::uint64_t> stamp = cache_ ? file_stamp(own.file) : std::nullopt;
+  if (!stamp || !cache_->find(index_of(sample), *stamp, bench)) {
+    as_sample([&] { decode(own.file, bench); });
+    if (stamp) cache_->keep(index_of(sample), *stamp, bench);
+  }
+  const Size size{bench.stored_size[0], bench.stored_size[1]};
+  if (own.size.area() > 0 && own.size != size) {
+    const bool is_turned = own.size == Size{size.width, size.height};
+    refuse_sample(
+        fmt::format("{} is {}x{}, but {} says {}x{}.", own.file.string(), size.height, size.width,
+                    album_->source.path.string(), own.size.height, own.size.width),
+        is_turned ? "Images are turned as their EXIF orientation says. Remove that tag "
+                    "if they were labelled without it."
+                  : "Use the image that was labelled, or scale its annotations too.");
+  }
+  if (holds_bytes_ != bench.sample.holds_bytes()) {
+    refuse_sample(fmt::format("{} has values of {} 8 bits, unlike others.", own.file.string(),
+                              holds_bytes_ ? "more than" : "only"),
+                  "Save all of them with the same depth, or they will not be on one scale.");
+  }
+  return size;
+}
+
+Size Scenes::size_of(std::int64_t sample, Workbench& bench) const {
+  return photo(sample).size.area() > 0 ? photo(sample).size : load(sample, bench);
+}
+
+Objects Scenes::objects_of(std::int64_t sample, Size size) const {
+  Objects objects = as_sample([&] { return album_->read_objects(index_of(sample), size); });
+  classes_.renumber(objects);
+  return objects;
+}
+
+void Scenes::check(std::int64_t sample, Workbench& bench) const {
+  const Size size = load(sample, bench);
+  if (has_targets_) as_sample([&] { album_->read_objects(index_of(sample), size); });
+}
+
+void Scenes::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
+                  Workbench& bench) const {
+  const Draws draws{seed_, epoch, sample};
+  const Flips flips = is_augmented() ? flips_of(needs_.transforms, draws, bench) : Flips{};
+  const Size size = load(sample, bench);
+  if (is_augmented()) augment(bench, needs_.transforms, draws, Subject::input);
+  if (to.layout.inputs[0].type != DataType::u8) {
+    bench.convert_to_floats();
+    for (float& value : bench.sample.values<float>()) value *= needs_.rescale;
+  }
+  write_image(bench.sample, to);
+  if (!has_targets_) return;
+  write_targets(learnable(objects_of(sample, size), size, needs_.most_objects), size, flips, needs_,
+                to);
+}
+
+void Scenes::write_image(const Sample& image, const BatchRow& to) const {
+  const Field& field = to.layout.inputs[0];
+  const std::size_t room = field.sample_bytes() / needs_.input.height;
+  const std::size_t line = image.memory().size() / image.shape()[0];
+  std::memset(to.memory(field), 0, field.sample_bytes());
+  for (std::int64_t y = 0; y < image.shape()[0]; ++y) {
+    std::memcpy(to.memory(field) + y * room, &image.memory()[y * line], line);
+  }
+}
+
+}  // namespace trainer::detection
