@@ -119,7 +119,9 @@ Outlook plan(const Invocation& invocation) {
     invocation.log.note(path->text + " is not here, so the inputs count as floats.");
   }
   if (!path) settings.set("data", Config::scalar("."));
-  if (!settings.find("loss")) settings.set("loss", Config::scalar(likely_loss(model)));
+  if (!settings.find("loss") && !model.own_objective()) {
+    settings.set("loss", Config::scalar(likely_loss(model)));
+  }
   const Job job = read_job(settings, command_train);
 
   std::optional<DataOutline> data;
