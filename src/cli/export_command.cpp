@@ -6,8 +6,9 @@
 #include "formats/checkpoint.h"
 #include "formats/safetensors.h"
 #include "keras/export/files.h"
-#include "keras/file.h"
 #include "train/exporting.h"
+#include "train/first_weights.h"
+#include "train/weight_files.h"
 
 namespace trainer {
 namespace {
@@ -42,7 +43,7 @@ Path read_destination(const Config& settings) {
 }
 
 Preprocessing saved_preprocessing(const Path& weights) {
-  if (weights.empty() || keras::KerasFile::open(weights)) return {};
+  if (weights.empty() || !is_checkpoint(weights)) return {};
   return Preprocessing::from_config(CheckpointFile(weights).job().find("preprocessing"));
 }
 
@@ -62,7 +63,9 @@ void export_model(Config settings, Log& log) {
                    .preprocessing = saved_preprocessing(weights),
                    .with_preprocessing = is_on(settings, "with-preprocessing")};
   job.write(out, log);
-  if (weights.empty()) log.note("the model has no trained weights, so it gets its initial ones.");
+  if (weights.empty() && !has_pretrained_backbone(model)) {
+    log.note("the model has no trained weights, so it gets its initial ones.");
+  }
   for (const std::string& line : job.expectations()) log.say(line);
   if (out.extension() == ".safetensors") return log.say("Wrote the weights to " + out.string());
   log.say(fmt::format("Wrote {} for Keras {}", out.string(),

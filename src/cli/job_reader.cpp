@@ -12,7 +12,10 @@
 #include "cli/tasks.h"
 #include "keras/json.h"
 #include "keras/origin.h"
+#include "model/backbones.h"
 #include "model/edits.h"
+#include "model/patterns.h"
+#include "train/first_weights.h"
 
 namespace trainer {
 namespace {
@@ -91,12 +94,35 @@ void read_training(const Config& settings, Job& job) {
   }
 }
 
+Path fixed_path(const Path& path) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+}
+
+/// Pixels that are scaled twice still train, but waste what the backbone has learnt.
+void require_raw_pixels(const Job& job) {
+  if (job.data.rescale == 1 && !job.data.standardize) return;
+  for (const Backbone& backbone : backbones_of(job.model.definition())) {
+    if (!backbone.takes_raw_pixels) continue;
+    refuse_second_scaling(backbone, job.data.standardize ? "'standardize'" : "'rescale'");
+  }
+}
+
+bool is_all_pretrained(const Model& model) {
+  const std::vector<Backbone> backbones = backbones_of(model.definition());
+  return !backbones.empty() &&
+         std::ranges::all_of(model.variables(), [&](const Variable& variable) {
+           return std::ranges::any_of(backbones, [&](const Backbone& backbone) {
+             return !backbone.weights.empty() && variable.path.starts_with(backbone.path + "/");
+           });
+         });
+}
+
 /// Fit to run again from any folder. Where a run is written is not part of it, nor the time that
 /// one launch was given.
 Config resolved(Config settings, const Job& job) {
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
   record_objective(settings);
-  if (!job.weights.empty() && !job.replaced.empty()) {
+  if ((!job.weights.empty() || has_pretrained_backbone(job.model)) && !job.replaced.empty()) {
     settings.set("new-layers", keras::list_of(job.replaced));
   }
   settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
@@ -107,10 +133,7 @@ Config resolved(Config settings, const Job& job) {
     const Config* value = settings.find(option.name);
     if (!value) continue;
     const bool is_path = option.kind == Option::Kind::path && value->is_scalar();
-    ordered.set(value->key, is_path ? Config::scalar(std::filesystem::weakly_canonical(
-                                                         std::filesystem::absolute(value->text))
-                                                         .string())
-                                    : *value);
+    ordered.set(value->key, is_path ? Config::scalar(fixed_path(value->text).string()) : *value);
   }
   return ordered;
 }
@@ -124,10 +147,14 @@ Names edit_model(Config& settings) {
   if (const Config* layers = settings.find("new-layers")) {
     std::ranges::copy(layers->names(), std::back_inserter(replaced));
   }
+  model = with_backbones_expanded(std::move(model));
+  change_weight_paths(model, [](const std::string& file) { return fixed_path(file); });
   if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
+  if (const Config* rates = settings.find("learning-rate-factors")) set_rate_factors(model, *rates);
   if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
   settings.set("model", std::move(model));
-  for (const char* key : {"replace", "freeze", "input-shape"}) settings.set(key, {});
+  for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"})
+    settings.set(key, {});
   return replaced;
 }
 
@@ -141,7 +168,8 @@ Job read_job(const Config& given, Command command) {
           .batch_size = settings.at("batch-size").integer(1),
           .out = path_of(settings, "out"),
           .overwrite = is_on(settings, "overwrite")};
-  if (command != command_train && job.weights.empty()) {
+  require_raw_pixels(job);
+  if (command != command_train && job.weights.empty() && !is_all_pretrained(job.model)) {
     throw InputError("the model is a list of layers, without trained weights.",
                      "Pass a run's best.h5 as --model, or as --weights.");
   }

@@ -9,6 +9,8 @@
 #include "cli/keras_settings.h"
 #include "formats/checkpoint.h"
 #include "formats/yaml.h"
+#include "model/backbones.h"
+#include "train/weight_files.h"
 
 namespace trainer {
 namespace {
@@ -23,6 +25,13 @@ Path resolve_path(const std::string& written, const Path& folder) {
   std::string forward = written;
   std::ranges::replace(forward, '\\', '/');
   return folder / (fs::exists(folder / written, missing) ? written : forward);
+}
+
+/// A backbone's weights lie relative to the file that names them.
+void resolve_weights(Config& layers, const Path& file) {
+  change_weight_paths(layers, [&](const std::string& written) {
+    return resolve_path(written, file.parent_path());
+  });
 }
 
 Config read_job_file(const Path& path) {
@@ -44,6 +53,7 @@ Config read_job_file(const Path& path) {
                        nearest(setting.key, known) ? suggest(setting.key, known)
                                                    : "The keys are the flags of 'trainer --help'.");
     }
+    if (setting.key == "model" || setting.key == "replace") resolve_weights(setting, path);
     if (option->kind == Option::Kind::path && setting.is_scalar()) {
       setting.text = resolve_path(setting.string(), path.parent_path()).string();
     }
@@ -103,7 +113,8 @@ void load_model(Config& settings, Command command, Log& log) {
     return take_from_checkpoint(settings, path, command);
   }
   // The layers alone, or a job file that holds them.
-  const Config file = read_yaml(path);
+  Config file = read_yaml(path);
+  resolve_weights(file, path);
   const Config* layers = file.is_map() ? file.find("model") : &file;
   if (file.find("layers")) layers = &file;
   if (!layers || (!layers->is_list() && !layers->find("layers"))) {
@@ -134,7 +145,7 @@ Config gather_settings(const CommandLine& line, Log& log) {
   apply_flags(settings, line.flags);
   // Trained weights are only right for inputs that are prepared as they were in training.
   const Config* weights = settings.find("weights");
-  if (weights && (line.command & kTrain) == 0 && !keras::KerasFile::open(weights->string())) {
+  if (weights && (line.command & kTrain) == 0 && is_checkpoint(weights->string())) {
     take_defaults(settings, CheckpointFile(weights->string()).job(), line.command);
   }
   load_model(settings, line.command, log);

@@ -15,9 +15,10 @@ constexpr std::string_view kOwnStart = R"({"__metadata__":{"producer":"trainer")
 
 }  // namespace
 
-void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays) {
+void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
+                       const std::string& layout) {
   using Json = nlohmann::ordered_json;
-  Json header{{"__metadata__", {{"producer", "trainer"}, {"layout", "keras"}}}};
+  Json header{{"__metadata__", {{"producer", "trainer"}, {"layout", layout}}}};
   std::size_t offset = 0;
   for (const NamedArray& array : arrays) {
     const std::size_t end = offset + array.values.size_bytes();

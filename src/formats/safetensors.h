@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,10 +16,36 @@ struct NamedArray {
   std::span<const float> values;
 };
 
-/// Replaces the file in one step.
-void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays);
+/// Replaces the file in one step. `layout` says whose names and axis orders the arrays have.
+void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
+                       const std::string& layout = "keras");
 
 /// Whether `write_safetensors` made this file.
 bool is_own_safetensors(const Path& path);
+
+class SafetensorsFile {
+ public:
+  static constexpr std::uint64_t kMaxHeaderBytes = 16U << 20U;
+  static constexpr std::size_t kMaxRank = 8;
+
+  struct Array {
+    std::string type;  ///< Such as "F16".
+    Shape shape;
+    std::uint64_t begin = 0, end = 0;  ///< In the file.
+  };
+
+  static bool has_signature(const File& file);
+  /// Refuses a file that is damaged or cut short. It reads only the header.
+  explicit SafetensorsFile(const Path& path);
+
+  const Path& path() const { return file_.path(); }
+  const std::map<std::string, Array>& arrays() const { return arrays_; }
+  /// Refuses all types but F32, F16, BF16, F64 and I64.
+  void read(const std::string& name, std::span<float> values) const;
+
+ private:
+  File file_;
+  std::map<std::string, Array> arrays_;
+};
 
 }  // namespace trainer

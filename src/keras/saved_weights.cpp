@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "keras/cudnn_weights.h"
 #include "keras/import/model.h"
+#include "keras/mask_rcnn.h"
 #include "keras/stored_arrays.h"
 
 namespace trainer::keras {
@@ -179,10 +181,12 @@ SavedWeights match_weights(const KerasFile& file, const Hdf5Tree& tree, const Ou
   const Matcher matcher(file, stored, model, variables, is_new);
   Assignment assignment = matcher.assign();
   SavedWeights weights;
-  std::size_t used = 0;
+  bool is_whole = true;
+  std::set<std::string> used;
   for (const Leaf& leaf : matcher.leaves()) {
     const Names& names = assignment[leaf.layer->path];
-    used += names.size();
+    used.insert(names.begin(), names.end());
+    if (names.empty() && !is_new(leaf.layer->path)) is_whole = false;
     if (std::ranges::count(weights.layers, leaf.layer->path, &SavedLayer::path) > 0) continue;
     SavedLayer layer{leaf.layer->path, leaf.variables};
     for (const std::string& name : names) {
@@ -193,7 +197,11 @@ SavedWeights match_weights(const KerasFile& file, const Hdf5Tree& tree, const Ou
     convert_from_cudnn(leaf.layer->type, variables, layer);
     weights.layers.push_back(std::move(layer));
   }
-  weights.unused_arrays = stored.count() - std::min(used, stored.count());
+  if (!is_whole) refuse_mask_rcnn(file);
+  for (const StoredArrays::Layer& layer : stored.layers()) {
+    const auto is_used = [&](const std::string& array) { return used.contains(array); };
+    if (!std::ranges::all_of(layer.arrays, is_used)) weights.unused.push_back(layer.name);
+  }
   return weights;
 }
 

@@ -23,7 +23,7 @@ struct SavedLayer {
 
 struct SavedWeights {
   std::vector<SavedLayer> layers;  ///< One for each of the model's that has variables.
-  std::size_t unused_arrays = 0;
+  Names unused;  ///< The file's layers, of which the model takes nothing or only a part.
 };
 
 /// Pairs a file's arrays with a model's layers: by name where the file has all the names, and else

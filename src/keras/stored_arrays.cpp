@@ -36,11 +36,10 @@ StoredArrays::StoredArrays(const Hdf5Tree& tree) : tree_(tree), shapes_(tree.arr
   }
 }
 
-std::size_t StoredArrays::count() const {
-  std::size_t count = 0;
-  for (const Layer& layer : legacy_layers_) count += layer.arrays.size();
-  for (const auto& [group, arrays] : groups_) count += arrays.size();
-  return count;
+std::vector<StoredArrays::Layer> StoredArrays::layers() const {
+  std::vector<Layer> all = legacy_layers_;
+  for (const auto& [group, arrays] : groups_) all.push_back({group, arrays});
+  return all;
 }
 
 /// Keras splits a list that is too long for one attribute.

@@ -19,7 +19,8 @@ class StoredArrays {
 
   const Path& path() const { return tree_.path(); }
   const Shape& shape_of(const std::string& array) const { return shapes_.at(array); }
-  std::size_t count() const;
+  /// In either layout, those that have weights.
+  std::vector<Layer> layers() const;
 
   bool is_legacy() const { return is_legacy_; }
   /// Those that have weights, in order.

@@ -1,74 +1,19 @@
 #include "model/edits.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <cctype>
 #include <functional>
 
 #include "base/error.h"
+#include "model/backbones.h"
+#include "model/found_layers.h"
 #include "model/layer_list.h"
-#include "model/layer_names.h"
+#include "model/spelling.h"
 
 namespace trainer {
 namespace {
-
-struct FoundLayer {
-  Config* spelling;
-  std::string name, path;
-};
-
-Config* entry_of(Config& map, std::string_view key) {
-  const auto entry = std::ranges::find(map.items, key, &Config::key);
-  return map.is_map() && entry != map.items.end() ? &*entry : nullptr;
-}
-
-/// Rewrites a bare `Name` as `Name: {}`, so that arguments can be set.
-Config& arguments_of(Config& spelling) {
-  if (spelling.is_scalar()) {
-    const std::string type = std::exchange(spelling.text, "");
-    spelling.kind = Config::Kind::map;
-    spelling.set(type, {.origin = spelling.origin});
-  }
-  Config& arguments = spelling.items[0];
-  if (arguments.is_null()) arguments.kind = Config::Kind::map;
-  return arguments;
-}
-
-void list_layers(Config& layers, const std::string& prefix, std::vector<FoundLayer>& found);
-
-void list_inner_layers(Config& spelling, const std::string& prefix,
-                       std::vector<FoundLayer>& found) {
-  if (!spelling.is_map() || spelling.items.size() != 1) return;
-  if (Config* layers = entry_of(spelling.items[0], "layers")) list_layers(*layers, prefix, found);
-  if (Config* inner = entry_of(spelling.items[0], "layer")) {
-    list_inner_layers(*inner, prefix, found);
-  }
-}
-
-void list_layers(Config& layers, const std::string& prefix, std::vector<FoundLayer>& found) {
-  if (!layers.is_list()) return;
-  LayerNames names;
-  for (Config& spelling : layers.items) {
-    Arguments arguments(spelling, "layer");
-    const std::string name = names.add(layer_type_name(arguments), arguments.find("name"));
-    found.push_back({&spelling, name, prefix + name});
-    list_inner_layers(spelling, prefix + name + "/", found);
-  }
-}
-
-Config& layers_of(Config& definition) {
-  Config* layers = entry_of(definition, "layers");
-  return layers ? *layers : definition;
-}
-
-/// A nested model comes before its layers.
-std::vector<FoundLayer> all_layers(Config& definition) {
-  std::vector<FoundLayer> found;
-  list_layers(layers_of(definition), "", found);
-  return found;
-}
 
 Names paths_of(const std::vector<FoundLayer>& layers) {
   Names paths;
@@ -145,37 +90,23 @@ Names replace_layers(Config& definition, const Config& replacements) {
   }
   write_names(definition);
   Names paths;
-  for (const Config& replacement : replacements.items) {
+  const auto apply = [&](const Config& replacement) {
     const FoundLayer layer = find_layer(definition, replacement);
     replace_layer(layer, replacement);
     arguments_of(*layer.spelling).set("name", Config::scalar(layer.name));
     paths.push_back(layer.path);
+  };
+  // A backbone takes other arguments only as one line, and has layers only once written out.
+  std::vector<Config> inner;
+  for (const Config& replacement : replacements.items) {
+    const bool is_there = std::ranges::any_of(all_layers(definition), [&](const FoundLayer& layer) {
+      return layer.name == replacement.key || layer.path == replacement.key;
+    });
+    is_there ? apply(replacement) : inner.push_back(replacement);
   }
+  definition = with_backbones_expanded(std::move(definition));
+  std::ranges::for_each(inner, apply);
   return paths;
-}
-
-void freeze_layers(Config& definition, const Config& patterns) {
-  for (const std::string& pattern : patterns.names()) {
-    const auto fits = [&](const std::string& text) {
-      return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-    };
-    std::vector<FoundLayer> layers = all_layers(definition);
-    // From the end, since a nested model's layers may move when it gets an argument.
-    std::reverse(layers.begin(), layers.end());
-    bool is_used = false;
-    for (const FoundLayer& layer : layers) {
-      if (!fits(layer.name) && !fits(layer.path)) continue;
-      const Arguments arguments(*layer.spelling, "layer");
-      if (layer_type_name(arguments) == "InputLayer" || arguments.is("Reuse")) continue;
-      is_used = true;
-      Config& given = arguments_of(*layer.spelling);
-      if (given.is_map()) given.set("trainable", Config::scalar("false"));
-    }
-    if (is_used) continue;
-    throw InputError(fmt::format("{} has {}, which fits none of the model's layers.",
-                                 patterns.subject(), in_quotes(pattern)),
-                     "'trainer plan' lists their names. Name a shared layer by its first use.");
-  }
 }
 
 void set_input_shapes(Config& definition, const Config& shapes) {

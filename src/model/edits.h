@@ -1,7 +1,7 @@
 #pragma once
 
 // A job's changes to a model that it takes from a file. Each rewrites the model's definition, and
-// refuses a name or a pattern that fits no layer.
+// refuses a name that fits no layer.
 
 #include "base/config.h"
 
@@ -10,9 +10,6 @@ namespace trainer {
 /// `replacements` maps a layer's name to another layer, to a list of layers, or to changed
 /// arguments. The layer keeps its name and its inputs. Returns the paths of those that it changed.
 Names replace_layers(Config& definition, const Config& replacements);
-
-/// A pattern may hold * and ?, and fits a layer's name or its path within nested models.
-void freeze_layers(Config& definition, const Config& patterns);
 
 /// One shape, or a list with one for each input.
 void set_input_shapes(Config& definition, const Config& shapes);

@@ -39,6 +39,14 @@ Shape read_sample_shape(const Config& value) {
   return shape;
 }
 
+void require_colours(const Shape& sample) {
+  if (sample.size() == 3 && sample[2] == 3) return;
+  throw InputError(
+      fmt::format("takes RGB images of shape (height, width, 3), but gets {}.", to_string(sample)),
+      "Give the Input 3 channels: grey image files are converted. Repeat a grey array with\n"
+      "Concatenate: {inputs: [image, image, image]}.");
+}
+
 /// Reads the layers of one model, which may lie within another.
 class ListReader {
  public:
@@ -64,7 +72,12 @@ class ListReader {
       const auto nested = std::make_shared<const Network>(
           ListReader(prefix, true, reading_)
               .read(arguments.require("layers"), arguments.find("outputs")));
-      call.layer = [nested](Lowering& lowering, const TensorIds& inputs) {
+      // What a backbone's line has left here. Only the number of channels concerns the graph.
+      const bool is_backbone = arguments.find("backbone") != nullptr;
+      if (is_backbone) arguments.find("weights");
+      const bool takes_colours = is_backbone && arguments.boolean("raw_pixels", false);
+      call.layer = [nested, takes_colours](Lowering& lowering, const TensorIds& inputs) {
+        if (takes_colours) require_colours(without_batch(lowering.graph().shape(inputs[0])));
         return lowering.run(*nested, inputs);
       };
     } else if (arguments.is("TimeDistributed")) {

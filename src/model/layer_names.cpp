@@ -10,6 +10,7 @@ namespace {
 
 /// "MaxPooling2D" becomes "max_pooling2d", and "Conv2DTranspose" becomes "conv2d_transpose".
 std::string snake_case(const std::string& type) {
+  if (type.starts_with("ResNet")) return "resnet" + type.substr(6);  // As in keras.applications.
   const auto is_lower = [&](std::size_t at) {
     return at < type.size() && std::islower(static_cast<unsigned char>(type[at])) != 0;
   };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/operations/activation.h"
+#include "model/backbones.h"
 #include "model/layer_list.h"
 
 namespace trainer {
@@ -48,7 +49,8 @@ struct Model::Probe {
 };
 
 Model::Model(Config definition)
-    : definition_(std::move(definition)), network_(read_network(definition_)) {
+    : definition_(with_backbones_expanded(std::move(definition))),
+      network_(read_network(definition_)) {
   for (const LayerCall& call : network_.calls) {
     if (!call.layer) inputs_.push_back({{}, call.name, call.input_shape});
   }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/checkpoint.h"
 #include "keras/export/model.h"
 #include "keras/optimizer_state.h"
+#include "train/weight_files.h"
 
 namespace trainer {
 namespace {
@@ -15,51 +15,79 @@ namespace {
 using keras::SavedArray;
 using keras::SavedLayer;
 
-class WeightReader {
- public:
-  WeightReader(const Path& file, const Model& model, const Names& new_layers)
-      : file_(file), variables_(model.variables()), new_layers_(new_layers) {}
+bool lies_in(const std::string& path, const std::string& layer) {
+  return path == layer || path.starts_with(layer + "/");
+}
 
-  bool is_new(const std::string& path) const {
-    return std::ranges::any_of(new_layers_, [&](const std::string& layer) {
-      return path == layer || path.starts_with(layer + "/");
-    });
+/// Such as "40 layers of 'backbone', 'head'".
+std::string summary_of(const Names& paths) {
+  constexpr std::size_t kMostNamed = 12, kMostOfOneModel = 3;
+  Names parts;
+  for (auto first = paths.begin(); first != paths.end();) {
+    if (parts.size() == kMostNamed) {
+      return fmt::format("{} and {} more", join(parts), paths.end() - first);
+    }
+    const std::string model = first->substr(0, first->find('/'));
+    const auto end = std::find_if(first, paths.end(),
+                                  [&](const std::string& path) { return !lies_in(path, model); });
+    const bool is_many = static_cast<std::size_t>(end - first) > kMostOfOneModel;
+    parts.push_back(is_many ? fmt::format("{} layers of {}", end - first, in_quotes(model))
+                            : in_quotes(*first));
+    first = is_many ? end : first + 1;
+  }
+  return join(parts);
+}
+
+/// Gives each layer the weights of the first file that fits it.
+class WeightLoader {
+ public:
+  WeightLoader(const Variables& variables, const WeightBuffers& buffers, Log& log)
+      : variables_(variables), buffers_(buffers), log_(log), is_set_(variables.size()) {}
+
+  /// Layers that are new may do without. A file that is not announced is named only where it does
+  /// not match the model.
+  void load(const FileWeights& source, const IsNew& is_new, bool is_announced) {
+    require_fit(source, is_new);
+    Names loaded;
+    Names left_out = source.left_out;
+    for (const SavedLayer& layer : source.layers) {
+      if (!fits(layer) || is_set_[layer.variables[0]]) {
+        if (!layer.arrays.empty()) left_out.push_back(layer.path);
+        continue;
+      }
+      for (std::size_t i = 0; i < layer.variables.size(); ++i) {
+        read(source.file, layer.arrays[i], layer.variables[i]);
+      }
+      loaded.push_back(layer.path);
+    }
+    const std::string file = source.file.string();
+    const bool is_plain = left_out.empty() && loaded.size() == source.layers.size();
+    if (!loaded.empty() && (is_announced || !is_plain)) {
+      log_.say(fmt::format("Loaded from {}: {}", file, summary_of(loaded)));
+    }
+    if (!left_out.empty())
+      log_.note(fmt::format("left out of {}: {}.", file, summary_of(left_out)));
   }
 
-  void read(const std::vector<SavedLayer>& layers, std::uint64_t seed, const WeightBuffers& buffers,
-            Log& log) const {
-    require_fit(layers);
-    Names kept;
+  /// Returns the layers that no file has served.
+  Names initialize_rest(std::uint64_t seed) const {
     Names fresh;
-    for (const SavedLayer& layer : layers) {
-      const bool is_saved = fits(layer);
-      if (is_new(layer.path)) (is_saved ? kept : fresh).push_back(in_quotes(layer.path));
-      for (std::size_t i = 0; i < layer.variables.size(); ++i) {
-        const Variable& variable = variables_[layer.variables[i]];
-        const std::span<float> values = buffers(layer.variables[i]);
-        if (is_saved) {
-          layer.arrays[i].read(values);
-          require_finite(variable, values);
-        } else {
-          variable.initializer.fill(values, variable.shape, seed, variable.path);
-        }
+    for (const SavedLayer& layer : weighted_layers(variables_)) {
+      if (is_set_[layer.variables[0]]) continue;
+      fresh.push_back(layer.path);
+      for (const std::size_t v : layer.variables) {
+        variables_[v].initializer.fill(buffers_(v), variables_[v].shape, seed, variables_[v].path);
       }
     }
-    if (!fresh.empty()) log.note("new, and so without the file's weights: " + join(fresh) + ".");
-    if (!kept.empty()) log.note("new, but with the file's weights, which fit: " + join(kept) + ".");
-  }
-
- private:
-  std::vector<Shape> needed(const SavedLayer& layer) const {
-    std::vector<Shape> shapes;
-    for (const std::size_t v : layer.variables) shapes.push_back(variables_[v].shape);
-    return shapes;
+    return fresh;
   }
 
   bool fits(const SavedLayer& layer) const {
-    return std::ranges::equal(layer.arrays, needed(layer), {}, &SavedArray::shape);
+    return std::ranges::equal(layer.arrays, layer.variables, {}, &SavedArray::shape,
+                              [&](std::size_t v) { return variables_[v].shape; });
   }
 
+ private:
   std::string misfit(const SavedLayer& layer) const {
     Names wanted;
     Names found;
@@ -71,11 +99,11 @@ class WeightReader {
                        found.empty() ? "none" : join(found));
   }
 
-  void require_fit(const std::vector<SavedLayer>& layers) const {
+  void require_fit(const FileWeights& source, const IsNew& is_new) const {
     constexpr std::size_t kMostLines = 40;
     std::string lines;
     Names paths;
-    for (const SavedLayer& layer : layers) {
+    for (const SavedLayer& layer : source.layers) {
       if (fits(layer) || is_new(layer.path)) continue;
       paths.push_back(layer.path);
       if (paths.size() <= kMostLines) lines += "\n- " + misfit(layer);
@@ -83,7 +111,7 @@ class WeightReader {
     if (paths.empty()) return;
     const bool is_long = paths.size() > kMostLines;
     throw InputError(
-        fmt::format("the weights in {} do not fit {}:{}{}", file_.string(),
+        fmt::format("the weights in {} do not fit {}:{}{}", source.file.string(),
                     counted(std::ssize(paths), "layer"), lines, is_long ? "\n- ..." : ""),
         is_long ? "Use the weights of this model."
                 : fmt::format("Use the weights of this model. Or, to start those layers afresh, "
@@ -91,34 +119,21 @@ class WeightReader {
                               join(paths)));
   }
 
-  void require_finite(const Variable& variable, std::span<const float> values) const {
+  void read(const Path& file, const SavedArray& array, std::size_t variable) {
+    const std::span<float> values = buffers_(variable);
+    array.read(values);
+    is_set_[variable] = true;
     if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
-    throw InputError(
-        fmt::format("{} in {} holds NaN or infinity.", in_quotes(variable.path), file_.string()),
-        "The file is damaged, or its training had diverged. Use an earlier one.");
+    throw InputError(fmt::format("{} in {} holds NaN or infinity.",
+                                 in_quotes(variables_[variable].path), file.string()),
+                     "The file is damaged, or its training had diverged. Use an earlier one.");
   }
 
-  const Path& file_;
   const Variables& variables_;
-  const Names& new_layers_;
+  const WeightBuffers& buffers_;
+  Log& log_;
+  std::vector<bool> is_set_;
 };
-
-std::vector<SavedLayer> layers_in(const CheckpointFile& checkpoint, const Variables& variables) {
-  std::vector<SavedLayer> layers;
-  for (std::size_t v = 0; v < variables.size(); ++v) {
-    const std::string& path = variables[v].path;
-    const std::string owner = path.substr(0, path.rfind('/'));
-    if (layers.empty() || layers.back().path != owner) layers.push_back({owner});
-    layers.back().variables.push_back(v);
-    const std::string name = "weights/" + path;
-    const std::optional<Shape> shape = checkpoint.shape_of(name);
-    if (!shape) continue;
-    layers.back().arrays.push_back({*shape, [=, &checkpoint](std::span<float> values) {
-                                      checkpoint.read(name, *shape, values.data());
-                                    }});
-  }
-  return layers;
-}
 
 /// As in `model.trainable_variables`.
 std::vector<std::size_t> trained_in_keras_order(const Model& model) {
@@ -137,26 +152,41 @@ std::vector<std::size_t> trained_in_keras_order(const Model& model) {
 
 void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers, Log& log) {
   const Variables& variables = source.model.variables();
-  if (source.file.empty()) {
-    for (std::size_t v = 0; v < variables.size(); ++v) {
-      variables[v].initializer.fill(buffers(v), variables[v].shape, source.seed, variables[v].path);
+  const IsNew is_new = [&](const std::string& path) {
+    return std::ranges::any_of(source.new_layers,
+                               [&](const std::string& layer) { return lies_in(path, layer); });
+  };
+  WeightLoader loader(variables, buffers, log);
+  const FileWeights trained =
+      source.file.empty() ? FileWeights{} : open_weights(source.file, source.model, is_new);
+  for (const Backbone& backbone : backbones_of(source.model.definition())) {
+    // Its classes may differ. Otherwise, even a backbone that is new must fit its own file.
+    const IsNew may_differ = [&](const std::string& path) {
+      return path == backbone.path + "/fc" ||
+             std::ranges::any_of(source.new_layers, [&](const std::string& layer) {
+               return layer.size() > backbone.path.size() && lies_in(path, layer);
+             });
+    };
+    const auto is_lacking = [&](const SavedLayer& layer) {
+      return lies_in(layer.path, backbone.path) && !may_differ(layer.path) && !loader.fits(layer);
+    };
+    // A trained model has its backbone's weights, so that file need not be there any more.
+    const bool is_needed = source.file.empty() || (is_new(backbone.path) &&
+                                                   std::ranges::any_of(trained.layers, is_lacking));
+    if (is_needed && !backbone.weights.empty()) {
+      loader.load(open_weights(backbone, variables), may_differ, true);
     }
-    return;
   }
-  const WeightReader reader(source.file, source.model, source.new_layers);
-  const std::optional<keras::KerasFile> from_keras = keras::KerasFile::open(source.file);
-  if (!from_keras) {
-    const CheckpointFile checkpoint(source.file);
-    return reader.read(layers_in(checkpoint, variables), source.seed, buffers, log);
+  if (!source.file.empty()) loader.load(trained, is_new, !is_checkpoint(source.file));
+  const Names fresh = loader.initialize_rest(source.seed);
+  if (!fresh.empty() && (!source.file.empty() || has_pretrained_backbone(source.model))) {
+    log.note("started afresh: " + summary_of(fresh) + ".");
   }
-  const Hdf5Tree tree = from_keras->open_weights();
-  const keras::SavedWeights saved =
-      keras::match_weights(*from_keras, tree, keras::outline_of(source.model), variables,
-                           [&](const std::string& path) { return reader.is_new(path); });
-  reader.read(saved.layers, source.seed, buffers, log);
-  if (saved.unused_arrays == 0) return;
-  log.note(fmt::format("{} has {} for which the model has no layer.", source.file.string(),
-                       counted(static_cast<std::int64_t>(saved.unused_arrays), "weight array")));
+}
+
+bool has_pretrained_backbone(const Model& model) {
+  return std::ranges::any_of(backbones_of(model.definition()),
+                             [](const Backbone& backbone) { return !backbone.weights.empty(); });
 }
 
 std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& optimizer,

@@ -10,7 +10,7 @@
 namespace trainer {
 
 struct FirstWeights {
-  const Path& file;  ///< A checkpoint or any Keras file. Empty for fresh weights.
+  const Path& file;  ///< Any file of weights. Without one, only backbones have files.
   const Model& model;
   const Names& new_layers;  ///< They start afresh, unless the file has weights that fit them.
   std::uint64_t seed;
@@ -21,8 +21,11 @@ using WeightBuffers = std::function<std::span<float>(std::size_t)>;
 /// The same for one of the optimizer's slots, by name.
 using SlotBuffers = std::function<std::span<float>(const std::string&, std::size_t)>;
 
-/// Refuses, in one list, all layers whose weights do not fit.
+/// Says what was loaded, left out and started afresh. Refuses, in one list, all layers whose
+/// weights do not fit.
 void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers, Log& log);
+
+bool has_pretrained_backbone(const Model& model);
 
 /// Takes over the state of a Keras file's optimizer, and returns the number of its updates. Where
 /// that state does not fit, it says so and changes nothing.

@@ -9,7 +9,7 @@
 namespace trainer {
 namespace {
 
-/// Equal but for the order of keys and the spelling of numbers.
+/// Equal but for the order of keys, the spelling of numbers, and where a backbone started from.
 bool same_meaning(const Config* a, const Config* b) {
   if (!a || !b) return a == b;
   if (a->kind != b->kind || a->items.size() != b->items.size()) return false;
@@ -19,6 +19,7 @@ bool same_meaning(const Config* a, const Config* b) {
   }
   for (std::size_t i = 0; i < a->items.size(); ++i) {
     const std::string& key = a->items[i].key;
+    if (key == "weights" && a->find("backbone")) continue;
     if (!(a->is_map() ? same_meaning(a->find(key), b->find(key))
                       : same_meaning(&a->items[i], &b->items[i]))) {
       return false;

@@ -54,7 +54,7 @@ struct NormalizeSums {
   }
 };
 
-/// (dy, x, mean, inverse deviation, gamma, optional sums) -> dx
+/// (dy, x, mean, inverse deviation, gamma, sums) -> dx
 struct NormalizeGradient {
   static constexpr Traits kTraits{
       .name = "normalize_gradient", .in_place = true, .takes_ending = true};
@@ -65,6 +65,23 @@ struct NormalizeGradient {
     device.map(dx.matrix,
                kernels::NormalizeGradient{standardized(io, 1), io.in(0), io.in(4), io.in(5), dx,
                                           dx.matrix.columns, inverse_count, io.ending()});
+  }
+};
+
+/// (dy, inverse deviation, gamma) -> dx, for fixed statistics. So a frozen layer need not keep x.
+struct ScaleGradient {
+  static constexpr Traits kTraits{.name = "scale_gradient", .in_place = true, .takes_ending = true};
+
+  static void launch(const Operands& io, kernels::Launcher& device) {
+    const Operand dx = io.out();
+    device.map(dx.matrix, kernels::NormalizeGradient{{.inverse_deviation = io.in(1)},
+                                                     io.in(0),
+                                                     io.in(2),
+                                                     {},
+                                                     dx,
+                                                     dx.matrix.columns,
+                                                     0,
+                                                     io.ending()});
   }
 };
 
@@ -95,13 +112,13 @@ struct Normalize {
     backward.give(3, sums[0]);
     backward.give(4, sums[1]);
 
-    inputs.push_back(backward.input(3));
-    NormalizeGradient gradient{0};
-    if (share) {
-      inputs.push_back(all_reduce(graph, sums[2], *share));
-      gradient.inverse_count = static_cast<float>(1 / values_per_channel(x, *share));
+    if (!share) {
+      return backward.give(
+          0, graph.add(ScaleGradient{}, {inputs[0], backward.input(2), backward.input(3)}, x));
     }
-    backward.give(0, graph.add(gradient, inputs, x));
+    inputs.insert(inputs.end(), {backward.input(3), all_reduce(graph, sums[2], *share)});
+    const auto inverse_count = static_cast<float>(1 / values_per_channel(x, *share));
+    backward.give(0, graph.add(NormalizeGradient{inverse_count}, inputs, x));
   }
 };
 

@@ -163,6 +163,17 @@ TensorId pad(Graph& graph, TensorId x, const Shape& before, const Shape& after) 
   return graph.add(Pad{walk, before}, {x}, padded);
 }
 
+std::optional<Padded> as_padded(const Graph& graph, TensorId y) {
+  const Node* node = graph.producer(y);
+  const Pad* operation = node ? node->operation.as<Pad>() : nullptr;
+  if (!operation) return std::nullopt;
+  Padded padded{node->inputs[0], operation->before, graph.shape(y)};
+  for (std::size_t a = 0; a < padded.after.size(); ++a) {
+    padded.after[a] -= padded.before[a] + graph.shape(padded.source)[a];
+  }
+  return padded;
+}
+
 TensorId reverse(Graph& graph, TensorId x, std::size_t axis) {
   const Shape& shape = graph.shape(x);
   Strides from = Strides::dense(shape);

@@ -27,6 +27,14 @@ TensorId slice(Graph& graph, TensorId x, std::size_t axis, std::int64_t begin, s
 
 /// Zeros round x.
 TensorId pad(Graph& graph, TensorId x, const Shape& before, const Shape& after);
+
+struct Padded {
+  TensorId source;
+  Shape before, after;
+};
+/// What y is with zeros round it, if it is that.
+std::optional<Padded> as_padded(const Graph& graph, TensorId y);
+
 TensorId reverse(Graph& graph, TensorId x, std::size_t axis);
 
 /// Repeats x along its axes of size 1, and along new ones in front.

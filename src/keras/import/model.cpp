@@ -10,6 +10,7 @@
 #include "keras/import/layer.h"
 #include "keras/import/wiring.h"
 #include "keras/json.h"
+#include "keras/mask_rcnn.h"
 
 namespace trainer::keras {
 namespace {
@@ -282,6 +283,7 @@ void require_layers(const KerasFile& file) {
 }  // namespace
 
 ImportedModel import_model(const KerasFile& file) {
+  refuse_mask_rcnn(file);
   require_layers(file);
   Importer importer(file);
   ImportedModel imported{importer.translate_model(file.model, "")};

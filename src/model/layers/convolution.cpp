@@ -17,6 +17,7 @@
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
+#include "model/layers/windowed.h"
 
 namespace trainer {
 namespace {
@@ -41,6 +42,14 @@ struct Sliding {
     return pad(lowering.graph(), x, {0, (size[0] - 1) * dilation[0], 0}, {0, 0, 0});
   }
   Window over(const Shape& input) const { return slide(input, size, strides, dilation, padding); }
+  /// Both of the above, for all but a transposed convolution.
+  Windowed enter_window(Lowering& lowering, TensorId input) const {
+    const TensorId x =
+        is_causal ? enter(lowering, input) : format.enter(lowering.graph(), input, size.size());
+    const Windowed plain{x, over(lowering.graph().shape(x))};
+    const Windowed best = absorb_padding(lowering.graph(), plain);
+    return {lowering.in_compute_type(best.x), best.window};
+  }
   Shape kernel(std::int64_t from, std::int64_t to) const {
     Shape shape = size;
     shape.insert(shape.end(), {from, to});
@@ -75,11 +84,11 @@ TensorId convolve_parts(Graph& graph, TensorId x, TensorId w, const Window& wind
   return add(graph, first, from(parts[1], graph.spec(parts[0]).channels()));
 }
 
-TensorId convolve_depthwise(Lowering& lowering, TensorId x, const Sliding& sliding,
+TensorId convolve_depthwise(Lowering& lowering, TensorId input, const Sliding& sliding,
                             const WeightArguments& kernel, std::int64_t multiplier) {
   Graph& graph = lowering.graph();
+  const auto [x, window] = sliding.enter_window(lowering, input);
   const std::int64_t channels = graph.spec(x).channels();
-  const Window window = sliding.over(graph.shape(x));
   const TensorId w = kernel.declare(lowering, sliding.kernel(channels, multiplier));
   return convolve(graph, x, reshape(graph, w, sliding.kernel(1, channels * multiplier)), window,
                   channels);
@@ -110,14 +119,13 @@ Layer convolution_layer(Arguments& arguments, std::size_t rank) {
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    const TensorId x = sliding.enter(lowering, inputs[0]);
+    const auto [x, window] = sliding.enter_window(lowering, inputs[0]);
     const std::int64_t channels = graph.spec(x).channels();
     if (channels % groups != 0 || filters % groups != 0) {
       throw InputError(fmt::format("has {} groups, {} and {}.", groups,
                                    counted(channels, "input channel"), counted(filters, "filter")),
                        "Choose a number of groups that divides both.");
     }
-    const Window window = sliding.over(graph.shape(x));
     const TensorId w = kernel.declare(lowering, sliding.kernel(channels / groups, filters));
     const TensorId y =
         groups == 1 ? convolve_parts(graph, x, w, window) : convolve(graph, x, w, window, groups);
@@ -159,9 +167,8 @@ Layer depthwise_layer(Arguments& arguments, std::size_t rank) {
   arguments.choice("groups", {"1"});
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
-    const TensorId x = sliding.enter(lowering, inputs[0]);
-    return ending.apply(lowering, convolve_depthwise(lowering, x, sliding, kernel, multiplier),
-                        sliding.format);
+    const TensorId y = convolve_depthwise(lowering, inputs[0], sliding, kernel, multiplier);
+    return ending.apply(lowering, y, sliding.format);
   };
 }
 
@@ -178,8 +185,7 @@ Layer separable_layer(Arguments& arguments, std::size_t rank) {
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    const TensorId x = convolve_depthwise(lowering, sliding.enter(lowering, inputs[0]), sliding,
-                                          depthwise, multiplier);
+    const TensorId x = convolve_depthwise(lowering, inputs[0], sliding, depthwise, multiplier);
     const Shape ones(rank, 1);
     Shape kernel = ones;
     kernel.insert(kernel.end(), {graph.spec(x).channels(), filters});

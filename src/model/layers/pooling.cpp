@@ -7,16 +7,24 @@
 
 #include "graph/operations/pooling.h"
 
+#include "graph/operations/activation.h"
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
+#include "model/layers/windowed.h"
 
 namespace trainer {
 namespace {
 
 TensorId apply(Graph& graph, Pool pool, TensorId x, const Window& window) {
   return pool == Pool::max ? max_pool(graph, x, window) : average_pool(graph, x, window);
+}
+
+bool is_rectified(const Graph& graph, TensorId x) {
+  const Node* node = graph.producer(x);
+  const Activate* activate = node ? node->operation.as<Activate>() : nullptr;
+  return activate && activate->kind == Activation::relu;
 }
 
 /// Zero for a sample that has no step left.
@@ -40,6 +48,11 @@ Layer pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
     Graph& graph = lowering.graph();
     const TensorId x = format.enter(graph, inputs[0], rank);
     const Window window = slide(graph.shape(x), size, strides, Shape(rank, 1), padding);
+    // A pool's own padding takes no part. Nor do zeros, in the maximum of a ReLU's outputs.
+    const Windowed absorbed = absorb_padding(graph, {x, window});
+    if (pool == Pool::max && is_rectified(graph, absorbed.x)) {
+      return format.leave(graph, max_pool(graph, absorbed.x, absorbed.window));
+    }
     return format.leave(graph, apply(graph, pool, x, window));
   };
 }

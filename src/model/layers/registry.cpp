@@ -120,7 +120,8 @@ const LayerType& find_layer_type(const Arguments& arguments) {
     }
   }
   if (arguments.is("Lambda")) refuse("Write what it does as Expression: {formula: x / 255}.");
-  Names known{"Input", "Reuse", "Sequential", "TimeDistributed"};
+  Names known{"Input",    "Reuse",    "Sequential", "TimeDistributed",
+              "ResNet18", "ResNet34", "ResNet50"};
   for (const LayerType& type : layer_types()) known.push_back(type.name);
   if (!nearest(arguments.name(), known)) refuse("docs/layers.md lists those that there are.");
   arguments.refuse_name(known);
