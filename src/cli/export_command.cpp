@@ -47,6 +47,27 @@ Preprocessing saved_preprocessing(const Path& weights) {
   return Preprocessing::from_config(CheckpointFile(weights).job().find("preprocessing"));
 }
 
+bool is_for_timm(const Config& settings, const Path& out) {
+  const Config* layout = settings.find("layout");
+  if (!layout || layout->choice({"keras", "timm"}) == 0) return false;
+  if (out.extension() == ".safetensors" && !is_on(settings, "with-preprocessing")) return true;
+  throw InputError("--layout timm is for weights alone.",
+                   "Name a .safetensors file as --out, and leave out --with-preprocessing.");
+}
+
+void export_for_timm(const Export& job, const Path& out, Log& log) {
+  std::vector<std::vector<float>> values;
+  for (const Variable& variable : job.model.variables()) {
+    values.emplace_back(element_count(variable.shape));
+  }
+  set_first_weights(
+      {job.weights, job.model, job.new_layers, job.seed},
+      [&](std::size_t v) { return std::span(values[v]); }, log);
+  const Names left_out = write_timm_weights(out, job.model, values);
+  if (!left_out.empty()) log.note("left out, as timm has no such layer: " + join(left_out) + ".");
+  log.say("Wrote the backbone's weights to " + out.string() + " for timm");
+}
+
 void export_model(Config settings, Log& log) {
   const Path out = read_destination(settings);
   const Names new_layers = edit_model(settings);
@@ -62,6 +83,7 @@ void export_model(Config settings, Log& log) {
                    .rescale = rescale ? rescale->number() : 1,
                    .preprocessing = saved_preprocessing(weights),
                    .with_preprocessing = is_on(settings, "with-preprocessing")};
+  if (is_for_timm(settings, out)) return export_for_timm(job, out, log);
   job.write(out, log);
   if (weights.empty() && !has_pretrained_backbone(model)) {
     log.note("the model has no trained weights, so it gets its initial ones.");

@@ -116,6 +116,8 @@ constexpr auto kRunOptions = std::to_array<Option>({
      ".keras for Keras 3, .h5 for the Keras that it came from, .safetensors for weights"},
     {"Output", "with-preprocessing", on_off, "", command_export,
      "Build the training's --rescale and --standardize into the model"},
+    {"Output", "layout", text, "keras|timm", command_export,
+     "Of a .safetensors file: all weights as in Keras (default), or a ResNet's for timm"},
     {"Output", "overwrite", on_off, "", command_export,
      "Replace --out even if it is not an earlier export"},
     {"Output", "out", path, "FILE", command_pack, "The HDF5 file to write"},
