@@ -10,7 +10,7 @@ endif()
 
 install(DIRECTORY examples DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN runs EXCLUDE)
 # The other scripts in launch/ build the project, and are of no use without its sources.
-install(PROGRAMS launch/hosts.sh launch/mpirun.sh launch/train.sbatch
+install(PROGRAMS launch/download-weights.sh launch/hosts.sh launch/mpirun.sh launch/train.sbatch
   DESTINATION share/trainer/launch)
 install(FILES launch/lib/common.sh launch/lib/nvidia.sh DESTINATION share/trainer/launch/lib)
 install(FILES README.md DESTINATION share/doc/trainer OPTIONAL)
