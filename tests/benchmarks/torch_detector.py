@@ -1,4 +1,4 @@
-"""torchvision's Mask R-CNN with the recipe's sizes, and pycocotools to score it."""
+"""torchvision's Mask R-CNN with the sizes and the recipe of a job, and pycocotools to score it."""
 
 import contextlib
 import io
@@ -22,13 +22,13 @@ from torchvision.ops import FrozenBatchNorm2d, masks_to_boxes
 Example = tuple[Any, dict[str, Any]]
 
 
-def build(weights: Path | None, heads: dict[str, int], size: tuple[int, int]) -> Any:
+def build(job: Any, weights: Path) -> Any:
     """Batch norm, the stem and the first stage are frozen, as torchvision has it by default."""
     body = resnet18(norm_layer=FrozenBatchNorm2d)
-    if weights:
-        body.load_state_dict(load_file(weights))
+    body.load_state_dict(load_file(weights))
     for name, parameter in body.named_parameters():
         parameter.requires_grad_(not name.startswith(("conv1", "layer1")))
+    heads, size = recipe.heads_of(job), recipe.size_of(job)
     channels, units, classes = heads["channels"], heads["box_units"], heads["classes"] + 1
     stages = {f"layer{k + 1}": str(k) for k in range(4)}
     return MaskRCNN(
@@ -48,16 +48,18 @@ def build(weights: Path | None, heads: dict[str, int], size: tuple[int, int]) ->
     ).to(memory_format=torch.channels_last)
 
 
-def optimizer_of(model: Any) -> Any:
+def optimizer_of(job: Any, model: Any) -> Any:
+    rate = float(job["learning-rate"]["CosineDecay"]["warmup_target"])
+    factor = job["learning-rate-factors"]["backbone"]
     body = {p for p in model.backbone.body.parameters() if p.requires_grad}
     rest = [p for p in model.parameters() if p.requires_grad and p not in body]
-    groups = [{"params": list(body), "lr": recipe.RATE * recipe.BACKBONE_FACTOR}, {"params": rest}]
-    return torch.optim.Adam(groups, lr=recipe.RATE, eps=1e-7, fused=True)
+    groups = [{"params": list(body), "lr": rate * factor}, {"params": rest}]
+    return torch.optim.Adam(groups, lr=rate, eps=1e-7, fused=True)
 
 
 def read(file: Path, flip: bool = False) -> Example:
     pixels = torch.from_numpy(numpy.array(Image.open(file).convert("RGB"))).permute(2, 0, 1) / 255
-    mask_file = file.parent.parent / "PedMasks" / f"{file.stem}_mask.png"
+    _, mask_file = recipe.files_of(file.parent.parent, file.stem)
     numbers = torch.from_numpy(numpy.array(Image.open(mask_file)))
     if flip:
         pixels, numbers = pixels.flip(-1), numbers.flip(-1)
@@ -78,20 +80,20 @@ def step(model: Any, optimizer: Any, batch: list[Example]) -> float:
     return float(loss.detach())
 
 
-def train(model: Any, folder: Path) -> None:
+def train(job: Any, model: Any, folder: Path) -> None:
     files, draws = images_in(folder), random.Random(0)
-    optimizer = optimizer_of(model.train())
-    warmup = recipe.WARMUP_STEPS
-    decay = recipe.EPOCHS * len(files) // recipe.BATCH - warmup
+    optimizer = optimizer_of(job, model.train())
+    cosine, size = job["learning-rate"]["CosineDecay"], job["batch-size"]
+    warmup, decay = cosine["warmup_steps"], cosine["decay_steps"]
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer,
         lambda n: n / warmup if n < warmup else (1 + math.cos(math.pi * (n - warmup) / decay)) / 2,
     )
-    for epoch in range(recipe.EPOCHS):
+    for epoch in range(job["epochs"]):
         draws.shuffle(files)
         losses = []
-        for first in range(0, len(files), recipe.BATCH):
-            batch = [read(file, draws.random() < 0.5) for file in files[first:][: recipe.BATCH]]
+        for first in range(0, len(files), size):
+            batch = [read(file, draws.random() < 0.5) for file in files[first : first + size]]
             losses.append(step(model, optimizer, batch))
             schedule.step()
         print(f"torchvision, epoch {epoch + 1}: loss {numpy.mean(losses):.4f}", flush=True)

@@ -1,6 +1,7 @@
 // Whole runs of the program on GPUs, against the same job on the CPU.
 
 #include "gpu/gpu_under_test.h"
+#include "support/mask_rcnn_job.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -115,6 +116,22 @@ TEST_F(GpuRun, Fp16StaysCloseToFp32) {
       train(most_ranks(), "gpu", flags + Names{"--precision", "fp16"}), train_on_cpu(flags));
   EXPECT_GT(error, 1e-6);
   EXPECT_LE(error, 5e-3);
+}
+
+TEST_F(GpuRun, MaskRcnnTakesTheStepThatTheCpuTakes) {
+  write("job.yaml", mask_rcnn_job() + "batch-size: 3\nmax-steps: 1\n");
+  const std::vector<float> start =
+      train(kNoLauncher, "start", {"--device", "cpu", "--learning-rate", "0"});
+  const std::vector<float> step = difference(train_on_cpu(), start);
+  const int ranks = most_ranks();
+  EXPECT_LE(
+      relative_error(difference(train(ranks, "gpu", strict + Names{"--cuda-graph"}), start), step),
+      1e-4);
+  if (gpus[0].capability < 80) return;
+  // Other rounding gives other proposals, but the anchors and their draws stay.
+  train(ranks, "bf16", {"--precision", "bf16"});
+  EXPECT_NEAR(read_column("bf16/history.csv", "rpn_box_loss")[0],
+              read_column("cpu/history.csv", "rpn_box_loss")[0], 1e-2);
 }
 
 TEST_F(GpuRun, NanStopsAllRanksAndReachesNoCheckpoint) {

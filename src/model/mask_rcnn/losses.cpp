@@ -1,5 +1,7 @@
 #include "model/mask_rcnn/losses.h"
 
+#include <algorithm>
+
 #include "graph/operations/loss.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/regions.h"
@@ -97,7 +99,8 @@ TensorIds region_losses(const Settings& settings, const Network& network,
       weighted_loss(LossKind::categorical_crossentropy, logits, classes, weights);
   const Value change_loss = box_loss(of_class, wanted, weights * drawn.is_positive);
 
-  const auto front = [&](const Value& list) { return list.first_rows(drawn.most_positives); };
+  const std::int64_t mask_rows = std::min(settings.sampled_masks, drawn.most_positives);
+  const auto front = [&](const Value& list) { return list.first_rows(mask_rows); };
   const Value masks = network.draw_masks(front(regions), front(classes));
   const Value mask_targets = wanted_masks(front(regions), front(matches), objects);
   return {class_loss.id(), change_loss.id(),

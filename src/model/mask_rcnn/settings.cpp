@@ -36,6 +36,7 @@ Settings::Settings(Arguments& arguments)
       proposals(read_count(arguments, "proposals", 1000)),
       sampled_anchors(read_count(arguments, "sampled_anchors", 256)),
       sampled_regions(read_count(arguments, "sampled_regions", 512)),
+      sampled_masks(read_count(arguments, "sampled_masks", 32)),
       detections(read_count(arguments, "detections", 100)),
       proposal_overlap(static_cast<float>(arguments.fraction("proposal_overlap", 0.7))),
       detection_overlap(static_cast<float>(arguments.fraction("detection_overlap", 0.5))),

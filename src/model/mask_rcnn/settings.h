@@ -7,7 +7,7 @@
 
 namespace trainer::mask_rcnn {
 
-/// The layer's arguments. Counts are for one image, and the defaults are torchvision's.
+/// The layer's arguments. Counts are for one image.
 struct Settings {
   explicit Settings(Arguments& arguments);
 
@@ -21,6 +21,7 @@ struct Settings {
   std::int64_t proposals;
   std::int64_t sampled_anchors;
   std::int64_t sampled_regions;
+  std::int64_t sampled_masks;  ///< Of the positive regions. Each row costs, used or not.
   std::int64_t detections;
   float proposal_overlap;
   float detection_overlap;
