@@ -32,7 +32,9 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 # The tests in these folders start the real program. The other folders mirror src/.
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp distributed/*.cpp reference/*.cpp)
-add_trainer_test(program_tests LABEL program SOURCES ${program_sources})
+import_library(onnx_checker onnx/checker.h onnx)
+add_trainer_test(program_tests LABEL program SOURCES ${program_sources}
+  LIBRARIES onnx_checker onnx_proto)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX

@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/job_reader.h"
 #include "cli/setting_values.h"
 #include "formats/checkpoint.h"
 #include "formats/safetensors.h"
 #include "keras/export/files.h"
+#include "onnx/export/model.h"
 #include "train/exporting.h"
 #include "train/first_weights.h"
 #include "train/weight_files.h"
@@ -15,14 +18,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_earlier_export(const Path& file) {
+  if (file.extension() == ".safetensors") return is_own_safetensors(file);
+  if (file.extension() == ".onnx") return onnx::is_produced_by(file, to_onnx::kProducer);
+  return keras::was_exported(file);
+}
+
 Path read_destination(const Config& settings) {
   Path out =
       require(settings, "out", "Name the file to write, such as --out model.keras.").string();
-  const bool is_weights = out.extension() == ".safetensors";
-  if ((out.extension() != ".keras" && out.extension() != ".h5" && !is_weights) ||
+  const Names endings{".keras", ".h5", ".onnx", ".safetensors"};
+  if (std::ranges::count(endings, out.extension().string()) == 0 ||
       out.stem().extension() == ".weights") {
     settings.at("out").refuse(
-        "a model's file that ends in .keras, .h5 or .safetensors",
+        "a model's file that ends in .keras, .h5, .onnx or .safetensors",
         "Choose .keras for Keras 3, or .h5 for the Keras that the model came from.");
   }
   std::error_code missing;
@@ -34,8 +43,7 @@ Path read_destination(const Config& settings) {
     throw InputError(fmt::format("--out {} is the file that the weights come from.", out.string()),
                      "Name a new file.");
   }
-  if (fs::exists(out, missing) && !is_on(settings, "overwrite") &&
-      !(is_weights ? is_own_safetensors(out) : keras::was_exported(out))) {
+  if (fs::exists(out, missing) && !is_on(settings, "overwrite") && !is_earlier_export(out)) {
     throw InputError(out.string() + " exists, and is not an earlier export.",
                      "Choose another --out, or pass --overwrite.");
   }
@@ -90,6 +98,7 @@ void export_model(Config settings, Log& log) {
   }
   for (const std::string& line : job.expectations()) log.say(line);
   if (out.extension() == ".safetensors") return log.say("Wrote the weights to " + out.string());
+  if (out.extension() == ".onnx") return log.say("Wrote " + out.string());
   log.say(fmt::format("Wrote {} for Keras {}", out.string(),
                       out.extension() == ".keras" ? 3 : job.origin.version.major));
 }

@@ -7,6 +7,7 @@
 
 #include "formats/safetensors.h"
 #include "keras/export/model.h"
+#include "onnx/export/model.h"
 #include "train/first_weights.h"
 
 namespace trainer {
@@ -23,12 +24,12 @@ double rescale_of(const Export& job, std::size_t input) {
   return job.model.inputs()[input].index_limit ? 1 : job.rescale;
 }
 
-keras::Scalings scalings_of(const Export& job) {
-  keras::Scalings scalings;
+Scalings scalings_of(const Export& job) {
+  Scalings scalings;
   for (std::size_t i = 0; i < job.model.inputs().size(); ++i) {
     const Facts facts = facts_at(job.preprocessing.inputs, i);
     const double rescale = rescale_of(job, i);
-    keras::Scaling& scaling = scalings.inputs.emplace_back();
+    Scaling& scaling = scalings.inputs.emplace_back();
     if (!facts.is_standardized() && rescale != 1) scaling = {{rescale}, {0}};
     for (std::size_t c = 0; c < facts.mean.size(); ++c) {
       scaling.scale.push_back(rescale / facts.deviation[c]);
@@ -107,11 +108,14 @@ void write_weights(const Export& job, const Path& path, Log& log) {
 
 void Export::write(const Path& path, Log& log) const {
   if (path.extension() == ".safetensors") return write_weights(*this, path, log);
+  const Scalings scalings = with_preprocessing ? scalings_of(*this) : Scalings{};
+  if (path.extension() == ".onnx") {
+    return onnx::write(path, to_onnx::exported(model, values_of(*this, log), scalings));
+  }
   const bool is_archive = path.extension() == ".keras";
   keras::Origin target = origin;
   if (is_archive && target.version.major != 3) target.version = {};
-  const keras::SavedModel saved = keras::saved_model(
-      model, target, with_preprocessing ? scalings_of(*this) : keras::Scalings{});
+  const keras::SavedModel saved = keras::saved_model(model, target, scalings);
 
   if (!is_archive && target.version.major == 3 &&
       saved.config.find("__ellipsis__") != std::string::npos) {

@@ -7,7 +7,7 @@
 
 namespace trainer {
 
-/// A model on its way to a file for Keras.
+/// A model on its way to a file for other programs.
 struct Export {
   const Model& model;
   Path weights;  ///< Empty for fresh ones.
@@ -18,8 +18,8 @@ struct Export {
   Preprocessing preprocessing;
   bool with_preprocessing = false;
 
-  /// A .keras file is Keras 3's, and a .safetensors file holds the weights alone, with Keras's
-  /// names and layouts. Any other is HDF5, for the origin's version.
+  /// A .keras file is Keras 3's, an .onnx file is ONNX, and a .safetensors file holds the weights
+  /// alone, with Keras's names and layouts. Any other is HDF5, for the origin's version.
   void write(const Path& path, Log& log) const;
 
   /// Whether the model was trained on other values than those in the data.

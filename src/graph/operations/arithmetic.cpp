@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
@@ -165,5 +166,9 @@ TensorId one_hot(Graph& graph, TensorId labels, std::int64_t classes) {
   const TensorId rows = reshape(graph, labels, column);
   return binary(graph, Binary::equal, rows, iota(graph, classes));
 }
+
+UnaryFunction unary_function_of(const Node& node) { return descriptor<ApplyUnary>(node).function; }
+Binary binary_kind_of(const Node& node) { return descriptor<ApplyBinary>(node).kind; }
+std::vector<float> constants_of(const Node& node) { return descriptor<Constant>(node).values; }
 
 }  // namespace trainer

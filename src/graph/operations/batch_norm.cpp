@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 
 namespace trainer {
@@ -149,5 +150,7 @@ TensorId normalize(Graph& graph, TensorId x, const Normalization& normalization,
                    const Statistics& statistics) {
   return add_normalize(graph, {}, x, normalization, statistics);
 }
+
+float epsilon_of(const Node& node) { return descriptor<InverseDeviation>(node).epsilon; }
 
 }  // namespace trainer

@@ -1,6 +1,7 @@
 #include "graph/operations/dropout.h"
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 
 namespace trainer {
@@ -47,5 +48,7 @@ TensorId normal_noise(Graph& graph, const TensorSpec& spec, TensorId step_input,
   const kernels::Divisor sample_size(static_cast<int>(element_count(without_batch(spec.shape))));
   return graph.add(NormalNoise{stream, sample_size}, {step_input}, spec);
 }
+
+float dropout_rate_of(const Node& node) { return descriptor<Dropout>(node).rate; }
 
 }  // namespace trainer

@@ -1,6 +1,7 @@
 #include "graph/operations/elementwise.h"
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 
 namespace trainer {
@@ -83,5 +84,9 @@ void store(Graph& graph, TensorId x, Location location) {
 void accumulate(Graph& graph, TensorId x, Location location) {
   graph.place(add(graph, graph.source({graph.shape(x)}, location), x), location);
 }
+
+float fill_value_of(const Node& node) { return descriptor<Fill>(node).value; }
+float affine_scale_of(const Node& node) { return descriptor<Affine>(node).scale; }
+float affine_offset_of(const Node& node) { return descriptor<Affine>(node).offset; }
 
 }  // namespace trainer

@@ -1,6 +1,7 @@
 #include "graph/operations/pooling.h"
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 
 namespace trainer {
@@ -25,6 +26,7 @@ struct MaxPoolGradient {
 struct MaxPool {
   static constexpr Traits kTraits{.name = "max_pool"};
   PoolGeometry geometry;
+  Window window;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     device.map(io.out().matrix, kernels::MaxPool{io.in(0), io.out(0), io.out(1), geometry});
@@ -48,6 +50,7 @@ struct AveragePoolGradient {
 struct AveragePool {
   static constexpr Traits kTraits{.name = "average_pool"};
   PoolGeometry geometry;
+  Window window;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     device.map(io.out().matrix, kernels::AveragePool{io.in(0), io.out(), geometry});
@@ -88,13 +91,18 @@ TensorId max_pool(Graph& graph, TensorId x, const Window& window) {
   }
   const TensorSpec y = pooled(window, graph.spec(x));
   const TensorSpec winners{y.shape, taps <= 256 ? DataType::u8 : DataType::f32};
-  const Operation operation(MaxPool{geometry_of(window, graph.spec(x))});
+  const Operation operation(MaxPool{geometry_of(window, graph.spec(x)), window});
   return graph.add_node(operation, {x}, {y, winners})[0];
 }
 
 TensorId average_pool(Graph& graph, TensorId x, const Window& window) {
   const TensorSpec& input = graph.spec(x);
-  return graph.add(AveragePool{geometry_of(window, input)}, {x}, pooled(window, input));
+  return graph.add(AveragePool{geometry_of(window, input), window}, {x}, pooled(window, input));
+}
+
+Window pool_window_of(const Node& node) {
+  const auto* maximum = node.operation.as<MaxPool>();
+  return maximum ? maximum->window : descriptor<AveragePool>(node).window;
 }
 
 }  // namespace trainer

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "graph/operations/strides.h"
@@ -187,5 +188,9 @@ TensorId broadcast(Graph& graph, TensorId x, const Shape& shape) {
   const Strides from = Strides::repeating(graph.shape(x), shape.size());
   return graph.add(Broadcast{into_dense(shape, from)}, {x}, {shape, graph.spec(x).type});
 }
+
+Shape slice_begin_of(const Node& node) { return descriptor<Slice>(node).begin; }
+Shape pad_before_of(const Node& node) { return descriptor<Pad>(node).before; }
+std::size_t reversed_axis_of(const Node& node) { return descriptor<Reverse>(node).axis; }
 
 }  // namespace trainer

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
@@ -111,5 +112,8 @@ TensorId sum_to(Graph& graph, TensorId x, const Shape& shape) {
   }
   return reshape(graph, axes.empty() ? x : reduce(graph, Reduction::sum, x, axes), shape);
 }
+
+Reduction reduction_of(const Node& node) { return descriptor<Reduce>(node).kind; }
+Axes reduced_axes_of(const Node& node) { return descriptor<Reduce>(node).axes; }
 
 }  // namespace trainer

@@ -1,6 +1,7 @@
 #include "graph/operations/resize.h"
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 
 namespace trainer {
@@ -45,6 +46,10 @@ TensorId resize(Graph& graph, TensorId x, std::size_t axis, std::int64_t size, I
                            static_cast<float>(groups.length) / static_cast<float>(size),
                            rule == Interpolation::linear}},
                    {x}, result);
+}
+
+Interpolation interpolation_of(const Node& node) {
+  return descriptor<Resize>(node).axis.is_linear ? Interpolation::linear : Interpolation::nearest;
 }
 
 }  // namespace trainer

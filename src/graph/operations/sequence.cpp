@@ -1,6 +1,7 @@
 #include "graph/operations/sequence.h"
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
@@ -62,5 +63,7 @@ TensorId last_step(Graph& graph, TensorId x) {
   const Shape& shape = graph.shape(x);
   return reshape(graph, slice(graph, x, 1, shape[1] - 1, 1), {shape[0], shape[2]});
 }
+
+bool repeats_steps(const Node& node) { return descriptor<PairSteps>(node).repeats; }
 
 }  // namespace trainer

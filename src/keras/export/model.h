@@ -2,18 +2,9 @@
 
 #include "keras/export/files.h"
 #include "model/model.h"
+#include "model/scaling.h"
 
 namespace trainer::keras {
-
-/// x * scale + offset, with one number or one for each channel. Empty where there is none.
-struct Scaling {
-  std::vector<double> scale, offset;
-};
-
-/// For the model's inputs and outputs. Either list may be empty.
-struct Scalings {
-  std::vector<Scaling> inputs, outputs;
-};
 
 /// The model for the Keras that `origin` names, with no custom object in it.
 SavedModel saved_model(const Model& model, const Origin& origin, const Scalings& scalings = {});
