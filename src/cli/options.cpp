@@ -31,11 +31,11 @@ using enum Option::Kind;
 
 constexpr auto kModelOptions = std::to_array<Option>({
     {"Model", "model", path, "M", command_export | kTrain,
-     "Keras's .keras, .h5 or .json, layers in a YAML file, or a checkpoint"},
+     "Keras's .keras, .h5 or .json, an ONNX file, layers in YAML, or a checkpoint"},
     {"Model", "model", path, "M", kTrained,
-     "A checkpoint or a Keras model. Its loss, metrics and rescaling come along"},
+     "A checkpoint, Keras or ONNX model. Its loss, metrics and rescaling come along"},
     {"Model", "weights", path, "F", command_export | kJobs,
-     "Take the weights from this checkpoint, Keras file or .safetensors file"},
+     "Take the weights from this checkpoint, Keras, ONNX or .safetensors file"},
     {"Model", "new-layers", yaml, "A[,B]", command_export | kJobs,
      "Start these layers afresh where the weights do not fit them"},
     {"Model", "keras", yaml, "2|3", command_export | kTrain,

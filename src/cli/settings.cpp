@@ -7,7 +7,9 @@
 #include "base/error.h"
 #include "cli/data_reader.h"
 #include "cli/keras_settings.h"
+#include "cli/onnx_settings.h"
 #include "formats/checkpoint.h"
+#include "formats/onnx.h"
 #include "formats/yaml.h"
 #include "model/backbones.h"
 #include "train/weight_files.h"
@@ -106,6 +108,7 @@ void load_model(Config& settings, Command command, Log& log) {
     throw InputError(path.string() + " is a run's folder, not a model.",
                      "Pass " + (path / "best.h5").string() + ".");
   }
+  if (onnx::is_onnx(path)) return take_from_onnx(settings, path, log);
   if (const auto file = keras::KerasFile::open(path)) {
     return take_from_keras(settings, *file, command, log);
   }
@@ -118,10 +121,10 @@ void load_model(Config& settings, Command command, Log& log) {
   const Config* layers = file.is_map() ? file.find("model") : &file;
   if (file.find("layers")) layers = &file;
   if (!layers || (!layers->is_list() && !layers->find("layers"))) {
-    throw InputError(
-        path.string() + " holds no list of layers.",
-        "Give a Keras model, a checkpoint, or a YAML file with a line like '- Dense: {units: 10}' "
-        "for each layer.");
+    throw InputError(path.string() + " holds no list of layers.",
+                     "Give a Keras or ONNX model, a checkpoint, or a YAML file with a line like '- "
+                     "Dense: {units: 10}' "
+                     "for each layer.");
   }
   settings.set("model", *layers);
 }

@@ -8,6 +8,7 @@
 #include "data/named_splits.h"
 #include "data/shapes.h"
 #include "data/stacked_array.h"
+#include "data/turned_array.h"
 
 namespace trainer {
 namespace {
@@ -161,16 +162,22 @@ ArrayEntry choose_input(Chooser& chooser, const DataNeeds& needs, const Names& n
                         std::size_t index, std::size_t count) {
   const DataNeeds::Input& input = needs.inputs[index];
   const Shape wanted = as_stored(input.shape, needs);
-  Role role{
-      "input", input.name, {}, [&](const ArrayEntry& entry) { return fits_input(entry, wanted); }};
+  const auto turned = [&](const ArrayEntry& entry) {
+    return input.channels_first ? with_channels_last(entry, wanted) : entry;
+  };
+  Role role{"input", input.name, {}, [&](const ArrayEntry& entry) {
+              return fits_input(turned(entry), wanted);
+            }};
   if (count == 1) role.usual_names = {"images", "image", "inputs", "data", "features"};
   if (count == 1 && !chooser.has(input.name)) role.exact_name = "x";
   ArrayEntry entry = chooser.take_for(role, names, index, count);
-  if (entry.sizes_vary() || role.fits(entry)) return entry;
-  throw InputError(fmt::format("{} has samples of shape {}, but the model's input is {}.",
-                               chooser.subject(entry), to_string(without_batch(entry.shape)),
-                               to_string(input.shape)),
-                   shape_remedy(entry.shape, input.shape));
+  if (entry.sizes_vary() || role.fits(entry)) return turned(entry);
+  const Shape shown = input.channels_first ? with_channels_first(input.shape) : input.shape;
+  throw InputError(
+      fmt::format("{} has samples of shape {}, but the model's input is {}.",
+                  chooser.subject(entry), to_string(without_batch(entry.shape)), to_string(shown)),
+      input.channels_first ? "Store the samples in that shape, or pass --input-shape."
+                           : shape_remedy(entry.shape, input.shape));
 }
 
 ArrayEntry choose_target(Chooser& chooser, const DataNeeds& needs, const Names& names,
@@ -178,16 +185,19 @@ ArrayEntry choose_target(Chooser& chooser, const DataNeeds& needs, const Names& 
   const TargetRule& declared = needs.targets[index];
   TargetRule rule = declared;
   rule.output_shape = as_stored(rule.output_shape, needs);
+  const auto turned = [&](const ArrayEntry& entry) {
+    return rule.channels_first ? with_channels_last(entry, rule.output_shape) : entry;
+  };
   Role role{"targets", rule.name, {}, [&](const ArrayEntry& entry) {
               return entry.sizes_vary() ? is_spatial(rule.output_shape)
-                                        : rule.accepts(without_batch(entry.shape));
+                                        : rule.accepts(without_batch(turned(entry).shape));
             }};
   if (needs.targets.size() == 1) {
     role.exact_name = "y";
     role.usual_names = {"labels", "label", "targets", "target", "masks", "mask"};
   }
   ArrayEntry entry = chooser.take_for(role, names, index, needs.targets.size());
-  if (role.fits(entry)) return entry;
+  if (role.fits(entry)) return turned(entry);
   throw InputError(
       fmt::format("{} {}, but the loss needs {}.", chooser.subject(entry),
                   entry.sizes_vary() ? "holds images" : "has the shape " + to_string(entry.shape),
@@ -205,7 +215,8 @@ bool draws_pairs(const Chooser& chooser, const DataNeeds& needs, const Names& na
   if (!names.empty()) return names.size() == 1;
   const Shape wanted = as_stored(needs.inputs[0].shape, needs);
   return std::ranges::count_if(chooser.left(), [&](const ArrayEntry& entry) {
-           return fits_input(entry, wanted);
+           return fits_input(
+               needs.inputs[0].channels_first ? with_channels_last(entry, wanted) : entry, wanted);
          }) == 1;
 }
 

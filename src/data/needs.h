@@ -17,6 +17,7 @@ struct DataNeeds {
     std::int64_t index_limit = 0;  ///< Of an Embedding's input, which is never scaled.
     bool is_scaled = false;        ///< By the model itself.
     Transforms layers;             ///< The model's Random* layers, in the units of this input.
+    bool channels_first = false;   ///< In arrays. `shape` has them last.
   };
   std::vector<Input> inputs;
   std::vector<TargetRule> targets;  ///< None for prediction.

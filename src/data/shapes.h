@@ -15,6 +15,11 @@ inline Shape with_last(Shape shape, std::int64_t size) {
   return shape;
 }
 
+inline Shape with_channels_first(Shape shape) {
+  if (!shape.empty()) std::rotate(shape.begin(), shape.end() - 1, shape.end());
+  return shape;
+}
+
 /// Whether it can be an image or a volume with its channels.
 inline bool is_spatial(const Shape& shape) { return shape.size() == 3 || shape.size() == 4; }
 

@@ -45,11 +45,13 @@ bool TargetRule::accepts(const Shape& sample) const {
 }
 
 std::string TargetRule::expectation() const {
-  if (kind != Kind::classes) return "the shape of the model's output, " + to_string(output_shape);
+  const std::string shape =
+      to_string(channels_first ? with_channels_first(output_shape) : output_shape);
+  if (kind != Kind::classes) return "the shape of the model's output, " + shape;
   std::string labels = output_shape.size() == 1
                            ? "one class number a sample"
                            : "class numbers of shape " + to_string(without_last(output_shape));
-  return ignored_class ? labels : labels + ", or one-hot rows of shape " + to_string(output_shape);
+  return ignored_class ? labels : labels + ", or one-hot rows of shape " + shape;
 }
 
 void TargetRule::check(std::span<const float> targets) const {

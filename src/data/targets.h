@@ -25,6 +25,7 @@ struct TargetRule {
   std::map<int, float> class_weights;  ///< Classes that are not named weigh 1.
   bool is_quantity = false;            ///< A regression target, which --standardize covers.
   std::string name;                    ///< The output's.
+  bool channels_first = false;         ///< In arrays. `output_shape` has them last.
 
   std::int64_t rows() const { return element_count(output_shape) / output_shape.back(); }
   bool is_labels(const Shape& sample) const;

@@ -74,7 +74,8 @@ struct Node {
   Names outputs;
   std::map<std::string, Attribute> attributes;
   std::string name;
-  std::string domain;  ///< Empty for ONNX's own operators.
+  std::string domain;                           ///< Empty for ONNX's own operators.
+  std::map<std::string, std::string> metadata;  ///< Only read.
 };
 
 struct Graph {

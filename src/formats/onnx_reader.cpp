@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -106,6 +107,24 @@ Port port_from(const ::onnx::ValueInfoProto& proto) {
   return port;
 }
 
+/// Read from the wire, because libraries older than ONNX 1.16 do not know the field.
+std::map<std::string, std::string> metadata_of(const ::onnx::NodeProto& proto) {
+  constexpr int kMetadataField = 9;
+  std::map<std::string, std::string> metadata;
+  google::protobuf::UnknownFieldSet fields;
+  if (!fields.ParseFromString(proto.SerializeAsString())) return metadata;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const auto& field = fields.field(i);
+    ::onnx::StringStringEntryProto entry;
+    if (field.number() == kMetadataField &&
+        field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
+        entry.ParseFromString(field.length_delimited())) {
+      metadata[entry.key()] = entry.value();
+    }
+  }
+  return metadata;
+}
+
 class Reader {
  public:
   explicit Reader(Path path) : path_(std::move(path)) {}
@@ -133,7 +152,8 @@ class Reader {
               .inputs = {proto.input().begin(), proto.input().end()},
               .outputs = {proto.output().begin(), proto.output().end()},
               .name = proto.name(),
-              .domain = proto.domain() == "ai.onnx" ? "" : proto.domain()};
+              .domain = proto.domain() == "ai.onnx" ? "" : proto.domain(),
+              .metadata = metadata_of(proto)};
     for (const auto& one : proto.attribute()) node.attributes[one.name()] = attribute_from(one);
     return node;
   }
@@ -226,6 +246,7 @@ class Reader {
 // A model's first is its IR version, a small integer.
 bool is_onnx(const Path& path) {
   constexpr std::string_view kLaterFields = "\x12\x1a\x22\x28\x32\x3a\x42";
+  if (std::error_code missing; !fs::is_regular_file(path, missing)) return false;
   const std::string head = File::open(path).head(3);
   return head.size() == 3 && head[0] == '\x08' && head[1] > 0 && head[1] < 64 &&
          kLaterFields.find(head[2]) != std::string_view::npos;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "data/shapes.h"
+#include "model/channels_first.h"
 
 namespace trainer {
 namespace {
@@ -23,7 +24,8 @@ std::vector<TargetRule> target_rules(const Job& job) {
   for (const TargetNeeds& needs : job.objective->target_needs()) {
     const ModelOutput& output = job.model.outputs()[rules.size()];
     rules.push_back({static_cast<TargetRule::Kind>(needs.kind), as_rows(output.shape),
-                     needs.ignored_class, job.data.class_weights, needs.is_quantity, output.name});
+                     needs.ignored_class, job.data.class_weights, needs.is_quantity, output.name,
+                     is_channels_first(job.model, output.name)});
   }
   return rules;
 }
@@ -70,8 +72,8 @@ DataNeeds needs_of(const Job& job) {
       layers.push_back(
           Transform::of_layer(layer.spelling).before_scaling(layer.scale, layer.offset));
     }
-    needs.inputs.push_back(
-        {input.name, input.shape, input.index_limit.value_or(0), input.is_scaled, layers});
+    needs.inputs.push_back({input.name, input.shape, input.index_limit.value_or(0), input.is_scaled,
+                            layers, is_channels_first(job.model, input.name)});
   }
   return needs;
 }

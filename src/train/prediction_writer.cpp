@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "data/shapes.h"
 #include "formats/array_writer.h"
+#include "formats/axes.h"
+#include "model/channels_first.h"
 
 namespace trainer {
 namespace {
@@ -21,7 +23,14 @@ class ArraysWriter : public PredictionWriter {
         throw InputError("the images differ in size, so their predictions make no array.",
                          "Give --out the name of a folder, for a mask each.");
       }
-      arrays_.push_back({output.name, with_batch(samples, output.shape)});
+      const bool is_turned = output.shape.size() > 1 && is_channels_first(job.model, output.name);
+      orders_.push_back(is_turned ? AxisOrder{{0}, {output.shape.size()}} : AxisOrder{});
+      for (std::size_t axis = 1; is_turned && axis < output.shape.size(); ++axis) {
+        orders_.back().push_back({axis});
+      }
+      arrays_.push_back(
+          {output.name,
+           with_batch(samples, is_turned ? with_channels_first(output.shape) : output.shape)});
     }
     if (fs::exists(job.out) && !job.overwrite &&
         !ArrayWriter::could_have_written(job.out, arrays_)) {
@@ -32,7 +41,9 @@ class ArraysWriter : public PredictionWriter {
 
   void append(const std::vector<Sample>& outputs) override {
     for (std::size_t k = 0; k < outputs.size(); ++k) {
-      writer_->append(k, outputs[k].values<float>().data(), outputs[k].shape()[0]);
+      Sample batch = outputs[k];
+      reorder_axes(batch, orders_[k]);
+      writer_->append(k, batch.values<float>().data(), batch.shape()[0]);
     }
   }
 
@@ -45,6 +56,7 @@ class ArraysWriter : public PredictionWriter {
 
  private:
   std::vector<ArrayWriter::Array> arrays_;
+  std::vector<AxisOrder> orders_;
   std::unique_ptr<ArrayWriter> writer_;
 };
 

@@ -6,9 +6,11 @@
 #include <set>
 
 #include "formats/checkpoint.h"
+#include "formats/onnx.h"
 #include "formats/safetensors.h"
 #include "keras/export/model.h"
 #include "model/resnet.h"
+#include "train/onnx_weights.h"
 
 namespace trainer {
 namespace {
@@ -142,7 +144,7 @@ bool is_safetensors(const Path& file) {
 }  // namespace
 
 bool is_checkpoint(const Path& file) {
-  return !is_safetensors(file) && !keras::KerasFile::open(file);
+  return !is_safetensors(file) && !onnx::is_onnx(file) && !keras::KerasFile::open(file);
 }
 
 std::vector<SavedLayer> weighted_layers(const Variables& variables) {
@@ -162,6 +164,7 @@ FileWeights open_weights(const Path& file, const Model& model, const IsNew& is_n
     return from_safetensors(file, weighted_layers(variables), variables,
                             backbones.size() == 1 ? backbones.data() : nullptr);
   }
+  if (onnx::is_onnx(file)) return from_onnx(file, model);
   if (const auto saved = keras::KerasFile::open(file)) return from_keras(*saved, model, is_new);
   return from_checkpoint(file, variables);
 }

@@ -92,8 +92,9 @@ const Config& arguments_of(const Config& spelling) {
 Json saved_layer(const Version& version, const std::string& type, const Config& arguments,
                  bool trainable) {
   // They connect the layer, or are trainer's own and leave predictions as they are.
-  static const Names kLeftOut{"name",         "inputs", "input_shape", "training",
-                              "input_length", "masks",  "fused",       "learning_rate_factor"};
+  static const Names kLeftOut{
+      "name",  "inputs", "input_shape",          "training",        "input_length",
+      "masks", "fused",  "learning_rate_factor", "bias_rate_factor"};
   Json config = Json::object();
   for (const Config& argument : arguments.items) {
     if (argument.is_null() || is_among(argument.key, kLeftOut)) continue;

@@ -72,7 +72,12 @@ RecurrentWeights declare_weights(Lowering& lowering, const RecurrentLayer& layer
   RecurrentWeights weights{layer.kernel.declare(lowering, {features, width}),
                            layer.recurrent_kernel.declare(lowering, {layer.units, width})};
   if (layer.use_bias) {
-    weights.bias = layer.bias.declare(lowering, layer.reset_after ? Shape{2, width} : Shape{width});
+    // A call without a name changes nothing but the rate.
+    const Layer declare = [&](Lowering& inner, const TensorIds& /*inputs*/) {
+      return layer.bias.declare(inner, layer.reset_after ? Shape{2, width} : Shape{width});
+    };
+    weights.bias =
+        lowering.run(LayerCall{.layer = declare, .rate_factor = layer.bias_rate_factor}, {})[0];
   }
   return weights;
 }
@@ -135,6 +140,7 @@ RecurrentLayer::RecurrentLayer(Arguments& arguments)
   bias.initializer.forget_bias = kind == Kind::lstm && arguments.boolean("unit_forget_bias", true);
   if (arguments.boolean("unroll", false)) obstacle = "unroll: true";
   if (kind == Kind::gru && !reset_after) obstacle = "reset_after: false";
+  bias_rate_factor = static_cast<float>(arguments.non_negative("bias_rate_factor", 1));
   read_activations(arguments, *this);
   refuse_stateful(arguments);
 }

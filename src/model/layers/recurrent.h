@@ -41,6 +41,7 @@ struct RecurrentLayer {
   float dropout, recurrent_dropout;
   bool use_bias, return_sequences, return_state, go_backwards, zero_output_for_mask;
   bool reset_after;
+  float bias_rate_factor = 1;
   Cell cell = Cell::tanh;  ///< The libraries' cell, unless there is an obstacle.
   std::string obstacle;    ///< An argument that the libraries lack.
 };

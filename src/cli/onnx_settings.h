@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/config.h"
+#include "base/files.h"
+#include "report/log.h"
+
+namespace trainer {
+
+/// Takes the layers from an ONNX file, and its weights unless others are given.
+void take_from_onnx(Config& settings, const Path& file, Log& log);
+
+}  // namespace trainer

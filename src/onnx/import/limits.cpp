@@ -1,1 +1,0 @@
-#include "onnx/import/limits.h"

@@ -1,0 +1,225 @@
+#include "onnx/import/walk.h"
+
+#include "base/error.h"
+#include "onnx/import/limits.h"
+#include "onnx/import/rules.h"
+
+namespace trainer::onnx::importing {
+namespace {
+
+using Branch = std::shared_ptr<const Graph>;
+
+const Rules& all_rules() {
+  static const Rules kRules = [] {
+    Rules rules;
+    for (Rules some :
+         {constant_rules(), elementwise_rules(), rearranging_rules(), reduction_rules(),
+          window_rules(), resizing_rules(), weighted_rules(), recurrent_rules()}) {
+      rules.merge(some);
+    }
+    return rules;
+  }();
+  return kRules;
+}
+
+/// Also those in the branches of an If.
+void for_each_node(const Graph& graph, const std::function<void(const Node&)>& visit) {
+  for (const Node& node : graph.nodes) {
+    visit(node);
+    for (const auto& attribute : node.attributes) {
+      const auto* branch = std::get_if<Branch>(&attribute.second);
+      if (branch && node.op_type == "If") for_each_node(**branch, visit);
+    }
+  }
+}
+
+std::string name_of(const Node& node) {
+  return in_quotes(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+}
+
+class Walk {
+ public:
+  Walk(const Model& model, const Constants& initializers)
+      : context_{.opset = model.opset, .is_from_pytorch = model.producer == "pytorch"},
+        values_(initializers.begin(), initializers.end()) {
+    // Weights may be turned and cast a few times on their way to their node.
+    constexpr std::int64_t kCopies = 8;
+    for (const auto& entry : initializers) {
+      context_.allowance += kCopies * std::ssize(entry.second.tensor->floats);
+    }
+    for (const Port& output : model.graph.outputs) ++context_.readers[output.name];
+    for_each_node(model.graph, [&](const Node& node) {
+      for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+        const bool reads_values = node.op_type != "Shape" && (node.op_type != "CastLike" || i == 0);
+        if (!node.inputs[i].empty()) context_.readers[node.inputs[i]] += reads_values ? 1 : 0;
+      }
+    });
+  }
+
+  void add_input(const InputPort& input, Probe probe) {
+    Shape shape = *input.port.shape;
+    Axes order = input.channels_first ? channels_last(shape.size()) : axes_between(0, shape.size());
+    std::swap(order[0], order[input.batch_axis]);
+    Config sample = Argument::spelt(without_batch(permuted(shape, order)));
+    for (Config& size : sample.items) {
+      if (size.text == std::to_string(kFree)) size = {};
+    }
+    if (shape[input.batch_axis] == kFree) shape[input.batch_axis] = probe.batch;
+    std::ranges::replace(shape, kFree, probe.size);
+    Flow x =
+        flow_of(context_.layers.add({"Input", map_of({{"shape", sample}}), {}, {}, input.layer}),
+                shape, order);
+    x.type = input.port.type;
+    if (input.channels_first) draft_.channels_first.push_back(x.layer);
+    if (input.batch_axis != 0) note_batch_axis(input.port.name, input.batch_axis);
+    values_[input.port.name] = x;
+  }
+
+  void run(const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      const auto refuse = [&](const std::string& cause, const std::string& remedy) {
+        throw InputError(fmt::format("the node {} ({}) {}", name_of(node), node.op_type, cause),
+                         remedy);
+      };
+      try {
+        apply(node);
+      } catch (const InputError& error) {
+        refuse(error.what(), error.remedy());
+      } catch (const std::out_of_range&) {
+        refuse("has inputs or attributes that do not fit each other.", "");
+      }
+    }
+  }
+
+  void add_output(const Port& port) {
+    const auto* given = std::get_if<Flow>(&values_[port.name]);
+    if (!given) {
+      throw InputError(
+          fmt::format("the output {} does not come from the data.", in_quotes(port.name)),
+          "Export the model without it.");
+    }
+    const Node node{.op_type = "Output"};
+    Call call(node, {}, context_);
+    Axes order = axes_between(0, given->rank());
+    std::erase(order, given->batch_axis());
+    order.insert(order.begin(), given->batch_axis());
+    // Losses need the classes last, so a map of them stays as it is computed.
+    const bool is_map = given->rank() >= 3 && given->batch_axis() == 0 && !given->is_folded &&
+                        (given->order == channels_last(given->rank()) ||
+                         (given->rank() >= 4 && given->shape[1] == 1 && given->shape.back() > 1));
+    std::string layer = arranged(call, *given, is_map ? channels_last(given->rank()) : order).layer;
+    const bool is_taken =
+        std::ranges::count(draft_.outputs, layer) > 0 || context_.layers.at(layer).type == "Input";
+    if (is_taken) layer = call.add("Identity", {}, {layer});
+    if (is_map) draft_.channels_first.push_back(layer);
+    if (given->batch_axis() != 0) note_batch_axis(port.name, given->batch_axis());
+    draft_.outputs.push_back(layer);
+  }
+
+  Draft finish() && {
+    context_.layers.finish(draft_.outputs, context_.notes);
+    draft_.layers = context_.layers.all();
+    draft_.notes = context_.notes;
+    return std::move(draft_);
+  }
+
+ private:
+  void note_batch_axis(const std::string& name, std::size_t axis) {
+    context_.notes.push_back(fmt::format(
+        "{} has the batch on axis {}. Its arrays have the samples first, and then its other axes.",
+        in_quotes(name), axis));
+  }
+
+  Value value_of(const std::string& name) {
+    if (name.empty()) return {};
+    const auto found = values_.find(name);
+    if (found == values_.end()) {
+      throw InputError(fmt::format("reads {}, which nothing before it gives.", in_quotes(name)),
+                       "");
+    }
+    Value value = found->second;
+    if (auto* flow = std::get_if<Flow>(&value)) flow->is_sole &= context_.readers[name] == 1;
+    return value;
+  }
+
+  void apply(const Node& node) {
+    Values inputs;
+    for (const std::string& name : node.inputs) inputs.push_back(value_of(name));
+    Call call(node, std::move(inputs), context_);
+    const Values outputs = node.op_type == "If" ? choose(call) : all_rules().at(node.op_type)(call);
+    call.finish();
+    for (std::size_t k = 0; k < node.outputs.size(); ++k) {
+      if (k < outputs.size()) {
+        values_[node.outputs[k]] = outputs[k];
+      } else if (call.is_read(k)) {
+        Call::refuse(fmt::format("has its output {} read, which is not supported", k));
+      }
+    }
+  }
+
+  /// PyTorch asks in this way whether an axis can be squeezed.
+  Values choose(Call& call) {
+    const auto* yes = call.find<Branch>("then_branch");
+    const auto* no = call.find<Branch>("else_branch");
+    call.require(yes && no, "lacks a branch");
+    const Graph& branch = number_at(call.tensor(0), 0) != 0 ? **yes : **no;
+    for (const Tensor& tensor : branch.initializers) {
+      values_[tensor.name] = Constant{std::make_shared<const Tensor>(tensor), tensor.name};
+    }
+    for (const Port& port : branch.outputs) ++context_.readers[port.name];
+    run(branch);
+    Values outputs;
+    for (const Port& port : branch.outputs) outputs.push_back(value_of(port.name));
+    return outputs;
+  }
+
+  Context context_;
+  std::map<std::string, Value> values_;
+  Draft draft_;
+};
+
+}  // namespace
+
+void require_known_operators(const Graph& graph) {
+  constexpr std::size_t kMostLines = 40;
+  std::map<std::string, std::vector<const Node*>> unknown;
+  std::size_t count = 0;
+  for_each_node(graph, [&](const Node& node) {
+    ++count;
+    if (node.domain.empty() && (all_rules().contains(node.op_type) || node.op_type == "If")) return;
+    unknown[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(&node);
+  });
+  if (count > kMaxNodes) {
+    throw InputError(fmt::format("the graph has {}, and the limit is {}.", counted(count, "node"),
+                                 with_commas(kMaxNodes)),
+                     "Use a smaller model.");
+  }
+  if (unknown.empty()) return;
+  Names lines;
+  for (const auto& [name, nodes] : unknown) {
+    lines.push_back(lines.size() == kMostLines
+                        ? "..."
+                        : fmt::format("{} in {}, first {}", in_quotes(name),
+                                      counted(std::ssize(nodes), "node"), name_of(*nodes[0])));
+    if (lines.size() > kMostLines) break;
+  }
+  throw InputError(fmt::format("{} cannot be imported:\n- {}",
+                               counted(std::ssize(unknown), "operator"), join(lines, "\n- ")),
+                   "docs/onnx.md lists those that can. Export the model without quantisation, "
+                   "post-processing or a runtime's own optimisations.");
+}
+
+Draft walk(const Model& model, const Constants& initializers, const std::vector<InputPort>& inputs,
+           Probe probe) {
+  Walk walk(model, initializers);
+  for (const InputPort& input : inputs) {
+    const std::int64_t batch = (*input.port.shape)[input.batch_axis];
+    if (batch != kFree) probe.batch = batch;
+  }
+  for (const InputPort& input : inputs) walk.add_input(input, probe);
+  walk.run(model.graph);
+  for (const Port& output : model.graph.outputs) walk.add_output(output);
+  return std::move(walk).finish();
+}
+
+}  // namespace trainer::onnx::importing
