@@ -1,7 +1,7 @@
 # A small Mask R-CNN that learns made-up shapes from scratch. pedestrians.yaml is for photographs.
 model:
   - Input: {shape: [128, 128, 3]}
-  - ResNet18: {name: backbone, width: 16, include_top: false, pyramid: true}
+  - ResNet18: {name: backbone, width: 16, pyramid: true}
   - MaskRCNN:
       classes: 3
       max_objects: 8

@@ -2,11 +2,7 @@
 # docs/detection.md says where to get the weights and the data.
 model:
   - Input: {shape: [320, 320, 3]}
-  - ResNet18:
-      name: backbone
-      weights: resnet18.a1_in1k.safetensors
-      include_top: false
-      pyramid: true
+  - ResNet18: {name: backbone, weights: resnet18.a1_in1k.safetensors, pyramid: true}
   - MaskRCNN:
       classes: 1
       max_objects: 10
