@@ -126,8 +126,9 @@ std::vector<Backbone> backbones_of(Config definition) {
 }
 
 void change_weight_paths(Config& layers, const std::function<Path(const std::string&)>& change) {
+  const bool has_arguments = layers.is_map() && layers.key != "replace";
   for (Config& item : layers.items) {
-    if (layers.is_map() && item.key == "weights" && item.is_scalar() && item.text != "imagenet") {
+    if (has_arguments && item.key == "weights" && item.is_scalar() && item.text != "imagenet") {
       item.text = change(item.string()).string();
     }
     change_weight_paths(item, change);

@@ -180,7 +180,7 @@ void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers,
   if (!source.file.empty()) loader.load(trained, is_new, !is_checkpoint(source.file));
   const Names fresh = loader.initialize_rest(source.seed);
   if (!fresh.empty() && (!source.file.empty() || has_pretrained_backbone(source.model))) {
-    log.note("started afresh: " + summary_of(fresh) + ".");
+    log.note("started afresh, without the file's weights: " + summary_of(fresh) + ".");
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "formats/yaml.h"
 #include "model/edits.h"
+#include "model/patterns.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
