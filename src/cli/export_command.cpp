@@ -96,7 +96,7 @@ void export_model(Config settings, Log& log) {
   if (weights.empty() && !has_pretrained_backbone(model)) {
     log.note("the model has no trained weights, so it gets its initial ones.");
   }
-  for (const std::string& line : job.expectations()) log.say(line);
+  for (const std::string& line : job.expectations(out)) log.say(line);
   if (out.extension() == ".safetensors") return log.say("Wrote the weights to " + out.string());
   if (out.extension() == ".onnx") return log.say("Wrote " + out.string());
   log.say(fmt::format("Wrote {} for Keras {}", out.string(),

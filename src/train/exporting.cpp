@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include "data/shapes.h"
 #include "formats/safetensors.h"
 #include "keras/export/model.h"
+#include "model/channels_first.h"
 #include "onnx/export/model.h"
 #include "train/first_weights.h"
 
@@ -51,12 +53,21 @@ std::string spelt(const Shape& shape) {
   return "(" + join(sizes) + ")";
 }
 
-std::string input_line(const Export& job, std::size_t i) {
+/// An input or an output, as the file has it. Only ONNX keeps channels first.
+template <class Port>
+std::string spelt(const Export& job, const Port& port, const Path& file) {
+  const bool was_turned = is_channels_first(job.model, port.name);
+  const bool is_turned = was_turned && file.extension() == ".onnx";
+  return fmt::format("{} {}{}", in_quotes(port.name),
+                     spelt(is_turned ? with_channels_first(port.shape) : port.shape),
+                     was_turned && !is_turned ? ", now with its channels last" : "");
+}
+
+std::string input_line(const Export& job, std::size_t i, const Path& file) {
   const ModelInput& input = job.model.inputs()[i];
   const Facts facts = facts_at(job.preprocessing.inputs, i);
   const double rescale = job.with_preprocessing ? 1 : rescale_of(job, i);
-  std::string line =
-      fmt::format("Input {} {}: values as stored", in_quotes(input.name), spelt(input.shape));
+  std::string line = fmt::format("Input {}: values as stored", spelt(job, input, file));
   if (rescale != 1) {
     line += fmt::format(", times {:g} (0..255 becomes 0..{:g})", rescale, 255 * rescale);
   }
@@ -69,10 +80,10 @@ std::string input_line(const Export& job, std::size_t i) {
   return line;
 }
 
-std::string output_line(const Export& job, std::size_t k) {
+std::string output_line(const Export& job, std::size_t k, const Path& file) {
   const ModelOutput& output = job.model.outputs()[k];
   const Facts facts = facts_at(job.preprocessing.targets, k);
-  std::string line = fmt::format("Output {} {}", in_quotes(output.name), spelt(output.shape));
+  std::string line = "Output " + spelt(job, output, file);
   if (!facts.classes.empty()) line += ": the classes " + join(facts.classes);
   if (facts.is_standardized() && !job.with_preprocessing) {
     line += fmt::format(": times {}, plus {}, gives the data's units", facts.deviation, facts.mean);
@@ -137,10 +148,14 @@ bool Export::needs_preprocessing() const {
          std::ranges::any_of(preprocessing.targets, &Facts::is_standardized);
 }
 
-Names Export::expectations() const {
+Names Export::expectations(const Path& path) const {
   Names lines;
-  for (std::size_t i = 0; i < model.inputs().size(); ++i) lines.push_back(input_line(*this, i));
-  for (std::size_t k = 0; k < model.outputs().size(); ++k) lines.push_back(output_line(*this, k));
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    lines.push_back(input_line(*this, i, path));
+  }
+  for (std::size_t k = 0; k < model.outputs().size(); ++k) {
+    lines.push_back(output_line(*this, k, path));
+  }
   return lines;
 }
 

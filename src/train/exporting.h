@@ -24,8 +24,8 @@ struct Export {
 
   /// Whether the model was trained on other values than those in the data.
   bool needs_preprocessing() const;
-  /// What the written model takes and gives, a line for each input and output.
-  Names expectations() const;
+  /// What the model in that file takes and gives, a line for each input and output.
+  Names expectations(const Path& path) const;
 };
 
 }  // namespace trainer

@@ -157,7 +157,7 @@ Path Recorder::finish() const {
     return checkpoint;
   }
   if (model.needs_preprocessing()) {
-    for (const std::string& line : model.expectations()) log_.say(line);
+    for (const std::string& line : model.expectations(for_keras)) log_.say(line);
     log_.say("'trainer export --with-preprocessing' builds that into the model");
   }
   return for_keras;

@@ -2,8 +2,8 @@
 """Holds what `trainer export` writes to ONNX's checker, and ONNX Runtime to `trainer predict`.
 
     pip install onnx onnxruntime h5py pyyaml
-    python tests/reference/onnx_export.py build/trainer networks fixtures layers detector
-    python tests/reference/onnx_export.py build/trainer preprocessing
+    python tests/reference/onnx_export.py build/trainer            # all checks
+    python tests/reference/onnx_export.py build/trainer networks   # or some, by name
 
 Models without weights first train for a few steps, so that no bias or statistic is trivial. Each
 file then runs with two batch sizes, and with several sizes where its input leaves them free.
@@ -24,6 +24,7 @@ import onnxruntime
 import yaml
 
 HERE = Path(__file__).parent
+CHECKS = "networks", "fixtures", "imported", "layers", "detector", "preprocessing"
 CASES = yaml.safe_load((HERE / "onnx_export.yaml").read_text())
 RANDOM = numpy.random.default_rng(0)
 Arrays = list[Any]
@@ -126,6 +127,11 @@ class Checker:
                     x = [file[name][()] for name in file if name.startswith("x")]
                 self.compare(f"Keras {version}'s {data.stem}", data.with_suffix(ending), x)
 
+    def check_imported(self) -> None:
+        for data in sorted(HERE.glob("onnx/*.h5")):
+            with h5py.File(data) as file:
+                self.compare(f"imported {data.stem}", data.with_suffix(".onnx"), [file["x"][()]])
+
     def check_layers(self) -> None:
         for name, case in CASES.items():
             if name == "detector":
@@ -157,6 +163,10 @@ class Checker:
         self.report(f"detector, {len(rows)} objects", error(list(rows.T), list(expected.T)))
 
     def check_preprocessing(self) -> None:
+        x = [100 * samples([[3, 8, 12]])[0] + numpy.reshape([0, 50, 300], (3, 1, 1))]
+        weights = self.trained(HERE / "onnx/unet.onnx", x, "--standardize")
+        self.compare("--standardize, channels first", weights, x, "--with-preprocessing")
+
         model = self.folder / "model.yaml"
         model.write_text("[{Input: {shape: [6, 3]}}, {GRU: {units: 4}}, {Dense: {units: 2}}]")
         x = [100 * samples([[6, 3]], 8)[0] + [0, 50, 300]]
@@ -168,7 +178,7 @@ class Checker:
 def main(program: str, *checks: str) -> int:
     with tempfile.TemporaryDirectory() as folder:
         checker = Checker(program, Path(folder))
-        for check in checks:
+        for check in checks or CHECKS:
             getattr(checker, f"check_{check}")()
     return int(checker.failed)
 

@@ -1,8 +1,10 @@
-// Exported files against ONNX's own checker. onnx_export.py also runs them, in ONNX Runtime.
+// Exported files against ONNX's own checker, and read back. onnx_export.py also runs them in ONNX
+// Runtime.
 
 #include <onnx/checker.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include "formats/hdf5.h"
 #include "formats/onnx.h"
 #include "formats/yaml.h"
 #include "formats/zip.h"
@@ -34,6 +36,19 @@ class OnnxExport : public RunTest {
     }
   }
 
+  Names arrays(const std::string& file, const std::string& prefix) const {
+    Names names = Hdf5File::open(path(file)).array_names();
+    std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
+    return names;
+  }
+
+  /// All outputs of a model, one after another.
+  std::vector<float> predict(const std::string& model, const std::string& data) const {
+    run(kNoLauncher, {"predict", "--model", model, "--data", data, "--inputs",
+                      join(arrays(data, "x"), ","), "--out", "outputs.h5", "--overwrite"});
+    return read_weights("outputs.h5", "predictions");
+  }
+
   static Names operators(const onnx::Graph& graph) {
     Names types(graph.nodes.size());
     std::ranges::transform(graph.nodes, types.begin(), &onnx::Node::op_type);
@@ -41,10 +56,45 @@ class OnnxExport : public RunTest {
   }
 };
 
-TEST_F(OnnxExport, TheCheckerAcceptsEveryLayer) {
+TEST_F(OnnxExport, LayersComeBackWithKerasOutputs) {
   for (const std::string name :
        {"convolutions_1d", "convolutions_2d", "convolutions_3d", "channels_first", "activations",
-        "normalizations", "merges", "arithmetic", "recurrent", "masking", "nested"}) {
+        "normalizations", "merges", "arithmetic", "sequential"}) {
+    SCOPED_TRACE(name);
+    unpack(name);
+    exported(name + ".keras");
+    const std::string data = name + ".data";
+    EXPECT_LE(relative_error(predict("model.onnx", data), read_weights(data, "before")), 1e-4);
+  }
+}
+
+TEST_F(OnnxExport, ImportedFilesKeepTheirAxesAndOutputs) {
+  for (const std::string name : {"unet", "residual", "lstm", "sequences"}) {
+    SCOPED_TRACE(name);
+    const std::string stem = source_file("tests/reference/onnx/") + name;
+    const onnx::Graph original = onnx::read(stem + ".onnx").graph;
+    EXPECT_EQ(without_batch(exported(stem + ".onnx").inputs.at(0).shape.value()),
+              without_batch(original.inputs.at(0).shape.value()));
+    EXPECT_LE(relative_error(predict("model.onnx", stem + ".h5"),
+                             read_hdf5(stem + ".h5", "outputs").values),
+              1e-4);
+  }
+}
+
+TEST_F(OnnxExport, PreprocessingIsBuiltInOnRequest) {
+  const std::string stem = source_file("tests/reference/onnx/unet");
+  const std::string data = stem + ".h5";
+  run(kNoLauncher, {"--model", stem + ".onnx", "--data", data, "--rescale", "3", "--standardize",
+                    "--loss", "sparse_categorical_crossentropy", "--out", "run"});
+  const std::vector<float> expected = predict("run/last.h5", data);
+  exported("run/last.h5", {"--with-preprocessing"});
+  EXPECT_LE(relative_error(predict("model.onnx", data), expected), 1e-4);
+  exported("run/last.h5");
+  EXPECT_GT(relative_error(predict("model.onnx", data), expected), 1e-3);
+}
+
+TEST_F(OnnxExport, TheCheckerAcceptsWhatCannotBeImported) {
+  for (const std::string name : {"recurrent", "masking", "nested"}) {
     SCOPED_TRACE(name);
     unpack(name);
     for (const onnx::Port& output : exported(name + ".keras").outputs) {

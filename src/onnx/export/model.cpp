@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "model/channels_first.h"
 #include "onnx/export/rules.h"
 
 namespace trainer::to_onnx {
@@ -37,18 +38,20 @@ class Symbols {
   Names names_;
 };
 
-std::string scaled(Builder& to, const std::string& x, const std::vector<Scaling>& all,
-                   std::size_t i) {
+/// For a value whose axes have that order.
+std::string scaled(Builder& to, const std::string& x, const Axes& order,
+                   const std::vector<Scaling>& all, std::size_t i) {
   if (i >= all.size() || all[i].scale.empty()) return x;
-  const Scaling& scaling = all[i];
-  if (scaling.scale.size() == 1) {
-    return to.affine(x, static_cast<float>(scaling.scale[0]),
-                     static_cast<float>(scaling.offset[0]));
+  const auto& [scale, offset] = all[i];
+  if (scale.size() == 1) {
+    return to.affine(x, static_cast<float>(scale[0]), static_cast<float>(offset[0]));
   }
+  Shape by_channel(order.size() - place_of(order.size() - 1, order), 1);
+  by_channel[0] = std::ssize(scale);
   const auto stored = [&](const std::vector<double>& numbers) {
-    return to.initializer("", {std::ssize(numbers)}, Floats(numbers.begin(), numbers.end()));
+    return to.initializer("", by_channel, Floats(numbers.begin(), numbers.end()));
   };
-  return to.add("Add", {to.add("Mul", {x, stored(scaling.scale)}), stored(scaling.offset)});
+  return to.add("Add", {to.add("Mul", {x, stored(scale)}), stored(offset)});
 }
 
 void translate_nodes(Translation& to) {
@@ -78,11 +81,15 @@ onnx::Model exported(const Model& model, std::vector<onnx::Floats> values,
   const Lowered& lowered = traces.lowered();
   Translation to(traces);
 
+  const auto order_of = [&](const std::string& port, TensorId tensor) {
+    return (is_channels_first(model, port) ? channels_first : plain_order)(to.rank(tensor));
+  };
   Symbols symbols(to.sizes(lowered.inputs[0])[0]);
   const auto ports_of = [&](const auto& described, const TensorIds& tensors) {
     std::vector<onnx::Port> ports(tensors.size());
     for (std::size_t i = 0; i < ports.size(); ++i) {
-      ports[i] = symbols.port(to.claim(described[i].name), to.sizes(tensors[i]));
+      const Axes order = order_of(described[i].name, tensors[i]);
+      ports[i] = symbols.port(to.claim(described[i].name), in_order(to.sizes(tensors[i]), order));
     }
     return ports;
   };
@@ -95,13 +102,15 @@ onnx::Model exported(const Model& model, std::vector<onnx::Floats> values,
   }
   to.set_layer("preprocessing");
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    to.define(lowered.inputs[i], scaled(to, inputs[i].name, scalings.inputs, i));
+    const Axes order = order_of(model.inputs()[i].name, lowered.inputs[i]);
+    to.define(lowered.inputs[i], scaled(to, inputs[i].name, order, scalings.inputs, i), order);
   }
   translate_nodes(to);
   Names results(outputs.size());
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     to.set_layer(outputs[k].name);
-    results[k] = scaled(to, to.read(lowered.outputs[k]), scalings.outputs, k);
+    const Axes order = order_of(model.outputs()[k].name, lowered.outputs[k]);
+    results[k] = scaled(to, to.read(lowered.outputs[k], order), order, scalings.outputs, k);
   }
 
   onnx::Model file{.opset = kOpset,

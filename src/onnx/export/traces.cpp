@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "onnx/export/whole_convolutions.h"
+
 namespace trainer::to_onnx {
 namespace {
 
@@ -16,6 +18,7 @@ constexpr std::int64_t kOtherBatch = 3;
 Trace trace(const Model& model, std::int64_t batch, const Shapes& shapes) {
   Trace result{.input_shapes = shapes};
   result.lowered = model.lower(result.graph, {.share = {batch, batch}, .input_shapes = shapes});
+  result.graph = with_whole_convolutions(result.graph);
   for (const TensorId output : result.lowered.outputs) {
     if (!result.graph.location(output)) result.graph.place(output, {Region::results});
   }
