@@ -1,4 +1,4 @@
-"""Records what timm's ResNets compute, in timm/*.safetensors. They are narrow, to keep those small.
+"""Records in timm/ what timm's ResNets compute. They are narrow, to keep the files small.
 
 With `--check TRAINER FOLDER`, it compares the full networks instead: ResNet-18 and 50 with the
 weights that launch/download-weights.sh has put into FOLDER, and ResNet-34 with random ones.
@@ -8,24 +8,25 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import timm
 import torch
 from safetensors.torch import load_file, save_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models import create_model
 from timm.models.resnet import make_blocks
 from torch import nn
 
 WIDTH, CLASSES = 2, 5
 
 
-def normalized(pixels):
+def normalized(pixels: Any) -> Any:
     mean, deviation = torch.tensor(IMAGENET_DEFAULT_MEAN), torch.tensor(IMAGENET_DEFAULT_STD)
     return ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
 
 
-def shake_batch_norms(model):
+def shake_batch_norms(model: Any) -> None:
     """timm starts each block's last gamma at zero, which would hide the block."""
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
@@ -35,8 +36,8 @@ def shake_batch_norms(model):
             layer.running_var.uniform_(0.8, 1.5)
 
 
-def narrow(name):
-    model = timm.create_model(name, num_classes=CLASSES)
+def narrow(name: str) -> Any:
+    model = create_model(name, num_classes=CLASSES)
     stages = [model.layer1, model.layer2, model.layer3, model.layer4]
     block = type(model.layer1[0])
     widths = [WIDTH << stage for stage in range(4)]
@@ -52,7 +53,7 @@ def narrow(name):
     return model
 
 
-def fine_tune(model, x, y):
+def fine_tune(model: Any, x: Any, y: Any) -> None:
     """Two steps of the job in fine_tuning_test.cpp."""
     model.train()
     for name, layer in model.named_modules():
@@ -67,7 +68,7 @@ def fine_tune(model, x, y):
         optimizer.step()
 
 
-def record(folder):
+def record(folder: Path) -> None:
     x, y = torch.randint(0, 256, (4, 38, 45, 3)).float(), torch.tensor([0, 3, 4, 1])
     expected = {"x": x.half(), "y": y}
     for name, dtype in ("resnet50", torch.half), ("resnet34", torch.bfloat16), ("resnet18", None):
@@ -82,11 +83,11 @@ def record(folder):
     save_file(model.state_dict(), folder / "trained.safetensors")
 
 
-def check(trainer, published, scratch):
+def check(trainer: Path, published: Path, scratch: Path) -> None:
     x = torch.randint(0, 256, (2, 224, 224, 3)).float()
     np.save(scratch / "x.npy", x.numpy())
     for depth in 18, 34, 50:
-        model = timm.create_model(f"resnet{depth}").eval()
+        model = create_model(f"resnet{depth}").eval()
         weights = published / f"resnet{depth}.a1_in1k.safetensors"
         if depth == 34:
             shake_batch_norms(model)
@@ -106,7 +107,7 @@ def check(trainer, published, scratch):
         distance = np.linalg.norm(np.load(scratch / "logits.npy") - expected)
         print(f"ResNet-{depth}: {distance / np.linalg.norm(expected):.1e}")
         assert distance <= 1e-4 * np.linalg.norm(expected)
-        back = timm.create_model(f"resnet{depth}").eval()
+        back = create_model(f"resnet{depth}").eval()
         back.load_state_dict(load_file(scratch / "back.safetensors"))
         assert np.array_equal(back(normalized(x)).detach().numpy(), expected)
 
