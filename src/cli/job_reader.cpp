@@ -153,8 +153,9 @@ Names edit_model(Config& settings) {
   if (const Config* rates = settings.find("learning-rate-factors")) set_rate_factors(model, *rates);
   if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
   settings.set("model", std::move(model));
-  for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"})
+  for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"}) {
     settings.set(key, {});
+  }
   return replaced;
 }
 

@@ -27,8 +27,9 @@ Categories taken_from(const Album& album, std::int64_t count) {
                      fmt::format("Write 'classes: {}' in the model. The background does not count.",
                                  classes.size()));
   }
-  for (std::int64_t i = 1; i <= count; ++i)
+  for (std::int64_t i = 1; i <= count; ++i) {
     classes.push_back({std::to_string(i), std::to_string(i)});
+  }
   return classes;
 }
 

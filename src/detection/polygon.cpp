@@ -55,8 +55,9 @@ Mask rasterize(const Polygon& polygon, Size size) {
   std::ranges::sort(crossings);
   crossings.push_back(size.area());
   Mask mask(size);
-  for (std::size_t i = 0; i + 1 < crossings.size(); i += 2)
+  for (std::size_t i = 0; i + 1 < crossings.size(); i += 2) {
     mask.add(crossings[i], crossings[i + 1]);
+  }
   return mask;
 }
 

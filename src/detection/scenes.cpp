@@ -57,8 +57,9 @@ Objects learnable(Objects objects, Size image, std::int64_t most) {
 
 void write_targets(const Objects& objects, Size image, Flips flips, const Needs& needs,
                    const BatchRow& to) {
-  for (const Field& field : to.layout.targets)
+  for (const Field& field : to.layout.targets) {
     std::memset(to.memory(field), 0, field.sample_bytes());
+  }
   float* row = to.floats(to.layout.targets[0]);
   auto* patch = reinterpret_cast<std::uint8_t*>(to.memory(to.layout.targets[1]));
   for (const Object& object : objects) {
@@ -102,8 +103,9 @@ Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Preprocessing
 
 void Scenes::probe() {
   constexpr std::int64_t kProbes = 8;
-  for (const Photo& one : album_->photos)
+  for (const Photo& one : album_->photos) {
     digest_ = stable_hash(one.file.filename().native(), digest_);
+  }
   for (const Category& one : album_->categories) digest_ = stable_hash(one.name + one.id, digest_);
   const std::int64_t total = selection_.size(), count = std::min(kProbes, total);
   Workbench bench;

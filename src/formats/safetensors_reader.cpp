@@ -134,8 +134,9 @@ void SafetensorsFile::read(const std::string& name, std::span<float> values) con
   file_.read_at(array.begin, stored.data(), stored.size());
   type->format.to_floats(stored.data(), values.data(), values.size());
   if (array.type != "BF16") return;
-  for (float& value : values)
+  for (float& value : values) {
     value = std::bit_cast<float>(static_cast<std::uint32_t>(value) << 16U);
+  }
 }
 
 }  // namespace trainer

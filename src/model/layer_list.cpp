@@ -270,8 +270,9 @@ std::string layer_type_name(const Arguments& arguments) {
 Network read_network(const Config& definition) {
   if (definition.is_map()) {
     for (const Config& entry : definition.items) {
-      if (entry.key == "layers" || entry.key == "outputs" || entry.key == "channels_first")
+      if (entry.key == "layers" || entry.key == "outputs" || entry.key == "channels_first") {
         continue;
+      }
       definition.refuse("a list of layers, or a map of 'layers' and 'outputs'",
                         "Write each layer on a line that starts with '- '.");
     }

@@ -93,8 +93,9 @@ void set_rate_factors(Config& definition, const Config& factors) {
     const Layers layers = all_layers(definition);
     std::vector<bool> chosen = with_inner_layers(layers, fitting(layers, factor.key, factors));
     // A model's factor would multiply those of its layers.
-    for (std::size_t l = 0; l < layers.size(); ++l)
+    for (std::size_t l = 0; l < layers.size(); ++l) {
       chosen[l] = chosen[l] && !layers[l].holds_layers;
+    }
     set_argument(layers, chosen, "learning_rate_factor", Config::exact(factor.number(0)));
   }
 }

@@ -65,8 +65,9 @@ class WeightLoader {
     if (!loaded.empty() && (is_announced || !is_plain)) {
       log_.say(fmt::format("Loaded from {}: {}", file, summary_of(loaded)));
     }
-    if (!left_out.empty())
+    if (!left_out.empty()) {
       log_.note(fmt::format("left out of {}: {}.", file, summary_of(left_out)));
+    }
   }
 
   /// Returns the layers that no file has served.

@@ -8,7 +8,7 @@ namespace {
 class Torchvision : public RunTest {
  public:
   static std::string file(const std::string& name) {
-    return source_file("tests/reference/mask_rcnn/" + name).string();
+    return source_file("tests/reference/mask_rcnn/" + name);
   }
   std::vector<float> recorded(const std::string& name) const {
     return read_hdf5(file("torchvision.h5"), name).values;

@@ -22,7 +22,7 @@ augment: [RandomFlip]
 optimizer: sgd
 learning-rate: 0.02
 data: ')" +
-         source_file("examples/shapes/scenes").string() + "'\n";
+         source_file("examples/shapes/scenes") + "'\n";
 }
 
 inline std::vector<float> difference(std::vector<float> a, const std::vector<float>& b) {

@@ -108,8 +108,9 @@ bool write_up_sampling(Translation& to, const Node& broadcast) {
     scales.push_back(static_cast<float>(repeated[2 * axis].value()));
   }
   single.push_back(result.back());
-  if (single != to.sizes(broadcast.inputs[0]) || result != to.sizes(after->outputs[0]))
+  if (single != to.sizes(broadcast.inputs[0]) || result != to.sizes(after->outputs[0])) {
     return false;
+  }
   define_repeated(to, x, scales, after->outputs[0]);
   return true;
 }

@@ -63,8 +63,9 @@ std::optional<std::size_t> find_batch_axis(const Flow& x, const Shape& shape) {
   };
   std::optional<std::size_t> found;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != x.batch() || before(shape, axis) != before(x.shape, x.batch_axis()))
+    if (shape[axis] != x.batch() || before(shape, axis) != before(x.shape, x.batch_axis())) {
       continue;
+    }
     if (!found || axis <= x.batch_axis()) found = axis;
   }
   return found;

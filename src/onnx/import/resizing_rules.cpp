@@ -196,8 +196,9 @@ Values resize(Call& call) {
     Settings settings = is_multiple
                             ? Settings{{"size", factors}}
                             : Settings{{"height", shape[x.order[1]]}, {"width", shape[x.order[2]]}};
-    if (x.rank() == 4)
+    if (x.rank() == 4) {
       settings.emplace_back("interpolation", rule.is_linear ? "bilinear" : "nearest");
+    }
     const std::string type = is_multiple ? spatial_type("UpSampling", x) : "Resizing";
     return {flow_of(call.add(type, settings, {x.layer}), shape, x.order)};
   }
