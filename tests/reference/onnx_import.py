@@ -76,7 +76,7 @@ def prepare(make, shape, words=0, has_classes=True):
         for module in model.modules():
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0  # The draws would differ.
-            if "Norm" in type(module).__name__:
+            if type(module).__name__.endswith(("Norm", "Norm2d")):
                 module.weight.uniform_(0.5, 1.5)
                 module.bias.uniform_(-0.3, 0.3)
             if isinstance(module, torch.nn.BatchNorm2d):
@@ -163,7 +163,11 @@ def check(trainer, names):
         model, x, y = prepare(make, shape, words)
         expected = train(copy.deepcopy(model), x, y, rate)
         moved = distance(model.eval()(x).detach().numpy(), expected)
-        print(f"{name}: {STEPS} steps at {rate} move PyTorch's outputs by {moved:.1e}")
+        exact = train(copy.deepcopy(model).double(), x if words else x.double(), y, rate)
+        print(
+            f"{name}: {STEPS} steps at {rate} move PyTorch's outputs by {moved:.1e}; "
+            f"its own fp64 ends {distance(expected, exact):.1e} away"
+        )
         for exporter in ("torchscript", "dynamo"):
             for folds in (True, False):
                 with tempfile.TemporaryDirectory() as folder:

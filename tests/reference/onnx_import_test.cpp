@@ -54,7 +54,7 @@ const auto kByName = [](const auto& file) { return file.param; };
 INSTANTIATE_TEST_SUITE_P(Recorded, OnnxFile,
                          ::testing::Values("residual", "residual_folded", "unet", "lstm",
                                            "lstm_dynamo", "sequences", "oddities", "opset_7",
-                                           "keras_images", "keras_sequences"),
+                                           "keras_images", "keras_sequences", "keras_loop"),
                          kByName);
 INSTANTIATE_TEST_SUITE_P(Recorded, PyTorchFile,
                          ::testing::Values("residual", "unet", "lstm", "sequences", "oddities"),
@@ -69,6 +69,17 @@ TEST_F(OnnxImport, TurnsNothingBetweenLayersAndKeepsFreeSizesFree) {
   EXPECT_EQ(model.inputs()[0].shape, (Shape{kFree, kFree, 3}));
   EXPECT_EQ(model.outputs()[0].name, "head");
   EXPECT_EQ(std::ranges::count(model.describe(), "Permute", &LayerShapes::type), 0);
+}
+
+TEST_F(OnnxImport, SharesWeightsAmongTheStepsOfALoop) {
+  const auto parameters = [](const char* name) {
+    return Model(imported(fixture(name)).definition).parameter_count();
+  };
+  // One model, whose GRU is a node in one file and a Loop in the other.
+  EXPECT_EQ(parameters("keras_loop.onnx"), parameters("keras_sequences.onnx"));
+  train(kNoLauncher, "keras_loop");
+  const std::vector<double> losses = read_column("run/history.csv", "loss");
+  EXPECT_LT(losses.back(), losses.front());
 }
 
 TEST_F(OnnxImport, NamesLayersAfterModulesSoThatTheyCanBeFrozenAndReplaced) {

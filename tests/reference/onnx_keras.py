@@ -1,6 +1,6 @@
-"""Writes keras_images.onnx and keras_sequences.onnx into a folder, for onnx_import.py.
+"""Writes Keras's models as ONNX files into a folder, for onnx_import.py.
 
-It needs Keras 2 and tf2onnx, which Keras 3's `export` uses too.
+Run it with Keras 2 and with Keras 3, each with tf2onnx.
 """
 
 import sys
@@ -32,6 +32,12 @@ def sequences():
 
 if __name__ == "__main__":
     keras.utils.set_random_seed(0)
-    for make in (images, sequences):
-        path = Path(sys.argv[1]) / f"keras_{make.__name__}.onnx"
-        tf2onnx.convert.from_keras(make(), opset=15, output_path=str(path))
+    folder = Path(sys.argv[1])
+    if keras.__version__.startswith("2"):
+        for make in (images, sequences):
+            path = folder / f"keras_{make.__name__}.onnx"
+            tf2onnx.convert.from_keras(make(), opset=15, output_path=str(path))
+    else:
+        model = sequences()
+        model(keras.ops.zeros((1, 6, 2)))
+        model.export(str(folder / "keras_loop.onnx"), format="onnx", verbose=False)

@@ -26,7 +26,12 @@ std::string module_of(const Node& node) {
   }
   const Names parts = split(node.name, '/');
   if (node.name.starts_with('/')) return module_in_torchscript(parts);
-  return parts.size() < 2 ? "" : parts[parts.size() - 2];  // TensorFlow's "model/dense/MatMul".
+  // In "model/dense/Tensordot/MatMul", what TensorFlow adds starts with a capital.
+  for (std::size_t end = parts.size(); end > 1; --end) {
+    const std::string& scope = parts[end - 2];
+    if (!scope.empty() && std::isupper(static_cast<unsigned char>(scope[0])) == 0) return scope;
+  }
+  return "";
 }
 
 /// "fc" of "fc.weight", and "lstm" of "lstm.weight_ih_l0".

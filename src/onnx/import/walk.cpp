@@ -22,19 +22,56 @@ const Rules& all_rules() {
   return kRules;
 }
 
-/// Also those in the branches of an If.
+bool has_graphs(const Node& node) { return node.op_type == "If" || node.op_type == "Loop"; }
+
+/// Also those within an If or a Loop.
 void for_each_node(const Graph& graph, const std::function<void(const Node&)>& visit) {
   for (const Node& node : graph.nodes) {
     visit(node);
     for (const auto& attribute : node.attributes) {
       const auto* branch = std::get_if<Branch>(&attribute.second);
-      if (branch && node.op_type == "If") for_each_node(**branch, visit);
+      if (branch && has_graphs(node)) for_each_node(**branch, visit);
     }
   }
 }
 
 std::string name_of(const Node& node) {
   return in_quotes(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+}
+
+/// Whether a loop's body hands its input on as it is, as it does with weights.
+bool hands_on(const Graph& body, const std::string& input, std::string output) {
+  for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
+    if (node->op_type == "Identity" && node->outputs == Names{output}) output = node->inputs.at(0);
+  }
+  return output == input;
+}
+
+/// Zeros as (batch, units), from any flow. As a constant, they would fold weights away.
+Flow zero_state(Call& call, const Flow& source, std::int64_t units) {
+  const std::string one = call.add(
+      "Expression", {{"formula", "zeros_like(batch_flatten(x)[:, :1])"}}, {source.layer}, "zero");
+  return flow_of(call.add("RepeatVector", {{"n", units}}, {one}, "state"),
+                 {source.batch(), units, 1}, {0, 1, 2});
+}
+
+/// Along a new first axis.
+Flow stacked(Call& call, const Values& steps) {
+  Flow first;
+  Names layers;
+  for (const Value& step : steps) {
+    const auto* x = std::get_if<Flow>(&step);
+    if (!x || x->is_folded) Call::refuse("collects something other than a result of each sample");
+    const Flow one = reshaped(call, *x, with_batch(1, x->shape), x->batch_axis() + 1);
+    if (layers.empty()) first = one;
+    layers.push_back(arranged(call, one, first.order).layer);
+  }
+  if (layers.empty()) Call::refuse("takes no step");
+  first.shape[0] = std::ssize(layers);
+  return flow_of(layers.size() == 1
+                     ? layers[0]
+                     : call.add("Concatenate", {{"axis", first.place_of(0)}}, layers, "steps"),
+                 first.shape, first.order);
 }
 
 class Walk {
@@ -72,7 +109,7 @@ class Walk {
     x.type = input.port.type;
     if (input.channels_first) draft_.channels_first.push_back(x.layer);
     if (input.batch_axis != 0) note_batch_axis(input.port.name, input.batch_axis);
-    values_[input.port.name] = x;
+    values_[input.port.name] = any_input_ = x;
   }
 
   void run(const Graph& graph) {
@@ -146,7 +183,13 @@ class Walk {
     Values inputs;
     for (const std::string& name : node.inputs) inputs.push_back(value_of(name));
     Call call(node, std::move(inputs), context_);
-    const Values outputs = node.op_type == "If" ? choose(call) : all_rules().at(node.op_type)(call);
+    if (++applied_ > kMaxNodes) {
+      Call::refuse(fmt::format("brings the graph past {}, with its loops unrolled",
+                               counted(kMaxNodes, "node")));
+    }
+    const Values outputs = node.op_type == "If"     ? choose(call)
+                           : node.op_type == "Loop" ? unroll(call)
+                                                    : all_rules().at(node.op_type)(call);
     call.finish();
     for (std::size_t k = 0; k < node.outputs.size(); ++k) {
       if (k < outputs.size()) {
@@ -162,20 +205,74 @@ class Walk {
     const auto* yes = call.find<Branch>("then_branch");
     const auto* no = call.find<Branch>("else_branch");
     call.require(yes && no, "lacks a branch");
-    const Graph& branch = number_at(call.tensor(0), 0) != 0 ? **yes : **no;
-    for (const Tensor& tensor : branch.initializers) {
+    return run_within(number_at(call.tensor(0), 0) != 0 ? **yes : **no);
+  }
+
+  /// Keras 3 writes a GRU in this way. The steps' layers come to share their weights.
+  Values unroll(Call& call) {
+    const auto* found = call.find<Branch>("body");
+    call.require(found && call.input_count() >= 2, "lacks its body");
+    const Graph& body = **found;
+    for (auto& entry : values_) {
+      if (auto* flow = std::get_if<Flow>(&entry.second)) flow->is_sole = false;
+    }
+    // The condition, and then what each step hands to the next.
+    Values carried{call.has(1) ? call.value(1) : call.folded(integer_list({1}))};
+    for (std::size_t i = 2; i < call.input_count(); ++i)
+      carried.push_back(first_state(call, body, i));
+    std::vector<Values> collected(body.outputs.size());
+    const double most = call.has(0) ? number_at(call.tensor(0), 0) : kMaxNodes;
+    for (std::int64_t step = 0; static_cast<double>(step) < most; ++step) {
+      const auto* goes_on = std::get_if<Constant>(&carried[0]);
+      if (!goes_on || ++applied_ > kMaxNodes) Call::refuse("takes no fixed number of steps");
+      if (number_at(*goes_on->tensor, 0) == 0) break;
+      values_[body.inputs.at(0).name] = call.folded({.type = Type::int64, .integers = {step}});
+      for (std::size_t i = 0; i < carried.size(); ++i)
+        values_[body.inputs.at(i + 1).name] = carried[i];
+      const Values outputs = run_within(body);
+      for (std::size_t k = 0; k < outputs.size(); ++k) {
+        if (k >= carried.size()) {
+          collected[k].push_back(outputs[k]);
+        } else if (!hands_on(body, body.inputs[k + 1].name, body.outputs[k].name)) {
+          carried[k] = outputs[k];
+        }
+      }
+    }
+    Values results(carried.begin() + 1, carried.end());
+    for (std::size_t k = carried.size(); k < collected.size(); ++k) {
+      results.emplace_back(stacked(call, collected[k]));
+    }
+    context_.notes.push_back(fmt::format(
+        "the loop {} is unrolled, which is slower than a recurrent layer.", name_of(call.node())));
+    return results;
+  }
+
+  Value first_state(Call& call, const Graph& body, std::size_t input) const {
+    const Shape shape = call.shape(input);
+    if (!call.is_constant(input) || !is_floating(call.type(input)) || shape.size() != 2 ||
+        shape[0] != any_input_.batch() || !is_filled_with(call.tensor(input), 0) ||
+        hands_on(body, body.inputs.at(input).name, body.outputs.at(input - 1).name)) {
+      return call.value(input);
+    }
+    return reshaped(call, zero_state(call, any_input_, shape[1]), shape, 0);
+  }
+
+  Values run_within(const Graph& graph) {
+    for (const Tensor& tensor : graph.initializers) {
       values_[tensor.name] = Constant{std::make_shared<const Tensor>(tensor), tensor.name};
     }
-    for (const Port& port : branch.outputs) ++context_.readers[port.name];
-    run(branch);
+    for (const Port& port : graph.outputs) ++context_.readers[port.name];
+    run(graph);
     Values outputs;
-    for (const Port& port : branch.outputs) outputs.push_back(value_of(port.name));
+    for (const Port& port : graph.outputs) outputs.push_back(value_of(port.name));
     return outputs;
   }
 
   Context context_;
   std::map<std::string, Value> values_;
   Draft draft_;
+  Flow any_input_;
+  std::size_t applied_ = 0;
 };
 
 }  // namespace
@@ -186,7 +283,7 @@ void require_known_operators(const Graph& graph) {
   std::size_t count = 0;
   for_each_node(graph, [&](const Node& node) {
     ++count;
-    if (node.domain.empty() && (all_rules().contains(node.op_type) || node.op_type == "If")) return;
+    if (node.domain.empty() && (all_rules().contains(node.op_type) || has_graphs(node))) return;
     unknown[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(&node);
   });
   if (count > kMaxNodes) {
