@@ -129,12 +129,14 @@ void add_photos(Album& album, const ArrayEntry& images, const Path& root) {
 }
 
 std::optional<Album> open_pairs(const ImageFolder& folder, SourceOptions options) {
+  const bool is_guess = options.inputs.empty() && options.targets.empty();
   options.inputs = choose_folder(folder, options.inputs, {"image", "img"}, options.purpose);
   options.targets = choose_folder(folder, options.targets,
                                   {"mask", "instance", "segmentationobject"}, options.purpose);
-  if (options.targets.empty() && options.target_count > 0 && !options.inputs.empty() &&
-      folder.subfolders.size() == 1) {
-    options.inputs.clear();  // The masks may lie among the images.
+  // Half a guess is none. The masks may lie among the images, or there may be none.
+  if (options.inputs == options.targets ||
+      (is_guess && (options.inputs.empty() || options.targets.empty()))) {
+    options.inputs = options.targets = {};
   }
   std::optional<Source> source = open_paired_images(folder, options);
   if (!source) return std::nullopt;

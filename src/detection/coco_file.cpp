@@ -17,7 +17,8 @@ using Json = nlohmann::json;
 
 constexpr int kMostDepth = 32;
 constexpr const char* kRemedy =
-    "A COCO file is a JSON object with the lists 'images', 'annotations' and 'categories'.";
+    "Give a COCO file, which is a JSON object with the lists 'images', 'annotations' and "
+    "'categories', or a folder of images and instance masks.";
 
 /// What is wrong with an entry. It completes "it ...".
 struct Flaw : std::runtime_error {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <set>
 #include <unordered_set>
 
 #include "detection/drawing.h"
@@ -22,6 +23,17 @@ bool holds_results(const Path& path) {
   return head == kFirstWords || head == kNoResults;
 }
 
+/// Not even --overwrite may cost the data or the model.
+void require_apart(const Job& job, const Album& album) {
+  std::set<Path> inputs{job.data.path, job.weights, album.source.path};
+  for (const Photo& photo : album.photos) inputs.insert(fs::absolute(photo.file).parent_path());
+  for (const Path& input : inputs) {
+    if (std::error_code unrelated; !fs::equivalent(job.out, input, unrelated)) continue;
+    throw InputError(fmt::format("--out {} is one of the inputs.", job.out.string()),
+                     "Name a new file, such as results.json, or a new folder.");
+  }
+}
+
 std::string stem_of(const Photo& photo) {
   return without_image_ending(photo.file.filename().native());
 }
@@ -29,13 +41,7 @@ std::string stem_of(const Photo& photo) {
 }  // namespace
 
 Results::Results(const Job& job, const Scenes& scenes) : scenes_(scenes) {
-  std::error_code unrelated;
-  for (const Path& input : {job.data.path, job.weights, scenes.album().source.path,
-                            scenes.photo(0).file.parent_path()}) {
-    if (!fs::equivalent(job.out, input, unrelated)) continue;
-    throw InputError(fmt::format("--out {} is one of the inputs.", job.out.string()),
-                     "Name a new file, such as results.json, or a new folder.");
-  }
+  require_apart(job, scenes.album());
   try {
     if (!job.out.has_extension() || fs::is_directory(job.out)) {
       prepare_folder(job);

@@ -71,6 +71,11 @@ TEST_F(Objects, ArePredictedWithTheIdsOfTheTrainingData) {
 
   EXPECT_TRUE(is_refused(start(kNoLauncher, predict + Names{"scenes/instances.json"}),
                          {"does not hold predictions"}));
+  std::filesystem::create_directory(path("new/old_images"));
+  std::filesystem::copy(path("scenes/06.png"), path("new/old_images"));
+  const Outcome among_images = start(kNoLauncher, predict + Names{"new/old_images", "--overwrite"});
+  EXPECT_THAT(among_images.err, HasSubstr("Data: 2 images"));
+  EXPECT_TRUE(is_refused(among_images, {"is one of the inputs"}));
   EXPECT_TRUE(is_refused(start(kNoLauncher, predict + Names{"a.npy"}), {"End --out with .json"}));
 }
 
