@@ -54,7 +54,7 @@ class Canvas {
                std::max<std::int64_t>(size_.width * *longest_side / longest, 1)};
       resize(bench_, std::array{size_.height, size_.width}, Filter::antialiased);
     }
-    constexpr std::int64_t kPixelsForEachDot = 250;
+    constexpr std::int64_t kPixelsForEachDot = 200;
     dot_ = std::max<std::int64_t>(std::max(size_.height, size_.width) / kPixelsForEachDot, 1);
     bench_.sample.visit([&](auto values) { take_pixels(values, shape.back()); });
   }
