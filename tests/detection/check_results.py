@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy
 from PIL import Image
@@ -22,10 +23,11 @@ from pycocotools.cocoeval import COCOeval
 TOLERANCE = 0.001
 
 
-def coco_of_masks(folder):
+def coco_of_masks(folder: Path) -> dict[str, Any]:
     """Numbered as trainer numbers them, provided that the names sort alike."""
     (subfolder,) = (path for path in folder.iterdir() if "mask" in path.name.lower())
-    images, annotations = [], []
+    images = []
+    annotations: list[dict[str, Any]] = []
     for number, file in enumerate(sorted(subfolder.glob("*.png")), 1):
         values = numpy.asarray(Image.open(file))
         images.append({"id": number, "height": values.shape[0], "width": values.shape[1]})
@@ -45,7 +47,7 @@ def coco_of_masks(folder):
     return {"images": images, "annotations": annotations, "categories": [{"id": 1}]}
 
 
-def scores_of(data, results):
+def scores_of(data: Path, results: Path) -> dict[str, float]:
     truth = COCO()
     truth.dataset = coco_of_masks(data) if data.is_dir() else json.loads(data.read_text())
     truth.createIndex()
@@ -59,7 +61,7 @@ def scores_of(data, results):
     return scores
 
 
-def main(program, model, data, *flags):
+def main(program: str, model: str, data: str, *flags: str) -> int:
     common = ["--model", model, "--data", data, *flags]
     ours = json.loads(subprocess.check_output([program, "evaluate", *common, "--json"]))
     with tempfile.TemporaryDirectory() as folder:

@@ -6,9 +6,11 @@ pip install pycocotools torchvision && python tests/detection/generate.py
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy
 import torch
+from numpy.typing import NDArray
 from pycocotools import mask as masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -17,16 +19,19 @@ from torchvision.models.detection.roi_heads import paste_masks_in_image
 RANDOM = numpy.random.default_rng(0)
 HEIGHT, WIDTH = 40, 56
 
-
-def text_of(runs):
-    return runs["counts"].decode()
-
-
-def runs_of(polygons):
-    return masks.merge(masks.frPyObjects(polygons, HEIGHT, WIDTH))
+Array = NDArray[numpy.float64]
+Entry = dict[str, Any]
 
 
-def polygon_case(number):
+def text_of(runs: Entry) -> str:
+    return str(runs["counts"], "ascii")
+
+
+def runs_of(polygons: list[list[float]]) -> Entry:
+    return dict(masks.merge(masks.frPyObjects(polygons, HEIGHT, WIDTH)))
+
+
+def polygon_case(number: int) -> Entry:
     """Crossed, in several parts, and beyond the image; on whole pixels, tenths and hundredths."""
     parts = [
         RANDOM.uniform(-12, 66, 2 * RANDOM.integers(3, 7)).round(number % 3).tolist()
@@ -37,28 +42,32 @@ def polygon_case(number):
     return {"polygons": parts, "counts": text_of(runs_of(parts))}
 
 
-def paste_case():
+def as_batch(values: Array) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32)[None]
+
+
+def paste_case() -> Entry:
     patch = RANDOM.uniform(0.2, 1, (4, 4)).round(2)
     corners = numpy.sort(RANDOM.uniform(-6, 62, (2, 2)), axis=0).clip(0, (WIDTH, HEIGHT))
-    box = (corners + [[-0.5], [0]]).clip(0).round(2).ravel()
-    as_tensor = lambda values: torch.tensor(values, dtype=torch.float32)[None]  # noqa: E731
-    pasted = paste_masks_in_image(as_tensor(patch)[None], as_tensor(box), (HEIGHT, WIDTH))
+    box = (corners - numpy.array([[0.5], [0]])).clip(0).round(2).ravel()
+    pasted = paste_masks_in_image(as_batch(patch)[None], as_batch(box), (HEIGHT, WIDTH))
     runs = masks.encode(numpy.asfortranarray(pasted[0, 0].numpy() > 0.5, numpy.uint8))
     return {"patch": patch.ravel().tolist(), "box": box.tolist(), "counts": text_of(runs)}
 
 
-def plain_counts(runs):
+def plain_counts(runs: Entry) -> list[int]:
     pixels = numpy.concatenate([[0], masks.decode(runs).ravel("F")])
     edges = numpy.flatnonzero(numpy.diff(pixels))
-    return numpy.diff(numpy.concatenate([[0], edges, [HEIGHT * WIDTH]])).tolist()
+    return [int(count) for count in numpy.diff([0, *edges, HEIGHT * WIDTH])]
 
 
-def quadrangle(reach):
+def quadrangle(reach: float) -> Array:
     corners = numpy.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * RANDOM.uniform(3, reach, 2)
-    return corners + RANDOM.uniform(8, (WIDTH - 8, HEIGHT - 8)) + RANDOM.normal(0, 1, (4, 2))
+    centre = RANDOM.uniform(8, (WIDTH - 8, HEIGHT - 8))
+    return numpy.asarray(corners + centre + RANDOM.normal(0, 1, (4, 2)))
 
 
-def result(image, category, corners):
+def result(image: int, category: int, corners: Array) -> Entry:
     runs = runs_of([corners.ravel().tolist()])
     return {
         "image_id": image,
@@ -69,8 +78,8 @@ def result(image, category, corners):
     }
 
 
-def annotation(number, image, category, corners, is_crowd):
-    outline = [corners.round(1).ravel().tolist()]
+def annotation(number: int, image: int, category: int, corners: Array, is_crowd: bool) -> Entry:
+    outline: Any = [corners.round(1).ravel().tolist()]
     runs = runs_of(outline)
     if is_crowd or number % 4 == 0:
         counts = plain_counts(runs) if is_crowd else text_of(runs)
@@ -86,10 +95,11 @@ def annotation(number, image, category, corners, is_crowd):
     }
 
 
-def scene_case():
+def scene_case() -> Entry:
     """Ids have gaps and no order. One image is empty, and the category 90 has no objects."""
     ids = RANDOM.choice(500, 12, replace=False).tolist()
-    annotations, results = [], []
+    annotations: list[Entry] = []
+    results = []
     for image in ids:
         for _ in range(RANDOM.integers(1, 7) if image != ids[3] else 0):
             category, is_crowd = int(RANDOM.choice([3, 7, 20])), RANDOM.uniform() < 0.2
@@ -110,7 +120,7 @@ def scene_case():
     return {"coco": json.dumps(coco, separators=(",", ":")), "results": results}
 
 
-def scores(case, kind):
+def scores(case: Entry, kind: str) -> list[float]:
     truth = COCO()
     truth.dataset = json.loads(case["coco"])
     truth.createIndex()
@@ -122,7 +132,7 @@ def scores(case, kind):
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
-    return evaluation.stats[:2].tolist()
+    return [float(value) for value in evaluation.stats[:2]]
 
 
 if __name__ == "__main__":
