@@ -64,14 +64,7 @@ bool is_for_timm(const Config& settings, const Path& out) {
 }
 
 void export_for_timm(const Export& job, const Path& out, Log& log) {
-  std::vector<std::vector<float>> values;
-  for (const Variable& variable : job.model.variables()) {
-    values.emplace_back(element_count(variable.shape));
-  }
-  set_first_weights(
-      {job.weights, job.model, job.new_layers, job.seed},
-      [&](std::size_t v) { return std::span(values[v]); }, log);
-  const Names left_out = write_timm_weights(out, job.model, values);
+  const Names left_out = write_timm_weights(out, job.model, job.values(log));
   if (!left_out.empty()) log.note("left out, as timm has no such layer: " + join(left_out) + ".");
   log.say("Wrote the backbone's weights to " + out.string() + " for timm");
 }

@@ -3,6 +3,8 @@
 // A model's `channels_first` names the inputs and outputs whose arrays hold the channels first.
 // Layers, losses and transforms have them last all the same: arrays are turned on the way.
 
+#include <algorithm>
+
 #include "model/model.h"
 
 namespace trainer {

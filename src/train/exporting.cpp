@@ -91,23 +91,12 @@ std::string output_line(const Export& job, std::size_t k, const Path& file) {
   return line;
 }
 
-std::vector<std::vector<float>> values_of(const Export& job, Log& log) {
-  std::vector<std::vector<float>> values;
-  for (const Variable& variable : job.model.variables()) {
-    values.emplace_back(element_count(variable.shape));
-  }
-  set_first_weights(
-      {job.weights, job.model, job.new_layers, job.seed},
-      [&](std::size_t v) { return std::span(values[v]); }, log);
-  return values;
-}
-
 void write_weights(const Export& job, const Path& path, Log& log) {
   if (job.with_preprocessing) {
     throw InputError("a .safetensors file holds only weights, and so no preprocessing.",
                      "Leave out --with-preprocessing, or export to a .keras file.");
   }
-  const std::vector<std::vector<float>> values = values_of(job, log);
+  const std::vector<std::vector<float>> values = job.values(log);
   std::vector<NamedArray> arrays;
   for (const Variable& variable : job.model.variables()) {
     arrays.push_back({variable.path, variable.shape, values[arrays.size()]});
@@ -117,11 +106,21 @@ void write_weights(const Export& job, const Path& path, Log& log) {
 
 }  // namespace
 
+std::vector<std::vector<float>> Export::values(Log& log) const {
+  std::vector<std::vector<float>> all;
+  for (const Variable& variable : model.variables()) {
+    all.emplace_back(element_count(variable.shape));
+  }
+  set_first_weights(
+      {weights, model, new_layers, seed}, [&](std::size_t v) { return std::span(all[v]); }, log);
+  return all;
+}
+
 void Export::write(const Path& path, Log& log) const {
   if (path.extension() == ".safetensors") return write_weights(*this, path, log);
   const Scalings scalings = with_preprocessing ? scalings_of(*this) : Scalings{};
   if (path.extension() == ".onnx") {
-    return onnx::write(path, to_onnx::exported(model, values_of(*this, log), scalings));
+    return onnx::write(path, to_onnx::exported(model, values(log), scalings));
   }
   const bool is_archive = path.extension() == ".keras";
   keras::Origin target = origin;
@@ -134,8 +133,8 @@ void Export::write(const Path& path, Log& log) const {
                      "Export to a .keras file.");
   }
 
-  std::vector<std::vector<float>> values = values_of(*this, log);
-  const auto buffer = [&](std::size_t v) { return std::span(values[v]); };
+  std::vector<std::vector<float>> arrays = values(log);
+  const auto buffer = [&](std::size_t v) { return std::span(arrays[v]); };
   (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(path, saved, model.variables(),
                                                                  buffer);
   if (target.version.is_before(2, 4) && saved.config.find("OpLambda") != std::string::npos) {

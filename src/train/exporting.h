@@ -22,6 +22,9 @@ struct Export {
   /// alone, with Keras's names and layouts. Any other is HDF5, for the origin's version.
   void write(const Path& path, Log& log) const;
 
+  /// One array for each of the model's variables.
+  std::vector<std::vector<float>> values(Log& log) const;
+
   /// Whether the model was trained on other values than those in the data.
   bool needs_preprocessing() const;
   /// What the model in that file takes and gives, a line for each input and output.

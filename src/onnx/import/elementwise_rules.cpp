@@ -157,7 +157,7 @@ Tensor aligned_constant(const Tensor& constant, const Flow& x) {
 std::string operand_of(const Tensor& constant, const Flow& x) {
   constexpr std::int64_t kLongest = 200;  // Of what fits into a formula.
   const Tensor aligned = aligned_constant(constant, x);
-  if (aligned.shape == Shape(x.rank(), 1)) return literal(number_at(aligned, 0));
+  if (count_of(aligned) == 1) return literal(number_at(aligned, 0));
   if (count_of(aligned) > kLongest) {
     Call::refuse(fmt::format("has a constant of shape {}, and takes at most {} numbers",
                              to_string(constant.shape), kLongest));

@@ -218,8 +218,9 @@ class Walk {
     }
     // The condition, and then what each step hands to the next.
     Values carried{call.has(1) ? call.value(1) : call.folded(integer_list({1}))};
-    for (std::size_t i = 2; i < call.input_count(); ++i)
+    for (std::size_t i = 2; i < call.input_count(); ++i) {
       carried.push_back(first_state(call, body, i));
+    }
     std::vector<Values> collected(body.outputs.size());
     const double most = call.has(0) ? number_at(call.tensor(0), 0) : kMaxNodes;
     for (std::int64_t step = 0; static_cast<double>(step) < most; ++step) {
@@ -227,8 +228,9 @@ class Walk {
       if (!goes_on || ++applied_ > kMaxNodes) Call::refuse("takes no fixed number of steps");
       if (number_at(*goes_on->tensor, 0) == 0) break;
       values_[body.inputs.at(0).name] = call.folded({.type = Type::int64, .integers = {step}});
-      for (std::size_t i = 0; i < carried.size(); ++i)
+      for (std::size_t i = 0; i < carried.size(); ++i) {
         values_[body.inputs.at(i + 1).name] = carried[i];
+      }
       const Values outputs = run_within(body);
       for (std::size_t k = 0; k < outputs.size(); ++k) {
         if (k >= carried.size()) {
