@@ -114,7 +114,8 @@ class Checker:
     def check_networks(self) -> None:
         for model in sorted(HERE.parents[1].glob("examples/*/*.json")):
             x = samples([port.shape[1:] for port in self.exported(model).get_inputs()])
-            self.compare(model.name, self.trained(model, x), x)
+            # Larger steps would saturate a softmax, which then hides any error.
+            self.compare(model.name, self.trained(model, x, "--learning-rate", 1e-5), x)
 
     def check_fixtures(self) -> None:
         for version, ending in (2, ".h5"), (3, ".keras"):

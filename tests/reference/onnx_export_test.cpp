@@ -137,10 +137,16 @@ TEST_F(OnnxExport, APersonCanReadTheGraph) {
 }
 
 TEST_F(OnnxExport, SizesThatCannotStayFreeMustBeFixed) {
-  write("model.yaml", "[{Input: {shape: [null, 2]}}, {GRU: {name: old, units: 3, unroll: true}}]");
-  EXPECT_TRUE(
-      is_refused(start(kNoLauncher, {"export", "--model", "model.yaml", "--out", "model.onnx"}),
-                 {"'old'", "--input-shape"}));
+  for (const std::string layer :
+       {"{GRU: {name: rigid, units: 3, unroll: true}}",
+        "{Expression: {name: rigid, formula: 'x[:, ::2]'}}",
+        "{Expression: {name: rigid, formula: 'argmax(x, 1)'}}",
+        "{MaxPooling1D: {name: rigid, pool_size: 3, strides: 4, padding: same}}"}) {
+    write("model.yaml", "[{Input: {shape: [null, 2]}}, " + layer + "]");
+    EXPECT_TRUE(
+        is_refused(start(kNoLauncher, {"export", "--model", "model.yaml", "--out", "model.onnx"}),
+                   {"'rigid'", "--input-shape"}));
+  }
   EXPECT_FALSE(has("model.onnx"));
   EXPECT_EQ(exported("model.yaml", {"--input-shape", "[5, 2]"}).inputs.at(0).shape,
             (Shape{kFree, 5, 2}));

@@ -18,10 +18,10 @@ struct Sliding {
     return room - room / stride * stride;
   }
   bool covers_all() const { return size == input && before == 0 && after == 0; }
-  /// ONNX Runtime's "same" knows no dilation, and crops where a window is far below its stride.
+  /// ONNX Runtime's "same" knows no dilation, nor a window below its stride.
   bool is_same() const {
     const Size total = at_least((input - 1) / stride * stride + size - input, 0);
-    return dilation == 1 && size.value() + 1 >= stride.value() && before == total / 2 &&
+    return dilation == 1 && size.value() >= stride.value() && before == total / 2 &&
            after == total - before;
   }
 };

@@ -64,30 +64,32 @@ std::deque<Trace> traces_from(const Model& model, std::int64_t base) {
 
 std::size_t node_count(const Trace& trace) { return trace.graph.nodes().size(); }
 
-/// At a few sizes a resize or a crop has nothing to do, and is left out of the graph.
-void drop_shortened(std::deque<Trace>& traces) {
-  const Trace& longest = *std::ranges::max_element(traces, {}, node_count);
-  const Trace& shortest = *std::ranges::min_element(traces, {}, node_count);
-  const std::size_t most = node_count(longest);
-  if (2 * std::ranges::count(traces, most, node_count) <= std::ssize(traces)) {
-    refuse_free_size(*std::ranges::mismatch(longest.graph.nodes(), shortest.graph.nodes(), {},
-                                            &Node::layer, &Node::layer)
-                          .in1);
-  }
-  std::erase_if(traces, [&](const Trace& each) { return node_count(each) < most; });
+/// The first node that not all traces have. Null if they are equally long.
+const Node* first_extra_node(const std::deque<Trace>& traces) {
+  const auto& [shortest, longest] = std::ranges::minmax_element(traces, {}, node_count);
+  if (node_count(*shortest) == node_count(*longest)) return nullptr;
+  return &*std::ranges::mismatch(longest->graph.nodes(), shortest->graph.nodes(), {}, &Node::layer,
+                                 &Node::layer)
+               .in1;
 }
 
 std::deque<Trace> traces_of_free_sizes(const Model& model) {
   constexpr std::size_t kFewestTraces = 3;
+  constexpr std::size_t kMostDisagreements = 5;
   // Round sizes suit most models. Those without padding take only some of the others.
   Shape bases{64, 128, 256, 512};
   for (std::int64_t base = 188; base < 188 + 32; ++base) bases.push_back(base);
+  std::vector<Node> disagreements;
   for (const std::int64_t base : bases) {
     std::deque<Trace> traces = traces_from(model, base);
     if (traces.size() < kFewestTraces) continue;
-    drop_shortened(traces);
-    return traces;
+    // That may be chance, as a resize to the size that a trace has is left out of its graph.
+    const Node* extra = first_extra_node(traces);
+    if (!extra) return traces;
+    disagreements.push_back(*extra);
+    if (disagreements.size() == kMostDisagreements) break;
   }
+  if (!disagreements.empty()) refuse_free_size(disagreements.back());
   throw InputError("the model's input has free sizes, but its layers take only a few of them.",
                    kRemedy);
 }
