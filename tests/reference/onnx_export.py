@@ -51,7 +51,9 @@ def write_coco(path: Path, images: Any) -> None:
     _, height, width, _ = images.shape
     listed, objects = [], []
     for i, image in enumerate(images):
-        path.with_name(f"{i}.ppm").write_bytes(b"P6 %d %d 255\n" % (width, height) + image.tobytes())
+        path.with_name(f"{i}.ppm").write_bytes(
+            b"P6 %d %d 255\n" % (width, height) + image.tobytes()
+        )
         listed.append({"id": i, "file_name": f"{i}.ppm", "height": height, "width": width})
         shape = {"bbox": [5, 5, 30, 20], "segmentation": [[5, 5, 35, 5, 20, 25]]}
         objects.append({"id": i, "image_id": i, "category_id": 1 + i % 2} | shape)
