@@ -19,9 +19,9 @@ from typing import Any
 
 import h5py
 import numpy
-import onnx
 import onnxruntime
 import yaml
+from onnx.checker import check_model
 
 HERE = Path(__file__).parent
 CHECKS = "networks", "fixtures", "imported", "layers", "detector", "preprocessing"
@@ -91,7 +91,7 @@ class Checker:
     def exported(self, model: Path, *flags: object) -> Any:
         out = self.folder / "model.onnx"
         self.run("export", "--model", model, "--out", out, *flags)
-        onnx.checker.check_model(out, full_check=True)
+        check_model(out, full_check=True)
         return onnxruntime.InferenceSession(out)
 
     def trained(self, model: Path, x: Arrays, *flags: object) -> Path:
