@@ -12,20 +12,31 @@ import copy
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import h5py
 import numpy as np
-import onnx
 import onnx_models as models
 import onnxruntime
 import torch
 import torchvision
+from torch import Tensor, nn
+
+import onnx
 
 STEPS = 3
 
 
-def export(model, x, path, exporter, folds=False, opset=None, free=()):
+def export(
+    model: nn.Module,
+    x: Tensor,
+    path: Path,
+    exporter: str,
+    folds: bool = False,
+    opset: int | None = None,
+    free: tuple = (),
+) -> None:
     """With a batch of 1, unless axis 0 is among the `free` ones."""
     sample = (x[:2] if 0 in free else x[:1],)
     if exporter == "dynamo":
@@ -39,7 +50,7 @@ def export(model, x, path, exporter, folds=False, opset=None, free=()):
     torch.onnx.export(model.eval(), sample, path, **options)
 
 
-def strip(path):
+def strip(path: Path) -> None:
     """Stack traces would make a fixture large, and tell where it was recorded."""
     model = onnx.load(path, load_external_data=False)
     for node in model.graph.node:
@@ -51,15 +62,15 @@ def strip(path):
     path.write_bytes(model.SerializeToString())
 
 
-def run_in_onnx_runtime(path, x):
+def run_in_onnx_runtime(path: Path, x: np.ndarray) -> np.ndarray:
     session = onnxruntime.InferenceSession(path)
     return np.concatenate([session.run(None, {"x": row[None]})[0] for row in x])
 
 
-def train(model, x, y, rate):
+def train(model: nn.Module, x: Tensor, y: Tensor, rate: float) -> np.ndarray:
     """Plain SGD on the whole of x. Returns the outputs afterwards."""
     optimizer = torch.optim.SGD(model.parameters(), rate)
-    loss = torch.nn.MSELoss() if y.is_floating_point() else torch.nn.CrossEntropyLoss()
+    loss = nn.MSELoss() if y.is_floating_point() else nn.CrossEntropyLoss()
     for _ in range(STEPS):
         optimizer.zero_grad()
         loss(model.train()(x), y).backward()
@@ -67,35 +78,37 @@ def train(model, x, y, rate):
     return model.eval()(x).detach().numpy()
 
 
-def prepare(make, shape, words=0, has_classes=True):
+def prepare(
+    make: Callable[[], nn.Module], shape: tuple, words: int = 0, has_classes: bool = True
+) -> tuple[nn.Module, Tensor, Tensor]:
     """A model whose batch norms have seen data, with inputs and targets."""
     torch.manual_seed(0)
     model = make()
     x = torch.randint(words, shape) if words else torch.randn(shape)
     with torch.no_grad():
         for module in model.modules():
-            if isinstance(module, torch.nn.Dropout):
+            if isinstance(module, nn.Dropout):
                 module.p = 0  # The draws would differ.
             if type(module).__name__.endswith(("Norm", "Norm2d")):
                 module.weight.uniform_(0.5, 1.5)
                 module.bias.uniform_(-0.3, 0.3)
-            if isinstance(module, torch.nn.BatchNorm2d):
+            if isinstance(module, nn.BatchNorm2d):
                 module.momentum = 1.0
         output = model.train()(x)
         for module in model.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):
+            if isinstance(module, nn.BatchNorm2d):
                 module.momentum = 0.1
     y = torch.randint(3, output[:, 0].shape) if has_classes else torch.randn_like(output)
     return model, x, y
 
 
-def save(path, **arrays):
+def save(path: Path, **arrays: object) -> None:
     with h5py.File(path.with_suffix(".h5"), "w") as file:
         for name, values in arrays.items():
             file[name] = np.asarray(values, "float32")
 
 
-def record(folder):
+def record(folder: Path) -> None:
     residual = prepare(models.Residual, (5, 3, 16, 16))
     unet = prepare(models.UNet, (5, 3, 8, 12))
     reader = prepare(models.Reader, (5, 7), words=20)
@@ -124,20 +137,20 @@ def record(folder):
         save(path, x=x, y=np.arange(5) % 3, outputs=run_in_onnx_runtime(path, x))
 
 
-def distance(a, b):
+def distance(a: np.ndarray, b: np.ndarray) -> float:
     return np.linalg.norm(a - b) / np.linalg.norm(b)
 
 
-def check_file(trainer, path, x, y, rate):
+def check_file(trainer: str, path: Path, x: Tensor, y: Tensor, rate: float) -> tuple:
     """Returns the distance from ONNX Runtime, the outputs once trained, and the losses."""
 
-    def run(*arguments):
+    def run(*arguments: object) -> None:
         command = [trainer, *map(str, arguments), "--data", path.with_suffix(".h5"), "--overwrite"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             sys.exit(done.stderr)
 
-    def predict(model):
+    def predict(model: Path) -> np.ndarray:
         run("predict", "--model", model, "--out", path.with_suffix(".npy"))
         return np.load(path.with_suffix(".npy"))
 
@@ -150,10 +163,10 @@ def check_file(trainer, path, x, y, rate):
     return error, predict(out / "last.h5"), losses
 
 
-def check(trainer, names):
+def check(trainer: str, names: list[str]) -> bool:
     cases = {
         "resnet18": (torchvision.models.resnet18, (4, 3, 224, 224), 0, 1e-4),
-        "mobilenet_v2": (torchvision.models.mobilenet_v2, (4, 3, 224, 224), 0, 1e-5),
+        "mobilenet_v2": (torchvision.models.mobilenet_v2, (4, 3, 224, 224), 0, 1e-6),
         "unet": (lambda: models.UNet(16), (4, 3, 128, 128), 0, 1e-2),
         "lstm": (lambda: models.Reader(5000, 128), (16, 80), 5000, 1e-1),
     }

@@ -11,7 +11,7 @@ import tf2onnx
 from keras import layers
 
 
-def images():
+def images() -> keras.Model:
     x = keras.Input((9, 9, 1), name="x")
     y = layers.Conv2D(4, 3, 2, "same", activation="relu", name="stem")(layers.Rescaling(0.5)(x))
     y = layers.BatchNormalization(gamma_initializer="uniform", beta_initializer="uniform")(y)
@@ -22,7 +22,7 @@ def images():
     return keras.Model(x, layers.Dense(3, "softmax", bias_initializer="uniform", name="head")(y))
 
 
-def sequences():
+def sequences() -> keras.Model:
     x = keras.Input((6, 2), name="x")
     y = layers.Conv1D(4, 3, padding="causal", bias_initializer="uniform")(x)
     y = layers.Bidirectional(layers.LSTM(3, return_sequences=True))(y)

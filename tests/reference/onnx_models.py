@@ -1,17 +1,18 @@
 """Small models for onnx_import.py: PyTorch's modules, and graphs as older tools wrote them."""
 
 import numpy as np
-import onnx
 import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import onnx
 from onnx import helper, numpy_helper
-from torch import nn
-from torch.nn import functional as F
 
 
 class Residual(nn.Module):
     """What ResNet and MobileNet are made of."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 4, 5, 2, 2, bias=False)
         self.bn1 = nn.BatchNorm2d(4)
@@ -24,15 +25,15 @@ class Residual(nn.Module):
         self.gate = nn.Conv2d(4, 4, 1)
         self.fc = nn.Linear(16, 3)
 
-    def forward(self, x):
-        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
+    def forward(self, x: Tensor) -> Tensor:
+        x = functional.max_pool2d(functional.relu(self.bn1(self.conv1(x))), 3, 2, 1)
         x = x + self.layer1(x)
-        x = x * F.hardsigmoid(self.gate(x.mean((2, 3), keepdim=True)))
-        x = F.adaptive_avg_pool2d(x, 2)
+        x = x * functional.hardsigmoid(self.gate(x.mean((2, 3), keepdim=True)))
+        x = functional.adaptive_avg_pool2d(x, 2)
         return self.fc(x.view(x.size(0), -1))
 
 
-def double_convolution(inputs, outputs):
+def double_convolution(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
         nn.BatchNorm2d(outputs),
@@ -46,7 +47,7 @@ def double_convolution(inputs, outputs):
 class UNet(nn.Module):
     """It goes up once by interpolation, and once by a transposed convolution."""
 
-    def __init__(self, width=2):
+    def __init__(self, width: int = 2) -> None:
         super().__init__()
         self.down = nn.ModuleList(
             double_convolution(a, b)
@@ -57,10 +58,12 @@ class UNet(nn.Module):
         self.last = double_convolution(2 * width, width)
         self.head = nn.Conv2d(width, 3, 1)
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         fine = self.down[0](x)
-        coarse = self.down[1](F.max_pool2d(fine, 2))
-        y = F.interpolate(self.down[2](F.max_pool2d(coarse, 2)), scale_factor=2, mode="bilinear")
+        coarse = self.down[1](functional.max_pool2d(fine, 2))
+        y = functional.interpolate(
+            self.down[2](functional.max_pool2d(coarse, 2)), scale_factor=2, mode="bilinear"
+        )
         y = self.up(self.middle(torch.cat([coarse, y], 1)))
         return self.head(self.last(torch.cat([fine, y], 1)))
 
@@ -68,13 +71,13 @@ class UNet(nn.Module):
 class Reader(nn.Module):
     """Two layers of LSTM in both directions, on word numbers."""
 
-    def __init__(self, words=20, units=3):
+    def __init__(self, words: int = 20, units: int = 3) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, units + 1)
         self.lstm = nn.LSTM(units + 1, units, 2, batch_first=True, bidirectional=True)
         self.fc = nn.Linear(2 * units, 3)
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         steps, (last, _) = self.lstm(self.embedding(x))
         return self.fc(steps[:, -1] + torch.cat([last[-2], last[-1]], 1))
 
@@ -82,7 +85,7 @@ class Reader(nn.Module):
 class Sequences(nn.Module):
     """A GRU's state starts an RNN, and one layer is used twice."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.conv = nn.Conv1d(2, 4, 3, padding=2, dilation=2)
         self.gru = nn.GRU(4, 4, batch_first=True)
@@ -91,8 +94,8 @@ class Sequences(nn.Module):
         self.mix = nn.Linear(4, 4)
         self.fc = nn.Linear(4, 3)
 
-    def forward(self, x):
-        x, state = self.gru(F.gelu(self.conv(x)).transpose(1, 2))
+    def forward(self, x: Tensor) -> Tensor:
+        x, state = self.gru(functional.gelu(self.conv(x)).transpose(1, 2))
         x = self.norm(self.rnn(x, state)[0])
         x = torch.softmax(x @ x.transpose(1, 2) / 2, -1) @ x
         x = self.mix(torch.tanh(self.mix(x.reshape(-1, 4)))).view(x.size(0), -1, 4)
@@ -102,7 +105,7 @@ class Sequences(nn.Module):
 class Oddities(nn.Module):
     """What has no single layer in Keras."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.register_buffer("centre", torch.tensor([0.1, 0.2, 0.3]).view(1, 3, 1, 1))
         self.conv = nn.Conv2d(3, 8, 3, padding=1, padding_mode="reflect")
@@ -112,18 +115,24 @@ class Oddities(nn.Module):
         self.up = nn.ConvTranspose2d(2, 2, 3, 2, 1, 1)
         self.instance = nn.InstanceNorm2d(2, affine=True)
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         x = self.slope(self.norm(self.conv((x - self.centre) / 2))) * self.gamma
-        x = F.max_pool2d(x, 3, 2, ceil_mode=True) + F.avg_pool2d(x, 3, 2, 1, False, False)
+        x = functional.max_pool2d(x, 3, 2, ceil_mode=True) + functional.avg_pool2d(
+            x, 3, 2, 1, False, False
+        )
         x = x.view(-1, 2, 4, 4, 4).transpose(1, 2).reshape(-1, 8, 4, 4)
         left, right = x.chunk(2, 1)
-        x = F.pixel_shuffle(torch.cat([F.silu(right), F.leaky_relu(left)], 1), 2)
-        x = F.interpolate(x, size=(5, 6), mode="bilinear", align_corners=True)
-        x = F.interpolate(F.avg_pool2d(x, 3, 1, 1), scale_factor=2)
-        return self.instance(self.up(F.pad(x, (1, -2, 0, 1), value=0.5)[:, :, 1::2]))
+        x = functional.pixel_shuffle(
+            torch.cat([functional.silu(right), functional.leaky_relu(left)], 1), 2
+        )
+        x = functional.interpolate(x, size=(5, 6), mode="bilinear", align_corners=True)
+        x = functional.interpolate(functional.avg_pool2d(x, 3, 1, 1), scale_factor=2)
+        return self.instance(self.up(functional.pad(x, (1, -2, 0, 1), value=0.5)[:, :, 1::2]))
 
 
-def graph_of(opset, shape, steps, weights, lists_weights=False):
+def graph_of(
+    opset: int, shape: list, steps: list, weights: dict, lists_weights: bool = False
+) -> onnx.ModelProto:
     """Each step is (operator, inputs, output, attributes)."""
     nodes = [
         helper.make_node(op, inputs.split(" "), [output], **attributes)
@@ -141,11 +150,11 @@ def graph_of(opset, shape, steps, weights, lists_weights=False):
     )
 
 
-def normal(*shape):
+def normal(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).normal(0, 0.4, shape).astype("float32")
 
 
-def opset_7():
+def opset_7() -> onnx.ModelProto:
     """As Caffe2 and CNTK wrote: a batch of 1, and attributes that later became inputs."""
     steps = [
         ("Pad", "x", "a", {"pads": [0, 0, 1, 0, 0, 0, 0, 1], "mode": "edge"}),
@@ -179,7 +188,7 @@ def opset_7():
     return graph_of(7, [1, 1, 8, 8], steps, weights, lists_weights=True)
 
 
-def unsupported():
+def unsupported() -> onnx.ModelProto:
     steps = [
         ("LRN", "x", "a", {"size": 3}),
         ("Relu", "a", "b", {}),
