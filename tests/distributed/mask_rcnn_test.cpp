@@ -51,13 +51,18 @@ TEST_F(MaskRcnn, ResumesToTheSameBitsWithARankThatHasNoImage) {
   EXPECT_EQ(train(3, "broken", flags + Names{"4"}), train(3, "whole", flags + Names{"4"}));
 }
 
+TEST_F(MaskRcnn, TheExampleLearnsToFindShapes) {
+  run(kNoLauncher, {source_file("examples/mask-rcnn/job.yaml"), "--epochs", "6", "--out", "run"});
+  EXPECT_GT(std::ranges::max(read_column("run/history.csv", "val_mask_ap50")), 0.25);
+}
+
 TEST_F(MaskRcnn, WeighsItsOwnLossesAndTakesNoOthers) {
   train(kNoLauncher, "run", {"--loss-weights", "0,2,0,0,1"});
   const auto loss = [&](const char* name) { return read_column("run/history.csv", name)[0]; };
   EXPECT_NEAR(loss("loss"), 2 * loss("rpn_box_loss") + loss("mask_loss"), 1e-5);
   EXPECT_TRUE(is_refused(start(kNoLauncher, {"job.yaml", "--loss", "mse"}), {"its own losses"}));
   write("flat.yaml", "- Input: {shape: [32, 32, 3]}\n- MaskRCNN: {classes: 3}\n");
-  EXPECT_TRUE(is_refused(start(kNoLauncher, {"job.yaml", "--model", "flat.yaml"}),
+  EXPECT_TRUE(is_refused(start(kNoLauncher, {"plan", "--model", "flat.yaml"}),
                          {"flat.yaml:2", "pyramid: true"}));
 }
 

@@ -234,7 +234,7 @@ TEST_F(KerasFiles, ExportBuildsThePreprocessingIn) {
   run(2, from_best + Names{"model.keras", "--with-preprocessing"});
   expect_near(predict({"--model", "model.keras"}), predict({"--model", "run/best.h5"}));
   EXPECT_TRUE(is_refused(start(kNoLauncher, from_best + Names{"sequential.h5"}), {"--overwrite"}));
-  EXPECT_TRUE(is_refused(start(kNoLauncher, from_best + Names{"model.onnx"}), {".keras"}));
+  EXPECT_TRUE(is_refused(start(kNoLauncher, from_best + Names{"model.pt"}), {".keras"}));
 }
 
 }  // namespace
