@@ -60,6 +60,7 @@ ExitCode train_command(const Invocation& invocation) {
 ExitCode evaluate_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_evaluate);
   Session session = invocation.open_session();
+  for (const std::string& note : job.objective.value().notes()) invocation.log.note(note);
   const Evaluation result = evaluate(job, session);
   invocation.print(
       invocation.wants_json()

@@ -149,9 +149,17 @@ Names edit_model(Config& settings) {
   }
   model = with_backbones_expanded(std::move(model));
   change_weight_paths(model, [](const std::string& file) { return fixed_path(file); });
-  if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
-  if (const Config* rates = settings.find("learning-rate-factors")) set_rate_factors(model, *rates);
   if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
+  try {
+    if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
+    if (const Config* rates = settings.find("learning-rate-factors")) {
+      set_rate_factors(model, *rates);
+    }
+  } catch (const InputError&) {
+    // A pattern also misses a layer that is misspelt, and the model's own refusal says so.
+    const Model checked(model);
+    throw;
+  }
   settings.set("model", std::move(model));
   for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"}) {
     settings.set(key, {});

@@ -1,11 +1,8 @@
 #include "cli/onnx_settings.h"
 
-#include <algorithm>
-
-#include "cli/job_reader.h"
+#include "cli/logits.h"
 #include "model/edits.h"
 #include "onnx/import/layers.h"
-#include "onnx/import/names.h"
 
 namespace trainer {
 namespace {
@@ -25,43 +22,6 @@ std::vector<Shape> read_input_shapes(const Config& given, std::size_t count) {
     }
   }
   return shapes;
-}
-
-bool is_crossentropy(const std::string& loss) {
-  const std::string name = onnx::importing::lower_case(loss);
-  return name.ends_with("crossentropy") || name == "bce";
-}
-
-/// Gives from_logits to each cross-entropy that does not have it. Returns whether there was one.
-bool take_logits(Config& loss) {
-  if (loss.is_scalar()) {
-    if (!is_crossentropy(loss.text)) return false;
-    loss.kind = Config::Kind::map;
-    loss.set(std::exchange(loss.text, ""), {.origin = loss.origin});
-  }
-  bool has_changed = false;
-  for (Config& item : loss.items) {
-    if (!loss.is_map() || !is_crossentropy(item.key)) {
-      has_changed |= take_logits(item);
-    } else if ((item.is_null() || item.is_map()) && !item.find("from_logits")) {
-      item.kind = Config::Kind::map;
-      item.set("from_logits", Config::scalar("true"));
-      has_changed = true;
-    }
-  }
-  return has_changed;
-}
-
-/// PyTorch keeps the softmax in the loss, so its models end without one.
-void fit_loss_to_logits(Config& settings, Log& log) {
-  Config loss = settings.at("loss");
-  if (!take_logits(loss)) return;
-  Config edited = settings;
-  edit_model(edited);
-  const Model model(edited.at("model"));
-  if (std::ranges::any_of(model.outputs(), &ModelOutput::gives_probabilities)) return;
-  settings.set("loss", loss);
-  log.note("the model ends without softmax or sigmoid, so the loss gets 'from_logits: true'.");
 }
 
 }  // namespace

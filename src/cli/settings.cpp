@@ -7,9 +7,11 @@
 #include "base/error.h"
 #include "cli/data_reader.h"
 #include "cli/keras_settings.h"
+#include "cli/logits.h"
 #include "cli/onnx_settings.h"
 #include "formats/checkpoint.h"
 #include "formats/onnx.h"
+#include "formats/safetensors.h"
 #include "formats/yaml.h"
 #include "model/backbones.h"
 #include "train/weight_files.h"
@@ -92,10 +94,12 @@ void take_defaults(Config& settings, const Config& saved, Command command) {
   take_data_defaults(settings, saved, command);
 }
 
-void take_from_checkpoint(Config& settings, const Path& path, Command command) {
+void take_from_checkpoint(Config& settings, const Path& path, Command command, Log& log) {
   const Config saved = CheckpointFile(path).job();
   settings.set("model", saved.at("model"));
   if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
+  const Config* loss = saved.find("loss");
+  if (loss && takes_logits(*loss) && settings.find("loss")) fit_loss_to_logits(settings, log);
   take_defaults(settings, saved, command);
 }
 
@@ -108,12 +112,16 @@ void load_model(Config& settings, Command command, Log& log) {
     throw InputError(path.string() + " is a run's folder, not a model.",
                      "Pass " + (path / "best.h5").string() + ".");
   }
+  if (fs::is_regular_file(path) && SafetensorsFile::has_signature(File::open(path))) {
+    throw InputError(path.string() + " holds weights, but no model.",
+                     "Pass it as --weights. For timm's, see docs/fine-tuning.md.");
+  }
   if (onnx::is_onnx(path)) return take_from_onnx(settings, path, log);
   if (const auto file = keras::KerasFile::open(path)) {
     return take_from_keras(settings, *file, command, log);
   }
   if (Hdf5File::has_signature(File::open(path))) {
-    return take_from_checkpoint(settings, path, command);
+    return take_from_checkpoint(settings, path, command, log);
   }
   // The layers alone, or a job file that holds them.
   Config file = read_yaml(path);

@@ -22,10 +22,12 @@ Categories taken_from(const Album& album, std::int64_t count) {
   if (std::ssize(classes) == count) return classes;
   const std::string path = album.source.path.string();
   if (!classes.empty()) {
-    throw InputError(fmt::format("{} has {} of object, but the model tells {} apart.", path,
-                                 counted(std::ssize(classes), "kind"), count),
-                     fmt::format("Write 'classes: {}' in the model. The background does not count.",
-                                 classes.size()));
+    throw InputError(
+        fmt::format("{} has {} of object, but the model tells {} apart.", path,
+                    counted(std::ssize(classes), "kind"), count),
+        fmt::format("Write 'classes: {0}' in the model. The background does not count.\n"
+                    "For a checkpoint's model, add: --replace '{{mask_rcnn: {{classes: {0}}}}}'",
+                    classes.size()));
   }
   for (std::int64_t i = 1; i <= count; ++i) {
     classes.push_back({std::to_string(i), std::to_string(i)});

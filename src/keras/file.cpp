@@ -74,6 +74,11 @@ KerasFile open_archive(const Path& path) {
   const ZipArchive zip(path);
   for (const ZipArchive::Entry& entry : zip.entries()) {
     if (entry.name.ends_with("saved_model.pb")) refuse_saved_model(path);
+    if (!entry.name.ends_with("/data.pkl")) continue;
+    throw InputError(
+        path.string() + " is from torch.save. It holds a pickle, which trainer never runs.",
+        "Export the model with torch.onnx.export: see docs/onnx.md. Save a ResNet's "
+        "weights with safetensors.torch.save_file.");
   }
   if (!zip.find(kConfig)) {
     throw InputError(path.string() + " is a ZIP archive, but not a Keras model: it has no " +

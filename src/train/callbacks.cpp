@@ -28,7 +28,7 @@ Monitor read_monitor(Arguments& arguments, const std::vector<ScoreColumn>& colum
     given->refuse("one of " + join(scores),
                   name.starts_with("val_") && default_score(scores) == "loss"
                       ? "Add --validation or --validation-split."
-                      : "Add the metric to --metrics, or monitor another score.");
+                      : "Monitor one of these, or add the metric if the job takes --metrics.");
   }
   const std::size_t mode = arguments.choice("mode", {"auto", "min", "max"});
   if (mode != 0) return {name, mode == 2};

@@ -122,6 +122,10 @@ void Export::write(const Path& path, Log& log) const {
   if (path.extension() == ".onnx") {
     return onnx::write(path, to_onnx::exported(model, values(log), scalings));
   }
+  if (const std::optional<OwnObjective>& own = model.own_objective()) {
+    throw InputError(fmt::format("Keras has no layers for {}.", own->task),
+                     "Export the model to .onnx, or its weights to .safetensors.");
+  }
   const bool is_archive = path.extension() == ".keras";
   keras::Origin target = origin;
   if (is_archive && target.version.major != 3) target.version = {};

@@ -61,6 +61,11 @@ TEST_F(MaskRcnn, WeighsItsOwnLossesAndTakesNoOthers) {
   const auto loss = [&](const char* name) { return read_column("run/history.csv", name)[0]; };
   EXPECT_NEAR(loss("loss"), 2 * loss("rpn_box_loss") + loss("mask_loss"), 1e-5);
   EXPECT_TRUE(is_refused(start(kNoLauncher, {"job.yaml", "--loss", "mse"}), {"its own losses"}));
+  EXPECT_TRUE(is_refused(
+      start(kNoLauncher, {"export", "--model", "run/last.h5", "--out", "a.keras"}), {".onnx"}));
+  const std::string coco = source_file("examples/shapes/scenes/instances.json");
+  EXPECT_TRUE(
+      is_refused(start(kNoLauncher, {"pack", "--data", coco, "--out", "a.h5"}), {"is JSON"}));
   write("flat.yaml", "- Input: {shape: [32, 32, 3]}\n- MaskRCNN: {classes: 3}\n");
   EXPECT_TRUE(is_refused(start(kNoLauncher, {"plan", "--model", "flat.yaml"}),
                          {"flat.yaml:2", "pyramid: true"}));

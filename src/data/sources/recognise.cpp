@@ -21,6 +21,13 @@ bool is_pickle(std::string_view head) {
   return std::ranges::any_of(kStarts, [&](const char* start) { return head.starts_with(start); });
 }
 
+bool is_json(std::string_view head) {
+  const std::size_t first = head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  if (first == std::string_view::npos || head[first] != '{') return false;
+  const std::size_t second = head.find_first_not_of(" \t\r\n", first + 1);
+  return second != std::string_view::npos && head[second] == '"';
+}
+
 Source open_single_image(const Path& path, const SourceOptions& options) {
   ImageFolder folder{FileList(path.parent_path())};
   folder.files.add(path.filename().native());
@@ -54,6 +61,11 @@ Source open_source(const Path& path, const SourceOptions& options) {
   if (is_gzip(head)) {
     throw InputError(path.string() + " is gzipped, but is not a whole IDX or NIfTI file.",
                      "Unpack it first.");
+  }
+  if (is_json(head)) {
+    throw InputError(path.string() + " is JSON, and not a table.",
+                     "Only a model with a MaskRCNN layer reads COCO files, and they need no pack: "
+                     "see docs/detection.md.");
   }
   if (looks_like_text(head)) return open_tables(path, {path}, options);
   throw InputError(path.string() + " is not HDF5, NumPy, IDX, CSV, an image or a volume.",

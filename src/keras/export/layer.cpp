@@ -93,8 +93,8 @@ Json saved_layer(const Version& version, const std::string& type, const Config& 
                  bool trainable) {
   // They connect the layer, or are trainer's own and leave predictions as they are.
   static const Names kLeftOut{
-      "name",  "inputs", "input_shape",          "training",        "input_length",
-      "masks", "fused",  "learning_rate_factor", "bias_rate_factor"};
+      "name",  "inputs", "input_shape",          "training",         "input_length",
+      "masks", "fused",  "learning_rate_factor", "bias_rate_factor", "constant"};
   Json config = Json::object();
   for (const Config& argument : arguments.items) {
     if (argument.is_null() || is_among(argument.key, kLeftOut)) continue;
@@ -104,7 +104,11 @@ Json saved_layer(const Version& version, const std::string& type, const Config& 
     }
     config[key] = saved_argument(version, argument, trainable);
   }
-  config["trainable"] = trainable && config.value("trainable", true);
+  // Keras's own default does not serve its loader.
+  if (type == "Rescaling") config.emplace("offset", 0);
+  const Config* constant = arguments.find("constant");
+  config["trainable"] =
+      trainable && config.value("trainable", true) && !(constant && constant->boolean());
   return saved_object(version, "keras.layers", type, config);
 }
 

@@ -44,7 +44,11 @@ Comparison::Comparison(const Calculator& calculator, TensorId output, TensorId m
   }
   variables_["score"] =
       reading.margin ? calculator.affine(y_pred, -1 / *reading.margin, 1) : y_pred;
-  variables_["probability"] = reading.is_logits ? compute("sigmoid(score)") : variable("score");
+  variables_["probability"] = variable("score");
+  if (reading.is_logits && !softmax_logits(graph(), output)) {
+    variables_["probability"] =
+        compute(channels() == 1 || reading.is_multi_label ? "sigmoid(score)" : "softmax(score)");
+  }
 }
 
 Value Comparison::labels() const {

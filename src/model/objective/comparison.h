@@ -24,7 +24,7 @@ struct Reading {
 ///     labelled         the same shape; 0 where the label is the ignored class, else 1
 ///     logits           what a softmax or sigmoid would turn into y_pred
 ///     score            y_pred; for a distance, 1 - y_pred / margin
-///     probability      the score; for logits, their sigmoid
+///     probability      the score; for logits, their sigmoid or softmax
 class Comparison {
  public:
   Comparison(const Calculator& calculator, TensorId output, TensorId mask, const Truth& truth,

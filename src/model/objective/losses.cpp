@@ -102,10 +102,11 @@ LossTerm categorical_focal(Arguments& arguments, const ModelOutput& output) {
 LossTerm overlap(const std::string& ratio, Arguments& arguments, const ModelOutput& output) {
   LossTerm term{.needs = {channels_of(output) > 1 ? Kind::classes : Kind::probabilities}};
   if (channels_of(output) > 1) term.needs.ignored_class = read_ignored_class(arguments);
-  term.formula = formula_of(
-      fmt::format("t = y_true * labelled; p = y_pred * labelled; both = sum(t * p, axis={0});"
-                  "true = sum(t, axis={0}); predicted = sum(p, axis={0}); 1 - {1}",
-                  read_axes(arguments, "None"), ratio));
+  term.from_logits = arguments.boolean("from_logits", false);
+  term.formula = formula_of(fmt::format(
+      "t = y_true * labelled; p = {2} * labelled; both = sum(t * p, axis={0});"
+      "true = sum(t, axis={0}); predicted = sum(p, axis={0}); 1 - {1}",
+      read_axes(arguments, "None"), ratio, term.from_logits ? "probability" : "y_pred"));
   return term;
 }
 

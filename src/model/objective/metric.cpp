@@ -47,8 +47,10 @@ std::optional<Metric> read_accuracy(Arguments& arguments, bool has_arguments) {
     }
   }
   if (arguments.is("binary_accuracy")) {
+    const Config* threshold = arguments.find("threshold");
     return mean_metric("binary_accuracy",
-                       fmt::format("(score > {}) == y_true", arguments.number("threshold", 0.5)));
+                       threshold ? fmt::format("(score > {}) == y_true", threshold->number())
+                                 : "(probability > 0.5) == y_true");
   }
   for (const char* name : {"top_k_categorical_accuracy", "sparse_top_k_categorical_accuracy"}) {
     if (!arguments.is(name)) continue;

@@ -17,7 +17,8 @@ LossTerm parse_term(const Config& spelling, const ModelOutput& output) {
   arguments.find("name");
   arguments.choice("dtype", {"float32"});
   arguments.finish();
-  if (term->formula && std::ranges::count(term->formula->terms, "y_pred", &Term::name) == 0) {
+  const char* prediction = term->from_logits && !term->fused ? "probability" : "y_pred";
+  if (term->formula && std::ranges::count(term->formula->terms, prediction, &Term::name) == 0) {
     throw InputError(term->place + ": the loss does not depend on the model's output.",
                      "Use y_pred in its formula.");
   }

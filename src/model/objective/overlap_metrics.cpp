@@ -21,11 +21,12 @@ struct Overlap {
   std::int64_t classes = 2;
   std::optional<int> ignored_class;
   std::optional<double> threshold;  ///< Each element is then a prediction of class 0 or 1.
+  const char* thresholded = "score";
   bool allows_multi_label = false;  ///< Keras's always take a row's largest.
 
   /// Formulas for the true and the predicted class.
   std::pair<std::string, std::string> class_formulas(const Comparison& comparison) const {
-    if (threshold) return {"trunc(y_true)", fmt::format("score >= {}", *threshold)};
+    if (threshold) return {"trunc(y_true)", fmt::format("{} >= {}", thresholded, *threshold)};
     if (comparison.channels() == 1) {
       if (classes == 2) return {"label", "probability >= 0.5"};
       return {"trunc(y_true)", "trunc(y_pred)"};
@@ -80,7 +81,10 @@ std::vector<double> scores_of(bool is_dice, const std::vector<std::int64_t>& wan
 }
 
 Overlap read_overlap(Arguments& arguments, const ModelOutput& output) {
-  if (arguments.is("BinaryIoU")) return {.threshold = arguments.number("threshold", 0.5)};
+  if (arguments.is("BinaryIoU")) {
+    return {.threshold = arguments.number("threshold", 0.5),
+            .thresholded = arguments.find("threshold") ? "score" : "probability"};
+  }
   const std::int64_t channels = channels_of(output);
   Overlap overlap{std::max<std::int64_t>(channels, 2), read_ignored_class(arguments)};
   if (const Config* given = arguments.find("num_classes")) {

@@ -59,12 +59,14 @@ Metric at_one_threshold(Arguments& arguments, const ModelOutput& output, bool ta
   const std::int64_t top_k = takes_top_k ? arguments.integer("top_k", 0, 1) : 0;
   if (top_k > 100) arguments.require("top_k").refuse("at most 100");
   double threshold = top_k > 0 ? -1e10 : 0.5;
-  if (const Config* given = arguments.find("thresholds")) {
+  const Config* given = arguments.find("thresholds");
+  if (given) {
     const std::vector<Config> all = given->elements();
     if (all.size() != 1) given->refuse("one number", "Name the metric once for each threshold.");
     threshold = all[0].number();
   }
-  std::string formula = fmt::format("((score > {}) * chosen + 2 * (y_true != 0))", threshold);
+  std::string formula = fmt::format("(({} > {}) * chosen + 2 * (y_true != 0))",
+                                    given ? "score" : "probability", threshold);
   if (const Config* only = takes_top_k ? arguments.find("class_id") : nullptr) {
     formula += fmt::format("[..., {}]", only->integer(0, channels_of(output) - 1));
   }
@@ -148,7 +150,10 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
                                  with_commas(kMaxSums)),
                      "Lower num_thresholds, or turn multi_label off.");
   }
-  const char* score = arguments.boolean("from_logits", false) ? "sigmoid(score)" : "score";
+  const char* score = "probability";
+  if (const Config* logits = arguments.find("from_logits")) {
+    score = logits->boolean() ? "sigmoid(score)" : "score";
+  }
 
   Metric metric{.name = "auc", .higher_is_better = true, .sum_count = 2 * bins * curves};
   metric.lower = [=](const Comparison& comparison, bool is_weighted) {

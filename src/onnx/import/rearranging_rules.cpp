@@ -1,5 +1,6 @@
 // The operators that move elements, of constants and of flows alike.
 
+#include "onnx/import/limits.h"
 #include "onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
@@ -144,20 +145,41 @@ Values slice(Call& call) {
   return {result};
 }
 
+Values cut_up(Call& call, std::size_t axis, const Integers& lengths) {
+  Values results;
+  std::int64_t start = 0;
+  for (const std::int64_t length : lengths) {
+    call.require(length >= 0 && length <= call.shape(0)[axis], "has a part of an impossible size");
+    results.push_back(sliced(call, whole(call), axis, start, start + length, 1));
+    start += length;
+  }
+  return results;
+}
+
 Values split(Call& call) {
   const std::size_t axis = call.axis(call.integer("axis", 0), call.shape(0).size());
   const std::int64_t size = call.shape(0)[axis];
   const std::int64_t parts = std::ssize(call.node().outputs);
   call.require(parts > 0 && call.integer("num_outputs", parts) == parts, "miscounts its outputs");
-  Values results;
-  std::int64_t start = 0;
-  for (const std::int64_t length :
-       call.integers("split", 1).value_or(Integers(parts, (size + parts - 1) / parts))) {
-    call.require(length >= 0 && length <= size, "has a part of an impossible size");
-    results.push_back(sliced(call, whole(call), axis, start, start + length, 1));
-    start += length;
+  return cut_up(call, axis,
+                call.integers("split", 1).value_or(Integers(parts, (size + parts - 1) / parts)));
+}
+
+/// Gives the sequence's elements.
+Values split_to_sequence(Call& call) {
+  const std::size_t axis = call.axis(call.integer("axis", 0), call.shape(0).size());
+  if (call.integer("keepdims", 1) == 0 && !call.has(1)) Call::refuse("drops the axis that it cuts");
+  Integers lengths = call.integers("split", 1).value_or(Integers{1});
+  if (!call.has(1) || call.shape(1).empty()) {
+    const std::int64_t length = lengths.at(0);
+    call.require(length > 0, "has a part of an impossible size");
+    const std::int64_t parts = (call.shape(0)[axis] - 1) / length + 1;
+    if (parts > static_cast<std::int64_t>(kMaxNodes)) {
+      Call::refuse("cuts its input into too many parts");
+    }
+    lengths.assign(parts, length);
   }
-  return results;
+  return cut_up(call, axis, lengths);
 }
 
 Values embedding(Call& call) {
@@ -298,13 +320,13 @@ Values depth_to_space(Call& call) {
 }  // namespace
 
 Rules rearranging_rules() {
-  return {{"Concat", concat},      {"DepthToSpace", depth_to_space},
-          {"Expand", expand},      {"Flatten", flatten},
-          {"Gather", gather},      {"Identity", identity},
-          {"Reshape", reshape},    {"Slice", slice},
-          {"Split", split},        {"Squeeze", squeeze},
-          {"Tile", tile},          {"Transpose", transpose},
-          {"Unsqueeze", unsqueeze}};
+  return {{"Concat", concat},       {"DepthToSpace", depth_to_space},
+          {"Expand", expand},       {"Flatten", flatten},
+          {"Gather", gather},       {"Identity", identity},
+          {"Reshape", reshape},     {"Slice", slice},
+          {"Split", split},         {"Squeeze", squeeze},
+          {"Tile", tile},           {"Transpose", transpose},
+          {"Unsqueeze", unsqueeze}, {"SplitToSequence", split_to_sequence}};
 }
 
 }  // namespace trainer::onnx::importing

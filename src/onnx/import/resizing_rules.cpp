@@ -133,7 +133,7 @@ Flow interpolated(Call& call, const Flow& given, std::size_t axis,
   Shape shape = x.shape;
   shape[axis] = output;
   const std::string layer =
-      call.add("Dense", {{"units", output}, {"use_bias", false}, {"trainable", false}}, {x.layer});
+      call.add("Dense", {{"units", output}, {"use_bias", false}, {"constant", true}}, {x.layer});
   call.context().layers.at(layer).weights["kernel"] = weight_of(std::move(matrix));
   return flow_of(layer, shape, x.order);
 }

@@ -22,6 +22,8 @@ const Rules& all_rules() {
   return kRules;
 }
 
+constexpr std::string_view kPick = "SequenceAt";
+
 bool has_graphs(const Node& node) { return node.op_type == "If" || node.op_type == "Loop"; }
 
 /// Also those within an If or a Loop.
@@ -181,7 +183,10 @@ class Walk {
 
   void apply(const Node& node) {
     Values inputs;
-    for (const std::string& name : node.inputs) inputs.push_back(value_of(name));
+    for (const std::string& name : node.inputs) {
+      const bool picks = node.op_type == kPick && inputs.empty();
+      inputs.push_back(picks ? Value{} : value_of(name));
+    }
     Call call(node, std::move(inputs), context_);
     if (++applied_ > kMaxNodes) {
       Call::refuse(fmt::format("brings the graph past {}, with its loops unrolled",
@@ -189,8 +194,13 @@ class Walk {
     }
     const Values outputs = node.op_type == "If"     ? choose(call)
                            : node.op_type == "Loop" ? unroll(call)
+                           : node.op_type == kPick  ? pick(call)
                                                     : all_rules().at(node.op_type)(call);
     call.finish();
+    if (node.op_type == "SplitToSequence") {
+      sequences_[node.outputs.at(0)] = outputs;
+      return;
+    }
     for (std::size_t k = 0; k < node.outputs.size(); ++k) {
       if (k < outputs.size()) {
         values_[node.outputs[k]] = outputs[k];
@@ -198,6 +208,15 @@ class Walk {
         Call::refuse(fmt::format("has its output {} read, which is not supported", k));
       }
     }
+  }
+
+  /// PyTorch writes `chunk` as a sequence, and picks each part from it.
+  Values pick(Call& call) const {
+    const Values& parts = sequences_.at(call.node().inputs.at(0));
+    const std::int64_t place = call.tensor(1).integers.at(0);
+    Value part = parts.at(place < 0 ? place + std::ssize(parts) : place);
+    if (auto* flow = std::get_if<Flow>(&part)) flow->is_sole = false;
+    return {part};
   }
 
   /// PyTorch asks in this way whether an axis can be squeezed.
@@ -272,10 +291,20 @@ class Walk {
 
   Context context_;
   std::map<std::string, Value> values_;
+  std::map<std::string, Values> sequences_;
   Draft draft_;
   Flow any_input_;
   std::size_t applied_ = 0;
 };
+
+std::string likely_remedy(const std::string& op) {
+  if (op.starts_with("Random") || op == "Bernoulli") return "Export the model after model.eval().";
+  if (op == "GatherND") {
+    return "If it comes from adaptive pooling, export at an input size that the pool divides "
+           "evenly.";
+  }
+  return "Export the model without quantisation, post-processing or a runtime's own optimisations.";
+}
 
 }  // namespace
 
@@ -285,7 +314,9 @@ void require_known_operators(const Graph& graph) {
   std::size_t count = 0;
   for_each_node(graph, [&](const Node& node) {
     ++count;
-    if (node.domain.empty() && (all_rules().contains(node.op_type) || has_graphs(node))) return;
+    const bool is_known =
+        all_rules().contains(node.op_type) || has_graphs(node) || node.op_type == kPick;
+    if (node.domain.empty() && is_known) return;
     unknown[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(&node);
   });
   if (count > kMaxNodes) {
@@ -304,8 +335,7 @@ void require_known_operators(const Graph& graph) {
   }
   throw InputError(fmt::format("{} cannot be imported:\n- {}",
                                counted(std::ssize(unknown), "operator"), join(lines, "\n- ")),
-                   "docs/onnx.md lists those that can. Export the model without quantisation, "
-                   "post-processing or a runtime's own optimisations.");
+                   "docs/onnx.md lists those that can. " + likely_remedy(unknown.begin()->first));
 }
 
 Draft walk(const Model& model, const Constants& initializers, const std::vector<InputPort>& inputs,

@@ -1,5 +1,7 @@
 // Matrix products, normalisations and PRelu.
 
+#include <array>
+
 #include "onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
@@ -152,6 +154,15 @@ bool complete(DraftLayer& layer, const Weight& weight, bool is_scale) {
   return is_scale ? lacks("scale") && give("scale", "gamma") : give("center", "beta");
 }
 
+/// PyTorch's exporters also keep plain numbers as initializers, under names that they make up.
+void note_fixed_number(Context& context, const std::string& name) {
+  constexpr std::array kMadeUp{"val_", "scalar_", "const", "convert_", "clone", "onnx::", "_", "/"};
+  const auto starts = [&](const char* start) { return name.starts_with(start); };
+  if (!context.is_from_pytorch || std::ranges::any_of(kMadeUp, starts)) return;
+  context.notes.push_back(
+      fmt::format("{} is a single number, and does not train.", in_quotes(name)));
+}
+
 }  // namespace
 
 std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& constant,
@@ -165,8 +176,10 @@ std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& co
     sizes.pop_back();
   }
   // What comes before all weights prepares the data, and must stay as it is.
-  if (constant.origin.empty() || !layers.at(x.layer).follows_weights || x.stored.empty() ||
-      size != x.stored.back() || (size != 1 && (size != sizes.back() || size != held.back()))) {
+  if (constant.origin.empty() || !layers.at(x.layer).follows_weights) return std::nullopt;
+  if (x.stored.empty() || size != x.stored.back() ||
+      (size != 1 && (size != sizes.back() || size != held.back()))) {
+    if (size == 1) note_fixed_number(call.context(), constant.origin);
     return std::nullopt;
   }
   const Weight weight = vector_of(constant, size);
@@ -174,7 +187,10 @@ std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& co
   if (!is_number && x.is_sole && complete(layers.at(x.layer), weight, is_scale)) {
     return like(x, x.layer);
   }
-  if (size == 1) return std::nullopt;
+  if (size == 1) {
+    note_fixed_number(call.context(), constant.origin);
+    return std::nullopt;
+  }
   // A batch norm that never leaves its statistics of 0 and 1 is Keras's only such layer.
   const Settings settings{
       {"scale", is_scale}, {"center", !is_scale}, {"epsilon", 0}, {"training", false}};
