@@ -74,7 +74,8 @@ def images_in(folder: Path) -> list[Path]:
 
 def step(model: Any, optimizer: Any, batch: list[Example]) -> float:
     optimizer.zero_grad()
-    loss = sum(model([image for image, _ in batch], [truth for _, truth in batch]).values())
+    losses = model([image for image, _ in batch], [truth for _, truth in batch])
+    loss = torch.stack(list(losses.values())).sum()
     loss.backward()
     optimizer.step()
     return float(loss.detach())

@@ -180,7 +180,7 @@ TEST_F(Coco, ABadFileIsRefusedWithItsCause) {
            {R"({"images": []})", "holds no images"},
            {R"({"a": )" + std::string(100'000, '['), "more than 32 deep"},
            {R"({"images": [)" + image + ", 7]}", "images[1] has no 'id'"},
-           {R"({"images": [)" + image + "," + image + "]}", "two images have the id '1'"},
+           {R"({"images": [)" + join({image, image}) + "]}", "two images have the id '1'"},
            {R"({"images": [)" + image + "]}", "such as 'gone.png'"}}) {
     const Path file = write("coco.json", text);
     EXPECT_THAT(refusal_of([&] { open_album(file, {}); }), HasSubstr(words));

@@ -131,7 +131,7 @@ class Checker:
                 self.compare(f"Keras {version}'s {data.stem}", data.with_suffix(ending), x)
 
     def check_imported(self) -> None:
-        for data in sorted(HERE.glob("onnx/*.h5")):
+        for data in sorted(HERE.glob("onnx_files/*.h5")):
             with h5py.File(data) as file:
                 self.compare(f"imported {data.stem}", data.with_suffix(".onnx"), [file["x"][()]])
 
@@ -167,7 +167,7 @@ class Checker:
 
     def check_preprocessing(self) -> None:
         x = [100 * samples([[3, 8, 12]])[0] + numpy.reshape([0, 50, 300], (3, 1, 1))]
-        weights = self.trained(HERE / "onnx/unet.onnx", x, "--standardize")
+        weights = self.trained(HERE / "onnx_files/unet.onnx", x, "--standardize")
         self.compare("--standardize, channels first", weights, x, "--with-preprocessing")
 
         model = self.folder / "model.yaml"

@@ -71,7 +71,7 @@ TEST_F(OnnxExport, LayersComeBackWithKerasOutputs) {
 TEST_F(OnnxExport, ImportedFilesKeepTheirAxesAndOutputs) {
   for (const std::string name : {"unet", "residual", "lstm", "sequences"}) {
     SCOPED_TRACE(name);
-    const std::string stem = source_file("tests/reference/onnx/") + name;
+    const std::string stem = source_file("tests/reference/onnx_files/") + name;
     const onnx::Graph original = onnx::read(stem + ".onnx").graph;
     EXPECT_EQ(without_batch(exported(stem + ".onnx").inputs.at(0).shape.value()),
               without_batch(original.inputs.at(0).shape.value()));
@@ -82,7 +82,7 @@ TEST_F(OnnxExport, ImportedFilesKeepTheirAxesAndOutputs) {
 }
 
 TEST_F(OnnxExport, PreprocessingIsBuiltInOnRequest) {
-  const std::string stem = source_file("tests/reference/onnx/unet");
+  const std::string stem = source_file("tests/reference/onnx_files/unet");
   const std::string data = stem + ".h5";
   run(kNoLauncher, {"--model", stem + ".onnx", "--data", data, "--rescale", "3", "--standardize",
                     "--loss", "sparse_categorical_crossentropy", "--out", "run"});

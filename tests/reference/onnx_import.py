@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -35,10 +36,11 @@ def export(
     exporter: str,
     folds: bool = False,
     opset: int | None = None,
-    free: tuple = (),
+    free: tuple[Any, ...] = (),
 ) -> None:
     """With a batch of 1, unless axis 0 is among the `free` ones."""
     sample = (x[:2] if 0 in free else x[:1],)
+    options: dict[str, Any]
     if exporter == "dynamo":
         options = {"optimize": folds, "external_data": folds, "verbose": False}
         if free:
@@ -62,12 +64,12 @@ def strip(path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def run_in_onnx_runtime(path: Path, x: np.ndarray) -> np.ndarray:
+def run_in_onnx_runtime(path: Path, x: Any) -> Any:
     session = onnxruntime.InferenceSession(path)
     return np.concatenate([session.run(None, {"x": row[None]})[0] for row in x])
 
 
-def train(model: nn.Module, x: Tensor, y: Tensor, rate: float) -> np.ndarray:
+def train(model: nn.Module, x: Tensor, y: Tensor, rate: float) -> Any:
     """Plain SGD on the whole of x. Returns the outputs afterwards."""
     optimizer = torch.optim.SGD(model.parameters(), rate)
     loss = nn.MSELoss() if y.is_floating_point() else nn.CrossEntropyLoss()
@@ -79,7 +81,7 @@ def train(model: nn.Module, x: Tensor, y: Tensor, rate: float) -> np.ndarray:
 
 
 def prepare(
-    make: Callable[[], nn.Module], shape: tuple, words: int = 0, has_classes: bool = True
+    make: Callable[[], nn.Module], shape: tuple[Any, ...], words: int = 0, has_classes: bool = True
 ) -> tuple[nn.Module, Tensor, Tensor]:
     """A model whose batch norms have seen data, with inputs and targets."""
     torch.manual_seed(0)
@@ -114,7 +116,7 @@ def record(folder: Path) -> None:
     reader = prepare(models.Reader, (5, 7), words=20)
     sequences = prepare(models.Sequences, (5, 2, 6))
     oddities = prepare(models.Oddities, (5, 3, 8, 8), has_classes=False)
-    cases = {
+    cases: dict[str, Any] = {
         "residual": (residual, {"exporter": "torchscript", "opset": 11}),
         "residual_folded": (residual, {"exporter": "dynamo", "folds": True, "opset": 21}),
         "unet": (unet, {"exporter": "dynamo", "free": (0, 2, 3)}),
@@ -137,20 +139,21 @@ def record(folder: Path) -> None:
         save(path, x=x, y=np.arange(5) % 3, outputs=run_in_onnx_runtime(path, x))
 
 
-def distance(a: np.ndarray, b: np.ndarray) -> float:
-    return np.linalg.norm(a - b) / np.linalg.norm(b)
+def distance(a: Any, b: Any) -> float:
+    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
 
 
-def check_file(trainer: str, path: Path, x: Tensor, y: Tensor, rate: float) -> tuple:
+def check_file(trainer: str, path: Path, x: Tensor, y: Tensor, rate: float) -> tuple[Any, ...]:
     """Returns the distance from ONNX Runtime, the outputs once trained, and the losses."""
 
     def run(*arguments: object) -> None:
-        command = [trainer, *map(str, arguments), "--data", path.with_suffix(".h5"), "--overwrite"]
+        data = ["--data", str(path.with_suffix(".h5"))]
+        command = [trainer, *map(str, arguments), *data, "--overwrite"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             sys.exit(done.stderr)
 
-    def predict(model: Path) -> np.ndarray:
+    def predict(model: Path) -> Any:
         run("predict", "--model", model, "--out", path.with_suffix(".npy"))
         return np.load(path.with_suffix(".npy"))
 

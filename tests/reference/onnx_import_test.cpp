@@ -11,7 +11,9 @@
 namespace trainer::testing {
 namespace {
 
-std::string fixture(const std::string& name) { return source_file("tests/reference/onnx/") + name; }
+std::string fixture(const std::string& name) {
+  return source_file("tests/reference/onnx_files/") + name;
+}
 
 class OnnxImport : public RunTest {
  public:

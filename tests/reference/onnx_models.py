@@ -1,5 +1,7 @@
 """Small models for onnx_import.py: PyTorch's modules, and graphs as older tools wrote them."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -131,7 +133,11 @@ class Oddities(nn.Module):
 
 
 def graph_of(
-    opset: int, shape: list, steps: list, weights: dict, lists_weights: bool = False
+    opset: int,
+    shape: list[Any],
+    steps: list[Any],
+    weights: dict[str, Any],
+    lists_weights: bool = False,
 ) -> onnx.ModelProto:
     """Each step is (operator, inputs, output, attributes)."""
     nodes = [
@@ -150,7 +156,7 @@ def graph_of(
     )
 
 
-def normal(*shape: int) -> np.ndarray:
+def normal(*shape: int) -> Any:
     return np.random.default_rng(shape).normal(0, 0.4, shape).astype("float32")
 
 

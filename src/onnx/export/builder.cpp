@@ -92,10 +92,11 @@ void Builder::prune() {
   for (const onnx::Port& output : graph_.outputs) needed.insert(output.name);
   const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
   std::vector<onnx::Node> kept;
-  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    kept.push_back(std::move(*node));
+  for (std::size_t n = graph_.nodes.size(); n-- > 0;) {
+    onnx::Node& node = graph_.nodes[n];
+    if (std::ranges::none_of(node.outputs, is_needed)) continue;
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    kept.push_back(std::move(node));
   }
   std::ranges::reverse(kept);
   graph_.nodes = std::move(kept);

@@ -79,9 +79,9 @@ void Layers::finish(const Names& outputs, Names& notes) {
 void Layers::drop_unused(const Names& outputs) {
   std::set<std::string> used;
   for (const std::string& output : outputs) used.insert(layer_of(output));
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    if (!used.contains(layer->name)) continue;
-    for (const std::string& input : layer->inputs) used.insert(layer_of(input));
+  for (std::size_t l = layers_.size(); l-- > 0;) {
+    if (!used.contains(layers_[l].name)) continue;
+    for (const std::string& input : layers_[l].inputs) used.insert(layer_of(input));
   }
   std::erase_if(layers_, [&](const DraftLayer& layer) { return !used.contains(layer.name); });
   positions_.clear();

@@ -70,7 +70,7 @@ std::string weighted_name(const Node& node, const std::string& origin) {
 }
 
 std::string unweighted_name(const Node& node, const std::string& role) {
-  const std::string word = role.empty() ? lower_case(node.op_type) : role;
+  std::string word = role.empty() ? lower_case(node.op_type) : role;
   const std::string module = module_of(node);
   if (module.empty()) return word;
   const bool says_it = role.empty() && (module == word || module.ends_with("." + word));

@@ -49,7 +49,8 @@ bool is_filled_with(const Tensor& tensor, double value) {
 }
 
 Tensor integer_list(Integers values) {
-  return {.type = Type::int64, .shape = {std::ssize(values)}, .integers = std::move(values)};
+  const std::int64_t count = std::ssize(values);
+  return {.type = Type::int64, .shape = {count}, .integers = std::move(values)};
 }
 
 Tensor filled(const Shape& shape, float value) {

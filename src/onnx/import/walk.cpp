@@ -43,8 +43,9 @@ std::string name_of(const Node& node) {
 
 /// Whether a loop's body hands its input on as it is, as it does with weights.
 bool hands_on(const Graph& body, const std::string& input, std::string output) {
-  for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
-    if (node->op_type == "Identity" && node->outputs == Names{output}) output = node->inputs.at(0);
+  for (std::size_t n = body.nodes.size(); n-- > 0;) {
+    const Node& node = body.nodes[n];
+    if (node.op_type == "Identity" && node.outputs == Names{output}) output = node.inputs.at(0);
   }
   return output == input;
 }

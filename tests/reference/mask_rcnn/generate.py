@@ -135,7 +135,8 @@ def variables(model: Any, of: str) -> dict[str, Any]:
         arrays[f"head/box/changes/{kind}"] = arrays[f"head/box/changes/{kind}"][..., 4:]
         arrays[f"head/mask/output/{kind}"] = arrays[f"head/mask/output/{kind}"][..., 1:]
         by_anchor = [
-            arrays.pop(f"{name}/{kind}").unflatten(-1, (3, -1)) for name in ("objectness", "changes")
+            arrays.pop(f"{name}/{kind}").unflatten(-1, (3, -1))
+            for name in ("objectness", "changes")
         ]
         arrays[f"head/rpn/output/{kind}"] = torch.cat(by_anchor, -1).flatten(-2)
     return {name: array.contiguous().numpy() for name, array in sorted(arrays.items())}
@@ -175,7 +176,7 @@ def whole_step() -> dict[str, Any]:
     save_file(variables(model, "data"), HERE / "weights.safetensors")
     image, truth = write_scene()
     losses = model.train()([image], [truth])
-    sum(losses.values()).backward()
+    torch.stack(list(losses.values())).sum().backward()
     with torch.no_grad():
         found = model.eval()([image])[0]
     corners = found["boxes"][:, :2]
