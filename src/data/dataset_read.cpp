@@ -1,6 +1,7 @@
 // The way of one sample from its columns into a batch.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "train/job_data.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 // Predictions as CSV: a row for each sample, with its name, its class and its outputs.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

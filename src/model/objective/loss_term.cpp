@@ -1,6 +1,7 @@
 #include "model/objective/loss_term.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "graph/operations/elementwise.h"
 

@@ -1,5 +1,7 @@
 #include "onnx/import/call.h"
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "onnx/import/limits.h"
 #include "onnx/import/names.h"

@@ -1,5 +1,7 @@
 // Activations, and arithmetic that broadcasts.
 
+#include <fmt/ranges.h>
+
 #include <cfloat>
 #include <cmath>
 

@@ -1,5 +1,7 @@
 #include "onnx/import/layout.h"
 
+#include <fmt/ranges.h>
+
 #include "onnx/import/limits.h"
 
 namespace trainer::onnx::importing {

@@ -1,5 +1,7 @@
 // Reductions, global pools and softmax.
 
+#include <fmt/ranges.h>
+
 #include "onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
