@@ -97,6 +97,7 @@ until_true() {
 
 # Starts a launcher in the background as $job, and returns once it has saved.
 start_until_saved() {
+  : >log # The launcher would empty it too late, and the last one's lines could pass for its own.
   "$@" job.yaml --out run --resume >log 2>&1 &
   job=$!
   until_true 60 test -e run/last.h5
