@@ -7,7 +7,7 @@
 
 namespace trainer {
 
-Stopping::Stopping(const Job& job, const World& world) : world_(world), limit_(job.time_limit) {
+Stopping::Stopping(double time_limit, const World& world) : world_(world), limit_(time_limit) {
   const auto end = parse_integer(environment("SLURM_JOB_END_TIME").value_or(""));
   if (!end) return;
   // A job that is still running after its end has been given more time.
@@ -17,7 +17,12 @@ Stopping::Stopping(const Job& job, const World& world) : world_(world), limit_(j
   limit_name_ = "the end of the SLURM job";
 }
 
-std::optional<std::string> Stopping::reason() const {
+const std::optional<std::string>& Stopping::reason() {
+  if (!first_reason_) first_reason_ = present_reason();
+  return first_reason_;
+}
+
+std::optional<std::string> Stopping::present_reason() const {
   if (const int signal = stop_signal()) return signal_name(signal);
   const double margin = std::min(30.0, limit_ / 20) + 3 * step_seconds_ + 2 * save_seconds_;
   if (world_.is_root() && world_.age() + margin >= limit_) return limit_name_;

@@ -33,7 +33,7 @@ class Training {
         run_(job, session),
         progress_(run_.progress),
         recorder_(run_.recorder),
-        stopping_(job, world_),
+        stopping_(job.time_limit, world_),
         accounting_(run_.engine, job.traces) {
     decide([] {});
     if (recorder_) reporter_.emplace(run_, accounting_, reached_end().has_value());

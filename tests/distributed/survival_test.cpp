@@ -56,6 +56,7 @@ TEST_F(Survival, ATimeLimitEndsInACheckpointThatResumesExactly) {
 
   const Config summary = read_json("run/summary.json");
   EXPECT_EQ(summary.at("status").text, "interrupted");
+  EXPECT_EQ(summary.at("reason").text, "the end of the SLURM job");
   const Names rest =
       endless + Names{"--max-steps", std::to_string(summary.at("steps").integer(1) + 3)};
   run(2, job("run", rest));
