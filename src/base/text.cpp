@@ -70,6 +70,14 @@ Names split(std::string_view text, char separator) {
   }
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return lower;
+}
+
 std::optional<std::string> nearest(std::string_view word, const Names& known) {
   word = word.substr(0, 100);
   std::optional<std::string> best;

@@ -15,6 +15,8 @@ std::string join(const Names& parts, std::string_view separator = ", ");
 /// Splits at each separator and trims the parts.
 Names split(std::string_view text, char separator);
 
+std::string lower_case(std::string_view text);
+
 /// The known name that `word` is probably a misspelling of.
 std::optional<std::string> nearest(std::string_view word, const Names& known);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cli/job_reader.h"
-#include "data/sources/names.h"
 #include "graph/operations/activation.h"
 
 namespace trainer {

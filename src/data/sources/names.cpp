@@ -1,7 +1,6 @@
 #include "data/sources/names.h"
 
 #include <algorithm>
-#include <cctype>
 
 namespace trainer {
 namespace {
@@ -11,14 +10,6 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return lower;
-}
 
 Names words_of(std::string_view name) {
   enum class Kind { separator, letter, digit };

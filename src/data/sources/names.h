@@ -10,8 +10,6 @@
 
 namespace trainer {
 
-std::string lower_case(std::string_view text);
-
 /// Its runs of letters and its runs of digits, in lower case: "Scan_07b" gives scan, 07 and b.
 Names words_of(std::string_view name);
 

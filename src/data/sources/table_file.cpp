@@ -8,7 +8,6 @@
 #include <map>
 
 #include "base/error.h"
-#include "data/sources/names.h"
 #include "formats/image.h"
 
 namespace trainer {

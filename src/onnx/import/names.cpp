@@ -45,13 +45,6 @@ std::string module_of(const std::string& initializer) {
 
 }  // namespace
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
-
 std::string plain_name(std::string name) {
   constexpr std::size_t kLongest = 200;
   name.resize(std::min(name.size(), kLongest));

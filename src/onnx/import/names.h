@@ -15,6 +15,4 @@ std::string weighted_name(const Node& node, const std::string& origin);
 /// "layer1.0.add", or with a `role`, "layer1.0.conv1.pad".
 std::string unweighted_name(const Node& node, const std::string& role);
 
-std::string lower_case(std::string text);
-
 }  // namespace trainer::onnx::importing

@@ -4,7 +4,6 @@
 //            B (D, 2 G units), the lengths, and the first h and c (D, batch, units)
 //   outputs  Y (steps, D, batch, units), and the last h and c
 
-#include "onnx/import/names.h"
 #include "onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
