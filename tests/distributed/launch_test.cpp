@@ -34,6 +34,19 @@ TEST_F(Launch, ABoundRankTakesOneThreadAndNamesTheFlag) {
   EXPECT_THAT(run(1, {"job.yaml"}).err, Not(HasSubstr("--bind-to none")));
 }
 
+TEST_F(Launch, IdleThreadsSpinBrieflyUnlessTheUserHasChosen) {
+  // libgomp prints its settings at each start, and those of the last one hold.
+  const auto spins_with = [&](const Names& choice) {
+    const Names clean{"-u", "GOMP_SPINCOUNT", "-u", "OMP_WAIT_POLICY", "OMP_DISPLAY_ENV=verbose"};
+    const std::string settings =
+        run_process({trainer_program(), "--version"}, folder(), clean + choice).err;
+    return split(settings.substr(settings.rfind("GOMP_SPINCOUNT")), '\'').at(1);
+  };
+  EXPECT_EQ(spins_with({}), "1000");
+  EXPECT_EQ(spins_with({"GOMP_SPINCOUNT=77"}), "77");
+  EXPECT_EQ(spins_with({"OMP_WAIT_POLICY=passive"}), "0");
+}
+
 TEST_F(Launch, CopiesFromSrunWithoutPmixAreRefusedBeforeAnyWrite) {
   variables = variables + Names{"SLURM_STEP_NUM_TASKS=4", "SLURM_NTASKS=4", "SLURM_PROCID=0"};
   EXPECT_TRUE(
