@@ -225,6 +225,19 @@ TEST_F(KerasFiles, ExportListsAllWeightsThatDoNotFit) {
   run(kNoLauncher, wider + Names{"--new-layers", "conv2d,dense"});
 }
 
+TEST_F(KerasFiles, ExportGivesSpatialDropoutOnlyWhatKerasTakes) {
+  write("model.yaml",
+        "[{Input: {shape: [4, 2]}}, {SpatialDropout1D: {rate: 0.5}}, {Dense: {units: 1}}]");
+  run(kNoLauncher, {"export", "--model", "model.yaml", "--out", "model.keras"});
+  const ZipArchive zip(path("model.keras"));
+  const Config saved = parse_json(zip.read("config.json", 1U << 20U));
+  const Config& dropout = saved.at("config").at("layers").items.at(1);
+  ASSERT_EQ(dropout.at("class_name").text, "SpatialDropout1D");
+  for (const Config& argument : dropout.at("config").items) {
+    EXPECT_THAT(argument.key, ::testing::AnyOf("rate", "seed", "name", "dtype"));
+  }
+}
+
 TEST_F(KerasFiles, ExportBuildsThePreprocessingIn) {
   unpack(2, "sequential");
   run(kNoLauncher,

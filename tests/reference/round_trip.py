@@ -86,7 +86,9 @@ class Checker:
         names = write_arrays(data, x=x)
         self.run("predict", "--model", model, "--data", data, *names, "--out", out, "--overwrite")
         with h5py.File(out) as file:
-            return [file[name][()] for name in file]
+            written = file["predictions"]
+            arrays = written.values() if isinstance(written, h5py.Group) else [written]
+            return [array[()] for array in arrays]
 
     def report(self, name: str, value: float, limit: float = 1e-4) -> None:
         self.failed |= not value <= limit
@@ -105,6 +107,9 @@ class Checker:
             zipfile.ZipFile(Path(__file__).with_name(f"keras{version}.zip")).extractall(folder)
             for data in sorted(folder.glob("*.data")):
                 if data.stem == "custom" or data.stem.startswith("warm"):
+                    continue
+                if data.stem == "masking" and keras.__version__ == "3.16.0":
+                    print("masking is left out: this Keras loses the mask after a recurrent layer.")
                     continue
                 with h5py.File(data) as file:
                     x = [file[name][()] for name in file if name.startswith("x")]

@@ -109,6 +109,8 @@ Json saved_layer(const Version& version, const std::string& type, const Config& 
   const Config* constant = arguments.find("constant");
   config["trainable"] =
       trainable && config.value("trainable", true) && !(constant && constant->boolean());
+  // Keras 3.16 refuses it for these alone.
+  if (type.starts_with("SpatialDropout")) config.erase("trainable");
   return saved_object(version, "keras.layers", type, config);
 }
 
