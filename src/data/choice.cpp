@@ -158,6 +158,10 @@ bool fits_input(const ArrayEntry& entry, const Shape& wanted) {
   return conform(without_batch(entry.shape), wanted).has_value();
 }
 
+bool has_twin_inputs(const DataNeeds& needs) {
+  return needs.inputs.size() == 2 && needs.inputs[0].shape == needs.inputs[1].shape;
+}
+
 ArrayEntry choose_input(Chooser& chooser, const DataNeeds& needs, const Names& names,
                         std::size_t index, std::size_t count) {
   const DataNeeds::Input& input = needs.inputs[index];
@@ -172,6 +176,13 @@ ArrayEntry choose_input(Chooser& chooser, const DataNeeds& needs, const Names& n
   if (count == 1 && !chooser.has(input.name)) role.exact_name = "x";
   ArrayEntry entry = chooser.take_for(role, names, index, count);
   if (entry.sizes_vary() || role.fits(entry)) return turned(entry);
+  if (index == 1 && has_twin_inputs(needs) && entry.shape.size() == 1) {
+    throw InputError(
+        fmt::format("the model has two inputs, but {} holds only one number a sample.",
+                    chooser.subject(entry)),
+        "Name an array for each with --inputs. To have pairs drawn by class, give the model a "
+        "single output of one number.");
+  }
   const Shape shown = input.channels_first ? with_channels_first(input.shape) : input.shape;
   throw InputError(
       fmt::format("{} has samples of shape {}, but the model's input is {}.",
@@ -210,7 +221,7 @@ ArrayEntry choose_target(Chooser& chooser, const DataNeeds& needs, const Names& 
 
 /// A model of two like inputs and one number, for data that has only one array for them.
 bool draws_pairs(const Chooser& chooser, const DataNeeds& needs, const Names& names) {
-  if (needs.inputs.size() != 2 || needs.inputs[0].shape != needs.inputs[1].shape) return false;
+  if (!has_twin_inputs(needs)) return false;
   if (needs.targets.size() != 1 || needs.targets[0].output_shape != Shape{1}) return false;
   if (!names.empty()) return names.size() == 1;
   const Shape wanted = as_stored(needs.inputs[0].shape, needs);

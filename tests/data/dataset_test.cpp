@@ -233,6 +233,14 @@ TEST_F(Datasets, PairsComeFromOneSideOfTheSplit) {
   }
 }
 
+TEST_F(Datasets, ASecondOutputIsNamedAsWhyNoPairsAreDrawn) {
+  const auto open_twins = [&] {
+    open({{"x", random_tensor({4, 3}, 1)}, {"y", {{4}, {0, 0, 1, 1}}}},
+         {{{"a", {3}}, {"b", {3}}}, {{probabilities, {1}}, {probabilities, {5}}}});
+  };
+  EXPECT_THAT(refusal_of(open_twins), AllOf(HasSubstr("'y'"), HasSubstr("single output")));
+}
+
 TEST_F(Datasets, DoubtsAreRaisedAboutScaleAndMissingClasses) {
   const NamedTensors arrays{{"x", {{4, 1, 1}, {0, 90, 200, 255}}}, {"y", {{4}, {0, 0, 1, 2}}}};
   DataNeeds needs{{{"input", {1, 1, 1}}}, {{classes, {3}}}};
