@@ -23,17 +23,20 @@ many_ranks() {
 }
 
 usage_of() { echo "$(awk '/^RssAnon/ { print $2 }' "/proc/$1/status") $(find "/proc/$1/fd" -mindepth 1 | wc -l)"; }
-has_steps() { (($(wc -l <run/history.csv) * 500 > $1)); }
+steps_done() { echo $(($(wc -l <run/history.csv) * 500)); }
+has_steps() { (($(steps_done) > $1)); }
 
-# many_steps STEPS: memory in KiB and open files after a tenth of them, and after all.
+# many_steps STEPS: memory in KiB and open files, before and after so many steps. They count from
+# the first verdict, as rank 0 takes room once for that and for the report.
 many_steps() {
   local ranks early late rank
   rows=5000 enter_workspace
   start_until_saved "$mpirun" -np 2 "$trainer"
   ranks=("$(process_of_rank 0)" "$(process_of_rank 1)")
-  until_true 600 has_steps $(($1 / 10))
+  until_true 600 grep --quiet "^Limited by" log
+  until_true 600 has_steps $(($(steps_done) + $1 / 10))
   early=("$(usage_of "${ranks[0]}")" "$(usage_of "${ranks[1]}")")
-  until_true 3600 has_steps "$1"
+  until_true 3600 has_steps $(($(steps_done) + $1))
   for rank in 0 1; do
     late=$(usage_of "${ranks[rank]}")
     echo "Rank $rank: ${early[rank]}, and then $late"
