@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures what more ranks and hosts gain, and what starting and saving cost.
+"""Measures what more ranks and hosts gain, and what starting, saving and sharing cost.
 
-    .venv/bin/python tests/benchmarks/scaling.py [ranks|hosts|model|start|saving]...
+    .venv/bin/python tests/benchmarks/scaling.py [ranks|hosts|model|start|saving|sharing]...
 
 It needs what speed.py needs, and two idle cores. `hosts` and `model` also need root: their hosts
 are network namespaces, on a link of 1 Gbit/s.
@@ -10,6 +10,7 @@ are network namespaces, on a link of 1 Gbit/s.
 import json
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -135,6 +136,30 @@ def model(folder: Path) -> None:
         print(f"  {gigabits} Gbit/s, 8, 64 and 512 GPUs:", *(f"{share:.0%}" for share in shares))
 
 
+def sharing(folder: Path) -> None:
+    """trainer's short spins against libgomp's own, on idle cores and beside a busy process."""
+    on_both = ["taskset", "-c", ",".join(CORES)]
+    long_spins = [*on_both, "env", "GOMP_SPINCOUNT=300000"]
+
+    def seconds(problem: Problem, launcher: Command, steps: int) -> float:
+        return float(problem.train(launcher, ["--device", "cpu"], steps)["median_step_seconds"])
+
+    def gain(problem: Problem, steps: int) -> str:
+        sides = {"long": long_spins, "short": on_both}
+        times = in_turns({name: partial(seconds, problem, sides[name], steps) for name in sides})
+        return ratio(times["long"], times["short"])
+
+    for name in NETWORKS:
+        problem = Problem.create(name, folder)
+        steps = max(4, round(0.5 / seconds(problem, on_both, 2)))
+        idle = gain(problem, steps)
+        with subprocess.Popen([*on_both, sys.executable, "-c", "while True: pass"]) as neighbour:
+            try:
+                print(f"{name}: {idle} times as fast when idle, {gain(problem, steps)} when not")
+            finally:
+                neighbour.kill()
+
+
 def start(folder: Path) -> None:
     """The whole of a run with a single step, once the data is unpacked in the cache."""
     data = os.environ.get("TRAINER_FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
@@ -173,7 +198,7 @@ def saving(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ranks, hosts, model, start, saving)}
+    parts = {part.__name__: part for part in (ranks, hosts, model, start, saving, sharing)}
     for wanted in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary:
             parts[wanted](Path(temporary))
