@@ -2,7 +2,7 @@
 
 // Columns are channels, and rows are everything else.
 
-#include "kernels/ending.h"
+#include "kernels/epilogue.h"
 
 namespace trainer::kernels {
 
@@ -63,14 +63,14 @@ struct Standardized {
 struct Normalize {
   Standardized standardized;
   Values gamma, beta, y;
-  Ending ending;
+  Epilogue epilogue;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const auto in = standardized.load<N>(at);
     const auto scale = gamma.load<N>(at.column);
     const auto shift = beta.load<N>(at.column);
-    y.store(at.index, ending.apply(at, in * scale + shift));
+    y.store(at.index, epilogue.apply(at, in * scale + shift));
   }
 };
 
@@ -100,7 +100,7 @@ struct NormalizeGradient {
   Values dy, gamma, sums, dx;
   int channels;
   float inverse_count;
-  Ending ending;
+  Epilogue epilogue;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -113,7 +113,7 @@ struct NormalizeGradient {
     }
     const auto scale = gamma.load<N>(at.column);
     const auto inverse = standardized.inverse_deviation.load<N>(at.column);
-    dx.store(at.index, ending.apply(at, gradient * scale * inverse));
+    dx.store(at.index, epilogue.apply(at, gradient * scale * inverse));
   }
 };
 

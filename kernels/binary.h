@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/scalar_ops.h"
 #include "kernels/strided.h"
 
 namespace trainer::kernels {
@@ -30,7 +31,6 @@ struct ApplyBinary {
 
   template <int N>
   TRAINER_INLINE Lanes<N> apply(const Lanes<N>& a, const Lanes<N>& b) const {
-    const auto truth = [](bool holds) { return holds ? 1.0F : 0.0F; };
     switch (kind) {
       case Binary::add: break;
       case Binary::subtract: return each<N>([&](int l) { return a[l] - b[l]; });

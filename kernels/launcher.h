@@ -14,7 +14,7 @@
 #include "kernels/copy.h"
 #include "kernels/dropout.h"
 #include "kernels/elementwise.h"
-#include "kernels/ending.h"
+#include "kernels/epilogue.h"
 #include "kernels/gather.h"
 #include "kernels/loss.h"
 #include "kernels/optimizer.h"
@@ -36,11 +36,11 @@ namespace trainer::kernels {
 using MapKernel = std::variant<
     Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool, AveragePoolGradient,
     AverageWeights, ClipNorm, Commit, Constants, CopyColumns, CopyStrided, CorrectBias,
-    CountStretches, Dropout, Fill, Finish, Gate, GatherRows, InverseDeviation, Iota, LossGradient,
-    LossSeed, MarkOverlaps, MaxPool, MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns,
-    NormalNoise, Normalize, NormalizeGradient, PairSteps, PenaltyGradient, PostRequests, PutRows,
-    Rearrange, ReduceChunks, Resize, ResizeGradient, RoiAlign, RoiAlignGradient, ScatterRows,
-    Softmax, SoftmaxGradient, SumSteps, Suppress, TakeRows, UnaryGradient, Update, WeightedSum>;
+    CountStretches, Dropout, Fill, Gate, GatherRows, InverseDeviation, Iota, LossGradient, LossSeed,
+    MarkOverlaps, MaxPool, MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
+    Normalize, NormalizeGradient, PairSteps, PenaltyGradient, PostRequests, PutRows, Rearrange,
+    ReduceChunks, Resize, ResizeGradient, RoiAlign, RoiAlignGradient, ScatterRows, Softmax,
+    SoftmaxGradient, SumSteps, Suppress, TakeRows, UnaryGradient, Update, WeightedSum>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

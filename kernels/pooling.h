@@ -3,7 +3,7 @@
 // A row is one position of one sample, and the columns are its channels. Padding is left out of
 // maxima and of averages, as in Keras.
 
-#include "kernels/ending.h"
+#include "kernels/epilogue.h"
 
 namespace trainer::kernels {
 
@@ -128,7 +128,7 @@ struct MaxPool {
 struct MaxPoolGradient {
   Values dy, winners, dx;
   PoolGeometry geometry;
-  Ending ending;
+  Epilogue epilogue;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -139,7 +139,7 @@ struct MaxPoolGradient {
                 lanewise([=](auto gradient, auto winner) { return winner == tap ? gradient : 0; },
                          dy.load<N>(index), winners.load<N>(index));
         });
-    dx.store(at.index, ending.apply(at, sum));
+    dx.store(at.index, epilogue.apply(at, sum));
   }
 };
 
@@ -147,7 +147,7 @@ struct MaxPoolGradient {
 struct MaxPoolScatter {
   Values dy, winners, dx;
   PoolGeometry geometry;
-  Ending ending;
+  Epilogue epilogue;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -156,7 +156,7 @@ struct MaxPoolScatter {
     geometry.for_inputs(geometry.window_of(at.row), at.column, [&](int index, float tap) {
       const auto share =
           lanewise([=](auto all, auto won) { return won == tap ? all : 0; }, gradient, winner);
-      dx.store(index, ending.apply({at.row, at.column, index}, share));
+      dx.store(index, epilogue.apply({at.row, at.column, index}, share));
     });
   }
 };

@@ -3,6 +3,7 @@
 // Functions of one number whose slope is taken from the input. Those that layers use most are
 // written over lanes; the rest call the C library, one number at a time.
 
+#include "kernels/scalar_ops.h"
 #include "kernels/values.h"
 
 namespace trainer::kernels {
@@ -48,8 +49,6 @@ struct ValueAndSlope {
   float value, slope;
 };
 
-TRAINER_INLINE float softplus(float x) { return (x < 0 ? 0 : x) + log1pf(expf(-fabsf(x))); }
-
 TRAINER_RARE ValueAndSlope evaluate_rare(Unary kind, float x) {
   switch (kind) {
     case Unary::sign: return {x > 0 ? 1 : (x < 0 ? -1 : x), 0};
@@ -78,12 +77,6 @@ TRAINER_RARE ValueAndSlope evaluate_rare(Unary kind, float x) {
       return {x * gate, gate + x * gate * (1 - gate) * 1.59576912F * (1 + 0.134145F * x * x)};
     }
   }
-}
-
-/// e^x - 1, which would cancel near zero.
-TRAINER_INLINE float exponential_less_one(float x) {
-  const float series = x * (1 + x * (0.5F + x * (1.0F / 6 + x * (1.0F / 24))));
-  return fabsf(x) < 0.0625F ? series : exponential(x) - 1;
 }
 
 struct ApplyUnary {

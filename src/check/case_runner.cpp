@@ -41,7 +41,7 @@ CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations
       graph.place(output, {Region::input, reserve(graph.spec(output).bytes()).offset});
     }
   }
-  program_ = std::make_unique<Program>(fuse(std::move(graph)), device);
+  program_ = std::make_unique<Program>(fuse(std::move(graph), fusion_target(device)), device);
   const Slice arena = reserve(program_->plan().bytes[Region::arena]);
   memory_ = device.allocate(bytes_);
   PerRegion<std::byte*> regions;

@@ -14,6 +14,7 @@ namespace kernels {
 class Launcher;
 }
 struct Convolution;
+struct Epilogue;
 struct Matmul;
 struct Recurrent;
 class Operands;
@@ -42,8 +43,6 @@ class Routine {
   virtual ~Routine() = default;
   virtual std::size_t workspace_bytes() const = 0;
   virtual void run(const Operands& operands, std::byte* workspace) = 0;
-  /// Whether it also does what fusion has added to its node. Else kernels do that after it.
-  virtual bool is_complete() const { return false; }
 };
 
 struct DeviceOptions {
@@ -89,8 +88,10 @@ class Device {
   virtual std::unique_ptr<Event> make_timer() = 0;
 
   virtual kernels::Launcher& launcher() = 0;
-  virtual std::shared_ptr<Routine> prepare(const Convolution& convolution) = 0;
-  virtual std::shared_ptr<Routine> prepare(const Matmul& matmul) = 0;
+  /// These two give null for an epilogue that the library cannot apply, but never for none.
+  virtual std::shared_ptr<Routine> prepare(const Convolution& convolution,
+                                           const Epilogue& epilogue) = 0;
+  virtual std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Recurrent& recurrent) = 0;
 
   /// Records the work that `enqueue` queues, without running it. The result queues it again.

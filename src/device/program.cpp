@@ -69,18 +69,10 @@ Operands operands_of(const Node& node, std::span<const Operand> inputs,
   const auto take = [&](bool is_there) {
     return is_there ? inputs[next++].values : kernels::Values{};
   };
-  const auto& has = node.ending;
+  const auto& has = node.epilogue;
   return {inputs.first(own),
           outputs,
           {take(has.has_addend), take(has.has_bias), take(has.has_mask), has.has_relu}};
-}
-
-/// What fusion has added to a library's convolution.
-void complete(const Node& node, const Operands& io, kernels::Launcher& device) {
-  if (io.ending()) device.map(io.out().matrix, kernels::Finish{io.out(), io.ending()});
-  if (node.operation.as<Convolution>() && node.outputs.size() > 1) {
-    device.sum(io.in(1).matrix, kernels::ColumnSums{io.in(1), io.out(1)});
-  }
 }
 
 }  // namespace
@@ -88,9 +80,17 @@ void complete(const Node& node, const Operands& io, kernels::Launcher& device) {
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {
   if (action_for(graph, node) != Action::call_routine) return nullptr;
   const Operation& operation = node.operation;
-  if (const auto* convolution = operation.as<Convolution>()) return device.prepare(*convolution);
+  if (const auto* convolution = operation.as<Convolution>())
+    return device.prepare(*convolution, node.epilogue);
   if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
-  return device.prepare(*operation.as<Matmul>());
+  return device.prepare(*operation.as<Matmul>(), node.epilogue);
+}
+
+FusionTarget fusion_target(Device& device) {
+  return {.applies_epilogue = [&device](const Graph& graph, const Node& node) {
+    const Action action = action_for(graph, node);
+    return action == Action::launch || routine_for(graph, node, device) != nullptr;
+  }};
 }
 
 struct Program::Instruction {
@@ -159,10 +159,7 @@ void Program::execute(Instruction& instruction, std::byte* workspace, const Chan
   switch (instruction.action) {
     case Action::nothing: break;
     case Action::launch: instruction.node->operation.launch(io, device_.launcher()); break;
-    case Action::call_routine:
-      instruction.routine->run(io, workspace);
-      if (!instruction.routine->is_complete()) complete(*instruction.node, io, device_.launcher());
-      break;
+    case Action::call_routine: instruction.routine->run(io, workspace); break;
     case Action::clear:
       for (const Operand& out : instruction.outputs) device_.clear(out.values.data, bytes_of(out));
       break;

@@ -6,13 +6,16 @@
 #include "device/collective.h"
 #include "device/device.h"
 #include "device/timeline.h"
-#include "graph/graph.h"
+#include "graph/fusion.h"
 #include "plan/memory_plan.h"
 
 namespace trainer {
 
 /// Null where no library serves the node.
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device);
+
+/// What may be fused for the device, which must outlive the result.
+FusionTarget fusion_target(Device& device);
 
 /// A graph compiled for a device: its library routines are made and its memory is planned.
 class Program {

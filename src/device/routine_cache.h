@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -12,19 +13,20 @@
 namespace trainer {
 
 /// A model repeats its shapes, and the planner asks again for each variant of a step.
-template <class Descriptor>
+template <class... Problem>
 class RoutineCache {
  public:
   template <class Library>
-  std::shared_ptr<Routine> get(Library& library, const Descriptor& descriptor) {
+  std::shared_ptr<Routine> get(Library& library, const Problem&... problem) {
     for (const auto& [known, routine] : entries_) {
-      if (known == descriptor) return routine;
+      if (known == std::tie(problem...)) return routine;
     }
-    return entries_.emplace_back(descriptor, make_routine(library, descriptor)).second;
+    std::shared_ptr<Routine> routine = make_routine(library, problem...);
+    return entries_.emplace_back(std::tuple(problem...), std::move(routine)).second;
   }
 
  private:
-  std::vector<std::pair<Descriptor, std::shared_ptr<Routine>>> entries_;
+  std::vector<std::pair<std::tuple<Problem...>, std::shared_ptr<Routine>>> entries_;
 };
 
 }  // namespace trainer

@@ -17,13 +17,16 @@ bool is_weight_gradient(const Node& node) {
 /// A node only ever merges into an earlier one, so nothing moves behind a bucket that needs it.
 class Fusion {
  public:
-  explicit Fusion(const Graph& graph)
-      : graph_(graph), readers_(graph.tensor_count()), made_by_(graph.tensor_count(), kSource) {
+  Fusion(const Graph& graph, const FusionTarget& target)
+      : graph_(graph),
+        target_(target),
+        readers_(graph.tensor_count()),
+        made_by_(graph.tensor_count(), kSource) {
     for (const Node& node : graph.nodes()) {
       for (const TensorId input : node.inputs) ++readers_[input.index];
     }
     for (const Node& node : graph.nodes()) {
-      if (join_ending(node) || join_bias_gradient(node)) continue;
+      if (join_epilogue(node) || join_bias_gradient(node)) continue;
       for (const TensorId output : node.outputs) made_by_[output.index] = std::ssize(nodes_);
       nodes_.push_back(node);
     }
@@ -38,7 +41,7 @@ class Fusion {
  private:
   static constexpr std::int64_t kSource = -1;
 
-  bool join_ending(const Node& node) {
+  bool join_epilogue(const Node& node) {
     if (const auto* sum = node.operation.as<Add>()) {
       const bool second_is_later = made_by_[node.inputs[1].index] > made_by_[node.inputs[0].index];
       return sum->weight_a == 1 && sum->weight_b == 1 &&
@@ -57,14 +60,14 @@ class Fusion {
   }
 
   /// Has the maker of x apply `step` too, and give `node`'s result.
-  bool extend(const Node& node, TensorId x, const EndingInputs& step) {
+  bool extend(const Node& node, TensorId x, const EpilogueInputs& step) {
     const TensorId y = node.outputs[0];
     const std::int64_t position = made_by_[x.index];
     if (position == kSource || readers_[x.index] != 1 || graph_.location(x) || graph_.location(y)) {
       return false;
     }
-    Node& maker = nodes_[position];
-    if (!maker.operation.traits().takes_ending || is_weight_gradient(maker) ||
+    Node maker = nodes_[position];
+    if (!maker.operation.traits().takes_epilogue || is_weight_gradient(maker) ||
         maker.outputs[0] != x || maker.is_backward != node.is_backward) {
       return false;
     }
@@ -76,12 +79,14 @@ class Fusion {
         !suits(step.bias, DataType::f32)) {
       return false;
     }
-    EndingInputs all = maker.ending_inputs();
+    EpilogueInputs all = maker.epilogue_inputs();
     const bool is_in_order = !all.mask && (!all.has_relu || (!step.addend && !step.bias));
     if (!is_in_order || (all.addend && step.addend) || (all.bias && step.bias)) return false;
-    maker.set_ending({std::max(all.addend, step.addend), std::max(all.bias, step.bias), step.mask,
-                      all.has_relu || step.has_relu});
+    maker.set_epilogue({std::max(all.addend, step.addend), std::max(all.bias, step.bias), step.mask,
+                        all.has_relu || step.has_relu});
     maker.outputs[0] = y;
+    if (!target_.applies_epilogue(graph_, maker)) return false;
+    nodes_[position] = std::move(maker);
     made_by_[y.index] = position;
     return true;
   }
@@ -96,14 +101,17 @@ class Fusion {
     if (sums == nodes_.end() || made_by_[node.inputs[0].index] >= sums - nodes_.begin()) {
       return false;
     }
-    const TensorId bias_gradient = sums->outputs[0];
-    *sums = node;
-    sums->outputs.push_back(bias_gradient);
+    Node joined = node;
+    joined.outputs.push_back(sums->outputs[0]);
+    joined.epilogue.has_bias_gradient = true;
+    if (!target_.applies_epilogue(graph_, joined)) return false;
+    *sums = std::move(joined);
     made_by_[node.outputs[0].index] = sums - nodes_.begin();
     return true;
   }
 
   const Graph& graph_;
+  const FusionTarget& target_;
   std::vector<Node> nodes_;
   std::vector<int> readers_;
   std::vector<std::int64_t> made_by_;  ///< For each tensor, a position in `nodes_`.
@@ -111,9 +119,9 @@ class Fusion {
 
 }  // namespace
 
-Graph fuse(Graph graph) {
+Graph fuse(Graph graph, const FusionTarget& target) {
   graph.prune();
-  return Fusion(graph).result();
+  return Fusion(graph, target).result();
 }
 
 }  // namespace trainer

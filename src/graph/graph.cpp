@@ -9,22 +9,24 @@ namespace trainer {
 
 std::size_t Node::own_input_count() const {
   return inputs.size() -
-         std::ranges::count(std::array{ending.has_addend, ending.has_bias, ending.has_mask}, true);
+         std::ranges::count(std::array{epilogue.has_addend, epilogue.has_bias, epilogue.has_mask},
+                            true);
 }
 
-EndingInputs Node::ending_inputs() const {
+EpilogueInputs Node::epilogue_inputs() const {
   std::size_t next = own_input_count();
   const auto take = [&](bool is_there) { return is_there ? inputs[next++] : TensorId{}; };
-  return {take(ending.has_addend), take(ending.has_bias), take(ending.has_mask), ending.has_relu};
+  return {take(epilogue.has_addend), take(epilogue.has_bias), take(epilogue.has_mask),
+          epilogue.has_relu};
 }
 
-void Node::set_ending(const EndingInputs& tensors) {
+void Node::set_epilogue(const EpilogueInputs& tensors) {
   inputs.resize(own_input_count());
   const auto put = [&](TensorId tensor) {
     if (tensor) inputs.push_back(tensor);
     return static_cast<bool>(tensor);
   };
-  ending = {put(tensors.addend), put(tensors.bias), put(tensors.mask), tensors.has_relu};
+  epilogue = {put(tensors.addend), put(tensors.bias), tensors.has_relu, put(tensors.mask)};
 }
 
 TensorId Graph::source(TensorSpec spec, std::optional<Location> location) {

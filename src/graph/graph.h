@@ -5,13 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "graph/epilogue.h"
 #include "graph/operation.h"
 #include "graph/tensor.h"
 
 namespace trainer {
 
-/// What a kernels::Ending reads. Each may be null.
-struct EndingInputs {
+/// What a kernels::Epilogue reads. Each may be null.
+struct EpilogueInputs {
   TensorId addend, bias, mask;
   bool has_relu = false;
 };
@@ -23,14 +24,11 @@ struct Node {
   std::string layer;         ///< Where it came from, for messages and profiles.
   bool is_backward = false;  ///< Or later still, as the update is.
 
-  /// Which steps fusion has given it. Their tensors are its last inputs.
-  struct {
-    bool has_addend = false, has_bias = false, has_mask = false, has_relu = false;
-  } ending;
+  Epilogue epilogue;
 
   std::size_t own_input_count() const;
-  EndingInputs ending_inputs() const;
-  void set_ending(const EndingInputs& tensors);
+  EpilogueInputs epilogue_inputs() const;
+  void set_epilogue(const EpilogueInputs& tensors);
 };
 
 /// Operations in the order in which they run, and the tensors between them. References to its

@@ -27,8 +27,8 @@ struct Operand {
 class Operands {
  public:
   Operands(std::span<const Operand> inputs, std::span<const Operand> outputs,
-           const kernels::Ending& ending)
-      : inputs_(inputs), outputs_(outputs), ending_(ending) {}
+           const kernels::Epilogue& epilogue)
+      : inputs_(inputs), outputs_(outputs), epilogue_(epilogue) {}
 
   std::span<const Operand> inputs() const { return inputs_; }
   Operand in(std::size_t index) const {
@@ -37,12 +37,12 @@ class Operands {
   Operand out(std::size_t index = 0) const {
     return index < outputs_.size() ? outputs_[index] : Operand{};
   }
-  const kernels::Ending& ending() const { return ending_; }
+  const kernels::Epilogue& epilogue() const { return epilogue_; }
 
  private:
   std::span<const Operand> inputs_;
   std::span<const Operand> outputs_;
-  kernels::Ending ending_;
+  kernels::Epilogue epilogue_;
 };
 
 }  // namespace trainer

@@ -26,8 +26,8 @@ struct Traits {
   bool has_effect = false;
   /// A sample's result depends on the other samples of the batch.
   bool couples_samples = false;
-  /// It can apply an ending to its first output.
-  bool takes_ending = false;
+  /// It can apply an epilogue to its first output.
+  bool takes_epilogue = false;
   /// Gradients flow through this many of the first outputs.
   std::size_t gradient_outputs = 1;
 };

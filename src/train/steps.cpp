@@ -1,6 +1,6 @@
 #include "train/steps.h"
 
-#include "device/device.h"
+#include "device/program.h"
 #include "graph/backward.h"
 #include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
@@ -53,7 +53,7 @@ class StepBuilder {
 
   Graph prediction() && {
     put_outputs(MemoryMap::kResults);
-    return fuse(std::move(graph_));
+    return fused();
   }
 
   Graph evaluation() && {
@@ -61,13 +61,13 @@ class StepBuilder {
     put_totals(MemoryMap::kResults);
     if (!recipe_.job.task->columns().empty()) {
       put_outputs(shown_outputs_at(*recipe_.job.objective));
-      return fuse(std::move(graph_));
+      return fused();
     }
     TensorId shown = model_.outputs[0];
     const std::int64_t rows = shown_rows(without_batch(graph_.shape(shown)), share_.local);
     if (rows < share_.local) shown = slice(graph_, shown, 0, 0, rows);
     store(graph_, cast(graph_, shown, DataType::f32), shown_outputs_at(*recipe_.job.objective));
-    return fuse(std::move(graph_));
+    return fused();
   }
 
   Graph training() && {
@@ -79,7 +79,7 @@ class StepBuilder {
     put_proposals();
     run_backward();
     if (place_.is_last) add_update(graph_, step_, recipe_);
-    return fuse(std::move(graph_));
+    return fused();
   }
 
   /// Also says how many counts there are.
@@ -91,10 +91,15 @@ class StepBuilder {
         put(count, map_.counts() + counts++ * sizeof(float));
       }
     }
-    return {fuse(std::move(graph_)), counts};
+    return {fused(), counts};
   }
 
  private:
+  Graph fused() {
+    return fuse(std::move(graph_),
+                recipe_.device ? fusion_target(*recipe_.device) : FusionTarget{});
+  }
+
   /// A count that depends on the data then shows as a sum over the ranks.
   BatchShare with_peers() const { return {share_.local, share_.global, true}; }
 

@@ -31,13 +31,13 @@ bool is_blank(const Volume& v, const float* x, std::int64_t line, std::int64_t c
 }  // namespace
 
 void mend_blank_windows(const Volume& v, const Operands& io, int threads) {
-  const auto* bias = static_cast<const float*>(io.ending().bias.data);
+  const auto* bias = static_cast<const float*>(io.epilogue().bias.data);
   // Biases start as zeros, and so need this only until their first update.
-  if (!io.ending().has_relu ||
+  if (!io.epilogue().has_relu ||
       (bias && std::any_of(bias, bias + v.filters, [](float b) { return b != 0; }))) {
     return;
   }
-  const VectorEnding ending(io.ending());
+  const VectorEpilogue epilogue(io.epilogue());
   float* y = floats(io.out());
   in_parallel(threads, [&](int part) {
     const Stretch mine(v.batch * v.out_depth * v.out_height, part, threads);
@@ -46,7 +46,7 @@ void mend_blank_windows(const Volume& v, const Operands& io, int threads) {
         if (!is_blank(v, floats(io.in(0)), line, column)) continue;
         const std::int64_t position = line * v.out_width + column;
         std::fill_n(y + position * v.filters, v.filters, 0.0F);
-        ending.apply_to_rows<4>(y, position, position + 1, v.filters);
+        epilogue.apply_to_rows<4>(y, position, position + 1, v.filters);
       }
     }
   });

@@ -101,12 +101,16 @@ class ConvolutionRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution) {
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
+                                      const Epilogue& epilogue) {
   if (library.has_own_routines && convolution.type == DataType::f32) {
-    for (const auto make : {make_winograd, make_direct, make_scattering, make_depthwise}) {
+    for (const auto make : {make_winograd, make_direct, make_scattering}) {
       if (std::unique_ptr<Routine> own = make(convolution, library.threads)) return own;
     }
+    if (!epilogue.is_empty()) return nullptr;
+    if (std::unique_ptr<Routine> own = make_depthwise(convolution, library.threads)) return own;
   }
+  if (!epilogue.is_empty()) return nullptr;
   Convolution p = convolution;
   p.window = with_rank(p.window, 2);
   return std::make_unique<ConvolutionRoutine>(library.onednn, p, describe(library.onednn, p));

@@ -81,11 +81,12 @@ class CpuDevice : public Device {
   std::unique_ptr<Event> make_timer() override { return make_event(); }
 
   kernels::Launcher& launcher() override { return launcher_; }
-  std::shared_ptr<Routine> prepare(const Convolution& convolution) override {
-    return convolutions_.get(library_, convolution);
+  std::shared_ptr<Routine> prepare(const Convolution& convolution,
+                                   const Epilogue& epilogue) override {
+    return convolutions_.get(library_, convolution, epilogue);
   }
-  std::shared_ptr<Routine> prepare(const Matmul& matmul) override {
-    return products_.get(library_, matmul);
+  std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) override {
+    return products_.get(library_, matmul, epilogue);
   }
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override {
     return recurrences_.get(library_, recurrent);
@@ -109,8 +110,8 @@ class CpuDevice : public Device {
   DeviceInfo info_;
   CpuLauncher launcher_;
   CpuLibrary library_;
-  RoutineCache<Convolution> convolutions_;
-  RoutineCache<Matmul> products_;
+  RoutineCache<Convolution, Epilogue> convolutions_;
+  RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
 };
 

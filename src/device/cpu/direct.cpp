@@ -36,7 +36,6 @@ class Direct : public Routine {
     bias_sums_ = own_.add(writes_filter_ ? v_.filters : 0);
   }
 
-  bool is_complete() const override { return true; }
   std::size_t workspace_bytes() const override { return parts_ * own_.size() * sizeof(float); }
 
   void run(const Operands& io, std::byte* workspace) override {
@@ -113,8 +112,8 @@ class Direct : public Routine {
             .c = y + first * v_.filters,
             .c_stride = v_.filters}
         .run();
-    vectorize([&, ending = VectorEnding(io.ending())](auto widest) {
-      ending.apply_to_rows<widest>(y, first, first + count, v_.filters);
+    vectorize([&, epilogue = VectorEpilogue(io.epilogue())](auto widest) {
+      epilogue.apply_to_rows<widest>(y, first, first + count, v_.filters);
     });
   }
 

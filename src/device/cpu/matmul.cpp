@@ -32,7 +32,9 @@ class MatmulRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul) {
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,
+                                      const Epilogue& epilogue) {
+  if (!epilogue.is_empty()) return nullptr;
   return std::make_unique<MatmulRoutine>(library.onednn, matmul);
 }
 

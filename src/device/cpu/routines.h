@@ -14,8 +14,10 @@ struct CpuLibrary {
   bool has_own_routines = true;
 };
 
-std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution);
-std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul);
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
+                                      const Epilogue& epilogue);
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,
+                                      const Epilogue& epilogue);
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Recurrent& recurrent);
 
 }  // namespace trainer

@@ -22,7 +22,6 @@ class Scattering : public Routine {
     patches_ = own_.add(kRun * patch_);
   }
 
-  bool is_complete() const override { return true; }
   std::size_t workspace_bytes() const override { return threads_ * own_.size() * sizeof(float); }
 
   /// Each thread owns whole lines of dx, so no two add to the same element.
@@ -57,8 +56,8 @@ class Scattering : public Routine {
       const std::int64_t from = (plane / v_.z.input * v_.out_depth + z) * v_.out_height + y;
       add_line(floats(io.in(0)) + from * v_.out_width * v_.filters, row, to, own);
     }
-    vectorize([&, ending = VectorEnding(io.ending())](auto widest) {
-      ending.apply_to_rows<widest>(dx, line * v_.x.input, (line + 1) * v_.x.input, v_.channels);
+    vectorize([&, epilogue = VectorEpilogue(io.epilogue())](auto widest) {
+      epilogue.apply_to_rows<widest>(dx, line * v_.x.input, (line + 1) * v_.x.input, v_.channels);
     });
   }
 

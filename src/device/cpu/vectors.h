@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "device/cpu/vectorize.h"
-#include "kernels/ending.h"
+#include "kernels/epilogue.h"
 
 namespace trainer {
 
@@ -43,14 +43,14 @@ void in_vectors(std::int64_t count, const Step& step, std::int64_t first = 0) {
   if constexpr (N > 1) in_vectors<(N > 4 ? N / 2 : 1)>(count, step, first);
 }
 
-/// A kernels::Ending on fp32 tensors.
-class VectorEnding {
+/// A kernels::Epilogue on fp32 tensors.
+class VectorEpilogue {
  public:
-  explicit VectorEnding(const kernels::Ending& ending)
-      : addend_(static_cast<const float*>(ending.addend.data)),
-        bias_(static_cast<const float*>(ending.bias.data)),
-        mask_(static_cast<const float*>(ending.mask.data)),
-        has_relu_(ending.has_relu) {}
+  explicit VectorEpilogue(const kernels::Epilogue& epilogue)
+      : addend_(static_cast<const float*>(epilogue.addend.data)),
+        bias_(static_cast<const float*>(epilogue.bias.data)),
+        mask_(static_cast<const float*>(epilogue.mask.data)),
+        has_relu_(epilogue.has_relu) {}
 
   template <int N>
   Vector<N> apply(Vector<N> y, std::int64_t index, std::int64_t channel) const {

@@ -92,7 +92,6 @@ class Winograd : public Routine {
     }
   }
 
-  bool is_complete() const override { return true; }
   std::size_t workspace_bytes() const override {
     return (shared_.size() + own_.size() * slice_parts_ * tile_parts_) * sizeof(float);
   }
@@ -102,7 +101,7 @@ class Winograd : public Routine {
     if (pass_ == Pass::weight_gradient) return run_weight_gradient(io, shared);
     const float* w = floats(io.in(1));
     if (pass_ == Pass::input_gradient) w = flip(w, shared);
-    const VectorEnding ending(io.ending());
+    const VectorEpilogue epilogue(io.epilogue());
     for_each_task(shared, [&](const Task& task) {
       transform_filter(w, task);
       for_each_block(task, [&](const Block& block) {
@@ -120,7 +119,7 @@ class Winograd : public Routine {
                 .outer = {kPoints, input_plane_, filter_plane_, output_plane_},
                 .inner = {width_ / panel_, 0, depth_ * panel_, panel_}}
             .run();
-        collect_outputs(floats(io.out()), ending, block, task);
+        collect_outputs(floats(io.out()), epilogue, block, task);
       });
     });
     if (pass_ == Pass::forward) mend_blank_windows(v_, io, slice_parts_ * tile_parts_);
@@ -296,7 +295,8 @@ class Winograd : public Routine {
     });
   }
 
-  void collect_outputs(float* y, VectorEnding ending, const Block& block, const Task& task) const {
+  void collect_outputs(float* y, VectorEpilogue epilogue, const Block& block,
+                       const Task& task) const {
     const std::int64_t plane = output_plane_;
     for_each_output_vector(
         block, task, [=](auto lanes, std::int64_t filter, const float* points, auto locate) {
@@ -305,7 +305,8 @@ class Winograd : public Routine {
               [](const auto& six) { return winograd::collect<kOutputs>(six); },
               [&](int i, int j, auto value) {
                 const std::int64_t index = locate(i, j);
-                if (index >= 0) store<lanes>(y + index, ending.apply<lanes>(value, index, filter));
+                if (index >= 0)
+                  store<lanes>(y + index, epilogue.apply<lanes>(value, index, filter));
               });
         });
   }

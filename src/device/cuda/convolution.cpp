@@ -177,7 +177,9 @@ void announce_fallbacks(CudaDevice& device, bool channels_last, bool repeatable)
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution) {
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution,
+                                      const Epilogue& epilogue) {
+  if (!epilogue.is_empty()) return nullptr;
   Convolution p = convolution;
   p.window = with_rank(p.window, 2);
   const CudnnConvolution::Arrays ours = our_arrays(p);

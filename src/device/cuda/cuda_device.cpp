@@ -143,12 +143,13 @@ void CudaDevice::sum(kernels::Extent extent, const kernels::SumKernel& kernel) {
         "starting a kernel");
 }
 
-std::shared_ptr<Routine> CudaDevice::prepare(const Convolution& convolution) {
-  return convolutions_.get(*this, convolution);
+std::shared_ptr<Routine> CudaDevice::prepare(const Convolution& convolution,
+                                             const Epilogue& epilogue) {
+  return convolutions_.get(*this, convolution, epilogue);
 }
 
-std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul) {
-  return products_.get(*this, matmul);
+std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul, const Epilogue& epilogue) {
+  return products_.get(*this, matmul, epilogue);
 }
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Recurrent& recurrent) {

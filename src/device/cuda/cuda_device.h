@@ -24,8 +24,9 @@ class CudaDevice : public Device, private kernels::Launcher {
   std::unique_ptr<Event> make_event() override;
   std::unique_ptr<Event> make_timer() override;
   kernels::Launcher& launcher() override { return *this; }
-  std::shared_ptr<Routine> prepare(const Convolution& convolution) override;
-  std::shared_ptr<Routine> prepare(const Matmul& matmul) override;
+  std::shared_ptr<Routine> prepare(const Convolution& convolution,
+                                   const Epilogue& epilogue) override;
+  std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) override;
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override;
   std::function<void()> capture(const std::function<void()>& enqueue) override;
   void annotate(const std::string& name) override;
@@ -57,13 +58,15 @@ class CudaDevice : public Device, private kernels::Launcher {
   Buffer scratch_;  ///< Partial sums, then cuBLAS's workspace.
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;
-  RoutineCache<Convolution> convolutions_;
-  RoutineCache<Matmul> products_;
+  RoutineCache<Convolution, Epilogue> convolutions_;
+  RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
 };
 
-std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution);
-std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul);
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution,
+                                      const Epilogue& epilogue);
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul,
+                                      const Epilogue& epilogue);
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Recurrent& recurrent);
 
 }  // namespace trainer

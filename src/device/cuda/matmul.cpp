@@ -47,7 +47,9 @@ class MatmulRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul) {
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul,
+                                      const Epilogue& epilogue) {
+  if (!epilogue.is_empty()) return nullptr;
   return std::make_unique<MatmulRoutine>(device, matmul);
 }
 

@@ -58,20 +58,21 @@ struct NormalizeSums {
 /// (dy, x, mean, inverse deviation, gamma, sums) -> dx
 struct NormalizeGradient {
   static constexpr Traits kTraits{
-      .name = "normalize_gradient", .in_place = true, .takes_ending = true};
+      .name = "normalize_gradient", .in_place = true, .takes_epilogue = true};
   float inverse_count;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     const Operand dx = io.out();
     device.map(dx.matrix,
                kernels::NormalizeGradient{standardized(io, 1), io.in(0), io.in(4), io.in(5), dx,
-                                          dx.matrix.columns, inverse_count, io.ending()});
+                                          dx.matrix.columns, inverse_count, io.epilogue()});
   }
 };
 
 /// (dy, inverse deviation, gamma) -> dx, for fixed statistics. So a frozen layer need not keep x.
 struct ScaleGradient {
-  static constexpr Traits kTraits{.name = "scale_gradient", .in_place = true, .takes_ending = true};
+  static constexpr Traits kTraits{
+      .name = "scale_gradient", .in_place = true, .takes_epilogue = true};
 
   static void launch(const Operands& io, kernels::Launcher& device) {
     const Operand dx = io.out();
@@ -82,7 +83,7 @@ struct ScaleGradient {
                                                      dx,
                                                      dx.matrix.columns,
                                                      0,
-                                                     io.ending()});
+                                                     io.epilogue()});
   }
 };
 
@@ -94,13 +95,13 @@ double values_per_channel(const TensorSpec& x, const BatchShare& share) {
 
 /// (x, mean, inverse deviation, gamma, beta) -> y
 struct Normalize {
-  static constexpr Traits kTraits{.name = "normalize", .in_place = true, .takes_ending = true};
+  static constexpr Traits kTraits{.name = "normalize", .in_place = true, .takes_epilogue = true};
   /// Set where the statistics are this batch's. The gradient here then covers them too.
   std::optional<BatchShare> share;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix,
-               kernels::Normalize{standardized(io, 0), io.in(3), io.in(4), io.out(), io.ending()});
+    device.map(io.out().matrix, kernels::Normalize{standardized(io, 0), io.in(3), io.in(4),
+                                                   io.out(), io.epilogue()});
   }
 
   void differentiate(Backward& backward) const {

@@ -16,7 +16,7 @@ struct Convolution {
     input_gradient,   ///< (dy, w) -> dx
     weight_gradient,  ///< (x, dy) -> dw, and after fusion also the sum of dy for each channel
   };
-  static constexpr Traits kTraits{.name = "convolution", .takes_ending = true};
+  static constexpr Traits kTraits{.name = "convolution", .takes_epilogue = true};
 
   Pass pass = Pass::forward;
   DataType type = DataType::f32;  ///< Of x and y.

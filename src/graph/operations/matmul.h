@@ -7,7 +7,7 @@ namespace trainer {
 /// c (m, n) = a (m, k) * b (k, n), row-major and of one type. A transposed operand is stored as
 /// (k, m) or (n, k).
 struct Matmul {
-  static constexpr Traits kTraits{.name = "matmul"};
+  static constexpr Traits kTraits{.name = "matmul", .takes_epilogue = true};
 
   std::int64_t m = 0;
   std::int64_t n = 0;

@@ -10,16 +10,16 @@ namespace {
 using kernels::PoolGeometry;
 
 struct MaxPoolGradient {
-  static constexpr Traits kTraits{.name = "max_pool_gradient", .takes_ending = true};
+  static constexpr Traits kTraits{.name = "max_pool_gradient", .takes_epilogue = true};
   PoolGeometry geometry;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     if (geometry.depth.is_tiled() && geometry.height.is_tiled() && geometry.width.is_tiled()) {
       return device.map(io.in(0).matrix, kernels::MaxPoolScatter{io.in(0), io.in(1), io.out(),
-                                                                 geometry, io.ending()});
+                                                                 geometry, io.epilogue()});
     }
     device.map(io.out().matrix,
-               kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.ending()});
+               kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.epilogue()});
   }
 };
 

@@ -6,7 +6,7 @@ namespace trainer::kernels {
 
 /// The element-wise steps that an operation applies to its result before it stores it, in this
 /// order. Each is optional.
-struct Ending {
+struct Epilogue {
   Values addend;
   Values bias;  ///< One for each column.
   Values mask;  ///< A ReLU's output. A gradient passes only where that is positive.
@@ -24,17 +24,6 @@ struct Ending {
     if (!mask) return y;
     return lanewise([](auto x, auto passed) { return passed > 0 ? x : 0; }, y,
                     mask.load<N>(at.index));
-  }
-};
-
-/// An ending as a pass of its own, after a library has written y.
-struct Finish {
-  Values y;
-  Ending ending;
-
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    y.store(at.index, ending.apply(at, y.load<N>(at.index)));
   }
 };
 
