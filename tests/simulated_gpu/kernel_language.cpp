@@ -1,6 +1,8 @@
 #include "simulated_gpu/kernel_language.h"
 
+#include <bit>
 #include <climits>
+#include <vector>
 
 #include "simulated_gpu/settings.h"
 #include "simulated_gpu/streams.h"
@@ -20,14 +22,22 @@ void run_grid(dim3 grid, dim3 block, const std::function<void()>& body) {
   const bool reversed = order == ThreadOrder::seeded ? one_in(2) : order == ThreadOrder::reverse;
   gridDim = grid;
   blockDim = block;
-  const auto enter = [&](unsigned turn) { threadIdx = place(block, turn, reversed); };
+  std::vector<uint3> places(volume(block));
+  for (std::size_t t = 0; t < places.size(); ++t) places[t] = place(block, t, false);
+  const std::function enter = [&](unsigned thread) { threadIdx = places[thread]; };
   for (std::size_t turn = 0; turn < volume(grid); ++turn) {
     blockIdx = place(grid, turn, reversed);
-    run_block(static_cast<unsigned>(volume(block)), enter, body);
+    run_block(static_cast<unsigned>(volume(block)), reversed, enter, body);
   }
 }
 
 }  // namespace
+
+unsigned first_lane_of_group(int width) {
+  const auto lanes = static_cast<unsigned>(width);
+  require(lanes <= kWarpLanes && std::has_single_bit(lanes), "a shuffle of an impossible width");
+  return own_lane() / lanes * lanes;
+}
 
 cudaError_t launch_threads(dim3 grid, dim3 block, cudaStream_t stream, std::function<void()> body) {
   require(volume(grid) > 0 && volume(block) > 0, "an empty launch");

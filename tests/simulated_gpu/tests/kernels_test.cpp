@@ -27,6 +27,29 @@ __global__ void diverge() {
   if (threadIdx.x > 0) __syncthreads();
 }
 
+/// Each group of `width` lanes adds up its values. Then the last block to end counts the blocks.
+__global__ void add_in_groups(float* values, int width, unsigned* ended) {
+  float* own = values + std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  float sum = *own;
+  for (int step = width / 2; step > 0; step /= 2) sum += __shfl_down_sync(~0U, sum, step, width);
+  __syncthreads();
+  *own = __shfl_sync(~0U, sum, 0, width);
+  if (threadIdx.x == 0 && atomicInc(ended, gridDim.x - 1) == gridDim.x - 1) {
+    values[std::size_t{gridDim.x} * blockDim.x] = static_cast<float>(gridDim.x);
+  }
+}
+
+enum class WarpFault { lane_ends, two_places, own_lane_missing, source_missing };
+
+__global__ void misuse_warp(WarpFault fault) {
+  const bool is_odd = threadIdx.x % 2 == 1;
+  if (fault == WarpFault::lane_ends && is_odd) __syncwarp();
+  if (fault == WarpFault::two_places && is_odd) __syncwarp();
+  if (fault == WarpFault::two_places && !is_odd) __syncwarp();
+  if (fault == WarpFault::own_lane_missing) __ballot_sync(1, 1);
+  if (fault == WarpFault::source_missing && is_odd) __shfl_xor_sync(0xaaaaaaaaU, 1.0F, 1);
+}
+
 class SimulatedKernels : public CardTest {
  public:
   bool shifts_rightly(ThreadOrder order, int shift, bool has_barrier) {
@@ -61,6 +84,36 @@ TEST_F(SimulatedKernels, AMissingBarrierShowsInOneOfTheTwoOrders) {
 TEST_F(SimulatedKernels, RefuseABarrierThatSomeThreadsMiss) {
   EXPECT_REFUSED((launch(diverge, 1, kThreads, stream), read(on_device(1), 1)),
                  "only some threads");
+}
+
+TEST_F(SimulatedKernels, LanesOfAWarpExchangeValues) {
+  constexpr int kCount = 128;
+  for (const ThreadOrder order : {ThreadOrder::forward, ThreadOrder::reverse}) {
+    settings().thread_order = order;
+    for (const int width : {4, 32}) {
+      Floats numbers(kCount + 1), expected(kCount + 1, 2);
+      for (int i = 0; i < kCount; ++i) {
+        const int sum = (i - i % width) * width + width * (width - 1) / 2;
+        numbers[i] = static_cast<float>(i);
+        expected[i] = static_cast<float>(sum);
+      }
+      float* values = on_device(numbers);
+      launch(add_in_groups, 2, kCount / 2, stream, values, width,
+             reinterpret_cast<unsigned*>(on_device(Floats{0})));
+      EXPECT_EQ(read(values, kCount + 1), expected);
+    }
+  }
+}
+
+TEST_F(SimulatedKernels, RefuseAWarpThatDisagrees) {
+  const auto run = [&](WarpFault fault) {
+    launch(misuse_warp, 1, 32, stream, fault);
+    read(on_device(1), 1);
+  };
+  EXPECT_REFUSED(run(WarpFault::lane_ends), "a lane which never joins");
+  EXPECT_REFUSED(run(WarpFault::two_places), "at different places");
+  EXPECT_REFUSED(run(WarpFault::own_lane_missing), "leaves out the calling lane");
+  EXPECT_REFUSED(run(WarpFault::source_missing), "from a lane outside its mask");
 }
 
 TEST_F(SimulatedKernels, RefuseAnImpossibleLaunch) {
