@@ -5,11 +5,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define TRAINER_INLINE __host__ __device__ __forceinline__
-#else
-#define TRAINER_INLINE inline
-#endif
+#include "kernels/inline.h"
 
 // GCC vectorises a short loop well, but not the straight code that unrolling it first would leave.
 #if defined(__GNUC__) && !defined(__CUDACC__) && !defined(__clang__)

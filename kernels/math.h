@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/lanes.h"
+#include "kernels/inline.h"
 
 namespace trainer::kernels {
 

@@ -2,10 +2,6 @@
 
 // The 16-bit storage formats. All conversions round to nearest, ties to even.
 
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-#endif
-
 #include <cstdint>
 
 #include "kernels/math.h"
@@ -16,16 +12,38 @@ TRAINER_INLINE float from_bf16(std::uint16_t bits) {
   return same_bits<float>(static_cast<std::uint32_t>(bits) << 16U);
 }
 
+/// A float's bits, rounded to their upper half. It takes vectors too.
+template <class Bits>
+TRAINER_INLINE Bits rounded_to_bf16(const Bits& bits) {
+  const Bits rounded = bits + 0x7fffU + ((bits >> 16U) & 1U);
+  return ((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc00000U : rounded) >> 16U;
+}
+
 TRAINER_INLINE std::uint16_t to_bf16(float x) {
-  const auto bits = same_bits<std::uint32_t>(x);
-  const std::uint32_t rounded = bits + 0x7fffU + ((bits >> 16U) & 1U);
-  return static_cast<std::uint16_t>((is_nan(x) ? 0x7fc00000U : rounded) >> 16U);
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint16_t bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+#else
+  return static_cast<std::uint16_t>(rounded_to_bf16(same_bits<std::uint32_t>(x)));
+#endif
 }
 
 #ifdef __CUDA_ARCH__
 
-TRAINER_INLINE float from_f16(std::uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
-TRAINER_INLINE std::uint16_t to_f16(float x) { return __half_as_ushort(__float2half_rn(x)); }
+// In PTX, because NVRTC may lack the toolkit's headers.
+
+TRAINER_INLINE float from_f16(std::uint16_t bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+}
+
+TRAINER_INLINE std::uint16_t to_f16(float x) {
+  std::uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
 
 #else
 
@@ -51,5 +69,27 @@ TRAINER_INLINE std::uint16_t to_f16(float x) { return __half_as_ushort(__float2h
 }
 
 #endif
+
+// Two adjacent values as one word. From Ampere on, a GPU rounds both in one instruction.
+
+TRAINER_INLINE std::uint32_t pack_bf16(float low, float high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint32_t word;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+#else
+  return to_bf16(low) | static_cast<std::uint32_t>(to_bf16(high)) << 16U;
+#endif
+}
+
+TRAINER_INLINE std::uint32_t pack_f16(float low, float high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint32_t word;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+#else
+  return to_f16(low) | static_cast<std::uint32_t>(to_f16(high)) << 16U;
+#endif
+}
 
 }  // namespace trainer::kernels
