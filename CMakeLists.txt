@@ -3,7 +3,10 @@ project(trainer VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Data-parallel neural network training with MPI, on GPUs or CPUs")
 
 set(TRAINER_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set(TRAINER_CARDS "" CACHE STRING
+  "The compute capabilities to build for, such as 86;90. Empty: every card that CUDA serves")
 option(TRAINER_TESTS "Build the tests" ON)
+option(TRAINER_UNITY "Compile the sources of a folder in batches" ON)
 option(TRAINER_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -15,6 +18,7 @@ include(Compiler)
 include(Dependencies)
 include(Cuda)
 include(Library)
+include(Unity)
 
 add_subdirectory(kernels)
 add_subdirectory(src)

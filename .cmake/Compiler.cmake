@@ -20,16 +20,17 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_G
   # Later versions report these falsely, where a short std::vector is copied.
   list(APPEND warnings -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
-if(TRAINER_WERROR)
-  list(APPEND warnings -Werror)
-endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
+# Warnings are recognised by their English word.
+set(launcher "${CMAKE_COMMAND}" -E env LC_ALL=C)
 find_program(CCACHE ccache)
 if(CCACHE)
   # With relative paths in its hashes, a second checkout reuses the first one's objects.
-  set(launcher "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1
-    "${CCACHE}")
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
-  set(CMAKE_CUDA_COMPILER_LAUNCHER ${launcher})
+  list(APPEND launcher "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${CCACHE}")
 endif()
+if(TRAINER_WERROR)
+  list(PREPEND launcher "${CMAKE_CURRENT_LIST_DIR}/fail_on_warnings.sh")
+endif()
+set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${launcher})

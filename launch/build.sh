@@ -7,6 +7,6 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
 use_build_environment
 
 # Unlike -G, the variable gives way to a build folder that was made with another generator.
-CMAKE_GENERATOR=Ninja cmake -S "$project_folder" -B "$build_folder" \
+CMAKE_GENERATOR=Ninja cmake -S "$project_folder" -B "$build_folder" -DTRAINER_CARDS= \
   ${TRAINER_CUDA:+"-DTRAINER_CUDA=$TRAINER_CUDA"} "$@"
 cmake --build "$build_folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"

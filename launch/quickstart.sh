@@ -3,8 +3,9 @@
 # Arguments go to trainer.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
+source "$launch_folder/lib/nvidia.sh"
 
-"$launch_folder/build.sh" -DTRAINER_TESTS=OFF -DTRAINER_WERROR=OFF
+"$launch_folder/build.sh" -DTRAINER_TESTS=OFF -DTRAINER_WERROR=OFF -DTRAINER_CARDS="$(cards_to_build_for)"
 use_build_environment
 
 job=("$project_folder/examples/fashion-mnist/job.yaml")

@@ -17,6 +17,7 @@ add_folder(train PUBLIC
 add_folder(check PUBLIC trainer_train)
 add_folder(detection PUBLIC trainer_train PRIVATE nlohmann_json::nlohmann_json)
 add_folder(cli PUBLIC trainer_check trainer_detection PRIVATE Boost::program_options)
+target_compile_definitions(trainer_formats PRIVATE ZLIB_CONST)
 set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES
   COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\"")
 set_source_files_properties(cli/relaunch.cpp PROPERTIES
@@ -38,6 +39,11 @@ set_source_files_properties(${own_routines} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
 # Wide vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
 set_property(SOURCE ${own_routines} device/cpu/launcher.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-psabi)
+
+foreach(folder base graph model plan device comm formats data report keras onnx train check
+    detection cli)
+  compile_in_batches(trainer_${folder} EXCEPT /device/cpu/)
+endforeach()
 
 if(TRAINER_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)

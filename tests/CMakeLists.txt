@@ -1,10 +1,14 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Tests spend their time in the product, and compile twice as fast without optimisation.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 expose_headers(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/support")
 target_link_libraries(test_support PUBLIC trainer_cli GTest::gmock)
+compile_in_batches(test_support)
 
 # add_trainer_test(<name> LABEL <label> SOURCES ... [PROGRAM <target>] [LIBRARIES ...])
 #
@@ -16,6 +20,7 @@ function(add_trainer_test name)
     set(test_PROGRAM trainer)
   endif()
   add_executable(${name} ${test_SOURCES})
+  compile_in_batches(${name})
   add_dependencies(${name} ${test_PROGRAM})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} test_support GTest::gmock_main)
   set(variables "TRAINER_PROGRAM=${PROJECT_BINARY_DIR}/${test_PROGRAM}"
@@ -26,9 +31,6 @@ function(add_trainer_test name)
   gtest_discover_tests(${name} TEST_PREFIX "${test_LABEL}." NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${test_LABEL} TIMEOUT 600)
 endfunction()
-
-# Tests spend their time in the product, and compile twice as fast without optimisation.
-add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 # The tests in these folders start the real program. The other folders mirror src/.
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp distributed/*.cpp reference/*.cpp)
@@ -45,6 +47,7 @@ add_trainer_test(unit_tests LABEL unit SOURCES ${unit_sources})
 add_library(gpu_test_cases OBJECT gpu/memory_test.cpp gpu/operations_test.cpp gpu/runs_test.cpp)
 expose_headers(gpu_test_cases PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/gpu")
 target_link_libraries(gpu_test_cases PUBLIC test_support)
+compile_in_batches(gpu_test_cases)
 add_trainer_test(gpu_tests LABEL gpu SOURCES gpu/real_gpu.cpp LIBRARIES gpu_test_cases)
 
 add_subdirectory(cluster)

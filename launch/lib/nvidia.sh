@@ -25,8 +25,19 @@ visible_gpu_count() {
   echo "$count"
 }
 
-# Such as 61. Cards before Pascal are of no use with any version, so they have no say.
-oldest_capability() { ask_cards compute_cap | tr -d . | sort -n | awk '$1 + 0 >= 60 && !seen++'; }
+# Prints TRAINER_CARDS for a build that is to run here, such as "86;90". Without cards it is the
+# H100's, whose machine code the tests read, or empty where set-up was told of cards elsewhere.
+cards_to_build_for() {
+  local cards
+  cards=$(capabilities | paste --serial --delimiters=';')
+  [[ -n $cards || ${TRAINER_CUDA_VERSION:-none} != none ]] || cards=90
+  echo "$cards"
+}
+
+# Such as 61, from the oldest on. Cards before Pascal are of no use, so they have no say.
+capabilities() { ask_cards compute_cap | tr -d . | sort -n | awk '$1 + 0 >= 60 && !seen[$1]++'; }
+
+oldest_capability() { capabilities | sed -n 1p; }
 
 # Prints the newest CUDA that both the driver and the cards support: 13, 12 or none.
 cuda_for_this_machine() {

@@ -51,6 +51,10 @@ std::optional<Number> parse_whole_text(std::string_view text) {
 
 }  // namespace
 
+bool is_among(std::string_view word, const Names& words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
 std::string join(const Names& parts, std::string_view separator) {
   std::string text;
   for (const std::string& part : parts) {

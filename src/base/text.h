@@ -10,6 +10,8 @@ namespace trainer {
 
 using Names = std::vector<std::string>;
 
+bool is_among(std::string_view word, const Names& words);
+
 std::string join(const Names& parts, std::string_view separator = ", ");
 
 /// Splits at each separator and trims the parts.

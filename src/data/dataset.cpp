@@ -18,7 +18,7 @@ Names column_names(const ArrayEntry& entry, const Source& source) {
   return {entry.name};
 }
 
-Preprocessing facts_of(const Columns& columns) {
+Preprocessing preprocessing_of(const Columns& columns) {
   Preprocessing facts;
   for (const Column& input : columns.inputs) {
     facts.inputs.push_back({.columns = column_names(input.entry(), columns.source)});
@@ -61,7 +61,7 @@ Dataset::Dataset(Source source, DataNeeds needs, Purpose purpose)
       is_training_(purpose == Purpose::training),
       geometry_(*columns_, is_training_),
       selection_(columns_->size),
-      preprocessing_(facts_of(*columns_)) {
+      preprocessing_(preprocessing_of(*columns_)) {
   configure();
   prepare_pairs();
 }

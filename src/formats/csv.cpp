@@ -14,7 +14,7 @@
 namespace trainer {
 namespace {
 
-constexpr std::size_t kPieceBytes = 1U << 18U;
+constexpr std::size_t kTextPieceBytes = 1U << 18U;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 bool is_utf16(std::string_view head) {
@@ -32,7 +32,7 @@ class TextFile {
   }
 
   std::string next_piece() {
-    std::string stored(std::min<std::uint64_t>(kPieceBytes, size_ - at_), '\0');
+    std::string stored(std::min<std::uint64_t>(kTextPieceBytes, size_ - at_), '\0');
     file_.read_at(at_, stored.data(), stored.size());
     if (!converter_ || stored.empty()) {
       at_ += stored.size();
@@ -76,7 +76,7 @@ CsvReader::CsvReader(const Path& path)
 
 CsvReader::CsvReader(Input input, std::string name)
     : input_(std::move(input)), name_(std::move(name)) {
-  for (std::string piece; text_.size() < kPieceBytes && !(piece = input_()).empty();) {
+  for (std::string piece; text_.size() < kTextPieceBytes && !(piece = input_()).empty();) {
     text_ += piece;
   }
   if (text_.starts_with(kByteOrderMark)) text_.erase(0, kByteOrderMark.size());
@@ -98,7 +98,7 @@ char CsvReader::likeliest_separator() const {
   char best = ',';
   int best_agreement = 0;
   for (const char separator : {'\t', ';', '|', ','}) {
-    CsvReader trial(text_.substr(0, kPieceBytes), separator);
+    CsvReader trial(text_.substr(0, kTextPieceBytes), separator);
     std::map<std::size_t, int> rows_by_width;
     CsvRow row;
     int rows = 0;

@@ -1,8 +1,6 @@
 #include "formats/gzip.h"
 
 #include <fmt/format.h>
-
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>
@@ -12,7 +10,7 @@
 namespace trainer {
 namespace {
 
-constexpr std::size_t kPieceBytes = 1U << 18U;
+constexpr std::size_t kGzipPieceBytes = 1U << 18U;
 constexpr int kGzipWindow = MAX_WBITS + 16;
 
 class Inflater {
@@ -48,7 +46,7 @@ class Inflater {
 
   void pass_on(std::string_view input, const ByteSink& sink) {
     give(input);
-    for (std::string piece; !(piece = take(kPieceBytes)).empty();) sink(piece);
+    for (std::string piece; !(piece = take(kGzipPieceBytes)).empty();) sink(piece);
   }
 
   void require_end(const std::string& name) const {
@@ -68,7 +66,7 @@ class Inflater {
 std::string inflated_head(std::string_view head, std::size_t count) {
   if (!is_gzip(head)) return std::string(head.substr(0, count));
   Inflater inflater;
-  inflater.give(head.substr(0, kPieceBytes));
+  inflater.give(head.substr(0, kGzipPieceBytes));
   return inflater.take(count);
 }
 
@@ -79,8 +77,8 @@ std::string inflated_head(const File& file, std::size_t count) {
 
 void inflate_all(std::string_view gzipped, const std::string& name, const ByteSink& take) {
   Inflater inflater;
-  for (std::size_t at = 0; at < gzipped.size(); at += kPieceBytes) {
-    inflater.pass_on(gzipped.substr(at, kPieceBytes), take);
+  for (std::size_t at = 0; at < gzipped.size(); at += kGzipPieceBytes) {
+    inflater.pass_on(gzipped.substr(at, kGzipPieceBytes), take);
   }
   inflater.require_end(name);
 }
@@ -89,7 +87,7 @@ void inflate_all(const File& file, const ByteSink& take) {
   Inflater inflater;
   std::string input;
   for (std::uint64_t at = 0, size = file.size(); at < size; at += input.size()) {
-    input.resize(std::min<std::uint64_t>(kPieceBytes, size - at));
+    input.resize(std::min<std::uint64_t>(kGzipPieceBytes, size - at));
     file.read_at(at, input.data(), input.size());
     inflater.pass_on(input, take);
   }

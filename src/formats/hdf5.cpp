@@ -23,11 +23,6 @@ Hdf5Handle file_access() {
 
 std::vector<hsize_t> to_sizes(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
-Hdf5Handle space_of(const Shape& shape) {
-  return Hdf5Handle(
-      H5Screate_simple(static_cast<int>(shape.size()), to_sizes(shape).data(), nullptr));
-}
-
 /// The same box in memory and in the file. With equal shapes, HDF5 maps them to chunks quickly.
 struct Box {
   Box(hid_t dataset, const Shape& start, const Shape& size)

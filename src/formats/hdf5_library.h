@@ -32,6 +32,11 @@ class Hdf5Lock {
   std::scoped_lock<std::recursive_mutex> lock_;
 };
 
+inline Hdf5Handle space_of(const Shape& shape) {
+  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
+  return Hdf5Handle(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+}
+
 /// The deepest entry of the library's error stack; of a system error, only the system's words.
 inline std::string last_cause() {
   std::string cause = "unknown error";

@@ -12,11 +12,6 @@ hid_t type_of(Hdf5PlainWriter::Type type) {
   return type == Hdf5PlainWriter::Type::floats ? H5T_IEEE_F32LE : H5T_STD_I64LE;
 }
 
-Hdf5Handle space_of(const Shape& shape) {
-  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
-  return Hdf5Handle(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
-}
-
 Hdf5Handle create_plain(Hdf5File& file, const std::string& name, Hdf5PlainWriter::Type type,
                         const Shape& shape) {
   const Hdf5Lock lock;

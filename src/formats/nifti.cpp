@@ -19,7 +19,7 @@ struct Offsets {
 };
 constexpr Offsets kVersion1{348, 344, 70, 40, 76, 108, 112, 124, 68, 252, 256, 280};
 constexpr Offsets kVersion2{540, 4, 12, 16, 104, 168, 176, 192, 504, 344, 352, 400};
-constexpr std::size_t kMaxRank = 7;
+constexpr std::size_t kNiftiMaxRank = 7;
 constexpr std::size_t kExtensionFlagBytes = 4;
 
 struct Layout {
@@ -75,7 +75,7 @@ std::optional<NumberFormat> format_of(int datatype) {
 /// Empty if it makes no sense. Time, or else the one later axis that is used, gives the channels.
 Shape shape_of(const Layout& layout) {
   const std::int64_t rank = layout.dim(0);
-  if (rank < 2 || rank > std::int64_t{kMaxRank}) return {};
+  if (rank < 2 || rank > std::int64_t{kNiftiMaxRank}) return {};
   Shape shape;
   for (std::int64_t axis = 1; axis <= rank; ++axis) {
     if (layout.dim(axis) < 1) return {};
@@ -174,7 +174,7 @@ std::string NiftiHeader::for_labels(const Shape& labels, std::size_t bytes_each)
   const auto put_fields = [&]<class Size, class Real, class Offset>(Size, Real, Offset) {
     const std::size_t rank = labels.size() - (labels.back() == 1 ? 1 : 0);
     put(at.dim, static_cast<Size>(rank));
-    for (std::size_t i = 0; i < kMaxRank; ++i) {
+    for (std::size_t i = 0; i < kNiftiMaxRank; ++i) {
       put(at.dim + sizeof(Size) * (i + 1), static_cast<Size>(i < rank ? labels[i] : 1));
     }
     put(at.vox_offset, static_cast<Offset>(header.size()));

@@ -14,7 +14,7 @@
 namespace trainer {
 namespace {
 
-constexpr std::size_t kMaxRank = 32;
+constexpr std::size_t kNpyMaxRank = 32;
 
 /// From the start of a key's value to the end of the dictionary. Empty if the key is missing.
 std::string_view value_of(std::string_view dictionary, std::string_view key) {
@@ -46,7 +46,7 @@ std::optional<Shape> shape_of(std::string_view tuple) {
   for (std::string& text : sizes) {
     if (text.ends_with('L')) text.pop_back();  // Python 2's long integers.
     const std::optional<std::int64_t> size = parse_integer(text);
-    if (!size || *size < 0 || shape.size() == kMaxRank) return std::nullopt;
+    if (!size || *size < 0 || shape.size() == kNpyMaxRank) return std::nullopt;
     shape.push_back(*size);
   }
   return shape;

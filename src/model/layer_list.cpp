@@ -13,7 +13,7 @@ namespace trainer {
 namespace {
 
 /// What the readers of a model and of the models within it have in common.
-struct Reading {
+struct ListReading {
   std::vector<LayerProblem> problems;
   std::map<std::string, LayerCall> calls_by_path;
 };
@@ -50,7 +50,7 @@ void require_colours(const Shape& sample) {
 /// Reads the layers of one model, which may lie within another.
 class ListReader {
  public:
-  ListReader(std::string prefix, bool is_nested, Reading& reading)
+  ListReader(std::string prefix, bool is_nested, ListReading& reading)
       : prefix_(std::move(prefix)), is_nested_(is_nested), reading_(reading) {}
 
   Network read(const Config& layers, const Config* outputs) {
@@ -248,7 +248,7 @@ class ListReader {
 
   std::string prefix_;
   bool is_nested_;
-  Reading& reading_;
+  ListReading& reading_;
   Network network_;
   LayerNames names_;
 };
@@ -278,7 +278,7 @@ Network read_network(const Config& definition) {
     }
   }
   const Config& layers = definition.is_map() ? definition.at("layers") : definition;
-  Reading reading;
+  ListReading reading;
   Network network = ListReader("", false, reading).read(layers, definition.find("outputs"));
   if (reading.problems.empty()) return network;
   const std::string place = layers.items.back().place();

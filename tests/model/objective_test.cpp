@@ -24,7 +24,7 @@ namespace {
 using ::testing::ElementsAre;
 using Role = CaseInput::Role;
 
-Config yaml(const std::string& text) { return parse_yaml(text, "job"); }
+Config job_yaml(const std::string& text) { return parse_yaml(text, "job"); }
 
 Config recorded() { return read_yaml(source_file("tests/reference/losses.json")); }
 
@@ -55,8 +55,8 @@ CaseRunner::Results run(const Case& problem) {
 Model model_of(const Shape& sample, const std::string& activation) {
   Names sizes;
   for (const std::int64_t size : sample) sizes.push_back(std::to_string(size));
-  return Model(yaml("[{Input: {shape: [" + join(sizes) +
-                    "]}}, {Activation: {name: out, activation: " + activation + "}}]"));
+  return Model(job_yaml("[{Input: {shape: [" + join(sizes) +
+                        "]}}, {Activation: {name: out, activation: " + activation + "}}]"));
 }
 
 struct Measurement {
@@ -120,16 +120,18 @@ TEST(Metrics, HaveTheValuesOfKeras) {
   ASSERT_GT(file.at("metrics").items.size(), 30U);
   for (const Config& entry : file.at("metrics").items) {
     SCOPED_TRACE(entry.place() + " " + to_yaml(entry.at("metric")));
-    const Measurement measured = measure(file, entry, yaml("mse"), &entry.at("metric"));
+    const Measurement measured = measure(file, entry, job_yaml("mse"), &entry.at("metric"));
     EXPECT_NEAR(measured.scores[1] / entry.at("value").number(), 1, 1e-5);
   }
 }
 
 TEST(Metrics, DiceFollowsFromIoUForEachClassAndForEachTag) {
-  const Config metrics = yaml("[IoU, Dice, {Precision: {class_id: 1}}, {Recall: {class_id: 1}}]");
+  const Config metrics =
+      job_yaml("[IoU, Dice, {Precision: {class_id: 1}}, {Recall: {class_id: 1}}]");
   for (const std::string data : {"labels", "tags"}) {
     const std::vector<double> scores =
-        measure(recorded(), yaml("{with: [], data: " + data + "}"), yaml("Dice"), &metrics).scores;
+        measure(recorded(), job_yaml("{with: [], data: " + data + "}"), job_yaml("Dice"), &metrics)
+            .scores;
     ASSERT_EQ(scores.size(), 11U);
     for (int c = 0; c < 3; ++c) {
       EXPECT_NEAR(scores[6 + c], 2 * scores[2 + c] / (1 + scores[2 + c]), 1e-12);
@@ -143,21 +145,22 @@ TEST(Metrics, DiceFollowsFromIoUForEachClassAndForEachTag) {
 
 TEST(Metrics, TakeADistanceBelowHalfTheMarginForTheSame) {
   const Config file = recorded();
-  const Config metrics = yaml("[accuracy, {Expression: {formula: '(y_pred < 0.75) == y_true'}}]");
-  const std::vector<double> scores = measure(file, yaml("{with: [], data: distances}"),
-                                             yaml("Contrastive: {margin: 1.5}"), &metrics)
+  const Config metrics =
+      job_yaml("[accuracy, {Expression: {formula: '(y_pred < 0.75) == y_true'}}]");
+  const std::vector<double> scores = measure(file, job_yaml("{with: [], data: distances}"),
+                                             job_yaml("Contrastive: {margin: 1.5}"), &metrics)
                                          .scores;
   EXPECT_EQ(scores[1], scores[2]);
   EXPECT_NE(scores[1], 0.5);
 }
 
 TEST(Objective, NamesItsColumnsAsKerasDoesAndKnowsTheirDirections) {
-  const Config metrics = yaml(
+  const Config metrics = job_yaml(
       "[acc, 'mae,AUC', {Precision: {}}, {Precision: {thresholds: 0.9}}, {MeanIoU: {num_classes: "
       "2}},"
       " {Expression: {formula: y_pred}}, {Expression: {formula: y_pred, name: own, direction: "
       "up}}]");
-  const Objective objective(model_of({1}, "sigmoid"), yaml("bce"), nullptr, &metrics);
+  const Objective objective(model_of({1}, "sigmoid"), job_yaml("bce"), nullptr, &metrics);
   Names columns;
   for (const ScoreColumn& column : objective.columns()) {
     const std::optional<bool> higher = column.higher_is_better;
@@ -169,10 +172,10 @@ TEST(Objective, NamesItsColumnsAsKerasDoesAndKnowsTheirDirections) {
 }
 
 TEST(Objective, TellsCallbacksWhichWayIsBetter) {
-  const Config metrics = yaml("[mae, AUC, {Expression: {formula: y_pred}}]");
-  const Objective objective(model_of({1}, "sigmoid"), yaml("bce"), nullptr, &metrics);
+  const Config metrics = job_yaml("[mae, AUC, {Expression: {formula: y_pred}}]");
+  const Objective objective(model_of({1}, "sigmoid"), job_yaml("bce"), nullptr, &metrics);
   const auto seeks_higher = [&](const std::string& score) {
-    const Config callback = yaml("ModelCheckpoint: {monitor: " + score + "}");
+    const Config callback = job_yaml("ModelCheckpoint: {monitor: " + score + "}");
     return Callbacks::parse(&callback, objective.columns()).best_model.higher_is_better;
   };
   EXPECT_FALSE(seeks_higher("mae"));
@@ -182,7 +185,7 @@ TEST(Objective, TellsCallbacksWhichWayIsBetter) {
 
 TEST(Objective, KnowsWhetherItCouplesSamplesAndWhatItMeans) {
   const auto of = [](const char* loss) {
-    return Objective(model_of({4, 4, 2}, "softmax"), yaml(loss), nullptr, nullptr);
+    return Objective(model_of({4, 4, 2}, "softmax"), job_yaml(loss), nullptr, nullptr);
   };
   EXPECT_TRUE(of("Dice").couples_samples());
   EXPECT_TRUE(of("mae: {reduction: sum}").couples_samples());
@@ -196,9 +199,9 @@ TEST(Objective, KnowsWhetherItCouplesSamplesAndWhatItMeans) {
 
 TEST(Objective, RefusesWhatItWouldGetWrong) {
   const Model model(
-      yaml("{layers: [{Input: {shape: [3]}}, {Dense: {name: a, units: 3}}, {Dense: {name: b, "
-           "units: 1}}],"
-           " outputs: [a, b]}"));
+      job_yaml("{layers: [{Input: {shape: [3]}}, {Dense: {name: a, units: 3}}, {Dense: {name: b, "
+               "units: 1}}],"
+               " outputs: [a, b]}"));
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"[mse]", "(a, b), but has 1"},
       {"{a: mse, c: mae}", "no output 'c'"},
@@ -210,7 +213,7 @@ TEST(Objective, RefusesWhatItWouldGetWrong) {
       {"Expression: {formula: max(y_pred)}", "job:1: Expression has a mistake"},
       {"Expression: {formula: 'y_pred[:, 2]'}", "takes nothing"}};
   for (const auto& [loss, words] : mistakes) {
-    const Config spelling = yaml(loss);
+    const Config spelling = job_yaml(loss);
     EXPECT_THAT(refusal_of([&] { Objective(model, spelling, nullptr, nullptr); }),
                 HasSubstr(words));
   }
@@ -292,7 +295,7 @@ TEST(Formulas, PointAtTheirMistake) {
   for (const auto& [text, words] : mistakes) EXPECT_THAT(outcome_of(text), HasSubstr(words));
 
   EXPECT_THAT(refusal_of([] {
-                Model(yaml("[{Input: {shape: [3]}}, {Expression: {formula: x - mean(x)}}]"));
+                Model(job_yaml("[{Input: {shape: [3]}}, {Expression: {formula: x - mean(x)}}]"));
               }),
               HasSubstr("column 5, 'mean(x)': a layer cannot reduce over the batch"));
 }

@@ -5,7 +5,7 @@
 namespace trainer {
 namespace {
 
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+bool is_any_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }
 
@@ -26,20 +26,20 @@ Names words_of(std::string_view name) {
 }
 
 bool is_word_for_images(std::string_view word) {
-  return is_among(word, {"image", "images", "img", "imgs", "imagestr", "jpegimages", "volume",
-                         "volumes", "scan", "scans", "input", "inputs"});
+  return is_any_of(word, {"image", "images", "img", "imgs", "imagestr", "jpegimages", "volume",
+                          "volumes", "scan", "scans", "input", "inputs"});
 }
 
 bool is_word_for_masks(std::string_view word) {
-  return is_among(
+  return is_any_of(
       word, {"mask", "masks", "label", "labels", "labelstr", "seg", "segmentation", "segmentations",
              "segmentationclass", "annotation", "annotations", "gt", "target", "targets"});
 }
 
 std::optional<Purpose> part_named(std::string_view word) {
-  if (is_among(word, {"train", "training"})) return Purpose::training;
-  if (is_among(word, {"val", "valid", "validation", "dev"})) return Purpose::validation;
-  if (is_among(word, {"test", "testing"})) return Purpose::testing;
+  if (is_any_of(word, {"train", "training"})) return Purpose::training;
+  if (is_any_of(word, {"val", "valid", "validation", "dev"})) return Purpose::validation;
+  if (is_any_of(word, {"test", "testing"})) return Purpose::testing;
   return std::nullopt;
 }
 

@@ -13,11 +13,11 @@
 namespace trainer {
 namespace {
 
-enum class Role { input, mask, other };
+enum class MemberRole { input, mask, other };
 
 struct Member {
   std::string name;
-  Role role;
+  MemberRole role;
   FileList files;
   std::size_t prefix;  ///< The letters that its folder adds to each name.
 
@@ -173,7 +173,7 @@ std::vector<Member> members_in_subfolders(const ImageFolder& folder, const Sourc
   Names known;
   for (const ImageFolder::Subfolder& subfolder : folder.subfolders) known.push_back(subfolder.name);
   std::vector<Member> members;
-  const auto add = [&](const std::string& name, Role role) {
+  const auto add = [&](const std::string& name, MemberRole role) {
     const ImageFolder::Subfolder* subfolder = folder.find(name);
     if (subfolder == nullptr) {
       throw InputError(fmt::format("{} has no folder of images named {}.", source.path.string(),
@@ -184,12 +184,12 @@ std::vector<Member> members_in_subfolders(const ImageFolder& folder, const Sourc
     members.push_back({name, role, folder.files_between(subfolder->first, subfolder->end),
                        subfolder->name.size() + 1});
   };
-  for (const std::string& name : source.inputs) add(name, Role::input);
+  for (const std::string& name : source.inputs) add(name, MemberRole::input);
   for (const std::string& name : source.targets) {
     const bool values = options.targets_are_values && !lower_case(name).starts_with("mask");
-    add(name, values ? Role::other : Role::mask);
+    add(name, values ? MemberRole::other : MemberRole::mask);
   }
-  for (const std::string& name : source.weights) add(name, Role::other);
+  for (const std::string& name : source.weights) add(name, MemberRole::other);
   return members;
 }
 
@@ -206,8 +206,8 @@ std::vector<Member> members_by_suffix(const ImageFolder& folder, const SourceOpt
     if (masks.empty() && images.size() == kEnoughToTell) return {};
   }
   if (images.empty() || masks.empty()) return {};
-  std::vector<Member> members{{"images", Role::input, folder.files.select(images), 0},
-                              {"masks", Role::mask, folder.files.select(masks), 0}};
+  std::vector<Member> members{{"images", MemberRole::input, folder.files.select(images), 0},
+                              {"masks", MemberRole::mask, folder.files.select(masks), 0}};
   // with_mask/7_mask.png is a class's image, unless it has a partner.
   const std::uint64_t key = loose_key(members[1].stem(0));
   bool has_partner = false;
@@ -235,7 +235,7 @@ std::optional<Source> open_paired_images(const ImageFolder& folder, const Source
   const FileList& images = members.front().files;
   describe_files(images, options, source);
   for (const Member& member : members) {
-    source.arrays.push_back(member.role == Role::mask
+    source.arrays.push_back(member.role == MemberRole::mask
                                 ? mask_entry(member.name, member.files, images)
                                 : image_entry(member.name, member.files));
   }

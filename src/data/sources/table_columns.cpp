@@ -14,10 +14,6 @@ namespace {
 using Kind = TableFile::Kind;
 using Role = ColumnGroup::Role;
 
-bool is_among(const std::string& name, const Names& names) {
-  return std::ranges::count(names, name) > 0;
-}
-
 class ColumnChooser {
  public:
   ColumnChooser(const TableFile& table, const SourceOptions& options)

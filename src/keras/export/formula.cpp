@@ -85,10 +85,6 @@ const Operation& operation_of(const std::string& function) {
                    "Write the formula with other functions.");
 }
 
-bool is_among(const std::string& word, const Names& words) {
-  return std::ranges::count(words, word) > 0;
-}
-
 /// Keras keeps no operation that has only constants, so they are worked out here.
 Json folded(const std::string& function, const std::vector<Json>& operands) {
   const auto vector = std::ranges::find_if(operands, &Json::is_array);

@@ -10,10 +10,6 @@
 namespace trainer::keras {
 namespace {
 
-bool is_among(const std::string& word, const Names& words) {
-  return std::ranges::count(words, word) > 0;
-}
-
 /// YAML leaves a scalar's type to its reader, and JSON does not.
 Json typed(const Config& value) {
   if (value.is_null() || value.text == "None" || value.text == "none") return nullptr;

@@ -8,10 +8,6 @@
 namespace trainer::keras {
 namespace {
 
-bool is_among(const std::string& word, const Names& words) {
-  return std::ranges::count(words, word) > 0;
-}
-
 void erase(Config& map, const Names& keys) {
   std::erase_if(map.items, [&](const Config& entry) { return is_among(entry.key, keys); });
 }

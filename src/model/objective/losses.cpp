@@ -166,7 +166,7 @@ LossTerm expression(Arguments& arguments, const ModelOutput& output) {
   return term;
 }
 
-struct Entry {
+struct LossEntry {
   std::string_view names;  ///< With spaces between them. The first is Keras's default.
   Reader read = nullptr;
   /// For those without arguments.
@@ -174,7 +174,7 @@ struct Entry {
   TargetNeeds needs;
 };
 
-constexpr auto kLosses = std::to_array<Entry>({
+constexpr auto kLosses = std::to_array<LossEntry>({
     {"sparse_categorical_crossentropy", categorical_crossentropy},
     {"categorical_crossentropy", categorical_crossentropy},
     {"binary_crossentropy bce", binary_crossentropy},
@@ -217,7 +217,7 @@ LossTerm::Divisor read_reduction(Arguments& arguments) {
 }  // namespace
 
 std::optional<LossTerm> LossTerm::read(Arguments& arguments, const ModelOutput& output) {
-  for (const Entry& entry : kLosses) {
+  for (const LossEntry& entry : kLosses) {
     const Names names = split(entry.names, ' ');
     if (std::ranges::none_of(names, [&](const auto& one) { return arguments.is(one); })) continue;
     LossTerm term = entry.read
@@ -234,7 +234,7 @@ std::optional<LossTerm> LossTerm::read(Arguments& arguments, const ModelOutput& 
 
 Names LossTerm::known_names() {
   Names names;
-  for (const Entry& entry : kLosses) names.push_back(split(entry.names, ' ')[0]);
+  for (const LossEntry& entry : kLosses) names.push_back(split(entry.names, ' ')[0]);
   return names;
 }
 

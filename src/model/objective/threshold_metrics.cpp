@@ -188,14 +188,14 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
   return metric;
 }
 
-struct Entry {
+struct ThresholdEntry {
   const char* name;
   bool higher_is_better;
   double (*score)(const Confusion&);
   bool takes_top_k = false;
 };
 
-constexpr auto kAtOneThreshold = std::to_array<Entry>({
+constexpr auto kAtOneThreshold = std::to_array<ThresholdEntry>({
     {"precision", true, [](const Confusion& c) { return c.precision(); }, true},
     {"recall", true, [](const Confusion& c) { return c.recall(); }, true},
     {"true_positives", true, [](const Confusion& c) { return c.true_positives; }},
@@ -208,7 +208,7 @@ constexpr auto kAtOneThreshold = std::to_array<Entry>({
 
 std::optional<Metric> read_threshold_metric(Arguments& arguments, const ModelOutput& output) {
   if (arguments.is("auc")) return area_under_curve(arguments, output);
-  for (const Entry& entry : kAtOneThreshold) {
+  for (const ThresholdEntry& entry : kAtOneThreshold) {
     if (!arguments.is(entry.name)) continue;
     Metric metric = at_one_threshold(arguments, output, entry.takes_top_k);
     metric.name = entry.name;
