@@ -52,6 +52,9 @@ class Launcher {
   virtual ~Launcher() = default;
   virtual void map(Extent extent, const MapKernel& kernel) = 0;
   virtual void sum(Extent extent, const SumKernel& kernel) = 0;
+
+  /// The back end counts each kernel that it starts.
+  std::int64_t launches = 0;
 };
 
 template <class Kernel>

@@ -42,6 +42,8 @@ class Routine {
  public:
   virtual ~Routine() = default;
   virtual std::size_t workspace_bytes() const = 0;
+  /// Work that may take seconds. Programs call it, and the planner does not.
+  virtual void compile() {}
   virtual void run(const Operands& operands, std::byte* workspace) = 0;
 };
 

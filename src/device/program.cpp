@@ -25,6 +25,10 @@ enum class Action {
   finish_transfer,
 };
 
+bool calls_library(const Operation& operation) {
+  return operation.as<Convolution>() || operation.as<Matmul>() || operation.as<Recurrent>();
+}
+
 Action action_for(const Graph& graph, const Node& node) {
   const Operation& operation = node.operation;
   if (operation.as<AllReduce>()) return Action::all_reduce;
@@ -37,7 +41,7 @@ Action action_for(const Graph& graph, const Node& node) {
   const auto is_empty = [&](TensorId tensor) { return graph.spec(tensor).count() == 0; };
   const bool writes_nothing = !node.outputs.empty() && std::ranges::all_of(node.outputs, is_empty);
   if (operation.traits().is_view || writes_nothing) return Action::nothing;
-  if (operation.as<Convolution>() || operation.as<Matmul>() || operation.as<Recurrent>()) {
+  if (calls_library(operation)) {
     return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
   }
   return Action::launch;
@@ -110,6 +114,7 @@ Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device
     Instruction instruction{&node, action_for(graph_, node), operands_for(graph_, node.inputs),
                             operands_for(graph_, node.outputs)};
     instruction.routine = routine_for(graph_, node, device);
+    if (instruction.routine) instruction.routine->compile();
     if (instruction.action == Action::start_transfer) {
       instruction.ready = device.make_event();
       instruction.copied = transfers[node.outputs[0]] = device.make_event();
@@ -136,6 +141,7 @@ void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels,
       operands[i].values.data = address(plan_.tensors[tensors[i].index]);
     }
   };
+  workload_ = {};
   for (std::size_t n = 0; n < instructions_.size(); ++n) {
     Instruction& instruction = instructions_[n];
     locate(instruction.inputs, instruction.node->inputs);
@@ -145,13 +151,29 @@ void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels,
     const bool waits =
         instruction.action == Action::all_reduce || instruction.action == Action::finish_buckets;
     if (timeline && waits) timeline->mark(Timeline::Activity::compute);
+    const std::int64_t earlier = device_.launcher().launches;
     execute(instruction, address(plan_.workspaces[n]), channels);
+    const Workload workload = workload_of(instruction, device_.launcher().launches - earlier);
+    workload_ += workload;
     if (timeline && (waits || timeline->detail() == Timeline::Detail::operations)) {
-      timeline->mark(waits ? Timeline::Activity::collective : Timeline::Activity::compute, &graph_,
-                     instruction.node);
+      timeline->mark(waits ? Timeline::Activity::collective : Timeline::Activity::compute,
+                     instruction.node, workload);
     }
   }
   device_.annotate("");
+}
+
+Workload Program::workload_of(const Instruction& instruction, std::int64_t kernels) {
+  std::int64_t bytes = 0;
+  for (const auto* operands : {&instruction.inputs, &instruction.outputs}) {
+    for (const Operand& operand : *operands) bytes += static_cast<std::int64_t>(bytes_of(operand));
+  }
+  const bool has_routine = instruction.action == Action::call_routine;
+  if (has_routine && calls_library(instruction.node->operation)) {
+    return {kernels + 1, bytes, kernels, 0};
+  }
+  if (has_routine) kernels = std::max<std::int64_t>(kernels, 1);
+  return kernels == 0 ? Workload{} : Workload{kernels, bytes, kernels, bytes};
 }
 
 void Program::execute(Instruction& instruction, std::byte* workspace, const Channels& channels) {

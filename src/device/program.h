@@ -32,6 +32,9 @@ class Program {
   std::size_t bucket_bytes() const { return bucket_bytes_; }
   std::size_t statistics_bytes() const { return statistics_bytes_; }
 
+  /// Of the last `run`.
+  const Workload& workload() const { return workload_; }
+
   /// Queues every operation on the compute stream. `memory` holds at least `plan().bytes`.
   void run(const PerRegion<std::byte*>& memory, const Channels& channels,
            Timeline* timeline = nullptr);
@@ -39,11 +42,13 @@ class Program {
  private:
   struct Instruction;
   void execute(Instruction& instruction, std::byte* workspace, const Channels& channels);
+  static Workload workload_of(const Instruction& instruction, std::int64_t kernels);
 
   Graph graph_;
   Device& device_;
   MemoryPlan plan_;
   std::vector<Instruction> instructions_;  ///< One for each node.
+  Workload workload_;
   std::size_t bucket_bytes_ = 0;
   std::size_t statistics_bytes_ = 0;
 };

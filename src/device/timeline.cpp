@@ -10,9 +10,9 @@ void Timeline::begin(Detail detail) {
   timers_[0]->record(Stream::compute);
 }
 
-void Timeline::mark(Activity activity, const Graph* graph, const Node* node) {
+void Timeline::mark(Activity activity, const Node* node, const Workload& workload) {
   if (detail_ == Detail::none) return;
-  spans_.push_back({activity, graph, node, 0});
+  spans_.push_back({activity, node, workload, 0});
   if (timers_.size() == spans_.size()) timers_.push_back(device_.make_timer());
   timers_[spans_.size()]->record(Stream::compute);
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "device/workload.h"
 #include "graph/graph.h"
 
 namespace trainer {
@@ -20,8 +21,8 @@ class Timeline {
   };
   struct Span {
     Activity activity;
-    const Graph* graph;  ///< Null unless it is one node's.
-    const Node* node;
+    const Node* node;  ///< Null unless it is one node's.
+    Workload workload;
     double seconds;
   };
 
@@ -30,7 +31,7 @@ class Timeline {
   void begin(Detail detail);
   Detail detail() const { return detail_; }
   /// What has been queued since the last mark was this.
-  void mark(Activity activity, const Graph* graph = nullptr, const Node* node = nullptr);
+  void mark(Activity activity, const Node* node = nullptr, const Workload& workload = {});
   /// One after another. Only once the step has finished.
   const std::vector<Span>& spans();
 

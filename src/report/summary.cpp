@@ -42,6 +42,10 @@ std::string to_json(const Summary& summary) {
                      {"planned_bytes", rank.planned_bytes},
                      {"peak_bytes", rank.peak_bytes},
                      {"memory_bytes", rank.memory_bytes},
+                     {"launches_per_step", rank.launches_per_step},
+                     {"bytes_per_step", rank.bytes_per_step},
+                     {"own_launches_per_step", rank.own_launches_per_step},
+                     {"own_bytes_per_step", rank.own_bytes_per_step},
                      {"wall_seconds", rank.wall_seconds},
                      {"seconds", by_cause(rank.seconds)}});
     if (rank.nvml_busy_share) ranks.back()["nvml_busy_share"] = *rank.nvml_busy_share;

@@ -19,6 +19,8 @@ struct RankSummary {
   std::int64_t samples = 0;
   std::int64_t planned_bytes = 0;
   std::int64_t peak_bytes = 0;
+  std::int64_t launches_per_step = 0, bytes_per_step = 0;
+  std::int64_t own_launches_per_step = 0, own_bytes_per_step = 0;  ///< Without the libraries'.
   Times seconds;
   double wall_seconds = 0;  ///< Since the first step, by a clock of its own.
   std::optional<double> nvml_busy_share;

@@ -25,7 +25,7 @@ std::string trace_events(int rank, const std::string& title, const std::vector<T
          {"tid", lane->second},
          {"ts", 1e6 * span.start},
          {"dur", 1e6 * span.seconds},
-         {"args", {{"layer", span.layer}}}});
+         {"args", {{"layer", span.layer}, {"launches", span.launches}, {"bytes", span.bytes}}}});
   }
   return join(events, ",\n");
 }

@@ -12,6 +12,7 @@ namespace trainer {
 struct TraceSpan {
   std::string lane, name, layer;
   double start = 0, seconds = 0;  ///< On a clock that all ranks share.
+  std::int64_t launches = 0, bytes = 0;
 };
 
 /// One rank's part of the document.

@@ -27,13 +27,7 @@ std::string label_of(const Node& node) {
 }
 
 Profile::Cost cost_of(const Timeline::Span& span) {
-  Profile::Cost cost{span.seconds, flop_count(*span.node)};
-  for (const TensorIds* tensors : {&span.node->inputs, &span.node->outputs}) {
-    for (const TensorId tensor : *tensors) {
-      cost.bytes += static_cast<double>(span.graph->spec(tensor).bytes());
-    }
-  }
-  return cost;
+  return {span.seconds, flop_count(*span.node), static_cast<double>(span.workload.bytes)};
 }
 
 }  // namespace
@@ -69,6 +63,7 @@ void Accounting::add_step(const Sweep::Step& step) {
   constexpr std::size_t kRecentSteps = 1024;
   add_spans(step);
   ++steps_;
+  if (engine_.workload().bytes > workload_.bytes) workload_ = engine_.workload();
   local_samples_ += step.local_samples;
   loader_seconds_ += step.loader_seconds;
   pace_.samples += step.global_samples;
@@ -128,7 +123,8 @@ void Accounting::add_to_trace(const Sweep::Step& step, const std::vector<Timelin
     if (span.activity == Activity::upload) tracer_.add({"copy", "upload", "", start, span.seconds});
     if (span.node) {
       tracer_.add({span.activity == Activity::collective ? "collective" : "compute",
-                   label_of(*span.node), span.node->layer, start, span.seconds});
+                   label_of(*span.node), span.node->layer, start, span.seconds,
+                   span.workload.launches, span.workload.bytes});
     }
     start += span.seconds;
   }
@@ -155,6 +151,11 @@ std::vector<RankSummary> Accounting::gather() const {
   Names figures{std::to_string(local_samples_), std::to_string(engine_.planned_bytes()),
                 std::to_string(session.device().peak_bytes()), fmt::format("{}", wall_seconds()),
                 fmt::format("{}", nvml_sum_ / nvml_readings_)};
+  const std::size_t first_count = figures.size();
+  for (const std::int64_t count :
+       {workload_.launches, workload_.bytes, workload_.own_launches, workload_.own_bytes}) {
+    figures.push_back(std::to_string(count));
+  }
   const std::size_t first_time = figures.size();
   for (const double seconds : mine.values) figures.push_back(fmt::format("{}", seconds));
 
@@ -166,6 +167,10 @@ std::vector<RankSummary> Accounting::gather() const {
     ranks[r].peak_bytes = std::stoll(all[r][2]);
     ranks[r].wall_seconds = parse_number(all[r][3]).value_or(0);
     ranks[r].nvml_busy_share = parse_number(all[r][4]);
+    ranks[r].launches_per_step = std::stoll(all[r][first_count]);
+    ranks[r].bytes_per_step = std::stoll(all[r][first_count + 1]);
+    ranks[r].own_launches_per_step = std::stoll(all[r][first_count + 2]);
+    ranks[r].own_bytes_per_step = std::stoll(all[r][first_count + 3]);
     for (std::size_t c = 0; c < kCauseNames.size(); ++c) {
       ranks[r].seconds.values[c] = parse_number(all[r][first_time + c]).value_or(0);
     }

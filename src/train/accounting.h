@@ -73,6 +73,7 @@ class Accounting {
   double launch_bound_seconds_ = 0;
   double collective_share_ = 0;  ///< Of the last step that was timed in full.
   std::size_t launches_ = 0;     ///< In that step.
+  Workload workload_;            ///< Of the largest step.
   std::deque<double> recent_steps_;
   Profile profile_;
   Tracer tracer_;

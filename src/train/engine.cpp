@@ -101,6 +101,7 @@ void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline:
                                device_.info().is_gpu() ? "the device" : nullptr);
   Timeline& timeline = *slots_[slot].timeline;
   timeline.begin(detail);
+  slots_[slot].workload = {};
   for (std::size_t r = 0; r < runs.size(); ++r) {
     const std::size_t runs_after = runs[r].copies.empty() ? 0 : runs.size() - 1 - r;
     const std::size_t index = (slot + runs_after) % most_in_flight();
@@ -108,6 +109,7 @@ void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline:
     upload(runs[r].copies, batch, input);
     timeline.mark(Timeline::Activity::upload);
     run(programs_[runs[r].program], index, timeline);
+    slots_[slot].workload += programs_[runs[r].program].program.workload();
     timeline.mark(Timeline::Activity::compute);
     input.consumed->record(Stream::compute);
     input.has_been_read = true;

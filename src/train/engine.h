@@ -53,6 +53,7 @@ class Engine {
   const std::byte* collect();
   /// Of the step that was collected last.
   Timeline& timeline() { return *slots_[(collected_ - 1) % most_in_flight()].timeline; }
+  const Workload& workload() const { return slots_[(collected_ - 1) % most_in_flight()].workload; }
   /// Whether steps are replayed as CUDA graphs, unless they are timed in full.
   bool captures() const { return captures_; }
   std::size_t in_flight() const { return submitted_ - collected_; }
@@ -64,6 +65,7 @@ class Engine {
     Buffer results;
     std::unique_ptr<Event> finished;
     std::unique_ptr<Timeline> timeline;
+    Workload workload;
   };
   /// One is filled while a program reads the other.
   struct Input {

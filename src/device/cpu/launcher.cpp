@@ -108,6 +108,7 @@ int CpuLauncher::threads_for(Extent extent) const {
 }
 
 void CpuLauncher::map(Extent extent, const kernels::MapKernel& kernel) {
+  ++launches;
   const int parts = threads_for(extent);
   const bool by_rows = extent.rows >= 4 * parts || extent.columns == 1;
 #pragma omp parallel for if (parts > 1)
@@ -120,6 +121,7 @@ void CpuLauncher::map(Extent extent, const kernels::MapKernel& kernel) {
 }
 
 void CpuLauncher::sum(Extent extent, const kernels::SumKernel& kernel) {
+  ++launches;
   const int parts = threads_for(extent);
   const auto sums_of = [&](std::size_t part) { return &partial_sums_[part * 2 * kTileColumns]; };
   for (Interval tile{0, 0}; tile.end < extent.columns;) {

@@ -134,10 +134,12 @@ std::unique_ptr<Event> CudaDevice::make_timer() {
 }
 
 void CudaDevice::map(kernels::Extent extent, const kernels::MapKernel& kernel) {
+  ++launches;
   check(kernels::launch_map(compute_stream_.get(), extent, kernel), "starting a kernel");
 }
 
 void CudaDevice::sum(kernels::Extent extent, const kernels::SumKernel& kernel) {
+  ++launches;
   check(kernels::launch_sum(compute_stream_.get(), extent, kernel,
                             reinterpret_cast<float*>(scratch_.get())),
         "starting a kernel");
