@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kernels/values.h"
+#include "kernels/scalar_ops.h"
+#include "kernels/strided.h"
 
 namespace trainer::kernels {
 
@@ -30,25 +31,23 @@ struct Iota : RowKernel {
   TRAINER_INLINE void run(int row) const { y.set(row, static_cast<float>(row)); }
 };
 
-/// y = x * scale + offset. It also copies, and converts between types.
-struct Affine {
-  Values x, y;
-  float scale = 1;
-  float offset = 0;
+/// An element-wise operation that is not fused. It is the plain definition that fused groups are
+/// compared with, and the way out where one cannot run. One row an element.
+struct ApplyScalarOp : RowKernel {
+  RowAxes axes;
+  Divisor columns;
+  Strided arguments[3];
+  float numbers[3];  ///< For the arguments that have no array.
+  Values y;
+  ScalarOp op;
 
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    y.store(at.index, x.load<N>(at.index) * scale + offset);
-  }
-};
-
-struct WeightedSum {
-  Values a, b, y;
-  float weight_a, weight_b;
-
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    y.store(at.index, a.load<N>(at.index) * weight_a + b.load<N>(at.index) * weight_b);
+  TRAINER_INLINE void run(int index) const {
+    int row = index;
+    const int column = columns.take_digit(row);
+    const auto argument = [&](int a) {
+      return arguments[a].values ? arguments[a].load<1>(axes, {row, column, index})[0] : numbers[a];
+    };
+    y.set(index, evaluate(op, argument(0), argument(1), argument(2)));
   }
 };
 

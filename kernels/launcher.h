@@ -6,9 +6,7 @@
 #include <type_traits>
 #include <variant>
 
-#include "kernels/activation.h"
 #include "kernels/batch_norm.h"
-#include "kernels/binary.h"
 #include "kernels/bincount.h"
 #include "kernels/boxes.h"
 #include "kernels/copy.h"
@@ -28,24 +26,22 @@
 #include "kernels/softmax.h"
 #include "kernels/step.h"
 #include "kernels/strided.h"
-#include "kernels/unary.h"
 
 namespace trainer::kernels {
 
 /// Kernels with `run`. Positions are independent of each other.
-using MapKernel = std::variant<
-    Activate, ActivationGradient, Affine, ApplyBinary, ApplyUnary, AveragePool, AveragePoolGradient,
-    AverageWeights, ClipNorm, Commit, Constants, CopyColumns, CopyStrided, CorrectBias,
-    CountStretches, Dropout, Fill, Gate, GatherRows, InverseDeviation, Iota, LossGradient, LossSeed,
-    MarkOverlaps, MaxPool, MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
-    Normalize, NormalizeGradient, PairSteps, PenaltyGradient, PostRequests, PutRows, Rearrange,
-    ReduceChunks, Resize, ResizeGradient, RoiAlign, RoiAlignGradient, ScatterRows, Softmax,
-    SoftmaxGradient, SumSteps, Suppress, TakeRows, UnaryGradient, Update, WeightedSum>;
+using MapKernel =
+    std::variant<ApplyScalarOp, AveragePool, AveragePoolGradient, AverageWeights, ClipNorm, Commit,
+                 Constants, CopyColumns, CopyStrided, CorrectBias, CountStretches, Dropout, Fill,
+                 Gate, GatherRows, Iota, LossGradient, LossSeed, MarkOverlaps, MaxPool,
+                 MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
+                 PairSteps, PenaltyGradient, PostRequests, PutRows, Rearrange, ReduceChunks, Resize,
+                 ResizeGradient, RoiAlign, RoiAlignGradient, ScatterRows, Softmax, SoftmaxGradient,
+                 SumSteps, Suppress, TakeRows, Update>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.
-using SumKernel =
-    std::variant<AccuracySum, ColumnSums, LossSum, Moments, NormalizeSums, PenaltySums, SquareSums>;
+using SumKernel = std::variant<AccuracySum, ColumnSums, LossSum, Moments, PenaltySums, SquareSums>;
 
 class Launcher {
  public:

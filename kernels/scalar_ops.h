@@ -12,19 +12,31 @@ inline constexpr float kHalfRootOfTwo = 0.70710678F;
 TRAINER_INLINE float truth(bool holds) { return holds ? 1.0F : 0.0F; }
 
 TRAINER_INLINE float softplus(float x) {
-  return (x < 0 ? 0 : x) + logarithm_of_one_plus(exponential(-fabsf(x)));
+  // ln(1 + u) = 2 artanh(u / (2 + u))
+  const float u = exponential(-fabsf(x));
+  const float s = u * reciprocal(2 + u);
+  const float series =
+      polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+  return multiply_add(s, series, x < 0 ? 0 : x);
 }
 
-/// The standard normal distribution at x, to 1e-7 (Abramowitz and Stegun, 7.1.26).
+/// erfc(z) / e^(-z^2) for a z of zero or more, to 1e-7 (Abramowitz and Stegun, 7.1.26).
+TRAINER_INLINE float scaled_tail(float z) {
+  const float t = reciprocal(multiply_add(0.3275911F, z, 1));
+  return t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+}
+
+TRAINER_INLINE float error_function(float x) {
+  return copysignf(1 - scaled_tail(fabsf(x)) * exponential(-x * x), x);
+}
+
+/// The standard normal distribution at x.
 struct Normal {
   float density, below;
 
   TRAINER_INLINE explicit Normal(float x) {
     const float bell = exponential(-0.5F * x * x);
-    const float t = reciprocal(multiply_add(0.3275911F * kHalfRootOfTwo, fabsf(x), 1));
-    const float tail =
-        t * bell * 0.5F *
-        polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+    const float tail = 0.5F * bell * scaled_tail(kHalfRootOfTwo * fabsf(x));
     density = 0.39894228F * bell;
     below = x < 0 ? tail : 1 - tail;
   }
@@ -82,6 +94,7 @@ TRAINER_INLINE float mish_slope(float x) {
   X(mish, 1, a * hyperbolic_tangent(kernels::softplus(a)))                                         \
   X(gelu, 1, a * Normal(a).below)                                                                  \
   X(gelu_tanh, 1, a * gelu_tanh_gate(a))                                                           \
+  X(erf, 1, error_function(a))                                                                     \
   X(add, 2, a + b)                                                                                 \
   X(subtract, 2, a - b)                                                                            \
   X(multiply, 2, a * b)                                                                            \
@@ -97,6 +110,7 @@ TRAINER_INLINE float mish_slope(float x) {
   X(not_equal, 2, truth(a != b))                                                                   \
   X(keep, 2, b != 0 ? a : 0) /* Zero even if a is NaN. */                                          \
   X(elu, 2, a > 0 ? a : b * exponential_less_one(a))                                               \
+  X(capped_relu, 2, clamp(a, 0, b))                                                                \
   X(multiply_add, 3, kernels::multiply_add(a, b, c))                                               \
   X(where, 3, a != 0 ? b : c)                                                                      \
   X(clip, 3, clamp(a, b, c))                                                                       \
@@ -110,6 +124,8 @@ TRAINER_INLINE float mish_slope(float x) {
   X(mish_gradient, 2, chained(a, mish_slope(b)))                                                   \
   X(gelu_gradient, 2, chained(a, gelu_slope(b)))                                                   \
   X(gelu_tanh_gradient, 2, chained(a, gelu_tanh_slope(b)))                                         \
+  X(erf_gradient, 2, chained(a, 1.12837917F * exponential(-b * b)))                                \
+  X(capped_relu_gradient, 3, b > 0 ? (b < c ? a : 0) : 0)                                          \
   X(chain, 2, chained(a, b))
 // clang-format on
 
@@ -150,7 +166,11 @@ TRAINER_SCALAR_OPS(TRAINER_DEFINE)
 #undef TRAINER_DEFINE
 
 /// For an operation that is known only at run time.
-TRAINER_INLINE float evaluate(ScalarOp op, float a, float b, float c) {
+#ifndef __CUDACC__
+[[gnu::noinline]]
+#endif
+TRAINER_INLINE float
+evaluate(ScalarOp op, float a, float b, float c) {
   switch (op) {
 #define TRAINER_CASE(name, arity, value) \
   case ScalarOp::name: return evaluate<ScalarOp::name>(a, b, c);

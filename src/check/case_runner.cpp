@@ -16,7 +16,8 @@ constexpr std::byte kUntouched{0xff};
 
 }  // namespace
 
-CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations, Memory memory)
+CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations, Memory memory,
+                       const std::optional<FusionTarget>& target)
     : problem_(problem), device_(device), gradients_(problem.inputs.size()) {
   Graph graph;
   TensorIds sources;
@@ -41,7 +42,8 @@ CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations
       graph.place(output, {Region::input, reserve(graph.spec(output).bytes()).offset});
     }
   }
-  program_ = std::make_unique<Program>(fuse(std::move(graph), fusion_target(device)), device);
+  program_ = std::make_unique<Program>(
+      fuse(std::move(graph), target.value_or(fusion_target(device))), device);
   const Slice arena = reserve(program_->plan().bytes[Region::arena]);
   memory_ = device.allocate(bytes_);
   PerRegion<std::byte*> regions;

@@ -23,7 +23,9 @@ class CaseRunner {
     Arrays gradients;  ///< One for each input; empty for a fixed one.
   };
 
-  CaseRunner(const Case& problem, Device& device, DataType activations, Memory memory);
+  /// Without a target, it fuses what the device can run.
+  CaseRunner(const Case& problem, Device& device, DataType activations, Memory memory,
+             const std::optional<FusionTarget>& target = std::nullopt);
 
   Arrays inputs(int variant) const;
   /// The gradients are those of the sum of the first output times these.

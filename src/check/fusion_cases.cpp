@@ -3,9 +3,9 @@
 
 #include "check/case_inputs.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/batch_norm.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/normalization.h"
 #include "graph/operations/pooling.h"
 
 namespace trainer {
@@ -41,7 +41,7 @@ void add_fusion_cases(std::vector<Case>& cases) {
                   {activations({2, 5, 6, 8}), small_weights({3, 3, 8, 8}), decisive_bias(8)},
                   [](Graph& graph, const TensorIds& in) {
                     const TensorId y = convolve_same(graph, in[0], in[1]);
-                    return convolve_same(graph, activate(graph, y, Activation::relu, in[2]), in[1]);
+                    return convolve_same(graph, activate(graph, y, ScalarOp::relu, in[2]), in[1]);
                   }));
   add_case(single("convolution_5x5_residual",
                   {activations({1, 7, 5, 8}), small_weights({5, 5, 8, 8})},
@@ -52,14 +52,28 @@ void add_fusion_cases(std::vector<Case>& cases) {
       single("relu_batch_norm_residual",
              {activations({3, 2, 3, 6}), spread(Role::weight, {6}, 0.25F, 1), weights({6})},
              [](Graph& graph, const TensorIds& in) {
-               const TensorId x = activate(graph, in[0], Activation::relu);
+               const TensorId x = activate(graph, in[0], ScalarOp::relu);
                const TensorId y = normalize_by_batch(graph, x, {in[1], in[2], 0.1F}, {3, 3}).y;
                return add(graph, in[0], y);
              }));
+  const auto add_norm = [&](const char* name, const Shape& x, const auto& normalize) {
+    cases.push_back(single(
+        name, {activations(x), spread(Role::weight, {x.back()}, 0.25F, 1), weights({x.back()})},
+        [=](Graph& graph, const TensorIds& in) {
+          return normalize(graph, cast(graph, in[0], DataType::f32),
+                           Normalization{in[1], in[2], 0.1F});
+        }));
+  };
+  add_norm("layer_norm", {2, 5, 24}, [](Graph& graph, TensorId x, const Normalization& weights) {
+    return normalize_over(graph, x, weights, {2});
+  });
+  add_norm("group_norm", {2, 7, 12}, [](Graph& graph, TensorId x, const Normalization& weights) {
+    return normalize_groups(graph, x, weights, 3);
+  });
   cases.push_back(
       single("relu_max_pool", {activations({2, 4, 5, 9})}, [](Graph& graph, const TensorIds& in) {
         const Shape two{2, 2};
-        return max_pool(graph, activate(graph, in[0], Activation::relu),
+        return max_pool(graph, activate(graph, in[0], ScalarOp::relu),
                         slide(graph.shape(in[0]), two, two, {1, 1}, Padding::same));
       }));
 }

@@ -1,6 +1,7 @@
 // The cases for arithmetic, reductions and copies, which formulas and the rarer layers lower to.
 
 #include "check/case_inputs.h"
+#include "graph/operations/activation.h"
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/dropout.h"
@@ -20,35 +21,30 @@ CaseInput positive(const Shape& shape) { return spread(Role::weight, shape, 0.25
 void add_functions(std::vector<Case>& cases) {
   // Every kink lies between two of the inputs' values.
   constexpr float kBetween = 1.0F / 128;
-  using enum Unary;
-  const std::vector<std::pair<const char*, UnaryFunction>> everywhere{
-      {"abs", {abs}},
-      {"square", {square}},
-      {"exp", {exp}},
-      {"silu", {silu}},
-      {"clip", {clip, -1 + kBetween, 0.5F + kBetween}},
-      {"rectify", {rectify, 0.25F + kBetween, 1 + kBetween, 0.3F}},
-      {"elu", {.kind = elu, .alpha = 0.7F}},
-      {"sin", {sin}},
-      {"cos", {cos}},
-      {"softplus", {softplus}},
-      {"softsign", {softsign}},
-      {"mish", {mish}},
-      {"gelu", {gelu}},
-      {"gelu_tanh", {gelu_tanh}}};
-  const auto add_case = [&](const char* name, const UnaryFunction& function, const CaseInput& x) {
-    cases.push_back(single(name, {x}, [=](Graph& graph, const TensorIds& in) {
-      return unary(graph, function, in[0]);
+  using enum ScalarOp;
+  const auto add_case = [&](ScalarOp op, const CaseInput& x,
+                            const std::vector<float>& numbers = {}) {
+    cases.push_back(single(info_of(op).name, {x}, [=](Graph& graph, const TensorIds& in) {
+      ScalarArguments arguments{in[0]};
+      arguments.insert(arguments.end(), numbers.begin(), numbers.end());
+      return elementwise(graph, op, arguments);
     }));
   };
-  for (const auto& [name, function] : everywhere) add_case(name, function, activations({3, 7}));
-  add_case("sqrt", {sqrt}, positive({3, 7}));
-  add_case("log", {log}, positive({3, 7}));
-  add_case("log1p", {log1p}, positive({3, 7}));
+  const CaseInput x = activations({3, 7});
+  for (const ScalarOp op :
+       {abs, square, exp, erf, silu, sin, cos, softplus, softsign, mish, gelu, gelu_tanh})
+    add_case(op, x);
+  for (const ScalarOp op : {sqrt, inverse_sqrt, log, log1p}) add_case(op, positive({3, 7}));
+  add_case(clip, x, {-1 + kBetween, 0.5F + kBetween});
+  add_case(capped_relu, x, {1 + kBetween});
+  add_case(elu, x, {0.7F});
+  cases.push_back(single("rectify", {x}, [](Graph& graph, const TensorIds& in) {
+    return trainer::rectify(graph, in[0], 0.25F + kBetween, 1 + kBetween, 0.3F);
+  }));
   cases.push_back(
       {"steps", {spread(Role::fixed, {3, 7})}, [](Graph& graph, const TensorIds& in, DataType) {
          TensorIds results;
-         for (const Unary kind : {sign, floor, ceil, round}) {
+         for (const ScalarOp kind : {sign, floor, ceil, round}) {
            results.push_back(unary(graph, kind, in[0]));
          }
          return results;
@@ -56,7 +52,8 @@ void add_functions(std::vector<Case>& cases) {
 }
 
 void add_arithmetic(std::vector<Case>& cases) {
-  const auto add_case = [&](const char* name, Binary kind, const CaseInput& a, const CaseInput& b) {
+  const auto add_case = [&](const char* name, ScalarOp kind, const CaseInput& a,
+                            const CaseInput& b) {
     cases.push_back(single(name, {a, b}, [=](Graph& graph, const TensorIds& in) {
       return binary(graph, kind, in[0], in[1]);
     }));
@@ -64,13 +61,13 @@ void add_arithmetic(std::vector<Case>& cases) {
   const auto never_equal = [](const Shape& shape) {
     return spread(Role::weight, shape, 1, 1.0F / 128);
   };
-  add_case("add_by_channel", Binary::add, activations({2, 3, 21}), weights({21}));
-  add_case("subtract_by_row", Binary::subtract, activations({2, 3, 21}), weights({2, 3, 1}));
-  add_case("multiply_outer", Binary::multiply, activations({2, 1, 5, 1}), weights({3, 1, 7}));
-  add_case("divide", Binary::divide, activations({3, 21}), positive({3, 21}));
-  add_case("power", Binary::power, positive({3, 7}), weights({1, 7}));
-  add_case("maximum", Binary::maximum, activations({3, 21}), never_equal({21}));
-  add_case("minimum", Binary::minimum, never_equal({}), activations({3, 21}));
+  add_case("add_by_channel", ScalarOp::add, activations({2, 3, 21}), weights({21}));
+  add_case("subtract_by_row", ScalarOp::subtract, activations({2, 3, 21}), weights({2, 3, 1}));
+  add_case("multiply_outer", ScalarOp::multiply, activations({2, 1, 5, 1}), weights({3, 1, 7}));
+  add_case("divide", ScalarOp::divide, activations({3, 21}), positive({3, 21}));
+  add_case("power", ScalarOp::power, positive({3, 7}), weights({1, 7}));
+  add_case("maximum", ScalarOp::maximum, activations({3, 21}), never_equal({21}));
+  add_case("minimum", ScalarOp::minimum, never_equal({}), activations({3, 21}));
   cases.push_back(
       single("where", {activations({3, 7}), weights({7}), labels({3, 1}, 2)},
              [](Graph& graph, const TensorIds& in) { return where(graph, in[2], in[0], in[1]); }));
@@ -80,8 +77,8 @@ void add_arithmetic(std::vector<Case>& cases) {
        [](Graph& graph, const TensorIds& in, DataType) {
          TensorIds results{one_hot(graph, in[0], 3), argmax(graph, in[0], 1),
                            constant(graph, {70}, spread_values(70, 0))};
-         using enum Binary;
-         for (const Binary kind : {less, less_equal, greater, greater_equal, equal, not_equal}) {
+         using enum ScalarOp;
+         for (const ScalarOp kind : {less, less_equal, greater, greater_equal, equal, not_equal}) {
            results.push_back(binary(graph, kind, in[0], in[1]));
          }
          return results;

@@ -3,11 +3,11 @@
 
 #include "check/case_inputs.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/batch_norm.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/normalization.h"
 #include "graph/operations/pooling.h"
 #include "graph/operations/shape.h"
 
@@ -77,21 +77,25 @@ void add_pools(std::vector<Case>& cases) {
 }
 
 void add_activations(std::vector<Case>& cases) {
-  const auto add_case = [&](const char* name, Activation kind, std::vector<CaseInput> inputs) {
+  const auto add_case = [&](const char* name, ScalarOp kind, std::vector<CaseInput> inputs) {
     cases.push_back(single(name, std::move(inputs), [=](Graph& graph, const TensorIds& in) {
       return activate(graph, in[0], kind, in.size() > 1 ? in[1] : TensorId{});
     }));
   };
   const CaseInput x = activations({3, 21});
   const CaseInput bias = spread(Role::weight, {21}, 1, 1.0F / 128);  // So that no sum is zero.
-  add_case("relu", Activation::relu, {x});
-  add_case("bias_relu", Activation::relu, {x, bias});
-  add_case("bias_tanh", Activation::tanh, {x, bias});
-  add_case("bias_sigmoid", Activation::sigmoid, {x, bias});
-  add_case("bias_many_rows", Activation::linear, {activations({2100, 5}), weights({5})});
-  add_case("bias_many_columns", Activation::linear, {activations({2, 1100}), weights({1100})});
-  add_case("clipped_log", Activation::clipped_log, {shares(Role::weight, {3, 7})});
-  add_case("clipped_logit", Activation::clipped_logit, {shares(Role::weight, {3, 7})});
+  add_case("relu", ScalarOp::relu, {x});
+  add_case("bias_relu", ScalarOp::relu, {x, bias});
+  add_case("bias_tanh", ScalarOp::tanh, {x, bias});
+  add_case("bias_sigmoid", ScalarOp::sigmoid, {x, bias});
+  add_case("bias_many_rows", ScalarOp::copy, {activations({2100, 5}), weights({5})});
+  add_case("bias_many_columns", ScalarOp::copy, {activations({2, 1100}), weights({1100})});
+  cases.push_back(
+      single("clipped_log", {shares(Role::weight, {3, 7})},
+             [](Graph& graph, const TensorIds& in) { return clipped_log(graph, in[0]); }));
+  cases.push_back(
+      single("clipped_logit", {shares(Role::weight, {3, 7})},
+             [](Graph& graph, const TensorIds& in) { return clipped_logit(graph, in[0]); }));
   cases.push_back(single("softmax", {activations({2, 3, 7})},
                          [](Graph& graph, const TensorIds& in) { return softmax(graph, in[0]); }));
 }

@@ -3,12 +3,12 @@
 #include "check/case_inputs.h"
 #include "graph/backward.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/batch_norm.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/loss.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/normalization.h"
 #include "graph/operations/shape.h"
 #include "graph/operations/update.h"
 
@@ -107,7 +107,7 @@ TensorIds whole_step(Graph& graph, const TensorIds& in, DataType type) {
   x = convolve(graph, x, in[7], slide(input, {3, 3}, {2, 2}, {1, 1}, Padding::same));
   const TensorId ones = fill(graph, {{graph.spec(x).channels()}}, 1);
   x = normalize_by_batch(graph, x, {ones, ones, 1e-3F}, {input[0], input[0]}).y;
-  x = dropout(graph, activate(graph, x, Activation::tanh), in[0], 0.25F, 16);
+  x = dropout(graph, activate(graph, x, ScalarOp::tanh), in[0], 0.25F, 16);
   x = matmul(graph, reshape(graph, x, {input[0], 48}), reshape(graph, in[2], {48, 4}));
   const SumAndCount loss = sum_loss(graph, LossKind::categorical_crossentropy, x, {in[8]});
 

@@ -44,7 +44,8 @@ bool is_squashed(const Graph& graph, const Lowered& model, TensorId y) {
     const Node* node = graph.producer(y);
     if (!node || node->inputs.empty() || std::ranges::any_of(node->inputs, trains)) return false;
     // A gate such as sigmoid(x) * x gives no probabilities.
-    if (node->operation.traits().name == "binary" && graph.spec(node->inputs[1]).count() > 1) {
+    if (node->operation.as<Elementwise>() && node->inputs.size() > 1 &&
+        graph.spec(node->inputs[1]).count() > 1) {
       return false;
     }
     y = node->inputs[0];

@@ -15,6 +15,7 @@ class Launcher;
 }
 struct Convolution;
 struct Epilogue;
+struct FusedGroup;
 struct Matmul;
 struct Recurrent;
 class Operands;
@@ -95,6 +96,7 @@ class Device {
                                            const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Recurrent& recurrent) = 0;
+  virtual std::shared_ptr<Routine> prepare(const FusedGroup& /*group*/) { return nullptr; }
 
   /// Records the work that `enqueue` queues, without running it. The result queues it again.
   virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/fused_group.h"
 #include "graph/operands.h"
 #include "graph/operations/collective.h"
 #include "graph/operations/convolution.h"
@@ -44,7 +45,7 @@ Action action_for(const Graph& graph, const Node& node) {
   if (calls_library(operation)) {
     return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
   }
-  return Action::launch;
+  return operation.as<FusedGroup>() ? Action::call_routine : Action::launch;
 }
 
 std::vector<Operand> operands_for(const Graph& graph, const TensorIds& tensors) {
@@ -86,15 +87,17 @@ std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Devic
   const Operation& operation = node.operation;
   if (const auto* convolution = operation.as<Convolution>())
     return device.prepare(*convolution, node.epilogue);
+  if (const auto* group = operation.as<FusedGroup>()) return device.prepare(*group);
   if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
   return device.prepare(*operation.as<Matmul>(), node.epilogue);
 }
 
 FusionTarget fusion_target(Device& device) {
-  return {.applies_epilogue = [&device](const Graph& graph, const Node& node) {
-    const Action action = action_for(graph, node);
-    return action == Action::launch || routine_for(graph, node, device) != nullptr;
-  }};
+  return {.makes_groups = !device.info().is_gpu(),
+          .applies_epilogue = [&device](const Graph& graph, const Node& node) {
+            const Action action = action_for(graph, node);
+            return action == Action::launch || routine_for(graph, node, device) != nullptr;
+          }};
 }
 
 struct Program::Instruction {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "graph/fused_group.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
 #include "graph/operations/recurrent.h"

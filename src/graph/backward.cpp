@@ -1,5 +1,7 @@
 #include "graph/backward.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
 
@@ -20,7 +22,7 @@ Backward::Backward(Graph& graph, const TensorIds& wanted)
   for (const TensorId tensor : wanted) leads_to_wanted_[tensor.index] = true;
   const auto leads = [&](TensorId tensor) -> bool { return leads_to_wanted_[tensor.index]; };
   for (const Node& node : graph.nodes()) {
-    if (node.operation.has_gradient() && std::ranges::any_of(node.inputs, leads)) {
+    if (std::ranges::any_of(node.inputs, leads)) {
       for (const TensorId output : differentiable_outputs(node)) {
         leads_to_wanted_[output.index] = true;
       }
@@ -41,8 +43,20 @@ void Backward::give(std::size_t index, TensorId gradient) {
 void Backward::accumulate(TensorId tensor, TensorId gradient) {
   ensure(graph_.shape(gradient) == graph_.shape(tensor), "a gradient has its tensor's shape");
   gradient = cast(graph_, gradient, graph_.spec(tensor).type);
-  TensorId& total = gradients_[tensor.index];
-  total = total ? add(graph_, total, gradient) : gradient;
+  const TensorId earlier = release(tensor);
+  gradients_[tensor.index] = earlier ? add(graph_, earlier, gradient) : gradient;
+  pending_.insert(graph_.owner(gradients_[tensor.index]));
+}
+
+TensorId Backward::release(TensorId tensor) {
+  const TensorId gradient = std::exchange(gradients_[tensor.index], {});
+  if (gradient) pending_.erase(pending_.find(graph_.owner(gradient)));
+  return gradient;
+}
+
+void refuse_gradient(std::string_view operation) {
+  throw InputError(fmt::format("training needs the gradient of '{}', which has none.", operation),
+                   "Put stop_gradient round it, or freeze the layers before it.");
 }
 
 void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds& wanted,
@@ -66,12 +80,18 @@ void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds
     const Node& node = graph.nodes()[n];
     backward.node_ = &node;
     graph.set_layer(node.layer);
-    if (node.operation.has_gradient() && backward.is_reached()) {
+    if (backward.is_reached()) {
+      if (!node.operation.has_gradient()) refuse_gradient(node.operation.traits().name);
       node.operation.differentiate(backward);
     }
+    for (const TensorId output : node.outputs) backward.release(output);
     for (const std::size_t w : finished_at[n]) {
-      const TensorId gradient = backward.gradients_[wanted[w].index];
-      sink(w, gradient ? gradient : fill(graph, graph.spec(wanted[w]), 0));
+      TensorId gradient = backward.release(wanted[w]);
+      if (!gradient) gradient = fill(graph, graph.spec(wanted[w]), 0);
+      if (backward.pending_.contains(graph.owner(gradient))) {
+        gradient = elementwise(graph, ScalarOp::copy, {gradient});
+      }
+      sink(w, gradient);
     }
   }
   graph.set_layer("");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "graph/graph.h"
@@ -18,13 +19,18 @@ using GradientSink = std::function<void(std::size_t wanted, TensorId gradient)>;
 
 /// Appends the backward pass to the graph. `sink` is called once for each wanted tensor, as early
 /// as possible, so the nodes that it adds run while the rest of backward is still to come.
+/// Nothing later reads the gradient that it gets, so it may change that in place.
 void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds& wanted,
                    const GradientSink& sink);
+
+/// For a gradient that is asked of an operation which has none.
+[[noreturn]] void refuse_gradient(std::string_view operation);
 
 /// What an operation sees of the backward pass.
 class Backward {
  public:
   Graph& graph() const { return graph_; }
+  const Node& node() const { return *node_; }
   std::size_t input_count() const { return node_->inputs.size(); }
   TensorId input(std::size_t index) const { return node_->inputs[index]; }
   TensorId output(std::size_t index = 0) const { return node_->outputs[index]; }
@@ -44,11 +50,14 @@ class Backward {
   Backward(Graph& graph, const TensorIds& wanted);
   bool is_reached() const;
   void accumulate(TensorId tensor, TensorId gradient);
+  /// Returns the tensor's gradient, which is needed no longer. It may be null.
+  TensorId release(TensorId tensor);
 
   Graph& graph_;
   const Node* node_ = nullptr;
   std::vector<bool> leads_to_wanted_;
   TensorIds gradients_;
+  std::multiset<TensorId> pending_;  ///< The owners of the gradients that are still needed.
 };
 
 }  // namespace trainer

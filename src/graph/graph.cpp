@@ -91,4 +91,9 @@ const Node* Graph::producer(TensorId tensor) const {
   return node < 0 ? nullptr : &nodes_[node];
 }
 
+TensorId Graph::owner(TensorId tensor) const {
+  const Node* node = producer(tensor);
+  return node && node->operation.traits().is_view ? owner(node->inputs[0]) : tensor;
+}
+
 }  // namespace trainer

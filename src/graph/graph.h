@@ -69,6 +69,8 @@ class Graph {
   const std::optional<Location>& location(TensorId tensor) const { return entry(tensor).location; }
   /// Null for a source.
   const Node* producer(TensorId tensor) const;
+  /// The tensor whose memory a view shows; else the tensor itself.
+  TensorId owner(TensorId tensor) const;
 
  private:
   struct Entry {

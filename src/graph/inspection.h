@@ -17,20 +17,12 @@ const Descriptor& descriptor(const Node& node) {
   return *found;
 }
 
-UnaryFunction unary_function_of(const Node& node);  ///< unary
-Binary binary_kind_of(const Node& node);            ///< binary
 std::vector<float> constants_of(const Node& node);  ///< constant
-float fill_value_of(const Node& node);              ///< fill
-float affine_scale_of(const Node& node);            ///< affine
-float affine_offset_of(const Node& node);           ///< affine
-float epsilon_of(const Node& node);                 ///< inverse_deviation
 float dropout_rate_of(const Node& node);            ///< dropout
 Window pool_window_of(const Node& node);            ///< max_pool, average_pool
 Shape slice_begin_of(const Node& node);             ///< slice
 Shape pad_before_of(const Node& node);              ///< pad
 std::size_t reversed_axis_of(const Node& node);     ///< reverse
-Reduction reduction_of(const Node& node);           ///< reduce
-Axes reduced_axes_of(const Node& node);             ///< reduce
 Interpolation interpolation_of(const Node& node);   ///< resize
 bool repeats_steps(const Node& node);               ///< pair_steps
 

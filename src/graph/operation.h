@@ -13,7 +13,9 @@ namespace kernels {
 class Launcher;
 }
 class Backward;
+class Graph;
 class Operands;
+struct Node;
 
 /// What planners need to know about an operation.
 struct Traits {
@@ -28,7 +30,7 @@ struct Traits {
   bool couples_samples = false;
   /// It can apply an epilogue to its first output.
   bool takes_epilogue = false;
-  /// Gradients flow through this many of the first outputs.
+  /// Gradients flow through this many of the first outputs. The others count as constants.
   std::size_t gradient_outputs = 1;
 };
 
@@ -36,8 +38,9 @@ struct Traits {
 ///
 ///     void launch(const Operands&, kernels::Launcher&) const;   // starts the project's kernels
 ///     void differentiate(Backward&) const;                      // adds its gradient to the graph
+///     void define(Graph&, Node&) const;                         // rewrites it in other operations
 ///
-/// A descriptor without `launch` is served by a library: see device/program.cpp.
+/// A descriptor with neither `launch` nor `define` is served by a library: see device/program.cpp.
 class Operation {
  public:
   template <class Descriptor>
@@ -53,6 +56,11 @@ class Operation {
     if constexpr (requires { &Descriptor::differentiate; }) {
       differentiate_ = [](const void* self, Backward& backward) {
         static_cast<const Descriptor*>(self)->differentiate(backward);
+      };
+    }
+    if constexpr (requires { &Descriptor::define; }) {
+      define_ = [](const void* self, Graph& graph, Node& node) {
+        static_cast<const Descriptor*>(self)->define(graph, node);
       };
     }
   }
@@ -73,12 +81,18 @@ class Operation {
   bool has_gradient() const { return differentiate_ != nullptr; }
   void differentiate(Backward& backward) const { differentiate_(descriptor_.get(), backward); }
 
+  /// If it has a definition: adds that to the graph, but for the last step, which `node` becomes.
+  void define(Graph& graph, Node& node) const {
+    if (define_) define_(std::shared_ptr(descriptor_).get(), graph, node);
+  }
+
  private:
   std::shared_ptr<const void> descriptor_;
   const std::type_info* type_;
   const Traits* traits_;
   void (*launch_)(const void*, const Operands&, kernels::Launcher&) = nullptr;
   void (*differentiate_)(const void*, Backward&) = nullptr;
+  void (*define_)(const void*, Graph&, Node&) = nullptr;
 };
 
 }  // namespace trainer

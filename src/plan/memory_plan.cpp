@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/fused_group.h"
 #include "plan/arena.h"
 
 namespace trainer {
@@ -13,7 +14,10 @@ namespace {
 class Sharing {
  public:
   explicit Sharing(const Graph& graph)
-      : graph_(graph), owner_(graph.tensor_count()), blocks_(graph.tensor_count()) {
+      : graph_(graph),
+        owner_(graph.tensor_count()),
+        blocks_(graph.tensor_count()),
+        taken_at_(graph.tensor_count(), SIZE_MAX) {
     std::iota(owner_.begin(), owner_.end(), 0);
     for (std::size_t n = 0; n < graph.nodes().size(); ++n) note_lifetimes(n);
     for (std::size_t n = 0; n < graph.nodes().size(); ++n) reuse_input(n);
@@ -48,19 +52,34 @@ class Sharing {
   void reuse_input(std::size_t n) {
     const Node& node = graph_.nodes()[n];
     if (!node.operation.traits().in_place) return;
-    const TensorId output = node.outputs[0];
-    Block& old_value = blocks_[owner(node.inputs[0]).index];
+    if (const auto* group = node.operation.as<FusedGroup>()) {
+      for (std::size_t o = 0; o < node.outputs.size(); ++o) {
+        if (group->outputs[o].axes != group->all_axes()) continue;
+        for (const TensorId input : node.inputs) reuse(input, node.outputs[o], n);
+      }
+    } else if (!node.inputs.empty()) {
+      reuse(node.inputs[0], node.outputs[0], n);
+    }
+  }
+
+  void reuse(TensorId input, TensorId output, std::size_t n) {
+    Block& old_value = blocks_[owner(input).index];
     Block& new_value = blocks_[output.index];
-    if (old_value.last != n || old_value.bytes != new_value.bytes || new_value.bytes == 0) return;
-    if (graph_.spec(node.inputs[0]).count() != graph_.spec(output).count()) return;
+    if (old_value.last != n || old_value.bytes != new_value.bytes || new_value.bytes == 0 ||
+        graph_.spec(input).count() != graph_.spec(output).count() ||
+        taken_at_[owner(input).index] == n) {
+      return;
+    }
+    taken_at_[owner(input).index] = n;
     old_value.last = new_value.last;
     new_value = {};
-    owner_[output.index] = node.inputs[0].index;
+    owner_[output.index] = input.index;
   }
 
   const Graph& graph_;
   std::vector<int> owner_;
   std::vector<Block> blocks_;
+  std::vector<std::size_t> taken_at_;  ///< The last node whose output took over an owner's memory.
 };
 
 std::vector<Block> with_workspaces(std::vector<Block> blocks,

@@ -51,7 +51,12 @@ struct Faulty {
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     device.map({1, io.out().count() + overrun}, kernels::Fill{io.out(), 0});
-    device.map(io.out().flat(), kernels::Affine{io.in(0), io.out(), 2});
+    device.map({io.out().count(), 1},
+               kernels::ApplyScalarOp{.columns = kernels::Divisor(io.out().count()),
+                                      .arguments = {{io.in(0)}},
+                                      .numbers = {0, 2},
+                                      .y = io.out(),
+                                      .op = ScalarOp::multiply});
   }
   void differentiate(Backward& backward) const {
     backward.give(0, affine(backward.graph(), backward.gradient(), slope));
@@ -94,9 +99,13 @@ TEST(Cases, CoverEveryOperation) {
                                 "finish_transfer"};
   const auto cpu = open_cpu_device({});
   for (const Case& problem : operation_cases()) {
-    const CaseRunner runner(problem, *cpu, DataType::f32, CaseRunner::Memory::planned);
-    for (const Node& node : runner.graph().nodes()) covered.emplace(node.operation.traits().name);
+    for (const FusionTarget& target : {fusion_target(*cpu), FusionTarget::unfused()}) {
+      const CaseRunner runner(problem, *cpu, DataType::f32, CaseRunner::Memory::planned, target);
+      for (const Node& node : runner.graph().nodes()) covered.emplace(node.operation.traits().name);
+    }
   }
+  // These have no kernel, and show in the graph only as their definitions.
+  covered.insert({"normalize", "broadcast"});
   EXPECT_EQ(covered, operations_in_the_sources());
 }
 

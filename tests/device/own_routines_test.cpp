@@ -35,7 +35,7 @@ class OwnRoutines : public ::testing::Test {
         "", {activations(x), weights(w), weights({w.back()}), activations(y)},
         [&](Graph& graph, const TensorIds& in) {
           const TensorId sum = add(graph, in[3], convolve(graph, in[0], in[1], window, groups));
-          return activate(graph, sum, Activation::linear, in[2]);
+          return activate(graph, sum, ScalarOp::copy, in[2]);
         });
     EXPECT_LE(error_of(problem), 1e-5) << to_string(x) << " * " << to_string(w);
   }
@@ -71,7 +71,7 @@ TEST_F(OwnRoutines, WinogradKeepsAReluShutOnABlackBackground) {
       "", {image, weights({3, 3, 8, 8}), spread(CaseInput::Role::weight, {8}, 0)},
       [](Graph& graph, const TensorIds& in) {
         const Window window = slide(graph.shape(in[0]), {3, 3}, {1, 1}, {1, 1}, Padding::same);
-        return activate(graph, convolve(graph, in[0], in[1], window), Activation::relu, in[2]);
+        return activate(graph, convolve(graph, in[0], in[1], window), ScalarOp::relu, in[2]);
       });
   const auto bias_gradient = [&](bool library_only) {
     const auto cpu = open_cpu_device({.library_only = library_only});

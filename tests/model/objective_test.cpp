@@ -84,7 +84,7 @@ Measurement measure(const Config& file, const Config& entry, const Config& loss,
         graph, model, {{in[1], has("weights") ? in[2] : TensorId{}}}, {shape[0], shape[0]});
     TensorIds outputs{fill(graph, {}, 0)};
     for (const Measured::Part& part : measured.parts) {
-      outputs[0] = add(graph, outputs[0], binary(graph, Binary::divide, part.sum, part.count), 1,
+      outputs[0] = add(graph, outputs[0], binary(graph, ScalarOp::divide, part.sum, part.count), 1,
                        part.weight);
     }
     outputs.insert(outputs.end(), measured.totals.begin(), measured.totals.end());

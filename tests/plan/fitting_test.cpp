@@ -14,10 +14,10 @@
 #include "device/program.h"
 #include "graph/backward.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/batch_norm.h"
 #include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/normalization.h"
 #include "graph/operations/shape.h"
 #include "kernels/step.h"
 #include "plan/shares.h"
@@ -26,7 +26,7 @@
 namespace trainer {
 namespace {
 
-constexpr std::int64_t kRows = 32;
+constexpr std::int64_t kRows = 256;
 constexpr std::int64_t kWidth = 16;
 
 /// A deep network with skips, views, dropout and batch norm, and its backward pass.
@@ -50,14 +50,13 @@ Graph random_step(unsigned seed) {
         break;
       default: x = matmul(graph, x, weights[0]);
     }
-    const TensorId flat = activate(graph, reshape(graph, x, {kRows * kWidth}), Activation::tanh);
+    const TensorId flat = activate(graph, reshape(graph, x, {kRows * kWidth}), ScalarOp::tanh);
     made.push_back(reshape(graph, flat, {kRows, kWidth}));
   }
   differentiate(graph, {{made.back(), made[0]}}, weights, [&](std::size_t w, TensorId gradient) {
     store(graph, gradient, {Region::gradients, graph.location(weights[w])->offset});
   });
-  graph.prune();
-  return graph;
+  return fuse(std::move(graph), {.applies_epilogue = FusionTarget::unfused().applies_epilogue});
 }
 
 /// Whatever it did not write itself is NaN.

@@ -57,7 +57,7 @@ TensorIds random_network(unsigned seed, Graph& graph, const TensorIds& in) {
     switch (random() % 6) {
       case 0: made.push_back(add(graph, a, b, 0.5F, 0.5F)); break;
       case 1: made.push_back(add(graph, a, b)); break;
-      case 2: made.push_back(activate(graph, a, Activation::tanh)); break;
+      case 2: made.push_back(activate(graph, a, ScalarOp::tanh)); break;
       case 3: made.push_back(matmul(graph, a, in[1])); break;
       case 4:
         made.push_back(reshape(graph, affine(graph, reshape(graph, a, {4, 3}), 0.5F), {3, 4}));
@@ -87,7 +87,7 @@ TEST(MemoryPlan, AChainOfElementwiseOperationsTakesOneTensor) {
   for (int i = 0; i < 5; ++i) {
     x = affine(graph, reshape(graph, x, {i % 2 == 0 ? 256 : 1, i % 2 == 0 ? 1 : 256}), 2);
   }
-  store(graph, channel_sums(graph, x), {Region::results, 0});
+  store(graph, affine(graph, x, 2), {Region::results, 0});
   EXPECT_EQ(plan_memory(graph, {}).bytes[Region::arena], 1024U);
 }
 

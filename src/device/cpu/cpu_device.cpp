@@ -91,6 +91,9 @@ class CpuDevice : public Device {
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override {
     return recurrences_.get(library_, recurrent);
   }
+  std::shared_ptr<Routine> prepare(const FusedGroup& group) override {
+    return groups_.get(library_, group);
+  }
 
   /// There is no launch cost to save here, so replaying is calling again.
   std::function<void()> capture(const std::function<void()>& enqueue) override { return enqueue; }
@@ -113,6 +116,7 @@ class CpuDevice : public Device {
   RoutineCache<Convolution, Epilogue> convolutions_;
   RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
+  RoutineCache<FusedGroup> groups_;
 };
 
 }  // namespace

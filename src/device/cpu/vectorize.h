@@ -32,6 +32,36 @@ template <class Loop>
 
 #endif
 
+/// Loop::run<N> as a function, for a caller that chooses once and calls often.
+template <int N>
+struct Vectorized {
+  template <class Loop, class... Arguments>
+  [[gnu::flatten]] static void run(Arguments... arguments) {
+    Loop::template run<N>(arguments...);
+  }
+};
+
+#ifdef __x86_64__
+
+template <>
+struct Vectorized<8> {
+  template <class Loop, class... Arguments>
+  [[gnu::flatten, gnu::target("avx2,fma,bmi2")]] static void run(Arguments... arguments) {
+    Loop::template run<8>(arguments...);
+  }
+};
+
+template <>
+struct Vectorized<kWidestLanes> {
+  template <class Loop, class... Arguments>
+  [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,bmi2")]] static void run(
+      Arguments... arguments) {
+    Loop::template run<kWidestLanes>(arguments...);
+  }
+};
+
+#endif
+
 /// Calls loop(LaneCount<N>), where N floats fill one of this processor's vectors.
 template <class Loop>
 void vectorize(const Loop& loop) {

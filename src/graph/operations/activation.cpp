@@ -2,7 +2,6 @@
 
 #include "graph/backward.h"
 #include "graph/operands.h"
-#include "graph/operations/elementwise.h"
 
 namespace trainer {
 namespace {
@@ -29,35 +28,37 @@ struct Softmax {
   }
 };
 
+TensorId clip_probability(Graph& graph, TensorId p) {
+  constexpr float kFloor = 1e-7F;
+  return elementwise(graph, ScalarOp::clip, {p, kFloor, 1 - kFloor}, {graph.shape(p)});
+}
+
 }  // namespace
 
-void ActivationGradient::launch(const Operands& io, kernels::Launcher& device) const {
-  device.map(io.out().flat(), kernels::ActivationGradient{io.in(0), io.in(1), io.out(), kind});
+TensorId activate(Graph& graph, TensorId x, ScalarOp op, TensorId bias) {
+  if (bias) x = elementwise(graph, ScalarOp::add, {x, bias}, graph.spec(x));
+  return op == ScalarOp::copy ? x : elementwise(graph, op, {x});
 }
 
-void Activate::launch(const Operands& io, kernels::Launcher& device) const {
-  device.map(io.in(1).values ? io.out().matrix : io.out().flat(),
-             kernels::Activate{io.in(0), io.in(1), io.out(), kind});
-}
-
-void Activate::differentiate(Backward& backward) const {
-  Graph& graph = backward.graph();
-  TensorId dx = backward.gradient();
-  if (kind != Activation::linear) {
-    const TensorId kept = slope_needs_input(kind) ? backward.input(0) : backward.output();
-    dx = graph.add(ActivationGradient{kind}, {dx, kept}, graph.spec(dx));
+TensorId rectify(Graph& graph, TensorId x, float low, float high, float slope) {
+  const bool is_capped = !std::isinf(high);
+  if (low == 0 && slope == 0) {
+    return is_capped ? elementwise(graph, ScalarOp::capped_relu, {x, high})
+                     : activate(graph, x, ScalarOp::relu);
   }
-  backward.give(0, dx);
-  if (backward.needs(1)) backward.give(1, channel_sums(graph, dx));
+  const TensorId y = elementwise(graph, ScalarOp::rectify, {x, low, slope});
+  return is_capped ? elementwise(graph, ScalarOp::minimum, {high, y}) : y;
 }
 
-TensorId activate(Graph& graph, TensorId x, Activation kind, TensorId bias) {
-  // These need their own input later: a loss wants a sigmoid's logits, and a slope may too.
-  if (bias && (kind == Activation::sigmoid || slope_needs_input(kind))) {
-    return activate(graph, activate(graph, x, Activation::linear, bias), kind);
-  }
-  if (kind == Activation::linear && !bias) return x;
-  return graph.add(Activate{kind}, {x, bias}, graph.spec(x));
+TensorId clipped_log(Graph& graph, TensorId p) {
+  return elementwise(graph, ScalarOp::log, {clip_probability(graph, p)}, graph.spec(p));
+}
+
+TensorId clipped_logit(Graph& graph, TensorId p) {
+  const TensorId clipped = clip_probability(graph, p);
+  const TensorId odds =
+      elementwise(graph, ScalarOp::divide, {clipped, affine(graph, clipped, -1, 1)});
+  return elementwise(graph, ScalarOp::log, {odds}, graph.spec(p));
 }
 
 TensorId softmax(Graph& graph, TensorId x) { return graph.add(Softmax{}, {x}, graph.spec(x)); }
@@ -69,8 +70,7 @@ TensorId softmax_logits(const Graph& graph, TensorId y) {
 
 TensorId sigmoid_logits(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
-  const Activate* operation = node ? node->operation.as<Activate>() : nullptr;
-  return operation && operation->kind == Activation::sigmoid ? node->inputs[0] : TensorId{};
+  return applies(node, ScalarOp::sigmoid) ? node->inputs[0] : TensorId{};
 }
 
 }  // namespace trainer

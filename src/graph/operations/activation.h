@@ -1,31 +1,19 @@
 #pragma once
 
-#include "graph/graph.h"
-#include "kernels/activation.h"
+#include "graph/operations/elementwise.h"
 
 namespace trainer {
 
-using kernels::Activation;
+/// op(x + bias), with an optional bias for each channel.
+TensorId activate(Graph& graph, TensorId x, ScalarOp op, TensorId bias = {});
 
-/// (x, optional bias) -> y
-struct Activate {
-  static constexpr Traits kTraits{.name = "activate", .in_place = true};
-  Activation kind;
+/// x up to `high`; at or below `low`, slope * (x - low).
+TensorId rectify(Graph& graph, TensorId x, float low, float high, float slope);
 
-  void launch(const Operands& io, kernels::Launcher& device) const;
-  void differentiate(Backward& backward) const;
-};
-
-/// (dy, y or x) -> dx
-struct ActivationGradient {
-  static constexpr Traits kTraits{.name = "activation_gradient", .in_place = true};
-  Activation kind;
-
-  void launch(const Operands& io, kernels::Launcher& device) const;
-};
-
-/// activation(x + bias), with an optional bias for each channel.
-TensorId activate(Graph& graph, TensorId x, Activation kind, TensorId bias = {});
+// These turn probabilities back into logits, for a cross-entropy whose model does not end in
+// softmax or sigmoid. Like Keras, they clip to [1e-7, 1 - 1e-7] first.
+TensorId clipped_log(Graph& graph, TensorId p);
+TensorId clipped_logit(Graph& graph, TensorId p);
 
 /// Over the last axis.
 TensorId softmax(Graph& graph, TensorId x);

@@ -1,36 +1,22 @@
 #pragma once
 
-// Element-wise arithmetic, with NumPy's broadcasting.
+// Shorthands for element-wise arithmetic, and the tensors that come from nothing.
 
-#include <optional>
 #include <vector>
 
-#include "graph/graph.h"
-#include "kernels/binary.h"
-#include "kernels/unary.h"
+#include "graph/operations/elementwise.h"
 
 namespace trainer {
 
-using kernels::Binary;
-using kernels::Unary;
-using kernels::UnaryFunction;
-
-TensorId unary(Graph& graph, const UnaryFunction& function, TensorId x);
-inline TensorId unary(Graph& graph, Unary kind, TensorId x) {
-  return unary(graph, UnaryFunction{kind}, x);
+inline TensorId unary(Graph& graph, ScalarOp op, TensorId x) { return elementwise(graph, op, {x}); }
+inline TensorId binary(Graph& graph, ScalarOp op, TensorId a, TensorOrNumber b) {
+  return elementwise(graph, op, {a, b});
+}
+inline TensorId multiply(Graph& graph, TensorId a, TensorId b) {
+  return binary(graph, ScalarOp::multiply, a, b);
 }
 inline TensorId clip(Graph& graph, TensorId x, float low, float high) {
-  return unary(graph, {Unary::clip, low, high}, x);
-}
-
-/// Nothing, where the two cannot be broadcast.
-std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b);
-
-/// In the type of the first operand that has the result's shape, or else in fp32.
-TensorId binary(Graph& graph, Binary kind, TensorId a, TensorId b);
-TensorId binary(Graph& graph, Binary kind, TensorId a, float b);
-inline TensorId multiply(Graph& graph, TensorId a, TensorId b) {
-  return binary(graph, Binary::multiply, a, b);
+  return elementwise(graph, ScalarOp::clip, {x, low, high});
 }
 
 /// a where the condition is not zero, and else b.
@@ -39,7 +25,7 @@ TensorId where(Graph& graph, TensorId condition, TensorId a, TensorId b);
 /// A few numbers that are part of the program.
 inline constexpr std::size_t kMaxConstants = 4096;
 TensorId constant(Graph& graph, const Shape& shape, std::vector<float> values);
-inline TensorId constant(Graph& graph, float value) { return constant(graph, {}, {value}); }
+inline TensorId constant(Graph& graph, float value) { return fill(graph, {}, value); }
 
 /// 0, 1, ... count - 1
 TensorId iota(Graph& graph, std::int64_t count);

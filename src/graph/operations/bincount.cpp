@@ -9,7 +9,7 @@ namespace {
 
 /// (values, optional weights) -> (counts, those of each stretch)
 struct Bincount {
-  static constexpr Traits kTraits{.name = "bincount"};
+  static constexpr Traits kTraits{.name = "bincount", .gradient_outputs = 0};
   int stretch;
 
   void launch(const Operands& io, kernels::Launcher& device) const {

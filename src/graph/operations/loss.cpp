@@ -48,7 +48,7 @@ struct Loss {
 };
 
 struct Accuracy {
-  static constexpr Traits kTraits{.name = "accuracy"};
+  static constexpr Traits kTraits{.name = "accuracy", .gradient_outputs = 0};
   float threshold;
   std::optional<int> ignored_label;
 

@@ -5,6 +5,7 @@
 
 #include "graph/backward.h"
 #include "graph/inspection.h"
+#include "graph/operations/elementwise.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "graph/operations/strides.h"
@@ -85,9 +86,10 @@ struct Reverse {
 
 struct Broadcast {
   static constexpr Traits kTraits{.name = "broadcast"};
-  StridedLaunch walk;
 
-  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  static void define(Graph& graph, Node& node) {
+    make_elementwise(graph, node, ScalarOp::copy, {node.inputs[0]});
+  }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
     backward.give(0, sum_to(graph, backward.gradient(), graph.shape(backward.input(0))));
@@ -185,8 +187,7 @@ TensorId reverse(Graph& graph, TensorId x, std::size_t axis) {
 
 TensorId broadcast(Graph& graph, TensorId x, const Shape& shape) {
   if (shape == graph.shape(x)) return x;
-  const Strides from = Strides::repeating(graph.shape(x), shape.size());
-  return graph.add(Broadcast{into_dense(shape, from)}, {x}, {shape, graph.spec(x).type});
+  return graph.add(Broadcast{}, {x}, {shape, graph.spec(x).type});
 }
 
 Shape slice_begin_of(const Node& node) { return descriptor<Slice>(node).begin; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/backward.h"
-#include "graph/inspection.h"
 #include "graph/operands.h"
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
@@ -18,42 +17,6 @@ int chunks_of(std::int64_t length) {
                           1);
 }
 
-/// Over adjacent axes. x -> (result, the partial results of a long axis...)
-struct Reduce {
-  static constexpr Traits kTraits{.name = "reduce"};
-  Reduction kind;
-  Axes axes;
-  int length, inner;
-
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    const auto rule =
-        kind == Reduction::sum ? kernels::Reduction::sum : kernels::Reduction::maximum;
-    Operand from = io.in(0);
-    for (int left = length, pass = 1;; ++pass) {
-      const int chunks = chunks_of(left);
-      const Operand to = io.out(chunks == 1 ? 0 : pass);
-      device.map({to.count() / inner, inner},
-                 kernels::ReduceChunks{from, to, rule, kernels::Divisor(chunks), left, inner});
-      if (chunks == 1) return;
-      from = to;
-      left = chunks;
-    }
-  }
-
-  void differentiate(Backward& backward) const {
-    Graph& graph = backward.graph();
-    const TensorId x = backward.input(0);
-    if (kind == Reduction::sum) {
-      return backward.give(0, broadcast(graph, backward.gradient(), graph.shape(x)));
-    }
-    // Equal peaks share the gradient, as in TensorFlow.
-    const TensorId peaks = binary(graph, Binary::equal, x, backward.output());
-    const TensorId share = binary(graph, Binary::divide, backward.gradient(),
-                                  reduce(graph, Reduction::sum, peaks, axes));
-    backward.give(0, multiply(graph, peaks, share));
-  }
-};
-
 TensorId reduce_adjacent(Graph& graph, Reduction kind, TensorId x, const Axes& axes) {
   const AxisGroups groups = group_axes(graph.shape(x), axes.front(), axes.back() + 1);
   std::vector<TensorSpec> outputs{{graph.shape(x)}};
@@ -67,6 +30,33 @@ TensorId reduce_adjacent(Graph& graph, Reduction kind, TensorId x, const Axes& a
 }
 
 }  // namespace
+
+void Reduce::launch(const Operands& io, kernels::Launcher& device) const {
+  const auto rule = kind == Reduction::sum ? kernels::Reduction::sum : kernels::Reduction::maximum;
+  Operand from = io.in(0);
+  for (int left = length, pass = 1;; ++pass) {
+    const int chunks = chunks_of(left);
+    const Operand to = io.out(chunks == 1 ? 0 : pass);
+    device.map({to.count() / inner, inner},
+               kernels::ReduceChunks{from, to, rule, kernels::Divisor(chunks), left, inner});
+    if (chunks == 1) return;
+    from = to;
+    left = chunks;
+  }
+}
+
+void Reduce::differentiate(Backward& backward) const {
+  Graph& graph = backward.graph();
+  const TensorId x = backward.input(0);
+  if (kind == Reduction::sum) {
+    return backward.give(0, broadcast(graph, backward.gradient(), graph.shape(x)));
+  }
+  // Equal peaks share the gradient, as in TensorFlow.
+  const TensorId peaks = binary(graph, ScalarOp::equal, x, backward.output());
+  const TensorId share = binary(graph, ScalarOp::divide, backward.gradient(),
+                                reduce(graph, Reduction::sum, peaks, axes));
+  backward.give(0, multiply(graph, peaks, share));
+}
 
 TensorId reduce(Graph& graph, Reduction kind, TensorId x, const Axes& axes) {
   if (kind == Reduction::minimum) {
@@ -98,7 +88,7 @@ TensorId argmax(Graph& graph, TensorId x, std::size_t axis) {
   const TensorId countdown = reshape(graph, affine(graph, iota(graph, count), -1, last), along);
   const TensorId values = cast(graph, stop_gradient(graph, x), DataType::f32);
   const TensorId peaks =
-      binary(graph, Binary::equal, values, reduce(graph, Reduction::maximum, values, {axis}));
+      binary(graph, ScalarOp::equal, values, reduce(graph, Reduction::maximum, values, {axis}));
   return affine(graph, reduce(graph, Reduction::maximum, multiply(graph, peaks, countdown), {axis}),
                 -1, last);
 }
@@ -112,8 +102,5 @@ TensorId sum_to(Graph& graph, TensorId x, const Shape& shape) {
   }
   return reshape(graph, axes.empty() ? x : reduce(graph, Reduction::sum, x, axes), shape);
 }
-
-Reduction reduction_of(const Node& node) { return descriptor<Reduce>(node).kind; }
-Axes reduced_axes_of(const Node& node) { return descriptor<Reduce>(node).axes; }
 
 }  // namespace trainer

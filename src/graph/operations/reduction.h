@@ -8,6 +8,18 @@ namespace trainer {
 
 enum class Reduction { sum, maximum, minimum };
 
+/// A sum or a maximum over adjacent axes. x -> (result, the partial results of a long axis...)
+struct Reduce {
+  static constexpr Traits kTraits{.name = "reduce"};
+  Reduction kind;
+  Axes axes;
+  int length;  ///< Of the axes together.
+  int inner;   ///< Of those after them.
+
+  void launch(const Operands& io, kernels::Launcher& device) const;
+  void differentiate(Backward& backward) const;
+};
+
 TensorId reduce(Graph& graph, Reduction kind, TensorId x, const Axes& axes);
 TensorId mean(Graph& graph, TensorId x, const Axes& axes);
 

@@ -10,7 +10,7 @@ namespace trainer {
 
 /// boxes -> (kept, the bits of all pairs, the bits of the kept)
 struct SuppressOverlaps {
-  static constexpr Traits kTraits{.name = "suppress_overlaps"};
+  static constexpr Traits kTraits{.name = "suppress_overlaps", .gradient_outputs = 0};
   float threshold;
 
   void launch(const Operands& io, kernels::Launcher& device) const;

@@ -11,7 +11,7 @@ inline constexpr std::int64_t kMaxPlaces = std::int64_t{1} << 24;
 
 /// x -> (places, four lists for the passes between)
 struct TopK {
-  static constexpr Traits kTraits{.name = "top_k"};
+  static constexpr Traits kTraits{.name = "top_k", .gradient_outputs = 0};
 
   static void launch(const Operands& io, kernels::Launcher& device);
 };

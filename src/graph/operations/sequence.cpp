@@ -11,7 +11,7 @@ namespace {
 
 /// mask -> (the ranges of the packed steps, those of the original ones)
 struct PairSteps {
-  static constexpr Traits kTraits{.name = "pair_steps"};
+  static constexpr Traits kTraits{.name = "pair_steps", .gradient_outputs = 0};
   bool repeats;
 
   void launch(const Operands& io, kernels::Launcher& device) const {

@@ -17,7 +17,7 @@ struct Reshape {
 };
 
 struct StopGradient {
-  static constexpr Traits kTraits{.name = "stop_gradient", .is_view = true};
+  static constexpr Traits kTraits{.name = "stop_gradient", .is_view = true, .gradient_outputs = 0};
 };
 
 // With the axes before the joined one as rows, each part is a band of the whole's columns.

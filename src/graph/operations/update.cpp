@@ -1,8 +1,7 @@
 #include "graph/operations/update.h"
 
 #include "graph/operands.h"
-#include "graph/operations/elementwise.h"
-#include "graph/operations/shape.h"
+#include "graph/operations/reduction.h"
 
 namespace trainer {
 namespace {
@@ -132,7 +131,7 @@ void update(Graph& graph, const StepTensors& step, const Updated& updated,
 
 void clip_norm(Graph& graph, const StepTensors& step, TensorId gradients, float limit) {
   const TensorId columns = graph.add(SquareSums{}, {gradients}, {{kBlockWidth}});
-  const TensorId sum = channel_sums(graph, reshape(graph, columns, {kBlockWidth, 1}));
+  const TensorId sum = reduce(graph, Reduction::sum, columns, {0});
   graph.add_node(Operation(ClipNorm{limit}), {step.state, sum, gradients}, {});
 }
 

@@ -30,6 +30,7 @@ const Operation& operation_of(const std::string& function) {
       {"divide", {"numpy.TrueDivide", "math.truediv"}},
       {"divide_no_nan", {"numpy.DivideNoNan", "math.divide_no_nan"}},
       {"equal", {"numpy.Equal", "math.equal"}},
+      {"erf", {"math.Erf", "math.erf"}},
       {"exp", {"numpy.Exp", "math.exp"}},
       {"expand_dims", {"numpy.ExpandDims", "expand_dims"}},
       {"flip", {"numpy.Flip", "reverse"}},

@@ -12,13 +12,13 @@
 namespace trainer {
 namespace {
 
-std::optional<double> folded(Binary kind, double a, double b) {
+std::optional<double> folded(ScalarOp kind, double a, double b) {
   switch (kind) {
-    case Binary::add: return a + b;
-    case Binary::subtract: return a - b;
-    case Binary::multiply: return a * b;
-    case Binary::divide: return a / b;
-    case Binary::power: return std::pow(a, b);
+    case ScalarOp::add: return a + b;
+    case ScalarOp::subtract: return a - b;
+    case ScalarOp::multiply: return a * b;
+    case ScalarOp::divide: return a / b;
+    case ScalarOp::power: return std::pow(a, b);
     default: return std::nullopt;
   }
 }
@@ -75,7 +75,7 @@ void Calculator::check_size(const Value& value) const {
   }
 }
 
-Value Calculator::unary(Unary kind, const Value& x) const {
+Value Calculator::unary(ScalarOp kind, const Value& x) const {
   return map(x, [&](TensorId in) { return trainer::unary(graph_, kind, in); });
 }
 
@@ -88,20 +88,20 @@ Value Calculator::affine(const Value& x, double scale, double offset) const {
 }
 
 /// Where an operand is a number, a cheaper operation or none may do.
-std::optional<Value> Calculator::simplified(Binary kind, const Value& a, const Value& b) const {
+std::optional<Value> Calculator::simplified(ScalarOp kind, const Value& a, const Value& b) const {
   if (a.number && b.number) return folded(kind, *a.number, *b.number);
   if (!a.number && !b.number) return std::nullopt;
   const Value& x = a.number ? b : a;
   const double number = a.number ? *a.number : *b.number;
-  if (kind == Binary::add) return affine(x, 1, number);
-  if (kind == Binary::subtract) return a.number ? affine(x, -1, number) : affine(x, 1, -number);
-  if (kind == Binary::multiply) return affine(x, number);
-  if (kind == Binary::power && b.number == 2) return unary(Unary::square, x);
-  if (kind == Binary::power && b.number == 0.5) return unary(Unary::sqrt, x);
+  if (kind == ScalarOp::add) return affine(x, 1, number);
+  if (kind == ScalarOp::subtract) return a.number ? affine(x, -1, number) : affine(x, 1, -number);
+  if (kind == ScalarOp::multiply) return affine(x, number);
+  if (kind == ScalarOp::power && b.number == 2) return unary(ScalarOp::square, x);
+  if (kind == ScalarOp::power && b.number == 0.5) return unary(ScalarOp::sqrt, x);
   return std::nullopt;
 }
 
-Value Calculator::binary(Binary kind, const Value& a, const Value& b) const {
+Value Calculator::binary(ScalarOp kind, const Value& a, const Value& b) const {
   if (const std::optional<Value> simple = simplified(kind, a, b)) return *simple;
   const std::optional<Shape> shape = broadcast_shape(a.shape, b.shape);
   if (!shape || !keeps_samples_apart(a, b) || !keeps_samples_apart(b, a)) {
@@ -118,8 +118,9 @@ Value Calculator::binary(Binary kind, const Value& a, const Value& b) const {
 }
 
 Value Calculator::where(const Value& condition, const Value& a, const Value& b) const {
-  const Value from_a = binary(Binary::keep, a, condition);
-  return binary(Binary::add, from_a, binary(Binary::keep, b, binary(Binary::equal, condition, 0)));
+  const Value from_a = binary(ScalarOp::keep, a, condition);
+  return binary(ScalarOp::add, from_a,
+                binary(ScalarOp::keep, b, binary(ScalarOp::equal, condition, 0)));
 }
 
 Value Calculator::reduce(Reduction kind, const Value& x, const Axes& axes) const {

@@ -50,9 +50,9 @@ class Calculator {
   Value map(const Value& x, Function function) const {
     return {function(tensor(x)), x.shape, x.is_batched};
   }
-  Value unary(Unary kind, const Value& x) const;
+  Value unary(ScalarOp kind, const Value& x) const;
   Value affine(const Value& x, double scale, double offset = 0) const;
-  Value binary(Binary kind, const Value& a, const Value& b) const;
+  Value binary(ScalarOp kind, const Value& a, const Value& b) const;
   Value where(const Value& condition, const Value& a, const Value& b) const;
 
   /// These keep the axes, with size 1.
@@ -67,7 +67,7 @@ class Calculator {
   void check_size(const Value& value) const;
 
  private:
-  std::optional<Value> simplified(Binary kind, const Value& a, const Value& b) const;
+  std::optional<Value> simplified(ScalarOp kind, const Value& a, const Value& b) const;
 
   Graph& graph_;
   BatchShare share_;

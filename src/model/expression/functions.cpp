@@ -13,6 +13,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"abs absolute", "x"},
     {"ceil", "x"},
     {"cos", "x"},
+    {"erf", "x"},
     {"exp", "x"},
     {"floor", "x"},
     {"log", "x"},

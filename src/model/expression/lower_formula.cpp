@@ -24,41 +24,39 @@ std::optional<Meaning> look_up(const std::array<Named<Meaning>, kCount>& table,
   return entry == table.end() ? std::nullopt : std::optional(entry->meaning);
 }
 
-constexpr auto kUnaries = std::to_array<Named<Unary>>({
-    {"abs", Unary::abs},
-    {"cos", Unary::cos},
-    {"exp", Unary::exp},
-    {"floor", Unary::floor},
-    {"log", Unary::log},
-    {"log1p", Unary::log1p},
-    {"round", Unary::round},
-    {"sign", Unary::sign},
-    {"sin", Unary::sin},
-    {"softplus", Unary::softplus},
-    {"sqrt", Unary::sqrt},
-    {"square", Unary::square},
+constexpr auto kUnaries = std::to_array<Named<ScalarOp>>({
+    {"abs", ScalarOp::abs},
+    {"cos", ScalarOp::cos},
+    {"erf", ScalarOp::erf},
+    {"exp", ScalarOp::exp},
+    {"floor", ScalarOp::floor},
+    {"log", ScalarOp::log},
+    {"log1p", ScalarOp::log1p},
+    {"relu", ScalarOp::relu},
+    {"round", ScalarOp::round},
+    {"sigmoid", ScalarOp::sigmoid},
+    {"sign", ScalarOp::sign},
+    {"sin", ScalarOp::sin},
+    {"softplus", ScalarOp::softplus},
+    {"sqrt", ScalarOp::sqrt},
+    {"square", ScalarOp::square},
+    {"tanh", ScalarOp::tanh},
 });
 
-constexpr auto kActivations = std::to_array<Named<Activation>>({
-    {"relu", Activation::relu},
-    {"sigmoid", Activation::sigmoid},
-    {"tanh", Activation::tanh},
-});
-
-constexpr auto kBinaries = std::to_array<Named<Binary>>({
-    {"add", Binary::add},
-    {"subtract", Binary::subtract},
-    {"multiply", Binary::multiply},
-    {"divide", Binary::divide},
-    {"power", Binary::power},
-    {"maximum", Binary::maximum},
-    {"minimum", Binary::minimum},
-    {"equal", Binary::equal},
-    {"not_equal", Binary::not_equal},
-    {"less", Binary::less},
-    {"less_equal", Binary::less_equal},
-    {"greater", Binary::greater},
-    {"greater_equal", Binary::greater_equal},
+constexpr auto kBinaries = std::to_array<Named<ScalarOp>>({
+    {"add", ScalarOp::add},
+    {"subtract", ScalarOp::subtract},
+    {"multiply", ScalarOp::multiply},
+    {"divide", ScalarOp::divide},
+    {"power", ScalarOp::power},
+    {"maximum", ScalarOp::maximum},
+    {"minimum", ScalarOp::minimum},
+    {"equal", ScalarOp::equal},
+    {"not_equal", ScalarOp::not_equal},
+    {"less", ScalarOp::less},
+    {"less_equal", ScalarOp::less_equal},
+    {"greater", ScalarOp::greater},
+    {"greater_equal", ScalarOp::greater_equal},
 });
 
 constexpr auto kReductions = std::to_array<Named<Reduction>>({
@@ -123,9 +121,6 @@ class Lowerer {
     const Value& x = in[0];
     if (const auto kind = look_up(kUnaries, name)) return calculator_.unary(*kind, x);
     if (const auto kind = look_up(kBinaries, name)) return calculator_.binary(*kind, x, in[1]);
-    if (const auto kind = look_up(kActivations, name)) {
-      return calculator_.map(x, [&](TensorId t) { return activate(graph_, t, *kind); });
-    }
     if (name == "where") return calculator_.where(x, in[1], in[2]);
     if (name == "stop_gradient") {
       return calculator_.map(x, [&](TensorId t) { return stop_gradient(graph_, t); });

@@ -41,9 +41,9 @@ Layer prelu_layer(Arguments& arguments) {
     require_rank(graph.shape(x), 1, "(..., features)");
     Shape shape = graph.shape(x);
     for (const std::size_t axis : resolve_axes(shared_axes, shape)) shape[axis] = 1;
-    const TensorId below = activate(graph, affine(graph, x, -1), Activation::relu);
+    const TensorId below = activate(graph, affine(graph, x, -1), ScalarOp::relu);
     const TensorId leak = multiply(graph, below, alpha.declare(lowering, without_batch(shape)));
-    return add(graph, activate(graph, x, Activation::relu), leak, 1, -1);
+    return add(graph, activate(graph, x, ScalarOp::relu), leak, 1, -1);
   };
 }
 

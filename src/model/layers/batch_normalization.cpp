@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "graph/operations/arithmetic.h"
-#include "graph/operations/batch_norm.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/normalization.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
@@ -27,16 +27,16 @@ BatchNormalized normalize_kept(Graph& graph, TensorId x, TensorId mask,
   };
   const TensorId count = affine(graph, total(kept), 1, 1e-7F);
   const auto average = [&](TensorId values) {
-    return binary(graph, Binary::divide, total(multiply(graph, values, kept)), count);
+    return binary(graph, ScalarOp::divide, total(multiply(graph, values, kept)), count);
   };
   const TensorId mean = average(x);
-  const TensorId centred = binary(graph, Binary::subtract, cast(graph, x, DataType::f32), mean);
-  const TensorId variance = average(unary(graph, Unary::square, centred));
+  const TensorId centred = binary(graph, ScalarOp::subtract, cast(graph, x, DataType::f32), mean);
+  const TensorId variance = average(unary(graph, ScalarOp::square, centred));
   const TensorId deviation =
-      unary(graph, Unary::sqrt, affine(graph, variance, 1, normalization.epsilon));
+      unary(graph, ScalarOp::sqrt, affine(graph, variance, 1, normalization.epsilon));
   const TensorId scaled =
-      multiply(graph, centred, binary(graph, Binary::divide, normalization.gamma, deviation));
-  return {binary(graph, Binary::add, scaled, normalization.beta), {mean, variance}};
+      multiply(graph, centred, binary(graph, ScalarOp::divide, normalization.gamma, deviation));
+  return {binary(graph, ScalarOp::add, scaled, normalization.beta), {mean, variance}};
 }
 
 /// n / (n - 1), for the n values of a channel in the global batch. Keras 2's fused layer, which

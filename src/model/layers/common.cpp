@@ -39,7 +39,7 @@ TensorId BiasAndActivation::apply(Lowering& lowering, TensorId x, const DataForm
   if (!format.channels_first() || !activation_.gives_probabilities()) {
     return format.leave(graph, apply(lowering, x));
   }
-  const TensorId sum = activate(graph, x, Activation::linear, declare_bias(lowering, x));
+  const TensorId sum = activate(graph, x, ScalarOp::copy, declare_bias(lowering, x));
   return activation_.apply(graph, format.leave(graph, sum));
 }
 
@@ -154,9 +154,10 @@ TensorId mask_column(Graph& graph, TensorId mask) {
 }
 
 TensorId to_unit_length(Graph& graph, TensorId x, const Axes& axes) {
-  const TensorId squares = unary(graph, Unary::square, cast(graph, x, DataType::f32));
-  const TensorId length = unary(graph, Unary::sqrt, reduce(graph, Reduction::sum, squares, axes));
-  return binary(graph, Binary::divide, x, binary(graph, Binary::maximum, length, 1e-7F));
+  const TensorId squares = unary(graph, ScalarOp::square, cast(graph, x, DataType::f32));
+  const TensorId length =
+      unary(graph, ScalarOp::sqrt, reduce(graph, Reduction::sum, squares, axes));
+  return binary(graph, ScalarOp::divide, x, binary(graph, ScalarOp::maximum, length, 1e-7F));
 }
 
 }  // namespace trainer

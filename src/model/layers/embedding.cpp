@@ -38,7 +38,7 @@ Layer embedding_layer(Arguments& arguments) {
     }
     const TensorId y =
         gather_rows(graph, embeddings.declare(lowering, shape), indices, lowering.compute_type());
-    if (masks_zero) lowering.set_mask(y, binary(graph, Binary::not_equal, indices, 0.0F));
+    if (masks_zero) lowering.set_mask(y, binary(graph, ScalarOp::not_equal, indices, 0.0F));
     return y;
   };
 }
@@ -50,7 +50,7 @@ Layer masking_layer(Arguments& arguments) {
     const Shape& input = graph.shape(inputs[0]);
     require_rank(input, 1, "(steps, features)");
     const TensorId differs =
-        binary(graph, Binary::not_equal, stop_gradient(graph, inputs[0]), mask_value);
+        binary(graph, ScalarOp::not_equal, stop_gradient(graph, inputs[0]), mask_value);
     const TensorId kept = reduce(graph, Reduction::maximum, differs, {input.size() - 1});
     const TensorId y = multiply(graph, inputs[0], kept);
     lowering.set_mask(y, reshape(graph, kept, {input.begin(), input.end() - 1}));

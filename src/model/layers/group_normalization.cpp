@@ -8,8 +8,8 @@
 
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/normalization.h"
 #include "graph/operations/rearrange.h"
-#include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
@@ -25,25 +25,14 @@ class SampleNormalization {
         gamma_(arguments, "gamma", Initializer::constant(1)),
         beta_(arguments, "beta", Initializer::constant(0)) {}
 
-  /// In fp32, whatever x is.
-  TensorId standardize(Graph& graph, TensorId x, const Axes& axes) const {
-    x = cast(graph, x, DataType::f32);
-    const TensorId centred = binary(graph, Binary::subtract, x, mean(graph, x, axes));
-    const TensorId variance = mean(graph, unary(graph, Unary::square, centred), axes);
-    return binary(graph, Binary::divide, centred,
-                  unary(graph, Unary::sqrt, affine(graph, variance, 1, epsilon_)));
-  }
-
-  TensorId scale_and_shift(Lowering& lowering, TensorId x, const Axes& axes) const {
+  /// With weights along these axes of x.
+  Normalization declare(Lowering& lowering, const Shape& x, const Axes& axes) const {
     Graph& graph = lowering.graph();
-    const Shape& input = graph.shape(x);
     const auto along_axes = [&](const WeightArguments& weight) {
-      return reshape(graph, weight.declare(lowering, sizes_of(input, axes)),
-                     sizes_along(input, axes));
+      return reshape(graph, weight.declare(lowering, sizes_of(x, axes)), sizes_along(x, axes));
     };
-    if (scale_) x = multiply(graph, x, along_axes(gamma_));
-    if (center_) x = binary(graph, Binary::add, x, along_axes(beta_));
-    return lowering.in_compute_type(x);
+    return {scale_ ? along_axes(gamma_) : constant(graph, 1),
+            center_ ? along_axes(beta_) : constant(graph, 0), epsilon_};
   }
 
  private:
@@ -62,8 +51,9 @@ Layer layer_normalization_layer(Arguments& arguments) {
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
     const Axes axes = resolve_axes(keras_axes, graph.shape(inputs[0]));
-    return normalization.scale_and_shift(lowering,
-                                         normalization.standardize(graph, inputs[0], axes), axes);
+    const Normalization weights = normalization.declare(lowering, graph.shape(inputs[0]), axes);
+    return lowering.in_compute_type(
+        normalize_over(graph, cast(graph, inputs[0], DataType::f32), weights, axes));
   };
 }
 
@@ -84,11 +74,10 @@ Layer group_normalization_layer(Arguments& arguments) {
           fmt::format("has {} groups and {}.", groups, counted(input.back(), "channel")),
           "Choose a number of groups that divides the channels, or -1 for one each.");
     }
-    const Shape grouped{input[0], group_axes(input, 1, last).length, groups, input.back() / groups};
-    const TensorId standard = normalization.standardize(graph, reshape(graph, x, grouped), {1, 3});
-    return move_axis(
-        graph, normalization.scale_and_shift(lowering, reshape(graph, standard, input), {last}),
-        last, axis);
+    const Shape flat{input[0], group_axes(input, 1, last).length, input.back()};
+    const TensorId y = normalize_groups(graph, cast(graph, reshape(graph, x, flat), DataType::f32),
+                                        normalization.declare(lowering, flat, {2}), groups);
+    return move_axis(graph, lowering.in_compute_type(reshape(graph, y, input)), last, axis);
   };
 }
 

@@ -31,10 +31,10 @@ TensorIds with_equal_ranks(Graph& graph, const TensorIds& inputs) {
 }
 
 TensorId combine(Graph& graph, Merge merge, TensorId a, TensorId b) {
-  constexpr std::array kKinds{Binary::add, Binary::subtract, Binary::multiply,
-                              Binary::add, Binary::maximum,  Binary::minimum};
-  const Binary kind = kKinds.at(static_cast<std::size_t>(merge));
-  if (kind == Binary::add && graph.shape(a) == graph.shape(b)) return add(graph, a, b);
+  constexpr std::array kKinds{ScalarOp::add, ScalarOp::subtract, ScalarOp::multiply,
+                              ScalarOp::add, ScalarOp::maximum,  ScalarOp::minimum};
+  const ScalarOp kind = kKinds.at(static_cast<std::size_t>(merge));
+  if (kind == ScalarOp::add && graph.shape(a) == graph.shape(b)) return add(graph, a, b);
   return binary(graph, kind, a, b);
 }
 
@@ -50,8 +50,8 @@ TensorId merge_masks(Lowering& lowering, const TensorIds& inputs, bool needs_all
     if (merged && graph.shape(mask) != graph.shape(merged)) {
       refuse_shapes(graph, inputs, "equal in their steps, as they are masked");
     }
-    merged =
-        merged ? binary(graph, needs_all ? Binary::minimum : Binary::maximum, merged, mask) : mask;
+    merged = merged ? binary(graph, needs_all ? ScalarOp::minimum : ScalarOp::maximum, merged, mask)
+                    : mask;
   }
   return merged;
 }

@@ -10,12 +10,23 @@
 namespace trainer {
 namespace {
 
+NamedActivation rectifier(float low, float high, float slope) {
+  if (low == 0 && std::isinf(high) && slope == 0) return {ScalarOp::relu};
+  return {.then = [=](Graph& graph, TensorId x) { return rectify(graph, x, low, high, slope); }};
+}
+
+NamedActivation elu(float alpha) {
+  return {.then = [=](Graph& graph, TensorId x) { return binary(graph, ScalarOp::elu, x, alpha); }};
+}
+
+TensorId hard_tanh(Graph& graph, TensorId x) { return clip(graph, x, -1, 1); }
+
 TensorId selu(Graph& graph, TensorId x) {
-  return affine(graph, unary(graph, {.kind = Unary::elu, .alpha = 1.67326324F}, x), 1.05070098F);
+  return affine(graph, binary(graph, ScalarOp::elu, x, 1.67326324F), 1.05070098F);
 }
 
 TensorId hard_sigmoid(Graph& graph, TensorId x) {
-  return unary(graph, {Unary::rectify, 0, 1}, affine(graph, x, 1.0F / 6, 0.5F));
+  return rectify(graph, affine(graph, x, 1.0F / 6, 0.5F), 0, 1, 0);
 }
 
 TensorId hard_sigmoid_of_keras_2(Graph& graph, TensorId x) {
@@ -25,15 +36,15 @@ TensorId hard_sigmoid_of_keras_2(Graph& graph, TensorId x) {
 TensorId hard_silu(Graph& graph, TensorId x) { return multiply(graph, x, hard_sigmoid(graph, x)); }
 
 TensorId log_sigmoid(Graph& graph, TensorId x) {
-  return affine(graph, unary(graph, Unary::softplus, affine(graph, x, -1)), -1);
+  return affine(graph, unary(graph, ScalarOp::softplus, affine(graph, x, -1)), -1);
 }
 
 TensorId log_softmax(Graph& graph, TensorId x) {
   const Axes last{graph.shape(x).size() - 1};
   const TensorId peak = reduce(graph, Reduction::maximum, stop_gradient(graph, x), last);
-  const TensorId shifted = binary(graph, Binary::subtract, x, peak);
-  const TensorId sum = reduce(graph, Reduction::sum, unary(graph, Unary::exp, shifted), last);
-  return binary(graph, Binary::subtract, shifted, unary(graph, Unary::log, sum));
+  const TensorId shifted = binary(graph, ScalarOp::subtract, x, peak);
+  const TensorId sum = reduce(graph, Reduction::sum, unary(graph, ScalarOp::exp, shifted), last);
+  return binary(graph, ScalarOp::subtract, shifted, unary(graph, ScalarOp::log, sum));
 }
 
 struct Entry {
@@ -41,32 +52,32 @@ struct Entry {
   NamedActivation activation;
 };
 
-constexpr auto kActivations = std::to_array<Entry>({
+const auto kNamedActivations = std::to_array<Entry>({
     {"linear", {}},
-    {"relu", {Activation::relu}},
-    {"tanh", {Activation::tanh}},
-    {"sigmoid", {Activation::sigmoid}},
+    {"relu", {ScalarOp::relu}},
+    {"tanh", {ScalarOp::tanh}},
+    {"sigmoid", {ScalarOp::sigmoid}},
     {"softmax", {.then = softmax, .is_softmax = true}},
     {"log_softmax", {.then = log_softmax, .is_softmax = true}},
-    {"relu6", {.function = {{Unary::rectify, 0, 6}}}},
-    {"leaky_relu", {.function = {{.kind = Unary::rectify, .alpha = 0.2F}}}},
-    {"elu", {.function = {{.kind = Unary::elu, .alpha = 1}}}},
-    {"celu", {.function = {{.kind = Unary::elu, .alpha = 1}}}},
+    {"relu6", rectifier(0, 6, 0)},
+    {"leaky_relu", rectifier(0, INFINITY, 0.2F)},
+    {"elu", elu(1)},
+    {"celu", elu(1)},
     {"selu", {.then = selu}},
-    {"gelu", {.function = {{Unary::gelu}}}},
-    {"gelu_approximate", {.function = {{Unary::gelu_tanh}}}},
-    {"silu", {.function = {{Unary::silu}}}},
-    {"swish", {.function = {{Unary::silu}}}},
-    {"mish", {.function = {{Unary::mish}}}},
-    {"softplus", {.function = {{Unary::softplus}}}},
-    {"softsign", {.function = {{Unary::softsign}}}},
-    {"exponential", {.function = {{Unary::exp}}}},
+    {"gelu", {ScalarOp::gelu}},
+    {"gelu_approximate", {ScalarOp::gelu_tanh}},
+    {"silu", {ScalarOp::silu}},
+    {"swish", {ScalarOp::silu}},
+    {"mish", {ScalarOp::mish}},
+    {"softplus", {ScalarOp::softplus}},
+    {"softsign", {ScalarOp::softsign}},
+    {"exponential", {ScalarOp::exp}},
     {"log_sigmoid", {.then = log_sigmoid}},
     {"hard_sigmoid", {.then = hard_sigmoid}},
     {"hard_sigmoid_2", {.then = hard_sigmoid_of_keras_2}},
     {"hard_silu", {.then = hard_silu}},
     {"hard_swish", {.then = hard_silu}},
-    {"hard_tanh", {.function = {{Unary::clip, -1, 1}}}},
+    {"hard_tanh", {.then = hard_tanh}},
 });
 
 }  // namespace
@@ -83,24 +94,22 @@ NamedActivation NamedActivation::parse(const Config* name) {
     return activation;
   }
   Names names;
-  for (const Entry& entry : kActivations) names.emplace_back(entry.name);
-  return kActivations.at(name->choice(names)).activation;
+  for (const Entry& entry : kNamedActivations) names.emplace_back(entry.name);
+  return kNamedActivations.at(name->choice(names)).activation;
 }
 
 NamedActivation NamedActivation::from_layer(Arguments& arguments) {
   const auto number = [&](const char* key, double fallback) {
     return static_cast<float>(arguments.number(key, fallback));
   };
-  if (arguments.is("ELU")) return {.function = {{.kind = Unary::elu, .alpha = number("alpha", 1)}}};
+  if (arguments.is("ELU")) return elu(number("alpha", 1));
   if (arguments.is("LeakyReLU")) {
     const float slope = number("negative_slope", number("alpha", 0.3));  // Keras 2 said alpha.
-    return {.function = {{.kind = Unary::rectify, .alpha = slope}}};
+    return rectifier(0, INFINITY, slope);
   }
   if (!arguments.is("ReLU")) arguments.refuse_name({"ReLU", "LeakyReLU", "ELU", "Softmax"});
-  const UnaryFunction relu{Unary::rectify, number("threshold", 0), number("max_value", INFINITY),
-                           number("negative_slope", 0)};
-  if (relu.low == 0 && std::isinf(relu.high) && relu.alpha == 0) return {Activation::relu};
-  return {.function = relu};
+  const float low = number("threshold", 0), high = number("max_value", INFINITY);
+  return rectifier(low, high, number("negative_slope", 0));
 }
 
 TensorId NamedActivation::apply(Graph& graph, TensorId x, TensorId bias) const {
@@ -109,7 +118,6 @@ TensorId NamedActivation::apply(Graph& graph, TensorId x, TensorId bias) const {
                      "Use sigmoid with binary_crossentropy, or give it one unit for each class.");
   }
   const TensorId y = activate(graph, x, kind, bias);
-  if (function) return unary(graph, *function, y);
   return then ? then(graph, y) : y;
 }
 

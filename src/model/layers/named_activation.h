@@ -1,19 +1,17 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 
 #include "base/arguments.h"
 #include "graph/operations/activation.h"
-#include "kernels/unary.h"
 
 namespace trainer {
 
 /// One of Keras's activations.
 struct NamedActivation {
-  Activation kind = Activation::linear;  ///< Those that share a pass with the bias.
-  TensorId (*then)(Graph&, TensorId) = nullptr;
+  ScalarOp kind = ScalarOp::copy;
+  std::function<TensorId(Graph&, TensorId)> then;  ///< For those that are no one scalar operation.
   bool is_softmax = false;  ///< Or its logarithm. It works on the last axis, not on each element.
-  std::optional<kernels::UnaryFunction> function;
 
   /// A name, or one of the layers that `from_layer` takes.
   static NamedActivation parse(const Config* name);
@@ -22,7 +20,7 @@ struct NamedActivation {
   TensorId apply(Graph& graph, TensorId x, TensorId bias = {}) const;
 
   /// A loss reaches past these to the logits, so nothing may come after them.
-  bool gives_probabilities() const { return is_softmax || kind == Activation::sigmoid; }
+  bool gives_probabilities() const { return is_softmax || kind == ScalarOp::sigmoid; }
 };
 
 }  // namespace trainer

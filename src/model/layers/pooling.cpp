@@ -22,17 +22,16 @@ TensorId apply(Graph& graph, Pool pool, TensorId x, const Window& window) {
 }
 
 bool is_rectified(const Graph& graph, TensorId x) {
-  const Node* node = graph.producer(x);
-  const Activate* activate = node ? node->operation.as<Activate>() : nullptr;
-  return activate && activate->kind == Activation::relu;
+  return applies(graph.producer(x), ScalarOp::relu);
 }
 
 /// Zero for a sample that has no step left.
 TensorId mean_of_kept_steps(Graph& graph, TensorId x, TensorId mask) {
   const TensorId kept = mask_column(graph, mask);
   const TensorId count = reduce(graph, Reduction::sum, kept, {1});
-  return binary(graph, Binary::divide, reduce(graph, Reduction::sum, multiply(graph, x, kept), {1}),
-                binary(graph, Binary::maximum, count, 1.0F));
+  return binary(graph, ScalarOp::divide,
+                reduce(graph, Reduction::sum, multiply(graph, x, kept), {1}),
+                binary(graph, ScalarOp::maximum, count, 1.0F));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ class GateProduct {
       parts.push_back(matmul(graph_, dropped, kernels_[i]));
     }
     const TensorId whole = parts.size() == 1 ? parts[0] : concatenate(graph_, parts, 2);
-    return bias_ ? activate(graph_, whole, Activation::linear, bias_) : whole;
+    return bias_ ? activate(graph_, whole, ScalarOp::copy, bias_) : whole;
   }
 
  private:
@@ -122,8 +122,9 @@ class StepMasks {
   /// A null `before` is zero.
   TensorId choose(std::size_t step, TensorId result, TensorId before) const {
     if (kept_.empty()) return result;
-    const TensorId kept = binary(graph_, Binary::keep, result, kept_[step]);
-    return before ? add(graph_, kept, binary(graph_, Binary::keep, before, skipped_[step])) : kept;
+    const TensorId kept = binary(graph_, ScalarOp::keep, result, kept_[step]);
+    return before ? add(graph_, kept, binary(graph_, ScalarOp::keep, before, skipped_[step]))
+                  : kept;
   }
 
  private:

@@ -46,7 +46,7 @@ Layer rescaling_layer(Arguments& arguments) {
       require_rank(graph.shape(inputs[0]), 1, "(..., channels)");
       const Shape channels{graph.spec(inputs[0]).channels()};
       const TensorId scaled = multiply(graph, inputs[0], spread_over(graph, scale, channels));
-      return binary(graph, Binary::add, scaled, spread_over(graph, offset, channels));
+      return binary(graph, ScalarOp::add, scaled, spread_over(graph, offset, channels));
     }
     const TensorId y = affine(graph, inputs[0], scale[0], offset[0]);
     if (const auto origin = lowering.origin_of(inputs[0])) {
@@ -75,10 +75,10 @@ Layer normalization_layer(Arguments& arguments) {
       return reshape(graph, lowering.stored(name, shape, Initializer::constant(first)), along);
     };
     const TensorId centre = statistic("mean", means, 0);
-    const TensorId root = unary(graph, Unary::sqrt, statistic("variance", variances, 1));
-    const TensorId deviation = binary(graph, Binary::maximum, root, 1e-7F);
-    if (inverts) return binary(graph, Binary::add, multiply(graph, x, deviation), centre);
-    return binary(graph, Binary::divide, binary(graph, Binary::subtract, x, centre), deviation);
+    const TensorId root = unary(graph, ScalarOp::sqrt, statistic("variance", variances, 1));
+    const TensorId deviation = binary(graph, ScalarOp::maximum, root, 1e-7F);
+    if (inverts) return binary(graph, ScalarOp::add, multiply(graph, x, deviation), centre);
+    return binary(graph, ScalarOp::divide, binary(graph, ScalarOp::subtract, x, centre), deviation);
   };
 }
 

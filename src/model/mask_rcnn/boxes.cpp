@@ -19,12 +19,12 @@ struct Centred {
 
 /// The length that each pair shares along x (0) or y (1).
 Value shared_length(const Value& a, const Value& b, std::int64_t axis) {
-  const auto bound = [&](Binary kind, std::int64_t column) {
+  const auto bound = [&](ScalarOp kind, std::int64_t column) {
     const Value of_b = b.columns(column).turned();
     return apply(kind, a.columns(column), of_b);
   };
-  const Value high = bound(Binary::minimum, axis + 2);
-  return clip(high - bound(Binary::maximum, axis), 0);
+  const Value high = bound(ScalarOp::minimum, axis + 2);
+  return clip(high - bound(ScalarOp::maximum, axis), 0);
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Value clipped_to(const Value& boxes, const Shape& images) {
   const auto height = static_cast<float>(images[1]);
   const auto width = static_cast<float>(images[2]);
   const Value corner = boxes.beside(constant(boxes.graph(), {4}, {width, height, width, height}));
-  return apply(Binary::minimum, clip(boxes, 0), corner);
+  return apply(ScalarOp::minimum, clip(boxes, 0), corner);
 }
 
 Value overlaps(const Value& a, const Value& b) {
@@ -57,7 +57,7 @@ Value BoxCoding::encode(const Value& boxes, const Value& references) const {
   const Centred to(boxes);
   const Centred from(references);
   return joined({(to.centre - from.centre) / from.size * shift_weight,
-                 apply(Unary::log, to.size / from.size) * growth_weight},
+                 apply(ScalarOp::log, to.size / from.size) * growth_weight},
                 2);
 }
 
@@ -67,7 +67,7 @@ Value BoxCoding::decode(const Value& changes, const Value& references) const {
   const Centred from(references);
   const Value centre = changes.columns(0, 2) * (1 / shift_weight) * from.size + from.centre;
   const Value growth = clip(changes.columns(2, 2) * (1 / growth_weight), kLowest, most_growth);
-  const Value half = apply(Unary::exp, growth) * from.size * 0.5F;
+  const Value half = apply(ScalarOp::exp, growth) * from.size * 0.5F;
   return joined({centre - half, centre + half}, 2);
 }
 

@@ -50,7 +50,7 @@ Value detect(const Settings& settings, const Network& network, const Proposals& 
   // A candidate is a proposal with one of the classes.
   const auto class_count = static_cast<float>(settings.classes);
   const Value places = all.largest(settings.candidates);
-  const Value rows = apply(Unary::floor, (places + 0.5F) * (1 / class_count));
+  const Value rows = apply(ScalarOp::floor, (places + 0.5F) * (1 / class_count));
   const Value classes = places - rows * class_count + 1;
   const Value scores = all.at(places);
   const Value boxes =
@@ -80,7 +80,7 @@ Layer mask_rcnn_layer(Arguments& arguments) {
 
     const Value found = mask_rcnn::detect(settings, network, proposals, lowering.input_shape());
     const Value logits = network.draw_masks(found.columns(0, 4), found.columns(5));
-    const Value masks = logits.beside(activate(lowering.graph(), logits.id(), Activation::sigmoid));
+    const Value masks = logits.beside(activate(lowering.graph(), logits.id(), ScalarOp::sigmoid));
     return TensorIds{found.id(), masks.reshaped({found.batch(), found.rows(), kSize, kSize}).id()};
   };
 }

@@ -28,7 +28,7 @@ Value weighted_loss(LossKind kind, const Value& logits, const Value& targets,
 /// Smooth L1: a parabola near zero, and straight beyond.
 Value box_loss(const Value& changes, const Value& wanted, const Value& weights) {
   constexpr float kKnee = 1.0F / 9;
-  const Value error = apply(Unary::abs, changes - wanted);
+  const Value error = apply(ScalarOp::abs, changes - wanted);
   const Value curved = clip(error, 0, kKnee);
   return (curved * (error - curved * 0.5F) * (1 / kKnee) * weights).total();
 }
@@ -40,8 +40,8 @@ TensorIds anchor_losses(const Settings& settings, const Proposals& proposals,
   const Value best = overlap.maximum(1).turned();
   // An object that no anchor fits well still gets those that fit it best.
   const Value is_favourite =
-      apply(Binary::equal, overlap, clip(overlap.maximum(2), 1e-6F)).maximum(1).turned();
-  const Value is_positive = apply(Binary::maximum, best >= 0.7F, is_favourite);
+      apply(ScalarOp::equal, overlap, clip(overlap.maximum(2), 1e-6F)).maximum(1).turned();
+  const Value is_positive = apply(ScalarOp::maximum, best >= 0.7F, is_favourite);
   const Value is_negative = (best < 0.3F) * (is_positive < 1);
   const Draw drawn = draw(is_positive, is_negative, lots, settings.sampled_anchors, 2);
 

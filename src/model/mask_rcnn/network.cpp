@@ -29,7 +29,7 @@ struct Weighted {
   Lowering& lowering;
   std::string name;
   Initializer initializer;
-  Activation activation = Activation::linear;
+  ScalarOp activation = ScalarOp::copy;
 
   Value dense(const Value& x, std::int64_t units) const {
     return finish(matmul(x.graph(), x.id(), kernel({x.shape().back(), units})));
@@ -102,7 +102,7 @@ Network::Network(Lowering& lowering, const Settings& settings, const TensorIds& 
 
 Value Network::judge_anchors(const Level& level) const {
   const auto shapes = std::ssize(settings_.aspect_ratios);
-  const Value hidden = Weighted{lowering_, "rpn/hidden", kSmall, Activation::relu}.convolution(
+  const Value hidden = Weighted{lowering_, "rpn/hidden", kSmall, ScalarOp::relu}.convolution(
       level.features, 3, settings_.channels);
   const Value y =
       Weighted{lowering_, "rpn/output", kSmall}.convolution(in_fp32(hidden), 1, 5 * shapes);
@@ -117,8 +117,9 @@ Value Network::pool(const Value& boxes, std::int64_t bins) const {
   }
   const float least_side = 14 / maps[0].scale;
   const Value relative_area = clip(area_of(boxes) * (1 / (least_side * least_side)), 1);
-  const Value doublings = apply(Unary::log, relative_area) * (1 / std::log(4.0F)) + 1e-6F;
-  const Value level = clip(apply(Unary::floor, doublings), 0, static_cast<float>(maps.size() - 1));
+  const Value doublings = apply(ScalarOp::log, relative_area) * (1 / std::log(4.0F)) + 1e-6F;
+  const Value level =
+      clip(apply(ScalarOp::floor, doublings), 0, static_cast<float>(maps.size() - 1));
   return boxes.beside(roi_align(boxes.graph(), maps, boxes.id(),
                                 level.reshaped({boxes.batch(), boxes.rows()}).id(), bins));
 }
@@ -129,7 +130,7 @@ Network::Judgement Network::judge_boxes(const Value& boxes) const {
   Value x = pool(boxes, kBins)
                 .reshaped({boxes.batch(), boxes.rows(), kBins * kBins * settings_.channels});
   for (const char* name : {"box/hidden1", "box/hidden2"}) {
-    x = Weighted{lowering_, name, kForDense, Activation::relu}.dense(x, settings_.box_units);
+    x = Weighted{lowering_, name, kForDense, ScalarOp::relu}.dense(x, settings_.box_units);
   }
   x = in_fp32(x);
   return {Weighted{lowering_, "box/classes", kForDense}.dense(x, 1 + classes),
@@ -141,10 +142,10 @@ Network::Judgement Network::judge_boxes(const Value& boxes) const {
 Value Network::draw_masks(const Value& boxes, const Value& classes) const {
   Value x = pool(boxes, kMaskSize / 2);
   for (const char* name : {"mask/hidden1", "mask/hidden2", "mask/hidden3", "mask/hidden4"}) {
-    x = Weighted{lowering_, name, kBeforeRelu, Activation::relu}.convolution(x, 3,
-                                                                             settings_.channels);
+    x = Weighted{lowering_, name, kBeforeRelu, ScalarOp::relu}.convolution(x, 3,
+                                                                           settings_.channels);
   }
-  x = Weighted{lowering_, "mask/enlarge", kBeforeRelu, Activation::relu}.transposed(x);
+  x = Weighted{lowering_, "mask/enlarge", kBeforeRelu, ScalarOp::relu}.transposed(x);
   const Value of_each_class =
       Weighted{lowering_, "mask/output", kSmall}
           .convolution(in_fp32(x), 1, settings_.classes)

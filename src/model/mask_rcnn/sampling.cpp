@@ -16,7 +16,7 @@ Value draw_lots(Lowering& lowering, std::int64_t count) {
   // The fractions of the golden ratio's multiples spread evenly.
   const Value multiples =
       Value(graph, iota(graph, count)).reshaped({count, 1}) * (std::numbers::phi_v<float> - 1);
-  return {graph, broadcast(graph, (multiples - apply(Unary::floor, multiples)).id(), shape)};
+  return {graph, broadcast(graph, (multiples - apply(ScalarOp::floor, multiples)).id(), shape)};
 }
 
 Draw draw(const Value& is_positive, const Value& is_negative, const Value& lots, std::int64_t count,

@@ -11,7 +11,7 @@
 namespace trainer::mask_rcnn {
 namespace {
 
-Value compare(Binary kind, const Value& a, float b) {
+Value compare(ScalarOp kind, const Value& a, float b) {
   return a.beside(binary(a.graph(), kind, a.id(), b));
 }
 
@@ -55,9 +55,9 @@ Value joined(const std::vector<Value>& parts, std::size_t axis) {
   return parts[0].beside(concatenate(parts[0].graph(), ids, axis));
 }
 
-Value apply(Unary kind, const Value& x) { return x.beside(unary(x.graph(), kind, x.id())); }
+Value apply(ScalarOp kind, const Value& x) { return x.beside(unary(x.graph(), kind, x.id())); }
 
-Value apply(Binary kind, const Value& a, const Value& b) {
+Value apply(ScalarOp kind, const Value& a, const Value& b) {
   return a.beside(binary(a.graph(), kind, a.id(), b.id()));
 }
 
@@ -67,9 +67,9 @@ Value clip(const Value& x, float low, float high) {
 
 Value operator+(const Value& a, float b) { return a.beside(affine(a.graph(), a.id(), 1, b)); }
 Value operator*(const Value& a, float b) { return a.beside(affine(a.graph(), a.id(), b)); }
-Value operator<(const Value& a, float b) { return compare(Binary::less, a, b); }
-Value operator>(const Value& a, float b) { return compare(Binary::greater, a, b); }
-Value operator>=(const Value& a, float b) { return compare(Binary::greater_equal, a, b); }
+Value operator<(const Value& a, float b) { return compare(ScalarOp::less, a, b); }
+Value operator>(const Value& a, float b) { return compare(ScalarOp::greater, a, b); }
+Value operator>=(const Value& a, float b) { return compare(ScalarOp::greater_equal, a, b); }
 
 Value lowest_unless(const Value& flag, const Value& x) {
   const Value kept = x * flag;

@@ -45,14 +45,14 @@ class Value {
 
 Value joined(const std::vector<Value>& parts, std::size_t axis);
 
-Value apply(Unary kind, const Value& x);
-Value apply(Binary kind, const Value& a, const Value& b);
+Value apply(ScalarOp kind, const Value& x);
+Value apply(ScalarOp kind, const Value& a, const Value& b);
 Value clip(const Value& x, float low, float high = INFINITY);
 
-inline Value operator+(const Value& a, const Value& b) { return apply(Binary::add, a, b); }
-inline Value operator-(const Value& a, const Value& b) { return apply(Binary::subtract, a, b); }
-inline Value operator*(const Value& a, const Value& b) { return apply(Binary::multiply, a, b); }
-inline Value operator/(const Value& a, const Value& b) { return apply(Binary::divide, a, b); }
+inline Value operator+(const Value& a, const Value& b) { return apply(ScalarOp::add, a, b); }
+inline Value operator-(const Value& a, const Value& b) { return apply(ScalarOp::subtract, a, b); }
+inline Value operator*(const Value& a, const Value& b) { return apply(ScalarOp::multiply, a, b); }
+inline Value operator/(const Value& a, const Value& b) { return apply(ScalarOp::divide, a, b); }
 Value operator+(const Value& a, float b);
 Value operator*(const Value& a, float b);
 Value operator<(const Value& a, float b);

@@ -36,10 +36,10 @@ Comparison::Comparison(const Calculator& calculator, TensorId output, TensorId m
     rows.back() = 1;
     variables_["label"] = calculator.reshape(targets, rows);
     const Value classes(iota(graph(), channels()), {channels()}, false);
-    variables_["y_true"] = calculator.binary(Binary::equal, variable("label"), classes);
+    variables_["y_true"] = calculator.binary(ScalarOp::equal, variable("label"), classes);
     if (ignored_class) {
       variables_["labelled"] =
-          calculator.binary(Binary::not_equal, variable("label"), *ignored_class);
+          calculator.binary(ScalarOp::not_equal, variable("label"), *ignored_class);
     }
   }
   variables_["score"] =
@@ -67,7 +67,7 @@ Comparison Comparison::in_original_units() const {
   if (!truth_.deviation) return *this;
   const auto restored = [&](const char* name) {
     const TensorId scaled = multiply(graph(), variable(name).tensor, truth_.deviation);
-    return binary(graph(), Binary::add, scaled, truth_.mean);
+    return binary(graph(), ScalarOp::add, scaled, truth_.mean);
   };
   const TensorId output = restored("y_pred");
   return {calculator_, output, mask_, {restored("y_true"), truth_.weights}, {}, reading_};
@@ -90,7 +90,7 @@ TensorId Comparison::logits(bool is_binary, bool from_logits) const {
     return exact;
   }
   if (from_logits) return y;
-  return activate(graph(), y, is_binary ? Activation::clipped_logit : Activation::clipped_log);
+  return is_binary ? clipped_logit(graph(), y) : clipped_log(graph(), y);
 }
 
 TensorId Comparison::row_weights(bool with_sample_weights) const {
@@ -130,7 +130,7 @@ TensorId Comparison::sum_over_rows(const Value& value, TensorId weights) const {
       reshape(graph(), values, {calculator_.share().local, parts, elements / parts});
   const TensorId sums = reduce(graph(), Reduction::sum, by_part, {2});
   // A row that does not count may hold anything, NaN included.
-  const TensorId kept = binary(graph(), Binary::keep, multiply(graph(), sums, weights), weights);
+  const TensorId kept = binary(graph(), ScalarOp::keep, multiply(graph(), sums, weights), weights);
   return scaled_sum(kept, static_cast<double>(parts));
 }
 

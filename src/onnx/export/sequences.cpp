@@ -43,7 +43,7 @@ std::string stored_bias(Translation& to, const Array& bias, const Axes& columns)
 
 std::string first_state(Translation& to, TensorId state) {
   const Node* source = to.graph().producer(state);
-  if (source && source->operation.traits().name == "fill" && fill_value_of(*source) == 0) return "";
+  if (source && fill_value_of(*source) == 0.0F) return "";
   return to.add("Unsqueeze", {to.read(state), to.integers({0})});
 }
 

@@ -98,13 +98,20 @@ void write_pool(Translation& to, const Node& node, const std::string& type) {
 }
 
 void write_normalize(Translation& to, const Node& node) {
-  const Node& deviation = *to.graph().producer(node.inputs[2]);
-  const Axes order = channels_first(to.rank(node.inputs[0]));
-  const Names inputs{to.read(node.inputs[0], order), to.read(node.inputs[3]),
-                     to.read(node.inputs[4]), to.read(node.inputs[1]),
-                     to.read(deviation.inputs[0])};
-  to.define(node.outputs[0],
-            to.add("BatchNormalization", inputs, {{"epsilon", epsilon_of(deviation)}}), order);
+  const TensorId x = node.inputs[0], mean = node.inputs[1], inverse = node.inputs[2];
+  const TensorId gamma = node.inputs[3], beta = node.inputs[4];
+  if (!to.array(mean)) {
+    const Axes order = to.order_of(x);
+    std::string y = to.add("Sub", {to.read(x, order), to.read(mean, order)});
+    y = to.add("Mul", {to.add("Mul", {y, to.read(inverse, order)}), to.read(gamma, order)});
+    return to.define(node.outputs[0], to.add("Add", {y, to.read(beta, order)}), order);
+  }
+  const Node& with_epsilon = *to.graph().producer(to.graph().producer(inverse)->inputs[0]);
+  const float epsilon = std::get<float>(arguments_of(with_epsilon)[2]);
+  const Axes order = channels_first(to.rank(x));
+  const Names inputs{to.read(x, order), to.read(gamma), to.read(beta), to.read(mean),
+                     to.read(with_epsilon.inputs[0])};
+  to.define(node.outputs[0], to.add("BatchNormalization", inputs, {{"epsilon", epsilon}}), order);
 }
 
 /// Resize would round another way where a pixel's centre falls on a border.
@@ -168,7 +175,6 @@ Rules spatial_rules() {
           {"max_pool", [](Translation& to, const Node& node) { write_pool(to, node, "MaxPool"); }},
           {"average_pool",
            [](Translation& to, const Node& node) { write_pool(to, node, "AveragePool"); }},
-          {"inverse_deviation", written_by_its_reader},
           {"normalize", write_normalize},
           {"resize", write_resize}};
 }

@@ -27,7 +27,7 @@ Graph with_whole_convolutions(const Graph& graph) {
     if (!node.outputs.empty() && !channel_parts(graph, node.outputs[0]).empty()) {
       concatenations[node.inputs] = node.outputs[0];
     }
-    const bool is_sum = node.operation.as<Add>() != nullptr;
+    const bool is_sum = applies(&node, ScalarOp::add) && node.inputs.size() == 2;
     const Node* first = is_sum ? partial_convolution(graph, node.inputs[0]) : nullptr;
     const Node* second = is_sum ? partial_convolution(graph, node.inputs[1]) : nullptr;
     if (first && second) {

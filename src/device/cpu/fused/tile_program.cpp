@@ -1,0 +1,194 @@
+#include "device/cpu/fused/tile_program.h"
+
+#include <algorithm>
+
+namespace trainer {
+namespace {
+
+class TileCompiler {
+ public:
+  TileCompiler(const FusedGroup& group, const Tiling& tiling, TileProgram& program)
+      : group_(group), tiling_(tiling), program_(program) {
+    for (const FusedGroup::Input& input : group.inputs) add_array(input.axes);
+    for (const FusedGroup::Output& output : group.outputs) add_array(output.axes);
+    for (const Step& step : group.steps) add_step(step);
+    add_outputs();
+    assign_buffers();
+  }
+
+ private:
+  using Step = FusedGroup::Step;
+  using Kind = TileInstruction::Kind;
+  using Width = TileInstruction::Width;
+  using AxisSet = FusedGroup::AxisSet;
+
+  struct Value {
+    int own = -1;
+    int full = -1;  ///< A narrow one's spread copy, once that is needed.
+    bool is_settled = false;
+  };
+
+  void add_array(AxisSet axes) {
+    TileProgram::Array& array =
+        program_.arrays.emplace_back(TileProgram::Array{group_.strides(axes)});
+    Shape sizes = group_.domain;
+    sizes[tiling_.cut_axis()] = tiling_.height();
+    std::size_t end = sizes.size();
+    array.repeats = array.strides.back() == 0;
+    for (; end > tiling_.cut_axis() && (array.strides[end - 1] == 0) == array.repeats; --end) {
+      array.run_length *= static_cast<int>(sizes[end - 1]);
+    }
+    array.run_starts = {0};
+    for (std::size_t axis = end; axis-- > tiling_.cut_axis();) {
+      const std::size_t known = array.run_starts.size();
+      for (std::size_t i = known; i < known * sizes[axis]; ++i) {
+        array.run_starts.push_back(array.run_starts[i - known] +
+                                   static_cast<int>(array.strides[axis]));
+      }
+    }
+  }
+
+  Width width_for(AxisSet axes) const {
+    if ((axes & tiling_.tile_axes()) == 0) return Width::uniform;
+    return tiling_.block() > 1 && (axes & tiling_.block_axes()) == 0 ? Width::narrow : Width::full;
+  }
+
+  int emit(TileInstruction instruction, bool is_settled) {
+    instruction.result = static_cast<int>(program_.registers.size());
+    program_.registers.push_back({instruction.width});
+    (is_settled ? program_.per_sweep : program_.per_tile).push_back(instruction);
+    return instruction.result;
+  }
+
+  /// A register that an instruction of that width can read.
+  int at_width(int step, Width width) {
+    Value& value = values_[step];
+    if (width != Width::full || program_.registers[value.own].width != Width::narrow)
+      return value.own;
+    if (value.full < 0) {
+      value.full = emit({.kind = Kind::spread, .arguments = {value.own, -1, -1}}, value.is_settled);
+    }
+    return value.full;
+  }
+
+  /// With every value in memory, even where they are all the same.
+  int written_out(int step, Width width) {
+    const int found = at_width(step, width);
+    if (program_.registers[found].width == width) return found;
+    return emit({.kind = Kind::apply, .width = width, .arguments = {found, -1, -1}}, false);
+  }
+
+  void add_step(const Step& step) {
+    TileInstruction instruction{.kind = Kind::apply,
+                                .width = width_for(step.axes),
+                                .op = step.op,
+                                .reduction = step.reduction,
+                                .value = step.value};
+    bool is_settled = (step.axes >> tiling_.sweep_axis() & 1U) == 0;
+    if (step.kind == Step::Kind::constant) instruction.kind = Kind::constant;
+    if (step.kind == Step::Kind::load) {
+      const bool is_contiguous =
+          instruction.width == Width::narrow || (~step.axes & tiling_.tile_axes()) == 0;
+      instruction.kind = is_contiguous ? Kind::load : Kind::gather;
+      instruction.array = step.input;
+    }
+    if (step.kind == Step::Kind::reduce_row) {
+      instruction.kind = Kind::reduce_row;
+      instruction.arguments[0] = written_out(step.arguments[0], Width::full);
+      is_settled = false;
+    }
+    for (std::size_t a = 0; a < 3 && step.kind == Step::Kind::apply && step.arguments[a] >= 0;
+         ++a) {
+      instruction.arguments[a] = at_width(step.arguments[a], instruction.width);
+      is_settled &= values_[step.arguments[a]].is_settled;
+    }
+    if (is_settled) program_.settled_axes |= step.axes;
+    values_.push_back({.own = emit(instruction, is_settled), .is_settled = is_settled});
+  }
+
+  /// Stores come last, as an output may lie where an input does.
+  void add_outputs() {
+    std::vector<TileInstruction> stores;
+    for (int array = static_cast<int>(group_.inputs.size()); const auto& output : group_.outputs) {
+      TileInstruction instruction{.kind = Kind::store, .array = array++};
+      if (output.reduction) {
+        instruction.kind = Kind::accumulate;
+        instruction.reduction = *output.reduction;
+      } else {
+        instruction.width = width_for(output.axes);
+      }
+      instruction.arguments[0] = written_out(output.step, instruction.width);
+      if (output.reduction) {
+        emit(instruction, false);
+        continue;
+      }
+      if (group_.steps[output.step].kind == Step::Kind::load) {
+        instruction.arguments[0] = emit(
+            {.kind = Kind::apply, .width = instruction.width, .arguments = instruction.arguments},
+            false);
+      }
+      stores.push_back(instruction);
+    }
+    for (const TileInstruction& store : stores) {
+      if (program_.per_tile.empty() || store.width == Width::uniform) continue;
+      TileInstruction& last = program_.per_tile.back();
+      if (last.kind == Kind::apply && last.result == store.arguments[0]) {
+        last.array = store.array;
+      }
+    }
+    for (const TileInstruction& store : stores) emit(store, false);
+  }
+
+  /// The buffer that was freed last is the likeliest to be in the cache.
+  void assign_buffers() {
+    std::vector<TileProgram::Register>& registers = program_.registers;
+    for (const TileInstruction& instruction : program_.per_sweep) {
+      registers[instruction.result].buffer = program_.buffer_count++;
+    }
+    const int first_shared = program_.buffer_count;
+    std::vector<int> reads(registers.size());
+    for (const TileInstruction& instruction : program_.per_tile) {
+      for (const int argument : instruction.arguments) {
+        if (argument >= 0) ++reads[argument];
+      }
+    }
+    std::vector<int> free;
+    const auto release = [&](const TileInstruction& instruction, bool of_its_width) {
+      for (const int argument : instruction.arguments) {
+        const bool is_alike = instruction.kind == Kind::apply && argument >= 0 &&
+                              registers[argument].width == instruction.width;
+        if (argument < 0 || is_alike != of_its_width || --reads[argument] > 0) continue;
+        if (registers[argument].buffer >= first_shared) free.push_back(registers[argument].buffer);
+      }
+    };
+    for (const TileInstruction& instruction : program_.per_tile) {
+      release(instruction, true);
+      int& buffer = registers[instruction.result].buffer;
+      // An accumulator lasts for many tiles, so nothing may share its buffer.
+      if (instruction.kind == Kind::accumulate) {
+        buffer = program_.buffer_count++;
+      } else if (instruction.kind != Kind::store) {
+        if (free.empty()) free.push_back(program_.buffer_count++);
+        buffer = free.back();
+        free.pop_back();
+      }
+      release(instruction, false);
+    }
+    // A spread writes whole grains from the start of each block.
+    const int positions = tiling_.height() * tiling_.block();
+    program_.buffer_size = (positions / Tiling::kGrain + 2) * Tiling::kGrain;
+  }
+
+  const FusedGroup& group_;
+  const Tiling& tiling_;
+  TileProgram& program_;
+  std::vector<Value> values_;  ///< One for each step.
+};
+
+}  // namespace
+
+TileProgram::TileProgram(const FusedGroup& group, const Tiling& tiling) {
+  const TileCompiler compiler(group, tiling, *this);
+}
+
+}  // namespace trainer

@@ -1,0 +1,161 @@
+#include "device/cpu/fused/tile_runner.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace trainer {
+namespace {
+
+using TileKind = TileInstruction::Kind;
+using TileWidth = TileInstruction::Width;
+
+/// Sums are in float over this many tiles, and in double beyond.
+constexpr std::int64_t kTilesInFloat = 64;
+
+kernels::Values advanced(kernels::Values values, std::int64_t elements) {
+  return {static_cast<std::byte*>(values.data) +
+              elements * static_cast<std::int64_t>(size_of(values.type)),
+          values.type};
+}
+
+float neutral_for(FusedGroup::Reduction reduction) {
+  return reduction == FusedGroup::Reduction::sum ? 0 : -INFINITY;
+}
+
+}  // namespace
+
+TileRunner::TileRunner(const FusedGroup& group, const Tiling& tiling, const TileProgram& program,
+                       std::span<const kernels::Values> arrays, float* buffers)
+    : group_(group), tiling_(tiling), program_(program), arrays_(arrays), buffers_(buffers) {
+  ensure(program.registers.size() <= kMostRegisters, "a group's values have room");
+}
+
+kernels::Values TileRunner::locate(int array, const Corner& corner) const {
+  const Shape& strides = program_.arrays[array].strides;
+  return advanced(arrays_[array], std::inner_product(strides.begin(), strides.end(), corner.begin(),
+                                                     std::int64_t{0}));
+}
+
+void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
+  const std::size_t axis = tiling_.sweep_axis();
+  const std::int64_t step = tiling_.sweep_step(), per_sweep = tiling_.tiles_per_sweep();
+  const auto arrays = static_cast<int>(arrays_.size());
+  for (std::int64_t tile = first_tile; tile < end_tile;) {
+    Corner corner = tiling_.corner_of(tile);
+    for (int a = 0; a < arrays; ++a) tile_[a] = locate(a, corner);
+
+    Corner settled{};
+    for (std::size_t a = 0; a < settled.size(); ++a) {
+      if ((program_.settled_axes >> a & 1U) != 0) settled[a] = corner[a];
+    }
+    if (settled_at_ != settled) {
+      const int height = axis == tiling_.cut_axis() ? tiling_.height() : tiling_.height_at(corner);
+      for (const TileInstruction& instruction : program_.per_sweep) execute(instruction, height);
+      settled_at_ = settled;
+    }
+
+    for (const std::int64_t end = std::min(end_tile, (tile / per_sweep + 1) * per_sweep);
+         tile < end; ++tile) {
+      const int height = tiling_.height_at(corner);
+      for (const TileInstruction& instruction : program_.per_tile) execute(instruction, height);
+      corner[axis] += step;
+      for (int a = 0; a < arrays; ++a)
+        tile_[a] = advanced(tile_[a], step * program_.arrays[a].strides[axis]);
+    }
+  }
+}
+
+void TileRunner::reduce(std::int64_t first_tile, std::int64_t end_tile, double* totals) {
+  const int columns = tiling_.columns_at(tiling_.corner_of(first_tile));
+  const int rows = tiling_.cut_axis() + 1 == group_.domain.size()
+                       ? 1
+                       : tiling_.height() * tiling_.block() / columns;
+  const auto for_each_reduction = [&](const auto& visit) {
+    double* own = totals;
+    for (const TileInstruction& instruction : program_.per_tile) {
+      if (instruction.kind != TileKind::accumulate) continue;
+      visit(instruction.reduction, buffer_of(instruction.result), own);
+      own += Tiling::kPositions;
+    }
+  };
+  for_each_reduction(
+      [&](auto kind, float*, double* own) { std::fill_n(own, columns, neutral_for(kind)); });
+  for (std::int64_t tile = first_tile; tile < end_tile; tile += kTilesInFloat) {
+    for_each_reduction([&](auto kind, float* sums, double*) {
+      std::fill_n(sums, rows * columns, neutral_for(kind));
+    });
+    run(tile, std::min(end_tile, tile + kTilesInFloat));
+    for_each_reduction([&](auto kind, const float* sums, double* own) {
+      for (int row = 0; row < rows; ++row) combine_totals(kind, sums + row * columns, columns, own);
+    });
+  }
+}
+
+void TileRunner::gather(const TileInstruction& instruction, int count, float* result) const {
+  const TileProgram::Array& array = program_.arrays[instruction.array];
+  const kernels::Values from = tile_[instruction.array];
+  if (instruction.width == TileWidth::uniform) {
+    std::fill_n(result, Tiling::kGrain, from.get(0));
+    return;
+  }
+  for (int done = 0; const int start : array.run_starts) {
+    if (done == count) break;
+    const int length = std::min(array.run_length, count - done);
+    if (array.repeats) {
+      std::fill_n(result + done, length, from.get(start));
+    } else {
+      loops_.load(advanced(from, start), length, result + done);
+    }
+    done += length;
+  }
+}
+
+inline void TileRunner::execute(const TileInstruction& instruction, int height) {
+  const int count = instruction.width == TileWidth::full     ? height * tiling_.block()
+                    : instruction.width == TileWidth::narrow ? height
+                                                             : Tiling::kGrain;
+  const auto [a, b, c] = instruction.arguments;
+  const auto reduction = static_cast<std::size_t>(instruction.reduction);
+  const auto columns = static_cast<int>(group_.columns());
+  const kernels::Values array =
+      instruction.array >= 0 ? tile_[instruction.array] : kernels::Values{};
+  // Whole grains of floats are used where they lie.
+  const bool is_direct = array && array.type == DataType::f32 && count % Tiling::kGrain == 0;
+  float* result = buffer_of(instruction.result);
+  switch (instruction.kind) {
+    case TileKind::constant: std::fill_n(result, count, instruction.value); break;
+    case TileKind::load:
+      if (is_direct) {
+        result = static_cast<float*>(array.data);
+      } else {
+        loops_.load(array, count, result);
+      }
+      break;
+    case TileKind::gather: gather(instruction, count, result); break;
+    case TileKind::apply: {
+      if (is_direct) result = static_cast<float*>(array.data);
+      const TileArgument arguments[]{registers_[a], registers_[b < 0 ? a : b],
+                                     registers_[c < 0 ? a : c]};
+      loops_.apply[static_cast<std::size_t>(instruction.op)](arguments, result, count);
+      break;
+    }
+    case TileKind::reduce_row: {
+      const int rows = height * tiling_.block() / columns;
+      loops_.reduce_rows[reduction](registers_[a].values, rows, columns, result);
+      if (instruction.width == TileWidth::uniform) std::fill_n(result, count, result[0]);
+      break;
+    }
+    case TileKind::spread:
+      loops_.spread(registers_[a].values, height, tiling_.block(), result);
+      break;
+    case TileKind::accumulate:
+      return loops_.accumulate[reduction](registers_[a].values, count, result);
+    case TileKind::store:
+      if (registers_[a].values == array.data) return;
+      return loops_.store(registers_[a].values, instruction.width == TileWidth::uniform ? 1 : count,
+                          array);
+  }
+  registers_[instruction.result] = {result, instruction.width == TileWidth::uniform ? 0 : ~0U};
+}
+
+}  // namespace trainer

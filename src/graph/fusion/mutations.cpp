@@ -1,0 +1,60 @@
+#include "graph/fusion/mutations.h"
+
+#include <algorithm>
+
+namespace trainer {
+namespace {
+
+struct PlacedBytes {
+  TensorId tensor;
+  std::size_t begin, end;
+};
+
+/// For each region, in rising order of their beginnings.
+std::vector<std::vector<PlacedBytes>> placed_tensors(const Graph& graph) {
+  std::vector<std::vector<PlacedBytes>> regions(kRegionCount);
+  for (int t = 0; t < graph.tensor_count(); ++t) {
+    if (const std::optional<Location>& place = graph.location({t})) {
+      regions[static_cast<std::size_t>(place->region)].push_back(
+          {{t}, place->offset, place->offset + graph.spec({t}).bytes()});
+    }
+  }
+  for (auto& region : regions) std::ranges::sort(region, {}, &PlacedBytes::begin);
+  return regions;
+}
+
+}  // namespace
+
+Mutations::Mutations(const Graph& graph) : changes_(graph.tensor_count()) {
+  const auto regions = placed_tensors(graph);
+  std::vector<bool> has_been_used(graph.tensor_count());
+  int after_effects = 0;
+  for (int time = 0; const Node& node : graph.nodes()) {
+    const bool has_effect = node.operation.traits().has_effect;
+    int earliest = after_effects;
+    for (const TensorId written : has_effect ? node.inputs : node.outputs) {
+      const std::optional<Location>& place =
+          graph.location(has_effect ? graph.owner(written) : written);
+      if (!place) continue;
+      const std::size_t end = place->offset + graph.spec(written).bytes();
+      for (const PlacedBytes& other : regions[static_cast<std::size_t>(place->region)]) {
+        if (other.begin >= end) break;
+        if (other.end <= place->offset || (other.tensor == written && !has_effect)) continue;
+        changes_[other.tensor.index].push_back(time);
+        if (has_been_used[other.tensor.index]) earliest = time;
+      }
+    }
+    for (const TensorId input : node.inputs) has_been_used[input.index] = true;
+    for (const TensorId output : node.outputs) has_been_used[output.index] = true;
+    earliest_.push_back(earliest);
+    ++time;
+    if (has_effect) after_effects = time;
+  }
+}
+
+bool Mutations::is_unchanged(TensorId tensor, int time, int other_time) const {
+  const std::vector<int>& changes = changes_[tensor.index];
+  return std::ranges::lower_bound(changes, time) == std::ranges::lower_bound(changes, other_time);
+}
+
+}  // namespace trainer
