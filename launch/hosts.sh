@@ -7,7 +7,7 @@
 # Every host must have the program, the data and the run's folder under the same paths.
 #
 # TRAINER_PROGRAM   the program (default: the one built or installed with this script)
-# TRAINER_OUT       the run's folder, like --out (default: runs/<date and time>)
+# TRAINER_OUT       the run's folder, like --out (default: the job file's out, or a new one in runs/)
 # TRAINER_RESTARTS  how often to try again after a failure (default: 3)
 # TRAINER_SSH       what runs a command on a host (default: ssh)
 set -euo pipefail
@@ -22,7 +22,7 @@ shift
 program=$(realpath "$(find_program)")
 mpirun=$(find_mpirun "$program")
 [[ ! $program -ef $build_folder/trainer ]] || use_build_environment
-out=${TRAINER_OUT:-runs/$(date +%Y%m%d-%H%M%S)}
+out=${TRAINER_OUT:-}
 ssh=${TRAINER_SSH:-ssh}
 arguments=()
 while (($# > 0)); do
@@ -34,6 +34,8 @@ while (($# > 0)); do
   esac
   shift || break
 done
+[[ -n $out ]] || out=$("$program" "${arguments[@]}" --print-out)
+out=${out:-runs/$(date +%Y%m%d-%H%M%S)-$$}
 
 # Prints those that answer. All are asked at once.
 live_hosts() {

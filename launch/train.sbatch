@@ -8,7 +8,8 @@
 # Before its time is up, the job saves and puts itself back in the queue. So it does after a failure.
 #
 # TRAINER_PROGRAM   the program (default: build/trainer under the current folder, else from PATH)
-# TRAINER_OUT       the run's folder, like --out (default: runs/<job id>); an earlier one continues
+# TRAINER_OUT       the run's folder, like --out; an earlier run there continues. It goes before the
+#                   job file's out (default: a new folder, runs/slurm-<job id>)
 # TRAINER_LAUNCHER  srun (default), or mpirun where SLURM has no PMIx
 # TRAINER_RESTARTS  how often to try again after a failure (default: 3)
 #
@@ -27,8 +28,7 @@ set -uo pipefail
 
 readonly bad_input=2 interrupted=75
 program=${TRAINER_PROGRAM:-$(command -v build/trainer || echo trainer)}
-# A requeued job keeps its id, so it resumes from its own last checkpoint.
-out=${TRAINER_OUT:-runs/${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}
+out=${TRAINER_OUT:-}
 # The plain id of one task of an array stands for them all.
 task=${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}$task
@@ -36,6 +36,16 @@ job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}$task
 say() { printf 'train.sbatch: %s\n' "$1" >&2; }
 about_job() { squeue --noheader --jobs "$job" --format "$1"; }
 progress() { grep --no-messages --extended-regexp '^  "(steps|epochs)"' -- "$out/summary.json"; }
+
+# A requeued job keeps its id, and so finds the folder that it took. A new job may meet another's,
+# as ids come round again and clusters share file systems. It then takes the next number.
+own_folder() {
+  local first=runs/slurm-$job number=1
+  local folder=$first taken=$first
+  mkdir -p runs || return
+  while [[ -e $folder ]]; do taken=$folder folder=$first-$((++number)); done
+  if ((${SLURM_RESTART_COUNT:-0} > 0)); then echo "$taken"; else mkdir "$folder" && echo "$folder"; fi
+}
 
 # After --sweep come a flag and its values, one for each task of the array.
 arguments=()
@@ -48,7 +58,6 @@ while (($# > 0)) && [[ $1 != --sweep ]]; do
   esac
   shift || break
 done
-out+=$task
 if (($# > 0)); then
   values=("${@:3}")
   if ((${SLURM_ARRAY_TASK_ID:-${#values[@]}} >= ${#values[@]})); then
@@ -57,6 +66,9 @@ if (($# > 0)); then
   fi
   arguments+=("$2" "${values[SLURM_ARRAY_TASK_ID]}")
 fi
+
+[[ -n $out ]] || out=$("$program" "${arguments[@]}" --print-out) || exit
+if [[ -n $out ]]; then out=${out%/}$task; else out=$(own_folder) || exit; fi
 
 # Before 23.02, SLURM does not set this.
 SLURM_JOB_END_TIME=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s about_job %e)}

@@ -36,7 +36,7 @@ endfunction()
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp distributed/*.cpp reference/*.cpp)
 import_library(onnx_checker onnx/checker.h onnx)
 add_trainer_test(program_tests LABEL program SOURCES ${program_sources}
-  LIBRARIES onnx_checker onnx_proto)
+  LIBRARIES onnx_checker onnx_proto HDF5::HDF5)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX

@@ -51,6 +51,7 @@ po::parsed_options tokenize(const Names& arguments, Command command,
     }
   }
   known.add_options()("help,h", "")("version", "");
+  if (command == command_train) known.add_options()("print-out", "");
   try {
     // No guessing from a prefix: a script's "--val" would break when a flag is added.
     return po::command_line_parser(arguments)
@@ -107,6 +108,8 @@ CommandLine CommandLine::parse(const Names& arguments) {
       line.wants_help = true;
     } else if (token.string_key == "version") {
       line.wants_version = true;
+    } else if (token.string_key == "print-out") {
+      line.wants_out = true;
     } else {
       // A later flag wins, so that a script can append to its defaults.
       const std::string text = token.value.empty() ? "true" : token.value.front();

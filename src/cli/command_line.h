@@ -12,6 +12,7 @@ struct CommandLine {
   Config flags = Config::map();
   bool wants_help = false;
   bool wants_version = false;
+  bool wants_out = false;  ///< --print-out, for scripts that start runs.
 
   /// `arguments` does not include the program's name.
   static CommandLine parse(const Names& arguments);

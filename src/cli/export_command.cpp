@@ -5,10 +5,9 @@
 #include "cli/commands.h"
 #include "cli/job_reader.h"
 #include "cli/setting_values.h"
+#include "cli/settings.h"
 #include "formats/checkpoint.h"
-#include "formats/safetensors.h"
-#include "keras/export/files.h"
-#include "onnx/export/model.h"
+#include "train/destination.h"
 #include "train/exporting.h"
 #include "train/first_weights.h"
 #include "train/weight_files.h"
@@ -18,13 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_earlier_export(const Path& file) {
-  if (file.extension() == ".safetensors") return is_own_safetensors(file);
-  if (file.extension() == ".onnx") return onnx::is_produced_by(file, to_onnx::kProducer);
-  return keras::was_exported(file);
-}
-
-Path read_destination(const Config& settings) {
+Path read_export_path(const Config& settings) {
   Path out =
       require(settings, "out", "Name the file to write, such as --out model.keras.").string();
   const Names endings{".keras", ".h5", ".onnx", ".safetensors"};
@@ -38,14 +31,6 @@ Path read_destination(const Config& settings) {
   if (!fs::is_directory(fs::absolute(out).parent_path(), missing) ||
       fs::is_directory(out, missing)) {
     settings.at("out").refuse("a file in a folder that exists");
-  }
-  if (fs::equivalent(out, path_of(settings, "weights"), missing)) {
-    throw InputError(fmt::format("--out {} is the file that the weights come from.", out.string()),
-                     "Name a new file.");
-  }
-  if (fs::exists(out, missing) && !is_on(settings, "overwrite") && !is_earlier_export(out)) {
-    throw InputError(out.string() + " exists, and is not an earlier export.",
-                     "Choose another --out, or pass --overwrite.");
   }
   return out;
 }
@@ -63,14 +48,21 @@ bool is_for_timm(const Config& settings, const Path& out) {
                    "Name a .safetensors file as --out, and leave out --with-preprocessing.");
 }
 
-void export_for_timm(const Export& job, const Path& out, Log& log) {
-  const Names left_out = write_timm_weights(out, job.model, job.values(log));
+void export_for_timm(const Export& job, const Path& out, Destination& destination, Log& log) {
+  Names left_out;
+  destination.write(out, [&](const Path& draft) {
+    left_out = write_timm_weights(draft, job.model, job.values(log));
+  });
   if (!left_out.empty()) log.note("left out, as timm has no such layer: " + join(left_out) + ".");
   log.say("Wrote the backbone's weights to " + out.string() + " for timm");
 }
 
 void export_model(Config settings, Log& log) {
-  const Path out = read_destination(settings);
+  const Path out = read_export_path(settings);
+  Destination destination(out.parent_path(), {.kind = Destination::Kind::model,
+                                              .inputs = InputFiles(input_files_of(settings)),
+                                              .overwrite = is_on(settings, "overwrite")});
+  destination.claim(out);
   const Names new_layers = edit_model(settings);
   const Model model(settings.at("model"));
   const Path weights = path_of(settings, "weights");
@@ -84,8 +76,8 @@ void export_model(Config settings, Log& log) {
                    .rescale = rescale ? rescale->number() : 1,
                    .preprocessing = saved_preprocessing(weights),
                    .with_preprocessing = is_on(settings, "with-preprocessing")};
-  if (is_for_timm(settings, out)) return export_for_timm(job, out, log);
-  job.write(out, log);
+  if (is_for_timm(settings, out)) return export_for_timm(job, out, destination, log);
+  destination.write(out, [&](const Path& draft) { job.write(out, draft, log); });
   if (weights.empty() && !has_pretrained_backbone(model)) {
     log.note("the model has no trained weights, so it gets its initial ones.");
   }

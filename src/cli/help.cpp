@@ -60,7 +60,8 @@ std::string help_for(Command command) {
   std::string text = command == command_train
                          ? short_usage() +
                                "Those of train follow. Each is also a key of the job file, which "
-                               "is ./trainer.yaml\nunless you name one. Flags win.\n"
+                               "is ./trainer.yaml\nunless you name one. Flags win. --print-out "
+                               "only prints the folder that they name.\n"
                          : fmt::format("trainer {} {}\n{}.\n", info.name, info.usage, info.summary);
   return text + flags_of(command) + fmt::format("\nExample\n  {}\n", info.example) +
          "\nExit codes: 0 done, 1 failed while running, 2 bad input or settings.\n";

@@ -9,6 +9,7 @@
 #include "cli/memory_reader.h"
 #include "cli/objective_reader.h"
 #include "cli/setting_values.h"
+#include "cli/settings.h"
 #include "cli/tasks.h"
 #include "keras/json.h"
 #include "keras/origin.h"
@@ -176,7 +177,8 @@ Job read_job(const Config& given, Command command) {
           .data = read_data(settings),
           .batch_size = settings.at("batch-size").integer(1),
           .out = path_of(settings, "out"),
-          .overwrite = is_on(settings, "overwrite")};
+          .overwrite = is_on(settings, "overwrite"),
+          .input_files = input_files_of(settings)};
   require_raw_pixels(job);
   if (command != command_train && job.weights.empty() && !is_all_pretrained(job.model)) {
     throw InputError("the model is a list of layers, without trained weights.",

@@ -4,8 +4,10 @@
 #include "cli/data_reader.h"
 #include "cli/job_reader.h"
 #include "cli/setting_values.h"
+#include "cli/settings.h"
 #include "data/pack/pack.h"
 #include "train/data_needs.h"
+#include "train/destination.h"
 #include "train/job_data.h"
 
 namespace trainer {
@@ -13,25 +15,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Path destination(const Config& settings, const Path& data) {
-  Path out = require(settings, "out", "Name the file to write, such as --out data.h5.").string();
-  if (std::error_code unrelated; fs::equivalent(out, data, unrelated) || fs::is_directory(out)) {
-    throw InputError(fmt::format("--out {} is {}.", out.string(),
-                                 fs::is_directory(out) ? "a folder" : "the data itself"),
-                     "Name a new file, such as packed.h5.");
-  }
-  if (fs::exists(out) && !is_on(settings, "overwrite") && !is_pack(out)) {
-    throw InputError(out.string() + " exists, and is no pack.",
-                     "Choose another --out, or pass --overwrite.");
-  }
+/// Which files the data leads to, such as listed images or IDX labels, shows only as it is read.
+/// None of those is HDF5.
+void require_no_possible_input(const Path& out) {
+  if (!fs::is_regular_file(out) || out.extension() == ".h5" || is_pack(out)) return;
+  throw InputError(out.string() + " is no pack, and may be one of the inputs.",
+                   "Name a file that ends in .h5.");
+}
+
+/// Before any work is done, a place that cannot be written is a wrong setting.
+void require_writable(const Path& out) {
   try {
-    if (out.has_parent_path()) fs::create_directories(out.parent_path());
     Replacement::remove_drafts(out);
     File::create(Replacement(out).draft());
   } catch (const std::exception&) {
     throw InputError(current_error().what(), "Choose another --out.");
   }
-  return out;
 }
 
 }  // namespace
@@ -44,7 +43,15 @@ ExitCode pack_command(const Invocation& invocation) {
   const int threads = loader_threads(data, world);
   if (world.size() > 1) invocation.log.note("rank 0 packs alone. It needs no launcher.");
   world.on_root([&] {
-    const Path out = destination(settings, data.path);
+    const Path out =
+        require(settings, "out", "Name the file to write, such as --out data.h5.").string();
+    Destination destination(out.parent_path(), {.kind = Destination::Kind::pack,
+                                                .inputs = InputFiles(input_files_of(settings)),
+                                                .overwrite = is_on(settings, "overwrite"),
+                                                .arrays = data.inputs});
+    require_no_possible_input(out);
+    destination.claim(out);
+    require_writable(out);
     SourceOptions options = source_options(data, Purpose::training);
     if (settings.find("model")) {
       Config job = settings;
@@ -57,7 +64,9 @@ ExitCode pack_command(const Invocation& invocation) {
       describe_model(needs_of(read), options);
     }
     options.progress = part_of(world, invocation.log).progress;
-    const PackResult result = write_pack(data.path, options, threads, out);
+    PackResult result;
+    destination.write(
+        out, [&](const Path& draft) { result = write_pack(data.path, options, threads, draft); });
     report_skipped(result.skipped, invocation.log);
     invocation.log.say(fmt::format("Wrote {} ({}): {}", out.string(),
                                    format_bytes(fs::file_size(out)), join(result.parts, "; ")));

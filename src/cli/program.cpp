@@ -41,6 +41,10 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
     invocation.print(line.wants_help ? help_for(line.command) : "trainer " TRAINER_VERSION "\n");
     return ExitCode::done;
   }
+  if (line.wants_out) {
+    world.together([&] { invocation.print(named_run_folder(line) + "\n"); });
+    return ExitCode::done;
+  }
   if (arguments.empty() && !find_job_file(line)) {
     log.say(short_usage() + "There is no trainer.yaml here, so there is nothing to train.");
     return ExitCode::bad_input;

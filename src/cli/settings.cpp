@@ -9,6 +9,7 @@
 #include "cli/keras_settings.h"
 #include "cli/logits.h"
 #include "cli/onnx_settings.h"
+#include "cli/setting_values.h"
 #include "formats/checkpoint.h"
 #include "formats/onnx.h"
 #include "formats/safetensors.h"
@@ -159,8 +160,33 @@ Config gather_settings(const CommandLine& line, Log& log) {
   if (weights && (line.command & kTrain) == 0 && is_checkpoint(weights->string())) {
     take_defaults(settings, CheckpointFile(weights->string()).job(), line.command);
   }
+  Config files = Config::list();
+  if (job_file) files.items.push_back(Config::scalar(job_file->string()));
+  if (const Config* model = settings.find("model")) files.items.push_back(*model);
   load_model(settings, line.command, log);
+  std::erase_if(files.items, [](const Config& file) { return !file.is_scalar(); });
+  settings.set("settings-files", files);
   return settings;
+}
+
+std::vector<Path> input_files_of(const Config& settings) {
+  std::vector<Path> files;
+  for (const char* key : {"settings-files", "weights", "data", "validation"}) {
+    if (!settings.find(key)) continue;
+    for (const Config& path : settings.at(key).elements()) files.emplace_back(path.text);
+  }
+  for (const char* key : {"model", "replace"}) {
+    if (!settings.find(key)) continue;
+    Config layers = settings.at(key);
+    change_weight_paths(layers, [&](const std::string& file) { return files.emplace_back(file); });
+  }
+  return files;
+}
+
+std::string named_run_folder(const CommandLine& line) {
+  if (const Config* out = line.flags.find("out")) return out->string();
+  const std::optional<Path> job_file = find_job_file(line);
+  return job_file ? path_of(read_job_file(*job_file), "out").string() : "";
 }
 
 }  // namespace trainer

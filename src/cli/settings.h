@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "cli/command_line.h"
 #include "report/log.h"
@@ -15,5 +16,11 @@ std::optional<Path> find_job_file(const CommandLine& line);
 /// model, the job file, the flags. Paths are relative to the working folder, and `model` holds the
 /// layers.
 Config gather_settings(const CommandLine& line, Log& log);
+
+/// The job file, the model's and the weights' files and the data that those settings came with.
+std::vector<Path> input_files_of(const Config& settings);
+
+/// The folder that the flags or the job file name for a run, or nothing.
+std::string named_run_folder(const CommandLine& line);
 
 }  // namespace trainer

@@ -14,24 +14,30 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kFirstWords = "[\n{\"image_id\": ", kNoResults = "[\n]\n";
-constexpr const char* kResultsName = "results.json";
-
-bool holds_results(const Path& path) {
-  if (!fs::is_regular_file(path)) return false;
-  const std::string head = File::open(path).head(kFirstWords.size());
-  return head == kFirstWords || head == kNoResults;
+/// Empty where --out is a file.
+Path picture_folder(const Path& out) {
+  if (!out.has_extension() || fs::is_directory(out)) return out;
+  if (out.extension() == ".json") return {};
+  throw InputError(fmt::format("objects cannot be written to {}.", out.string()),
+                   "End --out with .json for COCO results, or with / for pictures too.");
 }
 
-/// Not even --overwrite may cost the data or the model.
-void require_apart(const Job& job, const Album& album) {
-  std::set<Path> inputs{job.data.path, job.weights, album.source.path};
-  for (const Photo& photo : album.photos) inputs.insert(fs::absolute(photo.file).parent_path());
-  for (const Path& input : inputs) {
-    if (std::error_code unrelated; !fs::equivalent(job.out, input, unrelated)) continue;
+Destination::Request results_request(const Job& job, const Album& album) {
+  Destination::Request request = prediction_request(job, album.source.path);
+  const Path out = fs::weakly_canonical(job.out);
+  if (!fs::exists(out)) return request;
+  std::set<Path> folders{job.data.path};
+  for (const Photo& photo : album.photos) {
+    request.inputs.add(photo.file);
+    folders.insert(fs::absolute(photo.file).parent_path());
+  }
+  // Pictures among the images would be taken for data the next time.
+  for (const Path& folder : folders) {
+    if (std::error_code unrelated; !fs::equivalent(out, folder, unrelated)) continue;
     throw InputError(fmt::format("--out {} is one of the inputs.", job.out.string()),
                      "Name a new file, such as results.json, or a new folder.");
   }
+  return request;
 }
 
 std::string stem_of(const Photo& photo) {
@@ -40,21 +46,17 @@ std::string stem_of(const Photo& photo) {
 
 }  // namespace
 
-Results::Results(const Job& job, const Scenes& scenes) : scenes_(scenes) {
-  require_apart(job, scenes.album());
+Results::Results(const Job& job, const Scenes& scenes)
+    : scenes_(scenes),
+      folder_(picture_folder(job.out)),
+      path_(folder_.empty() ? job.out : folder_ / "results.json"),
+      destination_(path_.parent_path(), results_request(job, scenes.album())),
+      replacement_(path_) {
   try {
-    if (!job.out.has_extension() || fs::is_directory(job.out)) {
-      prepare_folder(job);
-    } else if (job.out.extension() != ".json") {
-      throw InputError(fmt::format("objects cannot be written to {}.", job.out.string()),
-                       "End --out with .json for COCO results, or with / for pictures too.");
-    } else if (fs::exists(job.out) && !job.overwrite && !holds_results(job.out)) {
-      refuse_to_replace(job.out);
-    }
-    const Path path = folder_.empty() ? job.out : folder_ / kResultsName;
-    if (path.has_parent_path()) fs::create_directories(path.parent_path());
-    Replacement::remove_drafts(path);
-    file_ = File::create(replacement_.emplace(path).draft());
+    if (!folder_.empty()) claim_pictures();
+    destination_.claim(path_);
+    Replacement::remove_drafts(path_);
+    file_ = File::create(replacement_.draft());
     file_->write("[");
   } catch (const std::exception&) {
     // Before any work is done, a place that cannot be written is a wrong setting.
@@ -63,18 +65,15 @@ Results::Results(const Job& job, const Scenes& scenes) : scenes_(scenes) {
   }
 }
 
-void Results::prepare_folder(const Job& job) {
-  folder_ = job.out;
-  if (fs::exists(folder_) && !job.overwrite && !fs::is_empty(folder_) &&
-      !fs::exists(folder_ / kPredictionsMarker)) {
-    refuse_to_replace(folder_);
-  }
+void Results::claim_pictures() {
+  destination_.claim_folder();
   std::unordered_set<std::string> stems;
   for (std::int64_t sample = 0; sample < scenes_.size(); ++sample) {
     numbers_pictures_ |= !stems.insert(stem_of(scenes_.photo(sample))).second;
   }
-  fs::create_directories(folder_);
-  replace_file(folder_ / kPredictionsMarker, "");
+  for (std::int64_t sample = 0; sample < scenes_.size(); ++sample) {
+    destination_.claim(picture_of(sample));
+  }
 }
 
 Path Results::picture_of(std::int64_t sample) const {
@@ -98,13 +97,15 @@ void Results::add(std::int64_t sample, const Objects& found) {
   }
   file_.value().write(text);
   if (folder_.empty()) return;
-  File::create(picture_of(sample)).write(draw(photo.file, found, categories, true).png);
+  destination_.write(picture_of(sample), [&](const Path& draft) {
+    File::create(draft).write(draw(photo.file, found, categories, true).png);
+  });
 }
 
 std::string Results::finish() {
   file_.value().write("\n]\n");
   file_.reset();
-  replacement_.value().commit();
+  destination_.commit(replacement_, path_);
   return fmt::format("{} in {}{}", counted(objects_, "object"), counted(scenes_.size(), "image"),
                      folder_.empty() ? "" : ", as results.json and as pictures,");
 }

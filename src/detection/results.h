@@ -3,11 +3,12 @@
 #include <optional>
 
 #include "detection/scenes.h"
+#include "train/destination.h"
 
 namespace trainer::detection {
 
 /// Writes COCO's results format to --out. If that is a folder, it gets results.json and a picture
-/// of each image. Only earlier predictions are replaced, unless --overwrite is given.
+/// of each image.
 class Results {
  public:
   Results(const Job& job, const Scenes& scenes);
@@ -17,13 +18,15 @@ class Results {
   std::string finish();
 
  private:
-  void prepare_folder(const Job& job);
+  void claim_pictures();
   Path picture_of(std::int64_t sample) const;
 
   const Scenes& scenes_;
-  Path folder_;                    ///< Empty without pictures.
+  Path folder_;  ///< Empty without pictures.
+  Path path_;
+  Destination destination_;
   bool numbers_pictures_ = false;  ///< Where two images have the same name.
-  std::optional<Replacement> replacement_;
+  Replacement replacement_;
   std::optional<File> file_;
   std::int64_t objects_ = 0;
 };

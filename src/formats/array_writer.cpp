@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 
 #include "base/error.h"
@@ -29,19 +28,16 @@ std::string npy_header(const Shape& shape) {
 class NpyWriter : public ArrayWriter {
  public:
   NpyWriter(const Path& path, const Shape& shape)
-      : replacement_(path),
-        file_(File::create(replacement_.draft())),
-        row_bytes_(element_count(without_batch(shape)) * sizeof(float)) {
+      : file_(File::create(path)), row_bytes_(element_count(without_batch(shape)) * sizeof(float)) {
     file_.write(npy_header(shape));
   }
 
   void append(std::size_t /*array*/, const float* values, std::int64_t rows) override {
     file_.write({reinterpret_cast<const char*>(values), rows * row_bytes_});
   }
-  void finish() override { replacement_.commit(); }
+  void finish() override { file_.sync(); }
 
  private:
-  Replacement replacement_;
   File file_;
   std::size_t row_bytes_;
 };
@@ -58,7 +54,7 @@ Names hdf5_names(const std::vector<ArrayWriter::Array>& arrays) {
 class Hdf5Writer : public ArrayWriter {
  public:
   Hdf5Writer(const Path& path, const std::vector<Array>& arrays)
-      : replacement_(path), file_(Hdf5File::create(replacement_.draft())), written_(arrays.size()) {
+      : file_(Hdf5File::create(path)), written_(arrays.size()) {
     for (const std::string& name : hdf5_names(arrays)) {
       arrays_.push_back(file_.create_array(name, arrays[arrays_.size()].shape));
     }
@@ -72,11 +68,9 @@ class Hdf5Writer : public ArrayWriter {
     for (Hdf5Array& array : arrays_) array.flush();
     arrays_.clear();
     file_.close();
-    replacement_.commit();
   }
 
  private:
-  Replacement replacement_;
   Hdf5File file_;
   std::vector<Hdf5Array> arrays_;
   std::vector<std::int64_t> written_;
@@ -84,27 +78,13 @@ class Hdf5Writer : public ArrayWriter {
 
 }  // namespace
 
-std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path,
+std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path, const Path& ending,
                                                  const std::vector<Array>& arrays) {
-  if (path.extension() != ".npy") return std::make_unique<Hdf5Writer>(path, arrays);
+  if (ending != ".npy") return std::make_unique<Hdf5Writer>(path, arrays);
   if (arrays.size() == 1) return std::make_unique<NpyWriter>(path, arrays[0].shape);
   throw InputError(
       fmt::format("the model has {} outputs, but a .npy file holds one array.", arrays.size()),
       "End --out with .h5.");
-}
-
-bool ArrayWriter::could_have_written(const Path& path, const std::vector<Array>& arrays) {
-  const File file = File::open(path);
-  if (Hdf5File::has_signature(file)) {
-    return std::ranges::is_permutation(Hdf5File::open(path).array_names(), hdf5_names(arrays));
-  }
-  const Shape row = without_batch(arrays[0].shape);
-  const std::string head = file.head(256);
-  const std::string other_axes = ", " + to_string(row).substr(1);
-  const std::size_t after_rows = head.find(',', head.find('('));
-  return head.empty() ||
-         (head.starts_with(kNpyMagic) && head.find("'<f4'") != std::string::npos &&
-          after_rows != std::string::npos && head.substr(after_rows).starts_with(other_axes));
 }
 
 }  // namespace trainer

@@ -8,7 +8,7 @@
 
 namespace trainer {
 
-/// Streams float32 arrays to a file, a few rows at a time. The file appears only when it is whole.
+/// Streams float32 arrays to a file, a few rows at a time.
 class ArrayWriter {
  public:
   struct Array {
@@ -16,12 +16,10 @@ class ArrayWriter {
     Shape shape;
   };
 
-  /// A name that ends in .npy takes one array. Any other gives HDF5, with the array "predictions",
-  /// or a group of that name with each of several under its own.
-  static std::unique_ptr<ArrayWriter> create(const Path& path, const std::vector<Array>& arrays);
-
-  /// Whether an existing file looks like an earlier result of this kind.
-  static bool could_have_written(const Path& path, const std::vector<Array>& arrays);
+  /// The ending .npy takes one array. Any other gives HDF5, with the array "predictions", or a
+  /// group of that name with each of several under its own.
+  static std::unique_ptr<ArrayWriter> create(const Path& path, const Path& ending,
+                                             const std::vector<Array>& arrays);
 
   virtual ~ArrayWriter() = default;
   virtual void append(std::size_t array, const float* values, std::int64_t rows) = 0;

@@ -74,10 +74,8 @@ void write_tiff(const Path& path, const Sample& mask) {
   Labels labels(mask, std::endian::native);
   const Shape& shape = mask.shape();
   const auto page_bytes = static_cast<tmsize_t>(labels.bytes.size() / shape[0]);
-  Replacement replacement(path);
   catch_tiff_errors();
-  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff(TIFFOpen(replacement.draft().c_str(), "w"),
-                                              TIFFClose);
+  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff(TIFFOpen(path.c_str(), "w"), TIFFClose);
   bool written = tiff != nullptr;
   for (std::int64_t page = 0; written && page < shape[0]; ++page) {
     const auto set = [&](std::uint32_t tag, std::int64_t value) {
@@ -97,24 +95,29 @@ void write_tiff(const Path& path, const Sample& mask) {
     throw RunError(fmt::format("cannot write {}: {}.", path.string(), last_tiff_error()),
                    "Check the folder's permissions and its free space.");
   }
-  tiff.reset();
-  replacement.commit();
+}
+
+std::optional<NiftiHeader> nifti_header_of(const Path& original) {
+  return std::filesystem::exists(original) ? NiftiHeader::of_file(original) : std::nullopt;
 }
 
 }  // namespace
 
-Path write_mask(const Path& stem, const Sample& mask, const Path& original) {
+const char* mask_ending(std::size_t axes, const Path& original) {
+  if (nifti_header_of(original)) return ".nii.gz";
+  return axes == 2 ? ".png" : ".tif";
+}
+
+void write_mask(const Path& path, const Sample& mask, const Path& original) {
   const std::size_t rank = mask.shape().size();
   ensure((rank == 3 || rank == 4) && mask.shape().back() == 1, "a mask has one channel");
-  Path path = stem;
-  if (const auto header = original.empty() ? std::nullopt : NiftiHeader::of_file(original)) {
-    replace_file(path += ".nii.gz", as_nifti(mask, *header));
+  if (const std::optional<NiftiHeader> header = nifti_header_of(original)) {
+    File::create(path).write(as_nifti(mask, *header));
   } else if (rank == 3) {
-    replace_file(path += ".png", as_png(mask));
+    File::create(path).write(as_png(mask));
   } else {
-    write_tiff(path += ".tif", mask);
+    write_tiff(path, mask);
   }
-  return path;
 }
 
 }  // namespace trainer

@@ -101,11 +101,7 @@ bool is_onnx(const Path& path);
 /// Refuses a damaged file. External data must lie in the file's folder, or below it.
 Model read(const Path& path);
 
-/// Replaces the file in one step. Floating tensors must be `float32`. Refuses a model that is
-/// larger than `kLargestFile`.
+/// Floating tensors must be `float32`. Refuses a model that is larger than `kLargestFile`.
 void write(const Path& path, const Model& model);
-
-/// Whether `write` made this file from a model with this producer.
-bool is_produced_by(const Path& path, const std::string& producer);
 
 }  // namespace trainer::onnx

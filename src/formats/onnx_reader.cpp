@@ -252,11 +252,6 @@ bool is_onnx(const Path& path) {
          kLaterFields.find(head[2]) != std::string_view::npos;
 }
 
-bool is_produced_by(const Path& path, const std::string& producer) {
-  const std::string field = fmt::format("\x12{:c}{}", static_cast<char>(producer.size()), producer);
-  return is_onnx(path) && File::open(path).head(2 + field.size()).ends_with(field);
-}
-
 Model read(const Path& path) {
   const File file = File::open(path);
   if (file.size() > kLargestFile) {

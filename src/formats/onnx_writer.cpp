@@ -116,10 +116,10 @@ void write(const Path& path, const Model& model) {
   }
   store(model.graph, *proto.mutable_graph());
   if (proto.ByteSizeLong() > kLargestFile) {
-    throw InputError(path.string() + " would be larger than the 2 GiB that an ONNX file can hold.",
+    throw InputError("the model would be larger than the 2 GiB that an ONNX file can hold.",
                      "Export to .keras or .safetensors.");
   }
-  replace_file(path, proto.SerializeAsString());
+  File::create(path).write(proto.SerializeAsString());
 }
 
 }  // namespace trainer::onnx

@@ -7,13 +7,8 @@
 #include <bit>
 
 namespace trainer {
-namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-constexpr std::string_view kOwnStart = R"({"__metadata__":{"producer":"trainer")";
-
-}  // namespace
 
 void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
                        const std::string& layout) {
@@ -30,18 +25,12 @@ void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const std::uint64_t length = text.size();
 
-  Replacement replacement(path);
-  File file = File::create(replacement.draft());
+  File file = File::create(path);
   file.write({reinterpret_cast<const char*>(&length), sizeof length});
   file.write(text);
   for (const NamedArray& array : arrays) {
     file.write({reinterpret_cast<const char*>(array.values.data()), array.values.size_bytes()});
   }
-  replacement.commit();
-}
-
-bool is_own_safetensors(const Path& path) {
-  return File::open(path).head(sizeof(std::uint64_t) + kOwnStart.size()).ends_with(kOwnStart);
 }
 
 }  // namespace trainer

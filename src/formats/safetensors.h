@@ -16,12 +16,9 @@ struct NamedArray {
   std::span<const float> values;
 };
 
-/// Replaces the file in one step. `layout` says whose names and axis orders the arrays have.
+/// `layout` says whose names and axis orders the arrays have.
 void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
                        const std::string& layout = "keras");
-
-/// Whether `write_safetensors` made this file.
-bool is_own_safetensors(const Path& path);
 
 class SafetensorsFile {
  public:

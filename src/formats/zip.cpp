@@ -151,10 +151,8 @@ std::optional<std::uint64_t> ZipArchive::offset_of(const Entry& entry) const {
 }
 
 void write_zip(const Path& path, const std::vector<ZipMember>& members) {
-  Replacement replacement(path);
-  File::create(replacement.draft());
-  Handle archive(zip_open(replacement.draft().c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
-                 zip_discard);
+  File::create(path);
+  Handle archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
   if (!archive) fail_to_write(path, "no archive can be started there");
   for (const ZipMember& member : members) {
     zip_source_t* source = source_of(archive.get(), member);
@@ -170,7 +168,6 @@ void write_zip(const Path& path, const std::vector<ZipMember>& members) {
   }
   if (zip_close(archive.get()) != 0) fail_to_write(path, zip_strerror(archive.get()));
   std::ignore = archive.release();  // Closing has freed it.
-  replacement.commit();
 }
 
 }  // namespace trainer

@@ -59,7 +59,6 @@ struct ZipMember {
   bool deflated = false;
 };
 
-/// The archive appears only when it is whole.
 void write_zip(const Path& path, const std::vector<ZipMember>& members);
 
 }  // namespace trainer

@@ -88,9 +88,8 @@ std::uint64_t bytes_up_to(const File& file, std::int64_t epoch) {
   return end;
 }
 
-File open_events(const Path& folder, std::int64_t epochs) {
-  const Path path = folder / "events.out.tfevents.trainer";
-  fs::create_directories(folder);
+File open_events(const Path& path, std::int64_t epochs) {
+  fs::create_directories(path.parent_path());
   if (fs::exists(path)) {
     fs::resize_file(path, epochs == 0 ? 0 : bytes_up_to(File::open(path), epochs));
   }
@@ -99,8 +98,7 @@ File open_events(const Path& folder, std::int64_t epochs) {
 
 }  // namespace
 
-TensorBoard::TensorBoard(const Path& folder, std::int64_t epochs)
-    : file_(open_events(folder, epochs)) {
+TensorBoard::TensorBoard(const Path& path, std::int64_t epochs) : file_(open_events(path, epochs)) {
   if (file_.size() == 0) append(0, field(kFileVersion, std::string("brain.Event:2")));
 }
 

@@ -10,7 +10,7 @@ namespace trainer {
 class TensorBoard {
  public:
   /// Keeps what an earlier launch has written for the first `epochs`, and no more.
-  TensorBoard(const Path& folder, std::int64_t epochs);
+  TensorBoard(const Path& path, std::int64_t epochs);
 
   void add(std::int64_t epoch, const Scores& scores);
   void add(std::int64_t epoch, const std::string& tag, const std::vector<Picture>& pictures);

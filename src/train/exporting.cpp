@@ -116,11 +116,11 @@ std::vector<std::vector<float>> Export::values(Log& log) const {
   return all;
 }
 
-void Export::write(const Path& path, Log& log) const {
-  if (path.extension() == ".safetensors") return write_weights(*this, path, log);
+void Export::write(const Path& path, const Path& draft, Log& log) const {
+  if (path.extension() == ".safetensors") return write_weights(*this, draft, log);
   const Scalings scalings = with_preprocessing ? scalings_of(*this) : Scalings{};
   if (path.extension() == ".onnx") {
-    return onnx::write(path, to_onnx::exported(model, values(log), scalings));
+    return onnx::write(draft, to_onnx::exported(model, values(log), scalings));
   }
   if (const std::optional<OwnObjective>& own = model.own_objective()) {
     throw InputError(fmt::format("Keras has no layers for {}.", own->task),
@@ -139,7 +139,7 @@ void Export::write(const Path& path, Log& log) const {
 
   std::vector<std::vector<float>> arrays = values(log);
   const auto buffer = [&](std::size_t v) { return std::span(arrays[v]); };
-  (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(path, saved, model.variables(),
+  (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(draft, saved, model.variables(),
                                                                  buffer);
   if (target.version.is_before(2, 4) && saved.config.find("OpLambda") != std::string::npos) {
     log.note(path.string() + " holds an Expression, and so needs Keras 2.4 or later.");

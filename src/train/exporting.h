@@ -19,8 +19,9 @@ struct Export {
   bool with_preprocessing = false;
 
   /// A .keras file is Keras 3's, an .onnx file is ONNX, and a .safetensors file holds the weights
-  /// alone, with Keras's names and layouts. Any other is HDF5, for the origin's version.
-  void write(const Path& path, Log& log) const;
+  /// alone, with Keras's names and layouts. Any other is HDF5, for the origin's version. The
+  /// name of `path` chooses, and `draft` is written.
+  void write(const Path& path, const Path& draft, Log& log) const;
 
   /// One array for each of the model's variables.
   std::vector<std::vector<float>> values(Log& log) const;

@@ -22,12 +22,23 @@ using namespace std::chrono_literals;
 constexpr double kDyingSeconds = 3;
 constexpr double kListeningSeconds = 5;
 
+/// The lock's file is written over and removed, so it must not be another program's. A power cut
+/// may have left zeros in it.
+void require_heartbeat_or_nothing(const Path& path) {
+  const std::string line = first_line(path);
+  const Names parts = split(line, ',');
+  if (line.empty() || line[0] == '\0' || (parts.size() == 3 && parse_integer(parts[1]))) return;
+  throw InputError(path.string() + " is not trainer's, and the run would replace it.",
+                   "Move it out of the folder, or choose another --out.");
+}
+
 }  // namespace
 
 FolderLock::FolderLock(const Path& folder) : path_(folder / ".lock") {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   host_ = name.data();
+  require_heartbeat_or_nothing(path_);
   require_no_heartbeat(lock_file());
   beat(0);
   heart_ = std::thread([this] {

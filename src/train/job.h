@@ -54,6 +54,7 @@ struct Job {
   MemorySettings memory;
   Path out;
   bool overwrite = false;
+  std::vector<Path> input_files;  ///< All files and folders that the settings name for reading.
 
   // For training only.
   Optimizer optimizer;

@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 
 class MasksWriter : public PredictionWriter {
  public:
-  MasksWriter(Path folder, const Dataset& data, PredictedOutputs outputs)
-      : folder_(std::move(folder)),
+  MasksWriter(const Job& job, const Dataset& data, PredictedOutputs outputs)
+      : folder_(job.out),
+        destination_(folder_, prediction_request(job, data)),
         data_(data),
         images_(data.columns().inputs[*data.columns().leader]),
         outputs_(std::move(outputs)) {
@@ -32,14 +33,18 @@ class MasksWriter : public PredictionWriter {
                                    images_.subject(index), stem_of(index).string()),
                        "Rename one of them.");
     }
-    fs::create_directories(folder_);
-    replace_file(folder_ / kPredictionsMarker, "");
+    destination_.claim_folder();
+    if (fs::is_empty(folder_)) return;
+    for (std::int64_t sample = 0; sample < data.size(); ++sample) {
+      for (std::size_t k = 0; k < outputs_.size(); ++k) {
+        destination_.claim(path_of(data.selection()[sample], k));
+      }
+    }
   }
 
   void append(const std::vector<Sample>& outputs) override {
     for (std::int64_t row = 0; row < outputs[0].shape()[0]; ++row) {
       const std::int64_t index = data_.selection()[written_++];
-      const Path original = images_.array().file(index);
       images_.read(index, bench_);
       for (std::size_t k = 0; k < outputs.size(); ++k) {
         const Shape shape = without_batch(outputs[k].shape());
@@ -48,10 +53,11 @@ class MasksWriter : public PredictionWriter {
                           bench_.sample.make_floats(shape).begin());
         shows_only_centres_ = !covers_image(without_last(shape));
         if (!shows_only_centres_) resize(bench_, bench_.stored_size, Filter::bilinear);
-        const Path stem =
-            (outputs.size() > 1 ? folder_ / std::to_string(k) : folder_) / stem_of(index);
-        fs::create_directories(stem.parent_path());
-        write_mask(stem, classify(outputs_[k]), fs::exists(original) ? original : Path());
+        const Path path = path_of(index, k);
+        fs::create_directories(path.parent_path());
+        destination_.write(path, [&](const Path& draft) {
+          write_mask(draft, classify(outputs_[k]), images_.array().file(index));
+        });
       }
     }
   }
@@ -84,6 +90,11 @@ class MasksWriter : public PredictionWriter {
         fs::absolute(file).lexically_normal().lexically_relative(root_).string());
   }
 
+  Path path_of(std::int64_t index, std::size_t output) const {
+    Path path = (outputs_.size() > 1 ? folder_ / std::to_string(output) : folder_) / stem_of(index);
+    return path += mask_ending(outputs_[output].shape.size() - 1, images_.array().file(index));
+  }
+
   bool covers_image(const Shape& size) const {
     const Geometry& geometry = data_.geometry();
     if (geometry.is_tiled) return true;
@@ -104,6 +115,7 @@ class MasksWriter : public PredictionWriter {
   }
 
   Path folder_;
+  Destination destination_;
   const Dataset& data_;
   const Column& images_;
   PredictedOutputs outputs_;
@@ -126,11 +138,7 @@ std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Data
                                  job.out.string(), to_string(output.shape)),
                      "Name a file that ends with .npy, .h5 or .csv.");
   }
-  if (fs::exists(job.out) && !job.overwrite && !fs::is_empty(job.out) &&
-      !fs::exists(job.out / kPredictionsMarker)) {
-    refuse_to_replace(job.out);
-  }
-  return std::make_unique<MasksWriter>(job.out, data, std::move(outputs));
+  return std::make_unique<MasksWriter>(job, data, std::move(outputs));
 }
 
 }  // namespace trainer

@@ -66,12 +66,15 @@ std::string header_for(const Dataset& data, const PredictedOutputs& outputs) {
 
 class TableWriter : public PredictionWriter {
  public:
-  TableWriter(const Path& path, const std::string& header, const Dataset& data,
+  TableWriter(const Job& job, const std::string& header, const Dataset& data,
               PredictedOutputs outputs)
       : data_(data),
         outputs_(std::move(outputs)),
-        replacement_(path),
+        path_(job.out),
+        destination_(path_.parent_path(), prediction_request(job, data)),
+        replacement_(path_),
         file_(File::create(replacement_.draft())) {
+    destination_.claim(path_);
     file_.write(header);
   }
 
@@ -93,7 +96,7 @@ class TableWriter : public PredictionWriter {
   }
 
   std::string finish() override {
-    replacement_.commit();
+    destination_.commit(replacement_, path_);
     return counted(written_, "row");
   }
 
@@ -112,6 +115,8 @@ class TableWriter : public PredictionWriter {
 
   const Dataset& data_;
   PredictedOutputs outputs_;
+  Path path_;
+  Destination destination_;
   Replacement replacement_;
   File file_;
   std::int64_t written_ = 0;
@@ -122,11 +127,7 @@ class TableWriter : public PredictionWriter {
 std::unique_ptr<PredictionWriter> create_table_writer(const Job& job, const Dataset& data,
                                                       PredictedOutputs outputs) {
   const std::string header = header_for(data, outputs);
-  if (std::filesystem::exists(job.out) && !job.overwrite) {
-    const std::string start = File::open(job.out).head(header.size());
-    if (!start.empty() && start != header) refuse_to_replace(job.out);
-  }
-  return std::make_unique<TableWriter>(job.out, header, data, std::move(outputs));
+  return std::make_unique<TableWriter>(job, header, data, std::move(outputs));
 }
 
 }  // namespace trainer

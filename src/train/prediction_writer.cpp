@@ -17,7 +17,10 @@ namespace fs = std::filesystem;
 
 class ArraysWriter : public PredictionWriter {
  public:
-  ArraysWriter(const Job& job, std::int64_t samples, const PredictedOutputs& outputs) {
+  ArraysWriter(const Job& job, const Dataset& data, const PredictedOutputs& outputs)
+      : path_(job.out),
+        destination_(path_.parent_path(), prediction_request(job, data)),
+        replacement_(path_) {
     for (const PredictedOutput& output : outputs) {
       if (has_free_size(output.shape)) {
         throw InputError("the images differ in size, so their predictions make no array.",
@@ -30,13 +33,10 @@ class ArraysWriter : public PredictionWriter {
       }
       arrays_.push_back(
           {output.name,
-           with_batch(samples, is_turned ? with_channels_first(output.shape) : output.shape)});
+           with_batch(data.size(), is_turned ? with_channels_first(output.shape) : output.shape)});
     }
-    if (fs::exists(job.out) && !job.overwrite &&
-        !ArrayWriter::could_have_written(job.out, arrays_)) {
-      refuse_to_replace(job.out);
-    }
-    writer_ = ArrayWriter::create(job.out, arrays_);
+    destination_.claim(path_);
+    writer_ = ArrayWriter::create(replacement_.draft(), path_.extension(), arrays_);
   }
 
   void append(const std::vector<Sample>& outputs) override {
@@ -49,12 +49,16 @@ class ArraysWriter : public PredictionWriter {
 
   std::string finish() override {
     writer_->finish();
+    destination_.commit(replacement_, path_);
     Names shapes;
     for (const ArrayWriter::Array& array : arrays_) shapes.push_back(to_string(array.shape));
     return "predictions of shape " + join(shapes, " and ");
   }
 
  private:
+  Path path_;
+  Destination destination_;
+  Replacement replacement_;
   std::vector<ArrayWriter::Array> arrays_;
   std::vector<AxisOrder> orders_;
   std::unique_ptr<ArrayWriter> writer_;
@@ -77,20 +81,28 @@ std::int64_t PredictedOutput::class_of(std::span<const float> row) const {
   return std::ranges::max_element(row) - row.begin();
 }
 
-void refuse_to_replace(const Path& path) {
-  throw InputError(
-      fmt::format("{} exists, and does not hold predictions of this kind.", path.string()),
-      "Choose another --out, or pass --overwrite.");
+Destination::Request prediction_request(const Job& job, const Path& data_file) {
+  std::vector<Path> inputs = job.input_files;
+  if (!fs::is_directory(data_file)) inputs.push_back(data_file);
+  return {.kind = Destination::Kind::predictions,
+          .inputs = InputFiles(std::move(inputs)),
+          .overwrite = job.overwrite};
+}
+
+Destination::Request prediction_request(const Job& job, const Dataset& data) {
+  Destination::Request request = prediction_request(job, data.path());
+  for (const Column* column : data.columns().all()) request.arrays.push_back(column->entry().name);
+  if (!fs::exists(fs::weakly_canonical(job.out))) return request;
+  for (const ArrayEntry& entry : data.columns().source.arrays) {
+    if (!entry.sizes_vary()) continue;
+    const std::unique_ptr<Array> images = entry.open();
+    for (std::int64_t i = 0; i < entry.shape[0]; ++i) request.inputs.add(images->file(i));
+  }
+  return request;
 }
 
 std::unique_ptr<PredictionWriter> PredictionWriter::create(const Job& job, const Dataset& data,
                                                            const std::vector<Shape>& shapes) {
-  std::error_code unrelated;
-  if (fs::equivalent(job.out, job.data.path, unrelated) ||
-      fs::equivalent(job.out, job.weights, unrelated)) {
-    throw InputError(fmt::format("--out {} is one of the inputs.", job.out.string()),
-                     "Name a new file, such as predictions.npy.");
-  }
   const Path ending = job.out.extension();
   const PredictedOutputs outputs = outputs_of(job, data, shapes);
   try {
@@ -99,9 +111,8 @@ std::unique_ptr<PredictionWriter> PredictionWriter::create(const Job& job, const
       throw InputError(fmt::format("cannot tell a format from the name {}.", job.out.string()),
                        "End --out with .npy, .h5 or .csv, or with / for a folder of masks.");
     }
-    if (job.out.has_parent_path()) fs::create_directories(job.out.parent_path());
     if (ending == ".csv") return create_table_writer(job, data, outputs);
-    return std::make_unique<ArraysWriter>(job, data.size(), outputs);
+    return std::make_unique<ArraysWriter>(job, data, outputs);
   } catch (const std::exception&) {
     // Before any work is done, a place that cannot be written is a wrong setting.
     const Error error = current_error();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "data/dataset.h"
+#include "train/destination.h"
 #include "train/job.h"
 
 namespace trainer {
@@ -11,7 +12,7 @@ namespace trainer {
 class PredictionWriter {
  public:
   /// The ending of --out chooses the kind. `shapes` are the outputs' for one sample, with free
-  /// sizes where samples differ. It replaces only earlier predictions, unless --overwrite is given.
+  /// sizes where samples differ.
   static std::unique_ptr<PredictionWriter> create(const Job& job, const Dataset& data,
                                                   const std::vector<Shape>& shapes);
 
@@ -39,9 +40,8 @@ std::unique_ptr<PredictionWriter> create_table_writer(const Job& job, const Data
 std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Dataset& data,
                                                       PredictedOutputs outputs);
 
-/// Tells a later run that a folder's files are predictions, and not someone's hand-drawn masks.
-inline constexpr const char* kPredictionsMarker = ".predictions";
-
-[[noreturn]] void refuse_to_replace(const Path& path);
+/// For the destination of predictions, of any task. `data_file` is the one chosen from --data.
+Destination::Request prediction_request(const Job& job, const Path& data_file);
+Destination::Request prediction_request(const Job& job, const Dataset& data);
 
 }  // namespace trainer

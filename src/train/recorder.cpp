@@ -70,11 +70,9 @@ Progress Recorder::restore(Progress fresh, Snapshot& snapshot) {
 
 void Recorder::begin(const Progress& progress, std::size_t spare_bytes) {
   spare_bytes_ = spare_bytes;
-  folder_.begin(job_);
-  // Or the next save would keep a damaged file in place of a sound one.
-  for (const Path& file : damaged_) std::filesystem::rename(file, Path(file) += ".damaged");
+  folder_.begin(job_, damaged_, log_);
   log_.attach(folder_.log());
-  replace_file(folder_.history(), history(progress));
+  folder_.destination().update(folder_.history(), history(progress));
   log_.say("Writing to " + folder_.path().string());
 }
 
@@ -96,7 +94,7 @@ void Recorder::save(Engine& engine, Progress& progress, bool is_best, bool is_en
     // In this order, last.h5 never claims a best score that best.h5 does not hold.
     if (is_best) write_checkpoint(folder_.best(), contents, {}, tick);
     write_checkpoint(folder_.last(), contents, folder_.previous(), tick);
-    replace_file(folder_.history(), rows);
+    folder_.destination().update(folder_.history(), rows);
     save_seconds_ = stopwatch.seconds();
   };
   if (!copy_) copy_.emplace(job_, map_, job_.optimizer.slot_names());
@@ -119,7 +117,7 @@ bool Recorder::has_final_summary() const {
 void Recorder::write_summary(const Summary& summary) {
   const std::scoped_lock lock(summary_mutex_);
   has_ended_ = true;
-  replace_file(folder_.summary(), to_json(summary));
+  folder_.destination().update(folder_.summary(), to_json(summary));
 }
 
 void Recorder::write_failure(const Error& error, Summary summary) {
@@ -129,8 +127,8 @@ void Recorder::write_failure(const Error& error, Summary summary) {
   if (!is_provisional) log_.record(error);
   summary.reason = error.what();
   try {
-    replace_file(folder_.summary(), to_json(summary));
-  } catch (const RunError&) {
+    folder_.destination().update(folder_.summary(), to_json(summary));
+  } catch (const std::exception&) {
     // The first error is the one to report, and may well be this same full disk.
   }
   for (const Stopwatch waited;
@@ -151,7 +149,8 @@ Path Recorder::finish() const {
                          CheckpointFile(checkpoint).job().find("preprocessing"))};
   Path for_keras = model.origin.version.major == 2 ? folder_.keras_2() : folder_.keras_3();
   try {
-    model.write(for_keras, log_);
+    folder_.destination().write(for_keras,
+                                [&](const Path& draft) { model.write(for_keras, draft, log_); });
   } catch (const InputError& error) {
     log_.note(fmt::format("there is no file for Keras: {} {}", error.what(), error.remedy()));
     return checkpoint;

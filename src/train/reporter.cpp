@@ -37,7 +37,7 @@ Reporter::Reporter(const PreparedRun& run, const Accounting& accounting, bool is
       start_seconds_(engine_.session().world().age()) {
   const bool keeps_short_epoch = is_over && !progress_.unfinished_row.empty();
   keep_going([&] {
-    board_.emplace(recorder_.folder().tensorboard(), progress_.epoch + (keeps_short_epoch ? 1 : 0));
+    board_.emplace(recorder_.folder().events(), progress_.epoch + (keeps_short_epoch ? 1 : 0));
   });
 }
 
@@ -170,7 +170,8 @@ void Reporter::write_page(const Summary& summary) {
           schedule.factor(0) != schedule.factor(progress_.earlier_steps + progress_.step),
       .layers = accounting_.profile().by_layer(),
       .gallery = gallery_};
-  keep_going([&] { replace_file(recorder_.folder().report(), page.render()); });
+  keep_going(
+      [&] { recorder_.folder().destination().update(recorder_.folder().report(), page.render()); });
   constexpr double kLargestShare = 0.005;
   page_interval_ = (stopwatch.seconds() + picture_seconds_) / kLargestShare;
   since_page_.emplace();

@@ -204,7 +204,8 @@ class Training {
   void write_trace() {
     has_written_trace_ = true;
     const std::string trace = accounting_.gather_trace();
-    world_.on_root([&] { replace_file(recorder_->folder().trace(), trace); });
+    world_.on_root(
+        [&] { recorder_->folder().destination().update(recorder_->folder().trace(), trace); });
   }
 
   /// All ranks call it together, and only rank 0 gets it.

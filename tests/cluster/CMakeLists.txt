@@ -27,6 +27,7 @@ add_cluster_test(hosts_that_remain stalls hosts_that_remain)
 
 add_cluster_test(full_or_read_only folder full_or_read_only)
 add_cluster_test(second_job folder second_job "${faults}")
+add_cluster_test(of_a_batch_job folder of_a_batch_job)
 
 add_cluster_test(srun slurm requeues srun)
 add_cluster_test(mpirun slurm requeues mpirun)

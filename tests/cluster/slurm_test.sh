@@ -57,7 +57,8 @@ submit() {
 
 # One warning and one failure, and then it finishes.
 requeues() {
-  export TRAINER_LAUNCHER=$1 TRAINER_OUT=run
+  export TRAINER_LAUNCHER=$1
+  echo "out: run" >>job.yaml
   submit --nodes=2 "$launch/train.sbatch" job.yaml
   until_true 60 test -e run/last.h5
   expect_in run/train.log "Rank 3 of 4: host n2"
@@ -91,8 +92,8 @@ sweeps() {
   id=$(TRAINER_PROGRAM=$trainer sbatch --parsable --array=0-1 "$launch/train.sbatch" job.yaml \
     --epochs 1 --device cpu --sweep --optimizer sgd '{Adam: {beta_1: 0.5}}')
   until_true 60 is_in_state COMPLETED
-  expect_in "runs/${id}_0/job.yaml" sgd
-  expect_in "runs/${id}_1/job.yaml" "beta_1: 0.5"
+  expect_in "runs/slurm-${id}_0/job.yaml" sgd
+  expect_in "runs/slurm-${id}_1/job.yaml" "beta_1: 0.5"
 }
 
 start_slurm

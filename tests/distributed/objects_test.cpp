@@ -69,6 +69,12 @@ TEST_F(Objects, ArePredictedWithTheIdsOfTheTrainingData) {
   EXPECT_EQ(first.at("segmentation").at("size").items.at(1).integer(1), image.shape()[1]);
   EXPECT_THAT(read("found/results.json"), HasSubstr(R"("category_id": "7)"));
 
+  run(kNoLauncher, predict + Names{"found"});
+  write("found/street.png", "drawn over");
+  EXPECT_TRUE(is_refused(start(kNoLauncher, predict + Names{"found"}), {"street.png", "changed"}));
+  EXPECT_EQ(read("found/street.png"), "drawn over");
+  write("copy.json", read("found/results.json"));
+  EXPECT_TRUE(is_refused(start(kNoLauncher, predict + Names{"copy.json"}), {"--overwrite"}));
   EXPECT_TRUE(is_refused(start(kNoLauncher, predict + Names{"scenes/instances.json"}),
                          {"does not hold predictions"}));
   std::filesystem::create_directory(path("new/old_images"));

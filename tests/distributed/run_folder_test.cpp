@@ -24,9 +24,10 @@ TEST_F(RunFiles, AreThoseThatScriptsRelyOn) {
   for (const auto& entry : std::filesystem::directory_iterator(path("runs/001"))) {
     files.push_back(entry.path().filename());
   }
-  EXPECT_THAT(files, ::testing::UnorderedElementsAre("last.h5", "best.h5", "history.csv",
-                                                     "summary.json", "job.yaml", "train.log",
-                                                     "previous.h5", "report.html", "tensorboard"));
+  EXPECT_THAT(files,
+              ::testing::UnorderedElementsAre("last.h5", "best.h5", "history.csv", "summary.json",
+                                              "job.yaml", "train.log", "previous.h5", "report.html",
+                                              "tensorboard", ".trainer-outputs"));
   EXPECT_EQ(outcome.out, "");
   EXPECT_EQ(read("runs/001/train.log"), outcome.err);
   EXPECT_THAT(read("runs/001/history.csv"),

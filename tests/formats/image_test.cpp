@@ -112,7 +112,8 @@ TEST_F(Images, AWrittenMaskReadsBackInItsImagesFormatAndPlace) {
     Sample mask, again;
     float label = 0;
     for (float& value : mask.make_floats(shape)) value = label += step;
-    Path written = write_mask(path("mask.v2"), mask, original);
+    Path written = path(std::string("mask.v2") + mask_ending(shape.size() - 1, original));
+    write_mask(written, mask, original);
     read_image(written, {.mask = true}, again);
     EXPECT_EQ(again.shape(), shape);
     EXPECT_EQ(values_of(again), values_of(mask));

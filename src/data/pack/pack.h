@@ -19,7 +19,7 @@ struct PackResult {
   Names skipped;  ///< The causes.
 };
 
-/// Decodes every image first, so a pack holds no bad one. It appears only when it is whole.
+/// Decodes every image first, so a pack holds no bad one.
 PackResult write_pack(const Path& data, SourceOptions options, int threads, const Path& out);
 
 bool is_pack(const Path& path);

@@ -214,8 +214,7 @@ Config settings_of(const SourceOptions& options) {
 }  // namespace
 
 PackResult write_pack(const Path& data, SourceOptions options, int threads, const Path& out) {
-  Replacement replacement(out);
-  Hdf5File file = Hdf5File::create(replacement.draft());
+  Hdf5File file = Hdf5File::create(out);
   Config contents = Config::map();
   contents.set("settings", settings_of(options));
   PackResult result;
@@ -243,7 +242,6 @@ PackResult write_pack(const Path& data, SourceOptions options, int threads, cons
   file.write_text("contents", to_yaml(contents));
   file.set_attribute(kPackAttribute, kPackVersion);
   file.close();
-  replacement.commit();
   return result;
 }
 

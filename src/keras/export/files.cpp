@@ -79,8 +79,7 @@ void write_archive(const Path& path, const SavedModel& model, const Variables& v
 
 void write_legacy_hdf5(const Path& path, const SavedModel& model, const Variables& variables,
                        const WeightValues& values) {
-  Replacement replacement(path);
-  Hdf5Tree file = Hdf5Tree::create(replacement.draft());
+  Hdf5Tree file = Hdf5Tree::create(path);
   file.add_group("model_weights");
   for (const char* group : {"/", "model_weights"}) {
     file.set_text(group, "keras_version", model.version.text);
@@ -105,7 +104,6 @@ void write_legacy_hdf5(const Path& path, const SavedModel& model, const Variable
   }
   file.set_texts("model_weights", "layer_names", layer_names);
   file.close();
-  replacement.commit();
 }
 
 bool was_exported(const Path& path) {

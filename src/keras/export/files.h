@@ -19,7 +19,6 @@ struct SavedModel {
 /// The values of the variable at that position.
 using WeightValues = std::function<std::span<const float>(std::size_t)>;
 
-/// Each replaces the file in one step.
 void write_archive(const Path& path, const SavedModel& model, const Variables& variables,
                    const WeightValues& values);
 void write_legacy_hdf5(const Path& path, const SavedModel& model, const Variables& variables,

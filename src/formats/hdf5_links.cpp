@@ -1,0 +1,63 @@
+#include "formats/hdf5_links.h"
+
+#include <array>
+#include <climits>
+#include <set>
+
+#include "formats/hdf5_library.h"
+
+namespace trainer {
+namespace {
+
+using LinkedNames = std::set<std::string>;
+
+void add_storage_files(hid_t dataset, LinkedNames& names) {
+  const Hdf5Handle creation(H5Dget_create_plist(dataset));
+  std::array<char, PATH_MAX> name{};
+  std::size_t sources = 0;
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) H5Pget_virtual_count(creation, &sources);
+  for (std::size_t i = 0; i < sources; ++i) {
+    H5Pget_virtual_filename(creation, i, name.data(), name.size());
+    names.insert(name.data());
+  }
+  for (int i = 0; i < H5Pget_external_count(creation); ++i) {
+    H5Pget_external(creation, i, name.size() - 1, name.data(), nullptr, nullptr);
+    names.insert(name.data());
+  }
+}
+
+herr_t add_linked_file(hid_t group, const char* link, const H5L_info_t* info, void* found) {
+  LinkedNames& names = *static_cast<LinkedNames*>(found);
+  if (info->type == H5L_TYPE_HARD) {
+    const Hdf5Handle object(H5Oopen(group, link, H5P_DEFAULT));
+    if (H5Iget_type(object) == H5I_DATASET) add_storage_files(object, names);
+  } else if (info->type == H5L_TYPE_EXTERNAL) {
+    std::string value(info->u.val_size, '\0');
+    const char* file = nullptr;
+    if (H5Lget_val(group, link, value.data(), value.size(), H5P_DEFAULT) >= 0 &&
+        H5Lunpack_elink_val(value.data(), value.size(), nullptr, &file, nullptr) >= 0) {
+      names.insert(file);
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::vector<Path> hdf5_linked_files(const Path& path) {
+  const Hdf5Lock lock;
+  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_file_locking(access, false, true);
+  const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+  LinkedNames names;
+  if (file >= 0) H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, add_linked_file, &names);
+  names.erase(".");  // A virtual data set's word for its own file.
+  std::vector<Path> places;
+  for (const Path name : names) {
+    places.insert(places.end(),
+                  {name, path.parent_path() / name, path.parent_path() / name.filename()});
+  }
+  return places;
+}
+
+}  // namespace trainer
