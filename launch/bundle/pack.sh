@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # pack.sh BUILD [PROGRAM...]: writes BUILD/trainer-bundle.tar.xz. The build target `bundle` runs it.
 #
-#   bin/      a link to start.sh for each program
+#   bin/      a link to start.sh for each program, and gpu-check
 #   libexec/  trainer, Open MPI's programs, and those given here
 #   lib/      every library but glibc's and NVIDIA's, the CUDA module, and MPI's plug-ins
 #   share/    examples, benchmarks, launch scripts, docs and licences
@@ -12,11 +12,11 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
 build=$1
 programs=("${@:2}")
 archive=$build/trainer-bundle.tar.xz
-largest_bytes=$((30 * 1024 * 1024))
+largest_bytes=$((35 * 1024 * 1024))
 mpi_programs=$(dirname "${MPIRUN:-$(command -v mpirun)}")
 
 glibc='ld-linux.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)\.so.*'
-nvidia='lib(cuda|cudart|cublas|cublasLt|cudnn.*|nccl|nvrtc|nvJitLink)\.so.*'
+nvidia='lib(cuda|cudart|cublas|cublasLt|cudnn.*|nccl|nvrtc.*|nvJitLink)\.so.*'
 # These need a fabric's own libraries and drivers. MPI keeps shared memory and TCP, and NCCL finds
 # InfiniBand by itself.
 unused_plugins='_(ucx|uct|ofi|openib|psm|psm2|romio321|flux)\.so$'
@@ -35,6 +35,7 @@ add_project() {
   if [[ -d $project_folder/tests/benchmarks ]]; then
     tar --create --directory "$project_folder/tests" --exclude __pycache__ benchmarks |
       tar --extract --directory "$bundle/share/trainer"
+    cp "$launch_folder/gpu-check.sh" "$bundle/share/trainer/launch"
   fi
 }
 
@@ -92,6 +93,8 @@ add_entry_points() {
   for program in "$bundle"/libexec/*; do
     ln -s ../libexec/start.sh "$bundle/bin/$(basename "$program")"
   done
+  # Not through start.sh, whose choice of NVIDIA's libraries must not reach PyTorch.
+  ln -s ../share/trainer/launch/gpu-check.sh "$bundle/bin/gpu-check"
   cp "$launch_folder/bundle/start.sh" "$bundle/libexec"
   if [[ -e $module ]]; then
     patchelf --print-needed "$module" | grep '^libcudart' >"$bundle/lib/trainer/cuda-runtime"

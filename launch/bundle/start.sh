@@ -8,7 +8,7 @@ python_package_folders() {
   for environment in "${VIRTUAL_ENV:-}" "${CONDA_PREFIX:-}"; do
     [ -z "$environment" ] || printf '%s\n' "$environment"/lib/python3*/site-packages
   done
-  python3 -c 'import sys; print(*sys.path[1:], sep="\n")' 2>/dev/null </dev/null || true
+  "${TORCH_PYTHON:-python3}" -c 'import sys; print(*sys.path[1:], sep="\n")' 2>/dev/null </dev/null || true
 }
 
 # Prints those of the folders that exist, unless they belong to another version of CUDA than ours:
@@ -25,6 +25,7 @@ unless_other_cuda() {
   esac
 }
 
+# NVRTC opens its library of built-ins by name, so whole folders go on the path.
 nvidia_folders() {
   for toolkit in "${CUDA_HOME:-}" "${CUDA_PATH:-}" /usr/local/cuda /usr/local/cuda-* /opt/cuda; do
     [ -z "$toolkit" ] || unless_other_cuda "$toolkit/lib64" "$toolkit/lib"
@@ -41,6 +42,7 @@ bundle=$(dirname "$(dirname "$(readlink -f "$0")")")
 # Ranks on mpirun's host inherit all of this.
 if [ "${TRAINER_BUNDLE:-}" != "$bundle" ]; then
   export TRAINER_BUNDLE="$bundle" PATH="$bundle/bin:$PATH"
+  export TRAINER_SOURCES="$bundle/share/trainer" # Where the GPU tests find the examples.
   export OPAL_PREFIX="$bundle" OPAL_LIBDIR="$bundle/lib" OPAL_PKGLIBDIR="$bundle/lib/openmpi"
   export OPAL_PKGDATADIR="$bundle/share/openmpi" OPAL_SYSCONFDIR="$bundle/etc"
   export PMIX_MCA_mca_base_component_path="$bundle/lib/pmix"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "comm/channel_check.h"
 #include "comm/cores.h"
@@ -36,6 +37,28 @@ RankReports exchange(World& world, const RankReport& mine) {
     for (const std::string& core : split(fields[4], ',')) report.cores.push_back(std::stoi(core));
   }
   return reports;
+}
+
+/// NCCL refuses two ranks on one card, unless NCCL_HOSTID puts each on a host of its own.
+bool are_apart_for_nccl(World& world) {
+  std::set<std::string> hosts;
+  for (const Names& id : world.all_gather({environment("NCCL_HOSTID").value_or("")})) {
+    if (!id[0].empty()) hosts.insert(id[0]);
+  }
+  return std::ssize(hosts) == world.size();
+}
+
+/// A position in the rank's own list.
+int choose_gpu(const RankReports& ranks, int rank, bool may_share, Log& log) {
+  try {
+    return assign_gpus(ranks)[rank];
+  } catch (const InputError&) {
+    if (!may_share) throw;
+  }
+  log.note(
+      "ranks share a GPU, as NCCL_HOSTID allows. That is for tests: it is slow, and each "
+      "rank needs a --memory-limit that leaves room for the others.");
+  return rank % static_cast<int>(ranks[rank].gpus.size());
 }
 
 }  // namespace
@@ -100,8 +123,9 @@ RankReport Session::survey(const GpuLoader& load_gpus) {
 }
 
 void Session::open_gpu() {
+  const bool may_share = are_apart_for_nccl(world_);
   world_.together([&] {
-    const int position = assign_gpus(reports_)[world_.rank()];
+    const int position = choose_gpu(reports_, world_.rank(), may_share, log_);
     gpu_index_ = hardware_.gpus.empty() ? position : hardware_.gpus[position];
   });
   double without_tf32 = visible_gpus_[gpu_index_].capability < 80 ? 1 : 0;

@@ -1,4 +1,4 @@
-"""Keras's side of a comparison. Its options are `xla` and `cuda`."""
+"""Keras's side of a comparison. Its option is `xla`."""
 
 import os
 import sys
@@ -20,14 +20,12 @@ def set_weights(model: Any, weights: dict[str, Any], prefix: str = "") -> None:
 
 def main() -> None:
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
-    if "cuda" not in sys.argv:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import keras
     import tensorflow
 
     if "fp32" not in sys.argv:
         sys.exit("Keras is compared in fp32 only.")
-    tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     problem = own_problem()
     model = keras.models.model_from_json(problem.model.read_text())
     set_weights(model, read_safetensors(problem.weights))

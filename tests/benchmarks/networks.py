@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy
-
 CLASSES = "sparse_categorical_crossentropy"
 #: The loss and the batch size.
 NETWORKS = {
@@ -55,6 +53,8 @@ def mpirun(*flags: str) -> list[str]:
 
 
 def read_safetensors(path: Path) -> dict[str, Any]:
+    import numpy  # Only where it is needed, as gpu_check.py runs without it.
+
     contents = path.read_bytes()
     start = 8 + struct.unpack("<Q", contents[:8])[0]
     arrays = {}
@@ -105,6 +105,8 @@ class Problem:
         return ["--model", str(self.model), "--loss", self.loss]
 
     def write_data(self, samples: int) -> None:
+        import numpy
+
         layers = json.loads(output_of([TRAINER, "plan", "--json", *self.flags]))["layers"]
         random = numpy.random.default_rng(0)
         arrays: dict[str, Any] = {

@@ -2,10 +2,10 @@
 """Times whole Adam steps in trainer, PyTorch and Keras, in alternating runs on the same cores.
 
     python3 -m venv .venv && .venv/bin/pip install numpy torch tensorflow-cpu keras
-    .venv/bin/python tests/benchmarks/speed.py [--device cuda] [NETWORK]...
+    .venv/bin/python tests/benchmarks/speed.py [NETWORK]...
 
-Every side starts from the same weights and batch, and must give the same loss. With --device cuda
-it needs only NumPy and PyTorch.
+Every side starts from the same weights and batch, and must give the same loss. This is for the
+CPU; launch/gpu-check.sh times a GPU.
 """
 
 import argparse
@@ -39,14 +39,9 @@ Rates = dict[str, list[float]]
 
 def trainer_sides(problem: Problem, arguments: argparse.Namespace) -> dict[str, Side]:
     def step_seconds(launcher: Command, flags: Command, steps: int) -> float:
-        flags = ["--device", arguments.device, "--precision", arguments.precision, *flags]
+        flags = ["--device", "cpu", "--precision", arguments.precision, *flags]
         return float(problem.train(launcher, flags, steps + 1)["median_step_seconds"])
 
-    if arguments.device == "cuda":
-        return {
-            "trainer": partial(step_seconds, [], ["--tune"]),
-            "trainer, graphs": partial(step_seconds, [], ["--tune", "--cuda-graph"]),
-        }
     two_ranks = mpirun("-np", "2", "--bind-to", "none", "--oversubscribe")
     return {
         "trainer": partial(step_seconds, [], []),
@@ -56,11 +51,11 @@ def trainer_sides(problem: Problem, arguments: argparse.Namespace) -> dict[str, 
 
 def compare(problem: Problem, arguments: argparse.Namespace) -> Rates:
     sides = trainer_sides(problem, arguments)
-    loss = problem.first_loss(["--device", arguments.device, "--precision", "fp32"])
+    loss = problem.first_loss(["--device", "cpu", "--precision", "fp32"])
     with ExitStack() as stack:
         for name in arguments.peers:
             library, options, launchers = PEERS[name]
-            options = [*options, arguments.device, arguments.precision]
+            options = [*options, arguments.precision]
             peer = stack.enter_context(closing(Peer(library, problem, options, launchers)))
             if not math.isclose(peer.first_loss, loss, rel_tol=2e-5):
                 sys.exit(f"{name} gives the loss {peer.first_loss}, and trainer {loss}.")
@@ -91,20 +86,16 @@ def report(network: str, rates: Rates) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("networks", nargs="*", help=", ".join(NETWORKS | CONTROLS))
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "tf32", "bf16"])
-    parser.add_argument("--peers", nargs="+", choices=list(PEERS))
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=USUAL_PEERS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1, help="for each side in each round")
     parser.add_argument("--json", type=Path, help="also write every rate to this file")
     arguments = parser.parse_args()
-    on_gpu = arguments.device == "cuda"
-    arguments.peers = arguments.peers or (["PyTorch"] if on_gpu else USUAL_PEERS)
-    arguments.precision = arguments.precision or ("tf32" if on_gpu else "fp32")
 
     results: dict[str, Rates] = {}
     ratios = []
-    for network in arguments.networks or [*NETWORKS, *([] if on_gpu else CONTROLS)]:
+    for network in arguments.networks or [*NETWORKS, *CONTROLS]:
         with tempfile.TemporaryDirectory() as folder:
             results[network] = compare(Problem.create(network, Path(folder)), arguments)
         ratio = report(network, results[network])

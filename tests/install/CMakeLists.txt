@@ -10,3 +10,4 @@ add_script_test(no_toolkit "${CMAKE_COMMAND}" "${CMAKE_GENERATOR}" "${CMAKE_CXX_
 add_script_test(setup)
 add_script_test(mpirun)
 add_script_test(download)
+add_script_test(gpu_check "$<TARGET_FILE:trainer>")

@@ -28,7 +28,7 @@ expect_on_gpu() {
 copy_nvidia_libraries() {
   mkdir -p "$root$2"
   ldd "$build_folder/libtrainer_cuda.so" | awk -v name="^lib($1)" '$1 ~ name { print $3 }' |
-    xargs cp --dereference --target-directory "$root$2"
+    xargs --no-run-if-empty cp --dereference --target-directory "$root$2"
 }
 
 make_bare_root
@@ -51,7 +51,9 @@ if [[ -e $build_folder/libtrainer_cuda.so ]]; then
 
   say "Finding NVIDIA's libraries in a Python environment."
   wheels=/venv/lib/python3.12/site-packages/nvidia
-  for wheel in cudart cublas cudnn nccl; do copy_nvidia_libraries "$wheel" "$wheels/$wheel/lib"; done
+  for wheel in cudart cublas cudnn nccl nvrtc; do
+    copy_nvidia_libraries "$wheel" "$wheels/$wheel/lib"
+  done
   expect_on_gpu "the NVIDIA driver serves CUDA" VIRTUAL_ENV=/venv
 
   say "Finding them in a toolkit."
@@ -59,4 +61,8 @@ if [[ -e $build_folder/libtrainer_cuda.so ]]; then
   mv "$root$wheels"/*/lib/* "$root/usr/local/cuda/lib64"
   expect_on_gpu "the NVIDIA driver serves CUDA"
 fi
+
+say "Running gpu-check, which needs this machine's bash and Python."
+CUDA_VISIBLE_DEVICES='' TORCH_PYTHON=false "$root$bundle/bin/gpu-check" "$scratch/report" 3 fashion >/dev/null ||
+  fail "gpu-check failed:" "$(<"$scratch/report/report.txt")"
 say "The bundle works."
