@@ -35,7 +35,8 @@ set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
 
 file(GLOB own_routines device/cpu/*.cpp)
 list(FILTER own_routines INCLUDE REGEX "/(blank_windows|depthwise|direct|lstm|own_routine|product|scattering|winograd)\\.cpp$")
-list(APPEND own_routines device/cpu/fused/tile_loops.cpp device/cpu/fused/tile_runner.cpp)
+list(APPEND own_routines device/cpu/fused/chain.cpp device/cpu/fused/tile_loops.cpp
+  device/cpu/fused/tile_runner.cpp)
 set_source_files_properties(${own_routines} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
 # Wide vectors never cross a call, as all is inlined. So how a call would pass them is no matter.

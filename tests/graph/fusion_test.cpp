@@ -28,6 +28,19 @@ TEST(Fusion, ChangesNoResultOfRandomGraphs) {
   }
 }
 
+TEST(Fusion, RandomGraphsInBf16StayCloseToFp32) {
+  const auto cpu = open_cpu_device({.threads = 2});
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const Case problem = random_case(seed);
+    CaseRunner wide(problem, *cpu, DataType::f32, CaseRunner::Memory::planned);
+    CaseRunner narrow(problem, *cpu, DataType::bf16, CaseRunner::Memory::planned);
+    const Arrays inputs = wide.inputs(0);
+    EXPECT_LE(relative_error(narrow.run(inputs).outputs[0], wide.run(inputs).outputs[0]),
+              parity_tolerance(Precision::bf16))
+        << problem.name;
+  }
+}
+
 TEST(Fusion, ChangesNoResultOfTheTable) {
   const auto cpu = open_cpu_device({});
   for (const Case& problem : operation_cases()) {
@@ -161,6 +174,26 @@ TEST_F(FusedLayer, AGradientThatIsStillNeededIsHandedOutAsACopy) {
 TEST_F(FusedLayer, AnOperationWithoutAGradientIsRefused) {
   const auto build = [&](TensorId x) { return binary(graph, ScalarOp::tanh_gradient, x, x); };
   EXPECT_THROW(fused(images, build), InputError);
+}
+
+TEST(Fusion, ASpeltOutGateIsOneOperationWithTheSameValues) {
+  const auto cpu = open_cpu_device({});
+  for (const ScalarOp op : {ScalarOp::sigmoid, ScalarOp::erf}) {
+    for (const float stretch : {1.0F, kernels::kHalfRootOfTwo, -1.702F}) {
+      const auto build = [&](Graph& graph, const TensorIds& in, DataType) {
+        const TensorId x = affine(graph, in[0], 0.5F, 0.25F);
+        const TensorId gate = affine(graph, unary(graph, op, affine(graph, x, stretch)), 3,
+                                     op == ScalarOp::erf ? 3 : 0);
+        const TensorId y = multiply(graph, gate, x);
+        EXPECT_FALSE(applies(graph.producer(y), ScalarOp::multiply));
+        return TensorIds{y, elementwise(graph, ScalarOp::multiply, {gate, x}, graph.spec(x))};
+      };
+      const Case problem{"gate", {activations({3, 21})}, build};
+      CaseRunner runner(problem, *cpu, DataType::f32, CaseRunner::Memory::planned);
+      const Arrays results = runner.run(runner.inputs(0)).outputs;
+      EXPECT_LE(relative_error(results[0], results[1]), 1e-6);
+    }
+  }
 }
 
 // In 16 bits, the maximum of a stored value differs from that of the same value before rounding.

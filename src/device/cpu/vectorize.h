@@ -74,4 +74,9 @@ void vectorize(const Loop& loop) {
   run_baseline(loop);
 }
 
+template <class Loop, class... Arguments>
+void choose_vectorized(void (*&chosen)(Arguments...)) {
+  vectorize([&](auto widest) { chosen = Vectorized<widest>::template run<Loop, Arguments...>; });
+}
+
 }  // namespace trainer

@@ -31,9 +31,15 @@ class Grouping {
       : graph_(graph), mutations_(graph), results_(graph.tensor_count()) {
     survey();
     for (const Node& node : graph.nodes()) {
-      if (is_fusible(graph, node) && !try_to_inline(node)) anchor(node.outputs[0]);
+      if (!is_fusible(graph, node)) continue;
+      anchor_broadcasts(node);
+      if (!try_to_inline(node)) anchor(node.outputs[0]);
     }
     inline_where_cheaper();
+    // That has given some groups inputs in common.
+    for (auto group = groups_.begin(); group != groups_.end();) {
+      group = join_earlier(group->second, group->first) ? groups_.erase(group) : std::next(group);
+    }
   }
 
   Graph result() const {
@@ -70,6 +76,7 @@ class Grouping {
     std::set<int> readers;
     bool is_needed_in_memory = false;
     bool is_inlined = false;
+    bool broadcasts = false;        ///< Computing it repeats an array, if it is inlined.
     std::optional<int> group;       ///< The time at which that runs.
     std::set<TensorId> ops, loads;  ///< What computing it takes, if it is inlined.
   };
@@ -112,6 +119,19 @@ class Grouping {
         at(graph_.owner(input)).is_needed_in_memory |= is_opaque;
       }
       ++time;
+    }
+  }
+
+  /// A group cannot broadcast a value that is made by a broadcast itself.
+  void anchor_broadcasts(const Node& node) {
+    const TensorId y = node.outputs[0];
+    for (const TensorId view : node.inputs) {
+      const TensorId input = graph_.owner(view);
+      const std::int64_t count = graph_.spec(input).count();
+      const bool is_repeated = count > 1 && count < graph_.spec(y).count();
+      const bool broadcasts = at(input).is_inlined && at(input).broadcasts;
+      if (is_repeated && broadcasts) anchor(input);
+      at(y).broadcasts |= is_repeated || broadcasts;
     }
   }
 
@@ -175,40 +195,43 @@ class Grouping {
       alone = draft({y}, result.time);
     }
     ensure(alone.has_value(), "one operation fits a group");
-    if (join(y, *alone)) return;
+    if (join_earlier(*alone, result.time)) return;
     groups_[result.time] = std::move(*alone);
     result.group = result.time;
   }
 
   /// Whether joining saves a pass over memory, and keeps no large result alive for long.
-  bool is_worth_joining(const Group& group, int time, TensorId y, const Group& alone) const {
-    const bool is_reduction = graph_.producer(y)->operation.as<Reduce>() != nullptr;
-    if (!is_reduction && !are_close(time, at(y).time)) return false;
-    const auto is_shared = [&](TensorId input) {
-      return has(group.members, input) ||
-             (has(group.inputs, input) && graph_.spec(input).count() == alone.positions);
+  bool is_worth_joining(const Group& earlier, const Group& later, bool is_close) const {
+    const auto is_small = [&](TensorId member) {
+      return at(member).is_inlined || graph_.producer(member)->operation.as<Reduce>();
     };
-    return std::ranges::any_of(alone.inputs, is_shared) ||
-           (group.positions == alone.positions && bytes_of(alone.inputs) <= kNegligibleBytes);
+    if (!is_close && !std::ranges::all_of(later.members, is_small)) return false;
+    const auto is_shared = [&](TensorId input) {
+      return has(earlier.members, input) ||
+             (has(earlier.inputs, input) && graph_.spec(input).count() == later.positions);
+    };
+    return std::ranges::any_of(later.inputs, is_shared) ||
+           (earlier.positions == later.positions && bytes_of(later.inputs) <= kNegligibleBytes);
   }
 
-  bool join(TensorId y, const Group& alone) {
-    const int own_time = at(y).time;
-    int earliest = mutations_.earliest(own_time);
-    for (const TensorId input : alone.inputs) earliest = std::max(earliest, ready_at(input));
+  bool join_earlier(const Group& later, int own_time) {
+    const auto time_of = [&](TensorId member) { return at(member).time; };
+    int earliest = 0;
+    for (const TensorId member : later.members)
+      earliest = std::max(earliest, mutations_.earliest(time_of(member)));
+    for (const TensorId input : later.inputs) earliest = std::max(earliest, ready_at(input));
     auto candidate = std::make_reverse_iterator(groups_.lower_bound(own_time));
     for (int tries = 0; tries < kMostCandidates && candidate != groups_.rend();
          ++tries, ++candidate) {
       auto& [time, group] = *candidate;
       if (time < earliest || is_backward(time) != is_backward(own_time)) break;
-      if (!is_worth_joining(group, time, y, alone)) continue;
-      TensorIds members = group.members;
-      members.insert(std::ranges::upper_bound(members, own_time, {},
-                                              [&](TensorId member) { return at(member).time; }),
-                     y);
+      if (!is_worth_joining(group, later, are_close(time, own_time))) continue;
+      TensorIds members;
+      std::ranges::merge(group.members, later.members, std::back_inserter(members), {}, time_of,
+                         time_of);
       if (std::optional<Group> joined = draft(members, time)) {
         group = std::move(*joined);
-        at(y).group = time;
+        for (const TensorId member : later.members) at(member).group = time;
         return true;
       }
     }

@@ -1,6 +1,7 @@
 #include "graph/operations/elementwise.h"
 
 #include "graph/operands.h"
+#include "graph/operations/gates.h"
 #include "graph/operations/strides.h"
 
 namespace trainer {
@@ -70,6 +71,10 @@ TensorId elementwise(Graph& graph, ScalarOp op, const ScalarArguments& arguments
   for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
     const TensorSpec& spec = graph.spec(*tensor);
     if (spec.shape == result.shape && spec.type != DataType::u8) result.type = spec.type;
+  }
+  if (op == ScalarOp::multiply && tensors.size() == 2) {
+    if (const TensorId y = as_gated_activation(graph, tensors[0], tensors[1]))
+      return cast(graph, y, result.type);
   }
   return elementwise(graph, op, arguments, result);
 }

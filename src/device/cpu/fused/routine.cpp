@@ -25,7 +25,7 @@ class FusedRoutine : public Routine {
     // With few results, all threads work on each, and their totals are combined afterwards.
     shares_results_ = !reductions_.empty() && results_ % threads_ != 0 && results_ < 4 * threads_ &&
                       tiling_.tiles_per_result() >= threads_;
-    totals_size_ = std::ssize(reductions_) * Tiling::kPositions;
+    totals_size_ = std::ssize(reductions_) * tiling_.most_columns();
     buffer_bytes_ = aligned(sizeof(float) * program_.buffer_count * program_.buffer_size);
     thread_bytes_ =
         buffer_bytes_ + sizeof(double) * totals_size_ * (shares_results_ ? results_ : 1);
@@ -85,8 +85,8 @@ class FusedRoutine : public Routine {
     for (const std::size_t o : reductions_) {
       combine_totals(group_.outputs[o].reduction.value(), more,
                      tiling_.columns_at(corner_of(result)), totals);
-      more += Tiling::kPositions;
-      totals += Tiling::kPositions;
+      more += tiling_.most_columns();
+      totals += tiling_.most_columns();
     }
   }
 
@@ -95,7 +95,7 @@ class FusedRoutine : public Routine {
     for (const std::size_t o : reductions_) {
       void* to = runner.locate(static_cast<int>(group_.inputs.size() + o), corner).data;
       std::copy_n(totals, tiling_.columns_at(corner), static_cast<float*>(to));
-      totals += Tiling::kPositions;
+      totals += tiling_.most_columns();
     }
   }
 

@@ -14,7 +14,7 @@ using kernels::ScalarOp;
 template <ScalarOp kOp>
 struct ApplyLoop {
   template <int N>
-  static void run(const TileArgument* arguments, float* result, int count) {
+  static void run(const TileArgument* arguments, float* result, int count, Prefetches ahead) {
     constexpr int kArity = info_of(kOp).arity;
     const TileArgument a = arguments[0], b = arguments[kArity > 1 ? 1 : 0],
                        c = arguments[kArity - 1];
@@ -22,6 +22,7 @@ struct ApplyLoop {
       const float *first = a.values + (i & a.mask), *second = b.values + (i & b.mask),
                   *third = c.values + (i & c.mask);
       float* to = result + i;
+      for (const void* next : ahead) __builtin_prefetch(static_cast<const float*>(next) + i);
 #pragma omp simd simdlen(N)
       for (int l = 0; l < Tiling::kGrain; ++l)
         to[l] = kernels::evaluate<kOp>(first[l], second[l], third[l]);
@@ -110,14 +111,9 @@ struct AccumulateLoop {
   }
 };
 
-template <class Loop, class... Arguments>
-void choose_vectorized(void (*&chosen)(Arguments...)) {
-  vectorize([&](auto widest) { chosen = Vectorized<widest>::template run<Loop, Arguments...>; });
-}
-
 template <std::size_t... kOps>
 TileLoops choose_tile_loops(std::index_sequence<kOps...> /*ops*/) {
-  TileLoops loops{};
+  TileLoops loops{.chain = chain_loop()};
   (choose_vectorized<ApplyLoop<static_cast<ScalarOp>(kOps)>>(loops.apply[kOps]), ...);
   choose_vectorized<SpreadLoop>(loops.spread);
   choose_vectorized<LoadLoop>(loops.load);

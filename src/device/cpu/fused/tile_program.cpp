@@ -9,10 +9,15 @@ class TileCompiler {
  public:
   TileCompiler(const FusedGroup& group, const Tiling& tiling, TileProgram& program)
       : group_(group), tiling_(tiling), program_(program) {
-    for (const FusedGroup::Input& input : group.inputs) add_array(input.axes);
-    for (const FusedGroup::Output& output : group.outputs) add_array(output.axes);
+    for (const FusedGroup::Input& input : group.inputs) add_array(input.type, input.axes);
+    for (const FusedGroup::Output& output : group.outputs) add_array(output.type, output.axes);
     for (const Step& step : group.steps) add_step(step);
-    add_outputs();
+    add_stores();
+    // Floats are mostly used where they lie. Finding them first leaves longer chains.
+    std::ranges::stable_partition(program_.per_tile, [&](const TileInstruction& instruction) {
+      return instruction.kind == Kind::load &&
+             program_.arrays[instruction.array].type == DataType::f32;
+    });
     assign_buffers();
   }
 
@@ -28,9 +33,9 @@ class TileCompiler {
     bool is_settled = false;
   };
 
-  void add_array(AxisSet axes) {
-    TileProgram::Array& array =
-        program_.arrays.emplace_back(TileProgram::Array{group_.strides(axes)});
+  void add_array(DataType type, AxisSet axes) {
+    TileProgram::Array& array = program_.arrays.emplace_back(
+        TileProgram::Array{type, axes == group_.all_axes(), group_.strides(axes)});
     Shape sizes = group_.domain;
     sizes[tiling_.cut_axis()] = tiling_.height();
     std::size_t end = sizes.size();
@@ -104,24 +109,23 @@ class TileCompiler {
     }
     if (is_settled) program_.settled_axes |= step.axes;
     values_.push_back({.own = emit(instruction, is_settled), .is_settled = is_settled});
+    for (const FusedGroup::Output& output : group_.outputs) {
+      if (!output.reduction || output.step + 1 != std::ssize(values_)) continue;
+      emit({.kind = Kind::accumulate,
+            .arguments = {written_out(output.step, Width::full), -1, -1},
+            .reduction = *output.reduction},
+           false);
+    }
   }
 
   /// Stores come last, as an output may lie where an input does.
-  void add_outputs() {
+  void add_stores() {
     std::vector<TileInstruction> stores;
     for (int array = static_cast<int>(group_.inputs.size()); const auto& output : group_.outputs) {
       TileInstruction instruction{.kind = Kind::store, .array = array++};
-      if (output.reduction) {
-        instruction.kind = Kind::accumulate;
-        instruction.reduction = *output.reduction;
-      } else {
-        instruction.width = width_for(output.axes);
-      }
+      if (output.reduction) continue;
+      instruction.width = width_for(output.axes);
       instruction.arguments[0] = written_out(output.step, instruction.width);
-      if (output.reduction) {
-        emit(instruction, false);
-        continue;
-      }
       if (group_.steps[output.step].kind == Step::Kind::load) {
         instruction.arguments[0] = emit(
             {.kind = Kind::apply, .width = instruction.width, .arguments = instruction.arguments},
@@ -158,7 +162,10 @@ class TileCompiler {
         const bool is_alike = instruction.kind == Kind::apply && argument >= 0 &&
                               registers[argument].width == instruction.width;
         if (argument < 0 || is_alike != of_its_width || --reads[argument] > 0) continue;
-        if (registers[argument].buffer >= first_shared) free.push_back(registers[argument].buffer);
+        // A chain reads the start of a uniform value again after it has written its first strip.
+        if (registers[argument].buffer >= first_shared &&
+            registers[argument].width != Width::uniform)
+          free.push_back(registers[argument].buffer);
       }
     };
     for (const TileInstruction& instruction : program_.per_tile) {
@@ -175,7 +182,7 @@ class TileCompiler {
       release(instruction, false);
     }
     // A spread writes whole grains from the start of each block.
-    const int positions = tiling_.height() * tiling_.block();
+    const int positions = std::max(tiling_.height() * tiling_.block(), kStripPositions);
     program_.buffer_size = (positions / Tiling::kGrain + 2) * Tiling::kGrain;
   }
 
@@ -189,6 +196,7 @@ class TileCompiler {
 
 TileProgram::TileProgram(const FusedGroup& group, const Tiling& tiling) {
   const TileCompiler compiler(group, tiling, *this);
+  find_chains();
 }
 
 }  // namespace trainer

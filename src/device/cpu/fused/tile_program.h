@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "device/cpu/fused/chain.h"
 #include "device/cpu/fused/tiling.h"
 
 namespace trainer {
@@ -19,10 +20,11 @@ struct TileInstruction {
     spread,      ///< Repeats each of a narrow register's values for its whole block.
     accumulate,  ///< Into a reduction down the columns.
     store,
+    chain,
   };
   /// How many values a register has.
   enum class Width {
-    uniform,  ///< One, repeated for a grain.
+    uniform,  ///< One, repeated for a strip.
     narrow,   ///< One for each index of the cut axis.
     full,
   };
@@ -36,12 +38,16 @@ struct TileInstruction {
   kernels::ScalarOp op = kernels::ScalarOp::copy;
   FusedGroup::Reduction reduction = FusedGroup::Reduction::sum;
   float value = 0;
+  std::array<int, 2> prefetched{-1, -1};  ///< Arrays whose next tile an `apply` asks for.
+  std::vector<ChainLink> links;
 };
 
 struct TileProgram {
   TileProgram(const FusedGroup& group, const Tiling& tiling);
 
   struct Array {
+    DataType type;
+    bool is_dense;
     Shape strides;
     /// For a gather: where each run of a tile starts. A run is contiguous, or one value repeated.
     std::vector<int> run_starts;
@@ -50,16 +56,20 @@ struct TileProgram {
   };
   struct Register {
     TileInstruction::Width width;
-    int buffer = -1;
+    int buffer = 0;
   };
 
   std::vector<TileInstruction> per_sweep, per_tile;
+  std::vector<TileInstruction> chained;  ///< The same as `per_tile`, for tiles of whole grains.
   /// The axes that `per_sweep` depends on.
   FusedGroup::AxisSet settled_axes = 0;
   std::vector<Array> arrays;
   std::vector<Register> registers;
   int buffer_count = 0;
   int buffer_size = 0;
+
+ private:
+  void find_chains();
 };
 
 }  // namespace trainer

@@ -28,6 +28,9 @@ TileRunner::TileRunner(const FusedGroup& group, const Tiling& tiling, const Tile
                        std::span<const kernels::Values> arrays, float* buffers)
     : group_(group), tiling_(tiling), program_(program), arrays_(arrays), buffers_(buffers) {
   ensure(program.registers.size() <= kMostRegisters, "a group's values have room");
+  for (int r = 0; r < std::ssize(program.registers); ++r) {
+    registers_[r] = {buffer_of(r), program.registers[r].width == TileWidth::uniform ? 0 : ~0U};
+  }
 }
 
 kernels::Values TileRunner::locate(int array, const Corner& corner) const {
@@ -57,10 +60,13 @@ void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
     for (const std::int64_t end = std::min(end_tile, (tile / per_sweep + 1) * per_sweep);
          tile < end; ++tile) {
       const int height = tiling_.height_at(corner);
-      for (const TileInstruction& instruction : program_.per_tile) execute(instruction, height);
-      corner[axis] += step;
       for (int a = 0; a < arrays; ++a)
-        tile_[a] = advanced(tile_[a], step * program_.arrays[a].strides[axis]);
+        next_tile_[a] = advanced(tile_[a], step * program_.arrays[a].strides[axis]);
+      const bool is_whole = height * tiling_.block() % Tiling::kGrain == 0;
+      for (const TileInstruction& instruction : is_whole ? program_.chained : program_.per_tile)
+        execute(instruction, height);
+      corner[axis] += step;
+      std::copy_n(next_tile_.begin(), arrays, tile_.begin());
     }
   }
 }
@@ -75,7 +81,7 @@ void TileRunner::reduce(std::int64_t first_tile, std::int64_t end_tile, double* 
     for (const TileInstruction& instruction : program_.per_tile) {
       if (instruction.kind != TileKind::accumulate) continue;
       visit(instruction.reduction, buffer_of(instruction.result), own);
-      own += Tiling::kPositions;
+      own += tiling_.most_columns();
     }
   };
   for_each_reduction(
@@ -95,7 +101,7 @@ void TileRunner::gather(const TileInstruction& instruction, int count, float* re
   const TileProgram::Array& array = program_.arrays[instruction.array];
   const kernels::Values from = tile_[instruction.array];
   if (instruction.width == TileWidth::uniform) {
-    std::fill_n(result, Tiling::kGrain, from.get(0));
+    std::fill_n(result, count, from.get(0));
     return;
   }
   for (int done = 0; const int start : array.run_starts) {
@@ -113,7 +119,11 @@ void TileRunner::gather(const TileInstruction& instruction, int count, float* re
 inline void TileRunner::execute(const TileInstruction& instruction, int height) {
   const int count = instruction.width == TileWidth::full     ? height * tiling_.block()
                     : instruction.width == TileWidth::narrow ? height
-                                                             : Tiling::kGrain;
+                                                             : kStripPositions;
+  if (instruction.kind == TileKind::chain) {
+    const ChainOperands operands{registers_.data(), tile_.data(), next_tile_.data()};
+    return loops_.chain(instruction.links, &operands, count);
+  }
   const auto [a, b, c] = instruction.arguments;
   const auto reduction = static_cast<std::size_t>(instruction.reduction);
   const auto columns = static_cast<int>(group_.columns());
@@ -136,7 +146,10 @@ inline void TileRunner::execute(const TileInstruction& instruction, int height) 
       if (is_direct) result = static_cast<float*>(array.data);
       const TileArgument arguments[]{registers_[a], registers_[b < 0 ? a : b],
                                      registers_[c < 0 ? a : c]};
-      loops_.apply[static_cast<std::size_t>(instruction.op)](arguments, result, count);
+      const auto ahead = [&](int index) { return index < 0 ? result : next_tile_[index].data; };
+      loops_.apply[static_cast<std::size_t>(instruction.op)](
+          arguments, result, count,
+          {ahead(instruction.prefetched[0]), ahead(instruction.prefetched[1])});
       break;
     }
     case TileKind::reduce_row: {
@@ -150,12 +163,13 @@ inline void TileRunner::execute(const TileInstruction& instruction, int height) 
       break;
     case TileKind::accumulate:
       return loops_.accumulate[reduction](registers_[a].values, count, result);
+    case TileKind::chain: break;
     case TileKind::store:
       if (registers_[a].values == array.data) return;
       return loops_.store(registers_[a].values, instruction.width == TileWidth::uniform ? 1 : count,
                           array);
   }
-  registers_[instruction.result] = {result, instruction.width == TileWidth::uniform ? 0 : ~0U};
+  registers_[instruction.result].values = result;
 }
 
 }  // namespace trainer

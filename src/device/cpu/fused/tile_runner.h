@@ -26,7 +26,7 @@ class TileRunner {
   void run(std::int64_t first_tile, std::int64_t end_tile);
 
   /// Runs tiles that add to the same results. Each reduction leaves a total for each of their
-  /// columns in `totals`, at `Tiling::kPositions` from the one before.
+  /// columns in `totals`, at `Tiling::most_columns` from the one before.
   void reduce(std::int64_t first_tile, std::int64_t end_tile, double* totals);
 
   /// Where the tile at that corner starts in an array.
@@ -49,7 +49,8 @@ class TileRunner {
   std::span<const kernels::Values> arrays_;
   float* buffers_;
   std::optional<Corner> settled_at_;
-  std::array<kernels::Values, FusedGroup::kMaxArrays> tile_;  ///< Each array, from the tile on.
+  std::array<kernels::Values, FusedGroup::kMaxArrays> tile_,
+      next_tile_;  ///< Each array, from there on.
   std::array<TileArgument, kMostRegisters> registers_;
 };
 

@@ -5,6 +5,16 @@
 
 namespace trainer {
 
+namespace {
+
+/// About the size of a tile. A dozen of these fit the nearest cache, and each outweighs the start
+/// of its loop.
+constexpr std::int64_t kPositions = 512;
+/// Memory streams better in whole rows than in bands of columns, so a row may make a larger tile.
+constexpr std::int64_t kLongestWholeRow = 2048;
+
+}  // namespace
+
 Tiling::Tiling(const FusedGroup& group)
     : domain_(group.domain), all_axes_(group.all_axes()), cut_axis_(domain_.size() - 1) {
   const std::size_t last = domain_.size() - 1;
@@ -16,7 +26,8 @@ Tiling::Tiling(const FusedGroup& group)
     // A tile has whole rows where those are reduced, and adds to one result of each column.
     const std::size_t spanned = reduces_rows ? 1 : group.reduced_axis_count;
     while (cut_axis_ > (spanned > 0 ? last - spanned : 0) &&
-           (reduces_rows || block_ * domain_[cut_axis_] <= kPositions)) {
+           (reduces_rows ||
+            block_ * domain_[cut_axis_] <= (cut_axis_ == last ? kLongestWholeRow : kPositions))) {
       block_ *= static_cast<int>(domain_[cut_axis_--]);
     }
     // Equal tiles of whole grains, where the sizes allow.
@@ -25,7 +36,7 @@ Tiling::Tiling(const FusedGroup& group)
     const std::int64_t unit = kGrain / std::gcd(block_, kGrain);
     const std::int64_t even = (size - 1) / ((size - 1) / most + 1) + 1;
     const std::int64_t whole = (even + unit - 1) / unit * unit;
-    height_ = static_cast<int>(std::min(size, whole <= 2 * most ? whole : even));
+    height_ = static_cast<int>(std::min(size, whole * block_ <= 2 * kPositions ? whole : even));
   }
 
   order_ = axes_between(0, cut_axis_ + 1);

@@ -20,9 +20,6 @@ class Tiling {
   using AxisSet = FusedGroup::AxisSet;
   /// Loops over a tile take this many values at a time, so its buffers are padded to that.
   static constexpr int kGrain = 16;
-  /// About the size of a tile. A dozen of these fit the nearest cache, and each outweighs the start
-  /// of its loop. No tile of a reduction down the columns has more columns.
-  static constexpr int kPositions = 512;
 
   explicit Tiling(const FusedGroup& group);
 
@@ -46,6 +43,7 @@ class Tiling {
   /// The indices of the cut axis that the tile at this corner has.
   int height_at(const Corner& corner) const;
   int columns_at(const Corner& corner) const;
+  int most_columns() const { return columns_at({}); }
 
  private:
   std::int64_t step_of(std::size_t axis) const { return axis == cut_axis_ ? height_ : 1; }
