@@ -14,6 +14,11 @@ struct Moments {
   double* moments;  ///< [2, channels]
   Extent extent;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x);
+  }
+
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
     const auto distance = x.load<N>(at.index) - x.load<N>(at.column);

@@ -1,11 +1,11 @@
 #pragma once
 
-// Non-maximum suppression in two launches: all pairs at once, and then one quick walk.
+// Non-maximum suppression in two launches: all pairs at once, and then a walk through the words.
 
 #include <cstdint>
 
 #include "kernels/math.h"
-#include "kernels/values.h"
+#include "kernels/team.h"
 
 namespace trainer::kernels {
 
@@ -27,7 +27,8 @@ struct Box {
 
 inline constexpr int kBoxesInAWord = 32;
 
-/// For each box, a bit for each earlier box of its list that overlaps it too much. One row a word.
+/// For each box, a bit for each earlier box of its list that overlaps it too much. One row a word
+/// of the marks, which are (lists, words, boxes).
 struct MarkOverlaps : RowKernel {
   const Box* boxes;
   std::uint32_t* marks;
@@ -35,11 +36,12 @@ struct MarkOverlaps : RowKernel {
   float threshold;
 
   TRAINER_INLINE void run(int row) const {
-    int self = row;
-    const int first = words.take_digit(self) * kBoxesInAWord;
-    const int list = count.divide(self) * count.value();
-    const int earlier = self - list - first;
-    const Box box = boxes[self];
+    int rest = row;
+    const int self = count.take_digit(rest);
+    const int first = words.take_digit(rest) * kBoxesInAWord;
+    const int list = rest * count.value();
+    const int earlier = self - first;
+    const Box box = boxes[list + self];
     std::uint32_t bits = 0;
     for (int bit = 0; bit < earlier && bit < kBoxesInAWord; ++bit) {
       bits |= (box.overlap(boxes[list + first + bit]) > threshold ? 1U : 0U) << bit;
@@ -48,24 +50,34 @@ struct MarkOverlaps : RowKernel {
   }
 };
 
-/// Keeps each box that no kept one has marked. One row a list.
-struct Suppress : RowKernel {
+/// Keeps each box that no kept one has marked. One thread settles the boxes of a word among
+/// themselves, and then all threads drop what the survivors overlap. One row a list.
+struct Suppress : BlockKernel {
   const std::uint32_t* marks;
   std::uint32_t* kept_bits;
-  Values kept;
+  float* kept;
   int count, words;
 
-  TRAINER_INLINE void run(int row) const {
-    const int own_bits = row * words;
-    for (int word = 0; word < words; ++word) kept_bits[own_bits + word] = 0;
-    for (int box = 0; box < count; ++box) {
-      const int last = box / kBoxesInAWord;
-      std::uint32_t rivals = 0;
-      for (int word = 0; word <= last; ++word) {
-        rivals |= marks[(row * count + box) * words + word] & kept_bits[own_bits + word];
-      }
-      kept_bits[own_bits + last] |= (rivals == 0 ? 1U : 0U) << (box % kBoxesInAWord);
-      kept.set(row * count + box, rivals == 0 ? 1 : 0);
+  template <class Block>
+  TRAINER_INLINE void run(const Block& block, int list) const {
+    float* is_kept = kept + std::ptrdiff_t{list} * count;
+    block.share(0, count, [&](int box) { is_kept[box] = 1; });
+    for (int word = 0; word < words; ++word) {
+      const std::uint32_t* rivals = marks + std::ptrdiff_t{list * words + word} * count;
+      const int first = word * kBoxesInAWord;
+      block.share(0, 1, [&](int) {
+        std::uint32_t bits = 0;
+        const int boxes = count - first < kBoxesInAWord ? count - first : kBoxesInAWord;
+        for (int bit = 0; bit < boxes; ++bit) {
+          const std::uint32_t is_alive = is_kept[first + bit] != 0 ? 1 : 0;
+          bits |= ((rivals[first + bit] & bits) == 0 ? is_alive : 0) << bit;
+        }
+        kept_bits[list * words + word] = bits;
+      });
+      const std::uint32_t survivors = kept_bits[list * words + word];
+      block.share(first, count, [&](int box) {
+        is_kept[box] = (rivals[box] & survivors) == 0 ? is_kept[box] : 0;
+      });
     }
   }
 };

@@ -4,25 +4,6 @@
 
 namespace trainer::kernels {
 
-/// Copies a band of columns between matrices of different widths.
-struct CopyColumns {
-  struct Band {
-    Values values;
-    int width;
-    int first_column;
-
-    TRAINER_INLINE int index(Position at) const {
-      return at.row * width + first_column + at.column;
-    }
-  };
-  Band from, to;
-
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    to.values.store(to.index(at), from.values.load<N>(from.index(at)));
-  }
-};
-
 /// Fills a dense y from a strided x: it permutes axes, crops, and pads their ends with zeros.
 /// One row an element of y.
 struct Rearrange : RowKernel {

@@ -15,6 +15,11 @@ struct Dropout {
   float rate;
   std::uint32_t stream;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x, y);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const std::uint32_t position = input->first_position + static_cast<std::uint32_t>(at.row);

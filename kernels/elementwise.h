@@ -9,6 +9,11 @@ struct Fill {
   Values y;
   float value;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(y);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     y.store(at.index, splat<N>(value));

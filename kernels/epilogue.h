@@ -12,6 +12,12 @@ struct Epilogue {
   Values mask;  ///< A ReLU's output. A gradient passes only where that is positive.
   bool has_relu = false;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(addend, mask);
+    arrays.fixed(DataType::f32, bias);
+  }
+
   TRAINER_INLINE explicit operator bool() const {
     return addend.data != nullptr || bias.data != nullptr || mask.data != nullptr || has_relu;
   }

@@ -1,16 +1,26 @@
 #pragma once
 
+#include <cstdint>
+
 #include "kernels/values.h"
 
 namespace trainer::kernels {
 
+/// Rows of a table, named by floats.
 struct RowIndices {
   Values values;
   int table_rows;
+  /// Whether each sample has a table of its own. An index is then clamped to that table.
+  bool is_by_sample = false;
+  Divisor per_sample;
 
   /// Negative where the table has no such row.
   TRAINER_INLINE int operator[](int position) const {
     const float index = values.get(position);
+    if (is_by_sample) {
+      const float row = index > 0 ? fminf(index, static_cast<float>(table_rows - 1)) : 0;
+      return per_sample.divide(position) * table_rows + static_cast<int>(row);
+    }
     return index >= 0 && index < static_cast<float>(table_rows) ? static_cast<int>(index) : -1;
   }
 };
@@ -21,6 +31,12 @@ struct GatherRows {
   Values table, y;
   int width;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(y);
+    arrays.any(table);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const int row = indices[at.row];
@@ -28,22 +44,24 @@ struct GatherRows {
   }
 };
 
-/// Adds each row of dy to its row of the table. A launch's row walks all indices in order and
-/// takes every kShares-th table row, so it needs no atomics and is repeatable.
+/// The gradient of GatherRows: each row of the table becomes the sum of dy's rows that name it.
+/// Each back end has its own way to add them in a fixed order, so this is no kernel.
 struct ScatterRows {
-  static constexpr int kShares = 16;
   RowIndices indices;
   Values dy, table;
-  int count, width;
+  int count;  ///< Of the indices.
+  Extent table_extent;
 
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    for (int i = 0; i < count; ++i) {
-      const int row = indices[i];
-      if (row < 0 || row % kShares != at.row) continue;
-      const int index = row * width + at.column;
-      table.store(index, table.load<N>(index) + dy.load<N>(i * width + at.column));
-    }
+  // A GPU's scratch.
+  std::uint64_t* entries;  ///< (2, count)
+  Values chunk_sums;       ///< (count / chunk_rows(count), the table's columns)
+
+  /// A GPU first sums a much repeated index in chunks. At about the root of the count, no thread
+  /// adds many rows or many chunks.
+  static int chunk_rows(std::int64_t count) {
+    std::int64_t rows = 16;
+    while (4 * rows * rows < count) rows *= 2;
+    return static_cast<int>(rows);
   }
 };
 

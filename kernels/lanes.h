@@ -1,7 +1,15 @@
 #pragma once
 
 // A kernel is a plain struct of pointers and sizes with one function, which computes N adjacent
-// columns of one row. The CPU calls it with N as wide as its vectors; a CUDA thread, with N = 1.
+// columns of one row. The CPU calls it with N as wide as its vectors. A CUDA thread calls it with
+// N = 1, or with 16 bytes of values if the kernel has `describe(arrays)`, which names
+//
+//     arrays.stored(...)        those that all have one storage type, which becomes a constant
+//     arrays.fixed(type, ...)   those that are expected to have this type
+//     arrays.any(array)         any other that is read or written N at a time
+//     arrays.offset(n)          what it adds to an index, apart from whole rows
+//
+// With `kOnlyFloats`, the storage type can only be fp32.
 
 #include <cstdint>
 
@@ -12,6 +20,10 @@
 #define TRAINER_LANE_LOOP _Pragma("GCC unroll 1")
 #define TRAINER_HAS_VECTORS
 #define TRAINER_UNROLLED _Pragma("GCC unroll 16")
+#elif defined(__CUDA_ARCH__)
+// An array stays in a GPU's registers only if every index is a constant.
+#define TRAINER_LANE_LOOP _Pragma("unroll")
+#define TRAINER_UNROLLED _Pragma("unroll 16")
 #else
 #define TRAINER_LANE_LOOP
 #define TRAINER_UNROLLED
@@ -107,7 +119,8 @@ TRAINER_INLINE Lanes<N> each(Function f) {
 }
 
 /// The lanes f(a[l], b[l], ...), for an f of only arithmetic and `?:`. That works on whole vectors
-/// too, which is faster than `each`.
+/// too, which is faster than `each`. But where one choice feeds another, GCC 12 may join their
+/// conditions and then go lane by lane on AVX-512: use `each` there.
 template <int N, class Function, class... More>
 TRAINER_INLINE Lanes<N> lanewise(Function f, const Lanes<N>& a, const More&... more) {
   Lanes<N> result;
@@ -122,8 +135,26 @@ TRAINER_INLINE Lanes<N> lanewise(Function f, const Lanes<N>& a, const More&... m
 
 template <int N>
 TRAINER_INLINE Lanes<N> splat(float value) {
-  if constexpr (Lanes<N>::Floats::kIsVector) return {value - Lanes<N>{}.lane};
-  return each<N>([&](int) { return value; });
+  if constexpr (Lanes<N>::Floats::kIsVector) {
+    return {value - Lanes<N>{}.lane};
+  } else {
+    return each<N>([&](int) { return value; });
+  }
+}
+
+/// 0, 1, ... N - 1
+template <int N>
+TRAINER_INLINE Lanes<N> lane_numbers() {
+  Lanes<N> numbers{};
+  TRAINER_UNROLLED
+  for (int l = 0; l < N; ++l) numbers.lane[l] = static_cast<float>(l);
+  return numbers;
+}
+
+/// 1 or 0.
+template <int N>
+TRAINER_INLINE Lanes<N> are_equal(const Lanes<N>& a, const Lanes<N>& b) {
+  return each<N>([&](int l) { return a[l] == b[l] ? 1.0F : 0.0F; });
 }
 
 #define TRAINER_LANES_OPERATOR(sign)                                            \
@@ -147,6 +178,10 @@ template <int N>
 struct Terms {
   Lanes<N> first;
   Lanes<N> second;
+
+  TRAINER_INLINE Terms operator+(const Terms& other) const {
+    return {first + other.first, second + other.second};
+  }
 };
 
 /// Base of kernels that handle a whole row at once. They are launched with one column.

@@ -1,10 +1,11 @@
 #pragma once
 
-// The list of all kernels, and the two ways to start one. Each back end instantiates its loop or
+// The list of all kernels, and the ways to start one. Each back end instantiates its loop or
 // its CUDA kernel for every entry, so a kernel that is listed here runs on both.
 
 #include <type_traits>
 #include <variant>
+#include <vector>
 
 #include "kernels/batch_norm.h"
 #include "kernels/bincount.h"
@@ -31,13 +32,13 @@ namespace trainer::kernels {
 
 /// Kernels with `run`. Positions are independent of each other.
 using MapKernel =
-    std::variant<ApplyScalarOp, AveragePool, AveragePoolGradient, AverageWeights, ClipNorm, Commit,
-                 Constants, CopyColumns, CopyStrided, CorrectBias, CountStretches, Dropout, Fill,
-                 Gate, GatherRows, Iota, LossGradient, LossSeed, MarkOverlaps, MaxPool,
+    std::variant<ApplyScalarOp, AveragePool, AveragePoolGradient, AverageWeights, BeginUpdate,
+                 ClipNorm, Commit, Constants, CopyStrided, CountStretches, Dropout, Fill,
+                 GatherRows, Iota, LossGradient, LossSeed, MarkLines, MarkOverlaps, MaxPool,
                  MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
-                 PairSteps, PenaltyGradient, PostRequests, PutRows, Rearrange, ReduceChunks, Resize,
-                 ResizeGradient, RoiAlign, RoiAlignGradient, ScatterRows, Softmax, SoftmaxGradient,
-                 SumSteps, Suppress, TakeRows, Update>;
+                 PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize,
+                 ResizeGradient, RoiAlign, RoiAlignGradient, Softmax, SoftmaxGradient, SumSteps,
+                 Suppress, Update>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.
@@ -48,6 +49,9 @@ class Launcher {
   virtual ~Launcher() = default;
   virtual void map(Extent extent, const MapKernel& kernel) = 0;
   virtual void sum(Extent extent, const SumKernel& kernel) = 0;
+  /// No copy may write what another reads or writes.
+  virtual void copy_all(const std::vector<Copy>& copies) = 0;
+  virtual void scatter(const ScatterRows& rows) = 0;
 
   /// The back end counts each kernel that it starts.
   std::int64_t launches = 0;
@@ -55,6 +59,10 @@ class Launcher {
 
 template <class Kernel>
 inline constexpr bool kIsRowKernel = std::is_base_of_v<RowKernel, Kernel>;
+template <class Kernel>
+inline constexpr bool kIsTeamKernel = std::is_base_of_v<TeamKernel, Kernel>;
+template <class Kernel>
+inline constexpr bool kIsBlockKernel = std::is_base_of_v<BlockKernel, Kernel>;
 
 template <int N, class Kernel>
 TRAINER_INLINE void run_at(const Kernel& kernel, Position at) {
@@ -62,15 +70,6 @@ TRAINER_INLINE void run_at(const Kernel& kernel, Position at) {
     kernel.run(at.row);
   } else {
     kernel.template run<N>(at);
-  }
-}
-
-template <int N, class Kernel>
-TRAINER_INLINE Terms<N> terms_at(const Kernel& kernel, Position at) {
-  if constexpr (kIsRowKernel<Kernel>) {
-    return kernel.terms(at.row);
-  } else {
-    return kernel.template terms<N>(at);
   }
 }
 

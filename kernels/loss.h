@@ -13,50 +13,133 @@ struct Predictions {
   bool labelled;  ///< Targets are one class number a row, and not a value for each output.
   bool ignores;
   float ignored_label;
+  /// Label smoothing: a target t counts as t * target_scale + target_floor.
+  float target_scale = 1, target_floor = 0;
 
-  TRAINER_INLINE bool counts(int row) const {
-    return !(labelled && ignores && targets.get(row) == ignored_label);
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(outputs);
+    if (!labelled) arrays.any(targets);
   }
-  TRAINER_INLINE float output(int row, int column) const {
-    return outputs.get(row * width + column);
+};
+
+/// One team's view of the predictions. A label is compared with the columns, never expanded.
+template <class Team>
+class Prediction {
+ public:
+  static constexpr int N = Team::kLanes;
+  using Stretch = typename Team::Stretch;
+
+  TRAINER_INLINE Prediction(const Team& team, const Predictions& rows)
+      : rows_(rows),
+        outputs_(team.read(rows.outputs)),
+        targets_(team.read(rows.labelled ? Values{} : rows.targets)),
+        label_(rows.labelled ? team.get(rows.targets) : splat<N>(NAN)) {}
+
+  TRAINER_INLINE Lanes<N> output(const Stretch& at) const { return outputs_.load(at); }
+  TRAINER_INLINE Lanes<N> target(const Stretch& at) const {
+    const auto hard = rows_.labelled ? are_equal(at.columns, label_) : targets_.load(at);
+    return hard * rows_.target_scale + rows_.target_floor;
   }
-  TRAINER_INLINE float target(int row, int column) const {
-    if (labelled) return targets.get(row) == static_cast<float>(column) ? 1 : 0;
-    return targets.get(row * width + column);
+  TRAINER_INLINE const Lanes<N>& label() const { return label_; }
+
+  /// Zero for a row that is ignored.
+  TRAINER_INLINE Lanes<N> if_counted(const Lanes<N>& value) const {
+    if (!rows_.ignores) return value;
+    return each<N>([&](int l) {
+      const float x = value[l];
+      return label_[l] == rows_.ignored_label ? 0 : x;
+    });
   }
+
+ private:
+  const Predictions& rows_;
+  typename Team::Reader outputs_, targets_;
+  Lanes<N> label_;
+};
+
+/// All that softmax with cross-entropy needs to know of a row, from one pass over it.
+template <int N>
+struct Crossentropy {
+  Normalizer<N> softmax;
+  Lanes<N> mass = splat<N>(0);  ///< The sum of the targets.
+  Lanes<N> dot = splat<N>(0);   ///< The sum of the targets times the logits.
+
+  template <class Team>
+  TRAINER_INLINE Crossentropy(const Team& team, const Prediction<Team>& row) {
+    team.each([&](const auto& at) {
+      const auto logits = at.within(row.output(at), -INFINITY);
+      const auto targets = at.within(row.target(at), 0);
+      softmax.include(logits);
+      mass = mass + targets;
+      dot = dot + lanewise([](auto x, auto t) { return t == 0 ? 0 : x * t; }, logits, targets);
+    });
+    softmax.combine(team);
+    mass = team.sum(mass);
+    dot = team.sum(dot);
+  }
+
+  TRAINER_INLINE Lanes<N> loss() const {
+    const auto log_sum = each<N>([&](int l) { return logarithm(softmax.sum[l]); });
+    return mass * log_sum + (mass * softmax.peak - dot);
+  }
+  /// The gradient is scale * e^(x - peak) - target.
+  TRAINER_INLINE Lanes<N> scale() const { return mass / softmax.sum; }
+};
+
+template <int N>
+TRAINER_INLINE Lanes<N> binary_crossentropy(const Lanes<N>& logits, const Lanes<N>& targets) {
+  const auto odds = each<N>([&](int l) { return exponential(-fabsf(logits[l])); });
+  return lanewise([](auto x) { return x < 0 ? 0 : x; }, logits) - logits * targets +
+         each<N>([&](int l) { return logarithm_of_one_plus(odds[l]); });
+}
+
+/// Each row's peak and scale, which spare backward a pass. Null where they are not kept.
+struct KeptSoftmax {
+  Values peaks, scales;
 };
 
 enum class LossKind { categorical_crossentropy, binary_crossentropy, mean_squared_error };
 
 /// Sums weighted losses, and counts the rows that are not ignored.
-struct LossSum : RowKernel {
+struct LossSum : TeamKernel {
   Predictions rows;
   LossKind kind;
   Values weights, sum, count;
+  KeptSoftmax kept;
 
-  TRAINER_INLINE float loss(int row) const {
-    float total = 0;
-    if (kind == LossKind::categorical_crossentropy) {
-      const SoftmaxRow softmax(rows.outputs, row * rows.width, rows.width);
-      for (int c = 0; c < rows.width; ++c) {
-        const float target = rows.target(row, c);
-        if (target != 0) total += target * softmax.negative_log(rows.output(row, c));
-      }
-      return total;
-    }
-    for (int c = 0; c < rows.width; ++c) {
-      const float x = rows.output(row, c);
-      const float t = rows.target(row, c);
-      total += kind == LossKind::mean_squared_error
-                   ? (x - t) * (x - t)
-                   : (x < 0 ? 0 : x) - x * t + log1pf(exponential(-fabsf(x)));
-    }
-    return total / static_cast<float>(rows.width);
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    rows.describe(arrays);
   }
 
-  TRAINER_INLINE Terms<1> terms(int row) const {
-    if (!rows.counts(row)) return {};
-    return {{{loss(row) * (weights ? weights.get(row) : 1)}}, {{1}}};
+  template <class Team, int N = Team::kLanes>
+  TRAINER_INLINE Lanes<N> loss(const Team& team, const Prediction<Team>& row) const {
+    if (kind == LossKind::categorical_crossentropy) {
+      const Crossentropy<N> crossentropy(team, row);
+      if (kept.peaks) {
+        team.set(kept.peaks, crossentropy.softmax.peak);
+        team.set(kept.scales, crossentropy.scale());
+      }
+      return crossentropy.loss();
+    }
+    auto total = splat<N>(0);
+    team.each([&](const auto& at) {
+      const auto x = row.output(at);
+      const auto t = row.target(at);
+      const auto losses =
+          kind == LossKind::mean_squared_error ? (x - t) * (x - t) : binary_crossentropy(x, t);
+      total = total + at.within(losses, 0);
+    });
+    return team.sum(total) / static_cast<float>(rows.width);
+  }
+
+  template <class Team, int N = Team::kLanes>
+  TRAINER_INLINE Terms<N> terms(const Team& team) const {
+    const Prediction<Team> row(team, rows);
+    const auto unweighted = loss(team, row);
+    return {row.if_counted(weights ? unweighted * team.get(weights) : unweighted),
+            row.if_counted(splat<N>(1))};
   }
   TRAINER_INLINE void finish(int /*column*/, float total, float rows_counted) const {
     sum.set(0, total);
@@ -64,49 +147,98 @@ struct LossSum : RowKernel {
   }
 };
 
-struct LossGradient : RowKernel {
+/// dx may lie where the outputs do.
+struct LossGradient : TeamKernel {
   Predictions rows;
   LossKind kind;
   Values weights, seed, dx;
+  KeptSoftmax kept;
 
-  TRAINER_INLINE void run(int row) const {
-    const int first = row * rows.width;
-    const float factor = rows.counts(row) ? seed.get(0) * (weights ? weights.get(row) : 1) : 0;
-    if (kind == LossKind::categorical_crossentropy) {
-      const SoftmaxRow softmax(rows.outputs, first, rows.width);
-      float mass = 0;
-      for (int c = 0; c < rows.width; ++c) mass += rows.target(row, c);
-      for (int c = 0; c < rows.width; ++c) {
-        const float probability = softmax.probability(rows.output(row, c));
-        dx.set(first + c, factor * (probability * mass - rows.target(row, c)));
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    rows.describe(arrays);
+    arrays.stored(dx);
+  }
+
+  template <class Team>
+  TRAINER_INLINE void run(const Team& team) const {
+    constexpr int N = Team::kLanes;
+    const Prediction<Team> row(team, rows);
+    auto factor = row.if_counted((weights ? team.get(weights) : splat<N>(1)) * seed.get(0));
+    auto peak = splat<N>(0);
+    auto scale = splat<N>(0);
+    if (kind != LossKind::categorical_crossentropy) {
+      factor = factor * ((kind == LossKind::mean_squared_error ? 2.0F : 1.0F) /
+                         static_cast<float>(rows.width));
+    } else if (kept.peaks) {
+      peak = team.get(kept.peaks);
+      scale = team.get(kept.scales);
+    } else {
+      const Crossentropy<N> crossentropy(team, row);
+      peak = crossentropy.softmax.peak;
+      scale = crossentropy.scale();
+    }
+    // Each of the losses has the slope of what it predicts, less the target.
+    team.write(dx, [&](const auto& at) {
+      const auto x = row.output(at);
+      auto predicted = x;
+      if (kind == LossKind::categorical_crossentropy) {
+        predicted = exponentials(x - peak) * scale;
+      } else if (kind == LossKind::binary_crossentropy) {
+        predicted = each<N>([&](int l) { return sigmoid(x[l]); });
       }
-      return;
-    }
-    for (int c = 0; c < rows.width; ++c) {
-      const float x = rows.output(row, c);
-      const float t = rows.target(row, c);
-      const float slope = kind == LossKind::mean_squared_error ? 2 * (x - t) : sigmoid(x) - t;
-      dx.set(first + c, factor * slope / static_cast<float>(rows.width));
-    }
+      return (predicted - row.target(at)) * factor;
+    });
   }
 };
 
+/// The column of the largest value that `load` gives; the first, where several are equal.
+template <class Team, class Load, int N = Team::kLanes>
+TRAINER_INLINE Lanes<N> argmax(const Team& team, Load load) {
+  auto best = splat<N>(-INFINITY);
+  auto place = splat<N>(0);
+  team.each([&](const auto& at) {
+    const auto x = at.within(load(at), -INFINITY);
+    place =
+        lanewise([](auto next, auto most, auto here, auto old) { return next > most ? here : old; },
+                 x, best, at.columns, place);
+    best = lanewise([](auto next, auto most) { return next > most ? next : most; }, x, best);
+  });
+  // The least place is the largest negated one.
+  const auto negated =
+      lanewise([](auto own, auto most, auto where) { return own == most ? -where : -INFINITY; },
+               best, team.maximum(best), place);
+  return team.maximum(negated) * -1.0F;
+}
+
 /// Counts right answers: by a threshold for one output, and otherwise by the largest.
-struct AccuracySum : RowKernel {
+struct AccuracySum : TeamKernel {
   Predictions rows;
   float threshold;
   Values sum, count;
 
-  TRAINER_INLINE bool is_right(int row) const {
-    if (rows.width == 1) return (rows.output(row, 0) > threshold) == (rows.target(row, 0) > 0.5F);
-    const int answer = argmax(rows.outputs, row * rows.width, rows.width);
-    if (rows.labelled) return rows.target(row, answer) == 1;
-    return answer == argmax(rows.targets, row * rows.width, rows.width);
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    rows.describe(arrays);
   }
 
-  TRAINER_INLINE Terms<1> terms(int row) const {
-    if (!rows.counts(row)) return {};
-    return {{{is_right(row) ? 1.0F : 0.0F}}, {{1}}};
+  template <class Team, int N = Team::kLanes>
+  TRAINER_INLINE Terms<N> terms(const Team& team) const {
+    const Prediction<Team> row(team, rows);
+    auto answer = splat<N>(0);
+    auto truth = row.label();
+    if (rows.width == 1) {
+      const auto above = [&](const Values& values, float limit) {
+        const auto x = team.get(values);
+        return each<N>([&](int l) { return x[l] > limit ? 1.0F : 0.0F; });
+      };
+      answer = above(rows.outputs, threshold);
+      truth = above(rows.targets, 0.5F);
+    } else {
+      answer = argmax(team, [&](const auto& at) { return row.output(at); });
+      if (!rows.labelled) truth = argmax(team, [&](const auto& at) { return row.target(at); });
+    }
+    return {row.if_counted(are_equal(answer, truth)), row.if_counted(splat<N>(1))};
   }
   TRAINER_INLINE void finish(int /*column*/, float right, float rows_counted) const {
     sum.set(0, right);

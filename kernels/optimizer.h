@@ -18,13 +18,20 @@ struct UpdateRule {
   float clip_value = INFINITY;
 };
 
-/// Works out what Adam and Nadam multiply their moments by in this step.
-struct CorrectBias : RowKernel {
-  StepState* state;
+/// The gate, and in the same launch what the rule needs to know of this step.
+struct BeginUpdate : RowKernel {
+  Gate gate;
   UpdateRule rule;
 
   TRAINER_INLINE void run(int /*row*/) const {
-    if (state->verdict != Verdict::applied) return;
+    gate.run();
+    const bool has_bias =
+        rule.kind == UpdateRule::Kind::adam || rule.kind == UpdateRule::Kind::nadam;
+    if (has_bias && gate.state->verdict == Verdict::applied) correct_bias(gate.state);
+  }
+
+  /// Works out what Adam and Nadam multiply their moments by.
+  TRAINER_INLINE void correct_bias(StepState* state) const {
     const auto t = static_cast<double>(state->updates);
     const double second = 1 - pow(rule.beta_2, t);
     if (rule.kind == UpdateRule::Kind::adam) {
@@ -54,6 +61,13 @@ struct Update {
   Values weights, gradients, rate_factors;
   Values slots[3];
   UpdateRule rule;
+
+  static constexpr bool kOnlyFloats = true;
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(weights, gradients, slots[0], slots[1], slots[2]);
+    arrays.fixed(DataType::f32, rate_factors);
+  }
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -164,6 +178,12 @@ struct ClipNorm {
   Values square_sum, gradients;
   float limit;
 
+  static constexpr bool kOnlyFloats = true;
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(gradients);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const float norm = sqrtf(square_sum.get(0)) * state->unscale;
@@ -179,6 +199,12 @@ struct AverageWeights {
   Values weights, averages;
   float momentum;
   int overwrite_every;
+
+  static constexpr bool kOnlyFloats = true;
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(weights, averages);
+  }
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

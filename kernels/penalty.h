@@ -9,6 +9,12 @@ struct PenaltySums {
   Values w, sums;
   float l1, l2;
 
+  static constexpr bool kOnlyFloats = true;
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(w);
+  }
+
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
     const auto in = w.load<N>(at.index);
@@ -23,6 +29,12 @@ struct PenaltySums {
 struct PenaltyGradient {
   Values w, seed, dw;
   float l1, l2;
+
+  static constexpr bool kOnlyFloats = true;
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(w, dw);
+  }
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

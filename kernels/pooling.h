@@ -107,6 +107,12 @@ struct MaxPool {
   Values x, y, winners;
   PoolGeometry geometry;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x, y);
+    arrays.fixed(DataType::u8, winners);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     auto best = splat<N>(-INFINITY);
@@ -130,6 +136,13 @@ struct MaxPoolGradient {
   PoolGeometry geometry;
   Epilogue epilogue;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(dy, dx);
+    arrays.fixed(DataType::u8, winners);
+    epilogue.describe(arrays);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     auto sum = splat<N>(0);
@@ -149,6 +162,13 @@ struct MaxPoolScatter {
   PoolGeometry geometry;
   Epilogue epilogue;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(dy, dx);
+    arrays.fixed(DataType::u8, winners);
+    epilogue.describe(arrays);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const auto gradient = dy.load<N>(at.index);
@@ -165,6 +185,11 @@ struct AveragePool {
   Values x, y;
   PoolGeometry geometry;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x, y);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     auto sum = splat<N>(0);
@@ -180,6 +205,11 @@ struct AveragePool {
 struct AveragePoolGradient {
   Values dy, dx;
   PoolGeometry geometry;
+
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(dy, dx);
+  }
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

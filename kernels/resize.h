@@ -32,6 +32,11 @@ struct Resize {
   Values x, y;
   ResizedAxis axis;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x, y);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     int outer = at.row;
@@ -48,6 +53,11 @@ struct Resize {
 struct ResizeGradient {
   Values dy, dx;
   ResizedAxis axis;
+
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(dy, dx);
+  }
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

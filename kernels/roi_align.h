@@ -35,21 +35,49 @@ struct SampledAxis {
     return {lower, lower + 1 < length ? lower + 1 : lower, 1.0F / kSamples - towards_upper,
             towards_upper};
   }
+
+  TRAINER_INLINE float weight(int bin, int pixel) const {
+    float sum = 0;
+    for (int s = 0; s < kSamples; ++s) sum += taps(bin * kSamples + s).weight_of(pixel);
+    return sum;
+  }
+
+  /// Whether the pixel is within one of the range that the samples span.
+  TRAINER_INLINE bool reaches(int pixel, int bins) const {
+    const float last = place(bins * kSamples - 1);
+    const auto here = static_cast<float>(pixel);
+    return here >= fminf(first, last) - 1 && here <= fmaxf(first, last) + 1;
+  }
+
+  /// At least the bins that have a sample within one of the pixel.
+  struct Bins {
+    int begin, end;
+  };
+  TRAINER_INLINE Bins bins_near(int pixel, int bins) const {
+    // Above this step, rounding moves the bounds by less than their margin of half a sample.
+    if (!(step > 0x1p-6F && step < INFINITY)) return {0, bins};
+    const float per_pixel = 1 / step;
+    const float centre = (static_cast<float>(pixel) - first) * per_pixel;
+    const auto bin_at = [&](float sample) {
+      return static_cast<int>(fminf(fmaxf(sample / kSamples, 0), static_cast<float>(bins)));
+    };
+    return {bin_at(centre - per_pixel + 0.5F), bin_at(centre + per_pixel + 0.5F + kSamples)};
+  }
 };
 
 struct Regions {
   const Box* boxes;
   Values levels;  ///< Null where there is only one.
   float level, scale;
-  Divisor per_sample, bins, height;
-  int width, channels;
+  Divisor per_sample, bins, height, width;
+  int channels;
 
   TRAINER_INLINE bool holds(int box) const { return !levels || levels.get(box) == level; }
   TRAINER_INLINE SampledAxis down(int box) const {
     return between(boxes[box].y1, boxes[box].y2, height.value());
   }
   TRAINER_INLINE SampledAxis across(int box) const {
-    return between(boxes[box].x1, boxes[box].x2, width);
+    return between(boxes[box].x1, boxes[box].x2, width.value());
   }
   TRAINER_INLINE SampledAxis between(float low, float high, int length) const {
     const float step =
@@ -63,6 +91,11 @@ struct RoiAlign {
   Regions regions;
   Values x, y;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x, y);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     constexpr int kSamples = SampledAxis::kSamples;
@@ -75,7 +108,7 @@ struct RoiAlign {
     for (int i = 0; i < kSamples; ++i) {
       const SampledAxis::Taps columns = regions.across(box).taps(bin_x * kSamples + i);
       const auto along = [&](int row) {
-        const int start = (first_row + row) * regions.width * regions.channels + at.column;
+        const int start = (first_row + row) * regions.width.value() * regions.channels + at.column;
         return x.load<N>(start + columns.lower * regions.channels) * columns.lower_weight +
                x.load<N>(start + columns.upper * regions.channels) * columns.upper_weight;
       };
@@ -88,43 +121,95 @@ struct RoiAlign {
   }
 };
 
-/// Adds to dx. A launch's row owns one row of a feature map, and walks its sample's boxes in order.
-/// So it needs no atomics, and is repeatable.
-struct RoiAlignGradient {
+/// For each line of a sample's feature map, a bit for each of its boxes that reaches the line.
+/// The map's rows come first, and then its columns.
+struct LineMarks {
+  std::uint32_t* bits;  ///< (samples, height + width, words)
+  Divisor lines, words;
+
+  TRAINER_INLINE const std::uint32_t* of(int sample, int line) const {
+    return bits + std::ptrdiff_t{sample * lines.value() + line} * words.value();
+  }
+};
+
+/// One row a word.
+struct MarkLines : RowKernel {
   Regions regions;
+  LineMarks marks;
+
+  TRAINER_INLINE void run(int row) const {
+    int sample = row;
+    const int first = marks.words.take_digit(sample) * kBoxesInAWord;
+    const int line = marks.lines.take_digit(sample);
+    const int height = regions.height.value();
+    std::uint32_t bits = 0;
+    for (int bit = 0; bit < kBoxesInAWord && first + bit < regions.per_sample.value(); ++bit) {
+      const int box = sample * regions.per_sample.value() + first + bit;
+      if (!regions.holds(box)) continue;
+      const bool reaches = line < height
+                               ? regions.down(box).reaches(line, regions.bins.value())
+                               : regions.across(box).reaches(line - height, regions.bins.value());
+      bits |= (reaches ? 1U : 0U) << bit;
+    }
+    marks.bits[row] = bits;
+  }
+};
+
+TRAINER_INLINE int lowest_bit(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(bits)) - 1;
+#else
+  return __builtin_ctz(bits);
+#endif
+}
+
+/// Each pixel gathers from the boxes that reach both its row and its column, in their order. So it
+/// needs no atomics, and is repeatable. One row a pixel.
+struct RoiAlignGradient {
+  /// A pixel's weights are worked out once for this many vectors.
+  static constexpr int kVectors = 4;
+  Regions regions;
+  LineMarks marks;
   Values dy, dx;
 
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    constexpr int kSamples = SampledAxis::kSamples;
-    int sample = at.row;
-    const int row = regions.height.take_digit(sample);
-    const int first = sample * regions.per_sample.value();
-    for (int box = first; box < first + regions.per_sample.value(); ++box) {
-      if (!regions.holds(box)) continue;
-      const SampledAxis down = regions.down(box);
-      for (int bin_y = 0; bin_y < regions.bins.value(); ++bin_y) {
-        float weight = 0;
-        for (int j = 0; j < kSamples; ++j) weight += down.taps(bin_y * kSamples + j).weight_of(row);
-        if (weight != 0) spread<N>(at, box, bin_y, weight);
-      }
-    }
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(dy, dx);
   }
 
   template <int N>
-  TRAINER_INLINE void spread(Position at, int box, int bin_y, float weight) const {
+  TRAINER_INLINE void run(Position at) const {
+    int sample = at.row;
+    const int x = regions.width.take_digit(sample);
+    const int y = regions.height.take_digit(sample);
+    const std::uint32_t* of_row = marks.of(sample, y);
+    const std::uint32_t* of_column = marks.of(sample, regions.height.value() + x);
+    auto sum = splat<N>(0);
+    for (int word = 0; word < marks.words.value(); ++word) {
+      const int first = sample * regions.per_sample.value() + word * kBoxesInAWord;
+      for (std::uint32_t bits = of_row[word] & of_column[word]; bits != 0; bits &= bits - 1) {
+        gather(first + lowest_bit(bits), y, x, at.column, sum);
+      }
+    }
+    dx.store(at.index, sum);
+  }
+
+  template <int N>
+  TRAINER_INLINE void gather(int box, int y, int x, int channel, Lanes<N>& sum) const {
     const int bins = regions.bins.value();
+    const SampledAxis down = regions.down(box);
     const SampledAxis across = regions.across(box);
-    const auto add_to = [&](int column, const Lanes<N>& part) {
-      const int index = (at.row * regions.width + column) * regions.channels + at.column;
-      dx.store(index, dx.load<N>(index) + part);
-    };
-    for (int i = 0; i < bins * SampledAxis::kSamples; ++i) {
-      const int bin = (box * bins + bin_y) * bins + i / SampledAxis::kSamples;
-      auto gradient = dy.load<N>(bin * regions.channels + at.column) * weight;
-      const SampledAxis::Taps columns = across.taps(i);
-      add_to(columns.lower, gradient * columns.lower_weight);
-      add_to(columns.upper, gradient * columns.upper_weight);
+    const SampledAxis::Bins rows = down.bins_near(y, bins);
+    const SampledAxis::Bins columns = across.bins_near(x, bins);
+    for (int bin_y = rows.begin; bin_y < rows.end; ++bin_y) {
+      const float row_weight = down.weight(bin_y, y);
+      for (int bin_x = columns.begin; row_weight != 0 && bin_x < columns.end; ++bin_x) {
+        const float weight = row_weight * across.weight(bin_x, x);
+        if (weight == 0) continue;
+        const int bin = (box * bins + bin_y) * bins + bin_x;
+        sum = lanewise([=](auto total, auto gradient) { return total + gradient * weight; }, sum,
+                       dy.load<N>(bin * regions.channels + channel));
+      }
     }
   }
 };

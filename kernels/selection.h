@@ -1,6 +1,7 @@
 #pragma once
 
-// Choosing rows of each sample. Places are floats, like all values, and so are exact up to 2^24.
+// Choosing the largest values of each sample. Places are floats, like all values, and so are exact
+// up to 2^24.
 
 #include "kernels/math.h"
 #include "kernels/values.h"
@@ -45,48 +46,6 @@ struct MergeRuns : RowKernel {
 
   /// NaN counts as the largest, so that the order is total and the step's guard sees it.
   TRAINER_INLINE static float ordered(float x) { return is_nan(x) ? INFINITY : x; }
-};
-
-/// For each sample, `taken` places among its `rows`.
-struct RowPlaces {
-  Values places;
-  Divisor taken;
-  int rows;
-
-  TRAINER_INLINE int source_of(int row) const {
-    return taken.divide(row) * rows + static_cast<int>(bounded(places.get(row)));
-  }
-  TRAINER_INLINE float bounded(float place) const {
-    return place > 0 ? fminf(place, static_cast<float>(rows - 1)) : 0;
-  }
-};
-
-struct TakeRows {
-  RowPlaces rows;
-  Values x, y;
-  int width;
-
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    y.store(at.index, x.load<N>(rows.source_of(at.row) * width + at.column));
-  }
-};
-
-/// Adds dy's rows back where they were taken. A launch's row is a sample, which walks its places in
-/// order, so it needs no atomics.
-struct PutRows {
-  RowPlaces rows;
-  Values dy, dx;
-  int width;
-
-  template <int N>
-  TRAINER_INLINE void run(Position at) const {
-    const int first = at.row * rows.taken.value();
-    for (int row = first; row < first + rows.taken.value(); ++row) {
-      const int index = rows.source_of(row) * width + at.column;
-      dx.store(index, dx.load<N>(index) + dy.load<N>(row * width + at.column));
-    }
-  }
 };
 
 }  // namespace trainer::kernels

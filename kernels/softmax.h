@@ -1,52 +1,83 @@
 #pragma once
 
-#include "kernels/values.h"
+#include <cfloat>
+
+#include "kernels/team.h"
 
 namespace trainer::kernels {
 
-/// The column of a row's largest value; the first, where several are equal.
-TRAINER_INLINE int argmax(const Values& values, int first, int width) {
-  int best = 0;
-  for (int c = 1; c < width; ++c) {
-    if (values.get(first + c) > values.get(first + best)) best = c;
-  }
-  return best;
+template <int N>
+TRAINER_INLINE Lanes<N> exponentials(const Lanes<N>& x) {
+  return each<N>([&](int l) { return exponential(x[l]); });
 }
 
-/// The softmax of one row of logits, shifted by its peak so that nothing overflows.
-struct SoftmaxRow {
-  float peak;
-  float sum = 0;
+/// A row's peak, and its sum of e^(x - peak), in one pass: the sum is rescaled whenever the peak
+/// rises (Milakov and Gimelshein, "Online normalizer calculation for softmax", 2018).
+template <int N>
+struct Normalizer {
+  Lanes<N> peak = splat<N>(-FLT_MAX);
+  Lanes<N> sum = splat<N>(0);
 
-  TRAINER_INLINE SoftmaxRow(const Values& logits, int first, int width)
-      : peak(logits.get(first + argmax(logits, first, width))) {
-    for (int c = 0; c < width; ++c) sum += exponential(logits.get(first + c) - peak);
+  TRAINER_INLINE void include(const Lanes<N>& x) {
+    const auto higher =
+        lanewise([](auto next, auto old) { return next > old ? next : old; }, x, peak);
+    const auto lower =
+        lanewise([](auto next, auto old) { return next > old ? old : next; }, x, peak);
+    sum = lanewise([](auto next, auto old, auto total,
+                      auto ratio) { return next > old ? total * ratio + 1 : total + ratio; },
+                   x, peak, sum, exponentials(lower - higher));
+    peak = higher;
   }
-  TRAINER_INLINE float probability(float logit) const { return exponential(logit - peak) / sum; }
-  TRAINER_INLINE float negative_log(float logit) const { return logf(sum) + (peak - logit); }
+
+  /// From each lane's own to the whole row's.
+  template <class Team>
+  TRAINER_INLINE void combine(const Team& team) {
+    const auto highest = team.maximum(peak);
+    sum = team.sum(sum * exponentials(peak - highest));
+    peak = highest;
+  }
 };
 
-struct Softmax : RowKernel {
+struct Softmax : TeamKernel {
   Values x, y;
-  int width;
 
-  TRAINER_INLINE void run(int row) const {
-    const int first = row * width;
-    const SoftmaxRow softmax(x, first, width);
-    for (int i = first; i < first + width; ++i) y.set(i, softmax.probability(x.get(i)));
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x, y);
+  }
+
+  template <class Team>
+  TRAINER_INLINE void run(const Team& team) const {
+    constexpr int N = Team::kLanes;
+    const auto logits = team.read(x);
+    Normalizer<N> row;
+    team.each([&](const auto& at) { row.include(at.within(logits.load(at), -INFINITY)); });
+    row.combine(team);
+    const auto scale = splat<N>(1) / row.sum;
+    team.write(y, [&](const auto& at) { return exponentials(logits.load(at) - row.peak) * scale; });
   }
 };
 
 /// dx = y * (dy - sum(dy * y))
-struct SoftmaxGradient : RowKernel {
+struct SoftmaxGradient : TeamKernel {
   Values dy, y, dx;
-  int width;
 
-  TRAINER_INLINE void run(int row) const {
-    const int first = row * width;
-    float dot = 0;
-    for (int i = first; i < first + width; ++i) dot += dy.get(i) * y.get(i);
-    for (int i = first; i < first + width; ++i) dx.set(i, y.get(i) * (dy.get(i) - dot));
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(dy, y, dx);
+  }
+
+  template <class Team>
+  TRAINER_INLINE void run(const Team& team) const {
+    const auto gradients = team.read(dy);
+    const auto probabilities = team.read(y);
+    auto dot = splat<Team::kLanes>(0);
+    team.each([&](const auto& at) {
+      dot = dot + at.within(gradients.load(at) * probabilities.load(at), 0);
+    });
+    dot = team.sum(dot);
+    team.write(dx,
+               [&](const auto& at) { return probabilities.load(at) * (gradients.load(at) - dot); });
   }
 };
 

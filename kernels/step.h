@@ -62,6 +62,12 @@ struct PostRequests : RowKernel {
 struct SquareSums {
   Values x, sums;
 
+  static constexpr bool kOnlyFloats = true;
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(x);
+  }
+
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
     const auto in = x.load<N>(at.index);
@@ -74,7 +80,7 @@ struct SquareSums {
 
 /// Decides whether the step may change anything. Every rank holds the same all-reduced sums, and
 /// so reaches the same verdict.
-struct Gate : RowKernel {
+struct Gate {
   /// Keras's: the loss scale doubles after this many updates without an overflow.
   static constexpr int kGrowthInterval = 2000;
   static constexpr float kLargestScale = 16777216;
@@ -84,10 +90,10 @@ struct Gate : RowKernel {
     int count;
 
     TRAINER_INLINE bool finite() const {
-      for (int i = 0; i < count; ++i) {
-        if (!is_finite(values.get(i))) return false;
-      }
-      return true;
+      // Without an early return, a GPU need not wait for each load before the next.
+      int others = 0;
+      for (int i = 0; i < count; ++i) others += is_finite(values.get(i)) ? 0 : 1;
+      return others == 0;
     }
   };
   StepState* state;
@@ -105,7 +111,7 @@ struct Gate : RowKernel {
     return scales_loss && state->loss_scale > 1 ? Verdict::skipped : Verdict::not_finite;
   }
 
-  TRAINER_INLINE void run(int /*row*/) const {
+  TRAINER_INLINE void run() const {
     *verdict = state->verdict = judge();
     state->unscale = 1 / state->loss_scale;
     if (state->verdict == Verdict::skipped) rescale(0.5F);

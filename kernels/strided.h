@@ -22,8 +22,21 @@ struct Strided {
 
   TRAINER_INLINE int index(const RowAxes& axes, Position at) const {
     int found = offset + at.column * column_stride;
-    for (int a = 0; a < axes.count; ++a) found += axes.sizes[a].take_digit(at.row) * strides[a];
+    if (axes.count == 1) return found + at.row * strides[0];
+    TRAINER_LANE_LOOP
+    for (int a = 0; a < RowAxes::kMost; ++a) {
+      if (a >= axes.count) break;
+      found += (a + 1 < axes.count ? axes.sizes[a].take_digit(at.row) : at.row) * strides[a];
+    }
     return found;
+  }
+
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    arrays.stored(values);
+    if (column_stride != 1) return;
+    arrays.offset(offset);
+    for (const int stride : strides) arrays.offset(stride);
   }
 
   template <int N>
@@ -35,15 +48,41 @@ struct Strided {
   }
 };
 
-/// The columns of `to` are adjacent.
+/// The columns of `to` are adjacent. A null `from` gives zeros.
 struct CopyStrided {
   RowAxes axes;
   Strided from, to;
 
+  template <class Arrays>
+  TRAINER_INLINE void describe(Arrays& arrays) {
+    from.describe(arrays);
+    to.describe(arrays);
+  }
+
   template <int N>
   TRAINER_INLINE void run(Position at) const {
-    to.values.store(to.index(axes, at), from.load<N>(axes, at));
+    to.values.store(to.index(axes, at), from.values ? from.load<N>(axes, at) : splat<N>(0));
   }
 };
+
+/// One of several copies that a device may run at once.
+struct Copy {
+  Extent extent;
+  CopyStrided kernel;
+};
+
+/// Adjacent columns of a matrix.
+struct Band {
+  Values values;
+  int width;  ///< Of the whole matrix.
+  int first_column = 0;
+};
+
+inline Copy copy_of_columns(Extent extent, const Band& from, const Band& to) {
+  const auto strided = [](const Band& band) {
+    return Strided{band.values, band.first_column, 1, {band.width}};
+  };
+  return {extent, {{1}, strided(from), strided(to)}};
+}
 
 }  // namespace trainer::kernels

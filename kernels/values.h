@@ -5,11 +5,12 @@
 #include "base/data_type.h"
 #include "kernels/lanes.h"
 #include "kernels/narrow_floats.h"
+#include "kernels/wide_access.h"
 
 namespace trainer::kernels {
 
-/// An array that is read and written as float, whatever it is stored as. The branch on the type
-/// is the same for a whole launch, so it costs little, and no kernel is a template of its types.
+/// An array that is read and written as float, whatever it is stored as. So no kernel is a
+/// template of its types. The branch costs a CPU little, and a GPU's typed instances have none.
 struct Values {
   void* data = nullptr;
   DataType type = DataType::f32;
@@ -18,16 +19,23 @@ struct Values {
 
   template <int N>
   TRAINER_INLINE Lanes<N> load(int index) const {
-    if (is_float()) return Lanes<N>::read(static_cast<const float*>(data) + index);
-    if (type == DataType::u8) return Lanes<N>::read(static_cast<const std::uint8_t*>(data) + index);
-    const std::uint16_t* from = static_cast<const std::uint16_t*>(data) + index;
-    if (type == DataType::bf16) return read_bf16<N>(from);
-    return each<N>([&](int l) { return from_f16(from[l]); });
+    if constexpr (kIsWideAccess<N>) {
+      return load_wide<N>(data, type, index);
+    } else {
+      if (is_float()) return Lanes<N>::read(static_cast<const float*>(data) + index);
+      if (type == DataType::u8)
+        return Lanes<N>::read(static_cast<const std::uint8_t*>(data) + index);
+      const std::uint16_t* from = static_cast<const std::uint16_t*>(data) + index;
+      if (type == DataType::bf16) return read_bf16<N>(from);
+      return each<N>([&](int l) { return from_f16(from[l]); });
+    }
   }
 
   template <int N>
   TRAINER_INLINE void store(int index, const Lanes<N>& lanes) const {
-    if (is_float()) {
+    if constexpr (kIsWideAccess<N>) {
+      store_wide(data, type, index, lanes);
+    } else if (is_float()) {
       lanes.write(static_cast<float*>(data) + index);
     } else if (type == DataType::u8) {
       lanes.write(static_cast<std::uint8_t*>(data) + index);

@@ -51,5 +51,6 @@ void add_objective_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);
 void add_selection_cases(std::vector<Case>& cases);
 void add_training_cases(std::vector<Case>& cases);
+void add_wide_cases(std::vector<Case>& cases);
 
 }  // namespace trainer

@@ -21,6 +21,7 @@ std::vector<Case> operation_cases() {
   add_recurrent_cases(cases);
   add_selection_cases(cases);
   add_training_cases(cases);
+  add_wide_cases(cases);
   return cases;
 }
 

@@ -38,6 +38,11 @@ void add_selection_cases(std::vector<Case>& cases) {
       [](Graph& graph, const TensorIds& in) {
         return roi_align(graph, {{in[0], 0.5F}, {in[1], 0.25F}}, in[2], in[3], 3);
       }));
+  // With more boxes than one word has bits, and channels for several vectors.
+  cases.push_back(single("roi_align_wide", {activations({2, 6, 5, 72}), boxes(2, 35)},
+                         [](Graph& graph, const TensorIds& in) {
+                           return roi_align(graph, {{in[0], 0.375F}}, in[1], {}, 2);
+                         }));
 }
 
 }  // namespace trainer

@@ -67,7 +67,7 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
 /// Gates and applies `gradients`, and returns the weights and the slots.
 TensorIds apply(Graph& graph, const TensorIds& in, TensorId gradients, const Rule& rule) {
   const StepTensors step{in[0], in[1]};
-  gate(graph, step, {post_requests(graph, step), gradients, in[5]}, true);
+  gate(graph, step, {post_requests(graph, step), gradients, in[5]}, true, rule);
   update(graph, step, {in[2], gradients, in[3], {in[4], in[5]}}, rule);
   return {in[2], in[4], in[5]};
 }

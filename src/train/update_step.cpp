@@ -34,7 +34,7 @@ void add_update(Graph& graph, const StepTensors& step, const StepRecipe& recipe)
                         .gradients = blocks(graph, {Region::gradients, 0}, trainable_bytes),
                         .statistics = blocks(graph, map.proposals(), statistics_bytes)};
   const bool scales_loss = recipe.precision == Precision::fp16;
-  store(graph, gate(graph, step, guarded, scales_loss), MemoryMap::kResults);
+  store(graph, gate(graph, step, guarded, scales_loss, optimizer.rule), MemoryMap::kResults);
   store(graph, guarded.totals, MemoryMap::kReportedTail);
 
   const TensorSpec factors{{static_cast<std::int64_t>(map.rate_factor_count())}};

@@ -63,6 +63,26 @@ TEST(NarrowFloats, RoundToNearestAndTiesToEven) {
   EXPECT_EQ(from_f16(to_f16(65520)), INFINITY);
 }
 
+TEST(NarrowFloats, WholeVectorsConvertAsSingleValuesDo) {
+  constexpr int kCount = 4096 + 7;
+  std::mt19937 random(5);
+  std::vector<float> wide{NAN, INFINITY, -0.0F, 1 + 0x1p-8F, 1 + 0x3p-8F, 3.4e38F, 1e-40F};
+  while (wide.size() < kCount)
+    wide.push_back(same_bits<float>(static_cast<std::uint32_t>(random())));
+  std::vector<std::uint16_t> narrow(kCount);
+  std::vector<float> back(kCount);
+  const auto cpu = open_cpu_device({});
+  const auto convert = [&](Values from, Values to) {
+    cpu->launcher().copy_all({copy_of_columns({1, kCount}, {from, kCount}, {to, kCount})});
+  };
+  convert({wide.data()}, {narrow.data(), DataType::bf16});
+  convert({narrow.data(), DataType::bf16}, {back.data()});
+  for (int i = 0; i < kCount; ++i) {
+    ASSERT_EQ(narrow[i], to_bf16(wide[i])) << wide[i];
+    ASSERT_EQ(same_bits<std::uint32_t>(back[i]), std::uint32_t{narrow[i]} << 16U) << wide[i];
+  }
+}
+
 TEST(Dropout, DrawsDependOnSeedStepOperationAndPositionOnly) {
   constexpr int kWidth = 203;
   const auto cpu = open_cpu_device({});
@@ -101,8 +121,14 @@ TEST(Loss, IsExactWhereProbabilitiesSaturate) {
   std::vector<float> logits{-500, 500};
   std::vector<float> targets{1, 0};
   const Predictions rows{{logits.data()}, {targets.data()}, 2};
-  EXPECT_EQ((LossSum{{}, rows, LossKind::categorical_crossentropy}.loss(0)), 1000);
-  EXPECT_EQ((LossSum{{}, rows, LossKind::binary_crossentropy}.loss(0)), 500);
+  const auto loss = [&](LossKind kind) {
+    float sum = 0;
+    float count = 0;
+    open_cpu_device({})->launcher().sum({1, 2}, LossSum{{}, rows, kind, {}, {&sum}, {&count}});
+    return sum;
+  };
+  EXPECT_EQ(loss(LossKind::categorical_crossentropy), 1000);
+  EXPECT_EQ(loss(LossKind::binary_crossentropy), 500);
 }
 
 class Gating : public ::testing::Test {
@@ -110,8 +136,7 @@ class Gating : public ::testing::Test {
   Verdict step(float loss, float gradient, bool scales_loss = true) {
     std::vector<float> totals{0, 0, loss};
     Verdict verdict{};
-    Gate{{}, &state, &verdict, {{totals.data()}, 3}, {{&gradient}, 1}, {{}, 0}, {scales_loss}}.run(
-        0);
+    Gate{&state, &verdict, {{totals.data()}, 3}, {{&gradient}, 1}, {{}, 0}, {scales_loss}}.run();
     return verdict;
   }
   StepState state{.loss_scale = 4};

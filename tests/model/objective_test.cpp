@@ -10,6 +10,8 @@
 #include "check/case_runner.h"
 #include "device/cpu/cpu_device.h"
 #include "formats/yaml.h"
+#include "graph/backward.h"
+#include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/shape.h"
 #include "model/expression/functions.h"
@@ -112,6 +114,50 @@ TEST(Losses, HaveTheValuesAndGradientsOfKeras) {
     const Measurement measured = measure(file, entry, entry.at("loss"), nullptr);
     EXPECT_NEAR(measured.scores[0] / entry.at("value").number(), 1, 1e-5);
     EXPECT_LE(relative_error(measured.gradient, floats(entry.at("gradient"))), 1e-5);
+  }
+}
+
+TEST(Losses, OfManyClassesStoreNothingButTheGradientOfTheLogits) {
+  const Shape shape{4, 6, 50'000};
+  const Shape rows{4, 6};
+  const Config metrics = job_yaml("[accuracy]");
+  const auto large_tensors = [&](const std::string& loss, const std::string& activation,
+                                 const Shape& targets, bool is_weighted, bool is_masked) {
+    const Objective objective(model_of(without_batch(shape), activation), job_yaml(loss), nullptr,
+                              is_masked ? nullptr : &metrics);
+    Graph graph;
+    const TensorId logits = graph.source({shape, DataType::bf16});
+    Lowered model;
+    model.outputs = {activation == "softmax" ? softmax(graph, logits) : logits};
+    model.masks = {is_masked ? graph.source({rows}) : TensorId{}};
+    const Truth truth{graph.source({targets}), is_weighted ? graph.source({rows}) : TensorId{}};
+    const Measured measured = objective.lower(graph, model, {truth}, {4, 4});
+    for (const TensorId total : measured.totals) graph.place(total, {});
+    differentiate(graph, {{measured.parts[0].sum, fill(graph, {}, 1)}}, {logits},
+                  [&](std::size_t, TensorId gradient) { graph.place(gradient, {}); });
+    graph.prune();
+    Names names;
+    for (const Node& node : graph.nodes()) {
+      const bool is_large = graph.spec(node.outputs[0]).count() == element_count(shape);
+      if (is_large && !node.operation.traits().is_view)
+        names.emplace_back(node.operation.traits().name);
+    }
+    return names;
+  };
+  for (const auto& [loss, activation, targets] :
+       std::vector<std::tuple<std::string, std::string, Shape>>{
+           {"sparse_categorical_crossentropy", "softmax", rows},
+           {"categorical_crossentropy", "softmax", shape},
+           {"{SparseCategoricalCrossentropy: {from_logits: true}}", "linear", rows},
+           {"{SparseCategoricalCrossentropy: {ignore_class: -1, reduction: sum}}", "softmax", rows},
+           {"{CategoricalCrossentropy: {label_smoothing: 0.1}}", "softmax", rows},
+           {"{CategoricalCrossentropy: {label_smoothing: 0.1, from_logits: true}}", "linear",
+            shape}}) {
+    for (const int extras : {0, 1, 2, 3}) {
+      EXPECT_THAT(large_tensors(loss, activation, targets, extras % 2 == 1, extras >= 2),
+                  ElementsAre("loss_gradient"))
+          << loss << " " << extras;
+    }
   }
 }
 

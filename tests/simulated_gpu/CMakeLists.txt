@@ -11,6 +11,9 @@ target_include_directories(simulated_gpu SYSTEM PUBLIC
 target_link_libraries(simulated_gpu PUBLIC trainer_device cudnn)
 # As a build for CUDA 12 has it, so that a Pascal card can be played.
 target_compile_definitions(simulated_gpu PRIVATE TRAINER_OLDEST_CAPABILITY=60)
+# The kernels take a GPU's wide accesses, whose alignment is checked.
+target_compile_definitions(simulated_gpu PUBLIC TRAINER_SIMULATED_GPU)
+target_compile_options(simulated_gpu PUBLIC -Wno-psabi)
 
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 set_source_files_properties(${stand_ins} PROPERTIES COMPILE_OPTIONS "-O1;-g1")

@@ -13,6 +13,8 @@ class CpuLauncher : public kernels::Launcher {
 
   void map(kernels::Extent extent, const kernels::MapKernel& kernel) override;
   void sum(kernels::Extent extent, const kernels::SumKernel& kernel) override;
+  void copy_all(const std::vector<kernels::Copy>& copies) override;
+  void scatter(const kernels::ScatterRows& rows) override;
 
   std::size_t scratch_bytes() const { return partial_sums_.size() * sizeof(double); }
 

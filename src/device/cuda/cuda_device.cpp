@@ -59,6 +59,7 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
   copy_stream_ = make_stream();
   offload_stream_ = make_stream();
   scratch_ = CudaDevice::allocate_bytes(info_.scratch_bytes);
+  CudaDevice::clear(scratch_.get(), kernels::kSumScratchBytes);
 
   cudnn_ = make_owned<decltype(cudnn_)>("starting", cudnnCreate);
   check(cudnnSetStream(cudnn(), compute_stream_.get()), "starting");
@@ -140,9 +141,16 @@ void CudaDevice::map(kernels::Extent extent, const kernels::MapKernel& kernel) {
 
 void CudaDevice::sum(kernels::Extent extent, const kernels::SumKernel& kernel) {
   ++launches;
-  check(kernels::launch_sum(compute_stream_.get(), extent, kernel,
-                            reinterpret_cast<float*>(scratch_.get())),
+  check(kernels::launch_sum(compute_stream_.get(), extent, kernel, scratch_.get()),
         "starting a kernel");
+}
+
+void CudaDevice::copy_all(const std::vector<kernels::Copy>& copies) {
+  check(kernels::launch_copies(compute_stream_.get(), copies, launches), "starting a kernel");
+}
+
+void CudaDevice::scatter(const kernels::ScatterRows& rows) {
+  check(kernels::launch_scatter(compute_stream_.get(), rows, launches), "starting a kernel");
 }
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Convolution& convolution,

@@ -46,6 +46,8 @@ class CudaDevice : public Device, private kernels::Launcher {
   Buffer allocate_bytes(std::size_t bytes) override;
   void map(kernels::Extent extent, const kernels::MapKernel& kernel) override;
   void sum(kernels::Extent extent, const kernels::SumKernel& kernel) override;
+  void copy_all(const std::vector<kernels::Copy>& copies) override;
+  void scatter(const kernels::ScatterRows& rows) override;
 
   int index_;
   DeviceInfo info_;

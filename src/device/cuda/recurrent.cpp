@@ -130,10 +130,9 @@ class RecurrentRoutine : public Routine {
     const auto units = static_cast<int>(problem_.units);
     for (const Piece& piece : pieces_) {
       transpose({space + piece.offset, problem_.type}, piece.rows, {one_gate}, {piece.rows, units});
-      device_.launcher().map(
-          {piece.rows, units},
-          kernels::CopyColumns{.from = {{one_gate}, units, 0},
-                               .to = {{to.*piece.weight}, piece.width, piece.first_column}});
+      device_.launcher().copy_all(
+          {kernels::copy_of_columns({piece.rows, units}, {{one_gate}, units},
+                                    {{to.*piece.weight}, piece.width, piece.first_column})});
     }
   }
 

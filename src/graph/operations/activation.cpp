@@ -10,8 +10,7 @@ struct SoftmaxGradient {
   static constexpr Traits kTraits{.name = "softmax_gradient", .in_place = true};
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().rows(),
-               kernels::SoftmaxGradient{{}, io.in(0), io.in(1), io.out(), io.out().matrix.columns});
+    device.map(io.out().matrix, kernels::SoftmaxGradient{{}, io.in(0), io.in(1), io.out()});
   }
 };
 
@@ -19,7 +18,7 @@ struct Softmax {
   static constexpr Traits kTraits{.name = "softmax", .in_place = true};
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().rows(), kernels::Softmax{{}, io.in(0), io.out(), io.out().matrix.columns});
+    device.map(io.out().matrix, kernels::Softmax{{}, io.in(0), io.out()});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();

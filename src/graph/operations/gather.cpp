@@ -6,40 +6,59 @@
 namespace trainer {
 namespace {
 
-/// (dy, indices) -> the table's gradient
+kernels::RowIndices indices_in(const GatheredTable& table, const Operand& indices) {
+  return {indices, table.rows, table.is_by_sample,
+          kernels::Divisor(table.is_by_sample ? indices.matrix.columns : 1)};
+}
+
+/// (dy, indices) -> (the table's gradient, scratch for sorting, scratch for sums)
 struct ScatterRows {
   static constexpr Traits kTraits{.name = "scatter_rows"};
+  GatheredTable table;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    const kernels::Extent table = io.out().matrix;
-    device.map(io.out().flat(), kernels::Fill{io.out(), 0});
-    device.map({kernels::ScatterRows::kShares, table.columns},
-               kernels::ScatterRows{
-                   {io.in(1), table.rows}, io.in(0), io.out(), io.in(1).count(), table.columns});
+    device.scatter({.indices = indices_in(table, io.in(1)),
+                    .dy = io.in(0),
+                    .table = io.out(),
+                    .count = io.in(1).count(),
+                    .table_extent = {io.out().count() / table.width, table.width},
+                    .entries = io.out(1).as<std::uint64_t>(),
+                    .chunk_sums = io.out(2)});
   }
 };
 
 struct GatherRows {
   static constexpr Traits kTraits{.name = "gather_rows"};
+  GatheredTable table;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    const kernels::Extent table = io.in(0).matrix;
-    device.map(io.out().matrix,
-               kernels::GatherRows{{io.in(1), table.rows}, io.in(0), io.out(), table.columns});
-  }
-  void differentiate(Backward& backward) const {
-    Graph& graph = backward.graph();
-    backward.give(0, graph.add(ScatterRows{}, {backward.gradient(), backward.input(1)},
-                               graph.spec(backward.input(0))));
-  }
+  void launch(const Operands& io, kernels::Launcher& device) const { table.gather(io, device); }
+  void differentiate(Backward& backward) const { table.differentiate(backward); }
 };
 
 }  // namespace
 
+void GatheredTable::gather(const Operands& io, kernels::Launcher& device) const {
+  device.map({io.in(1).count(), width},
+             kernels::GatherRows{indices_in(*this, io.in(1)), io.in(0), io.out(), width});
+}
+
+void GatheredTable::differentiate(Backward& backward) const {
+  Graph& graph = backward.graph();
+  const std::int64_t count = graph.spec(backward.input(1)).count();
+  const std::vector<TensorSpec> outputs{graph.spec(backward.input(0)),
+                                        {{2, count}, DataType::f64},
+                                        {{count / kernels::ScatterRows::chunk_rows(count), width}}};
+  backward.give(0, graph.add_node(Operation(ScatterRows{*this}),
+                                  {backward.gradient(), backward.input(1)}, outputs)[0]);
+}
+
 TensorId gather_rows(Graph& graph, TensorId table, TensorId indices, DataType type) {
+  const TensorSpec& rows = graph.spec(table);
   Shape shape = graph.shape(indices);
-  shape.push_back(graph.spec(table).channels());
-  return graph.add(GatherRows{}, {table, indices}, {shape, type});
+  shape.push_back(rows.channels());
+  const GatheredTable gathered{static_cast<int>(rows.count() / rows.channels()),
+                               static_cast<int>(rows.channels()), false};
+  return graph.add(GatherRows{gathered}, {table, indices}, {shape, type});
 }
 
 }  // namespace trainer

@@ -1,7 +1,10 @@
 #include "graph/operations/loss.h"
 
+#include <algorithm>
+
 #include "graph/backward.h"
 #include "graph/operands.h"
+#include "graph/operations/activation.h"
 
 namespace trainer {
 namespace {
@@ -16,34 +19,59 @@ kernels::Predictions predictions(const Operand& outputs, const Operand& targets,
           .ignored_label = static_cast<float>(ignored_label.value_or(0))};
 }
 
-/// (seed, outputs, targets, optional weights) -> the outputs' gradient
-struct LossGradient {
-  static constexpr Traits kTraits{.name = "loss_gradient"};
+/// A narrower row is quicker to go through again than its softmax is to keep.
+constexpr std::int64_t kNarrowestKeptSoftmax = 33;
+
+/// From a tensor of (2, rows), or an empty one.
+kernels::KeptSoftmax kept_softmax(const Operand& kept) {
+  if (kept.count() == 0) return {};
+  return {{kept.as<float>()}, {kept.as<float>() + kept.matrix.columns}};
+}
+
+struct LossRule {
   LossKind kind;
   std::optional<int> ignored_label;
+  double label_smoothing;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    const auto rows = predictions(io.in(1), io.in(2), ignored_label);
-    device.map(io.out().rows(),
-               kernels::LossGradient{{}, rows, kind, io.in(3), io.in(0), io.out()});
+  /// From the first two inputs.
+  kernels::Predictions rows(const Operands& io) const {
+    kernels::Predictions rows = predictions(io.in(0), io.in(1), ignored_label);
+    const int classes = kind == LossKind::binary_crossentropy ? 2 : rows.width;
+    rows.target_scale = static_cast<float>(1 - label_smoothing);
+    rows.target_floor = static_cast<float>(label_smoothing / classes);
+    return rows;
   }
 };
 
-/// (outputs, targets, optional weights) -> (sum, count)
-struct Loss {
-  static constexpr Traits kTraits{.name = "loss"};
-  LossKind kind;
-  std::optional<int> ignored_label;
+/// (outputs, targets, seed, kept softmax, optional weights) -> the outputs' gradient
+struct LossGradient {
+  static constexpr Traits kTraits{.name = "loss_gradient", .in_place = true};
+  LossRule rule;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    const auto rows = predictions(io.in(0), io.in(1), ignored_label);
-    device.sum(io.in(0).rows(), kernels::LossSum{{}, rows, kind, io.in(2), io.out(0), io.out(1)});
+    device.map(
+        io.out().matrix,
+        kernels::LossGradient{
+            {}, rule.rows(io), rule.kind, io.in(4), io.in(2), io.out(), kept_softmax(io.in(3))});
+  }
+};
+
+/// (outputs, targets, optional weights) -> (sum, count, kept softmax)
+struct Loss {
+  static constexpr Traits kTraits{.name = "loss"};
+  LossRule rule;
+
+  void launch(const Operands& io, kernels::Launcher& device) const {
+    device.sum(
+        io.in(0).matrix,
+        kernels::LossSum{
+            {}, rule.rows(io), rule.kind, io.in(2), io.out(0), io.out(1), kept_softmax(io.out(2))});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
-    TensorIds inputs{backward.gradient()};
-    for (std::size_t i = 0; i < backward.input_count(); ++i) inputs.push_back(backward.input(i));
-    backward.give(0, graph.add(LossGradient{kind, ignored_label}, inputs, graph.spec(inputs[1])));
+    TensorIds inputs{backward.input(0), backward.input(1), backward.gradient(), backward.output(2)};
+    if (backward.input_count() > 2) inputs.push_back(backward.input(2));
+    backward.give(0, graph.add(LossGradient{rule}, inputs, graph.spec(inputs[0])));
   }
 };
 
@@ -54,7 +82,7 @@ struct Accuracy {
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     const auto rows = predictions(io.in(0), io.in(1), ignored_label);
-    device.sum(io.in(0).rows(), kernels::AccuracySum{{}, rows, threshold, io.out(0), io.out(1)});
+    device.sum(io.in(0).matrix, kernels::AccuracySum{{}, rows, threshold, io.out(0), io.out(1)});
   }
 };
 
@@ -83,25 +111,33 @@ struct Penalty {
   }
 };
 
-SumAndCount add_measure(Graph& graph, Operation operation, const TensorIds& inputs) {
+SumAndCount add_measure(Graph& graph, Operation operation, const TensorIds& inputs,
+                        const std::vector<TensorSpec>& results) {
   const TensorSpec& outputs = graph.spec(inputs[0]);
   const std::int64_t targets = graph.spec(inputs[1]).count();
   ensure(targets == outputs.count() || targets * outputs.channels() == outputs.count(),
          "targets never broadcast");
-  const TensorIds scalars = graph.add_node(std::move(operation), inputs, {{}, {}});
+  const TensorIds scalars = graph.add_node(std::move(operation), inputs, results);
   return {scalars[0], scalars[1]};
 }
 
 }  // namespace
 
 SumAndCount sum_loss(Graph& graph, LossKind kind, TensorId outputs, const Targets& targets) {
-  return add_measure(graph, Operation(Loss{kind, targets.ignored_label}),
-                     {outputs, targets.values, targets.weights});
+  const TensorSpec& spec = graph.spec(outputs);
+  const bool keeps =
+      kind == LossKind::categorical_crossentropy && spec.channels() >= kNarrowestKeptSoftmax;
+  const TensorSpec kept{{keeps ? 2 : 0, std::max<std::int64_t>(spec.count() / spec.channels(), 1)}};
+  return add_measure(graph, Operation(Loss{{kind, targets.ignored_label, targets.label_smoothing}}),
+                     {outputs, targets.values, targets.weights}, {{}, {}, kept});
 }
 
 SumAndCount sum_accuracy(Graph& graph, TensorId outputs, const Targets& targets, float threshold) {
+  // A softmax keeps the order, so a step need not compute it for this.
+  const TensorId logits =
+      graph.spec(outputs).channels() > 1 ? softmax_logits(graph, outputs) : TensorId{};
   return add_measure(graph, Operation(Accuracy{threshold, targets.ignored_label}),
-                     {outputs, targets.values});
+                     {logits ? logits : outputs, targets.values}, {{}, {}});
 }
 
 TensorId penalty(Graph& graph, TensorId w, float l1, float l2) {

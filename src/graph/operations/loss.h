@@ -19,6 +19,8 @@ struct Targets {
   TensorId values;
   TensorId weights;  ///< Optional: one for each row.
   std::optional<int> ignored_label;
+  /// The share of each target that is spread evenly over the classes.
+  double label_smoothing = 0;
 };
 
 /// Cross-entropies take logits.

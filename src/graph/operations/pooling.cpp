@@ -1,8 +1,13 @@
 #include "graph/operations/pooling.h"
 
+#include <algorithm>
+
 #include "graph/backward.h"
 #include "graph/inspection.h"
 #include "graph/operands.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/rearrange.h"
+#include "graph/operations/reduction.h"
 
 namespace trainer {
 namespace {
@@ -52,11 +57,33 @@ struct AveragePool {
   PoolGeometry geometry;
   Window window;
 
+  /// One window over all of space is a mean, which fuses, and which many threads can share.
+  bool is_global() const {
+    return std::ranges::all_of(window, [](const WindowAxis& axis) {
+      return axis.size == axis.input && axis.pad_before == 0 && axis.output() == 1;
+    });
+  }
+  float share_of_a_tap() const {
+    float taps = 1;
+    for (const WindowAxis& axis : window) taps *= static_cast<float>(axis.size);
+    return 1 / taps;
+  }
+
   void launch(const Operands& io, kernels::Launcher& device) const {
     device.map(io.out().matrix, kernels::AveragePool{io.in(0), io.out(), geometry});
   }
+  void define(Graph& graph, Node& node) const {
+    if (!is_global()) return;
+    const TensorId sums =
+        reduce(graph, Reduction::sum, node.inputs[0], axes_between(1, window.size() + 1));
+    make_elementwise(graph, node, ScalarOp::multiply, {sums, share_of_a_tap()});
+  }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
+    if (is_global()) {
+      const TensorId share = affine(graph, backward.gradient(), share_of_a_tap());
+      return backward.give(0, broadcast(graph, share, graph.shape(backward.input(0))));
+    }
     backward.give(0, graph.add(AveragePoolGradient{geometry}, {backward.gradient()},
                                graph.spec(backward.input(0))));
   }

@@ -13,9 +13,12 @@
 namespace trainer {
 namespace {
 
+kernels::CopyStrided copy_by(const StridedLaunch& walk, kernels::Values from, kernels::Values to) {
+  return {walk.axes(), walk.array(0, from), walk.array(1, to)};
+}
+
 void copy(const StridedLaunch& walk, const Operands& io, kernels::Launcher& device) {
-  device.map(walk.extent(),
-             kernels::CopyStrided{walk.axes(), walk.array(0, io.in(0)), walk.array(1, io.out())});
+  device.map(walk.extent(), copy_by(walk, io.in(0), io.out()));
 }
 
 StridedLaunch into_dense(const Shape& shape, const Strides& from) {
@@ -27,6 +30,26 @@ Strides box_in(const Shape& whole, const Shape& begin) {
   strides.offset =
       std::inner_product(begin.begin(), begin.end(), strides.steps.begin(), std::int64_t{0});
   return strides;
+}
+
+/// Boxes that cover all of `whole` but the box of size `inner` at `before`.
+std::vector<StridedLaunch> margins_of(const Shape& whole, const Shape& before, const Shape& inner) {
+  std::vector<StridedLaunch> margins;
+  Shape begin(whole.size(), 0);
+  Shape sizes = whole;
+  for (std::size_t a = 0; a < whole.size(); ++a) {
+    const auto add_margin = [&](std::int64_t first, std::int64_t end) {
+      begin[a] = first;
+      sizes[a] = end - first;
+      const Strides box = box_in(whole, begin);
+      if (first < end) margins.emplace_back(sizes, std::vector{box, box});
+    };
+    add_margin(0, before[a]);
+    add_margin(before[a] + inner[a], whole[a]);
+    begin[a] = before[a];
+    sizes[a] = inner[a];
+  }
+  return margins;
 }
 
 struct Transpose {
@@ -62,10 +85,14 @@ struct Pad {
   static constexpr Traits kTraits{.name = "pad"};
   StridedLaunch walk;
   Shape before;
+  std::vector<StridedLaunch> margins;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().flat(), kernels::Fill{io.out(), 0});
-    copy(walk, io, device);
+    std::vector<kernels::Copy> copies{{walk.extent(), copy_by(walk, io.in(0), io.out())}};
+    for (const StridedLaunch& margin : margins) {
+      copies.push_back({margin.extent(), copy_by(margin, {}, io.out())});
+    }
+    device.copy_all(copies);
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -163,7 +190,7 @@ TensorId pad(Graph& graph, TensorId x, const Shape& before, const Shape& after) 
   for (std::size_t a = 0; a < inner.size(); ++a) padded.shape[a] += before[a] + after[a];
   if (padded.shape == inner) return x;
   const StridedLaunch walk(inner, {Strides::dense(inner), box_in(padded.shape, before)});
-  return graph.add(Pad{walk, before}, {x}, padded);
+  return graph.add(Pad{walk, before, margins_of(padded.shape, before, inner)}, {x}, padded);
 }
 
 std::optional<Padded> as_padded(const Graph& graph, TensorId y) {

@@ -23,11 +23,11 @@ kernels::Regions regions_of(const RoiAlign& align, std::size_t level, const Oper
           .per_sample = Divisor(align.boxes),
           .bins = Divisor(align.bins),
           .height = Divisor(map.height),
-          .width = map.width,
+          .width = Divisor(map.width),
           .channels = io.out().matrix.columns};
 }
 
-/// (dy, boxes, levels) -> the gradient of one feature map
+/// (dy, boxes, levels) -> (the gradient of one feature map, which boxes reach its lines)
 struct RoiAlignGradient {
   static constexpr Traits kTraits{.name = "roi_align_gradient"};
   RoiAlign align;
@@ -35,9 +35,11 @@ struct RoiAlignGradient {
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     const kernels::Regions regions = regions_of(align, level, io, 1);
-    device.map(io.out().flat(), kernels::Fill{io.out(), 0});
-    device.map({io.out().matrix.rows / regions.width, regions.channels},
-               kernels::RoiAlignGradient{regions, io.in(0), io.out()});
+    const kernels::LineMarks marks{io.out(1).as<std::uint32_t>(),
+                                   Divisor(regions.height.value() + regions.width.value()),
+                                   Divisor(words_for(align.boxes))};
+    device.map({io.out(1).count(), 1}, kernels::MarkLines{{}, regions, marks});
+    device.map(io.out().matrix, kernels::RoiAlignGradient{regions, marks, io.in(0), io.out()});
   }
 };
 
@@ -51,8 +53,9 @@ void SuppressOverlaps::launch(const Operands& io, kernels::Launcher& device) con
       {lists * count * words, 1},
       kernels::MarkOverlaps{
           {}, io.in(0).as<kernels::Box>(), marks, Divisor(count), Divisor(words), threshold});
-  device.map({lists, 1},
-             kernels::Suppress{{}, marks, io.out(2).as<std::uint32_t>(), io.out(), count, words});
+  device.map({lists, count},
+             kernels::Suppress{
+                 {}, marks, io.out(2).as<std::uint32_t>(), io.out().as<float>(), count, words});
 }
 
 void RoiAlign::launch(const Operands& io, kernels::Launcher& device) const {
@@ -69,9 +72,10 @@ void RoiAlign::differentiate(Backward& backward) const {
   TensorIds inputs{backward.gradient(), backward.input(levels.size())};
   if (levels.size() > 1) inputs.push_back(backward.input(levels.size() + 1));
   for (std::size_t level = 0; level < levels.size(); ++level) {
-    // Many small parts add up in each element, so they do that in fp32.
-    const TensorSpec sums{graph.shape(backward.input(level))};
-    backward.give(level, graph.add(RoiAlignGradient{*this, level}, inputs, sums));
+    const TensorSpec& map = graph.spec(backward.input(level));
+    const TensorSpec marks{{map.shape[0], map.shape[1] + map.shape[2], words_for(boxes)}};
+    backward.give(
+        level, graph.add_node(Operation(RoiAlignGradient{*this, level}), inputs, {map, marks})[0]);
   }
 }
 
@@ -80,7 +84,7 @@ TensorId suppress_overlaps(Graph& graph, TensorId boxes, float threshold) {
   const std::int64_t count = graph.shape(boxes)[1];
   const std::int64_t words = words_for(count);
   return graph.add_node(Operation(SuppressOverlaps{threshold}), {boxes},
-                        {{{lists, count}}, {{lists, count, words}}, {{lists, words}}})[0];
+                        {{{lists, count}}, {{lists, words, count}}, {{lists, words}}})[0];
 }
 
 TensorId roi_align(Graph& graph, const std::vector<FeatureMap>& maps, TensorId boxes,

@@ -3,30 +3,11 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/backward.h"
 #include "graph/operands.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/gather.h"
 
 namespace trainer {
-namespace {
-
-kernels::RowPlaces places_in(const Operand& places, int rows) {
-  return {places, kernels::Divisor(places.matrix.columns), rows};
-}
-
-/// (dy, places) -> dx
-struct PutRows {
-  static constexpr Traits kTraits{.name = "put_rows"};
-  int rows, width;
-
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().flat(), kernels::Fill{io.out(), 0});
-    device.map({io.in(1).matrix.rows, width},
-               kernels::PutRows{places_in(io.in(1), rows), io.in(0), io.out(), width});
-  }
-};
-
-}  // namespace
 
 void TopK::launch(const Operands& io, kernels::Launcher& device) {
   const auto [lists, k] = io.out().matrix;
@@ -48,14 +29,11 @@ void TopK::launch(const Operands& io, kernels::Launcher& device) {
 }
 
 void TakeRows::launch(const Operands& io, kernels::Launcher& device) const {
-  device.map({io.in(1).count(), width},
-             kernels::TakeRows{places_in(io.in(1), rows), io.in(0), io.out(), width});
+  GatheredTable{rows, width, true}.gather(io, device);
 }
 
 void TakeRows::differentiate(Backward& backward) const {
-  Graph& graph = backward.graph();
-  backward.give(0, graph.add(PutRows{rows, width}, {backward.gradient(), backward.input(1)},
-                             graph.spec(backward.input(0))));
+  GatheredTable{rows, width, true}.differentiate(backward);
 }
 
 TensorId top_k(Graph& graph, TensorId x, std::int64_t k) {

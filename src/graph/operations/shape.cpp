@@ -20,34 +20,52 @@ struct StopGradient {
   static constexpr Traits kTraits{.name = "stop_gradient", .is_view = true, .gradient_outputs = 0};
 };
 
-// With the axes before the joined one as rows, each part is a band of the whole's columns.
-
-struct TakeBand {
-  static constexpr Traits kTraits{.name = "take_band"};
+/// With the axes before the joined one as rows, each part is a band of the whole's columns.
+struct PartBand {
   int whole_width, first_column, width;
 
+  kernels::Copy join(const Operand& part, const Operand& whole) const {
+    return kernels::copy_of_columns({part.count() / width, width}, {part, width},
+                                    {whole, whole_width, first_column});
+  }
+  kernels::Copy take(const Operand& whole, const Operand& part) const {
+    return kernels::copy_of_columns({part.count() / width, width},
+                                    {whole, whole_width, first_column}, {part, width});
+  }
+};
+
+struct TakeBands {
+  static constexpr Traits kTraits{.name = "take_bands"};
+  std::vector<PartBand> bands;
+
   void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map({io.out().count() / width, width},
-               kernels::CopyColumns{{io.in(0), whole_width, first_column}, {io.out(), width, 0}});
+    std::vector<kernels::Copy> copies(bands.size());
+    for (std::size_t i = 0; i < bands.size(); ++i) copies[i] = bands[i].take(io.in(0), io.out(i));
+    device.copy_all(copies);
   }
 };
 
 struct Concatenate {
   static constexpr Traits kTraits{.name = "concatenate"};
-  std::vector<TakeBand> bands;
+  std::vector<PartBand> bands;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    for (std::size_t i = 0; i < bands.size(); ++i) {
-      const TakeBand& band = bands[i];
-      device.map({io.in(i).count() / band.width, band.width},
-                 kernels::CopyColumns{{io.in(i), band.width, 0},
-                                      {io.out(), band.whole_width, band.first_column}});
-    }
+    std::vector<kernels::Copy> copies(bands.size());
+    for (std::size_t i = 0; i < bands.size(); ++i) copies[i] = bands[i].join(io.in(i), io.out());
+    device.copy_all(copies);
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
+    TakeBands needed;
+    std::vector<TensorSpec> parts;
     for (std::size_t i = 0; i < bands.size(); ++i) {
-      backward.give(i, graph.add(bands[i], {backward.gradient()}, graph.spec(backward.input(i))));
+      if (!backward.needs(i)) continue;
+      needed.bands.push_back(bands[i]);
+      parts.push_back(graph.spec(backward.input(i)));
+    }
+    const TensorIds gradients = graph.add_node(Operation(needed), {backward.gradient()}, parts);
+    for (std::size_t i = 0, taken = 0; i < bands.size(); ++i) {
+      if (backward.needs(i)) backward.give(i, gradients[taken++]);
     }
   }
 };
@@ -58,11 +76,11 @@ struct Split {
   int parts, width;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
+    std::vector<kernels::Copy> copies(parts);
     for (int part = 0; part < parts; ++part) {
-      device.map(
-          {io.out().count() / width, width},
-          kernels::CopyColumns{{io.in(0), parts * width, part * width}, {io.out(part), width, 0}});
+      copies[part] = PartBand{parts * width, part * width, width}.take(io.in(0), io.out(part));
     }
+    device.copy_all(copies);
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();

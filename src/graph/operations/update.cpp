@@ -39,17 +39,19 @@ struct SquareSums {
 struct Gate {
   static constexpr Traits kTraits{.name = "gate", .has_effect = true};
   bool scales_loss;
+  kernels::UpdateRule rule;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
     const auto checked = [&](std::size_t input) {
       return kernels::Gate::Checked{io.in(input), io.in(input).count()};
     };
-    device.map(kOnce, kernels::Gate{.state = io.in(0).as<StepState>(),
-                                    .verdict = io.out().as<kernels::Verdict>(),
-                                    .totals = checked(1),
-                                    .gradients = checked(2),
-                                    .statistics = checked(3),
-                                    .scales_loss = scales_loss});
+    const kernels::Gate gate{.state = io.in(0).as<StepState>(),
+                             .verdict = io.out().as<kernels::Verdict>(),
+                             .totals = checked(1),
+                             .gradients = checked(2),
+                             .statistics = checked(3),
+                             .scales_loss = scales_loss};
+    device.map(kOnce, kernels::BeginUpdate{{}, gate, rule});
   }
 };
 
@@ -58,10 +60,6 @@ struct Update {
   kernels::UpdateRule rule;
 
   void launch(const Operands& io, kernels::Launcher& device) const {
-    using Kind = kernels::UpdateRule::Kind;
-    if (rule.kind == Kind::adam || rule.kind == Kind::nadam) {
-      device.map(kOnce, kernels::CorrectBias{{}, io.in(1).as<StepState>(), rule});
-    }
     device.map(io.in(2).matrix, kernels::Update{.input = io.in(0).as<StepInput>(),
                                                 .state = io.in(1).as<StepState>(),
                                                 .weights = io.in(2),
@@ -111,12 +109,13 @@ TensorId post_requests(Graph& graph, const StepTensors& step) {
   return graph.add(PostRequests{}, {step.input}, {{kernels::kRequestCount}});
 }
 
-TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded, bool scales_loss) {
+TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded, bool scales_loss,
+              const kernels::UpdateRule& rule) {
   const auto square_sums = [&](TensorId x) {
     return graph.spec(x).count() == 0 ? x : graph.add(SquareSums{}, {x}, {{kBlockWidth}});
   };
   return graph.add(
-      Gate{scales_loss},
+      Gate{scales_loss, rule},
       {step.state, guarded.totals, square_sums(guarded.gradients), square_sums(guarded.statistics)},
       spec_of<kernels::Verdict>());
 }

@@ -27,8 +27,10 @@ struct Guarded {
   TensorId totals, gradients, statistics;
 };
 
-/// Records the step's verdict in its state, and returns it as a kernels::Verdict too.
-TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded, bool scales_loss);
+/// Records the step's verdict and the rule's bias correction in its state. Returns a
+/// kernels::Verdict.
+TensorId gate(Graph& graph, const StepTensors& step, const Guarded& guarded, bool scales_loss,
+              const kernels::UpdateRule& rule);
 
 struct Updated {
   TensorId weights, gradients;

@@ -25,6 +25,17 @@ bool is_rectified(const Graph& graph, TensorId x) {
   return applies(graph.producer(x), ScalarOp::relu);
 }
 
+TensorId pool_all_of_space(Graph& graph, Pool pool, TensorId x) {
+  const Shape& input = graph.shape(x);
+  // Many threads can share a reduction, where a pool has one for each window.
+  if (pool == Pool::max) {
+    const TensorId peaks = reduce(graph, Reduction::maximum, x, axes_between(1, input.size() - 1));
+    return cast(graph, peaks, graph.spec(x).type);
+  }
+  const Shape space(input.begin() + 1, input.end() - 1);
+  return average_pool(graph, x, slide(input, space, space, Shape(space.size(), 1), Padding::valid));
+}
+
 /// Zero for a sample that has no step left.
 TensorId mean_of_kept_steps(Graph& graph, TensorId x, TensorId mask) {
   const TensorId kept = mask_column(graph, mask);
@@ -64,11 +75,9 @@ Layer global_pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
     Graph& graph = lowering.graph();
     const TensorId x = format.enter(graph, inputs[0], rank);
     const Shape& input = graph.shape(x);
-    const Shape space(input.begin() + 1, input.end() - 1);
     const TensorId mask = rank == 1 && pool == Pool::average ? lowering.mask_of(x) : TensorId{};
     const TensorId y =
-        mask ? mean_of_kept_steps(graph, x, mask)
-             : apply(graph, pool, x, slide(input, space, space, Shape(rank, 1), Padding::valid));
+        mask ? mean_of_kept_steps(graph, x, mask) : pool_all_of_space(graph, pool, x);
     return keep_dimensions ? format.leave(graph, y)
                            : reshape(graph, y, {input.front(), input.back()});
   };

@@ -49,15 +49,16 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
                         : y_pred.tensor;
   Targets targets = comparison.targets();
   if (!with_sample_weights) targets.weights = {};
-  if (!formula && label_smoothing == 0 && divisor == Divisor::rows && !comparison.has_mask()) {
+  targets.label_smoothing = label_smoothing;
+  if (!formula && divisor == Divisor::rows && !comparison.has_mask()) {
     return sum_loss(graph, fused.value(), input, targets);
   }
 
   const TensorId weights = comparison.row_weights(with_sample_weights);
-  const Value y_true = smoothed_targets(*this, comparison);
   TensorId sum;
   double terms_per_row = 1;
   if (formula) {
+    const Value y_true = smoothed_targets(*this, comparison);
     const Value value =
         computed(*this, comparison, {{"y_true", y_true}, {"logits", {input, y_pred.shape, true}}});
     sum = comparison.sum_over_rows(value, weights);
@@ -67,7 +68,8 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
       terms_per_row /= static_cast<double>(comparison.calculator().share().global);
     }
   } else {
-    sum = sum_loss(graph, fused.value(), input, {y_true.tensor, weights}).sum;
+    targets.weights = weights;
+    sum = sum_loss(graph, fused.value(), input, targets).sum;
   }
   if (divisor == Divisor::weights) return {sum, comparison.count(weights)};
   if (divisor == Divisor::rows) return {sum, comparison.count(comparison.row_weights(false))};

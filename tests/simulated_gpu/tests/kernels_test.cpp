@@ -1,5 +1,6 @@
 // Kernels as fibers: what shows in which thread order, and what the sanitisers see.
 
+#include "check/case_runner.h"
 #include "check/comparisons.h"
 #include "device/cpu/cpu_device.h"
 #include "gpu/gpu_under_test.h"
@@ -50,6 +51,10 @@ __global__ void misuse_warp(WarpFault fault) {
   if (fault == WarpFault::source_missing && is_odd) __shfl_xor_sync(0xaaaaaaaaU, 1.0F, 1);
 }
 
+__global__ void copy_four(kernels::Values values, int from) {
+  values.store(0, values.load<4>(from));
+}
+
 class SimulatedKernels : public CardTest {
  public:
   bool shifts_rightly(ThreadOrder order, int shift, bool has_barrier) {
@@ -64,7 +69,8 @@ class SimulatedKernels : public CardTest {
 
   /// With one of the product's own kernels.
   Floats copy_columns(float* to, float* from, int count) {
-    kernels::launch_map(stream, {1, count}, kernels::CopyColumns{{{from}, count}, {{to}, count}});
+    const kernels::Copy copy = kernels::copy_of_columns({1, count}, {{from}, count}, {{to}, count});
+    kernels::launch_map(stream, copy.extent, copy.kernel);
     return read(to, 1);
   }
 
@@ -137,6 +143,14 @@ TEST_F(SimulatedKernels, TheProductsOwnAreSanitised) {
   EXPECT_REFUSED(copy_columns(on_device(1), misaligned, 1), "misaligned address");
 }
 
+TEST_F(SimulatedKernels, RefuseAWideAccessThatIsNotAligned) {
+  float* values = on_device({1, 2, 3, 4, 5, 6, 7, 8});
+  launch(copy_four, 1, 1, stream, kernels::Values{values}, 4);
+  EXPECT_EQ(read(values, 2), (Floats{5, 6}));
+  EXPECT_REFUSED((launch(copy_four, 1, 1, stream, kernels::Values{values}, 2), read(values, 1)),
+                 "a wide access at a misaligned address");
+}
+
 #if __has_builtin(__builtin_clear_padding)
 TEST_F(SimulatedKernels, RefuseAPointerToTheHostOrToAnotherCard) {
   Floats on_heap(1);
@@ -161,6 +175,28 @@ TEST_F(SimulatedKernels, EveryOperationEqualsTheCpuInBothThreadOrders) {
           << problem.name << (order == ThreadOrder::forward ? ", forward" : ", in reverse");
     }
   }
+}
+
+// Whichever block ends last adds the others' sums, and that must not show.
+TEST_F(SimulatedKernels, TheOrderOfBlocksAndThreadsChangesNoBit) {
+  const auto gpu = trainer::testing::load_gpus_under_test()->open(0, {});
+  int compared = 0;
+  for (const trainer::Case& problem : trainer::operation_cases()) {
+    if (problem.name.find("_of_many_") == std::string::npos) continue;
+    trainer::CaseRunner runner(problem, *gpu, trainer::DataType::f32,
+                               trainer::CaseRunner::Memory::planned);
+    // The cases' own values are so short that most sums of them are exact in any order.
+    trainer::Arrays inputs = runner.inputs(0);
+    for (float& value : inputs[0]) value *= 0.1234567F;
+    settings().thread_order = ThreadOrder::forward;
+    const trainer::CaseRunner::Results forward = runner.run(inputs);
+    settings().thread_order = ThreadOrder::reverse;
+    const trainer::CaseRunner::Results reverse = runner.run(inputs);
+    EXPECT_EQ(forward.outputs, reverse.outputs) << problem.name;
+    EXPECT_EQ(forward.gradients, reverse.gradients) << problem.name;
+    ++compared;
+  }
+  EXPECT_GE(compared, 4);
 }
 
 }  // namespace
