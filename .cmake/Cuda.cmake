@@ -15,7 +15,7 @@ if(NOT TRAINER_CUDA)
 endif()
 
 find_package(CUDAToolkit 12 QUIET)
-if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublas)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublasLt)
   build_without_cuda("no CUDA toolkit of version 12 or newer was found")
 endif()
 
@@ -29,6 +29,12 @@ foreach(library cudnn nccl)
   set_target_properties(${library} PROPERTIES IMPORTED_LOCATION "${${library}_LIBRARY}"
     INTERFACE_INCLUDE_DIRECTORIES "${${library}_INCLUDE_DIR}")
 endforeach()
+
+file(STRINGS "${cudnn_INCLUDE_DIR}/cudnn_version.h" lines REGEX "^#define CUDNN_(MAJOR|MINOR) ")
+string(REGEX REPLACE "[^0-9]*([0-9]+)[^0-9]+([0-9]+).*" "\\1.\\2" cudnn_version "${lines}")
+if(cudnn_version VERSION_LESS 9.8)
+  build_without_cuda("cuDNN ${cudnn_version} was found, but 9.8 or newer is needed")
+endif()
 
 # One for each family that the toolkit knows. The newest also carries PTX, for later cards.
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)

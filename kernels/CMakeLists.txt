@@ -3,6 +3,6 @@ expose_headers(trainer_kernels INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(trainer_kernels INTERFACE trainer_base)
 
 if(TRAINER_HAS_CUDA)
-  add_library(trainer_cuda_kernels STATIC cuda/launch.cu)
+  add_library(trainer_cuda_kernels STATIC cuda/launch.cu cuda/repack.cu)
   target_link_libraries(trainer_cuda_kernels PUBLIC trainer_kernels CUDA::cudart)
 endif()

@@ -33,4 +33,15 @@ struct Epilogue {
   }
 };
 
+/// In a pass of its own, where a library turns out not to apply it after all.
+struct ApplyEpilogue {
+  Epilogue epilogue;
+  Values y;
+
+  template <int N>
+  TRAINER_INLINE void run(Position at) const {
+    y.store(at.index, epilogue.apply(at, y.load<N>(at.index)));
+  }
+};
+
 }  // namespace trainer::kernels

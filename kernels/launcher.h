@@ -32,9 +32,9 @@ namespace trainer::kernels {
 
 /// Kernels with `run`. Positions are independent of each other.
 using MapKernel =
-    std::variant<ApplyScalarOp, AveragePool, AveragePoolGradient, AverageWeights, BeginUpdate,
-                 ClipNorm, Commit, Constants, CopyStrided, CountStretches, Dropout, Fill,
-                 GatherRows, Iota, LossGradient, LossSeed, MarkLines, MarkOverlaps, MaxPool,
+    std::variant<ApplyEpilogue, ApplyScalarOp, AveragePool, AveragePoolGradient, AverageWeights,
+                 BeginUpdate, ClipNorm, Commit, Constants, CopyStrided, CountStretches, Dropout,
+                 Fill, GatherRows, Iota, LossGradient, LossSeed, MarkLines, MarkOverlaps, MaxPool,
                  MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
                  PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize,
                  ResizeGradient, RoiAlign, RoiAlignGradient, Softmax, SoftmaxGradient, SumSteps,

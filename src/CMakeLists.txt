@@ -51,7 +51,7 @@ if(TRAINER_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)
   add_library(trainer_cuda MODULE ${cuda_sources})
   target_link_libraries(trainer_cuda PRIVATE
-    trainer_device trainer_cuda_kernels CUDA::cudart CUDA::cublas cudnn nccl ${CMAKE_DL_LIBS})
+    trainer_device trainer_cuda_kernels CUDA::cudart CUDA::cublasLt cudnn nccl ${CMAKE_DL_LIBS})
   target_compile_definitions(trainer_cuda PRIVATE
     TRAINER_OLDEST_CAPABILITY=${TRAINER_OLDEST_CAPABILITY})
   target_link_options(trainer_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)

@@ -84,13 +84,13 @@ find_header() {
   return 1
 }
 
-# cudnn_serves_the_cards VERSION_HEADER: cuDNN 9.11 dropped everything before Turing.
+# cudnn_serves_the_cards VERSION_HEADER: the build needs 9.8, and 9.11 dropped all before Turing.
 cudnn_serves_the_cards() {
   local oldest version
   oldest=$(oldest_capability)
   version=$(awk '$2 == "CUDNN_MAJOR" { major = $3 } $2 == "CUDNN_MINOR" { minor = $3 }
     END { print major * 100 + minor }' "$1")
-  ((${oldest:-75} >= 75 || version < 911))
+  ((version >= 908 && (${oldest:-75} >= 75 || version < 911)))
 }
 
 # Whether NCCL, a cuDNN for the cards and a toolkit from version 12 up to the given one are there.

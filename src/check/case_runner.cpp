@@ -5,8 +5,8 @@
 
 #include "base/waiter.h"
 #include "graph/backward.h"
-#include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
+#include "graph/packing.h"
 
 namespace trainer {
 namespace {
@@ -42,8 +42,10 @@ CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations
       graph.place(output, {Region::input, reserve(graph.spec(output).bytes()).offset});
     }
   }
-  program_ = std::make_unique<Program>(
-      fuse(std::move(graph), target.value_or(fusion_target(device))), device);
+  program_ =
+      std::make_unique<Program>((device.info().is_gpu() ? pack_and_fuse : fuse)(
+                                    std::move(graph), target.value_or(fusion_target(device))),
+                                device);
   const Slice arena = reserve(program_->plan().bytes[Region::arena]);
   memory_ = device.allocate(bytes_);
   PerRegion<std::byte*> regions;

@@ -95,6 +95,8 @@ constexpr auto kRunOptions = std::to_array<Option>({
     {"Memory", "batch-norm-group", text, "N", kTrain,
      "Statistics of N samples at a time. It saves memory, and changes the result"},
     {"Memory", "ranks", text, "N", command_plan, "Plan for this many ranks (default: 1)"},
+    {"Memory", "card", text, "NAME", command_plan,
+     "Plan for this GPU: rtx4090, h100 or b200 (default: the one here, else rtx4090)"},
 
     {"Hardware", "device", text, "auto|cpu|cuda", kAll, "Default: GPUs where there are any"},
     {"Hardware", "gpus", text, "all|N|0,2", kAll,

@@ -20,18 +20,45 @@ class SiteVisit {
  public:
   SiteVisit(const Invocation& invocation, int ranks) : hardware_(invocation.hardware) {
     site_.ranks = ranks;
-    if (hardware_.device != DeviceKind::cpu && open_gpu(invocation.load_gpus)) return;
-    if (hardware_.device != DeviceKind::cuda) {
-      open_cpu();
-      return;
+    if (const Config* card = invocation.settings.find("card")) {
+      if (hardware_.device == DeviceKind::cpu) {
+        throw InputError("--card and --device cpu contradict each other.", "Keep one of them.");
+      }
+      describe_gpu(invocation, card->choice({kDescribedCards.begin(), kDescribedCards.end()}));
+    } else if (hardware_.device == DeviceKind::cpu || !open_gpu(invocation.load_gpus)) {
+      hardware_.device == DeviceKind::cuda ? describe_gpu(invocation, 0) : open_cpu();
     }
-    invocation.log.note("there is no GPU here to ask, so cuDNN's workspaces are estimates.");
-    site_ = {absent_gpu(), "a GPU", hardware_.precision.value_or(Precision::tf32), ranks};
   }
 
   const Site& site() const { return site_; }
 
+  /// The fallbacks that a run would take, of those that planning has met.
+  Names notices() const {
+    if (described_) return described_->notices();
+    return device_ ? device_->notices() : Names{};
+  }
+
  private:
+  void describe_gpu(const Invocation& invocation, std::size_t card) {
+    site_.precision = hardware_.precision.value_or(Precision::tf32);
+    try {
+      if (!platform_) platform_ = load_cuda_libraries();
+      described_ = platform_->describe(card, {site_.precision, 1, false, hardware_.channels_first});
+    } catch (const Error& error) {
+      std::string cause = error.what();
+      if (!cause.ends_with('.')) cause += '.';
+      invocation.log.note("cuDNN's workspaces are estimates, because " + cause);
+      site_.machine = absent_gpu();
+      site_.device_name = "a GPU";
+      return;
+    }
+    site_.machine = machine_of(*described_);
+    site_.device_name = described_->name();
+    if (invocation.settings.find("card")) return;
+    invocation.log.note(fmt::format(
+        "there is no GPU here, so cuDNN plans for {}. --card names another.", described_->name()));
+  }
+
   bool open_gpu(const GpuLoader& load_gpus) {
     std::vector<GpuInfo> gpus;
     try {
@@ -66,6 +93,7 @@ class SiteVisit {
   const Hardware& hardware_;
   std::unique_ptr<GpuPlatform> platform_;
   std::unique_ptr<Device> device_;
+  std::unique_ptr<DescribedGpu> described_;
   Site site_;
 };
 
@@ -133,7 +161,9 @@ Outlook plan(const Invocation& invocation) {
     return outline_model(model);
   }
   const SiteVisit visit(invocation, read_ranks(invocation));
-  return look_ahead(job, *data, visit.site(), invocation.log);
+  Outlook outlook = look_ahead(job, *data, visit.site(), invocation.log);
+  for (const std::string& notice : visit.notices()) invocation.log.note(notice);
+  return outlook;
 }
 
 }  // namespace

@@ -27,6 +27,10 @@ std::unique_ptr<GpuPlatform> load_cuda_module() {
     throw InputError("no NVIDIA driver is installed",
                      "Install the driver, and check it with nvidia-smi.");
   }
+  return load_cuda_libraries();
+}
+
+std::unique_ptr<GpuPlatform> load_cuda_libraries() {
   void* module = dlopen(find_module().c_str(), RTLD_NOW);
   void* create = module ? dlsym(module, "trainer_create_gpu_platform") : nullptr;
   if (create == nullptr) {

@@ -18,6 +18,7 @@ struct Epilogue;
 struct FusedGroup;
 struct Matmul;
 struct Recurrent;
+struct Repack;
 class Operands;
 
 /// Memory that frees itself. It must not outlive its device.
@@ -97,6 +98,8 @@ class Device {
   virtual std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Recurrent& recurrent) = 0;
   virtual std::shared_ptr<Routine> prepare(const FusedGroup& /*group*/) { return nullptr; }
+  /// Only a GPU's graphs have these. The CPU's routines read the weights as they are.
+  virtual std::shared_ptr<Routine> prepare(const Repack& /*repack*/) { return nullptr; }
 
   /// Records the work that `enqueue` queues, without running it. The result queues it again.
   virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,21 @@ struct GpuInfo {
   std::size_t memory_bytes = 0;
 };
 
+inline constexpr std::array<const char*, 3> kDescribedCards{"rtx4090", "h100", "b200"};
+
+/// What cuDNN would do on a card that is not there.
+class DescribedGpu {
+ public:
+  virtual ~DescribedGpu() = default;
+  /// Such as "an H100".
+  virtual std::string name() const = 0;
+  /// Nothing for an epilogue that it would not apply.
+  virtual std::optional<std::size_t> workspace_bytes(const Convolution& convolution,
+                                                     const Epilogue& epilogue) = 0;
+  /// The fallbacks that it would take.
+  virtual Names notices() const = 0;
+};
+
 /// All that the CUDA module offers. Nothing outside the module sees an NVIDIA header.
 class GpuPlatform {
  public:
@@ -32,6 +49,10 @@ class GpuPlatform {
   /// Refuses a card that is too old for this build or for the precision.
   virtual std::unique_ptr<Device> open(int index, const DeviceOptions& options) const = 0;
 
+  /// One of kDescribedCards. It needs no driver.
+  virtual std::unique_ptr<DescribedGpu> describe(std::size_t card,
+                                                 const DeviceOptions& options) const = 0;
+
   /// Rank 0 makes an id, and every rank joins with it and with a device from `open`.
   virtual std::string new_communicator_id() const = 0;
   virtual std::unique_ptr<Collective> join(Device& device, const std::string& id, int rank,
@@ -45,6 +66,8 @@ using GpuLoader = std::function<std::unique_ptr<GpuPlatform>()>;
 /// The product's loader. It opens the CUDA module, and with it NVIDIA's libraries, only where a
 /// driver is installed: they cost 200 MB in each rank.
 std::unique_ptr<GpuPlatform> load_cuda_module();
+/// For `describe`, and so also without a driver.
+std::unique_ptr<GpuPlatform> load_cuda_libraries();
 
 }  // namespace trainer
 

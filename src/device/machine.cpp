@@ -4,12 +4,13 @@
 
 #include "device/program.h"
 #include "graph/operations/convolution.h"
+#include "graph/operations/matmul.h"
 #include "graph/operations/recurrent.h"
 
 namespace trainer {
 namespace {
 
-/// A reordered filter, an input with its odd padding, and what a frugal algorithm takes.
+/// An input with its odd padding, and what a frugal algorithm takes.
 std::size_t estimate_workspace(const Graph& graph, const Node& node) {
   std::size_t operands = 0;
   for (const TensorId input : node.inputs) operands += graph.spec(input).bytes();
@@ -17,13 +18,10 @@ std::size_t estimate_workspace(const Graph& graph, const Node& node) {
   const auto* p = node.operation.as<Convolution>();
   if (!p) return 0;
   operands += graph.spec(node.outputs[0]).bytes();
-  const bool writes_filter = p->pass == Convolution::Pass::weight_gradient;
-  const std::size_t filter = graph.spec(writes_filter ? node.outputs[0] : node.inputs[1]).bytes();
   const bool is_uneven = std::ranges::any_of(
       p->window, [](const WindowAxis& axis) { return axis.pad_before != axis.pad_after; });
   const TensorSpec x{input_shape(p->window, p->batch, p->in_channels), p->type};
-  return aligned(filter + (is_uneven ? x.bytes() : 0) +
-                 Convolution::small_workspace_bytes(operands));
+  return aligned((is_uneven ? x.bytes() : 0) + Convolution::small_workspace_bytes(operands));
 }
 
 }  // namespace
@@ -34,7 +32,8 @@ Machine machine_of(Device& device, int threads) {
           [&device](const Graph& graph, const Node& node) -> std::size_t {
             const std::shared_ptr<Routine> routine = routine_for(graph, node, device);
             return routine ? routine->workspace_bytes() : 0;
-          }};
+          },
+          fusion_target(device)};
 }
 
 std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host, bool has_peers) {
@@ -49,6 +48,21 @@ std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host, bool 
 Machine absent_gpu() {
   constexpr std::size_t kLargestScratch = std::size_t{33} << 20U;
   return {true, Speeds::of_gpu(), kLargestScratch, estimate_workspace};
+}
+
+Machine machine_of(DescribedGpu& gpu) {
+  Machine machine = absent_gpu();
+  machine.workspace_bytes = [&gpu](const Graph& graph, const Node& node) -> std::size_t {
+    const auto* p = node.operation.as<Convolution>();
+    if (!p) return estimate_workspace(graph, node);
+    return p->batch == 0 ? 0 : gpu.workspace_bytes(*p, node.epilogue).value_or(0);
+  };
+  machine.fusion.applies_epilogue = [&gpu](const Graph& /*graph*/, const Node& node) {
+    if (node.operation.as<Matmul>()) return !node.epilogue.has_mask;
+    const auto* p = node.operation.as<Convolution>();
+    return !p || (p->batch > 0 && gpu.workspace_bytes(*p, node.epilogue));
+  };
+  return machine;
 }
 
 }  // namespace trainer

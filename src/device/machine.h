@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/device.h"
+#include "device/gpu_platform.h"
 #include "plan/fitting.h"
 
 namespace trainer {
@@ -13,6 +13,8 @@ std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host, bool 
 
 /// A GPU that is not there. Its workspaces are estimates.
 Machine absent_gpu();
+/// The same, with cuDNN's own workspaces and epilogues. The GPU must outlive it.
+Machine machine_of(DescribedGpu& gpu);
 
 /// What the CUDA context, NVIDIA's libraries and NCCL take of a card, beside the plan.
 inline constexpr std::size_t kCudaContextBytes = std::size_t{512} << 20U;

@@ -9,6 +9,7 @@
 #include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
 #include "graph/operations/recurrent.h"
+#include "graph/operations/repack.h"
 #include "graph/operations/transfer.h"
 
 namespace trainer {
@@ -45,7 +46,8 @@ Action action_for(const Graph& graph, const Node& node) {
   if (calls_library(operation)) {
     return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
   }
-  return operation.as<FusedGroup>() ? Action::call_routine : Action::launch;
+  const bool has_routine = operation.as<FusedGroup>() || operation.as<Repack>();
+  return has_routine ? Action::call_routine : Action::launch;
 }
 
 std::vector<Operand> operands_for(const Graph& graph, const TensorIds& tensors) {
@@ -89,6 +91,7 @@ std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Devic
     return device.prepare(*convolution, node.epilogue);
   if (const auto* group = operation.as<FusedGroup>()) return device.prepare(*group);
   if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
+  if (const auto* repack = operation.as<Repack>()) return device.prepare(*repack);
   return device.prepare(*operation.as<Matmul>(), node.epilogue);
 }
 

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "graph/operations/repack.h"
+
 namespace trainer {
 namespace {
 
@@ -39,7 +41,7 @@ class Recomputation {
     const Node* producer = repeatable_producer(graph_, tensor);
     if (!producer) return tensor;
     if (stands_for_[tensor.index]) return stands_for_[tensor.index];
-    Node again = *producer;
+    Node again = narrowed_to(*producer, tensor);
     again.is_backward = true;
     for (TensorId& input : again.inputs) input = at_hand(input);
     for (TensorId& output : again.outputs) {
@@ -74,16 +76,16 @@ RecomputeChoices::RecomputeChoices(const Graph& graph, const Speeds& speeds) {
 
   neighbours_.resize(all_.size());
   for (std::size_t i = 0; i < all_.size(); ++i) {
-    std::vector<const Node*> waiting{graph.producer(all_[i].tensor)};
-    std::set<const Node*> seen;
+    TensorIds waiting{all_[i].tensor};
+    std::set<TensorId> seen;
     while (!waiting.empty()) {
-      const Node* node = waiting.back();
+      const Node node = narrowed_to(*graph.producer(waiting.back()), waiting.back());
       waiting.pop_back();
-      if (!node || !seen.insert(node).second) continue;
-      all_[i].seconds += seconds_for(graph, *node, speeds);
-      all_[i].is_cheap &= flop_count(*node) == 0;
-      for (const TensorId input : node->inputs) {
-        if (!is_kept.contains(input)) waiting.push_back(repeatable_producer(graph, input));
+      if (!seen.insert(node.outputs[0]).second) continue;
+      all_[i].seconds += seconds_for(graph, node, speeds);
+      all_[i].is_cheap &= flop_count(node) == 0;
+      for (const TensorId input : node.inputs) {
+        if (!is_kept.contains(input) && repeatable_producer(graph, input)) waiting.push_back(input);
         if (!position.contains(input)) continue;
         neighbours_[i].push_back(position[input]);
         neighbours_[position[input]].push_back(i);

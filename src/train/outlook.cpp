@@ -198,8 +198,13 @@ Outlook outline_model(const Model& model) { return outline(model, model.describe
 
 Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Log& log) {
   const MemoryMap map(job);
-  const StepRecipe recipe{
-      job, map, site.precision, nullptr, site.machine.is_gpu, job.memory.batch_norm};
+  const StepRecipe recipe{job,
+                          map,
+                          site.precision,
+                          nullptr,
+                          site.machine.is_gpu,
+                          job.memory.batch_norm,
+                          site.machine.fusion};
   Mode mode{
       .training = true, .activations = activation_type(site.precision), .on_gpu = recipe.on_gpu};
   for (const Field& input : data.training.inputs) mode.input_shapes.push_back(input.sample_shape);
@@ -211,15 +216,19 @@ Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Lo
   outlook.device = site.device_name;
   outlook.precision = name_of(site.precision);
   outlook.batch_size = std::min(job.batch_size, data.samples);
-  add_costs(outlook, recipe, data.training);
+  // Asking cuDNN about other batches than the job's would fill the card with its trials.
+  StepRecipe rough = recipe;
+  Site estimated = site;
+  if (site.machine.is_gpu) {
+    rough.fusion = {};
+    estimated.machine.workspace_bytes = absent_gpu().workspace_bytes;
+  }
+  add_costs(outlook, rough, data.training);
 
   const Rehearsal rehearsal(recipe, data, site);
   rehearsal.plan(outlook);
   if (!rehearsal.has_limit()) return outlook;
-  // Asking cuDNN about each batch of the search would fill the card with its trials.
-  Site estimated = site;
-  if (site.machine.is_gpu) estimated.machine.workspace_bytes = absent_gpu().workspace_bytes;
-  const Rehearsal search(recipe, data, estimated);
+  const Rehearsal search(rough, data, estimated);
   const std::int64_t largest = search.largest_plain_batch();
   outlook.largest_plain_batch = largest;
   if (largest >= outlook.batch_size && 2 * largest <= Config::kLargestInteger) {

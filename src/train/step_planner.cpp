@@ -172,8 +172,11 @@ double StepPlanner::slowdown(const PlannedStep& step, const BatchLayout& fields,
     graph.prune();
     return seconds_for(graph, machine_.speeds);
   };
-  const double fixed = plain_seconds(0);
-  const double plain = fixed + (plain_seconds(1) - fixed) * static_cast<double>(share.local);
+  // A step without samples has no epilogues, so it lies a little off that line.
+  const std::int64_t few = step.method.micro_batch > 1 ? 1 : 0;
+  const double first = plain_seconds(few);
+  const double plain =
+      first + (plain_seconds(few + 1) - first) * static_cast<double>(share.local - few);
   return std::max(step.seconds / plain - 1, 0.0);
 }
 

@@ -2,9 +2,9 @@
 
 #include "device/program.h"
 #include "graph/backward.h"
-#include "graph/fusion.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
+#include "graph/packing.h"
 #include "train/task.h"
 #include "train/update_step.h"
 
@@ -96,8 +96,8 @@ class StepBuilder {
 
  private:
   Graph fused() {
-    return fuse(std::move(graph_),
-                recipe_.device ? fusion_target(*recipe_.device) : FusionTarget{});
+    const FusionTarget target = recipe_.device ? fusion_target(*recipe_.device) : recipe_.fusion;
+    return (recipe_.on_gpu ? pack_and_fuse : fuse)(std::move(graph_), target);
   }
 
   /// A count that depends on the data then shows as a sum over the ranks.

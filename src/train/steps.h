@@ -3,6 +3,7 @@
 // The three kinds of step, as graphs. Their results are laid out as MemoryMap says.
 
 #include "data/batch_layout.h"
+#include "graph/fusion.h"
 #include "train/memory_map.h"
 
 namespace trainer {
@@ -29,6 +30,7 @@ struct StepRecipe {
   Device* device = nullptr;  ///< Where the steps will run. The layers' notes join its notices.
   bool on_gpu = false;
   BatchNormScope batch_norm;
+  FusionTarget fusion;  ///< Where there is no device to ask.
 
   /// Forward, backward with its buckets, the gate and the update.
   /// Before the last micro-batch, it only adds to the gradients and the totals.

@@ -1,6 +1,7 @@
 // Whole runs of the program on GPUs, against the same job on the CPU.
 
 #include "gpu/gpu_under_test.h"
+#include "support/filters_job.h"
 #include "support/mask_rcnn_job.h"
 #include "support/run_test.h"
 
@@ -98,6 +99,26 @@ TEST_F(GpuRun, SeveralBucketsGiveTheSameResult) {
 )");
   const Names flags{"--model", "wide.yaml", "--max-steps", "2"};
   EXPECT_LE(relative_error(train(2, "gpu", strict + flags), train_on_cpu(flags)), 1e-4);
+}
+
+TEST_F(GpuRun, SharedSlicedAndPaddedFiltersGetTheirGradientsInEveryKindOfStep) {
+  write_filters_job(*this);
+  const std::vector<float> start =
+      train(kNoLauncher, "start", {"--device", "cpu", "--learning-rate", "0"});
+  const std::vector<float> step = difference(train_on_cpu(), start);
+  const auto error = [&](const std::vector<float>& weights) {
+    return relative_error(difference(weights, start), step);
+  };
+  const Names split{"--micro-batch", "1"};
+  EXPECT_LE(error(train(std::min(most_ranks(), 2), "split", strict + split)), 1e-4);
+  if (gpus[0].capability < 80) return;
+  const Names bf16{"--device", "cuda", "--precision", "bf16"};
+  const std::vector<float> plain = train(kNoLauncher, "bf16", bf16);
+  EXPECT_LE(error(plain), 5e-2);
+  EXPECT_EQ(train(kNoLauncher, "tight", bf16 + Names{"--recompute", "on", "--offload", "on"}),
+            plain);
+  EXPECT_LE(error(train(kNoLauncher, "small", bf16 + split + Names{"--small-workspaces", "on"})),
+            5e-2);
 }
 
 TEST_F(GpuRun, Bf16StaysCloseToFp32) {

@@ -34,5 +34,5 @@ check() {
   say "The module builds for CUDA $1 and cuDNN $2, from sm_$3 on."
 }
 
-check 12.6 8.9 60
+check 12.6 9.8 60
 check 13.0 9 75

@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "simulated_gpu/cudnn_handle.h"
+#include "simulated_gpu/settings.h"
 
 namespace simulated_gpu {
 namespace {
@@ -15,22 +15,6 @@ std::array<int, 5> packed_strides(const std::array<int, 5>& sizes, bool channels
   const auto [n, c, d, h, w] = sizes;
   if (channels_last) return {d * h * w * c, 1, h * w * c, w * c, c};
   return {c * d * h * w, d * h * w, h * w, w, 1};
-}
-
-Layout read_tensor(cudnnTensorDescriptor_t tensor, cudnnDataType_t filter_type, int filter_rank,
-                   bool channels_last) {
-  Layout layout;
-  cudnnDataType_t type{};
-  int rank = 0;
-  described(cudnnGetTensorNdDescriptor(tensor, filter_rank, &type, &rank, layout.sizes.data(),
-                                       layout.strides.data()));
-  require(type == filter_type && rank == filter_rank, "a tensor of another type or rank than w");
-  const std::array<int, 5> packed = packed_strides(layout.sizes, channels_last);
-  for (int axis = 0; axis < rank; ++axis) {
-    require(layout.sizes[axis] == 1 || layout.strides[axis] == packed[axis],
-            "a tensor that is not packed in the filter's format");
-  }
-  return layout;
 }
 
 std::vector<Point> points_in(const Layout& layout) {
@@ -74,40 +58,26 @@ std::size_t Layout::count() const {
   return std::accumulate(sizes.begin(), sizes.end(), std::size_t{1}, std::multiplies{});
 }
 
-Convolution::Convolution(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
-                         cudnnTensorDescriptor_t y, cudnnConvolutionDescriptor_t convolution) {
-  Layout& filter = layouts[role_w];
-  cudnnDataType_t type{};
-  cudnnTensorFormat_t format{};
-  int rank = 0;
-  described(cudnnGetFilterNdDescriptor(w, 5, &type, &format, &rank, filter.sizes.data()));
-  require(rank == 4 || rank == 5, "a convolution that is not in two or three dimensions");
-  std::fill(filter.sizes.begin() + rank, filter.sizes.end(), 1);
-  storage = storage_of(type);
-  channels_last = format == CUDNN_TENSOR_NHWC;
-  filter.strides = packed_strides(filter.sizes, channels_last);
-  layouts[role_x] = read_tensor(x, type, rank, channels_last);
-  layouts[role_y] = read_tensor(y, type, rank, channels_last);
+bool Convolution::is_packed(bool channels_last) const {
+  return std::ranges::all_of(layouts, [&](const Layout& layout) {
+    const std::array<int, 5> packed = packed_strides(layout.sizes, channels_last);
+    for (std::size_t axis = 0; axis < packed.size(); ++axis) {
+      if (layout.sizes[axis] > 1 && layout.strides[axis] != packed[axis]) return false;
+    }
+    return true;
+  });
+}
 
-  int axes = 0;
-  cudnnConvolutionMode_t mode{};
-  cudnnDataType_t compute_type{};
-  described(cudnnGetConvolutionNdDescriptor(convolution, rank - 2, &axes, padding.data(),
-                                            strides.data(), dilations.data(), &mode,
-                                            &compute_type));
-  described(cudnnGetConvolutionGroupCount(convolution, &groups));
-  described(cudnnGetConvolutionMathType(convolution, &math));
-  flips = mode == CUDNN_CONVOLUTION;
-  require(axes == rank - 2, "a convolution of another rank than its filter");
-  require(compute_type == CUDNN_DATA_FLOAT, "a compute type that is not modelled");
-
+void Convolution::check() const {
+  require(is_packed(true) || is_packed(false), "tensors that are not packed in one format");
   const std::array<int, 5>& input = layouts[role_x].sizes;
-  require(input[1] == filter.sizes[1] * groups && filter.sizes[0] % groups == 0,
+  const std::array<int, 5>& filter = layouts[role_w].sizes;
+  require(input[1] % filter[1] == 0 && filter[0] % groups() == 0,
           "channels that do not fit the groups");
-  std::array<int, 5> output{input[0], filter.sizes[0]};
+  std::array<int, 5> output{input[0], filter[0]};
   for (int a = 0; a < 3; ++a) {
-    const int reach = (filter.sizes[a + 2] - 1) * dilations[a] + 1;
-    const int room = input[a + 2] + 2 * padding[a] - reach;
+    const int reach = (filter[a + 2] - 1) * dilations[a] + 1;
+    const int room = input[a + 2] + padding[a] + padding_after[a] - reach;
     output[a + 2] = room < 0 ? 0 : 1 + room / strides[a];
   }
   require(output == layouts[role_y].sizes, "a y of the wrong shape");
@@ -122,7 +92,7 @@ void Convolution::compute(Role written, std::array<std::vector<double>, 3>& arra
   arrays[written].assign(layouts[written].count(), 0);
   for (int n = 0; n < x.sizes[0]; ++n) {
     for (int k = 0; k < w.sizes[0]; ++k) {
-      const int first_channel = k / (w.sizes[0] / groups) * w.sizes[1];
+      const int first_channel = k / (w.sizes[0] / groups()) * w.sizes[1];
       for (int c = 0; c < w.sizes[1]; ++c) {
         const std::array<int, 3> planes{n * x.strides[0] + (first_channel + c) * x.strides[1],
                                         k * w.strides[0] + c * w.strides[1],

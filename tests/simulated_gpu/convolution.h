@@ -1,13 +1,9 @@
 #pragma once
 
-// A convolution as the real cuDNN's descriptors state it, and its arithmetic by definition.
-
-#include <cudnn.h>
+// A convolution's shapes, and its arithmetic by definition.
 
 #include <array>
 #include <vector>
-
-#include "simulated_gpu/numbers.h"
 
 namespace simulated_gpu {
 
@@ -20,25 +16,24 @@ struct Layout {
   std::array<int, 5> strides{};
 
   std::size_t count() const;
+  bool operator==(const Layout&) const = default;
 };
 
 struct Convolution {
-  /// Refuses descriptors that do not fit each other.
-  Convolution(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t y,
-              cudnnConvolutionDescriptor_t convolution);
+  /// Refuses tensors that do not fit each other, or are not packed in one of the two formats.
+  void check() const;
+  bool is_packed(bool channels_last) const;
+  int groups() const { return layouts[role_x].sizes[1] / layouts[role_w].sizes[1]; }
 
   /// Computes the array `written` from the two others: y itself, or the gradient of x or w.
   void compute(Role written, std::array<std::vector<double>, 3>& arrays) const;
 
   std::array<Layout, 3> layouts;
-  Storage storage = Storage::f32;
-  bool channels_last = false;
   std::array<int, 3> padding{};
+  std::array<int, 3> padding_after{};
   std::array<int, 3> strides{1, 1, 1};
   std::array<int, 3> dilations{1, 1, 1};
-  int groups = 1;
   bool flips = false;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
 }  // namespace simulated_gpu

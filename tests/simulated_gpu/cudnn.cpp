@@ -1,131 +1,145 @@
-// cuDNN's handle and convolutions. The descriptors are the real library's.
+// cuDNN's handle, and the engines of its graph API.
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 
 #include "simulated_gpu/cards.h"
-#include "simulated_gpu/convolution.h"
+#include "simulated_gpu/cudnn_graph.h"
 #include "simulated_gpu/cudnn_handle.h"
-#include "simulated_gpu/memory.h"
-#include "simulated_gpu/settings.h"
 #include "simulated_gpu/streams.h"
 
 using namespace simulated_gpu;
 
 namespace {
 
-/// Every pass has these, under these numbers, and lists them with the traps first. The one that
-/// declines is listed as good, and fails only when it is run.
-enum Algorithm { unrepeatable, sound, failed, hungry, declines };
-constexpr std::array kBestFirst{failed, hungry, declines, unrepeatable, sound};
-
-/// With 16-bit data, an algorithm runs only with the math type that it was listed with. With
-/// floats, what is listed would allow TF32, whatever was asked for.
-cudnnMathType_t listed_math(const Convolution& c) {
-  const bool suits_tensor_cores = c.storage != Storage::f32 && c.layouts[role_w].sizes[0] % 8 == 0;
-  return suits_tensor_cores ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
-}
-
-bool is_supported(cudnnHandle_t handle, const Convolution& c) {
-  require_current(handle->card, "a cuDNN handle");
-  return !(c.channels_last && settings().faults.no_channels_last) &&
-         !(c.storage == Storage::bf16 && capability_of(handle->card) < 80);
-}
-
-std::optional<std::size_t> workspace_for(cudnnHandle_t handle, const Convolution& c,
-                                         int algorithm) {
-  if (!is_supported(handle, c) || (c.storage != Storage::f32 && c.math != listed_math(c))) {
-    return std::nullopt;
-  }
-  return algorithm == hungry ? std::size_t{1} << 40U : 1000 + c.layouts[role_w].count();
-}
-
-cudnnStatus_t report_workspace(cudnnHandle_t handle, const Convolution& c, int algorithm,
-                               std::size_t* bytes) {
-  const std::optional<std::size_t> needed = workspace_for(handle, c, algorithm);
-  if (needed) *bytes = *needed;
-  return needed ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
-}
-
-/// The listed workspace is always zero, which is wrong.
-template <class Result>
-cudnnStatus_t list(cudnnHandle_t handle, const Convolution& c, int room, int* count,
-                   Result* results) {
-  *count = std::min<int>(room, kBestFirst.size());
-  for (int i = 0; i < *count; ++i) {
-    const Algorithm algorithm = kBestFirst.at(i);
-    const bool works = algorithm != failed && is_supported(handle, c) &&
-                       !(algorithm == sound && settings().faults.no_repeatable);
-    results[i] = {
-        .algo = static_cast<decltype(Result::algo)>(algorithm),
-        .status = works ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,
-        .determinism = algorithm == unrepeatable ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC,
-        .mathType = listed_math(c)};
-  }
-  return CUDNN_STATUS_SUCCESS;
-}
-
-template <class Result>
-cudnnStatus_t find(cudnnHandle_t handle, const Convolution& c, int room, int* count,
-                   Result* results) {
-  synchronize_device("timing algorithms");
-  trace("timed search");
-  fail_with(cudaErrorMemoryAllocation);  // From trying the hungry one.
-  return list(handle, c, room, count, results);
-}
-
-struct Call {
-  Role written;
-  std::array<const void*, 3> data;
-  int algorithm;
-  void* workspace;
-  std::size_t workspace_bytes;
-  Blend blend;
+/// They are listed in this order, with the traps first.
+enum class Engine : std::int64_t {
+  unbuildable,
+  hungry,
+  declines,     ///< It builds, and fails only when it is run.
+  halves,       ///< Rounds floats to fp16.
+  narrow_sums,  ///< Adds in 16 bits.
+  unrepeatable,
+  tensor_cores,  ///< Rounds floats to TF32.
+  plain,
 };
 
-void execute(const Convolution& c, const Call& call, Narrowing narrowing) {
-  std::memset(call.workspace, kNanByte, call.workspace_bytes);
-  std::array<std::vector<double>, 3> arrays;
-  for (const Role role : {role_x, role_w, role_y}) {
-    if (role == call.written) continue;
-    arrays[role] = read_factors(call.data[role], c.layouts[role].count(), c.storage, narrowing);
+/// An engine for a graph, as a configuration or an engine's descriptor states it.
+struct Choice {
+  explicit Choice(const Descriptor& stated)
+      : engine(stated.one<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64)),
+        graph(stated.part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH,
+                          CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)) {}
+
+  std::int64_t workspace_bytes() const {
+    if (engine == Engine::hungry) return std::int64_t{1} << 40U;
+    return 1000 + static_cast<std::int64_t>(graph.convolution().layouts[role_w].count());
   }
-  c.compute(call.written, arrays);
-  std::vector<double>& sums = arrays[call.written];
-  if (settings().faults.wrong_convolutions) sums.back() += 1;
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    // Atomic additions arrive in any order, which moves the last bit.
-    if (call.algorithm == unrepeatable && one_in(2)) sums[i] *= 1 + 0x1p-23;
-    call.blend.write(const_cast<void*>(call.data[call.written]), i, c.storage, sums[i]);
+
+  std::vector<cudnnBackendNumericalNote_t> notes() const {
+    constexpr auto kTensorCore = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+    switch (engine) {
+      case Engine::halves: return {kTensorCore, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS};
+      case Engine::narrow_sums:
+        return {kTensorCore, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
+      case Engine::unrepeatable: return {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
+      case Engine::tensor_cores: return {kTensorCore};
+      default:
+        return graph.is_precompiled() ? std::vector<cudnnBackendNumericalNote_t>{}
+                                      : std::vector{kTensorCore};
+    }
   }
+
+  Narrowing narrowing() const {
+    if (engine == Engine::halves) return Narrowing::to_f16;
+    const bool rounds = engine == Engine::tensor_cores && graph.storage() == Storage::f32;
+    return rounds ? Narrowing::to_tf32 : Narrowing::none;
+  }
+
+  Engine engine;
+  CudnnGraph graph;
+};
+
+cudnnHandle_t current_handle(const Descriptor& descriptor, Descriptor::Name name) {
+  auto* handle = descriptor.one<cudnnHandle_t>(name, CUDNN_TYPE_HANDLE);
+  require_current(handle->card, "a cuDNN handle");
+  return handle;
 }
 
-cudnnStatus_t run(cudnnHandle_t handle, const Convolution& c, const Call& call) {
-  const std::optional<std::size_t> needed = workspace_for(handle, c, call.algorithm);
-  require(call.algorithm != failed, "an algorithm that was listed as failed");
-  if (!needed || call.algorithm == declines) return CUDNN_STATUS_NOT_SUPPORTED;
-  require(call.workspace_bytes >= *needed, "a workspace that is too small for the algorithm");
-  std::array<Range, 3> ranges{
-      {{"a convolution's x"}, {"a convolution's w"}, {"a convolution's y"}}};
-  for (const Role role : {role_x, role_w, role_y}) {
-    ranges[role].start = call.data[role];
-    ranges[role].bytes = c.layouts[role].count() * size_of(c.storage);
-    require_on_device(ranges[role], 16);
+/// Roughly as the real library has it: a pattern that is not precompiled needs tensor cores.
+std::vector<Engine> engines_for(const Descriptor& stated) {
+  const CudnnGraph graph(stated);
+  const Convolution& c = graph.convolution();
+  const int capability =
+      capability_of(current_handle(stated, CUDNN_ATTR_OPERATIONGRAPH_HANDLE)->card);
+  const bool has_tensor_cores = capability >= (graph.storage() == Storage::f16 ? 70 : 80);
+  if ((!c.is_packed(false) && settings().faults.no_channels_last) ||
+      (graph.storage() == Storage::bf16 && !has_tensor_cores)) {
+    return {};
   }
-  const Range workspace{"cuDNN's workspace", call.workspace, call.workspace_bytes};
-  require_on_device(workspace, 16);
-  require_apart(workspace, {ranges[role_x], ranges[role_w], ranges[role_y]});
-  require_apart(ranges[call.written],
-                {ranges[(call.written + 1) % 3], ranges[(call.written + 2) % 3]});
-  const Narrowing narrowing = narrowing_for(c.storage, c.math, capability_of(handle->card));
-  enqueue_arithmetic(handle->stream, [=] { execute(c, call, narrowing); });
+  using enum Engine;
+  std::vector engines{unbuildable, hungry, declines, halves, narrow_sums, unrepeatable};
+  if (!graph.is_precompiled()) {
+    if (!has_tensor_cores || !c.is_packed(true) || c.groups() > 1) return {};
+    engines = {unbuildable, hungry};
+  }
+  if (settings().faults.no_repeatable) return engines;
+  if (has_tensor_cores) engines.push_back(tensor_cores);
+  if (graph.is_precompiled()) engines.push_back(plain);
+  return engines;
+}
+
+/// Fills in an object that the caller has made.
+void state_choice(void* handle, cudnnBackendDescriptorType_t type, const void* graph,
+                  Engine engine) {
+  auto& stated = *static_cast<Descriptor*>(handle);
+  require(stated.type() == type, "a descriptor of the wrong type");
+  stated.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &graph);
+  stated.set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &engine);
+  stated.finalize();
+}
+
+const Descriptor& config_of(const Descriptor& plan) {
+  return plan.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+}
+
+cudnnStatus_t build_plan(const Descriptor& plan) {
+  current_handle(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
+  forbid_during_capture("building a plan");
+  const Choice choice(config_of(plan));
+  if (choice.engine == Engine::unbuildable) return CUDNN_STATUS_NOT_SUPPORTED;
+  if (!choice.graph.is_precompiled() && settings().faults.no_run_time_engines) {
+    return CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
+  }
+  trace(choice.graph.is_precompiled() ? "engine loaded" : "engine compiled");
   return CUDNN_STATUS_SUCCESS;
 }
 
-using Tensor = cudnnTensorDescriptor_t;
-using Filter = cudnnFilterDescriptor_t;
-using Window = cudnnConvolutionDescriptor_t;
+/// The caller's side of cudnnBackendGetAttribute.
+struct Question {
+  cudnnBackendAttributeType_t type;
+  std::int64_t room;
+  std::int64_t* count;
+  void* values;
+
+  template <class Value>
+  void answer(cudnnBackendAttributeType_t true_type, const std::vector<Value>& all) const {
+    require(type == true_type && room >= std::ssize(all),
+            "an attribute read in the wrong type or size");
+    *count = std::ssize(all);
+    std::ranges::copy(all, static_cast<Value*>(values));
+  }
+
+  void answer(cudnnBackendDescriptorType_t kind, const Descriptor& graph,
+              const std::vector<Engine>& engines) const {
+    require(type == CUDNN_TYPE_BACKEND_DESCRIPTOR, "an attribute read in the wrong type or size");
+    // The first answer is only a bound.
+    *count = room == 0 ? std::ssize(engines) + 2 : std::min(room, std::ssize(engines));
+    for (std::int64_t i = 0; i < std::min(room, *count); ++i) {
+      state_choice(static_cast<void**>(values)[i], kind, &graph, engines[i]);
+    }
+  }
+};
 
 }  // namespace
 
@@ -148,89 +162,95 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t handle, Tensor x, Filter w,
-                                                     Window window, Tensor y, int room, int* count,
-                                                     cudnnConvolutionFwdAlgoPerf_t* results) {
-  return list(handle, {x, w, y, window}, room, count, results);
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t* handle) {
+  // Planning without a card is tested on the real library.
+  if (type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) return CUDNN_STATUS_NOT_SUPPORTED;
+  *handle = new Descriptor(type);
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnFindConvolutionForwardAlgorithm(cudnnHandle_t handle, Tensor x, Filter w,
-                                                   Window window, Tensor y, int room, int* count,
-                                                   cudnnConvolutionFwdAlgoPerf_t* results) {
-  return find(handle, {x, w, y, window}, room, count, results);
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t handle) {
+  delete static_cast<Descriptor*>(handle);
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, Tensor x, Filter w,
-                                                      Window window, Tensor y,
-                                                      cudnnConvolutionFwdAlgo_t algorithm,
-                                                      std::size_t* bytes) {
-  return report_workspace(handle, {x, w, y, window}, algorithm, bytes);
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, std::int64_t count,
+                                       const void* values) {
+  static_cast<Descriptor*>(handle)->set(name, type, count, values);
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, Tensor x,
-                                      const void* x_data, Filter w, const void* w_data,
-                                      Window window, cudnnConvolutionFwdAlgo_t algorithm,
-                                      void* workspace, std::size_t workspace_bytes,
-                                      const void* beta, Tensor y, void* y_data) {
-  return run(
-      handle, {x, w, y, window},
-      {role_y, {x_data, w_data, y_data}, algorithm, workspace, workspace_bytes, {alpha, beta}});
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
+  auto& descriptor = *static_cast<Descriptor*>(handle);
+  if (descriptor.type() == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+    const cudnnStatus_t status = build_plan(descriptor);
+    if (status != CUDNN_STATUS_SUCCESS) return status;
+  }
+  descriptor.finalize();
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
-    cudnnHandle_t handle, Filter w, Tensor y, Window window, Tensor x, int room, int* count,
-    cudnnConvolutionBwdDataAlgoPerf_t* results) {
-  return list(handle, {x, w, y, window}, room, count, results);
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, std::int64_t room,
+                                       std::int64_t* count, void* values) {
+  const Question question{type, room, count, values};
+  const auto as = [&](cudnnBackendDescriptorType_t kind) -> const Descriptor& {
+    return Descriptor::finalized(handle, kind);
+  };
+  constexpr auto kGraph = CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR;
+  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    const Descriptor& graph =
+        as(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR).part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, kGraph);
+    question.answer(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, graph, engines_for(graph));
+  } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
+    const Descriptor& config = as(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    question.answer(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
+                    config.part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, kGraph),
+                    {config.one<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64)});
+  } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    question.answer(CUDNN_TYPE_NUMERICAL_NOTE, Choice(as(CUDNN_BACKEND_ENGINE_DESCRIPTOR)).notes());
+  } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {
+    const bool is_precompiled = Choice(as(CUDNN_BACKEND_ENGINE_DESCRIPTOR)).graph.is_precompiled();
+    question.answer(CUDNN_TYPE_BEHAVIOR_NOTE,
+                    std::vector(is_precompiled ? 0 : 1, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
+  } else {
+    const bool is_of_plan = name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE;
+    require(is_of_plan || name == CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE,
+            "reading an attribute that is not modelled");
+    const Choice choice(is_of_plan ? config_of(as(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR))
+                                   : as(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
+    question.answer(CUDNN_TYPE_INT64, std::vector{choice.workspace_bytes()});
+  }
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnFindConvolutionBackwardDataAlgorithm(
-    cudnnHandle_t handle, Filter w, Tensor y, Window window, Tensor x, int room, int* count,
-    cudnnConvolutionBwdDataAlgoPerf_t* results) {
-  return find(handle, {x, w, y, window}, room, count, results);
-}
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t variant_pack) {
+  require_current(handle->card, "a cuDNN handle");
+  const Choice choice(
+      config_of(Descriptor::finalized(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)));
+  if (choice.engine == Engine::declines) return CUDNN_STATUS_NOT_SUPPORTED;
+  require(choice.engine != Engine::narrow_sums, "an engine that does not add in fp32");
 
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t handle, Filter w, Tensor y,
-                                                           Window window, Tensor x,
-                                                           cudnnConvolutionBwdDataAlgo_t algorithm,
-                                                           std::size_t* bytes) {
-  return report_workspace(handle, {x, w, y, window}, algorithm, bytes);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, Filter w,
-                                           const void* w_data, Tensor y, const void* y_data,
-                                           Window window, cudnnConvolutionBwdDataAlgo_t algorithm,
-                                           void* workspace, std::size_t workspace_bytes,
-                                           const void* beta, Tensor x, void* x_data) {
-  return run(
-      handle, {x, w, y, window},
-      {role_x, {x_data, w_data, y_data}, algorithm, workspace, workspace_bytes, {alpha, beta}});
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-    cudnnHandle_t handle, Tensor x, Tensor y, Window window, Filter w, int room, int* count,
-    cudnnConvolutionBwdFilterAlgoPerf_t* results) {
-  return list(handle, {x, w, y, window}, room, count, results);
-}
-
-cudnnStatus_t cudnnFindConvolutionBackwardFilterAlgorithm(
-    cudnnHandle_t handle, Tensor x, Tensor y, Window window, Filter w, int room, int* count,
-    cudnnConvolutionBwdFilterAlgoPerf_t* results) {
-  return find(handle, {x, w, y, window}, room, count, results);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
-    cudnnHandle_t handle, Tensor x, Tensor y, Window window, Filter w,
-    cudnnConvolutionBwdFilterAlgo_t algorithm, std::size_t* bytes) {
-  return report_workspace(handle, {x, w, y, window}, algorithm, bytes);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, Tensor x,
-                                             const void* x_data, Tensor y, const void* y_data,
-                                             Window window,
-                                             cudnnConvolutionBwdFilterAlgo_t algorithm,
-                                             void* workspace, std::size_t workspace_bytes,
-                                             const void* beta, Filter w, void* w_data) {
-  return run(
-      handle, {x, w, y, window},
-      {role_w, {x_data, w_data, y_data}, algorithm, workspace, workspace_bytes, {alpha, beta}});
+  const Descriptor& pack =
+      Descriptor::finalized(variant_pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  const auto ids = pack.all<std::int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64);
+  const auto pointers = pack.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR);
+  CudnnGraph::Addresses addresses;
+  for (std::size_t i = 0; i < ids.size(); ++i) addresses[ids[i]] = pointers.at(i);
+  // cuDNN is not told the workspace's size, and takes what the plan has asked for.
+  auto* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR);
+  const auto workspace_bytes = static_cast<std::size_t>(choice.workspace_bytes());
+  const Range range{"cuDNN's workspace", workspace, workspace_bytes};
+  require_on_device(range, 16);
+  choice.graph.check(addresses, range);
+  enqueue_arithmetic(handle->stream, [=] {
+    std::memset(workspace, kNanByte, workspace_bytes);
+    choice.graph.execute(addresses, choice.narrowing(), choice.engine != Engine::unrepeatable);
+  });
+  return CUDNN_STATUS_SUCCESS;
 }

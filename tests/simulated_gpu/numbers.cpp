@@ -33,13 +33,8 @@ std::vector<double> read_factors(const void* array, std::size_t count, Storage s
   return factors;
 }
 
-Blend::Blend(const void* alpha_pointer, const void* beta_pointer)
-    : alpha(*static_cast<const float*>(alpha_pointer)),
-      beta(*static_cast<const float*>(beta_pointer)) {}
-
-void Blend::write(void* array, std::size_t index, Storage storage, double sum) const {
-  float value = alpha * static_cast<float>(sum);
-  if (beta != 0) value += beta * read(array, index, storage);
+void write_result(void* array, std::size_t index, Storage storage, double result) {
+  const auto value = static_cast<float>(result);
   if (storage == Storage::f32) {
     static_cast<float*>(array)[index] = value;
   } else if (storage == Storage::f16) {

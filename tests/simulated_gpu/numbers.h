@@ -17,14 +17,7 @@ inline std::size_t size_of(Storage storage) { return storage == Storage::f32 ? 4
 std::vector<double> read_factors(const void* array, std::size_t count, Storage storage,
                                  Narrowing narrowing);
 
-/// result = alpha * sum + beta * result, where a beta of zero leaves the old result unread.
-struct Blend {
-  /// Both point to floats on the host, and are read at once.
-  Blend(const void* alpha_pointer, const void* beta_pointer);
-  void write(void* array, std::size_t index, Storage storage, double sum) const;
-
-  float alpha;
-  float beta;
-};
+/// Rounded to fp32 first, as the libraries compute in that.
+void write_result(void* array, std::size_t index, Storage storage, double result);
 
 }  // namespace simulated_gpu

@@ -5,6 +5,7 @@
 
 // After the language that it is written in.
 #include "kernels/cuda/launch.cu"  // NOLINT(bugprone-suspicious-include)
+#include "kernels/cuda/repack.cu"  // NOLINT(bugprone-suspicious-include)
 
 template <class... Arguments>
 cudaError_t trainer::kernels::start(void (*kernel)(Arguments...), dim3 grid, dim3 block,

@@ -94,11 +94,8 @@ Numbers RecurrentLayout::read(const void* array, std::size_t count, bool is_fact
 }
 
 void RecurrentLayout::write(void* array, const Numbers& values) const {
-  const float one = 1;
-  const float zero = 0;
-  const Blend overwrite(&one, &zero);
   for (std::size_t i = 0; array && i < values.size(); ++i) {
-    overwrite.write(array, i, storage, values[i]);
+    write_result(array, i, storage, values[i]);
   }
 }
 

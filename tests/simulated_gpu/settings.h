@@ -22,7 +22,9 @@ struct Faults {
   int old_nccl = 0;
   int no_channels_last = 0;
   int no_repeatable = 0;
+  int no_run_time_engines = 0;  ///< cuDNN lists them, and then fails to compile them.
   int wrong_convolutions = 0;
+  int wrong_epilogues = 0;
   int large_reserve = 0;  ///< Recurrent layers ask for more than the product plans.
   int nccl_init_fails = 0;
   int nccl_init_hangs = 0;

@@ -186,6 +186,13 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
 
 cudaError_t cudaEventQuery(cudaEvent_t event) { return query(event->mark); }
 
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  forbid_during_capture("a wait for an event");
+  trace("synchronisation: wait for an event");
+  finish(event->mark.task);
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   require_usable(stream);
   const Mark& mark = event->mark;

@@ -14,7 +14,7 @@
 namespace trainer {
 namespace {
 
-/// NVIDIA's advice. Without a workspace from us, cuBLAS would allocate one in each capture.
+/// NVIDIA's advice.
 std::size_t cublas_workspace_bytes(int capability) { return (capability >= 90 ? 32U : 4U) << 20U; }
 
 class CudaEvent : public Event {
@@ -63,14 +63,13 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
 
   cudnn_ = make_owned<decltype(cudnn_)>("starting", cudnnCreate);
   check(cudnnSetStream(cudnn(), compute_stream_.get()), "starting");
+  convolution_planner_.emplace(
+      CudnnCard{gpu.name, gpu.memory_bytes, cudnn(), compute_stream_.get()}, options,
+      [this](const std::string& notice) { add_notice(notice); });
 
-  // In this order: setting the stream discards the workspace.
-  cublas_ = make_owned<decltype(cublas_)>("starting", cublasCreate);
-  check(cublasSetStream(cublas(), compute_stream_.get()), "starting");
-  check(cublasSetWorkspace(cublas(), scratch_.get() + kernels::kSumScratchBytes,
-                           cublas_workspace_bytes(gpu.capability)),
-        "starting");
-  check(cublasSetMathMode(cublas(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
+  cublas_ = make_owned<decltype(cublas_)>("starting", cublasLtCreate);
+  cublas_workspace_ = {scratch_.get() + kernels::kSumScratchBytes,
+                       cublas_workspace_bytes(gpu.capability)};
 }
 
 cudaStream_t CudaDevice::collective_stream(bool shared) {
@@ -164,6 +163,10 @@ std::shared_ptr<Routine> CudaDevice::prepare(const Matmul& matmul, const Epilogu
 
 std::shared_ptr<Routine> CudaDevice::prepare(const Recurrent& recurrent) {
   return recurrences_.get(*this, recurrent);
+}
+
+std::shared_ptr<Routine> CudaDevice::prepare(const Repack& repack) {
+  return make_routine(*this, repack);
 }
 
 void CudaDevice::annotate(const std::string& name) {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "device/cuda/convolution_planner.h"
 #include "device/cuda/nvidia.h"
 #include "device/gpu_platform.h"
 #include "device/routine_cache.h"
@@ -10,7 +13,7 @@
 
 namespace trainer {
 
-/// The back end on cuDNN, cuBLAS and the project's kernels. It makes its GPU the calling thread's
+/// The back end on cuDNN, cuBLASLt and the project's kernels. It makes its GPU the calling thread's
 /// current one, and touches no other.
 class CudaDevice : public Device, private kernels::Launcher {
  public:
@@ -28,6 +31,7 @@ class CudaDevice : public Device, private kernels::Launcher {
                                    const Epilogue& epilogue) override;
   std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) override;
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override;
+  std::shared_ptr<Routine> prepare(const Repack& repack) override;
   std::function<void()> capture(const std::function<void()>& enqueue) override;
   void annotate(const std::string& name) override;
 
@@ -40,7 +44,9 @@ class CudaDevice : public Device, private kernels::Launcher {
   /// A new stream for collectives. With `shared`, it is the same one each time.
   cudaStream_t collective_stream(bool shared);
   cudnnHandle_t cudnn() const { return cudnn_.get(); }
-  cublasHandle_t cublas() const { return cublas_.get(); }
+  ConvolutionPlanner& convolution_planner() { return *convolution_planner_; }
+  cublasLtHandle_t cublas() const { return cublas_.get(); }
+  std::span<std::byte> cublas_workspace() const { return cublas_workspace_; }
 
  private:
   Buffer allocate_bytes(std::size_t bytes) override;
@@ -59,7 +65,9 @@ class CudaDevice : public Device, private kernels::Launcher {
   std::vector<OwnedStream> collective_streams_;
   Buffer scratch_;  ///< Partial sums, then cuBLAS's workspace.
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
-  Owned<cublasHandle_t, cublasDestroy> cublas_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> cublas_;
+  std::span<std::byte> cublas_workspace_;
+  std::optional<ConvolutionPlanner> convolution_planner_;
   RoutineCache<Convolution, Epilogue> convolutions_;
   RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
@@ -70,5 +78,6 @@ std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& con
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul,
                                       const Epilogue& epilogue);
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Recurrent& recurrent);
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Repack& repack);
 
 }  // namespace trainer

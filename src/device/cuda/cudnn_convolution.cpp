@@ -1,40 +1,193 @@
 #include "device/cuda/cudnn_convolution.h"
 
+#include <algorithm>
 #include <array>
+#include <limits>
+#include <utility>
 
 namespace trainer {
 namespace {
 
-using Pass = Convolution::Pass;
+/// cuDNN knows a graph's tensors by number. Those from `first_virtual` on stay inside the kernel.
+namespace uid {
+enum : std::int64_t { x = 1, w, y, addend, bias, mask, first_virtual };
+}
 
-constexpr const char* kDescribing = "describing a convolution";
-
-cudnnDataType_t cudnn_type(DataType type) {
+cudnnDataType_t cudnn_data_type(DataType type) {
   if (type == DataType::f32) return CUDNN_DATA_FLOAT;
   return type == DataType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
 }
 
-auto describe_tensor(const Strided& array) {
-  auto tensor = make_owned<Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>>(
-      kDescribing, cudnnCreateTensorDescriptor);
-  check(cudnnSetTensorNdDescriptor(tensor.get(), cudnn_type(array.type),
-                                   static_cast<int>(array.sizes.size()), array.sizes.data(),
-                                   array.strides.data()),
-        kDescribing);
-  return tensor;
+CudnnDescriptor graph_tensor(const CudnnArray& array, std::int64_t id) {
+  constexpr std::int64_t kTensorCoreAlignment = 16;
+  const bool is_virtual = id >= uid::first_virtual;
+  return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, cudnn_data_type(is_virtual ? DataType::f32 : array.type))
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, array.sizes)
+      .set(CUDNN_ATTR_TENSOR_STRIDES, array.strides)
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, kTensorCoreAlignment)
+      .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, is_virtual)
+      .finalize();
 }
 
-std::vector<int> along_axes(const Window& window, std::int64_t WindowAxis::*member) {
-  std::vector<int> values;
-  for (const WindowAxis& axis : window) values.push_back(static_cast<int>(axis.*member));
-  return values;
+/// cuDNN infers the groups from the channels of x and w.
+CudnnDescriptor graph_window(const Window& window) {
+  const auto along_axes = [&](std::int64_t WindowAxis::*member) {
+    Shape values;
+    for (const WindowAxis& axis : window) values.push_back(axis.*member);
+    return values;
+  };
+  return CudnnDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION)
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, static_cast<std::int64_t>(window.size()))
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, along_axes(&WindowAxis::pad_before))
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, along_axes(&WindowAxis::pad_after))
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, along_axes(&WindowAxis::stride))
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, along_axes(&WindowAxis::dilation))
+      .finalize();
+}
+
+/// What one pass calls its attributes.
+struct PassNames {
+  cudnnBackendDescriptorType_t type;
+  cudnnBackendAttributeName_t window, alpha, beta;
+  std::array<cudnnBackendAttributeName_t, 3> x_w_y;
+  std::size_t result;  ///< Among those three.
+};
+
+/// In the order of Convolution::Pass.
+constexpr std::array<PassNames, 3> kPassNames{{
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+     {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
+     2},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
+     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY},
+     0},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
+     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY},
+     1},
+}};
+
+CudnnArray bias_for(const CudnnArray& result) {
+  Shape sizes(result.sizes.size(), 1);
+  sizes[1] = result.sizes[1];
+  return CudnnArray::dense(result.type, sizes, true);
+}
+
+struct PointwiseStep {
+  cudnnPointwiseMode_t mode;
+  std::optional<CudnnDescriptor> operand;
+};
+
+/// In this order, addend, bias and ReLU are a pattern that cuDNN has precompiled.
+std::vector<PointwiseStep> pointwise_steps(const Epilogue& epilogue, const CudnnArray& result) {
+  std::vector<PointwiseStep> steps;
+  if (epilogue.has_addend)
+    steps.push_back({CUDNN_POINTWISE_ADD, graph_tensor(result, uid::addend)});
+  if (epilogue.has_bias) {
+    steps.push_back({CUDNN_POINTWISE_ADD, graph_tensor(bias_for(result), uid::bias)});
+  }
+  if (epilogue.has_relu) steps.push_back({CUDNN_POINTWISE_RELU_FWD});
+  if (epilogue.has_mask) {
+    steps.push_back({CUDNN_POINTWISE_RELU_BWD, graph_tensor(result, uid::mask)});
+  }
+  return steps;
+}
+
+CudnnDescriptor graph_pointwise(const PointwiseStep& step, const CudnnDescriptor& from,
+                                const CudnnDescriptor& to) {
+  CudnnDescriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+  function.set(CUDNN_ATTR_POINTWISE_MODE, step.mode)
+      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT);
+  if (step.mode != CUDNN_POINTWISE_ADD) {
+    function.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_PROPAGATE_NAN)
+        .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, 0.0)
+        .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 0.0)
+        .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, double{std::numeric_limits<float>::max()});
+  }
+  CudnnDescriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+  operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize())
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, 1.0F)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, 1.0F);
+  if (step.mode == CUDNN_POINTWISE_RELU_BWD) {
+    return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, step.operand.value())
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, from)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_DXDESC, to)
+        .finalize();
+  }
+  if (step.operand) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *step.operand);
+  return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, from)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, to)
+      .finalize();
+}
+
+std::vector<CudnnDescriptor> graph_operations(Convolution::Pass pass, const Window& window,
+                                              const Epilogue& epilogue,
+                                              const CudnnConvolution::Arrays& arrays) {
+  const PassNames& names = kPassNames.at(static_cast<std::size_t>(pass));
+  const CudnnArray& result = arrays.result(pass);
+  const std::vector<PointwiseStep> steps = pointwise_steps(epilogue, result);
+  std::array tensors{graph_tensor(arrays.x, uid::x), graph_tensor(arrays.w, uid::w),
+                     graph_tensor(arrays.y, uid::y)};
+
+  // From the convolution's sums, through each step's result, to what is stored.
+  std::vector<CudnnDescriptor> chain;
+  for (std::int64_t i = 0; i < std::ssize(steps); ++i) {
+    chain.push_back(graph_tensor(result, uid::first_virtual + i));
+  }
+  chain.push_back(tensors.at(names.result));
+  tensors.at(names.result) = chain.front();
+
+  CudnnDescriptor convolution(names.type);
+  for (std::size_t i = 0; i < tensors.size(); ++i) convolution.set(names.x_w_y[i], tensors[i]);
+  convolution.set(names.window, graph_window(window)).set(names.alpha, 1.0F).set(names.beta, 0.0F);
+  std::vector operations{convolution.finalize()};
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    operations.push_back(graph_pointwise(steps[i], chain[i], chain[i + 1]));
+  }
+  return operations;
+}
+
+/// Nothing where cuDNN does not say how the engine computes.
+std::optional<CudnnEngine> inspect_engine(const CudnnDescriptor& config) {
+  const std::vector<CudnnDescriptor> found =
+      config.read_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+  if (found.empty()) return std::nullopt;
+  const auto notes = found[0].read<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  const auto behaviour = found[0].read<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                   CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  if (!notes || !behaviour) return std::nullopt;
+  CudnnEngine engine{config};
+  for (const cudnnBackendNumericalNote_t note : *notes) engine.notes.set(note);
+  engine.is_compiled_at_run_time =
+      std::ranges::count(*behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+  // The built plan has the last word on this.
+  if (const auto bytes = config.read<std::int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE)) {
+    engine.workspace_bytes = bytes->at(0);
+  }
+  return engine;
 }
 
 }  // namespace
 
-Strided Strided::dense(DataType type, std::vector<int> sizes, bool channels_last) {
-  std::vector<int> strides(sizes.size());
-  int stride = 1;
+CudnnArray CudnnArray::dense(DataType type, Shape sizes, bool channels_last) {
+  Shape strides(sizes.size());
+  std::int64_t stride = 1;
   const auto lay_out = [&](std::size_t axis) {
     strides[axis] = stride;
     stride *= sizes[axis];
@@ -46,169 +199,145 @@ Strided Strided::dense(DataType type, std::vector<int> sizes, bool channels_last
   return {type, std::move(sizes), std::move(strides)};
 }
 
-std::size_t Strided::bytes() const {
-  return static_cast<std::size_t>(element_count({sizes.begin(), sizes.end()})) * size_of(type);
+const CudnnArray& CudnnConvolution::Arrays::result(Convolution::Pass pass) const {
+  if (pass == Convolution::Pass::forward) return y;
+  return pass == Convolution::Pass::input_gradient ? x : w;
 }
 
-CudnnConvolution::CudnnConvolution(cudnnHandle_t handle, const Convolution& problem,
-                                   const Arrays& arrays)
-    : handle_(handle),
-      pass_(problem.pass),
-      type_(problem.type),
-      x_bytes_(aligned(arrays.x.bytes())),
-      w_bytes_(aligned(arrays.w.bytes())),
-      y_bytes_(aligned(arrays.y.bytes())),
-      x_(describe_tensor(arrays.x)),
-      y_(describe_tensor(arrays.y)),
-      w_(make_owned<decltype(w_)>(kDescribing, cudnnCreateFilterDescriptor)),
-      convolution_(
-          make_owned<decltype(convolution_)>(kDescribing, cudnnCreateConvolutionDescriptor)) {
-  const auto rank = static_cast<int>(arrays.x.sizes.size());
-  check(cudnnSetFilterNdDescriptor(w_.get(), cudnn_type(type_),
-                                   arrays.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
-                                   rank, arrays.w.sizes.data()),
-        kDescribing);
-  check(cudnnSetConvolutionNdDescriptor(convolution_.get(), rank - 2,
-                                        along_axes(problem.window, &WindowAxis::pad_before).data(),
-                                        along_axes(problem.window, &WindowAxis::stride).data(),
-                                        along_axes(problem.window, &WindowAxis::dilation).data(),
-                                        CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
-        kDescribing);
-  check(cudnnSetConvolutionGroupCount(convolution_.get(), static_cast<int>(problem.groups)),
-        kDescribing);
-
-  std::vector<int> output(rank);
-  check(cudnnGetConvolutionNdForwardOutputDim(convolution_.get(), x_.get(), w_.get(), rank,
-                                              output.data()),
-        kDescribing);
-  ensure(output == arrays.y.sizes, "cuDNN agrees on a convolution's output shape");
+CudnnConvolution::CudnnConvolution(const CudnnCard& card, Convolution::Pass pass,
+                                   const Window& window, const Epilogue& epilogue, Arrays arrays)
+    : card_(&card), pass_(pass), epilogue_(epilogue), arrays_(std::move(arrays)) {
+  graph_.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, graph_operations(pass, window, epilogue, arrays_));
+  if (card.handle) graph_.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, card.handle);
+  is_supported_ = succeeded(graph_.try_to_finalize());
 }
 
-bool CudnnConvolution::succeeded(cudnnStatus_t status) const {
-  // Plain "not supported" is the usual answer, and must not hide a rarer one.
-  if (status != CUDNN_STATUS_SUCCESS && status != CUDNN_STATUS_NOT_SUPPORTED) objection_ = status;
+bool CudnnConvolution::succeeded(cudnnStatus_t status) {
+  // "Not supported" is the usual answer, and must not hide a rarer one.
+  const bool is_usual = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+  if (status != CUDNN_STATUS_SUCCESS && !is_usual) objection_ = status;
   return status == CUDNN_STATUS_SUCCESS;
 }
 
-void CudnnConvolution::set_math(cudnnMathType_t math) {
-  check(cudnnSetConvolutionMathType(convolution_.get(), math), kDescribing);
-}
+std::vector<CudnnEngine> CudnnConvolution::list_engines(cudnnBackendHeurMode_t mode) {
+  if (!is_supported_) return {};
+  CudnnDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_)
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
+  if (card_->description) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *card_->description);
+  if (!succeeded(heuristics.try_to_finalize())) return {};
 
-bool CudnnConvolution::choose_algorithm(const DeviceOptions& options, const Demands& demands) {
-  // cuDNN's default math allows TF32, so strict fp32 has to ask for plain multiply-adds.
-  const bool is_float = type_ == DataType::f32;
-  const cudnnMathType_t float_math =
-      options.precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
-  set_math(is_float ? float_math : CUDNN_TENSOR_OP_MATH);
-
-  for (const Candidate& candidate : list_candidates(options.tune, demands.repeatable)) {
-    // A listed math type must not widen what was asked for: it might turn floats into halves.
-    set_math(is_float ? float_math : candidate.math);
-    // The listed workspace size is unreliable, so ask again.
-    const std::optional<std::size_t> bytes = query_workspace(candidate.algorithm);
-    if (!bytes || *bytes > demands.workspace_limit) continue;
-    algorithm_ = candidate.algorithm;
-    workspace_bytes_ = *bytes;
-    if (passes_trial()) return true;
+  std::vector<CudnnEngine> engines;
+  for (const CudnnDescriptor& config :
+       heuristics.read_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                             heuristics.count_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS))) {
+    if (auto engine = inspect_engine(config)) engines.push_back(std::move(*engine));
   }
-  return false;
+  return engines;
 }
 
-/// cuDNN lists some algorithms that it then declines to run. Once memory is planned, it is too
-/// late to take another.
-bool CudnnConvolution::passes_trial() const {
-  void* memory = nullptr;
-  const cudaError_t status = cudaMalloc(&memory, x_bytes_ + w_bytes_ + y_bytes_ + workspace_bytes_);
-  const Owned<void*, cudaFree> owner(memory);
-  // Without room for this there is none for the step either, whose message is the better one.
-  bool passes = true;
-  if (status == cudaSuccess) {
-    auto* const x = static_cast<std::byte*>(memory);
-    auto* const w = x + x_bytes_;
-    auto* const y = w + w_bytes_;
-    passes = succeeded(start(x, w, y, y + y_bytes_));
-  }
-  cudaGetLastError();  // Or the next kernel launch would report it.
-  return passes;
-}
-
-std::vector<CudnnConvolution::Candidate> CudnnConvolution::list_candidates(bool timed,
-                                                                           bool repeatable) const {
-  std::vector<Candidate> candidates;
-  // The timed and the heuristic query of a pass take the same arguments, and list the best first.
-  const auto list = [&]<class Result>(Result /*type*/, auto find, auto guess, auto... descriptors) {
-    std::array<Result, 32> results{};
-    int count = 0;
-    const cudnnStatus_t status = (timed ? find : guess)(
-        handle_, descriptors..., static_cast<int>(results.size()), &count, results.data());
-    for (int i = 0; succeeded(status) && i < count; ++i) {
-      const Result& result = results.at(i);
-      const bool allowed = !repeatable || result.determinism == CUDNN_DETERMINISTIC;
-      if (succeeded(result.status) && allowed) {
-        candidates.push_back({result.algo, result.mathType});
-      }
+bool CudnnConvolution::adopt(const std::vector<CudnnEngine>& engines, std::size_t workspace_limit,
+                             std::size_t rivals) {
+  std::size_t tried = 0;
+  float least_time = 0;
+  for (const CudnnEngine& engine : engines) {
+    if (engine.workspace_bytes > workspace_limit) continue;
+    std::optional<Plan> plan = build(engine);
+    if (!plan || plan->engine.workspace_bytes > workspace_limit) continue;
+    const std::optional<float> time = card_->handle ? try_out(*plan, rivals > 1) : 0;
+    if (!time) continue;
+    if (tried == 0 || *time < least_time) {
+      plan_ = std::move(plan);
+      least_time = *time;
     }
-  };
-  auto* const x = x_.get();
-  auto* const w = w_.get();
-  auto* const y = y_.get();
-  auto* const convolution = convolution_.get();
-  if (pass_ == Pass::forward) {
-    list(cudnnConvolutionFwdAlgoPerf_t{}, cudnnFindConvolutionForwardAlgorithm,
-         cudnnGetConvolutionForwardAlgorithm_v7, x, w, convolution, y);
-  } else if (pass_ == Pass::input_gradient) {
-    list(cudnnConvolutionBwdDataAlgoPerf_t{}, cudnnFindConvolutionBackwardDataAlgorithm,
-         cudnnGetConvolutionBackwardDataAlgorithm_v7, w, y, convolution, x);
-  } else {
-    list(cudnnConvolutionBwdFilterAlgoPerf_t{}, cudnnFindConvolutionBackwardFilterAlgorithm,
-         cudnnGetConvolutionBackwardFilterAlgorithm_v7, x, y, convolution, w);
+    if (++tried == rivals) break;
   }
-  // A trial that ran out of memory leaves an error that the next kernel launch would report.
-  if (timed) cudaGetLastError();
-  return candidates;
+  return tried > 0;
 }
 
-std::optional<std::size_t> CudnnConvolution::query_workspace(int algorithm) const {
+std::optional<CudnnConvolution::Plan> CudnnConvolution::build(const CudnnEngine& engine) {
+  Plan plan{engine, CudnnDescriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)};
+  if (card_->handle) {
+    plan.built.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, card_->handle);
+  } else {
+    plan.built.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, card_->description.value());
+  }
+  plan.built.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.config);
+  if (!succeeded(plan.built.try_to_finalize())) return std::nullopt;
+  const auto bytes = plan.built.read<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+  if (!bytes) return std::nullopt;
+  plan.engine.workspace_bytes = bytes->at(0);
+  return plan;
+}
+
+/// cuDNN builds some plans that it then declines to run. Once memory is planned, it is too late to
+/// take another. The result is in milliseconds, and infinite where nothing was timed.
+std::optional<float> CudnnConvolution::try_out(const Plan& plan, bool is_timed) {
+  const CudnnArray& result = arrays_.result(pass_);
+  const bool reads_another = epilogue_.has_addend || epilogue_.has_mask;
   std::size_t bytes = 0;
-  cudnnStatus_t status{};
-  if (pass_ == Pass::forward) {
-    status = cudnnGetConvolutionForwardWorkspaceSize(
-        handle_, x_.get(), w_.get(), convolution_.get(), y_.get(),
-        static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), &bytes);
-  } else if (pass_ == Pass::input_gradient) {
-    status = cudnnGetConvolutionBackwardDataWorkspaceSize(
-        handle_, w_.get(), y_.get(), convolution_.get(), x_.get(),
-        static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), &bytes);
-  } else {
-    status = cudnnGetConvolutionBackwardFilterWorkspaceSize(
-        handle_, x_.get(), y_.get(), convolution_.get(), w_.get(),
-        static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), &bytes);
+  const auto reserve = [&](std::size_t more) {
+    return std::exchange(bytes, bytes + aligned(more));
+  };
+  const std::array offsets{
+      reserve(arrays_.x.bytes()),        reserve(arrays_.w.bytes()),
+      reserve(arrays_.y.bytes()),        reserve(reads_another ? result.bytes() : 0),
+      reserve(bias_for(result).bytes()), reserve(plan.engine.workspace_bytes)};
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  const Owned<void*, cudaFree> owner(memory);
+  cudaGetLastError();  // Or the next kernel launch would report it.
+  // Without room for this there is none for the step either, whose message is the better one.
+  float milliseconds = std::numeric_limits<float>::infinity();
+  if (status != cudaSuccess) return milliseconds;
+
+  const auto at = [&](std::size_t i) { return static_cast<std::byte*>(memory) + offsets.at(i); };
+  const auto runs = [&] {
+    return succeeded(start(plan, {at(0), at(1), at(2), at(3), at(4), at(3)}, at(5)));
+  };
+  bool works = runs();
+  if (works && is_timed) {
+    constexpr const char* kTiming = "timing a convolution";
+    constexpr int kRepeats = 3;
+    const auto mark = [&] {
+      auto event = make_owned<OwnedEvent>(kTiming, cudaEventCreateWithFlags, cudaEventDefault);
+      check(cudaEventRecord(event.get(), card_->stream), kTiming);
+      return event;
+    };
+    const OwnedEvent before = mark();
+    for (int repeat = 0; repeat < kRepeats; ++repeat) works = works && runs();
+    const OwnedEvent after = mark();
+    check(cudaEventSynchronize(after.get()), kTiming);
+    check(cudaEventElapsedTime(&milliseconds, before.get(), after.get()), kTiming);
   }
-  return succeeded(status) ? std::optional(bytes) : std::nullopt;
+  cudaGetLastError();
+  return works ? std::optional(milliseconds) : std::nullopt;
 }
 
-void CudnnConvolution::run(void* x, void* w, void* y, void* workspace) const {
-  check(start(x, w, y, workspace),
-        pass_ == Pass::forward ? "running a convolution" : "computing a convolution's gradient");
+void CudnnConvolution::run(const Pointers& pointers, void* workspace) const {
+  check(start(plan_.value(), pointers, workspace), pass_ == Convolution::Pass::forward
+                                                       ? "running a convolution"
+                                                       : "computing a convolution's gradient");
 }
 
-cudnnStatus_t CudnnConvolution::start(void* x, void* w, void* y, void* workspace) const {
-  // Floats, also for 16-bit data.
-  const float one = 1;
-  const float zero = 0;
-  if (pass_ == Pass::forward) {
-    return cudnnConvolutionForward(handle_, &one, x_.get(), x, w_.get(), w, convolution_.get(),
-                                   static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), workspace,
-                                   workspace_bytes_, &zero, y_.get(), y);
-  }
-  if (pass_ == Pass::input_gradient) {
-    return cudnnConvolutionBackwardData(handle_, &one, w_.get(), w, y_.get(), y, convolution_.get(),
-                                        static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_),
-                                        workspace, workspace_bytes_, &zero, x_.get(), x);
-  }
-  return cudnnConvolutionBackwardFilter(handle_, &one, x_.get(), x, y_.get(), y, convolution_.get(),
-                                        static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_),
-                                        workspace, workspace_bytes_, &zero, w_.get(), w);
+cudnnStatus_t CudnnConvolution::start(const Plan& plan, const Pointers& pointers,
+                                      void* workspace) const {
+  std::vector<std::int64_t> ids{uid::x, uid::w, uid::y};
+  std::vector<void*> addresses{pointers.x, pointers.w, pointers.y};
+  const auto add = [&](bool is_there, std::int64_t id, void* address) {
+    if (!is_there) return;
+    ids.push_back(id);
+    addresses.push_back(address);
+  };
+  add(epilogue_.has_addend, uid::addend, pointers.addend);
+  add(epilogue_.has_bias, uid::bias, pointers.bias);
+  add(epilogue_.has_mask, uid::mask, pointers.mask);
+  CudnnDescriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  arguments.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
+      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
+      .finalize();
+  return cudnnBackendExecute(card_->handle, plan.built.get(), arguments.get());
 }
 
 }  // namespace trainer

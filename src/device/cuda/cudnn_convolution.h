@@ -1,76 +1,101 @@
 #pragma once
 
-// Every call to cuDNN's legacy convolution interface, which is the same in cuDNN 8.9 and 9.
+// A convolution and its epilogue as a graph of cuDNN's, and the engines that can run it.
 
+#include <bitset>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "device/cuda/nvidia.h"
-#include "device/device.h"
+#include "device/cuda/cudnn_descriptor.h"
 #include "graph/operations/convolution.h"
 
 namespace trainer {
 
-/// A strided array. Axes are in cuDNN's order, whatever their order in memory: batch, channels,
+/// A dense array. Axes are in cuDNN's order, whatever their order in memory: batch, channels,
 /// space for a tensor, and out, in, window for a filter.
-struct Strided {
+struct CudnnArray {
   DataType type = DataType::f32;
-  std::vector<int> sizes;
-  std::vector<int> strides;
+  Shape sizes;
+  Shape strides;
 
-  static Strided dense(DataType type, std::vector<int> sizes, bool channels_last);
-  std::size_t bytes() const;
-  bool operator==(const Strided&) const = default;
+  static CudnnArray dense(DataType type, Shape sizes, bool channels_last);
+  std::size_t bytes() const { return TensorSpec{sizes, type}.bytes(); }
+  bool operator==(const CudnnArray&) const = default;
 };
 
-/// One pass of a convolution with symmetric padding, on dense arrays in one of the two layouts.
+/// The card that cuDNN plans for. It has a handle if it is there, and a description if it is not.
+struct CudnnCard {
+  std::string name;
+  std::size_t memory_bytes = 0;
+  cudnnHandle_t handle = nullptr;
+  cudaStream_t stream = nullptr;  ///< The handle's.
+  std::optional<CudnnDescriptor> description;
+};
+
+/// One way to run a graph.
+struct CudnnEngine {
+  /// By cudnnBackendNumericalNote_t, with room for those of later versions.
+  using Notes = std::bitset<32>;
+
+  CudnnDescriptor config;
+  Notes notes;
+  bool is_compiled_at_run_time = false;  ///< Which takes a second or two.
+  std::size_t workspace_bytes = 0;
+};
+
 class CudnnConvolution {
  public:
   struct Arrays {
-    Strided x, w, y;
-    bool channels_last;
+    CudnnArray x, w, y;
+
+    std::size_t bytes() const { return x.bytes() + w.bytes() + y.bytes(); }
+    const CudnnArray& result(Convolution::Pass pass) const;
+  };
+  /// The pass decides which of the first three is written.
+  struct Pointers {
+    void *x, *w, *y, *addend, *bias, *mask;
   };
 
-  /// Takes the stride, the dilation and `pad_before` from the problem's window.
-  CudnnConvolution(cudnnHandle_t handle, const Convolution& problem, const Arrays& arrays);
+  /// The bias has the data's type. The card must outlive it.
+  CudnnConvolution(const CudnnCard& card, Convolution::Pass pass, const Window& window,
+                   const Epilogue& epilogue, Arrays arrays);
 
-  struct Demands {
-    std::size_t workspace_limit;
-    bool repeatable;
-  };
-  /// Takes the best algorithm that meets the demands and that the card runs, if there is one.
-  bool choose_algorithm(const DeviceOptions& options, const Demands& demands);
+  const Arrays& arrays() const { return arrays_; }
+  const Epilogue& epilogue() const { return epilogue_; }
 
-  /// Why there is none, in cuDNN's words.
+  /// The likely fastest come first.
+  std::vector<CudnnEngine> list_engines(cudnnBackendHeurMode_t mode);
+
+  /// Takes the first engine that builds and runs within the limit, or the fastest of the first
+  /// `rivals` that do. False if none does.
+  bool adopt(const std::vector<CudnnEngine>& engines, std::size_t workspace_limit,
+             std::size_t rivals);
+  /// Why there was none, in cuDNN's words.
   const char* objection() const { return cudnnGetErrorString(objection_); }
 
-  std::size_t workspace_bytes() const { return workspace_bytes_; }
-  /// The pass decides which of the three is written.
-  void run(void* x, void* w, void* y, void* workspace) const;
+  // Once it has adopted one.
+  const CudnnEngine& engine() const { return plan_.value().engine; }
+  void run(const Pointers& pointers, void* workspace) const;
 
  private:
-  /// An algorithm is only valid with the math type that it was listed with.
-  struct Candidate {
-    int algorithm;
-    cudnnMathType_t math;
+  struct Plan {
+    CudnnEngine engine;
+    CudnnDescriptor built;
   };
-  std::vector<Candidate> list_candidates(bool timed, bool repeatable) const;
-  std::optional<std::size_t> query_workspace(int algorithm) const;
-  void set_math(cudnnMathType_t math);
-  bool passes_trial() const;
-  bool succeeded(cudnnStatus_t status) const;
-  cudnnStatus_t start(void* x, void* w, void* y, void* workspace) const;
+  std::optional<Plan> build(const CudnnEngine& engine);
+  std::optional<float> try_out(const Plan& plan, bool is_timed);
+  cudnnStatus_t start(const Plan& plan, const Pointers& pointers, void* workspace) const;
+  bool succeeded(cudnnStatus_t status);
 
-  cudnnHandle_t handle_;
+  const CudnnCard* card_;
   Convolution::Pass pass_;
-  DataType type_;
-  std::size_t x_bytes_, w_bytes_, y_bytes_;
-  Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> x_, y_;
-  Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> w_;
-  Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> convolution_;
-  mutable cudnnStatus_t objection_ = CUDNN_STATUS_NOT_SUPPORTED;
-  int algorithm_ = 0;
-  std::size_t workspace_bytes_ = 0;
+  Epilogue epilogue_;
+  Arrays arrays_;
+  CudnnDescriptor graph_{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
+  cudnnStatus_t objection_ = CUDNN_STATUS_NOT_SUPPORTED;
+  bool is_supported_ = false;
+  std::optional<Plan> plan_;
 };
 
 }  // namespace trainer

@@ -28,7 +28,7 @@ void check(cudnnStatus_t status, const char* doing) {
 
 void check(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail("cuBLAS", doing, cublasGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
+  fail("cuBLAS", doing, cublasLtGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
 }
 
 OwnedStream make_stream(int priority) {

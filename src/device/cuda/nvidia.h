@@ -2,7 +2,7 @@
 
 // Status checks and owning handles for NVIDIA's C interfaces.
 
-#include <cublas_v2.h>
+#include <cublasLt.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 

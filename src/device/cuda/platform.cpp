@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "device/cuda/cuda_device.h"
+#include "device/cuda/described_gpu.h"
 #include "device/cuda/nccl_collective.h"
 
 namespace trainer {
@@ -91,6 +92,11 @@ class CudaPlatform : public GpuPlatform {
     const GpuInfo gpu = list().at(index);
     require_supported(gpu, options.precision);
     return std::make_unique<CudaDevice>(index, gpu, options);
+  }
+
+  std::unique_ptr<DescribedGpu> describe(std::size_t card,
+                                         const DeviceOptions& options) const override {
+    return describe_to_cudnn(card, options);
   }
 
   std::string new_communicator_id() const override { return new_nccl_id(); }

@@ -3,6 +3,7 @@
 #include "device/cpu/cpu_device.h"
 #include "gpu/gpu_under_test.h"
 #include "simulated_gpu/tests/simulated_run.h"
+#include "support/filters_job.h"
 
 namespace trainer::testing {
 namespace {
@@ -122,14 +123,31 @@ TEST_F(Cards, AnOldDriverIsNamed) {
   EXPECT_THAT(doctor.out, HasSubstr("driver for CUDA 11.4"));
 }
 
-TEST_F(Cards, AlgorithmsAreTimedOnlyUnderTuneAndOnceAShape) {
+TEST_F(Cards, EnginesAreTimedOnlyUnderTuneAndOnceAShape) {
   run(kNoLauncher, job(fp32));
-  EXPECT_THAT(take_trace("timed search"), IsEmpty());
-  run(kNoLauncher, job(fp32 + Names{"--tune", "--cuda-graph", "--validation", "data.h5"}));
-  // Forward and the weight's gradient, for the full batch and for the last one. And forward with
-  // a small workspace, and for a single sample, to learn the least that validation needs.
-  EXPECT_LE(take_trace("timed search").size(), 6);
+  EXPECT_THAT(take_trace("wait for an event"), IsEmpty());
+  const auto timings = [&](const char* epochs) {
+    run(kNoLauncher,
+        job(fp32 + Names{"--tune", "--cuda-graph", "--validation", "data.h5", "--epochs", epochs}));
+    return take_trace("wait for an event").size();
+  };
+  const std::size_t in_two_epochs = timings("2");
+  EXPECT_GT(in_two_epochs, 0);
+  EXPECT_EQ(timings("1"), in_two_epochs);
   EXPECT_LE(error_against_cpu(), 1e-4);
+}
+
+TEST_F(Cards, OnlyARunCompilesEnginesAndItGoesOnWhereCudnnCannot) {
+  write_filters_job(*this);
+  run(kNoLauncher, {"plan", "job.yaml"});
+  EXPECT_THAT(take_trace("engine compiled"), IsEmpty());
+  EXPECT_THAT(run(kNoLauncher, {"job.yaml", "--out", "fused"}).err,
+              Not(HasSubstr("cannot compile")));
+  EXPECT_THAT(take_trace("engine compiled"), Not(IsEmpty()));
+
+  variables.emplace_back("SIMULATED_FAULTS=no-run-time-engines");
+  EXPECT_THAT(run(kNoLauncher, {"job.yaml", "--out", "apart"}).err, HasSubstr("cannot compile"));
+  EXPECT_EQ(read_weights("apart/last.h5"), read_weights("fused/last.h5"));
 }
 
 TEST_F(Cards, StepsAreReplayedOnlyUnderCudaGraph) {
