@@ -33,14 +33,17 @@ set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
   data/dataset_read.cpp train/snapshot.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
-file(GLOB own_routines device/cpu/*.cpp)
-list(FILTER own_routines INCLUDE REGEX "/(blank_windows|depthwise|direct|lstm|own_routine|product|scattering|winograd)\\.cpp$")
-list(APPEND own_routines device/cpu/fused/chain.cpp device/cpu/fused/tile_loops.cpp
-  device/cpu/fused/tile_runner.cpp)
+set(own_routines lstm.cpp fused/chain.cpp fused/tile_loops.cpp fused/tile_runner.cpp)
+list(TRANSFORM own_routines PREPEND device/cpu/)
 set_source_files_properties(${own_routines} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
+# These spell out their vectors, so the compiler would only vectorise their remainders.
+set(vector_routines blank_windows.cpp own_routine.cpp packing.cpp product.cpp winograd.cpp)
+list(TRANSFORM vector_routines PREPEND device/cpu/)
+set_source_files_properties(${vector_routines} PROPERTIES
+  COMPILE_OPTIONS "-fno-tree-vectorize;-fno-trapping-math;-ffp-contract=fast")
 # Wide vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
-set_property(SOURCE ${own_routines} device/cpu/launcher.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-psabi)
+target_compile_options(trainer_device PRIVATE -Wno-psabi)
 
 foreach(folder base graph model plan device comm formats data report keras onnx train check
     detection cli)

@@ -1,4 +1,5 @@
-// The CPU's own convolutions and LSTM against oneDNN's, on seeded problems.
+// The CPU's own convolutions, products and LSTM against oneDNN's in fp32, on seeded problems. Each
+// problem draws its threads, its precision and one of the processor's instruction sets.
 
 #include <gmock/gmock.h>
 
@@ -8,9 +9,11 @@
 #include "check/case_runner.h"
 #include "check/comparisons.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/vectorize.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/matmul.h"
 #include "graph/operations/recurrent.h"
 
 namespace trainer {
@@ -21,15 +24,25 @@ class OwnRoutines : public ::testing::Test {
   std::int64_t one_of(const Shape& choices) { return choices[random_() % choices.size()]; }
   std::int64_t up_to(std::int64_t most) { return 1 + random_() % most; }
 
-  double error_of(const Case& problem) {
+  void TearDown() override { instruction_set = best_instruction_set(); }
+
+  /// As a share of what the precision allows. The best instruction set comes up most.
+  double error_of(const Case& problem, Precision precision) {
+    const auto best = static_cast<std::int64_t>(best_instruction_set());
+    instruction_set = static_cast<InstructionSet>(std::min(one_of({0, 1, 2, 3, 3, 3}), best));
     const auto threads = static_cast<int>(up_to(4));
     const auto plain = open_cpu_device({.threads = threads, .library_only = true});
-    return parity_error(problem, *open_cpu_device({.threads = threads}), Precision::fp32, *plain);
+    // Opened for fp32, it takes bf16 tensors also where oneDNN does not.
+    const auto own = open_cpu_device({.threads = threads});
+    return parity_error(problem, *own, precision, *plain) /
+           (precision == Precision::fp32 ? 1e-5 : 1e-2);
   }
 
-  /// With a bias and an addend, which become its ending.
-  void expect_convolution(const Shape& x, const Shape& w, const Window& window,
-                          std::int64_t groups) {
+  Precision any_precision() { return up_to(2) == 1 ? Precision::fp32 : Precision::bf16; }
+
+  /// With a bias and an addend, which become its epilogue.
+  void expect_convolution(const Shape& x, const Shape& w, const Window& window, std::int64_t groups,
+                          Precision precision) {
     const Shape y = output_shape(window, x[0], w.back());
     const Case problem = single(
         "", {activations(x), weights(w), weights({w.back()}), activations(y)},
@@ -37,7 +50,8 @@ class OwnRoutines : public ::testing::Test {
           const TensorId sum = add(graph, in[3], convolve(graph, in[0], in[1], window, groups));
           return activate(graph, sum, ScalarOp::copy, in[2]);
         });
-    EXPECT_LE(error_of(problem), 1e-5) << to_string(x) << " * " << to_string(w);
+    EXPECT_LE(error_of(problem, precision), 1)
+        << to_string(x) << " * " << to_string(w) << " in " << name_of(precision);
   }
 
  private:
@@ -56,7 +70,8 @@ TEST_F(OwnRoutines, WinogradEqualsTheLibrary) {
     const Shape ones(size.size(), 1);
     Shape w = size;
     w.insert(w.end(), {x.back(), one_of({8, 16, 24, 72, 128})});
-    expect_convolution(x, w, slide(x, size, ones, ones, static_cast<Padding>(round % 3 % 2)), 1);
+    expect_convolution(x, w, slide(x, size, ones, ones, static_cast<Padding>(round % 3 % 2)), 1,
+                       any_precision());
   }
 }
 
@@ -97,7 +112,57 @@ TEST_F(OwnRoutines, SmallAndDepthwiseFiltersEqualTheLibrary) {
     Shape w = size;
     w.insert(w.end(), {x.back() / groups, groups > 1 ? groups : one_of({1, 5, 16, 45, 125})});
     expect_convolution(x, w, slide(x, size, strides, dilation, static_cast<Padding>(round % 2)),
-                       groups);
+                       groups, any_precision());
+  }
+}
+
+// Filters and images that are too large for one slice, one chunk or one band.
+TEST_F(OwnRoutines, WideAndGroupedFiltersEqualTheLibrary) {
+  for (int round = 0; round < 48;) {
+    Shape x{one_of({1, 2, 9})}, size, strides, dilation;
+    const std::int64_t rank = up_to(3), side = one_of({1, 2, 3, 3, 7}), stride = one_of({1, 1, 2});
+    for (std::int64_t axis = 0; axis < rank; ++axis) {
+      x.push_back(up_to(rank == 1 ? 900 : 60 / rank));
+      size.push_back(side);
+      strides.push_back(stride);
+      dilation.push_back(stride == 1 ? one_of({1, 1, 1, 6}) : 1);
+    }
+    const bool is_depthwise = round % 4 == 0;
+    const std::int64_t groups = is_depthwise ? one_of({40, 300}) : one_of({1, 1, 1, 3, 20});
+    const Shape widths = is_depthwise ? Shape{1} : Shape{4, 16, 21, 72, 256, 1700};
+    Shape w = size;
+    w.insert(w.end(), {one_of(widths), one_of(widths) * groups});
+    x.push_back(w[rank] * groups);
+    const Window window = slide(x, size, strides, dilation, Padding::same);
+    const std::int64_t y = element_count(output_shape(window, x[0], w.back()));
+    if (std::max({element_count(x), element_count(w), y}) > 200'000) continue;
+    expect_convolution(x, w, window, groups, any_precision());
+    ++round;
+  }
+}
+
+// oneDNN 2.6 gets these weight gradients wrong in bf16.
+TEST_F(OwnRoutines, ShallowVolumesInBf16EqualFp32) {
+  for (const auto& [x, side] : {std::pair<Shape, std::int64_t>{{2, 4, 4, 4, 1}, 4},
+                                {{2, 5, 12, 12, 16}, 7},
+                                {{2, 3, 3, 3, 64}, 3}}) {
+    const Window window = slide(x, Shape(3, side), {2, 2, 2}, {1, 1, 1}, Padding::same);
+    expect_convolution(x, {side, side, side, x.back(), 16}, window, 1, Precision::bf16);
+  }
+}
+
+TEST_F(OwnRoutines, ProductsEqualTheLibrary) {
+  const Shape sizes{2, 7, 16, 45, 130, 600, 2100};
+  for (int round = 0; round < 30;) {
+    const std::int64_t m = one_of(sizes), n = one_of(sizes), k = one_of(sizes);
+    if (std::max({m * n, m * k, k * n}) > 300'000) continue;
+    const Case problem =
+        single("", {activations({m, k}), weights({k, n}), weights({n})},
+               [](Graph& graph, const TensorIds& in) {
+                 return activate(graph, matmul(graph, in[0], in[1]), ScalarOp::copy, in[2]);
+               });
+    EXPECT_LE(error_of(problem, any_precision()), 1) << m << " x " << k << " x " << n;
+    ++round;
   }
 }
 
@@ -132,7 +197,7 @@ TEST_F(OwnRoutines, TheLstmEqualsTheLibrary) {
                          return TensorIds{add(graph, trained.states[0], trained.states[1]),
                                           trained.y, inferred.y, inferred.states[1]};
                        }};
-    EXPECT_LE(error_of(problem), 1e-5) << "round " << round;
+    EXPECT_LE(error_of(problem, Precision::fp32), 1) << "round " << round;
   }
 }
 

@@ -99,17 +99,27 @@ class ConvolutionRoutine : public Routine {
   Call reorder_;
 };
 
+/// Only oneDNN uses Intel's matrix units, and they need a tile's worth of channels to gain.
+bool suits_amx(const Convolution& p) {
+  constexpr std::int64_t kTileChannels = 16;
+  // oneDNN 2.6 gives wrong weight gradients for shallow volumes in bf16.
+  if (p.pass == Pass::weight_gradient && p.window.size() == 3) return false;
+  return p.type == DataType::bf16 &&
+         std::min(p.in_channels, p.out_channels) / p.groups >= kTileChannels;
+}
+
 }  // namespace
+
+std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p) {
+  if (!library.has_own_routines || (OneDnn::has_amx() && suits_amx(p))) return nullptr;
+  if (std::unique_ptr<Routine> routine = make_winograd(p, library.threads)) return routine;
+  return p.pass == Pass::weight_gradient ? make_direct_weight_gradient(p, library.threads)
+                                         : make_direct(p, library.threads);
+}
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
                                       const Epilogue& epilogue) {
-  if (library.has_own_routines && convolution.type == DataType::f32) {
-    for (const auto make : {make_winograd, make_direct, make_scattering}) {
-      if (std::unique_ptr<Routine> own = make(convolution, library.threads)) return own;
-    }
-    if (!epilogue.is_empty()) return nullptr;
-    if (std::unique_ptr<Routine> own = make_depthwise(convolution, library.threads)) return own;
-  }
+  if (std::unique_ptr<Routine> own = make_own_routine(library, convolution)) return own;
   if (!epilogue.is_empty()) return nullptr;
   Convolution p = convolution;
   p.window = with_rank(p.window, 2);

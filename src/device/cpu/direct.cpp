@@ -1,11 +1,11 @@
-// Convolutions whose filter is small enough for the nearest cache, as in a first layer. A band of
-// the input is padded with zeros, and is then the left side of one product as it lies.
+// Any convolution or its input gradient, as products of the staged pixels of a band with a slice of
+// the filter. A thread packs a slice that fits its cache, and takes band after band through it.
 
 #include <algorithm>
+#include <numeric>
 
+#include "device/cpu/bands.h"
 #include "device/cpu/own_routine.h"
-#include "device/cpu/product.h"
-#include "device/cpu/vectors.h"
 
 namespace trainer {
 namespace {
@@ -13,132 +13,194 @@ namespace {
 class Direct : public Routine {
  public:
   Direct(const Convolution& p, int threads)
-      : writes_filter_(p.pass == Convolution::Pass::weight_gradient), v_(p) {
-    constexpr std::int64_t kBandOutputs = 6144;
-    band_rows_ =
-        std::clamp<std::int64_t>(kBandOutputs / (v_.out_width * v_.filters), 1, v_.out_height);
-    bands_ = blocks_in(v_.out_height, band_rows_);
-    parts_ = static_cast<int>(std::min<std::int64_t>(threads, v_.batch * v_.out_depth * bands_));
-    height_ = (band_rows_ - 1) * v_.y.stride + v_.y.reach();
-    width_ = (v_.out_width - 1) * v_.x.stride + v_.x.reach();
-    for (std::int64_t i = 0; i < band_rows_ * v_.out_width; ++i) {
-      positions_.push_back(
-          offset_of(0, i / v_.out_width * v_.y.stride, i % v_.out_width * v_.x.stride));
-    }
-    for (std::int64_t i = 0; i < v_.taps() * v_.channels; ++i) {
-      const std::int64_t tap = i / v_.channels, row = tap / v_.x.size;
-      patch_.push_back(offset_of(row / v_.y.size, row % v_.y.size * v_.y.dilation,
-                                 tap % v_.x.size * v_.x.dilation) +
-                       i % v_.channels);
-    }
-    own_.add(offset_of(v_.z.size, 0, 0));
-    filter_sums_ = own_.add(writes_filter_ ? v_.filter_count() : 0);
-    bias_sums_ = own_.add(writes_filter_ ? v_.filters : 0);
+      : is_gradient_(p.pass == Convolution::Pass::input_gradient), f_(p) {
+    if (is_gradient_ && !f_.is_depthwise) std::swap(f_.channels, f_.columns);
+    if (f_.is_depthwise) terms_ = Product::Terms::depthwise;
+    if (f_.suits_pairs && f_.channels % 2 == 0) terms_ = Product::Terms::pairs;
+    packing_ = terms_ == Product::Terms::pairs ? 2 : 1;
+    words_ = f_.channels / packing_;
+    source_words_ = (is_gradient_ ? p.out_channels : p.in_channels) / packing_;
+    target_channels_ = is_gradient_ ? p.in_channels : p.out_channels;
+    threads = f_.threads_worth_waking(threads);
+    choose_slices(threads);
+
+    const bool is_usable_as_it_lies =
+        packing_ == 2 || (p.type == DataType::f32 && !f_.is_depthwise);
+    const std::int64_t staged_columns = f_.is_depthwise ? slice_columns_ : slice_groups_ * chunk_;
+    // Each band packs the filter anew where that comes in chunks, so those bands are long.
+    const bool has_chunks = chunk_ < words_;
+    const std::int64_t target_pixels = is_gradient_ ? f_.input_pixels : f_.output_pixels;
+    const std::int64_t phases = blocks_in(target_pixels, f_.output_pixels);
+    bands_ = Bands(p, {.pixel_words = staged_pixel_words(staged_columns, f_.is_depthwise),
+                       .source_words = is_usable_as_it_lies ? source_words_ : 0,
+                       .most_positions = std::max<std::int64_t>(1536 / phases, 48),
+                       .most_words = has_chunks ? 4 * kCacheWords : kCacheWords / 2,
+                       .multiple = threads / std::gcd<std::int64_t>(threads, slices())});
+    parts_ = static_cast<int>(std::min<std::int64_t>(threads, slices() * bands_.count()));
+
+    std::int64_t positions = 0;
+    for (const Bands::Phase& phase : bands_.phases()) positions += std::ssize(phase.targets);
+    group_size_ = Panels::size_for(f_.taps * chunk_, slice_columns_);
+    sums_stride_ = Panels::size_for(1, slice_columns_);
+    own_.add(bands_.staged_words());
+    filter_ = own_.add(slice_groups_ * group_size_);
+    patch_ = own_.add(f_.taps * chunk_);
+    sums_ = own_.add(has_chunks ? positions * sums_stride_ : 0);
   }
 
   std::size_t workspace_bytes() const override { return parts_ * own_.size() * sizeof(float); }
 
   void run(const Operands& io, std::byte* workspace) override {
-    auto* all = reinterpret_cast<float*>(workspace);
+    const Offsets& targets = bands_.phases()[0].targets;
+    const std::int64_t rows_ahead =
+        f_.columns > Product::widest_panel() ? Product::kRowGrain : 2 * Product::kRowGrain;
+    const Output output{io.out(), io.epilogue(),
+                        targets[std::min(rows_ahead, std::ssize(targets) - 1)]};
     in_parallel(parts_, [&](int part) {
-      float* own = all + part * own_.size();
-      std::fill_n(own, own_.size(), 0.0F);
-      const Stretch mine(v_.batch * v_.out_depth * bands_, part, parts_);
-      for (std::int64_t band = mine.begin; band < mine.end; ++band) run_band(io, band, own);
+      float* own = reinterpret_cast<float*>(workspace) + part * own_.size();
+      std::fill_n(own, bands_.staged_words(), 0.0F);
+      const Stretch mine(slices() * bands_.count(), part, parts_);
+      for (std::int64_t task = mine.begin; task < mine.end; ++task) {
+        const std::int64_t band = task % bands_.count();
+        for (std::int64_t word = 0; word < words_; word += chunk_) {
+          const Slice slice = slice_at(task / bands_.count(), word);
+          if (chunk_ < words_ || band == 0 || task == mine.begin) pack(io.in(1), slice, own);
+          multiply(io.in(0), slice, bands_.corner(band), output, own);
+        }
+      }
     });
-    if (!writes_filter_) return;
-    float* dw = floats(io.out());
-    sum_parts(all + filter_sums_, own_.size(), parts_, {dw, dw + v_.filter_count()});
-    if (float* bias = floats(io.out(1))) {
-      sum_parts(all + bias_sums_, own_.size(), parts_, {bias, bias + v_.filters});
-    }
   }
 
  private:
-  std::int32_t offset_of(std::int64_t z, std::int64_t y, std::int64_t x) const {
-    return static_cast<std::int32_t>(((z * height_ + y) * width_ + x) * v_.channels);
+  /// Of the filter: several whole groups, or a part of one.
+  struct Slice {
+    std::int64_t group, groups;
+    std::int64_t column, columns;
+    std::int64_t word, words;  ///< Of a group's channels.
+  };
+
+  void choose_slices(int threads) {
+    const std::int64_t panel = Product::panel_width(f_.columns);
+    chunk_ = even_part(words_, kCacheWords / (f_.taps * panel), 16);
+    std::int64_t columns = std::max(kCacheWords / (f_.taps * chunk_) / panel * panel, panel);
+    if (chunk_ < words_) columns = panel;
+    if (f_.is_depthwise) columns = std::min(columns, kMostStagedColumns);
+    // Threads that share a slice each pack it, which few positions do not repay.
+    constexpr std::int64_t kWorthPacking = 512;
+    if (f_.groups == 1 && f_.output_pixels < kWorthPacking * threads) {
+      const std::int64_t count = round_up(blocks_in(f_.columns, columns), threads);
+      columns = std::max(blocks_in(f_.columns, count), Product::widest_panel() / 2);
+    }
+    slice_columns_ = even_part(f_.columns, round_up(columns, vector_lanes()), vector_lanes());
+    slice_columns_ = std::min(slice_columns_, f_.columns);
+    chunk_ = std::min(chunk_, words_);
+    if (slice_columns_ < f_.columns || chunk_ < words_) return;
+    const std::int64_t fitting = kCacheWords / Panels::size_for(f_.taps * words_, f_.columns);
+    slice_groups_ = even_part(f_.groups, std::min(fitting, kMostStagedColumns / words_), 1);
   }
 
-  /// The padding at the sides stays zero from band to band.
-  void copy_band(const float* x, std::int64_t plane, std::int64_t top, float* to) const {
-    const std::int64_t count = std::min(v_.x.input, width_ - v_.x.pad_before) * v_.channels;
-    for (std::int64_t tap = 0; tap < v_.z.size; ++tap) {
-      const std::int64_t z =
-          plane % v_.out_depth * v_.z.stride + tap * v_.z.dilation - v_.z.pad_before;
-      const std::int64_t first_line = (plane / v_.out_depth * v_.z.input + z) * v_.y.input;
-      for (std::int64_t row = 0; row < height_; ++row) {
-        const std::int64_t y = top * v_.y.stride + row - v_.y.pad_before;
-        float* line = to + offset_of(tap, row, v_.x.pad_before);
-        if (z < 0 || z >= v_.z.input || y < 0 || y >= v_.y.input) {
-          std::fill_n(line, count, 0.0F);
-        } else {
-          std::copy_n(x + (first_line + y) * v_.x.input * v_.channels, count, line);
+  std::int64_t slices() const {
+    return blocks_in(f_.groups, slice_groups_) * blocks_in(f_.columns, slice_columns_);
+  }
+
+  Slice slice_at(std::int64_t index, std::int64_t word) const {
+    const std::int64_t across = blocks_in(f_.columns, slice_columns_);
+    const std::int64_t group = index / across * slice_groups_;
+    const std::int64_t column = index % across * slice_columns_;
+    return {group,  std::min(slice_groups_, f_.groups - group),
+            column, std::min(slice_columns_, f_.columns - column),
+            word,   std::min(chunk_, words_ - word)};
+  }
+
+  /// The taps lie phase by phase.
+  void pack(kernels::Values w, const Slice& slice, float* own) const {
+    const Panels panels(f_.taps * slice.words, slice.columns);
+    const Rows filter{w, f_.filters, packing_ == 2};
+    const std::int64_t channel = slice.word * packing_;
+    std::int64_t row = 0;
+    for (const Bands::Phase& phase : bands_.phases()) {
+      phase.list_patch(slice.words, patch_of(own) + row);
+      for (const std::int64_t tap : phase.taps) {
+        for (std::int64_t g = 0; g < slice.groups; ++g) {
+          float* to = own + filter_ + g * group_size_ + row * panels.width;
+          if (is_gradient_ && !f_.is_depthwise) {
+            panels.pack_transposed(filter.from(tap * f_.columns + slice.column,
+                                               (slice.group + g) * f_.channels + channel),
+                                   slice.words, to);
+          } else {
+            Rows rows = filter.from(tap * f_.channels + channel,
+                                    (slice.group + g) * f_.columns + slice.column);
+            if (rows.makes_pairs) rows.second = rows.from(1, 0).first;
+            rows.stride *= packing_;
+            panels.pack(rows, slice.words, to);
+          }
         }
+        row += slice.words;
       }
     }
   }
 
-  void run_band(const Operands& io, std::int64_t band, float* own) const {
-    const std::int64_t plane = band / bands_, top = band % bands_ * band_rows_;
-    const std::int64_t first = (plane * v_.out_height + top) * v_.out_width;
-    const std::int64_t count = std::min(band_rows_, v_.out_height - top) * v_.out_width;
-    copy_band(floats(io.in(0)), plane, top, own);
-    if (writes_filter_) {
-      const float* dy = floats(io.in(1)) + first * v_.filters;
-      add_column_sums(dy, count, {own + bias_sums_, own + bias_sums_ + v_.filters});
-      Product{.rows = std::ssize(patch_),
-              .columns = v_.filters,
-              .depth = count,
-              .a = own,
-              .a_rows = patch_.data(),
-              .a_depth = positions_.data(),
-              .b = dy,
-              .b_stride = v_.filters,
-              .c = own + filter_sums_,
-              .c_stride = v_.filters,
-              .accumulates = true}
-          .run();
-      return;
+  void multiply(kernels::Values source, const Slice& slice, const Bands::Corner& band,
+                const Output& output, float* own) const {
+    // Two adjacent channels are a pair already, and are moved as if they were one float.
+    if (packing_ == 2) source.type = DataType::f32;
+    const Rows pixels = Rows{source, source_words_}.from(
+        0, f_.is_depthwise ? slice.column : slice.group * words_ + slice.word);
+    const float* a = own;
+    if (bands_.staged_words() > 0) {
+      bands_.stage(pixels, f_.is_depthwise ? slice.columns : slice.groups * slice.words, band, band,
+                   own);
+    } else {
+      a = static_cast<const float*>(pixels.from(bands_.first_source_pixel(band), 0).first.data);
     }
-    float* y = floats(io.out());
-    Product{.rows = count,
-            .columns = v_.filters,
-            .depth = std::ssize(patch_),
-            .a = own,
-            .a_rows = positions_.data(),
-            .a_depth = patch_.data(),
-            .b = floats(io.in(1)),
-            .b_stride = v_.filters,
-            .c = y + first * v_.filters,
-            .c_stride = v_.filters}
-        .run();
-    vectorize([&, epilogue = VectorEpilogue(io.epilogue())](auto widest) {
-      epilogue.apply_to_rows<widest>(y, first, first + count, v_.filters);
-    });
+
+    const Panels panels(f_.taps * slice.words, slice.columns);
+    const std::int64_t channel = slice.group * f_.columns + slice.column;
+    const std::int64_t first = bands_.first_target_pixel(band) * target_channels_ + channel;
+    Product product{.terms = terms_,
+                    .columns = slice.columns,
+                    .a = a,
+                    .a_depth = patch_of(own),
+                    .b = own + filter_,
+                    .b_stride = panels.width,
+                    .b_panel_stride = panels.stride,
+                    .c = own + sums_,
+                    .c_stride = sums_stride_,
+                    .accumulates = slice.word > 0,
+                    .repeat = {slice.groups, words_, group_size_, 0, f_.columns}};
+    for (const Bands::Phase& phase : bands_.phases()) {
+      product.rows = bands_.positions_in(band, phase);
+      product.depth = std::ssize(phase.taps) * slice.words;
+      product.a_rows = phase.sources.data();
+      if (slice.word + slice.words == words_) {
+        product.destination = {&output, first, channel, phase.targets.data()};
+      }
+      product.run();
+      product.a_depth += product.depth;
+      product.b += product.depth * panels.width;
+      if (chunk_ < words_) product.c += std::ssize(phase.targets) * sums_stride_;
+    }
   }
 
-  bool writes_filter_;
-  Volume v_;
-  std::int64_t band_rows_ = 0, bands_ = 0;  ///< Of the output, in each plane.
-  std::int64_t height_ = 0, width_ = 0;     ///< Of a band's padded input.
+  std::int32_t* patch_of(float* own) const { return reinterpret_cast<std::int32_t*>(own + patch_); }
+
+  bool is_gradient_;
+  FilterShape f_;  ///< An input gradient has its channels and columns in each other's place.
+  Product::Terms terms_ = Product::Terms::floats;
+  std::int64_t packing_ = 1;  ///< Channels in a word.
+  std::int64_t words_ = 0;    ///< Of a group's channels.
+  std::int64_t source_words_ = 0, target_channels_ = 0;
+  std::int64_t slice_groups_ = 1, slice_columns_ = 0, chunk_ = 0;
+  Bands bands_;
   int parts_ = 1;
-  Offsets positions_, patch_;
-  Scratch own_;
-  std::int64_t filter_sums_ = 0, bias_sums_ = 0;
+  std::int64_t group_size_ = 0, sums_stride_ = 0;
+  Scratch own_;  ///< The staged band comes first.
+  std::int64_t filter_ = 0, patch_ = 0, sums_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Routine> make_direct(const Convolution& p, int threads) {
-  constexpr std::int64_t kLargestFilter = 1 << 15, kLargestBand = 1 << 22;
-  const Volume v(p);
-  const std::int64_t least_band = v.z.size * v.y.reach() * (v.x.input + v.x.reach()) * v.channels;
-  // Product takes fewer than four filters one at a time, which only a small patch can afford.
-  const bool is_too_narrow = v.filters < 4 && v.taps() * v.channels > 512;
-  if (p.groups != 1 || is_too_narrow || p.pass == Convolution::Pass::input_gradient ||
-      v.filter_count() > kLargestFilter || least_band > kLargestBand) {
-    return nullptr;
-  }
   return std::make_unique<Direct>(p, threads);
 }
 

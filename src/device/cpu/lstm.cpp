@@ -33,19 +33,19 @@ void advance(std::int64_t units, float* gates, const float* bias, const float* o
   }
 }
 
-/// Turns the gates into their sums' gradients, and dc into that of the step before.
-void retreat(std::int64_t units, float* gates, const float* old_c, const float* c, const float* dy,
-             const float* dh, float* dc) {
+/// Gives the gradients of the gates' sums, and turns dc into that of the step before.
+void retreat(std::int64_t units, const float* gates, const float* old_c, const float* c,
+             const float* dy, const float* dh, float* dc, float* gradients) {
 #pragma omp simd
   for (std::int64_t u = 0; u < units; ++u) {
     const float input = gates[u], forget = gates[units + u];
     const float candidate = gates[2 * units + u], output = gates[3 * units + u];
     const float squashed = hyperbolic_tangent(c[u]), from_h = dy[u] + dh[u];
     const float from_c = dc[u] + from_h * output * (1 - squashed * squashed);
-    gates[u] = from_c * candidate * input * (1 - input);
-    gates[units + u] = from_c * old_c[u] * forget * (1 - forget);
-    gates[2 * units + u] = from_c * input * (1 - candidate * candidate);
-    gates[3 * units + u] = from_h * squashed * output * (1 - output);
+    gradients[u] = from_c * candidate * input * (1 - input);
+    gradients[units + u] = from_c * old_c[u] * forget * (1 - forget);
+    gradients[2 * units + u] = from_c * input * (1 - candidate * candidate);
+    gradients[3 * units + u] = from_h * squashed * output * (1 - output);
     dc[u] = from_c * forget;
   }
 }
@@ -66,6 +66,7 @@ class Lstm : public Routine {
     own_.add(is_backward ? gates_ * padded_ : joined_ * (gates_ + kSkew));
     inputs_ = own_.add(kRows * padded_);
     step_ = own_.add(kRows * (is_backward ? padded_ : kept_));
+    gradients_ = own_.add(is_backward ? kRows * kept_ : 0);
     weight_sums_ = own_.add(is_backward ? joined_ * gates_ : 0);
     bias_sums_ = own_.add(is_backward ? gates_ : 0);
   }
@@ -88,7 +89,7 @@ class Lstm : public Routine {
     });
     if (p_.pass != Pass::backward) return;
     const auto total = [&](std::int64_t offset, float* to, std::int64_t rows) {
-      sum_parts(all + offset, own_.size(), parts_, {to, to + rows * gates_});
+      sum_parts(all + offset, own_.size(), parts_, rows * gates_, {to});
     };
     total(weight_sums_, d.recurrent_kernel, p_.units);
     total(weight_sums_ + p_.units * gates_, d.kernel, p_.features);
@@ -96,7 +97,7 @@ class Lstm : public Routine {
   }
 
  private:
-  static constexpr std::int64_t kRows = 8 * Product::kBlockRows;
+  static constexpr std::int64_t kRows = 2 * Product::kRowGrain;
   /// Keeps a column of the weights out of a single set of the cache.
   static constexpr std::int64_t kSkew = 16;
 
@@ -123,8 +124,8 @@ class Lstm : public Routine {
   void lay_out_weights(const Arrays& v, float* own) const {
     std::fill_n(own, own_.size(), 0.0F);
     if (p_.pass == Pass::backward) {
-      transpose(v.recurrent_kernel, p_.units, gates_, own, padded_);
-      return transpose(v.kernel, p_.features, gates_, own + p_.units, padded_);
+      transpose({{v.recurrent_kernel}, gates_}, p_.units, gates_, own, padded_);
+      return transpose({{v.kernel}, gates_}, p_.features, gates_, own + p_.units, padded_);
     }
     for (std::int64_t k = 0; k < joined_; ++k) {
       const float* row =
@@ -189,6 +190,7 @@ class Lstm : public Routine {
   void backward(const Arrays& v, const Arrays& d, const Block& block) const {
     const std::int64_t units = p_.units, states = block.first * units;
     float* from_later = block.own + step_;  // The gradients of h and x, side by side.
+    float* gradients = block.own + gradients_;
     float* dc = d.first_c + states;
     std::copy_n(d.last_c + states, block.count * units, dc);
     for (std::int64_t row = 0; row < block.count; ++row) {
@@ -200,16 +202,17 @@ class Lstm : public Routine {
       vectorize([&](auto /*widest*/) {
         float* bias_sums = block.own + bias_sums_;
         for (std::int64_t row = 0; row < block.count; ++row) {
-          float* gates = kept + row * kept_;
+          const float* gates = kept + row * kept_;
+          float* to = gradients + row * kept_;
           retreat(units, gates, c_before(v, block, step, row), gates + gates_,
-                  d.y + at(row) * units, from_later + row * padded_, dc + row * units);
-          std::transform(gates, gates + gates_, bias_sums, bias_sums, std::plus{});
+                  d.y + at(row) * units, from_later + row * padded_, dc + row * units, to);
+          std::transform(to, to + gates_, bias_sums, bias_sums, std::plus{});
         }
       });
       Product{.rows = block.count,
               .columns = padded_,
               .depth = gates_,
-              .a = kept,
+              .a = gradients,
               .a_rows = by_kept_.data(),
               .a_depth = by_one_.data(),
               .b = block.own,
@@ -227,7 +230,7 @@ class Lstm : public Routine {
               .a = block.own + inputs_,
               .a_rows = by_one_.data(),
               .a_depth = by_joined_.data(),
-              .b = kept,
+              .b = gradients,
               .b_stride = kept_,
               .c = block.own + weight_sums_,
               .c_stride = gates_,
@@ -244,7 +247,7 @@ class Lstm : public Routine {
   std::int64_t gates_, joined_, padded_, kept_;  ///< The widths of rows.
   Offsets by_one_, by_joined_, by_kept_;
   Scratch own_;  ///< The weights come first.
-  std::int64_t inputs_ = 0, step_ = 0, weight_sums_ = 0, bias_sums_ = 0;
+  std::int64_t inputs_ = 0, step_ = 0, gradients_ = 0, weight_sums_ = 0, bias_sums_ = 0;
 };
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "graph/operations/matmul.h"
 
+#include "base/error.h"
 #include "device/cpu/routines.h"
 #include "graph/operands.h"
+#include "graph/operations/convolution.h"
 
 namespace trainer {
 namespace {
@@ -30,10 +32,20 @@ class MatmulRoutine : public Routine {
   Call call_;
 };
 
+/// A product is a pass of a convolution without a window.
+Convolution as_convolution(const Matmul& p) {
+  using Pass = Convolution::Pass;
+  ensure(!p.transpose_a || !p.transpose_b, "a product has at most one transposed operand");
+  if (p.transpose_a) return {Pass::weight_gradient, p.type, p.k, p.m, p.n};
+  if (p.transpose_b) return {Pass::input_gradient, p.type, p.m, p.n, p.k};
+  return {Pass::forward, p.type, p.m, p.k, p.n};
+}
+
 }  // namespace
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,
                                       const Epilogue& epilogue) {
+  if (std::unique_ptr<Routine> own = make_own_routine(library, as_convolution(matmul))) return own;
   if (!epilogue.is_empty()) return nullptr;
   return std::make_unique<MatmulRoutine>(library.onednn, matmul);
 }

@@ -61,6 +61,12 @@ bool OneDnn::has_bf16() const {
   }
 }
 
+bool OneDnn::has_amx() {
+  // An instruction set's bits include those of the sets that it extends.
+  const auto amx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & amx) == amx;
+}
+
 dnnl::convolution_forward::primitive_desc OneDnn::forward(const ConvolutionLayouts& layouts) const {
   const auto& [x, w, y, strides, gaps, before, after] = layouts;
   return describer<dnnl::convolution_forward>(engine_, attributes_)(

@@ -34,6 +34,7 @@ class OneDnn {
   const dnnl::engine& engine() const { return engine_; }
   const dnnl::stream& stream() const { return stream_; }
   bool has_bf16() const;
+  static bool has_amx();
 
   dnnl::convolution_forward::primitive_desc forward(const ConvolutionLayouts& layouts) const;
   dnnl::convolution_backward_data::primitive_desc input_gradient(

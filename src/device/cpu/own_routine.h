@@ -1,10 +1,11 @@
 #pragma once
 
-// What the project's own CPU routines share. They compute in fp32.
+// What the project's own CPU routines share. They sum in fp32, whatever their tensors hold.
 
+#include <algorithm>
 #include <cstdint>
-#include <span>
 
+#include "device/cpu/packing.h"
 #include "device/device.h"
 #include "graph/operands.h"
 #include "graph/operations/convolution.h"
@@ -16,6 +17,19 @@ inline float* floats(const Operand& operand) { return static_cast<float*>(operan
 inline std::int64_t blocks_in(std::int64_t count, std::int64_t block) {
   return (count + block - 1) / block;
 }
+
+inline std::int64_t round_up(std::int64_t count, std::int64_t block) {
+  return blocks_in(count, block) * block;
+}
+
+/// The size of each of the fewest equal parts of at most `most`, in whole grains and at least one.
+inline std::int64_t even_part(std::int64_t count, std::int64_t most, std::int64_t grain) {
+  const std::int64_t parts = blocks_in(count, std::max(most / grain * grain, grain));
+  return round_up(blocks_in(count, parts), grain);
+}
+
+/// What one operand may take of a core's second cache, which is 512 KiB or more.
+inline constexpr std::int64_t kCacheWords = 96 << 10;
 
 /// Part `part` of `parts` of [0, size).
 struct Stretch {
@@ -41,14 +55,29 @@ class Scratch {
 void in_parallel(int parts, const std::function<void(int part)>& work);
 
 /// Adds up `parts` arrays that lie `stride` apart, always in the same order.
-void sum_parts(const float* first, std::int64_t stride, int parts, std::span<float> total);
+void sum_parts(const float* first, std::int64_t stride, int parts, std::int64_t count,
+               kernels::Values total);
 
-/// Adds each column of a dense matrix to `sums`.
-void add_column_sums(const float* matrix, std::int64_t rows, std::span<float> sums);
+void add_column_sums(const Rows& matrix, std::int64_t rows, std::int64_t columns, float* sums);
 
-/// (rows, columns) to (columns, rows), where the result's rows lie `stride` apart.
-void transpose(const float* from, std::int64_t rows, std::int64_t columns, float* to,
-               std::int64_t stride);
+/// A convolution's filter as a matrix of (taps * channels, columns) for each group. A depthwise one
+/// is a single matrix of one channel, for Product::Terms::depthwise.
+struct FilterShape {
+  explicit FilterShape(const Convolution& p);
+
+  std::int64_t count() const { return taps * channels * columns * groups; }
+  int threads_worth_waking(int threads) const;
+
+  bool is_depthwise, suits_pairs;
+  std::int64_t taps = 1, groups, channels, columns, filters;
+  std::int64_t input_pixels, output_pixels;
+};
+
+/// More channels of a pixel at once would leave too few pixels for a band.
+inline constexpr std::int64_t kMostStagedColumns = 256;
+
+/// The distance between staged pixels of so many words.
+std::int64_t staged_pixel_words(std::int64_t words, bool is_depthwise);
 
 /// A convolution's sizes in three dimensions.
 struct Volume {
@@ -66,11 +95,12 @@ struct Volume {
 /// value.
 void mend_blank_windows(const Volume& v, const Operands& io, int threads);
 
-// Each gives null for a problem that oneDNN does better.
-std::unique_ptr<Routine> make_winograd(const Convolution& p, int threads);
+// These two take any convolution, the second for its weight gradient.
 std::unique_ptr<Routine> make_direct(const Convolution& p, int threads);
-std::unique_ptr<Routine> make_scattering(const Convolution& p, int threads);
-std::unique_ptr<Routine> make_depthwise(const Convolution& p, int threads);
+std::unique_ptr<Routine> make_direct_weight_gradient(const Convolution& p, int threads);
+
+// These give null for a problem that does not suit them.
+std::unique_ptr<Routine> make_winograd(const Convolution& p, int threads);
 std::unique_ptr<Routine> make_lstm(const Recurrent& p, int threads);
 
 }  // namespace trainer

@@ -14,6 +14,9 @@ struct CpuLibrary {
   bool has_own_routines = true;
 };
 
+/// It applies any epilogue. Null where oneDNN is to serve.
+std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p);
+
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
                                       const Epilogue& epilogue);
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,

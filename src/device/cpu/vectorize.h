@@ -12,6 +12,24 @@ using LaneCount = std::integral_constant<int, N>;
 
 inline constexpr int kWidestLanes = 16;
 
+/// Each includes those before it.
+enum class InstructionSet { baseline, avx2, avx512, avx512_bf16 };
+
+inline InstructionSet best_instruction_set() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    return __builtin_cpu_supports("avx512bf16") ? InstructionSet::avx512_bf16
+                                                : InstructionSet::avx512;
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::avx2;
+#endif
+  return InstructionSet::baseline;
+}
+
+/// Tests lower it, while no device is open, to run the code that other processors run.
+inline InstructionSet instruction_set = best_instruction_set();
+
 template <class Loop>
 [[gnu::flatten]] void run_baseline(const Loop& loop) {
   loop(LaneCount<4>{});
@@ -66,10 +84,8 @@ struct Vectorized<kWidestLanes> {
 template <class Loop>
 void vectorize(const Loop& loop) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    return run_avx512(loop);
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_avx2(loop);
+  if (instruction_set >= InstructionSet::avx512) return run_avx512(loop);
+  if (instruction_set == InstructionSet::avx2) return run_avx2(loop);
 #endif
   run_baseline(loop);
 }
@@ -77,6 +93,12 @@ void vectorize(const Loop& loop) {
 template <class Loop, class... Arguments>
 void choose_vectorized(void (*&chosen)(Arguments...)) {
   vectorize([&](auto widest) { chosen = Vectorized<widest>::template run<Loop, Arguments...>; });
+}
+
+/// The N that `vectorize` gives.
+inline int vector_lanes() {
+  if (instruction_set >= InstructionSet::avx512) return kWidestLanes;
+  return instruction_set == InstructionSet::avx2 ? 8 : 4;
 }
 
 }  // namespace trainer

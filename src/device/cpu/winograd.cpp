@@ -1,12 +1,13 @@
 // 3 x 3 and 5 x 5 convolutions with a quarter and a third of the multiplications. A thread takes a
 // few dozen tiles from the input to the output within its cache, for a slice of the filters. The
-// taps along a volume's depth count as further channels.
+// taps along a volume's depth count as further channels, and tiles are taken along the depth first,
+// so that they share their transformed inputs.
 
 #include <algorithm>
+#include <array>
 
 #include "device/cpu/own_routine.h"
 #include "device/cpu/product.h"
-#include "device/cpu/vectors.h"
 #include "device/cpu/winograd_transforms.h"
 
 namespace trainer {
@@ -16,8 +17,8 @@ using Pass = Convolution::Pass;
 using winograd::kPoints;
 using winograd::kSide;
 
-/// Tiles are taken along a row, so the pixels this far on are needed soon.
-constexpr int kAhead = 16;
+/// The filter is read in short pieces, which the processor would not prefetch by itself.
+constexpr int kChannelsAhead = 4;
 
 /// Channels come in multiples of this.
 constexpr int kGrain = 8;
@@ -44,48 +45,50 @@ Convolution as_forward(Convolution p) {
   return p;
 }
 
-template <int kSize>
+/// A bit for each of the six positions from `first` on that lies within `size`.
+unsigned inside(std::int64_t first, std::int64_t size) {
+  const auto below = [](std::int64_t count) {
+    return (1U << static_cast<unsigned>(std::clamp<std::int64_t>(count, 0, kSide))) - 1;
+  };
+  return below(size - first) & ~below(-first);
+}
+
 class Winograd : public Routine {
  public:
-  static constexpr int kOutputs = kSide + 1 - kSize;  ///< Of a tile, along each axis.
-
   Winograd(const Convolution& p, int threads)
       : pass_(p.pass),
         v_(as_forward(p)),
+        outputs_(kSide + 1 - v_.x.size),
         depth_(v_.z.size * v_.channels),
-        tile_rows_(blocks_in(v_.out_height, kOutputs)),
-        tile_columns_(blocks_in(v_.out_width, kOutputs)),
+        tile_rows_(blocks_in(v_.out_height, outputs_)),
+        tile_columns_(blocks_in(v_.out_width, outputs_)),
         tiles_(v_.batch * v_.out_depth * tile_rows_ * tile_columns_) {
-    const std::int64_t widest = v_.filters >= 128 * threads && depth_ <= 256 ? 128 : 64;
-    width_ = std::min(widest, v_.filters);
-    while (v_.filters % width_ != 0) width_ -= kGrain;
-    panel_ = std::min<std::int64_t>(Product::block_columns(), width_);
-    while (width_ % panel_ != 0) panel_ -= kGrain;
+    choose_parts(threads);
+    const std::int64_t mine = blocks_in(tiles_, tile_parts_);
     block_ = pass_ != Pass::weight_gradient && depth_ * width_ <= 32 * 64 ? 24 : 48;
-
-    const std::int64_t slices = v_.filters / width_;
-    // Threads that share a slice each need a copy of it, so of equally quick ways, take the widest.
-    const auto time_with = [&](int parts) {
-      const int sharers = threads / parts;
-      return static_cast<double>(blocks_in(slices, parts)) / sharers;
-    };
-    for (int parts = 2; parts <= std::min<std::int64_t>(slices, threads); ++parts) {
-      if (time_with(parts) <= time_with(slice_parts_)) slice_parts_ = parts;
-    }
-    tile_parts_ = static_cast<int>(std::min<std::int64_t>(threads / slice_parts_, tiles_));
+    if (mine <= kMostTiles) block_ = mine;
+    // Few tiles leave room in the cache to transform the filter a chunk at a time, as it is needed.
+    chunk_ = even_part(v_.channels, kChunkWords / (kPoints * width_), 16);
+    chunk_ = std::min(chunk_, v_.channels);
+    keeps_filter_ = mine > Product::kRowGrain;
+    kept_depth_ = keeps_filter_ ? depth_ : chunk_;
 
     // Strides that are powers of two would put all of a tile into one set of the cache.
     constexpr std::int64_t kSkew = 16;
-    input_stride_ = depth_ + (depth_ % 128 == 0 ? kSkew : 0);
-    input_plane_ = block_ * input_stride_ + kSkew;
-    output_plane_ = block_ * width_ + kSkew;
-    filter_plane_ = depth_ * width_ + kSkew;
-    by_tile_ = multiples(block_, input_stride_);
-    by_channel_ = multiples(depth_, 1);
-    inputs_ = own_.add(kPoints * input_plane_);
-    outputs_ = own_.add(kPoints * output_plane_);
-    filter_ = own_.add(kPoints * filter_plane_);
-    if (pass_ == Pass::input_gradient) shared_.add(v_.filter_count());
+    const std::int64_t columns = blocks_in(block_ - 1, v_.out_depth) + 1;
+    input_stride_ = v_.channels + (v_.channels % 128 == 0 ? kSkew : 0);
+    const auto plane = [](std::int64_t words) { return round_up(words, 2 * kSkew) + kSkew; };
+    input_plane_ = plane((block_ + columns * (v_.z.size - 1)) * input_stride_);
+    output_plane_ = plane(block_ * width_);
+    filter_plane_ = plane(Panels::size_for(kept_depth_, width_));
+    for (std::int64_t k = 0; k < depth_; ++k) {
+      by_channel_.push_back(
+          static_cast<std::int32_t>(k / v_.channels * input_stride_ + k % v_.channels));
+    }
+    own_.add(kPoints * input_plane_);
+    output_points_ = own_.add(kPoints * output_plane_);
+    filter_points_ = own_.add(kPoints * filter_plane_);
+    flipped_ = own_.add(pass_ == Pass::input_gradient ? face() * chunk_ * width_ : 0);
     if (pass_ == Pass::weight_gradient) {
       shared_.add(tile_parts_ > 1 ? tile_parts_ * v_.filter_count() : 0);
       bias_sums_ = shared_.add(tile_parts_ * v_.filters);
@@ -98,287 +101,406 @@ class Winograd : public Routine {
 
   void run(const Operands& io, std::byte* workspace) override {
     auto* shared = reinterpret_cast<float*>(workspace);
-    if (pass_ == Pass::weight_gradient) return run_weight_gradient(io, shared);
-    const float* w = floats(io.in(1));
-    if (pass_ == Pass::input_gradient) w = flip(w, shared);
-    const VectorEpilogue epilogue(io.epilogue());
-    for_each_task(shared, [&](const Task& task) {
-      transform_filter(w, task);
-      for_each_block(task, [&](const Block& block) {
-        transform_inputs(floats(io.in(0)), block, task);
-        Product{.rows = block.count,
-                .columns = panel_,
-                .depth = depth_,
-                .a = task.own + inputs_,
-                .a_rows = by_tile_.data(),
-                .a_depth = by_channel_.data(),
-                .b = task.own + filter_,
-                .b_stride = panel_,
-                .c = task.own + outputs_,
-                .c_stride = width_,
-                .outer = {kPoints, input_plane_, filter_plane_, output_plane_},
-                .inner = {width_ / panel_, 0, depth_ * panel_, panel_}}
-            .run();
-        collect_outputs(floats(io.out()), epilogue, block, task);
-      });
+    in_parallel(slice_parts_ * tile_parts_, [&](int part) {
+      const Stretch slices(v_.filters / width_, part % slice_parts_, slice_parts_);
+      const int tile_part = part / slice_parts_;
+      Task task{.tiles = Stretch(tiles_, tile_part, tile_parts_),
+                .own = shared + shared_.size() + part * own_.size()};
+      for (std::int64_t slice = slices.begin; slice < slices.end; ++slice) {
+        task.first_filter = slice * width_;
+        if (pass_ == Pass::weight_gradient) {
+          float* dw = tile_parts_ > 1 ? shared + tile_part * v_.filter_count() : floats(io.out());
+          sum_slice(io, dw, shared + bias_sums_ + tile_part * v_.filters, task);
+        } else {
+          convolve_slice(io, task);
+        }
+      }
     });
     if (pass_ == Pass::forward) mend_blank_windows(v_, io, slice_parts_ * tile_parts_);
+    if (pass_ != Pass::weight_gradient) return;
+    if (tile_parts_ > 1) {
+      sum_parts(shared, v_.filter_count(), tile_parts_, v_.filter_count(), io.out());
+    }
+    if (io.out(1).values) {
+      sum_parts(shared + bias_sums_, v_.filters, tile_parts_, v_.filters, io.out(1));
+    }
   }
 
  private:
+  static constexpr std::int64_t kMostTiles = 72;
+  static constexpr std::int64_t kChunkWords = kCacheWords * 3 / 4;
+
+  /// One thread's work on one slice of the filters.
   struct Task {
-    std::int64_t first_filter;
-    int tile_part;
+    Stretch tiles;
     float* own;
-  };
-  struct Block {
-    std::int64_t first, count;
+    std::int64_t first_filter = 0;
+    std::int64_t first_tile = -1, count = 0;         ///< Of the block whose inputs are transformed.
+    std::array<std::int32_t, kMostTiles> by_tile{};  ///< Where each of its tiles has them.
   };
   struct Tile {
     std::int64_t sample, z, y, x;  ///< Of its first output.
   };
+  /// Some channels of one tap along the depth.
+  struct Chunk {
+    std::int64_t tap, channel, channels;
+    std::int64_t first;  ///< Within the products' depth.
+  };
 
-  void for_each_task(float* shared, const std::function<void(const Task&)>& work) const {
-    in_parallel(slice_parts_ * tile_parts_, [&](int part) {
-      float* own = shared + shared_.size() + part * own_.size();
-      const Stretch slices(v_.filters / width_, part % slice_parts_, slice_parts_);
-      for (std::int64_t slice = slices.begin; slice < slices.end; ++slice) {
-        work({slice * width_, part / slice_parts_, own});
-      }
-    });
+  std::int64_t face() const { return v_.y.size * v_.x.size; }
+
+  void choose_parts(int threads) {
+    const std::int64_t widest = v_.filters >= 128 * threads && depth_ <= 256 ? 128 : 64;
+    width_ = std::min(widest, v_.filters);
+    // With few tiles, threads should share the filter's transform.
+    if (tiles_ <= kMostTiles && v_.filters < width_ * threads)
+      width_ = std::min<std::int64_t>(width_, 32);
+    while (v_.filters % width_ != 0) width_ -= kGrain;
+    const std::int64_t slices = v_.filters / width_;
+    // Threads that share a slice each need a copy of it, so of equally quick ways, take the widest.
+    const auto time_with = [&](int parts) {
+      const int sharers = threads / parts;
+      return static_cast<double>(blocks_in(slices, parts)) / sharers;
+    };
+    for (int parts = 2; parts <= std::min<std::int64_t>(slices, threads); ++parts) {
+      if (time_with(parts) <= time_with(slice_parts_)) slice_parts_ = parts;
+    }
+    tile_parts_ = static_cast<int>(std::min<std::int64_t>(threads / slice_parts_, tiles_));
   }
 
   template <class Work>
-  void for_each_block(const Task& task, const Work& work) const {
-    const Stretch mine(tiles_, task.tile_part, tile_parts_);
-    for (std::int64_t first = mine.begin; first < mine.end; first += block_) {
-      work({first, std::min(block_, mine.end - first)});
-    }
-  }
-
-  template <class Visit>
-  void for_each_tile(const Block& block, const Visit& visit) const {
-    const std::int64_t row = block.first / tile_columns_, plane = row / tile_rows_;
-    Tile tile{plane / v_.out_depth, plane % v_.out_depth, row % tile_rows_ * kOutputs,
-              block.first % tile_columns_ * kOutputs};
-    for (std::int64_t t = 0; t < block.count; ++t) {
-      visit(t, tile);
-      if ((tile.x += kOutputs) < v_.out_width) continue;
-      tile.x = 0;
-      if ((tile.y += kOutputs) < v_.out_height) continue;
-      tile.y = 0;
-      if (++tile.z < v_.out_depth) continue;
-      tile = {tile.sample + 1};
-    }
-  }
-
-  std::int64_t output_index(const Tile& tile) const {
-    const std::int64_t row = (tile.sample * v_.out_depth + tile.z) * v_.out_height + tile.y;
-    return (row * v_.out_width + tile.x) * v_.filters;
-  }
-
-  const float* flip(const float* w, float* flipped) const {
-    const std::int64_t size = v_.channels * v_.filters;
-    const int parts = slice_parts_ * tile_parts_;
-    in_parallel(parts, [&](int part) {
-      const Stretch taps(v_.taps(), part, parts);
-      for (std::int64_t tap = taps.begin; tap < taps.end; ++tap) {
-        transpose(w + (v_.taps() - 1 - tap) * size, v_.filters, v_.channels, flipped + tap * size,
-                  v_.filters);
+  void for_each_chunk(const Work& work) const {
+    for (std::int64_t tap = 0; tap < v_.z.size; ++tap) {
+      for (std::int64_t channel = 0; channel < v_.channels; channel += chunk_) {
+        work({tap, channel, std::min(chunk_, v_.channels - channel), tap * v_.channels + channel});
       }
-    });
-    return flipped;
+    }
   }
 
-  /// Calls visit(lanes, the first tap's index in the filter, the first point's place).
+  template <class Work>
+  void for_each_block(kernels::Values x, Task& task, const Work& work) const {
+    for (std::int64_t first = task.tiles.begin; first < task.tiles.end; first += block_) {
+      if (first != task.first_tile) {
+        task.first_tile = first;
+        task.count = std::min(block_, task.tiles.end - first);
+        transform_inputs(x, task);
+      }
+      work();
+    }
+  }
+
+  void convolve_slice(const Operands& io, Task& task) const {
+    const Panels panels(kept_depth_, width_);
+    const auto multiply = [&](std::int64_t first, std::int64_t depth) {
+      Product{.rows = task.count,
+              .columns = width_,
+              .depth = depth,
+              .a = task.own,
+              .a_rows = task.by_tile.data(),
+              .a_depth = &by_channel_[first],
+              .b = task.own + filter_points_,
+              .b_stride = panels.width,
+              .b_panel_stride = panels.stride,
+              .c = task.own + output_points_,
+              .c_stride = width_,
+              .accumulates = first > 0,
+              .repeat = {kPoints, input_plane_, filter_plane_, output_plane_}}
+          .run();
+    };
+    if (keeps_filter_)
+      for_each_chunk([&](const Chunk& chunk) { transform_filter(io.in(1), chunk, task); });
+    for_each_block(io.in(0), task, [&] {
+      if (keeps_filter_) {
+        multiply(0, depth_);
+      } else {
+        for_each_chunk([&](const Chunk& chunk) {
+          transform_filter(io.in(1), chunk, task);
+          multiply(chunk.first, chunk.channels);
+        });
+      }
+      collect_outputs(
+          {io.out(), io.epilogue(), pixels_ahead(v_.out_height, v_.out_width) * v_.filters}, task);
+    });
+  }
+
+  void sum_slice(const Operands& io, float* dw, float* bias, Task& task) const {
+    const Panels panels(kept_depth_, width_);
+    const auto multiply = [&](std::int64_t first, std::int64_t rows) {
+      for (std::int64_t column = 0; column < width_; column += panels.width) {
+        Product{.rows = rows,
+                .columns = std::min(panels.width, width_ - column),
+                .depth = task.count,
+                .a = task.own,
+                .a_rows = &by_channel_[first],
+                .a_depth = task.by_tile.data(),
+                .b = task.own + output_points_ + column,
+                .b_stride = width_,
+                .c = task.own + filter_points_ + column * kept_depth_,
+                .c_stride = panels.width,
+                .accumulates = task.first_tile > task.tiles.begin,
+                .repeat = {kPoints, input_plane_, output_plane_, filter_plane_}}
+            .run();
+      }
+    };
+    std::fill_n(bias + task.first_filter, width_, 0.0F);
+    for_each_block(io.in(0), task, [&] {
+      transform_gradients(io.in(1), bias, task);
+      if (keeps_filter_) multiply(0, depth_);
+    });
+    for_each_chunk([&](const Chunk& chunk) {
+      if (!keeps_filter_) multiply(chunk.first, chunk.channels);
+      collect_filter(dw, chunk, task);
+    });
+  }
+
+  /// Calls loop(widest, size), with both as constants.
+  template <class Loop>
+  void vectorize_for_size(const Loop& loop) const {
+    if (v_.x.size == 3) return vectorize([&](auto widest) { loop(widest, LaneCount<3>{}); });
+    vectorize([&](auto widest) { loop(widest, LaneCount<5>{}); });
+  }
+
+  /// Calls visit(lanes, size, the first tap's index, the first point's place), where the chunk's
+  /// channels lie `stride` apart.
   template <class Visit>
-  void for_each_filter_vector(const Task& task, const Visit& visit) const {
-    vectorize([&](auto widest) {
-      for (std::int64_t k = 0; k < depth_; ++k) {
-        const std::int64_t row = k / v_.channels * kSize * kSize * v_.channels + k % v_.channels;
-        for (std::int64_t first = 0; first < width_; first += panel_) {
-          in_grains<widest>(panel_, [&](auto lanes, std::int64_t f) {
-            visit(lanes, row * v_.filters + task.first_filter + first + f,
-                  task.own + filter_ + first * depth_ + k * panel_ + f);
-          });
+  void for_each_filter_vector(const Chunk& chunk, std::int64_t stride, const Task& task,
+                              const Visit& visit) const {
+    const Panels panels(kept_depth_, width_);
+    float* points = task.own + filter_points_ + (keeps_filter_ ? chunk.first * panels.width : 0);
+    vectorize_for_size([&](auto widest, auto size) {
+      for (std::int64_t k = 0; k < chunk.channels; ++k) {
+        for (std::int64_t first = 0; first < width_; first += panels.width) {
+          float* row = points + first * kept_depth_ + k * panels.width;
+          in_grains<widest>(std::min(panels.width, width_ - first),
+                            [&](auto lanes, std::int64_t f) {
+                              visit(lanes, size, k * stride + first + f, row + f);
+                            });
         }
       }
     });
   }
 
-  void transform_filter(const float* w, const Task& task) const {
-    const std::int64_t tap = v_.channels * v_.filters, plane = filter_plane_;
-    for_each_filter_vector(task, [&](auto lanes, std::int64_t index, float* points) {
-      winograd::on_both_axes<kSize>(
-          [&](int i, int j) { return load<lanes>(w + index + (i * kSize + j) * tap); },
-          [](const auto& line) { return winograd::scale(winograd::evaluate(line)); },
-          [&](int i, int j, auto value) { store<lanes>(points + (i * kSide + j) * plane, value); });
-    });
+  std::int64_t filter_index(const Chunk& chunk, const Task& task) const {
+    return (chunk.tap * face() * v_.channels + chunk.channel) * v_.filters + task.first_filter;
   }
 
-  void collect_filter(float* dw, const Task& task) const {
-    const std::int64_t tap = v_.channels * v_.filters, plane = filter_plane_;
-    for_each_filter_vector(task, [&](auto lanes, std::int64_t index, const float* points) {
-      winograd::on_both_axes<kSide>(
-          [&](int i, int j) { return load<lanes>(points + (i * kSide + j) * plane); },
-          [](const auto& line) { return winograd::collect<kSize>(winograd::scale(line)); },
-          [&](int i, int j, auto value) {
-            store<lanes>(dw + index + (i * kSize + j) * tap, value);
-          });
-    });
+  void transform_filter(kernels::Values filter, const Chunk& chunk, const Task& task) const {
+    const float* w = static_cast<const float*>(filter.data) + filter_index(chunk, task);
+    std::int64_t stride = v_.filters, tap = v_.channels * v_.filters;
+    if (pass_ == Pass::input_gradient) {
+      w = task.own + flipped_;
+      stride = width_;
+      tap = chunk_ * width_;
+      for (std::int64_t t = 0; t < face(); ++t) {
+        const std::int64_t row = (v_.taps() - 1 - chunk.tap * face() - t) * v_.filters;
+        transpose(Rows{filter, v_.channels}.from(row + task.first_filter, chunk.channel), width_,
+                  chunk.channels, task.own + flipped_ + t * tap, width_);
+      }
+    }
+    const std::int64_t plane = filter_plane_, ahead = kChannelsAhead * stride;
+    for_each_filter_vector(
+        chunk, stride, task, [=](auto lanes, auto size, std::int64_t index, float* points) {
+          winograd::on_both_axes<size>(
+              [&](int i, int j) {
+                __builtin_prefetch(w + index + (i * size + j) * tap + ahead, 0, 2);
+                return load<lanes>(w + index + (i * size + j) * tap);
+              },
+              [](const auto& line) { return winograd::scale(winograd::evaluate(line)); },
+              [&](int i, int j, auto value) {
+                store<lanes>(points + (i * kSide + j) * plane, value);
+              });
+        });
   }
 
-  template <int N, class IsInside>
-  void transform_input(const float* x, std::int64_t corner, float* to, IsInside is_inside) const {
+  void collect_filter(float* dw, const Chunk& chunk, const Task& task) const {
+    dw += filter_index(chunk, task);
+    const std::int64_t tap = v_.channels * v_.filters, plane = filter_plane_;
+    const std::int64_t ahead = kChannelsAhead * v_.filters;
+    for_each_filter_vector(
+        chunk, v_.filters, task,
+        [=](auto lanes, auto size, std::int64_t index, const float* points) {
+          winograd::on_both_axes<kSide>(
+              [&](int i, int j) { return load<lanes>(points + (i * kSide + j) * plane); },
+              [](const auto& line) {
+                return winograd::collect<decltype(size)::value>(winograd::scale(line));
+              },
+              [&](int i, int j, auto value) {
+                __builtin_prefetch(dw + index + (i * size + j) * tap + ahead, 1, 2);
+                store<lanes>(dw + index + (i * size + j) * tap, value);
+              });
+        });
+  }
+
+  template <class Visit>
+  void for_each_tile(const Task& task, const Visit& visit) const {
+    const std::int64_t column = task.first_tile / v_.out_depth, row = column / tile_columns_;
+    Tile tile{row / tile_rows_, task.first_tile % v_.out_depth, row % tile_rows_ * outputs_,
+              column % tile_columns_ * outputs_};
+    for (std::int64_t t = 0; t < task.count; ++t) {
+      visit(t, tile);
+      if (++tile.z < v_.out_depth) continue;
+      tile.z = 0;
+      if ((tile.x += outputs_) < v_.out_width) continue;
+      tile.x = 0;
+      if ((tile.y += outputs_) < v_.out_height) continue;
+      tile = {tile.sample + 1};
+    }
+  }
+
+  /// In an image or a volume of such lines, the distance to the pixels that are needed soon.
+  std::int64_t pixels_ahead(std::int64_t height, std::int64_t width) const {
+    return v_.out_depth > 1 ? 2 * height * width : 16;
+  }
+
+  template <int N, class Element, class IsInside>
+  void transform_input(const Element* x, float* to, IsInside is_inside) const {
     const std::int64_t channels = v_.channels, line = v_.x.input * channels, plane = input_plane_;
+    const std::int64_t ahead = pixels_ahead(v_.y.input, v_.x.input) * channels;
     in_grains<N>(channels, [&](auto lanes, std::int64_t c) {
       winograd::on_both_axes<kSide>(
           [&](int i, int j) {
-            __builtin_prefetch(x + (corner + i * line + (j + kAhead) * channels + c));
-            return is_inside(i, j) ? load<lanes>(x + (corner + i * line + j * channels + c))
-                                   : Vector<lanes>{};
+            const Element* pixel = x + (i * line + j * channels + c);
+            __builtin_prefetch(pixel + ahead);
+            return is_inside(i, j) ? load_floats<lanes>(pixel) : Vector<lanes>{};
           },
           [](const auto& six) { return winograd::spread(six); },
           [&](int i, int j, auto value) { store<lanes>(to + (i * kSide + j) * plane + c, value); });
     });
   }
 
-  /// A bit for each of the six positions from `first` on that lies within `size`.
-  static unsigned inside(std::int64_t first, std::int64_t size) {
-    const auto below = [](std::int64_t count) {
-      return (1U << static_cast<unsigned>(std::clamp<std::int64_t>(count, 0, kSide))) - 1;
-    };
-    return below(size - first) & ~below(-first);
-  }
-
-  void transform_inputs(const float* x, const Block& block, const Task& task) const {
+  void transform_inputs(kernels::Values source, Task& task) const {
     constexpr unsigned kAll = (1U << kSide) - 1;
-    vectorize([&](auto widest) {
-      for_each_tile(block, [&](std::int64_t t, const Tile& tile) {
-        const std::int64_t top = tile.y - v_.y.pad_before, left = tile.x - v_.x.pad_before;
-        const unsigned columns = inside(left, v_.x.input);
-        for (std::int64_t tap = 0; tap < v_.z.size; ++tap) {
-          const std::int64_t z = tile.z + tap - v_.z.pad_before;
-          const unsigned rows = z >= 0 && z < v_.z.input ? inside(top, v_.y.input) : 0;
-          const std::int64_t corner =
-              (((tile.sample * v_.z.input + z) * v_.y.input + top) * v_.x.input + left) *
-              v_.channels;
-          float* to = task.own + inputs_ + t * input_stride_ + tap * v_.channels;
-          if ((rows & columns) == kAll) {
-            transform_input<widest>(x, corner, to, [](int, int) { return true; });
-          } else {
-            transform_input<widest>(x, corner, to, [=](unsigned i, unsigned j) {
-              return (rows >> i & columns >> j & 1U) != 0;
-            });
+    with_elements(source, [&](const auto* x) {
+      vectorize([&](auto widest) {
+        std::int64_t end = 0;  // Of the transformed inputs so far.
+        for_each_tile(task, [&](std::int64_t t, const Tile& tile) {
+          const std::int64_t top = tile.y - v_.y.pad_before, left = tile.x - v_.x.pad_before;
+          const unsigned columns = inside(left, v_.x.input);
+          const std::int64_t shared = t > 0 && tile.z > 0 ? v_.z.size - 1 : 0;
+          task.by_tile[t] = static_cast<std::int32_t>(end - shared * input_stride_);
+          for (std::int64_t tap = shared; tap < v_.z.size; ++tap, end += input_stride_) {
+            const std::int64_t z = tile.z + tap - v_.z.pad_before;
+            const unsigned rows = z >= 0 && z < v_.z.input ? inside(top, v_.y.input) : 0;
+            const std::int64_t line = (tile.sample * v_.z.input + z) * v_.y.input + top;
+            const auto* corner = x + (line * v_.x.input + left) * v_.channels;
+            if ((rows & columns) == kAll) {
+              transform_input<widest>(corner, task.own + end, [](int, int) { return true; });
+            } else {
+              transform_input<widest>(corner, task.own + end, [=](unsigned i, unsigned j) {
+                return (rows >> i & columns >> j & 1U) != 0;
+              });
+            }
           }
-        }
+        });
       });
     });
   }
 
-  /// Calls visit(lanes, filter, the first point's place, locate) for each vector of a tile's
-  /// outputs. locate(i, j) gives an index in y, or a negative one beyond its edge.
+  /// Where a tile's outputs are. Those beyond the edge of y repeat the last row or column.
+  struct TileOutputs {
+    std::int64_t corner, line, rows, columns;
+    std::array<std::int32_t, 4> by_column;
+  };
+
+  /// Calls visit(lanes, side, filter, the first point's place, outputs) for each vector of a tile.
   template <class Visit>
-  void for_each_output_vector(const Block& block, const Task& task, const Visit& visit) const {
-    const std::int64_t filters = v_.filters, line = v_.out_width * filters;
-    vectorize([&](auto widest) {
-      for_each_tile(block, [&](std::int64_t t, const Tile& tile) {
-        const std::int64_t rows = v_.out_height - tile.y, columns = v_.out_width - tile.x;
-        const std::int64_t corner = output_index(tile);
+  void for_each_output_vector(const Task& task, const Visit& visit) const {
+    vectorize_for_size([&](auto widest, auto size) {
+      constexpr LaneCount<kSide + 1 - size> kOutputs;
+      const std::int64_t filters = v_.filters, line = v_.out_width * filters;
+      for_each_tile(task, [&](std::int64_t t, const Tile& tile) {
+        const std::int64_t row = (tile.sample * v_.out_depth + tile.z) * v_.out_height + tile.y;
+        TileOutputs outputs{row * line + tile.x * filters, line, v_.out_height - tile.y,
+                            v_.out_width - tile.x};
+        TRAINER_UNROLL
+        for (std::int64_t j = 0; j < kOutputs.value; ++j) {
+          outputs.by_column[j] =
+              static_cast<std::int32_t>(std::min(j, outputs.columns - 1) * filters);
+        }
+        float* points = task.own + output_points_ + t * width_;
         in_grains<widest>(width_, [&](auto lanes, std::int64_t f) {
-          const std::int64_t filter = task.first_filter + f;
-          visit(lanes, filter, task.own + outputs_ + t * width_ + f, [&](int i, int j) {
-            return i < rows && j < columns ? corner + i * line + j * filters + filter : -1;
+          visit(lanes, kOutputs, task.first_filter + f, points + f, outputs);
+        });
+      });
+    });
+  }
+
+  void collect_outputs(const Output& y, const Task& task) const {
+    const std::int64_t plane = output_plane_;
+    for_each_output_vector(task, [=](auto lanes, auto side, std::int64_t filter,
+                                     const float* points, const TileOutputs& at) {
+      winograd::by_rows<kSide>(
+          [&](int i, int j) { return load<lanes>(points + (i * kSide + j) * plane); },
+          [](const auto& six) { return winograd::collect<decltype(side)::value>(six); },
+          [&](int i, auto row) {
+            if (i >= at.rows) return;
+            TRAINER_UNROLL
+            for (int j = 1; j < side.value; ++j) {
+              if (j >= at.columns) row[j] = row[j - 1];
+            }
+            y.write<lanes, side>(row.data(), at.corner + i * at.line + filter, at.by_column.data(),
+                                 filter);
           });
-        });
-      });
     });
   }
 
-  void collect_outputs(float* y, VectorEpilogue epilogue, const Block& block,
-                       const Task& task) const {
+  void transform_gradients(kernels::Values gradients, float* sums, const Task& task) const {
     const std::int64_t plane = output_plane_;
-    for_each_output_vector(
-        block, task, [=](auto lanes, std::int64_t filter, const float* points, auto locate) {
-          winograd::on_both_axes<kSide>(
-              [&](int i, int j) { return load<lanes>(points + (i * kSide + j) * plane); },
-              [](const auto& six) { return winograd::collect<kOutputs>(six); },
-              [&](int i, int j, auto value) {
-                const std::int64_t index = locate(i, j);
-                if (index >= 0)
-                  store<lanes>(y + index, epilogue.apply<lanes>(value, index, filter));
-              });
-        });
-  }
-
-  void transform_gradients(const float* dy, float* sums, const Block& block,
-                           const Task& task) const {
-    const std::int64_t plane = output_plane_;
-    for_each_output_vector(
-        block, task, [=](auto lanes, std::int64_t filter, float* points, auto locate) {
-          Vector<lanes> sum{};
-          winograd::on_both_axes<kOutputs>(
-              [&](int i, int j) {
-                const std::int64_t index = locate(i, j);
-                const Vector<lanes> value = index >= 0 ? load<lanes>(dy + index) : Vector<lanes>{};
-                sum += value;
-                return value;
-              },
-              [](const auto& line) { return winograd::evaluate(line); },
-              [&](int i, int j, auto value) {
-                store<lanes>(points + (i * kSide + j) * plane, value);
-              });
-          store<lanes>(sums + filter, sum + load<lanes>(sums + filter));
-        });
-  }
-
-  void run_weight_gradient(const Operands& io, float* shared) const {
-    float* dw = floats(io.out());
-    for_each_task(shared, [&](const Task& task) {
-      float* sums = shared + bias_sums_ + task.tile_part * v_.filters;
-      std::fill_n(sums + task.first_filter, width_, 0.0F);
-      bool accumulates = false;
-      for_each_block(task, [&](const Block& block) {
-        transform_inputs(floats(io.in(0)), block, task);
-        transform_gradients(floats(io.in(1)), sums, block, task);
-        Product{.rows = depth_,
-                .columns = panel_,
-                .depth = block.count,
-                .a = task.own + inputs_,
-                .a_rows = by_channel_.data(),
-                .a_depth = by_tile_.data(),
-                .b = task.own + outputs_,
-                .b_stride = width_,
-                .c = task.own + filter_,
-                .c_stride = panel_,
-                .accumulates = std::exchange(accumulates, true),
-                .outer = {kPoints, input_plane_, output_plane_, filter_plane_},
-                .inner = {width_ / panel_, 0, panel_, depth_ * panel_}}
-            .run();
+    const std::int64_t ahead = pixels_ahead(v_.out_height, v_.out_width) * v_.filters;
+    with_elements(gradients, [&](const auto* dy) {
+      for_each_output_vector(task, [=](auto lanes, auto side, std::int64_t filter, float* points,
+                                       const TileOutputs& at) {
+        Vector<lanes> sum{};
+        winograd::on_both_axes<side>(
+            [&](int i, int j) {
+              const auto* pixel = dy + at.corner + i * at.line + at.by_column[j] + filter;
+              __builtin_prefetch(pixel + ahead);
+              const Vector<lanes> value =
+                  i < at.rows && j < at.columns ? load_floats<lanes>(pixel) : Vector<lanes>{};
+              sum += value;
+              return value;
+            },
+            [](const auto& line) { return winograd::evaluate(line); },
+            [&](int i, int j, auto value) {
+              store<lanes>(points + (i * kSide + j) * plane, value);
+            });
+        store<lanes>(sums + filter, sum + load<lanes>(sums + filter));
       });
-      collect_filter(tile_parts_ > 1 ? shared + task.tile_part * v_.filter_count() : dw, task);
     });
-    if (tile_parts_ > 1) {
-      sum_parts(shared, v_.filter_count(), tile_parts_, {dw, dw + v_.filter_count()});
-    }
-    if (float* bias = floats(io.out(1))) {
-      sum_parts(shared + bias_sums_, v_.filters, tile_parts_, {bias, bias + v_.filters});
-    }
   }
 
   Pass pass_;
   Volume v_;
-  std::int64_t depth_;  ///< Of the products: the channels of all taps in depth.
+  std::int64_t outputs_;  ///< Of a tile, along each axis.
+  std::int64_t depth_;    ///< Of the products: the channels of all taps in depth.
   std::int64_t tile_rows_, tile_columns_, tiles_;
-  std::int64_t width_ = 0;  ///< The filters of a slice. They lie in panels, as Product takes them.
-  std::int64_t panel_ = 0;
+  std::int64_t width_ = 0;  ///< The filters of a slice.
   std::int64_t block_ = 0;  ///< The tiles that are taken at once.
+  std::int64_t chunk_ = 0;  ///< The channels of the filter that are transformed at once.
+  bool keeps_filter_ = true;
+  std::int64_t kept_depth_ = 0;
   int slice_parts_ = 1, tile_parts_ = 1;
   std::int64_t input_stride_ = 0, input_plane_ = 0, output_plane_ = 0, filter_plane_ = 0;
-  Offsets by_tile_, by_channel_;
-  Scratch shared_, own_;
-  std::int64_t bias_sums_ = 0, inputs_ = 0, outputs_ = 0, filter_ = 0;
+  Offsets by_channel_;
+  Scratch shared_, own_;  ///< The threads' filters and the inputs' points come first.
+  std::int64_t bias_sums_ = 0, output_points_ = 0, filter_points_ = 0, flipped_ = 0;
 };
+
+/// Pairs of bf16 multiply twice as fast as floats, which only enough channels and tiles outweigh.
+/// The batch is taken to be 8, so that a rank's share does not change how its results are rounded.
+bool beats_pairs(const Volume& v) {
+  // In the time of a multiplication, as measured on Zen 4.
+  constexpr double kTransform = 400, kPair = 1.1;
+  const std::int64_t side = kSide + 1 - v.x.size, planes = 8 * v.out_depth;
+  const std::int64_t tiles = planes * blocks_in(v.out_height, side) * blocks_in(v.out_width, side);
+  const auto weights = static_cast<double>(v.z.size * v.channels * v.filters);
+  const double with_tiles =
+      static_cast<double>(tiles) *
+          (kPoints * weights + kTransform * static_cast<double>(v.channels + v.filters)) +
+      kTransform * weights;
+  return with_tiles <
+         kPair / 2 * static_cast<double>(planes * v.out_height * v.out_width * v.filter_count());
+}
 
 }  // namespace
 
@@ -391,17 +513,16 @@ std::unique_ptr<Routine> make_winograd(const Convolution& p, int threads) {
   // In a tiny image, most of a tile is padding.
   constexpr std::int64_t kSmallestSide = 4;
   if (p.groups != 1 || !std::ranges::all_of(p.window, is_plain) || v.y.size != v.x.size ||
-      v.channels % kGrain != 0 || v.filters % kGrain != 0 ||
+      (v.x.size != 3 && v.x.size != 5) || v.channels % kGrain != 0 || v.filters % kGrain != 0 ||
       std::min(v.out_height, v.out_width) < kSmallestSide) {
     return nullptr;
   }
-  std::unique_ptr<Routine> routine;
-  if (v.x.size == 3) routine = std::make_unique<Winograd<3>>(p, threads);
-  if (v.x.size == 5) routine = std::make_unique<Winograd<5>>(p, threads);
+  if (FilterShape(p).suits_pairs && !beats_pairs(v)) return nullptr;
+  auto routine = std::make_unique<Winograd>(p, threads);
   // Its workspace grows with the threads and with the filter, and must not dwarf the tensors.
   constexpr std::size_t kAlwaysAllowed = 32U << 20U;
   const std::size_t y_bytes = TensorSpec{output_shape(p.window, p.batch, p.out_channels)}.bytes();
-  if (routine && routine->workspace_bytes() > std::max(kAlwaysAllowed, y_bytes)) routine.reset();
+  if (routine->workspace_bytes() > std::max(kAlwaysAllowed, y_bytes)) routine.reset();
   return routine;
 }
 

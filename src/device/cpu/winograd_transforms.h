@@ -73,8 +73,9 @@ Six<V> scale(const Six<V>& at) {
 }
 
 /// Applies a transform of kLength values down the columns of a square, and then along its rows.
+/// write(i, row) takes each row of the result.
 template <std::size_t kLength, class Read, class Transform, class Write>
-void on_both_axes(const Read& read, const Transform& transform, const Write& write) {
+void by_rows(const Read& read, const Transform& transform, const Write& write) {
   using Line = std::array<decltype(read(0, 0)), kLength>;
   using Result = decltype(transform(Line{}));
   constexpr std::size_t kResults = std::tuple_size_v<Result>;
@@ -90,11 +91,17 @@ void on_both_axes(const Read& read, const Transform& transform, const Write& wri
     for (std::size_t i = 0; i < kResults; ++i) halfway[i][j] = column[i];
   }
 #pragma GCC unroll 1
-  for (std::size_t i = 0; i < kResults; ++i) {
-    const Result row = transform(halfway[i]);
+  for (std::size_t i = 0; i < kResults; ++i) write(i, transform(halfway[i]));
+}
+
+/// The same, where write(i, j, value) takes each value.
+template <std::size_t kLength, class Read, class Transform, class Write>
+void on_both_axes(const Read& read, const Transform& transform, const Write& write) {
+  by_rows<kLength>(read, transform,
+                   [&]<class V, std::size_t kResults>(int i, const std::array<V, kResults>& row) {
 #pragma GCC unroll 6
-    for (std::size_t j = 0; j < kResults; ++j) write(i, j, row[j]);
-  }
+                     for (std::size_t j = 0; j < kResults; ++j) write(i, j, row[j]);
+                   });
 }
 
 }  // namespace trainer::winograd
