@@ -18,6 +18,7 @@ include(Compiler)
 include(Dependencies)
 include(Cuda)
 include(Library)
+include(Prelude)
 include(Unity)
 
 add_subdirectory(kernels)

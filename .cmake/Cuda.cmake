@@ -1,4 +1,4 @@
-# Sets TRAINER_HAS_CUDA and TRAINER_OLDEST_CAPABILITY, and defines the targets cudnn and nccl.
+# Sets TRAINER_HAS_CUDA and TRAINER_OLDEST_CAPABILITY, and defines the targets cudnn, nccl, nvrtc.
 
 set(TRAINER_HAS_CUDA OFF)
 
@@ -19,7 +19,7 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::
   build_without_cuda("no CUDA toolkit of version 12 or newer was found")
 endif()
 
-foreach(library cudnn nccl)
+foreach(library cudnn nccl nvrtc)
   find_path(${library}_INCLUDE_DIR ${library}.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   find_library(${library}_LIBRARY ${library} HINTS "${CUDAToolkit_LIBRARY_DIR}")
   if(NOT ${library}_INCLUDE_DIR OR NOT ${library}_LIBRARY)

@@ -61,7 +61,7 @@ TRAINER_INLINE std::uint16_t to_f16(float x) {
 [[gnu::noinline, gnu::const]] inline std::uint16_t to_f16(float x) {
   const std::uint32_t sign = (same_bits<std::uint32_t>(x) >> 16U) & 0x8000U;
   const float magnitude = fabsf(x);
-  if (!(magnitude < 65520)) return sign | (std::isnan(x) ? 0x7e00U : 0x7c00U);
+  if (!(magnitude < 65520)) return sign | (is_nan(x) ? 0x7e00U : 0x7c00U);
   // A mantissa that rounds up to 2048 carries into the exponent, as it should.
   const int exponent = magnitude < 0x1p-14F ? -14 : ilogbf(magnitude);
   const auto mantissa = static_cast<std::uint32_t>(nearbyintf(ldexpf(magnitude, 10 - exponent)));

@@ -7,6 +7,7 @@ dependencies:
   - cuda-version=12.9
   - cuda-nvcc
   - cuda-cudart-dev
+  - cuda-nvrtc-dev
   - libcublas-dev
   - cudnn=9.10  # 9.11 dropped every card before Turing.
   - nccl

@@ -7,6 +7,7 @@ dependencies:
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev
+  - cuda-nvrtc-dev
   - libcublas-dev
   - cudnn=9
   - nccl

@@ -50,11 +50,15 @@ foreach(folder base graph model plan device comm formats data report keras onnx 
   compile_in_batches(trainer_${folder} EXCEPT /device/cpu/)
 endforeach()
 
+add_kernel_prelude(trainer_device
+  cuda/standard_names.h inline.h math.h narrow_floats.h scalar_ops.h cuda/fused.h)
+
 if(TRAINER_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)
   add_library(trainer_cuda MODULE ${cuda_sources})
   target_link_libraries(trainer_cuda PRIVATE
-    trainer_device trainer_cuda_kernels CUDA::cudart CUDA::cublasLt cudnn nccl ${CMAKE_DL_LIBS})
+    trainer_device trainer_cuda_kernels CUDA::cudart CUDA::cublasLt cudnn nccl nvrtc
+    ${CMAKE_DL_LIBS})
   target_compile_definitions(trainer_cuda PRIVATE
     TRAINER_OLDEST_CAPABILITY=${TRAINER_OLDEST_CAPABILITY})
   target_link_options(trainer_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)

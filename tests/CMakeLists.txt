@@ -44,7 +44,8 @@ list(FILTER unit_sources EXCLUDE REGEX
 add_trainer_test(unit_tests LABEL unit SOURCES ${unit_sources})
 
 # The same tests run on a real card and, from simulated_gpu/, on the simulated one.
-add_library(gpu_test_cases OBJECT gpu/memory_test.cpp gpu/operations_test.cpp gpu/runs_test.cpp)
+add_library(gpu_test_cases OBJECT gpu/fused_groups_test.cpp gpu/fusion_test.cpp gpu/memory_test.cpp
+  gpu/operations_test.cpp gpu/runs_test.cpp)
 expose_headers(gpu_test_cases PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/gpu")
 target_link_libraries(gpu_test_cases PUBLIC test_support)
 compile_in_batches(gpu_test_cases)

@@ -69,6 +69,18 @@ double gradient_error(const Case& problem, Device& device) {
   return worst;
 }
 
+void request_kernels(const std::vector<Case>& cases, Device& device, Precision precision) {
+  for (const Case& problem : cases) {
+    for (const Memory memory : {Memory::planned, Memory::guarded}) {
+      try {
+        const CaseRunner runner(problem, device, activation_type(precision), memory);
+      } catch (const Error&) {
+        // The case itself meets this again.
+      }
+    }
+  }
+}
+
 double parity_error(const Case& problem, Device& device, Precision precision, Device& reference) {
   CaseRunner truth(problem, reference, DataType::f32, Memory::guarded);
   const Arrays inputs = truth.inputs(0);

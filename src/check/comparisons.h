@@ -16,6 +16,9 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
 double gradient_error(const Case& problem, Device& device);
 inline constexpr double kGradientTolerance = 2e-3;
 
+/// Lets the device compile the kernels of all the cases at once, which is quicker than one by one.
+void request_kernels(const std::vector<Case>& cases, Device& device, Precision precision);
+
 /// Its outputs and gradients on a device that was opened for `precision`, with planned and with
 /// guarded memory, against those of `reference` in fp32.
 double parity_error(const Case& problem, Device& device, Precision precision, Device& reference);

@@ -6,6 +6,9 @@
 #include "comm/channel_check.h"
 #include "comm/cores.h"
 #include "device/cpu/cpu_device.h"
+#include "device/program.h"
+#include "graph/operations/elementwise.h"
+#include "graph/operations/reduction.h"
 #include "train/unused_hardware.h"
 
 namespace trainer {
@@ -86,13 +89,35 @@ class Doctor {
         "--json'."));
   }
 
+  /// Whether its kernels are right shows in the operations, which run fused if this passes.
+  void check_compiler() {
+    Device& device = session_.device();
+    Graph graph;
+    const TensorId x = graph.source({{64, 64}}, Location{Region::input});
+    store(graph, mean(graph, affine(graph, x, 2, 1), {0}), {Region::results});
+    const Program program(fuse(std::move(graph), fusion_target(device)), device);
+    try {
+      device.build_kernels();
+      findings_.push_back({"compiler", ok, who_ + ": a kernel from NVRTC loads"});
+    } catch (const RunError& error) {
+      device.trusted.groups = false;
+      findings_.push_back(
+          {"compiler", failed,
+           fmt::format("{}: {} Jobs run unfused, which is slower.", who_, error.what()),
+           error.remedy()});
+    }
+  }
+
   void check_gpu() {
+    check_compiler();
     const std::vector<Case> cases = operation_cases();
     const std::unique_ptr<Device> cpu = open_cpu_device({});
     for (const Precision precision :
          {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
       const std::unique_ptr<Device> gpu = open_gpu(precision);
       if (!gpu) continue;
+      gpu->trusted = session_.device().trusted;
+      request_kernels(cases, *gpu, precision);
       findings_.push_back(run_cases(
           "operations", fmt::format("{} in {} against the CPU", who_, name_of(precision)),
           parity_tolerance(precision), cases,

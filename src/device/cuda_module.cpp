@@ -35,7 +35,7 @@ std::unique_ptr<GpuPlatform> load_cuda_libraries() {
   void* create = module ? dlsym(module, "trainer_create_gpu_platform") : nullptr;
   if (create == nullptr) {
     throw RunError(fmt::format("the CUDA libraries cannot be loaded ({})", dlerror()),
-                   "Add the folders of CUDA, cuDNN and NCCL to LD_LIBRARY_PATH.");
+                   "Add the folders of CUDA, NVRTC, cuDNN and NCCL to LD_LIBRARY_PATH.");
   }
   return std::unique_ptr<GpuPlatform>(
       reinterpret_cast<decltype(&trainer_create_gpu_platform)>(create)());

@@ -1,6 +1,7 @@
 #include "device/device.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace trainer {
 
@@ -14,6 +15,16 @@ Buffer Device::allocate(std::size_t bytes) {
     held_bytes_ -= bytes;
   };
   return {buffer.release(), std::move(release_and_count)};
+}
+
+void Device::distrust_groups(const std::string& cause) {
+  if (!std::exchange(trusted.groups, false)) return;
+  add_notice(cause + " So element-wise operations run unfused, which is slower.");
+}
+
+void Device::distrust_epilogues(const std::string& cause) {
+  if (!std::exchange(trusted.epilogues, false)) return;
+  add_notice(cause + " So convolutions and products run unfused, which is slower.");
 }
 
 void Device::add_notice(const std::string& notice) {

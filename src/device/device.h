@@ -62,6 +62,8 @@ struct DeviceInfo {
   std::string name;  ///< As its maker calls it.
   std::size_t memory_bytes = 0;
   std::size_t scratch_bytes = 0;  ///< Workspace that the back end keeps beside the plan's.
+  /// The card, its libraries and its options. Empty where equal ones may run different kernels.
+  std::string fingerprint;
 
   bool is_gpu() const { return id != "cpu"; }
 };
@@ -97,9 +99,21 @@ class Device {
                                            const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Recurrent& recurrent) = 0;
-  virtual std::shared_ptr<Routine> prepare(const FusedGroup& /*group*/) { return nullptr; }
+  virtual std::shared_ptr<Routine> prepare(const FusedGroup& group) = 0;
   /// Only a GPU's graphs have these. The CPU's routines read the weights as they are.
   virtual std::shared_ptr<Routine> prepare(const Repack& /*repack*/) { return nullptr; }
+
+  /// Finishes, all at once, what its routines' `compile` has begun. It may throw a RunError.
+  virtual void build_kernels() {}
+
+  /// The kinds of fusion that new programs may use.
+  struct Trusted {
+    bool groups = true, epilogues = true;
+    bool operator==(const Trusted&) const = default;
+  } trusted;
+  /// Each takes one kind away, and adds a notice that begins with `cause`, a sentence.
+  void distrust_groups(const std::string& cause);
+  void distrust_epilogues(const std::string& cause);
 
   /// Records the work that `enqueue` queues, without running it. The result queues it again.
   virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;

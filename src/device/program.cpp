@@ -27,10 +27,6 @@ enum class Action {
   finish_transfer,
 };
 
-bool calls_library(const Operation& operation) {
-  return operation.as<Convolution>() || operation.as<Matmul>() || operation.as<Recurrent>();
-}
-
 Action action_for(const Graph& graph, const Node& node) {
   const Operation& operation = node.operation;
   if (operation.as<AllReduce>()) return Action::all_reduce;
@@ -69,6 +65,16 @@ void start_sum(Collective& channel, const Operand& operand) {
   channel.start_sum(operand.values.data, operand.count(), operand.values.type);
 }
 
+void compile_routine(Routine& routine, const Node& node, Device& device) {
+  try {
+    routine.compile();
+  } catch (const RunError& error) {
+    // Whoever makes programs looks at what the device trusts afterwards.
+    if (node.epilogue.is_empty()) throw;
+    device.distrust_epilogues(error.what());
+  }
+}
+
 Operands operands_of(const Node& node, std::span<const Operand> inputs,
                      std::span<const Operand> outputs) {
   const std::size_t own = node.own_input_count();
@@ -84,6 +90,10 @@ Operands operands_of(const Node& node, std::span<const Operand> inputs,
 
 }  // namespace
 
+bool calls_library(const Operation& operation) {
+  return operation.as<Convolution>() || operation.as<Matmul>() || operation.as<Recurrent>();
+}
+
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {
   if (action_for(graph, node) != Action::call_routine) return nullptr;
   const Operation& operation = node.operation;
@@ -96,10 +106,11 @@ std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Devic
 }
 
 FusionTarget fusion_target(Device& device) {
-  return {.makes_groups = !device.info().is_gpu(),
+  return {.makes_groups = device.trusted.groups,
           .applies_epilogue = [&device](const Graph& graph, const Node& node) {
             const Action action = action_for(graph, node);
-            return action == Action::launch || routine_for(graph, node, device) != nullptr;
+            return action == Action::launch ||
+                   (device.trusted.epilogues && routine_for(graph, node, device) != nullptr);
           }};
 }
 
@@ -120,7 +131,7 @@ Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device
     Instruction instruction{&node, action_for(graph_, node), operands_for(graph_, node.inputs),
                             operands_for(graph_, node.outputs)};
     instruction.routine = routine_for(graph_, node, device);
-    if (instruction.routine) instruction.routine->compile();
+    if (instruction.routine) compile_routine(*instruction.routine, node, device);
     if (instruction.action == Action::start_transfer) {
       instruction.ready = device.make_event();
       instruction.copied = transfers[node.outputs[0]] = device.make_event();

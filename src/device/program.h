@@ -11,6 +11,8 @@
 
 namespace trainer {
 
+bool calls_library(const Operation& operation);
+
 /// Null where no library serves the node.
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/self_check/self_check.h"
+
 namespace trainer {
 
 Engine::Engine(Session& session) : session_(session), device_(session.device()) {}
@@ -17,6 +19,25 @@ Engine::ProgramId Engine::compile(Graph graph) {
 
 void Engine::reserve(Region region, std::size_t bytes) {
   bytes_[region] = std::max(bytes_[region], aligned(bytes));
+}
+
+void Engine::compile_checked(const std::function<std::size_t()>& plan) {
+  World& world = session_.world();
+  while (true) {
+    const Device::Trusted before = device_.trusted;
+    const std::size_t limit = plan();
+    if (!device_.info().is_gpu()) return;
+    std::vector<const Graph*> graphs;
+    for (const Compiled& compiled : programs_) graphs.push_back(&compiled.program.graph());
+    world.together([&] { run_self_check(graphs, device_, limit, world.waiter()); });
+    // Every rank updates its own copy of the weights, so all must round alike.
+    std::array failures{device_.trusted.groups ? 0.0 : 1.0, device_.trusted.epilogues ? 0.0 : 1.0};
+    world.sum(failures);
+    device_.trusted = {failures[0] == 0, failures[1] == 0};
+    if (device_.trusted == before) return;
+    programs_.clear();
+    bytes_ = {};
+  }
 }
 
 std::size_t Engine::planned_bytes() const {

@@ -34,6 +34,10 @@ class Engine {
   ProgramId compile(Graph graph);
   void reserve(Region region, std::size_t bytes);
 
+  /// Calls `plan`, which compiles all programs and returns this rank's memory limit. On GPUs the
+  /// self-check follows. Where that fails on any rank, all drop that kind of fusion and plan again.
+  void compile_checked(const std::function<std::size_t()>& plan);
+
   /// Opens the channels that the programs need, and allocates. All ranks call it together.
   /// Variables start as zeros.
   void start();

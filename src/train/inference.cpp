@@ -20,8 +20,11 @@ class Inference {
     std::optional<Snapshot> weights;
     world.together([&] { weights.emplace(job, map_); });
     world.on_root([&] { weights->set_first_values(session.log()); });
-    StepPlanner planner = open_planner(session, job, map_, data);
-    pass_ = plan_inference(engine_, planner, data, step, job.batch_size, Team::everyone(world));
+    engine_.compile_checked([&] {
+      StepPlanner planner = open_planner(session, job, map_, data);
+      pass_ = plan_inference(engine_, planner, data, step, job.batch_size, Team::everyone(world));
+      return planner.limit();
+    });
     engine_.start();
     weights->distribute(engine_);
   }

@@ -19,7 +19,11 @@ PreparedRun::PreparedRun(const Job& given, Session& session)
   std::optional<Snapshot> snapshot;
   world.together([&] { snapshot.emplace(job, map, job.optimizer.slot_names()); });
   restore(*snapshot);
-  const std::size_t limit = compile();
+  std::size_t limit = 0;
+  engine.compile_checked([&, saved = progress.split] {
+    progress.split = saved;
+    return limit = compile();
+  });
   engine.start();
   snapshot->distribute(engine);
   upload_optimizer_settings();

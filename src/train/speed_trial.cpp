@@ -16,7 +16,7 @@ double measure_speed(Session& session, const StepPlanner& planner, const BatchLa
   Engine engine(session);
   CompiledStep step;
   Buffer batch;
-  world.together([&] {
+  const auto plan = [&] {
     share = {std::max<std::int64_t>(share.local, 1), share.global, false};
     // Without savings where possible, as their cost is reckoned apart.
     share.local =
@@ -27,6 +27,10 @@ double measure_speed(Session& session, const StepPlanner& planner, const BatchLa
     step = CompiledStep(engine, std::move(planned->graphs), layout);
     batch = session.device().allocate_pinned(step.batch_bytes());
     std::memset(batch.get(), 0, step.batch_bytes());
+  };
+  engine.compile_checked([&] {
+    world.together(plan);
+    return planner.limit();
   });
   engine.start();
   const auto run = [&] {

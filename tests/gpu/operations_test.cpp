@@ -23,6 +23,7 @@ class GpuOperations : public ::testing::Test {
       GTEST_SKIP() << error.what();
     }
     const std::unique_ptr<Device> cpu = open_cpu_device({});
+    request_kernels(operation_cases(), *gpu, options.precision);
     for (const Case& problem : operation_cases()) {
       EXPECT_LE(parity_error(problem, *gpu, options.precision, *cpu),
                 parity_tolerance(options.precision))
@@ -44,6 +45,7 @@ TEST_F(GpuOperations, EqualTheCpuWhenTuned) { expect_all_equal_the_cpu({.tune = 
 
 TEST_F(GpuOperations, ReplayGivesTheBitsOfEagerSteps) {
   const std::unique_ptr<Device> gpu = platform->open(0, {});
+  request_kernels(operation_cases(), *gpu, Precision::fp32);
   for (const Case& problem : operation_cases()) {
     EXPECT_EQ(replay_error(problem, *gpu), 0) << problem.name;
   }

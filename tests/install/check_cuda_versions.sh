@@ -12,7 +12,7 @@ use_build_environment
 check() {
   local toolkit=$download_folder/check-cuda$1 build=$scratch/cuda$1
   ensure_conda_environment "$toolkit" \
-    "cuda-version=$1" "cudnn=$2" cuda-nvcc cuda-cudart-dev libcublas-dev nccl
+    "cuda-version=$1" "cudnn=$2" cuda-nvcc cuda-cudart-dev cuda-nvrtc-dev libcublas-dev nccl
 
   # Only NVIDIA's files come from that environment. The compiler and the rest are the usual ones.
   local host_compiler
@@ -20,7 +20,8 @@ check() {
   CUDAHOSTCXX=$host_compiler cmake -S "$project_folder" -B "$build" -G Ninja \
     -DTRAINER_CUDA=ON -DTRAINER_WERROR=ON -DTRAINER_TESTS=OFF \
     "-DCUDAToolkit_ROOT=$toolkit" "-DCMAKE_CUDA_COMPILER=$toolkit/bin/nvcc" \
-    -D{cudnn,nccl}"_INCLUDE_DIR=$toolkit/include" \
+    -D{cudnn,nccl,nvrtc}"_INCLUDE_DIR=$toolkit/include" \
+    "-Dnvrtc_LIBRARY=$toolkit/lib/libnvrtc.so" \
     "-Dcudnn_LIBRARY=$toolkit/lib/libcudnn.so" "-Dnccl_LIBRARY=$toolkit/lib/libnccl.so" |
     tee "$scratch/output"
   expect_in "$(<"$scratch/output")" "with CUDA $1"

@@ -15,6 +15,11 @@ target_compile_definitions(simulated_gpu PRIVATE TRAINER_OLDEST_CAPABILITY=60)
 target_compile_definitions(simulated_gpu PUBLIC TRAINER_SIMULATED_GPU)
 target_compile_options(simulated_gpu PUBLIC -Wno-psabi)
 
+set_source_files_properties(host_compiler.cpp PROPERTIES
+  COMPILE_DEFINITIONS "SIMULATED_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+set_source_files_properties(nvrtc.cpp PROPERTIES
+  COMPILE_DEFINITIONS "REAL_NVRTC=\"${nvrtc_LIBRARY}\"")
+
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 set_source_files_properties(${stand_ins} PROPERTIES COMPILE_OPTIONS "-O1;-g1")
 target_compile_options(simulated_gpu PUBLIC ${sanitizers})

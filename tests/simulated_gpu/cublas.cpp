@@ -127,6 +127,8 @@ struct ProductCall {
 
 }  // namespace
 
+std::size_t cublasLtGetVersion() { return CUBLAS_VER_MAJOR * 10000 + CUBLAS_VER_MINOR * 100; }
+
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
   forbid_during_capture("creating a cuBLAS handle");
   *handle = new cublasLtContext{current_card()};

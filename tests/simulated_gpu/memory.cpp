@@ -51,11 +51,14 @@ void protect(const Allocation& allocation, int access) {
 
 void* allocate(std::size_t bytes, int card) {
   forbid_during_capture("allocating memory");
-  void* mapping = mmap(nullptr, bytes + 2 * kGuardBytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  // With the arithmetic off, most of it is never touched, and so takes none of the host's.
+  const bool computes = settings().computes;
+  void* mapping =
+      mmap(nullptr, bytes + 2 * kGuardBytes, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | (computes ? MAP_POPULATE : MAP_NORESERVE), -1, 0);
   require(mapping != MAP_FAILED, "more memory than the host can give");
   const Allocation allocation{static_cast<std::byte*>(mapping) + kGuardBytes, bytes, card};
-  std::memset(allocation.start, settings().computes ? kNanByte : 0, bytes);
+  if (computes) std::memset(allocation.start, kNanByte, bytes);
   __asan_poison_memory_region(mapping, kGuardBytes);
   __asan_poison_memory_region(allocation.start + bytes, kGuardBytes);
   protect(allocation, PROT_NONE);

@@ -10,6 +10,9 @@
 template <class... Arguments>
 cudaError_t trainer::kernels::start(void (*kernel)(Arguments...), dim3 grid, dim3 block,
                                     cudaStream_t stream, Arguments... arguments) {
+  if (simulated_gpu::settings().has_real_nvrtc) {
+    simulated_gpu::started_kernels().push_back(reinterpret_cast<void*>(kernel));
+  }
   return simulated_gpu::launch(kernel, grid, block, stream, arguments...);
 }
 

@@ -53,6 +53,8 @@ Faults read_faults() {
                                           {"wrong-convolutions", &faults.wrong_convolutions},
                                           {"wrong-epilogues", &faults.wrong_epilogues},
                                           {"large-reserve", &faults.large_reserve},
+                                          {"nvrtc-fails", &faults.nvrtc_fails},
+                                          {"wrong-kernels", &faults.wrong_kernels},
                                           {"nccl-init-fails", &faults.nccl_init_fails},
                                           {"nccl-init-hangs", &faults.nccl_init_hangs},
                                           {"nccl-wrong-sums", &faults.nccl_wrong_sums},
@@ -92,6 +94,11 @@ std::size_t random_below(std::size_t limit) { return generator()() % limit; }
 void refuse(const std::string& misuse) {
   std::fputs(("The simulated GPU refuses " + misuse + ".\n").c_str(), stderr);
   std::_Exit(kRefusalExitCode);
+}
+
+std::vector<void*>& started_kernels() {
+  static std::vector<void*> instance;
+  return instance;
 }
 
 void trace(const std::string& event) {

@@ -26,6 +26,8 @@ struct Faults {
   int wrong_convolutions = 0;
   int wrong_epilogues = 0;
   int large_reserve = 0;  ///< Recurrent layers ask for more than the product plans.
+  int nvrtc_fails = 0;
+  int wrong_kernels = 0;  ///< Generated kernels give wrong values.
   int nccl_init_fails = 0;
   int nccl_init_hangs = 0;
   int nccl_wrong_sums = 0;
@@ -40,6 +42,8 @@ struct Settings {
   Faults faults;
   /// SIMULATED_ARITHMETIC=off skips every kernel, so that large models can show their memory.
   bool computes = true;
+  /// Kernels go to NVIDIA's compiler, for a test that reads them. They then cannot be loaded.
+  bool has_real_nvrtc = false;
 };
 
 /// Read from the environment at first use. A test may change them.
@@ -59,6 +63,9 @@ inline constexpr int kRefusalExitCode = 70;
 inline void require(bool holds, const char* misuse) {
   if (!holds) refuse(misuse);
 }
+
+/// The precompiled kernels that were started, if `has_real_nvrtc`.
+std::vector<void*>& started_kernels();
 
 /// Appends "rank R: <event>" to the file that SIMULATED_TRACE names, if any.
 void trace(const std::string& event);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "device/cuda/runtime_compiler.h"
 #include "kernels/cuda/launch.h"
 
 // NVTX is only a header, which not every installation of CUDA has.
@@ -16,6 +17,15 @@ namespace {
 
 /// NVIDIA's advice.
 std::size_t cublas_workspace_bytes(int capability) { return (capability >= 90 ? 32U : 4U) << 20U; }
+
+std::string fingerprint_of(const GpuInfo& gpu, const DeviceOptions& options) {
+  if (options.tune) return "";
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  return fmt::format("{} {} {} {} {} {} {} {}", gpu.name, gpu.memory_bytes, driver,
+                     cudnnGetVersion(), cublasLtGetVersion(), nvrtc_version(),
+                     name_of(options.precision), options.channels_first);
+}
 
 class CudaEvent : public Event {
  public:
@@ -53,7 +63,9 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
     : index_(index),
       info_{fmt::format("cuda:{}", index), gpu.name, gpu.memory_bytes,
             kernels::kSumScratchBytes + cublas_workspace_bytes(gpu.capability)},
-      options_(options) {
+      options_(options),
+      generated_(*this, gpu.capability) {
+  info_.fingerprint = fingerprint_of(gpu, options);
   check(cudaSetDevice(index), "selecting the GPU");
   compute_stream_ = make_stream();
   copy_stream_ = make_stream();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/cuda/convolution_planner.h"
+#include "device/cuda/generated_kernels.h"
 #include "device/cuda/nvidia.h"
 #include "device/gpu_platform.h"
 #include "device/routine_cache.h"
@@ -32,6 +33,10 @@ class CudaDevice : public Device, private kernels::Launcher {
   std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) override;
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override;
   std::shared_ptr<Routine> prepare(const Repack& repack) override;
+  std::shared_ptr<Routine> prepare(const FusedGroup& group) override {
+    return generated_.prepare(group);
+  }
+  void build_kernels() override { generated_.build(); }
   std::function<void()> capture(const std::function<void()>& enqueue) override;
   void annotate(const std::string& name) override;
 
@@ -71,6 +76,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   RoutineCache<Convolution, Epilogue> convolutions_;
   RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
+  GeneratedKernels generated_;
 };
 
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& convolution,

@@ -5,6 +5,7 @@
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/described_gpu.h"
 #include "device/cuda/nccl_collective.h"
+#include "device/cuda/runtime_compiler.h"
 
 namespace trainer {
 namespace {
@@ -56,9 +57,9 @@ void require_supported(const GpuInfo& gpu, Precision precision) {
 class CudaPlatform : public GpuPlatform {
  public:
   std::string versions() const override {
-    return fmt::format("driver for CUDA {}, CUDA {}, cuDNN {}, NCCL {}",
+    return fmt::format("driver for CUDA {}, CUDA {}, cuDNN {}, NCCL {}, NVRTC {}",
                        dotted_cuda(driver_version()), dotted_cuda(CUDART_VERSION), cudnn_version(),
-                       nccl_version());
+                       nccl_version(), nvrtc_version());
   }
 
   std::vector<GpuInfo> list() const override {

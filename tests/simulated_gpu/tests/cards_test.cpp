@@ -159,6 +159,7 @@ TEST_F(Cards, StepsAreReplayedOnlyUnderCudaGraph) {
 }
 
 TEST_F(Cards, AStepNeverWaitsForTheCardAndLaunchesLittle) {
+  variables.emplace_back("TRAINER_SELF_CHECK=off");  // Only a first run has its kernels.
   const auto count = [&](const char* steps, const char* event) {
     run(kNoLauncher, job({"--max-steps", steps}));
     return take_trace(event).size();
