@@ -78,8 +78,11 @@ class Workload:
             for layer in layers
             if layer["type"] == "Input"
         }
-        shape = [] if self.loss == CLASSES else layers[-1]["outputs"][0]
-        write_npz(self.folder / "data.npz", arrays | {"y": ([self.batch, *shape], 2)}, Random(0))
+        output = layers[-1]["outputs"][0]
+        arrays["y"] = (
+            ([self.batch], output[-1]) if self.loss == CLASSES else ([self.batch, *output], 2)
+        )
+        write_npz(self.folder / "data.npz", arrays, Random(0))
 
 
 #: A workload in a precision.
@@ -150,8 +153,8 @@ class Speeds:
             f"{1e3 * figures['step_seconds']:.2f} ms; mean loss {figures['mean_loss']:.6g}"
         )
 
-    def time_trainer(self, case: Case, side: str, eager: Result | None = None) -> Result:
-        """A replayed graph must give the very loss of the `eager` run."""
+    def time_trainer(self, case: Case, side: str, plain: Result | None = None) -> Result:
+        """A replayed graph must give the very loss of the `plain` run."""
         workload, precision = case
         out = workload.folder / "run"
         command: Command = [
@@ -172,7 +175,7 @@ class Speeds:
             result.detail += "".join(
                 f"\n{line}" for line in said.splitlines() if line.startswith("Note:")
             )
-            if eager and eager.figures and eager.figures["mean_loss"] != loss:
+            if plain and plain.figures and plain.figures["mean_loss"] != loss:
                 result.status = FAILED
                 result.detail += "\nThe loss differs from that without --cuda-graph."
             if side == "trainer":
