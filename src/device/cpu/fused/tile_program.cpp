@@ -11,6 +11,7 @@ class TileCompiler {
       : group_(group), tiling_(tiling), program_(program) {
     for (const FusedGroup::Input& input : group.inputs) add_array(input.type, input.axes);
     for (const FusedGroup::Output& output : group.outputs) add_array(output.type, output.axes);
+    program.accumulators.resize(group.outputs.size());
     for (const Step& step : group.steps) add_step(step);
     add_stores();
     // Floats are mostly used where they lie. Finding them first leaves longer chains.
@@ -109,12 +110,13 @@ class TileCompiler {
     }
     if (is_settled) program_.settled_axes |= step.axes;
     values_.push_back({.own = emit(instruction, is_settled), .is_settled = is_settled});
-    for (const FusedGroup::Output& output : group_.outputs) {
+    for (std::size_t o = 0; o < group_.outputs.size(); ++o) {
+      const FusedGroup::Output& output = group_.outputs[o];
       if (!output.reduction || output.step + 1 != std::ssize(values_)) continue;
-      emit({.kind = Kind::accumulate,
-            .arguments = {written_out(output.step, Width::full), -1, -1},
-            .reduction = *output.reduction},
-           false);
+      program_.accumulators[o] = emit({.kind = Kind::accumulate,
+                                       .arguments = {written_out(output.step, Width::full), -1, -1},
+                                       .reduction = *output.reduction},
+                                      false);
     }
   }
 

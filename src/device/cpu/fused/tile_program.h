@@ -65,6 +65,7 @@ struct TileProgram {
   FusedGroup::AxisSet settled_axes = 0;
   std::vector<Array> arrays;
   std::vector<Register> registers;
+  std::vector<int> accumulators;  ///< For each output, its register if it is a reduction.
   int buffer_count = 0;
   int buffer_size = 0;
 

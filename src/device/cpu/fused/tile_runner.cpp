@@ -78,9 +78,10 @@ void TileRunner::reduce(std::int64_t first_tile, std::int64_t end_tile, double* 
                        : tiling_.height() * tiling_.block() / columns;
   const auto for_each_reduction = [&](const auto& visit) {
     double* own = totals;
-    for (const TileInstruction& instruction : program_.per_tile) {
-      if (instruction.kind != TileKind::accumulate) continue;
-      visit(instruction.reduction, buffer_of(instruction.result), own);
+    for (std::size_t o = 0; o < group_.outputs.size(); ++o) {
+      const std::optional<FusedGroup::Reduction> kind = group_.outputs[o].reduction;
+      if (!kind) continue;
+      visit(*kind, buffer_of(program_.accumulators[o]), own);
       own += tiling_.most_columns();
     }
   };
