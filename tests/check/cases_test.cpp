@@ -106,6 +106,7 @@ TEST(Cases, CoverEveryOperation) {
   }
   // These have no kernel, and show in the graph only as their definitions.
   covered.insert({"normalize", "broadcast"});
+  covered.insert("repack");  // Only on a GPU, where every case with a convolution has it.
   EXPECT_EQ(covered, operations_in_the_sources());
 }
 
