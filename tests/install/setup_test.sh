@@ -83,6 +83,10 @@ rm -r "$TRAINER_DOWNLOADS/cuda12"
 mock_toolkit 12.9 10
 expect_no_calls
 
+say "A cuDNN before 9.8 is not used."
+mock_toolkit 12.9 7
+expect_cuda 12 550.54.14 9.0
+
 say "A login node is told what the other nodes need."
 mock_no_driver
 expect_in "$(TRAINER_SETUP=conda TRAINER_CUDA_VERSION=13 set_up_afresh)" "cuda-version=13"
