@@ -37,10 +37,13 @@ class Prediction {
         label_(rows.labelled ? team.get(rows.targets) : splat<N>(NAN)) {}
 
   TRAINER_INLINE Lanes<N> output(const Stretch& at) const { return outputs_.load(at); }
-  TRAINER_INLINE Lanes<N> target(const Stretch& at) const {
-    const auto hard = rows_.labelled ? are_equal(at.columns, label_) : targets_.load(at);
-    return hard * rows_.target_scale + rows_.target_floor;
+  TRAINER_INLINE Lanes<N> hard_target(const Stretch& at) const {
+    return rows_.labelled ? are_equal(at.columns, label_) : targets_.load(at);
   }
+  TRAINER_INLINE Lanes<N> target(const Stretch& at) const {
+    return hard_target(at) * rows_.target_scale + rows_.target_floor;
+  }
+  TRAINER_INLINE const Predictions& rows() const { return rows_; }
   TRAINER_INLINE const Lanes<N>& label() const { return label_; }
 
   /// Zero for a row that is ignored.
@@ -67,16 +70,21 @@ struct Crossentropy {
 
   template <class Team>
   TRAINER_INLINE Crossentropy(const Team& team, const Prediction<Team>& row) {
+    // Smoothing comes last, as its many small parts would be rounded away beside a target of 1.
+    auto all = splat<N>(0);
     team.each([&](const auto& at) {
-      const auto logits = at.within(row.output(at), -INFINITY);
-      const auto targets = at.within(row.target(at), 0);
-      softmax.include(logits);
+      const auto logits = row.output(at);
+      const auto targets = at.within(row.hard_target(at), 0);
+      softmax.include(at.within(logits, -INFINITY));
       mass = mass + targets;
       dot = dot + lanewise([](auto x, auto t) { return t == 0 ? 0 : x * t; }, logits, targets);
+      all = all + at.within(logits, 0);
     });
     softmax.combine(team);
-    mass = team.sum(mass);
-    dot = team.sum(dot);
+    const Predictions& rows = row.rows();
+    dot = dot * rows.target_scale;
+    dot = team.sum(rows.target_floor == 0 ? dot : dot + all * rows.target_floor);
+    mass = team.sum(mass) * rows.target_scale + rows.target_floor * static_cast<float>(rows.width);
   }
 
   TRAINER_INLINE Lanes<N> loss() const {
@@ -236,7 +244,7 @@ struct AccuracySum : TeamKernel {
       truth = above(rows.targets, 0.5F);
     } else {
       answer = argmax(team, [&](const auto& at) { return row.output(at); });
-      if (!rows.labelled) truth = argmax(team, [&](const auto& at) { return row.target(at); });
+      if (!rows.labelled) truth = argmax(team, [&](const auto& at) { return row.hard_target(at); });
     }
     return {row.if_counted(are_equal(answer, truth)), row.if_counted(splat<N>(1))};
   }

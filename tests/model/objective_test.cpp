@@ -126,9 +126,11 @@ TEST(Losses, OfManyClassesStoreNothingButTheGradientOfTheLogits) {
     const Objective objective(model_of(without_batch(shape), activation), job_yaml(loss), nullptr,
                               is_masked ? nullptr : &metrics);
     Graph graph;
-    const TensorId logits = graph.source({shape, DataType::bf16});
+    const TensorId logits = graph.source({{24, shape.back()}, DataType::bf16});
     Lowered model;
-    model.outputs = {activation == "softmax" ? softmax(graph, logits) : logits};
+    // As TimeDistributed leaves them.
+    model.outputs = {
+        reshape(graph, activation == "softmax" ? softmax(graph, logits) : logits, shape)};
     model.masks = {is_masked ? graph.source({rows}) : TensorId{}};
     const Truth truth{graph.source({targets}), is_weighted ? graph.source({rows}) : TensorId{}};
     const Measured measured = objective.lower(graph, model, {truth}, {4, 4});

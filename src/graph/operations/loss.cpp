@@ -4,7 +4,7 @@
 
 #include "graph/backward.h"
 #include "graph/operands.h"
-#include "graph/operations/activation.h"
+#include "graph/operations/elementwise.h"
 
 namespace trainer {
 namespace {
@@ -111,8 +111,18 @@ struct Penalty {
   }
 };
 
-SumAndCount add_measure(Graph& graph, Operation operation, const TensorIds& inputs,
+/// The kernels read 16 bits as well, which spares a pass in each direction.
+TensorId before_widening(const Graph& graph, TensorId x) {
+  const Node* node = graph.producer(x);
+  if (!applies(node, ScalarOp::copy) || node->inputs.empty()) return x;
+  const TensorSpec& narrow = graph.spec(node->inputs[0]);
+  const bool widens = size_of(narrow.type) == 2 && graph.spec(x).type == DataType::f32;
+  return widens && narrow.shape == graph.shape(x) ? node->inputs[0] : x;
+}
+
+SumAndCount add_measure(Graph& graph, Operation operation, TensorIds inputs,
                         const std::vector<TensorSpec>& results) {
+  inputs[0] = before_widening(graph, inputs[0]);
   const TensorSpec& outputs = graph.spec(inputs[0]);
   const std::int64_t targets = graph.spec(inputs[1]).count();
   ensure(targets == outputs.count() || targets * outputs.channels() == outputs.count(),
@@ -133,11 +143,8 @@ SumAndCount sum_loss(Graph& graph, LossKind kind, TensorId outputs, const Target
 }
 
 SumAndCount sum_accuracy(Graph& graph, TensorId outputs, const Targets& targets, float threshold) {
-  // A softmax keeps the order, so a step need not compute it for this.
-  const TensorId logits =
-      graph.spec(outputs).channels() > 1 ? softmax_logits(graph, outputs) : TensorId{};
   return add_measure(graph, Operation(Accuracy{threshold, targets.ignored_label}),
-                     {logits ? logits : outputs, targets.values}, {{}, {}});
+                     {outputs, targets.values}, {{}, {}});
 }
 
 TensorId penalty(Graph& graph, TensorId w, float l1, float l2) {

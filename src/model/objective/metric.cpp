@@ -31,8 +31,11 @@ TensorIds lower_accuracy(const Comparison& comparison, bool is_weighted) {
                                               : "argmax(score, keepdims=True) == label",
                    comparison, is_weighted);
   }
-  const auto [sum, count] = sum_accuracy(comparison.graph(), comparison.variable("y_pred").tensor,
-                                         comparison.targets(), reading.is_logits ? 0 : 0.5F);
+  // A softmax keeps the order, so a training step need not compute it for this.
+  const TensorId scores = comparison.channels() > 1 ? comparison.logits(false, true)
+                                                    : comparison.variable("y_pred").tensor;
+  const auto [sum, count] =
+      sum_accuracy(comparison.graph(), scores, comparison.targets(), reading.is_logits ? 0 : 0.5F);
   return {sum, count};
 }
 
