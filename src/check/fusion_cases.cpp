@@ -5,6 +5,7 @@
 #include "graph/operations/activation.h"
 #include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/matmul.h"
 #include "graph/operations/normalization.h"
 #include "graph/operations/pooling.h"
 
@@ -56,6 +57,12 @@ void add_fusion_cases(std::vector<Case>& cases) {
                const TensorId y = normalize_by_batch(graph, x, {in[1], in[2], 0.1F}, {3, 3}).y;
                return add(graph, in[0], y);
              }));
+  // Each of the three passes of a product gets an addend.
+  add_case(single("product_of_a_shared_matrix", {activations({5, 9}), small_weights({9, 9})},
+                  [](Graph& graph, const TensorIds& in) {
+                    const TensorId y = add(graph, in[0], matmul(graph, in[0], in[1]));
+                    return matmul(graph, y, in[1]);
+                  }));
   const auto add_norm = [&](const char* name, const Shape& x, const auto& normalize) {
     cases.push_back(single(
         name, {activations(x), spread(Role::weight, {x.back()}, 0.25F, 1), weights({x.back()})},
