@@ -85,8 +85,8 @@ class Doctor {
     findings_.push_back(run_cases(
         "gradients", who_ + " against finite differences", kGradientTolerance, cases,
         [&](const Case& problem) { return gradient_error(problem, session_.device()); },
-        "Try ONEDNN_MAX_CPU_ISA=AVX2 or another oneDNN, and report it with 'trainer doctor "
-        "--json'."));
+        "Report it with 'trainer doctor --json'. If only recurrent layers fail, try "
+        "ONEDNN_MAX_CPU_ISA=AVX2 or another oneDNN."));
   }
 
   /// Whether its kernels are right shows in the operations, which run fused if this passes.

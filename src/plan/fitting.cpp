@@ -51,7 +51,7 @@ class Search {
       : graph_(graph), machine_(machine), plain_seconds_(seconds_for(graph, machine.speeds)) {
     for (const Kept& kept : kept_tensors(graph)) kept_bytes_ += kept.bytes;
     if (savings.recompute != Use::never) list_orders(savings.recompute == Use::always);
-    // On a CPU, the host's memory is the device's, and oneDNN has one size of workspace.
+    // On a CPU, the host's memory is the device's, and a routine has one size of workspace.
     for (const bool small : settings_for(savings.small_workspaces, machine.is_gpu)) {
       for (const bool offloads : settings_for(savings.offload, machine.is_gpu)) {
         list_variants({small}, savings, offloads);

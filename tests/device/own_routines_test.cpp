@@ -120,7 +120,8 @@ TEST_F(OwnRoutines, SmallAndDepthwiseFiltersEqualTheLibrary) {
 TEST_F(OwnRoutines, WideAndGroupedFiltersEqualTheLibrary) {
   for (int round = 0; round < 48;) {
     Shape x{one_of({1, 2, 9})}, size, strides, dilation;
-    const std::int64_t rank = up_to(3), side = one_of({1, 2, 3, 3, 7}), stride = one_of({1, 1, 2});
+    const std::int64_t rank = up_to(3), stride = one_of({1, 1, 2});
+    const std::int64_t side = one_of({1, 2, 3, 3, rank == 3 ? 3 : 7});
     for (std::int64_t axis = 0; axis < rank; ++axis) {
       x.push_back(up_to(rank == 1 ? 900 : 60 / rank));
       size.push_back(side);
@@ -141,13 +142,18 @@ TEST_F(OwnRoutines, WideAndGroupedFiltersEqualTheLibrary) {
   }
 }
 
-// oneDNN 2.6 gets these weight gradients wrong in bf16.
-TEST_F(OwnRoutines, ShallowVolumesInBf16EqualFp32) {
-  for (const auto& [x, side] : {std::pair<Shape, std::int64_t>{{2, 4, 4, 4, 1}, 4},
-                                {{2, 5, 12, 12, 16}, 7},
-                                {{2, 3, 3, 3, 64}, 3}}) {
+// oneDNN 2.6 gets these weight gradients wrong in bf16, and the second in fp32 too.
+TEST_F(OwnRoutines, ShallowVolumesEqualFiniteDifferencesInBothPrecisions) {
+  using Sizes = std::pair<Shape, std::int64_t>;
+  const auto cpu = open_cpu_device({.threads = 2});
+  for (const auto& [x, side] :
+       {Sizes{{2, 4, 4, 4, 1}, 4}, Sizes{{1, 5, 12, 12, 16}, 7}, Sizes{{2, 3, 3, 3, 64}, 3}}) {
     const Window window = slide(x, Shape(3, side), {2, 2, 2}, {1, 1, 1}, Padding::same);
-    expect_convolution(x, {side, side, side, x.back(), 16}, window, 1, Precision::bf16);
+    const Case problem = single(
+        "", {activations(x), weights({side, side, side, x.back(), 4})},
+        [&](Graph& graph, const TensorIds& in) { return convolve(graph, in[0], in[1], window); });
+    EXPECT_LE(gradient_error(problem, *cpu), kGradientTolerance) << to_string(x);
+    EXPECT_LE(parity_error(problem, *cpu, Precision::bf16, *cpu), 1e-2) << to_string(x);
   }
 }
 
