@@ -67,6 +67,7 @@ RecurrentLayout::RecurrentLayout(cudnnHandle_t handle, cudnnRNNDescriptor_t cell
   const Sequences given(x);
   batch = given.batch;
   steps = given.steps;
+  require(steps <= 65'535, "a sequence of more than 65,535 steps");
   require_sequences(x, features);
 }
 
@@ -123,9 +124,19 @@ void RecurrentLayout::write_weights(void* space, const Weights& weights) const {
   }
 }
 
+int RecurrentLayout::reserved_per_unit() const {
+  if (mode == CUDNN_GRU) return 6;
+  return mode == CUDNN_LSTM ? 5 : 1;
+}
+
+int RecurrentLayout::reserved_place(int kept) const {
+  if (kept == 2 * gates()) return mode == CUDNN_LSTM ? 4 : -1;
+  return mode == CUDNN_GRU ? kept : kept % gates();
+}
+
 std::size_t RecurrentLayout::reserve_bytes() const {
   const std::size_t unused = settings().faults.large_reserve ? 1U << 18U : 0;
-  return sizeof(Stage) + bytes_of(y_count() * kept_per_unit()) + unused;
+  return sizeof(Stage) + bytes_of(y_count() * reserved_per_unit()) + unused;
 }
 
 Numbers RecurrentLayout::read_reserve(const void* reserve, Stage expected) const {
@@ -133,13 +144,29 @@ Numbers RecurrentLayout::read_reserve(const void* reserve, Stage expected) const
   require(*stage == expected, expected == Stage::forward
                                   ? "a reserve that is not fresh from a training forward pass"
                                   : "a reserve that has not been through the data's gradient");
-  return read(stage + 1, y_count() * kept_per_unit());
+  const Numbers reserved = read(stage + 1, y_count() * reserved_per_unit());
+  Numbers kept(y_count() * kept_per_unit());
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    const auto id = static_cast<int>(i % kept_per_unit());
+    const int place = reserved_place(id);
+    const bool is_second_half = place != id && id < 2 * gates();
+    if (place < 0 || (is_second_half && expected == Stage::forward)) continue;
+    kept[i] = reserved[i / kept_per_unit() * reserved_per_unit() + place];
+  }
+  return kept;
 }
 
 void RecurrentLayout::write_reserve(void* reserve, Stage stage, const Numbers& kept) const {
   std::memset(reserve, 0, reserve_bytes());
   *static_cast<Stage*>(reserve) = stage;
-  write(static_cast<Stage*>(reserve) + 1, kept);
+  Numbers reserved(y_count() * reserved_per_unit());
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    const int place = reserved_place(static_cast<int>(i % kept_per_unit()));
+    if (place < 0) continue;
+    double& value = reserved[i / kept_per_unit() * reserved_per_unit() + place];
+    value = kept[i] + (stage == Stage::forward ? value : 0);
+  }
+  write(static_cast<Stage*>(reserve) + 1, reserved);
 }
 
 }  // namespace simulated_gpu

@@ -36,6 +36,10 @@ struct RecurrentLayout : Recurrent {
 
   /// The reserve starts with the call that last wrote it.
   enum class Stage : std::uint64_t { forward = 0x6472'6177'726f'66, backward_data };
+  /// As many as the real cuDNN keeps. Except in a GRU, a gate's two halves share a place: only
+  /// their sum matters, and their gradients are equal. What the cell never reads has the place -1.
+  int reserved_per_unit() const;
+  int reserved_place(int kept) const;
   std::size_t reserve_bytes() const;
   Numbers read_reserve(const void* reserve, Stage expected) const;
   void write_reserve(void* reserve, Stage stage, const Numbers& kept) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every call to cuDNN's RNN v8 interface, which is the same in cuDNN 8.9 and 9.
+// Every call to cuDNN's RNN v8 interface.
 
 #include "base/precision.h"
 #include "device/cuda/nvidia.h"

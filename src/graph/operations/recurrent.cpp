@@ -5,8 +5,29 @@
 #include "graph/backward.h"
 #include "graph/operands.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/rearrange.h"
+#include "graph/operations/shape.h"
 
 namespace trainer {
+namespace {
+
+constexpr std::int64_t kMostCudnnSteps = 65'535;
+
+/// Each piece of the sequences starts from the last one's states.
+RecurrentResults recur_in_pieces(Graph& graph, const RecurrentOptions& options, TensorId x,
+                                 const RecurrentWeights& weights, TensorIds states) {
+  const std::int64_t steps = graph.shape(x)[1];
+  TensorIds outputs;
+  for (std::int64_t first = 0; first < steps; first += kMostCudnnSteps) {
+    const TensorId piece = slice(graph, x, 1, first, std::min(kMostCudnnSteps, steps - first));
+    const RecurrentResults results = recur(graph, options, piece, weights, states);
+    outputs.push_back(results.y);
+    states = results.states;
+  }
+  return {concatenate(graph, outputs, 1), states};
+}
+
+}  // namespace
 
 std::int64_t Recurrent::gates() const {
   if (cell == Cell::lstm) return 4;
@@ -21,11 +42,13 @@ bool Recurrent::is_small_lstm() const {
 TensorSpec Recurrent::reserve() const {
   constexpr std::int64_t kRowPadding = 32;
   constexpr std::int64_t kPagePadding = 16 << 10;
-  // Each library keeps up to two values for each gate, and its own copy of x and the states.
-  // oneDNN adds their gradients, in ten arrays whose rows all have the widest one's length.
+  // oneDNN keeps up to two values for each gate, and its own copies of x, the states and their
+  // gradients, in ten arrays whose rows all have the widest one's length.
   const std::int64_t for_gates = (2 * gates() + 2) * units + kRowPadding;
   std::int64_t row = for_gates + 10 * (std::max(features, units) + kRowPadding);
-  if (processor == Processor::gpu) row = for_gates + features;
+  // cuDNN keeps a value for each gate, an LSTM's c, and both halves of a GRU's gates.
+  const std::int64_t kept_by_cudnn = cell == Cell::lstm ? 5 : (cell == Cell::gru ? 6 : 1);
+  if (processor == Processor::gpu) row = kept_by_cudnn * units;
   if (processor == Processor::cpu && is_small_lstm()) row = (gates() + 1) * units;
   const std::int64_t count = std::min(element_count({batch, steps + 1, row}), kMaxElements);
   return {{batch == 0 ? 0 : count + kPagePadding}, type};
@@ -53,6 +76,9 @@ void Recurrent::differentiate(Backward& backward) const {
 RecurrentResults recur(Graph& graph, const RecurrentOptions& options, TensorId x,
                        const RecurrentWeights& weights, const TensorIds& states) {
   const Shape& shape = graph.shape(x);
+  if (options.processor != Processor::cpu && shape[1] > kMostCudnnSteps) {
+    return recur_in_pieces(graph, options, x, weights, states);
+  }
   const Recurrent p{
       .cell = options.cell,
       .pass = options.training ? Recurrent::Pass::training : Recurrent::Pass::inference,

@@ -64,7 +64,8 @@ struct RecurrentResults {
   TensorIds states;
 };
 
-/// The results are fp16 if x is, and else fp32: cuDNN 8 and most processors have no bf16 cells.
+/// The results are fp16 if x is, and else fp32: most processors have no bf16 cells, and a
+/// state in bf16 would be rounded to 8 bits in every step.
 RecurrentResults recur(Graph& graph, const RecurrentOptions& options, TensorId x,
                        const RecurrentWeights& weights, const TensorIds& states);
 

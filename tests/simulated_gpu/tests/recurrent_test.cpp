@@ -92,10 +92,25 @@ TEST_F(RecurrentRun, EqualsTheCpuWhenReplayedOnTwoCards) {
   EXPECT_LE(error_against_cpu(), 1e-5);
 }
 
-TEST_F(RecurrentRun, TakesSixteenBitsWithCudnn8) {
-  variables.emplace_back("SIMULATED_CUDNN_VERSION=8907");
+TEST_F(RecurrentRun, TakesSixteenBits) {
   run(kNoLauncher, job({"--precision", "bf16"}));
   EXPECT_LE(error_against_cpu(), parity_tolerance(Precision::bf16));
+}
+
+TEST_F(RecurrentRun, TakesMoreStepsThanOneCallOfCudnnDoes) {
+  constexpr std::int64_t kSteps = 65'537;
+  write_hdf5("data.h5", {{"x", random_tensor({1, kSteps, 1}, 1)}, {"y", {{1, 1}, {1}}}});
+  // The last two steps are a piece of their own, so the loss depends on the states that they get.
+  write("job.yaml", R"(
+model: [{Input: {shape: [65537, 1]}}, {LSTM: {units: 1}}]
+data: data.h5
+loss: mean_squared_error
+optimizer: sgd
+learning-rate: 1
+epochs: 1
+)");
+  EXPECT_THAT(run(kNoLauncher, job(fp32)).err, Not(HasSubstr("twice")));
+  EXPECT_LE(error_against_cpu(), 1e-5);
 }
 
 TEST_F(RecurrentRun, RepeatsForwardWhereTheReserveIsLargerThanPlanned) {
