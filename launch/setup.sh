@@ -25,7 +25,8 @@ debian_packages=(
 # Debian has no cuDNN or NCCL in its main archive, and NVIDIA's packages may replace the driver.
 needs_cuda_from_conda() {
   if [[ $cuda == none ]] || system_has_cuda_up_to "$cuda"; then return 1; fi
-  say "The GPUs need CUDA $cuda, cuDNN and NCCL, and not all of them are installed in a version that fits."
+  say "The GPUs need CUDA $cuda with NVRTC and cuBLASLt, cuDNN and NCCL." \
+    "Not all of them are installed in a version that fits the cards."
   find_conda >/dev/null && return
   say "WARNING: going on without them, so THE GPUS WILL NOT BE USED." "${conda_advice[@]}"
   return 1

@@ -59,8 +59,9 @@ if(TRAINER_HAS_CUDA)
   target_link_libraries(trainer_cuda PRIVATE
     trainer_device trainer_cuda_kernels CUDA::cudart CUDA::cublasLt cudnn nccl nvrtc
     ${CMAKE_DL_LIBS})
-  target_compile_definitions(trainer_cuda PRIVATE
-    TRAINER_OLDEST_CAPABILITY=${TRAINER_OLDEST_CAPABILITY})
+  set_property(SOURCE device/cuda/versions.cpp PROPERTY COMPILE_DEFINITIONS
+    TRAINER_OLDEST_CAPABILITY=${TRAINER_OLDEST_CAPABILITY}
+    TRAINER_ARCHITECTURES="${TRAINER_ARCHITECTURES}")
   target_link_options(trainer_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
   set_target_properties(trainer_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endif()

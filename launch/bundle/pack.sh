@@ -104,9 +104,6 @@ add_entry_points() {
 has_command patchelf || fail "the bundle needs patchelf." "launch/setup.sh installs it."
 [[ -x $mpi_programs/orted ]] ||
   fail "the bundle needs a build with Open MPI 4." "Build it on Debian 12, or Ubuntu 22.04 or 24.04."
-cards=$(sed -n 's/^TRAINER_CARDS:[A-Z]*=//p' "$build/CMakeCache.txt")
-[[ -z $cards ]] || say "Note: this build is only for cards of capability $cards. For all cards, run" \
-  "      'cmake -B $build -DTRAINER_CARDS=' and make the bundle again."
 
 add_project
 add_open_mpi

@@ -93,13 +93,27 @@ cudnn_serves_the_cards() {
   ((version >= 908 && (${oldest:-75} >= 75 || version < 911)))
 }
 
-# Whether NCCL, a cuDNN for the cards and a toolkit from version 12 up to the given one are there.
+# serves_blackwell CUDA NCCL_HEADER: from capability 10.0 on, cards need CUDA 12.8 and NCCL 2.26.
+serves_blackwell() {
+  local nccl
+  nccl=$(awk '$2 == "NCCL_MAJOR" { major = $3 } $2 == "NCCL_MINOR" { minor = $3 }
+    END { print major * 100 + minor }' "$2")
+  (($1 >= 1208 && nccl >= 226))
+}
+
+# Whether a toolkit from version 12 up to the given one is there, with libraries for the cards.
 system_has_cuda_up_to() {
-  local nvcc toolkit cudnn
+  local nvcc version toolkit cudnn nccl newest
   nvcc=$(system_nvcc) || return
-  [[ $("$nvcc" --version) =~ release\ ([0-9]+) ]] || return
+  [[ $("$nvcc" --version) =~ release\ ([0-9]+)\.([0-9]+) ]] || return
   ((BASH_REMATCH[1] >= 12 && BASH_REMATCH[1] <= $1)) || return
+  version=$((BASH_REMATCH[1] * 100 + BASH_REMATCH[2]))
   toolkit=$(dirname "$(realpath "$nvcc")")/..
+  find_header nvrtc.h "$toolkit" >/dev/null || return
+  find_header cublasLt.h "$toolkit" >/dev/null || return
   cudnn=$(find_header cudnn_version.h "$toolkit") || return
-  cudnn_serves_the_cards "$cudnn" && find_header nccl.h "$toolkit" >/dev/null
+  nccl=$(find_header nccl.h "$toolkit") || return
+  newest=$(capabilities | tail --lines=1)
+  ((${newest:-0} < 100)) || serves_blackwell "$version" "$nccl" || return
+  cudnn_serves_the_cards "$cudnn"
 }

@@ -138,12 +138,12 @@ class Doctor {
   }
 
   void check_all_reduce() {
-    Collective& channel = session_.open_channel();
+    constexpr std::size_t kCount = 4U << 20U;
+    Collective& channel = session_.channel(Session::Purpose::gradients, kCount * sizeof(float));
     if (const std::optional<Error>& error = session_.nccl_failure(); error && world_.is_root()) {
       findings_.push_back({"all-reduce", failed, error->what(), error->remedy()});
     }
     // The first sum of a size sets up buffers and connections.
-    constexpr std::size_t kCount = 4U << 20U;
     double seconds = 0;
     for (int round = 0; round < 2; ++round) {
       world_.together([&] {

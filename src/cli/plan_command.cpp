@@ -87,7 +87,7 @@ class SiteVisit {
   void describe(int threads) {
     site_.machine = machine_of(*device_, threads);
     site_.device_name = site_.machine.is_gpu ? device_->info().name : "the CPU";
-    site_.usable_bytes = usable_bytes(*device_, site_.ranks, site_.ranks > 1);
+    site_.usable_bytes = usable_bytes(*device_, site_.ranks);
   }
 
   const Hardware& hardware_;

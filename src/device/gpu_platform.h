@@ -46,7 +46,7 @@ class GpuPlatform {
   /// The GPUs that this process may use. It creates a context on none of them.
   virtual std::vector<GpuInfo> list() const = 0;
 
-  /// Refuses a card that is too old for this build or for the precision.
+  /// Refuses a card that this build, its libraries or the precision do not fit.
   virtual std::unique_ptr<Device> open(int index, const DeviceOptions& options) const = 0;
 
   /// One of kDescribedCards. It needs no driver.
@@ -57,6 +57,8 @@ class GpuPlatform {
   virtual std::string new_communicator_id() const = 0;
   virtual std::unique_ptr<Collective> join(Device& device, const std::string& id, int rank,
                                            int ranks, Waiter& waiter) const = 0;
+  /// Whether joining and the first sums wait inside NCCL, where the waiter cannot end them.
+  virtual bool joining_blocks() const = 0;
 };
 
 /// It and `list` throw an InputError where this machine has no CUDA, and a RunError where it has a

@@ -36,12 +36,11 @@ Machine machine_of(Device& device, int threads) {
           fusion_target(device)};
 }
 
-std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host, bool has_peers) {
+std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host) {
   constexpr std::size_t kLateKernelBytes = std::size_t{128} << 20U;
   const bool is_gpu = device.info().is_gpu();
   const std::size_t free = device.free_bytes() / (is_gpu ? 1 : ranks_on_host);
-  const std::size_t still_to_come =
-      is_gpu ? kLateKernelBytes + (has_peers ? kNcclBytes : 0) : kProcessBytes;
+  const std::size_t still_to_come = is_gpu ? kLateKernelBytes : kProcessBytes;
   return free - std::min(still_to_come, free / 4);
 }
 

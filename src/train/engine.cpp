@@ -45,7 +45,6 @@ std::size_t Engine::planned_bytes() const {
 }
 
 void Engine::start() {
-  // Channels come first: NCCL takes memory of its own, and fails obscurely where there is none.
   connect();
   device_.reset_peak();  // Their test sums are over.
   session_.world().together([&] { allocate(); });
@@ -59,13 +58,14 @@ void Engine::connect() {
     bucket_bytes = std::max(bucket_bytes, compiled.program.bucket_bytes());
     statistics_bytes = std::max(statistics_bytes, compiled.program.statistics_bytes());
   }
-  const auto open = [&](std::size_t bytes) -> Collective* {
+  const auto open = [&](Session::Purpose purpose, std::size_t bytes) -> Collective* {
     if (bytes == 0) return nullptr;
-    Collective& channel = session_.open_channel();
+    Collective& channel = session_.channel(purpose, bytes);
     channel.reserve(bytes);
     return &channel;
   };
-  channels_ = {open(bucket_bytes), open(statistics_bytes)};
+  channels_ = {open(Session::Purpose::gradients, bucket_bytes),
+               open(Session::Purpose::statistics, statistics_bytes)};
 
   captures_ = session_.hardware().cuda_graph && session_.gpu_platform() != nullptr;
   if (captures_ && (channels_.gradients || channels_.statistics) && !session_.uses_nccl()) {

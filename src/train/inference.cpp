@@ -21,7 +21,7 @@ class Inference {
     world.together([&] { weights.emplace(job, map_); });
     world.on_root([&] { weights->set_first_values(session.log()); });
     engine_.compile_checked([&] {
-      StepPlanner planner = open_planner(session, job, map_, data);
+      StepPlanner planner = open_planner(session, job, map_, data, step);
       pass_ = plan_inference(engine_, planner, data, step, job.batch_size, Team::everyone(world));
       return planner.limit();
     });

@@ -7,6 +7,7 @@
 
 #include "device/machine.h"
 #include "train/batch_sharing.h"
+#include "train/channel_sizes.h"
 #include "train/memory_advice.h"
 #include "train/pass.h"
 #include "train/validation.h"
@@ -53,10 +54,14 @@ class Rehearsal {
   Rehearsal(const StepRecipe& recipe, const DataOutline& data, const Site& site)
       : job_(recipe.job), data_(data), site_(site) {
     require_entries_for(job_.memory, site.ranks);
+    if (site.machine.is_gpu && site.ranks > 1) {
+      nccl_bytes_ = kCommunicatorBytes * channel_sizes(recipe, data.training).used();
+    }
+    std::size_t usable = site.usable_bytes.value_or(SIZE_MAX);
+    if (site.usable_bytes) usable -= std::min(nccl_bytes_, usable / 4);
     for (int rank = 0; rank < site.ranks; ++rank) {
-      StepPlanner& planner = planners_.emplace_back(
-          recipe, site.machine,
-          std::min(job_.memory.limit_for(rank), site.usable_bytes.value_or(SIZE_MAX)));
+      StepPlanner& planner = planners_.emplace_back(recipe, site.machine,
+                                                    std::min(job_.memory.limit_for(rank), usable));
       if (validates(rank)) {
         Validation::make_room(planner, *data.validation, data.samples, rank, site.ranks);
       }
@@ -178,7 +183,7 @@ class Rehearsal {
     rank.activations = bytes[Region::arena] - (with_workspaces - without);
     rank.workspace = with_workspaces - without + site_.machine.scratch_bytes;
     rank.input = in_flight * bytes[Region::input] + bytes[Region::results];
-    if (site_.machine.is_gpu) rank.reserve = kCudaContextBytes + (site_.ranks > 1 ? kNcclBytes : 0);
+    if (site_.machine.is_gpu) rank.reserve = kCudaContextBytes + nccl_bytes_;
 
     const std::size_t batch_bytes = with_capacity(data_.training, rank.samples).bytes;
     const std::size_t snapshot = bytes[Region::weights] + bytes[Region::optimizer];
@@ -189,6 +194,7 @@ class Rehearsal {
   const Job& job_;
   const DataOutline& data_;
   const Site& site_;
+  std::size_t nccl_bytes_ = 0;
   std::vector<StepPlanner> planners_;
 };
 

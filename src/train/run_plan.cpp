@@ -8,6 +8,7 @@
 
 #include "device/machine.h"
 #include "train/batch_sharing.h"
+#include "train/channel_sizes.h"
 #include "train/memory_advice.h"
 #include "train/speed_trial.h"
 
@@ -25,6 +26,16 @@ std::vector<double> gather(World& world, const std::function<double()>& mine) {
 
 bool all_agree(World& world, const std::function<bool()>& mine) {
   return std::ranges::min(gather(world, [&] { return mine() ? 1 : 0; })) > 0;
+}
+
+/// NCCL takes memory of its own as it connects, and nothing tells how much beforehand.
+void connect_nccl(Session& session, const StepRecipe& recipe, const Feed& data,
+                  StepPlanner::Inference kind) {
+  if (!session.uses_nccl() || session.world().size() == 1) return;
+  ChannelSizes sizes;
+  session.world().together([&] { sizes = channel_sizes(recipe, data.fields(), kind); });
+  if (sizes.gradients > 0) session.channel(Session::Purpose::gradients, sizes.gradients);
+  if (sizes.statistics > 0) session.channel(Session::Purpose::statistics, sizes.statistics);
 }
 
 class TrainingPlanner {
@@ -140,13 +151,17 @@ class TrainingPlanner {
 
 }  // namespace
 
-StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data) {
+StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data,
+                         StepPlanner::Inference kind) {
   World& world = session.world();
   world.together([&] { require_entries_for(job.memory, world.size()); });
   Device& device = session.device();
   const Machine machine = machine_of(device, session.ranks()[world.rank()].threads);
+  const StepRecipe recipe{
+      job, map, session.precision(), &device, machine.is_gpu, job.memory.batch_norm};
+  connect_nccl(session, recipe, data, kind);
   const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
-  std::size_t usable = usable_bytes(device, neighbours, world.size() > 1);
+  std::size_t usable = usable_bytes(device, neighbours);
   if (!machine.is_gpu) {
     // The batches that are being loaded take the same memory.
     const std::int64_t share =
@@ -161,8 +176,7 @@ StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map,
   if (!machine.is_gpu && job.memory.savings.offload == Use::always) {
     device.add_notice("on the CPU, --offload only moves activations to more of the same memory.");
   }
-  return {StepRecipe{job, map, session.precision(), &device, machine.is_gpu, job.memory.batch_norm},
-          machine, std::min(stated, usable)};
+  return {recipe, machine, std::min(stated, usable)};
 }
 
 std::unique_ptr<Pass> plan_training(Engine& engine, StepPlanner& planner, const Feed& data,

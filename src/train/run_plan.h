@@ -7,8 +7,9 @@
 namespace trainer {
 
 /// A planner for this rank's device, under the job's limit and within what is free. All ranks call
-/// it together.
-StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data);
+/// it together. It is for steps of the given kind, or else for training.
+StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data,
+                         StepPlanner::Inference kind = nullptr);
 
 /// Decides the split, announces it, and compiles the training pass. All ranks call it together. It
 /// refuses a step that cannot fit, before anything is allocated.

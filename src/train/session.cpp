@@ -23,7 +23,7 @@ constexpr std::size_t kTestSumCount = 1 << 16;
 
 constexpr const char* kNcclRemedy =
     "Try NCCL_P2P_DISABLE=1, or NCCL_SOCKET_IFNAME with the network interface that all hosts "
-    "share; NCCL_DEBUG=WARN shows the details. --collectives mpi avoids NCCL.";
+    "share, or a newer NCCL; NCCL_DEBUG=WARN shows the details. --collectives mpi avoids NCCL.";
 
 RankReports exchange(World& world, const RankReport& mine) {
   Names cores;
@@ -177,10 +177,11 @@ void Session::introduce_ranks() {
   }
 }
 
-Collective& Session::open_channel() {
+Collective& Session::channel(Purpose purpose, std::size_t bytes) {
+  if (channels_.contains(purpose)) return *channels_[purpose];
   std::unique_ptr<Collective> channel;
   try {
-    if (uses_nccl_) channel = open_nccl();
+    if (uses_nccl_) channel = open_nccl(bytes);
   } catch (const SharedError& error) {
     nccl_failure_ = RunError(error.what(), kNcclRemedy);
     if (hardware_.transport == Transport::nccl) throw SharedError(*nccl_failure_);
@@ -188,24 +189,50 @@ Collective& Session::open_channel() {
                           error.what(), kNcclRemedy));
     uses_nccl_ = false;
   }
-  return *channels_.emplace_back(channel ? std::move(channel) : open_mpi());
+  if (!channel) channel = open_mpi();
+  return *(channels_[purpose] = std::move(channel));
 }
 
-std::unique_ptr<Collective> Session::open_nccl() {
+std::unique_ptr<Collective> Session::open_nccl(std::size_t bytes) {
   std::string id;
   world_.on_root([&] { id = platform_->new_communicator_id(); });
   world_.broadcast(id);
   // A rank whose peer has failed gets no error, so only the time limit brings it back.
+  const auto in_time = [&](const std::function<void()>& work) {
+    world_.together([&] {
+      const double seconds = hardware_.connect_seconds;
+      const Waiter::Limit limit(world_.waiter(), seconds);
+      std::optional<Deadline> deadline;
+      if (platform_->joining_blocks()) {
+        deadline.emplace(
+            seconds, world_.rank(),
+            RunError(fmt::format("NCCL did not connect the ranks within {:g} s.", seconds),
+                     kNcclRemedy));
+      }
+      work();
+    });
+  };
   std::unique_ptr<Collective> channel;
-  world_.together([&] {
-    const Waiter::Limit limit(world_.waiter(), hardware_.connect_seconds);
+  in_time([&] {
     channel = platform_->join(*device_, id, world_.rank(), world_.size(), world_.waiter());
   });
-  world_.together([&] {
-    const Waiter::Limit limit(world_.waiter(), hardware_.connect_seconds);
-    check_channel(*channel, *device_, world_, kTestSumCount);
-  });
+  // NCCL picks an algorithm by the size, and connects each when it is first used.
+  constexpr std::size_t kSmallestCount = 128;
+  for (std::size_t count = largest_test_sum(bytes); count >= kSmallestCount; count /= 8) {
+    in_time([&] { check_channel(*channel, *device_, world_, count); });
+  }
   return channel;
+}
+
+/// In floats. It must fit on every card, and beyond 64 MiB NCCL does nothing new.
+std::size_t Session::largest_test_sum(std::size_t bytes) {
+  std::size_t room = 0;
+  world_.together([&] { room = (device_->free_bytes() - device_->info().scratch_bytes) / 4; });
+  bytes = std::min(bytes, std::size_t{64} << 20U);
+  for (const Names& rank : world_.all_gather({std::to_string(room)})) {
+    bytes = std::min<std::size_t>(bytes, std::stoull(rank[0]));
+  }
+  return std::max(bytes / sizeof(float), kTestSumCount);
 }
 
 std::unique_ptr<Collective> Session::open_mpi() {
@@ -230,7 +257,7 @@ void Session::report_notices() {
 }
 
 void Session::abandon() {
-  for (const std::unique_ptr<Collective>& channel : channels_) channel->abandon();
+  for (const auto& [purpose, channel] : channels_) channel->abandon();
 }
 
 }  // namespace trainer

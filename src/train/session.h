@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -34,8 +35,10 @@ class Session {
   /// Set where this rank looked for a GPU and found none.
   const std::optional<Error>& why_no_gpu() const { return why_no_gpu_; }
 
-  /// Opens a channel that is proven by a test sum. The session keeps it. It needs two ranks.
-  Collective& open_channel();
+  enum class Purpose { gradients, statistics };
+  /// The first call opens the channel, and proves it by test sums of up to `bytes`. After them NCCL
+  /// has taken its memory. All ranks call it together, and there must be two.
+  Collective& channel(Purpose purpose, std::size_t bytes);
   bool uses_nccl() const { return uses_nccl_; }
   /// Set where NCCL was tried, and MPI has taken its place.
   const std::optional<Error>& nccl_failure() const { return nccl_failure_; }
@@ -51,7 +54,8 @@ class Session {
   void open_gpu();
   void open_cpu();
   void introduce_ranks();
-  std::unique_ptr<Collective> open_nccl();
+  std::unique_ptr<Collective> open_nccl(std::size_t bytes);
+  std::size_t largest_test_sum(std::size_t bytes);
   std::unique_ptr<Collective> open_mpi();
 
   World& world_;
@@ -68,7 +72,7 @@ class Session {
   std::vector<GpuInfo> visible_gpus_;
   std::unique_ptr<GpuPlatform> platform_;
   std::unique_ptr<Device> device_;
-  std::vector<std::unique_ptr<Collective>> channels_;
+  std::map<Purpose, std::unique_ptr<Collective>> channels_;
 };
 
 }  // namespace trainer

@@ -7,6 +7,7 @@ endfunction()
 
 add_script_test(tree "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}" "${TRAINER_HAS_CUDA}")
 add_script_test(no_toolkit "${CMAKE_COMMAND}" "${CMAKE_GENERATOR}" "${CMAKE_CXX_COMPILER}")
+add_script_test(warnings "${CMAKE_CXX_COMPILER}")
 add_script_test(setup)
 add_script_test(mpirun)
 add_script_test(download)

@@ -18,11 +18,12 @@ mock dpkg-query 'echo installed'
 mock sudo '[[ $1 == --* ]] || "$@"'
 mock micromamba 'echo "micromamba $*" >>"$CALLS"; mkdir -p "$4"'
 
-# mock_toolkit CUDA [MINOR_VERSION_OF_CUDNN_9]
+# mock_toolkit CUDA [MINOR_VERSION_OF_CUDNN_9 [MINOR_VERSION_OF_NCCL_2]]
 mock_toolkit() {
   mock nvcc "echo 'Cuda compilation tools, release $1, V$1.0'"
   mkdir -p "$scratch/include"
-  touch "$scratch/include/nccl.h"
+  touch "$scratch/include"/{nvrtc,cublasLt}.h
+  printf '#define NCCL_MAJOR 2\n#define NCCL_MINOR %s\n' "${3:-28}" >"$scratch/include/nccl.h"
   printf '#define CUDNN_MAJOR 9\n#define CUDNN_MINOR %s\n' "${2:-19}" \
     >"$scratch/include/cudnn_version.h"
 }
@@ -86,6 +87,30 @@ expect_no_calls
 say "A cuDNN before 9.8 is not used."
 mock_toolkit 12.9 7
 expect_cuda 12 550.54.14 9.0
+rm -r "$TRAINER_DOWNLOADS/cuda12"
+
+say "Nor is a toolkit that is too old for the cards, or lacks a library."
+mock_toolkit 12.6
+mock_cards 570.86.15 9.0
+expect_no_calls
+expect_cuda 12 570.86.15 9.0 12.0
+mock_toolkit 12.8 19 25
+expect_cuda 12 570.86.15 12.0
+rm -r "$TRAINER_DOWNLOADS/cuda12"
+mock_toolkit 12.8
+expect_no_calls
+if [[ ! -e /usr/include/nvrtc.h && ! -e /usr/local/include/nvrtc.h ]]; then
+  rm "$scratch/include/nvrtc.h"
+  CMAKE_PREFIX_PATH='' expect_cuda 12 570.86.15 12.0
+fi
+
+say "The quick start and the tests build for the cards that are there."
+source "$launch_folder/lib/nvidia.sh"
+mock_cards 580.65.06 12.0 8.6 3.5 8.6
+expect_in "<$(cards_to_build_for)>" "<86;120>"
+mock_no_driver
+expect_in "<$(cards_to_build_for)>" "<90>"
+expect_in "<$(TRAINER_CUDA_VERSION=12 cards_to_build_for)>" "<>"
 
 say "A login node is told what the other nodes need."
 mock_no_driver

@@ -10,7 +10,9 @@ target_include_directories(simulated_gpu SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} "${nccl_INCLUDE_DIR}")
 target_link_libraries(simulated_gpu PUBLIC trainer_device cudnn)
 # As a build for CUDA 12 has it, so that a Pascal card can be played.
-target_compile_definitions(simulated_gpu PRIVATE TRAINER_OLDEST_CAPABILITY=60)
+set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/device/cuda/versions.cpp" PROPERTY COMPILE_DEFINITIONS
+  TRAINER_OLDEST_CAPABILITY=60
+  TRAINER_ARCHITECTURES="60-real,70-real,80-real,90-real,100-real,120")
 # The kernels take a GPU's wide accesses, whose alignment is checked.
 target_compile_definitions(simulated_gpu PUBLIC TRAINER_SIMULATED_GPU)
 target_compile_options(simulated_gpu PUBLIC -Wno-psabi)

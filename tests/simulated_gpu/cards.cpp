@@ -82,6 +82,11 @@ cudaError_t cudaDriverGetVersion(int* version) {
   return cudaSuccess;
 }
 
+cudaError_t cudaRuntimeGetVersion(int* version) {
+  *version = settings().faults.cuda_version > 0 ? settings().faults.cuda_version : CUDART_VERSION;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   if (settings().faults.old_driver) return fail_with(cudaErrorInsufficientDriver);
   if (visible_cards().empty()) return fail_with(cudaErrorNoDevice);

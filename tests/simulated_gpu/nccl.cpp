@@ -1,4 +1,4 @@
-// NCCL's non-blocking communicator. A call that returns ncclInProgress has done nothing yet: it
+// NCCL's communicator. A non-blocking call that returns ncclInProgress has done nothing yet: it
 // takes effect in a later ncclCommGetAsyncError.
 
 #include <nccl.h>
@@ -37,7 +37,8 @@ void add_up(const Exchange& exchange, void* target, std::size_t count) {
     const auto* values = static_cast<const Number*>(exchange.values_of(rank));
     for (std::size_t i = 0; i < count; ++i) sums[i] += values[i];
   }
-  if (settings().faults.nccl_wrong_sums) sums[count / 2] += 1;
+  const std::size_t wrong_from = settings().faults.nccl_wrong_sums;
+  if (wrong_from > 0 && count * sizeof(Number) >= wrong_from) sums[count / 2] += 1;
 }
 
 bool try_all_reduce(Link& link, const Envelope& envelope, std::span<const std::byte> values,
@@ -66,8 +67,8 @@ bool try_all_reduce(Link& link, const Envelope& envelope, std::span<const std::b
 void require_one_order(int card, ncclComm_t comm, cudaStream_t stream) {
   static std::map<int, std::pair<ncclComm_t, cudaStream_t>> last_by_card;
   auto& last = last_by_card.try_emplace(card, comm, stream).first->second;
-  const bool orders =
-      !settings().faults.old_nccl && trainer::environment("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
+  const bool orders = settings().faults.nccl_version >= 22600 &&
+                      trainer::environment("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
   require(orders || comm == last.first || stream == last.second,
           "two communicators whose kernels nothing orders");
   last = {comm, stream};
@@ -78,6 +79,8 @@ void require_one_order(int card, ncclComm_t comm, cudaStream_t stream) {
 struct ncclComm {  // NOLINT(readability-identifier-naming)
   int card;
   std::shared_ptr<Link> link;
+  bool blocks;
+  void* buffers = nullptr;
   /// The call in progress. It returns ncclInProgress until it is over.
   std::function<ncclResult_t()> pending;
   bool is_finalized = false;
@@ -93,13 +96,17 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
   }
 
   ncclResult_t begin(std::function<ncclResult_t()> call) {
+    while (blocks) {
+      if (const ncclResult_t result = call(); result != ncclInProgress) return result;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
     pending = std::move(call);
     return ncclInProgress;
   }
 };
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = settings().faults.old_nccl ? 22105 : 22809;
+  *version = settings().faults.nccl_version;
   return ncclSuccess;
 }
 
@@ -117,13 +124,15 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-  require(config && config->blocking == 0, "a blocking communicator, which is not modelled");
   const Faults faults = settings().faults;
+  const bool blocks = config == nullptr || config->blocking != 0;
+  require(blocks || faults.nccl_version / 100 != 226,
+          "a non-blocking communicator of NCCL 2.26, which hangs at random");
   // A rank that fails never enters, so its peers get no error: they wait.
   const bool enters = !faults.nccl_init_fails && !faults.nccl_init_hangs;
   auto link = std::make_shared<Link>(id, rank, ranks);
   if (enters) link->exchange.enter(current_card());
-  *comm = new ncclComm{current_card(), link};
+  *comm = new ncclComm{current_card(), link, blocks};
   return (*comm)->begin([=] {
     if (faults.nccl_init_fails) return ncclSystemError;
     if (!link->exchange.all_have_entered()) return ncclInProgress;
@@ -154,6 +163,10 @@ ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, nc
   const std::size_t width = type == ncclFloat64 ? sizeof(double) : sizeof(float);
   require_on_device({"an all-reduce's input", values, count * width}, width);
   require_on_device({"an all-reduce's output", sums, count * width}, width);
+
+  if (const std::size_t mib = settings().faults.nccl_memory; mib > 0 && !comm->buffers) {
+    if (cudaMalloc(&comm->buffers, mib << 20U) != cudaSuccess) return ncclUnhandledCudaError;
+  }
 
   require_one_order(comm->card, comm, stream);
   static std::map<int, std::uint64_t> turns_by_card;

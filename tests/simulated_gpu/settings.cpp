@@ -46,7 +46,9 @@ ThreadOrder read_thread_order() {
 Faults read_faults() {
   Faults faults;
   const std::map<std::string, int*> known{{"old-driver", &faults.old_driver},
-                                          {"old-nccl", &faults.old_nccl},
+                                          {"cuda-version", &faults.cuda_version},
+                                          {"nccl-version", &faults.nccl_version},
+                                          {"nccl-memory", &faults.nccl_memory},
                                           {"no-channels-last", &faults.no_channels_last},
                                           {"no-repeatable", &faults.no_repeatable},
                                           {"no-run-time-engines", &faults.no_run_time_engines},

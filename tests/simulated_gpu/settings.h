@@ -19,7 +19,9 @@ enum class ThreadOrder { seeded, forward, reverse };
 /// SIMULATED_FAULTS lists these with hyphens, as in "no-channels-last,nccl-error-at=5".
 struct Faults {
   int old_driver = 0;
-  int old_nccl = 0;
+  int cuda_version = 0;  ///< Of the runtime, such as 12060.
+  int nccl_version = 22809;
+  int nccl_memory = 0;  ///< The MiB that a communicator takes at its first all-reduce.
   int no_channels_last = 0;
   int no_repeatable = 0;
   int no_run_time_engines = 0;  ///< cuDNN lists them, and then fails to compile them.
@@ -30,7 +32,7 @@ struct Faults {
   int wrong_kernels = 0;  ///< Generated kernels give wrong values.
   int nccl_init_fails = 0;
   int nccl_init_hangs = 0;
-  int nccl_wrong_sums = 0;
+  int nccl_wrong_sums = 0;  ///< From this many bytes on.
   int nccl_abort_hangs = 0;
   int nccl_error_at = 0;  ///< This all-reduce of a communicator, counted from 1, never ends.
 };

@@ -32,7 +32,8 @@ bool orders_its_launches() {
 constexpr double kLeavingSeconds = 10;
 constexpr std::chrono::seconds kAbortingTime{5};
 
-/// The communicator is non-blocking, so only an abort can hang, and one can come at any time.
+/// Unless `nccl_blocks`, the communicator is non-blocking. Then only an abort can hang, and one can
+/// come at any time.
 class NcclCollective : public Collective {
  public:
   NcclCollective(CudaDevice& device, Waiter& waiter)
@@ -55,7 +56,7 @@ class NcclCollective : public Collective {
 
   void join(const ncclUniqueId& id, int rank, int ranks) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
+    config.blocking = nccl_blocks() ? 1 : 0;
     complete(ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config), "joining the ranks");
   }
 
@@ -129,6 +130,19 @@ class NcclCollective : public Collective {
 std::string nccl_version() {
   const int version = version_number();
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+bool nccl_blocks() {
+  // NCCL itself obeys this variable, whatever it is asked for.
+  if (const auto chosen = environment("NCCL_COMM_BLOCKING")) return chosen != "0";
+  return version_number() / 100 == 226;  // Its non-blocking calls hang at random.
+}
+
+void require_nccl_for(const GpuInfo& gpu) {
+  if (gpu.capability < 100 || version_number() >= 22600) return;
+  throw RunError(
+      fmt::format("{} needs NCCL 2.26 or newer, but {} is loaded.", gpu.name, nccl_version()),
+      "Install a newer NCCL.");
 }
 
 std::string new_nccl_id() {

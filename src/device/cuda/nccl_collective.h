@@ -8,6 +8,8 @@
 namespace trainer {
 
 std::string nccl_version();
+bool nccl_blocks();
+void require_nccl_for(const GpuInfo& gpu);
 std::string new_nccl_id();
 
 /// A communicator of its own, on a stream beside the compute stream.

@@ -6,52 +6,15 @@
 #include "device/cuda/described_gpu.h"
 #include "device/cuda/nccl_collective.h"
 #include "device/cuda/runtime_compiler.h"
+#include "device/cuda/versions.h"
 
 namespace trainer {
 namespace {
-
-std::string dotted_capability(int capability) {
-  return fmt::format("{}.{}", capability / 10, capability % 10);
-}
-
-std::string dotted_cuda(int version) {
-  return fmt::format("{}.{}", version / 1000, version / 10 % 100);
-}
-
-std::string cudnn_version() {
-  // The scale changed with cuDNN 9: 8907 is 8.9.7, and 91900 is 9.19.0.
-  const std::size_t version = cudnnGetVersion();
-  const std::size_t major = version < 10000 ? 1000 : 10000;
-  return fmt::format("{}.{}.{}", version / major, version % major / 100, version % 100);
-}
 
 int driver_version() {
   int version = 0;
   cudaDriverGetVersion(&version);
   return version;
-}
-
-void require_supported(const GpuInfo& gpu, Precision precision) {
-  const std::string card =
-      fmt::format("{} has compute capability {}", gpu.name, dotted_capability(gpu.capability));
-  // cuDNN 9.11 dropped everything before Turing.
-  const int oldest = std::max(TRAINER_OLDEST_CAPABILITY, cudnnGetVersion() >= 91100 ? 75 : 50);
-  if (gpu.capability < oldest) {
-    throw InputError(
-        fmt::format("{}, but this build (CUDA {}, cuDNN {}) needs {} or newer.", card,
-                    dotted_cuda(CUDART_VERSION), cudnn_version(), dotted_capability(oldest)),
-        gpu.capability >= 60
-            ? "Build with CUDA 12 and cuDNN 9.10 or older (see docs/gpu.md), or pass --device cpu."
-            : "Hide this card with CUDA_VISIBLE_DEVICES, or pass --device cpu.");
-  }
-  // Before Volta, fp16 is no faster than fp32, and cuDNN has few algorithms for it.
-  const int needed = precision == Precision::fp16 ? 70 : (precision == Precision::fp32 ? 0 : 80);
-  if (gpu.capability < needed) {
-    throw InputError(
-        fmt::format("{}, but --precision {} needs {} or newer.", card, name_of(precision),
-                    dotted_capability(needed)),
-        gpu.capability >= 70 ? "Pass --precision fp16 or fp32." : "Pass --precision fp32.");
-  }
 }
 
 class CudaPlatform : public GpuPlatform {
@@ -100,11 +63,15 @@ class CudaPlatform : public GpuPlatform {
     return describe_to_cudnn(card, options);
   }
 
+  bool joining_blocks() const override { return nccl_blocks(); }
+
   std::string new_communicator_id() const override { return new_nccl_id(); }
 
   std::unique_ptr<Collective> join(Device& device, const std::string& id, int rank, int ranks,
                                    Waiter& waiter) const override {
-    return join_nccl(dynamic_cast<CudaDevice&>(device), id, rank, ranks, waiter);
+    auto& gpu = dynamic_cast<CudaDevice&>(device);
+    require_nccl_for(list().at(gpu.index()));
+    return join_nccl(gpu, id, rank, ranks, waiter);
   }
 };
 

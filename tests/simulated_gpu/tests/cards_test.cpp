@@ -52,7 +52,7 @@ TEST_F(Cards, OneWithoutADeterministicAlgorithmIsAnnouncedAndStillTrains) {
 
 TEST_F(Cards, WithAnOlderNcclBothChannelsShareAStream) {
   EXPECT_THAT(run(2, job(fp32)).err, Not(HasSubstr("NCCL 2.26")));
-  variables.emplace_back("SIMULATED_FAULTS=old-nccl");
+  variables.emplace_back("SIMULATED_FAULTS=nccl-version=22105");
   EXPECT_THAT(run(2, job(fp32 + Names{"--collectives", "nccl", "--cuda-graph"})).err,
               HasSubstr("NCCL 2.26"));
   EXPECT_LE(error_against_cpu(), 1e-4);
@@ -72,7 +72,7 @@ TEST_F(Cards, TheCasesWouldShowTf32PassingForFp32) {
 }
 
 TEST_F(Cards, PascalTrainsWithAnOlderCudnn) {
-  variables = variables + Names{"SIMULATED_GPUS=61:4096", "SIMULATED_CUDNN_VERSION=8907"};
+  variables = variables + Names{"SIMULATED_GPUS=61:4096", "SIMULATED_CUDNN_VERSION=91002"};
   run(kNoLauncher, job({"--device", "cuda"}));
   EXPECT_LE(error_against_cpu(), 1e-4);
 }
@@ -81,9 +81,25 @@ TEST_F(Cards, OneThatIsTooOldIsRefusedByName) {
   variables = variables + Names{"SIMULATED_GPUS=86,61", "SIMULATED_CUDNN_VERSION=91100"};
   EXPECT_TRUE(is_refused(start(2, job()), {"rank 1", "Simulated GPU 61", "capability 6.1",
                                            "cuDNN 9.11.0", "7.5 or newer", "CUDA 12"}));
-  variables = variables + Names{"SIMULATED_GPUS=52", "SIMULATED_CUDNN_VERSION=8907"};
+  variables = variables + Names{"SIMULATED_GPUS=52", "SIMULATED_CUDNN_VERSION=91002"};
   EXPECT_TRUE(is_refused(start(kNoLauncher, job()),
-                         {"Simulated GPU 52", "capability 5.2", "cuDNN 8.9.7", "6.0 or newer"}));
+                         {"Simulated GPU 52", "capability 5.2", "cuDNN 9.10.2", "6.0 or newer"}));
+}
+
+TEST_F(Cards, LibrariesThatAreTooOldAreRefusedByName) {
+  variables = variables + Names{"SIMULATED_GPUS=90,120", "SIMULATED_FAULTS=cuda-version=12060"};
+  EXPECT_TRUE(is_refused(start(2, job()), {"rank 1", "Simulated GPU 120", "CUDA 12.8 or newer",
+                                           "for CUDA 12.6", "LD_LIBRARY_PATH"}));
+  variables.emplace_back("SIMULATED_CUDNN_VERSION=90701");
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job()), {"cuDNN 9.7.1", "9.8 or newer"}));
+}
+
+TEST_F(Cards, OneThatTheBuildHasNoKernelsForIsRefusedByName) {
+  // The last two are served by their family's machine code, and by PTX.
+  variables.emplace_back("SIMULATED_GPUS=110,89,130");
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job()),
+                         {"Simulated GPU 110", "100-real, 120", "CUDA_ARCHITECTURES=110"}));
+  run(kNoLauncher, job({"--gpus", "1,2", "--max-steps", "1"}));
 }
 
 TEST_F(Cards, APrecisionThatOneLacksIsRefused) {
@@ -92,7 +108,7 @@ TEST_F(Cards, APrecisionThatOneLacksIsRefused) {
     EXPECT_TRUE(is_refused(start(kNoLauncher, job({"--precision", precision})),
                            {"Simulated GPU 75", precision, "8.0 or newer", "fp16 or fp32"}));
   }
-  variables = variables + Names{"SIMULATED_GPUS=61", "SIMULATED_CUDNN_VERSION=8907"};
+  variables = variables + Names{"SIMULATED_GPUS=61", "SIMULATED_CUDNN_VERSION=91002"};
   EXPECT_TRUE(is_refused(start(kNoLauncher, job({"--precision", "fp16"})),
                          {"7.0 or newer", "--precision fp32"}));
 }
@@ -205,7 +221,7 @@ TEST_F(Cards, TheDoctorPassesGoodOnes) {
 }
 
 TEST_F(Cards, TheDoctorFailsOnAFaultyOneAndOnFaultyNccl) {
-  variables = variables + Names{"SIMULATED_GPUS=61,61", "SIMULATED_CUDNN_VERSION=8907"};
+  variables = variables + Names{"SIMULATED_GPUS=61,61", "SIMULATED_CUDNN_VERSION=91002"};
   const Outcome outcome = start_each({{}, {"SIMULATED_FAULTS=wrong-convolutions,nccl-wrong-sums"}},
                                      {"doctor", "--json"});
   ASSERT_EQ(outcome.code, 1) << outcome.err;

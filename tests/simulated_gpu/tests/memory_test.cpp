@@ -21,6 +21,30 @@ TEST_F(SmallCards, OffloadFitsADeepNetworkIntoAQuarterOfItsArena) {
   EXPECT_LE(relative_error(read_weights("tight/last.h5"), read_weights("whole/last.h5")), 1e-6);
 }
 
+TEST_F(SmallCards, ThePlanKeepsToWhatNcclHasLeft) {
+  write_deep_job(*this, 160);
+  variables.insert(variables.end(), {"SIMULATED_GPUS=86:128,86:128", "SIMULATED_ARITHMETIC=off"});
+  const auto planned = [&] {
+    run(2, job({"--max-steps", "1", "--batch-size", "16", "--collectives", "nccl"}));
+    return planned_bytes(read_json("gpu/summary.json"));
+  };
+  constexpr std::int64_t kLeft = 56 << 20;
+  EXPECT_GT(planned(), kLeft);
+  variables.emplace_back("SIMULATED_FAULTS=nccl-memory=36");  // For each of two communicators.
+  EXPECT_LE(planned(), kLeft);
+}
+
+TEST_F(SmallCards, ThePlanAllowsForEachCommunicatorThatARunWouldOpen) {
+  const auto reserve = [&](const Names& flags) {
+    const Config plan =
+        parse_json(run(kNoLauncher, Names{"plan", "job.yaml", "--json"} + flags).out);
+    return plan.at("ranks").items[0].at("reserve_bytes").number() / (1 << 20);
+  };
+  EXPECT_EQ(reserve({}), 512);
+  EXPECT_EQ(reserve({"--ranks", "2", "--batch-norm", "local"}), 512 + 660);
+  EXPECT_EQ(reserve({"--ranks", "2"}), 512 + 2 * 660);
+}
+
 TEST_F(SmallCards, EachCardGetsTheShareThatItsMemoryHolds) {
   write_deep_job(*this, 160);
   variables.insert(variables.end(), {"SIMULATED_GPUS=86:128,86:176", "SIMULATED_ARITHMETIC=off"});

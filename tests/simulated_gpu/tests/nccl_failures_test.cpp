@@ -42,21 +42,49 @@ TEST_F(NcclFailure, WrongSumsAreFoundBeforeTheFirstStep) {
   expect_fallback(start_with("nccl-wrong-sums", {}), "a test all-reduce gave");
 }
 
+TEST_F(NcclFailure, WrongSumsOfABucketsSizeAreFoundToo) {
+  // The first layer's 1.1 MiB are one bucket.
+  write("wide.yaml",
+        "[{Input: {shape: [6, 6, 2]}}, Flatten, {Dense: {units: 4000}},"
+        " {Dense: {units: 3, activation: softmax}}]");
+  EXPECT_TRUE(fails_with(
+      start_with("nccl-wrong-sums=1100000", {"--model", "wide.yaml", "--collectives", "nccl"}), 1,
+      {"a test all-reduce gave", "a newer NCCL"}));
+}
+
+TEST_F(NcclFailure, AVersionThatIsTooOldForTheCardsFallsBackToTheHost) {
+  variables = variables + Names{"SIMULATED_GPUS=120,120", "SIMULATED_FAULTS=nccl-version=22501"};
+  expect_fallback(start(2, job(fp32)), "needs NCCL 2.26 or newer, but 2.25.1 is loaded");
+}
+
+TEST_F(NcclFailure, Version226IsUsedInItsBlockingMode) {
+  variables.emplace_back("SIMULATED_FAULTS=nccl-version=22602");
+  run(2, job(fp32 + Names{"--collectives", "nccl", "--cuda-graph"}));
+  EXPECT_LE(error_against_cpu(), 1e-4);
+}
+
+TEST_F(NcclFailure, ABlockingStartThatHangsEndsTheJobAtTheDeadline) {
+  variables = variables + Names{"TRAINER_CONNECT_TIMEOUT=4",
+                                "SIMULATED_FAULTS=nccl-version=22602,nccl-init-hangs"};
+  EXPECT_TRUE(fails_with(start(2, job()), 1,
+                         {"NCCL did not connect the ranks within 4 s", "--collectives mpi"}));
+}
+
 TEST_F(NcclFailure, MidRunEndsTheJobEvenIfTheAbortNeverReturns) {
   write("dense.yaml",
         "[{Input: {shape: [6, 6, 2]}}, Flatten, {Dense: {units: 3, activation: softmax}}]");
-  EXPECT_TRUE(fails_with(start_with("nccl-error-at=4,nccl-abort-hangs", {"--model", "dense.yaml"}),
+  EXPECT_TRUE(fails_with(start_with("nccl-error-at=7,nccl-abort-hangs", {"--model", "dense.yaml"}),
                          1, {"rank 1", "NCCL failed"}));
 }
 
 TEST_F(NcclFailure, MidRunEndsTheJobWithTwoCommunicators) {
-  EXPECT_TRUE(fails_with(start_each({{"SIMULATED_FAULTS=nccl-error-at=8"}, {}}, job()), 1,
+  EXPECT_TRUE(fails_with(start_each({{"SIMULATED_FAULTS=nccl-error-at=11"}, {}}, job()), 1,
                          {"NCCL failed"}));
 }
 
 TEST_F(NcclFailure, MidRunEndsTheJobWhileGraphsLiveAndKeepsTheLastCheckpoint) {
-  // After the test sum, batch norm takes two a step: the eighth is in the fourth step.
-  const Outcome outcome = start_each({{"SIMULATED_FAULTS=nccl-error-at=8"}, {}},
+  // After four test sums, batch norm takes two a step: the eleventh is in the fourth step.
+  const Outcome outcome = start_each({{"SIMULATED_FAULTS=nccl-error-at=11"}, {}},
                                      job(fp32 + Names{"--cuda-graph", "--checkpoint-every", "3"}));
   EXPECT_TRUE(fails_with(outcome, 1, {"NCCL failed", "NCCL_DEBUG=WARN"}));
   EXPECT_EQ(read_json("gpu/summary.json").at("status").text, "failed");

@@ -1,0 +1,29 @@
+#include "train/channel_sizes.h"
+
+#include <algorithm>
+
+#include "graph/operations/collective.h"
+
+namespace trainer {
+
+ChannelSizes channel_sizes(StepRecipe recipe, const BatchLayout& fields,
+                           StepPlanner::Inference kind) {
+  // A rank without samples takes part in every sum, and its graph needs no library.
+  recipe.device = nullptr;
+  recipe.fusion = {};
+  const BatchLayout layout = with_capacity(fields, 0);
+  const BatchShare share{0, recipe.job.batch_size, true};
+  Graph graph = kind ? (recipe.*kind)(layout, share) : recipe.training(layout, share);
+  graph.prune();
+
+  ChannelSizes sizes;
+  for (const Node& node : graph.nodes()) {
+    const bool is_bucket = node.operation.as<StartBucket>() != nullptr;
+    if (!is_bucket && !node.operation.as<AllReduce>()) continue;
+    std::size_t& largest = is_bucket ? sizes.gradients : sizes.statistics;
+    largest = std::max(largest, graph.spec(node.inputs[0]).bytes());
+  }
+  return sizes;
+}
+
+}  // namespace trainer
