@@ -1,10 +1,9 @@
-#include "formats/hdf5_links.h"
-
 #include <array>
 #include <climits>
 #include <set>
 
 #include "formats/hdf5_library.h"
+#include "formats/linked_files.h"
 
 namespace trainer {
 namespace {

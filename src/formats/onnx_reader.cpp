@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "formats/linked_files.h"
 #include "formats/number_format.h"
 #include "formats/onnx.h"
 
@@ -275,3 +276,17 @@ Model read(const Path& path) {
 }
 
 }  // namespace trainer::onnx
+
+std::vector<trainer::Path> trainer::onnx_linked_files(const Path& path) {
+  if (!onnx::is_onnx(path)) return {};
+  const File file = File::open(path);
+  ::onnx::ModelProto proto;
+  if (file.size() > onnx::kLargestFile || !proto.ParseFromString(file.head(file.size()))) return {};
+  std::vector<Path> files;
+  for (const ::onnx::TensorProto& tensor : proto.graph().initializer()) {
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") files.push_back(path.parent_path() / entry.value());
+    }
+  }
+  return files;
+}

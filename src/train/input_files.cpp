@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "formats/hdf5_links.h"
+#include "formats/linked_files.h"
 
 namespace trainer {
 namespace {
@@ -25,12 +25,13 @@ std::optional<InputFiles::Inodes::value_type> InputFiles::inode_of(const Path& p
 }
 
 /// Nothing is entered twice, so links may form circles.
-void InputFiles::collect(const Path& path, bool follows_hdf5_links, Inodes& found) {
+void InputFiles::collect(const Path& path, bool looks_inside, Inodes& found) {
   const auto inode = inode_of(path);
   if (!inode || !found.insert(*inode).second) return;
   std::error_code unreadable;
-  if (follows_hdf5_links && fs::is_regular_file(path, unreadable)) {
+  if (looks_inside && fs::is_regular_file(path, unreadable)) {
     for (const Path& linked : hdf5_linked_files(path)) collect(linked, true, found);
+    for (const Path& linked : onnx_linked_files(path)) collect(linked, false, found);
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(path, unreadable)) {
     const Path ending = entry.path().extension();

@@ -20,7 +20,7 @@ class InputFiles {
   void add(const Path& file);
   std::vector<Path> folders() const;
 
-  /// Whether it was named or added, or holds a part of an HDF5 file that was named.
+  /// Whether it was named or added, or holds a part of an HDF5 or ONNX file that was named.
   bool has(const Path& file);
   /// Whether any folder leads to it. The first call walks them all.
   bool has_in_a_folder(const Path& file);
@@ -29,7 +29,7 @@ class InputFiles {
   using Inodes = std::set<std::pair<std::uint64_t, std::uint64_t>>;
 
   static std::optional<Inodes::value_type> inode_of(const Path& path);
-  static void collect(const Path& path, bool follows_hdf5_links, Inodes& found);
+  static void collect(const Path& path, bool looks_inside, Inodes& found);
 
   std::vector<Path> paths_;
   Inodes added_;

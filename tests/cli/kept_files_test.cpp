@@ -104,6 +104,16 @@ TEST_F(KeptFiles, AFileBehindAnHdf5LinkIsAnInput) {
   }
 }
 
+TEST_F(KeptFiles, AnOnnxModelsExternalWeightsAreAnInput) {
+  for (const std::string name : {"lstm_dynamo.onnx", "lstm_dynamo.onnx.data"}) {
+    write(name, read(source_file("tests/reference/onnx_files/" + name)));
+  }
+  fs::create_hard_link(path("lstm_dynamo.onnx.data"), path("w.safetensors"));
+  expect_kept("w.safetensors",
+              {"export", "--model", "lstm_dynamo.onnx", "--out", "w.safetensors", "--overwrite"},
+              an_input);
+}
+
 TEST_F(KeptFiles, ADataFolderTakesResultsButGivesUpNoFile) {
   train();
   write_npy("arrays/x.npy", random_tensor({9, 6, 6, 2}, 1));
