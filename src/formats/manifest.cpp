@@ -1,9 +1,13 @@
 #include "formats/manifest.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <fstream>
 #include <sstream>
 
@@ -35,21 +39,38 @@ std::string checksum_of(const Path& path) {
   return fmt::format("{}:{:016x}", size, hash);
 }
 
-/// In a shared folder the manifest may be another user's. Files then stay unlisted, which is safe.
-std::optional<File> lock_manifest(const Path& path) {
-  while (true) {
-    const fs::file_status status = fs::symlink_status(path);
-    if (fs::exists(status) && (!fs::is_regular_file(status) || ::access(path.c_str(), W_OK) != 0)) {
-      return std::nullopt;
-    }
-    File file = File::append_to(path);
-    file.lock();
-    // Whoever held the lock may have put a shorter manifest in this one's place.
-    if (file.size() == fs::file_size(path)) return file;
-  }
-}
-
 }  // namespace
+
+/// In a shared folder the manifest may be another user's. Files then stay unlisted, which is safe.
+class Manifest::Lock {
+ public:
+  explicit Lock(const Path& path) {
+    constexpr int kFlags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+    while ((descriptor_ = ::open(path.c_str(), kFlags, 0666)) >= 0) {
+      ::flock(descriptor_, LOCK_EX);  // Some network file systems have none.
+      struct stat held {
+      }, named{};
+      ::fstat(descriptor_, &held);
+      is_writable_ = S_ISREG(held.st_mode);
+      // Whoever held the lock may have put a shorter manifest in this one's place.
+      if (::stat(path.c_str(), &named) == 0 && named.st_ino == held.st_ino) return;
+      ::close(descriptor_);
+    }
+    // Any other cause, such as a full disk, is for the write to report.
+    is_writable_ = errno != EACCES && errno != ELOOP;
+  }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  bool is_writable() const { return is_writable_; }
+
+ private:
+  int descriptor_ = -1;
+  bool is_writable_ = false;
+};
 
 Manifest::Manifest(Path folder)
     : folder_(std::move(folder)), path_(folder_ / kName), entries_(read()) {}
@@ -95,19 +116,17 @@ bool Manifest::lists(std::string_view label) const {
       entries_, [&](const auto& entry) { return entry.second.label.starts_with(label); });
 }
 
-std::optional<File> Manifest::append(const Entries& entries) {
-  std::optional<File> manifest = lock_manifest(path_);
-  std::string text(manifest && manifest->size() == 0 ? kManifestHeader : "");
+void Manifest::append(const Entries& entries, const Lock& locked) {
+  std::string text;
   for (const auto& [name, entry] : entries) {
     text += fmt::format(kManifestEntry, entry.checksum, entry.label, name);
     stale_ += entries_.erase(name);
     entries_.emplace(name, entry);
   }
-  if (manifest) {
-    manifest->write(text);
-    manifest->sync();
-  }
-  return manifest;
+  if (!locked.is_writable()) return;
+  File manifest = File::append_to(path_);
+  manifest.write(manifest.size() == 0 ? std::string(kManifestHeader) + text : text);
+  manifest.sync();
 }
 
 void Manifest::commit(Replacement& replacement, const Path& file, const std::string& label) {
@@ -116,7 +135,8 @@ void Manifest::commit(Replacement& replacement, const Path& file, const std::str
   const std::string name = name_of(file);
   const std::scoped_lock lock(mutex_);
   {
-    const std::optional<File> locked = append({{name, entry}});
+    const Lock locked(path_);
+    append({{name, entry}}, locked);
     written_.erase(name);
     replacement.commit();
   }
@@ -128,14 +148,14 @@ void Manifest::adopt(const std::vector<Path>& files, const std::string& label) {
   Entries entries;
   for (const Path& file : files) entries.emplace(name_of(file), Entry{checksum_of(file), label});
   const std::scoped_lock lock(mutex_);
-  append(entries);
+  append(entries, Lock(path_));
 }
 
 void Manifest::drop_stale_entries() {
   stale_ = 0;
   try {
-    const std::optional<File> locked = lock_manifest(path_);
-    if (!locked) return;
+    const Lock locked(path_);
+    if (!locked.is_writable()) return;
     Entries entries = read();
     for (const auto& [name, checksum] : written_) {
       // Entries after this object's are those of a process that has written the file since.
@@ -151,7 +171,7 @@ void Manifest::drop_stale_entries() {
       if (!fs::exists(folder_ / name)) continue;
       text += fmt::format(kManifestEntry, entry.checksum, entry.label, name);
     }
-    if (text.size() < locked->size()) replace_file(path_, text);
+    if (text.size() < fs::file_size(path_)) replace_file(path_, text);
   } catch (const std::exception&) {
     // The longer manifest proves as much.
   }

@@ -35,6 +35,7 @@ class Manifest {
   void adopt(const std::vector<Path>& files, const std::string& label);
 
  private:
+  class Lock;
   struct Entry {
     std::string checksum, label;
   };
@@ -42,8 +43,7 @@ class Manifest {
 
   Entries read() const;
   std::string name_of(const Path& file) const;
-  /// Returns the manifest, still locked, unless it is another user's.
-  std::optional<File> append(const Entries& entries);
+  void append(const Entries& entries, const Lock& locked);
   void drop_stale_entries();
 
   Path folder_, path_;
