@@ -12,6 +12,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "device/codegen/kernel_source.h"
 #include "device/kernel_cache.h"
 #include "simulated_gpu/kernel_language.h"
 #include "simulated_gpu/settings.h"
@@ -21,8 +22,6 @@ namespace {
 
 using trainer::Names;
 using trainer::Path;
-
-constexpr char kCubinSeparator = '\f';
 
 /// kernel_language.h for a library, with no header to parse. `Calls` is `LanguageCalls` below.
 constexpr const char* kLibraryLanguage = R"(
@@ -77,18 +76,19 @@ constexpr const char* kCompilerFlags =
     "-fno-sanitize=pointer-overflow -fno-sanitize-address-use-after-scope";
 
 std::uint64_t hash_of(const std::string& text) {
-  return trainer::stable_hash(
-      text, trainer::stable_hash(fmt::format("{} {} {} {}", SIMULATED_COMPILER, __VERSION__,
-                                             kCompilerFlags, kLibraryLanguage)));
+  static const std::uint64_t kCommon =
+      trainer::stable_hash(trainer::join({SIMULATED_COMPILER, __VERSION__, kCompilerFlags,
+                                          kLibraryLanguage, trainer::kernel_prelude()}));
+  return trainer::stable_hash(text, kCommon);
 }
 
 std::string symbol_of(const Cubin& cubin) {
-  return fmt::format("run_{:016x}", hash_of(cubin.prelude + cubin.text));
+  return fmt::format("run_{:016x}", hash_of(cubin.text));
 }
 
 /// The whole text of one library.
 std::string library_source(const std::map<std::string, const Cubin*>& by_symbol) {
-  std::string source = kLibraryLanguage + by_symbol.begin()->second->prelude;
+  std::string source = std::string(kLibraryLanguage) + trainer::kernel_prelude();
   for (const auto& [symbol, cubin] : by_symbol) {
     Names arguments;
     while (arguments.size() < cubin->parameter_count()) {
@@ -167,15 +167,12 @@ void* open_library(const std::string& key,
 
 }  // namespace
 
-std::string Cubin::image() const {
-  return fmt::format("{1}{0}{2}{0}{3}{4}", kCubinSeparator, architecture, prelude, text, '\0');
-}
+std::string Cubin::image() const { return fmt::format("{}\n{}{}", architecture, text, '\0'); }
 
 Cubin Cubin::from_image(const char* image) {
   const std::string whole = image;
-  const std::size_t first = whole.find(kCubinSeparator), last = whole.rfind(kCubinSeparator);
-  require(first < last, "a module that is not a CUBIN");
-  return {std::stoi(whole), whole.substr(first + 1, last - first - 1), whole.substr(last + 1)};
+  require(whole.find("__global__") != std::string::npos, "a module that is not a CUBIN");
+  return {std::stoi(whole), whole.substr(whole.find('\n') + 1)};
 }
 
 // A kernel's head is `... __launch_bounds__(N)`, and then `name(parameters) {` on the next line.

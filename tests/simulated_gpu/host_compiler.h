@@ -10,7 +10,7 @@ namespace simulated_gpu {
 
 struct Cubin {
   int architecture;
-  std::string prelude, text;
+  std::string text;  ///< What follows the prelude.
 
   std::string image() const;
   static Cubin from_image(const char* image);

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "device/codegen/kernel_source.h"
 #include "simulated_gpu/host_compiler.h"
 #include "simulated_gpu/settings.h"
 
@@ -68,7 +69,8 @@ const char* nvrtcGetErrorString(nvrtcResult /*result*/) { return "a simulated er
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* text, const char* /*name*/,
                                int header_count, const char* const* headers,
                                const char* const* header_names) {
-  require(header_count == 1, "a kernel with several headers, which is not modelled");
+  require(header_count == 1 && std::strcmp(headers[0], trainer::kernel_prelude()) == 0,
+          "a kernel with other headers than the prelude, which is not modelled");
   const std::string include = std::string("#include \"") + header_names[0] + "\"\n";
   require(std::string_view(text).starts_with(include),
           "a kernel that does not begin with its header");
@@ -95,9 +97,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
     return NVRTC_ERROR_INVALID_OPTION;
   }
   trace("compilation");
-  program->cubin =
-      Cubin{architecture, program->prelude, program->text.substr(program->text.find('\n') + 1)}
-          .image();
+  program->cubin = Cubin{architecture, program->text.substr(program->text.find('\n') + 1)}.image();
   return NVRTC_SUCCESS;
 }
 

@@ -39,7 +39,7 @@ class Tiler {
     choose_walked_axis();
     const std::int64_t lines = divide_up(tiling_.slab, tiling_.line * tiling_.lanes);
     const std::int64_t wanted =
-        std::clamp<std::int64_t>(std::min(positions_ / tiling_.lanes / kBusyThreads, lines), 1, 8);
+        std::clamp<std::int64_t>(std::min(positions_ / tiling_.lanes / kBusyThreads, lines), 1, 16);
     tiling_.unrolled = std::min(wanted, most_unrolled());
     tiling_.turns = wanted / tiling_.unrolled * tiling_.unrolled;
     tiling_.slab_threads = divide_up(lines, tiling_.turns) * tiling_.line;

@@ -167,6 +167,7 @@ TEST_F(SimulatedKernels, RefuseAPointerToTheHostOrToAnotherCard) {
 TEST_F(SimulatedKernels, EveryOperationEqualsTheCpuInBothThreadOrders) {
   const auto gpu = trainer::testing::load_gpus_under_test()->open(0, {});
   const auto cpu = trainer::open_cpu_device({});
+  request_kernels(trainer::operation_cases(), *gpu, trainer::Precision::fp32);
   for (const ThreadOrder order : {ThreadOrder::forward, ThreadOrder::reverse}) {
     settings().thread_order = order;
     for (const trainer::Case& problem : trainer::operation_cases()) {

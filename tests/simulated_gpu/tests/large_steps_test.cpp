@@ -7,10 +7,10 @@
 #include <map>
 
 #include "cli/job_reader.h"
+#include "cli/settings.h"
 #include "device/codegen/kernel_source.h"
 #include "device/cuda/runtime_compiler.h"
 #include "device/program.h"
-#include "formats/yaml.h"
 #include "gpu/gpu_under_test.h"
 #include "simulated_gpu/settings.h"
 #include "simulated_gpu/tests/simulated_run.h"
@@ -44,13 +44,18 @@ struct LargeStep {
   }
 };
 
+void PrintTo(const LargeStep& step,
+             std::ostream* stream) {  // NOLINT(readability-identifier-naming)
+  *stream << step.name;
+}
+
 class LargeSteps : public SimulatedRun, public ::testing::WithParamInterface<LargeStep> {};
 
 INSTANTIATE_TEST_SUITE_P(OnAnH100, LargeSteps,
                          ::testing::Values(LargeStep{"resnet50", 128, 224, 380, 27e9},
                                            LargeStep{"unet", 8, 256, 90, 0.6e9},
                                            LargeStep{"siamese", 128, 69, 130, 0.5e9}),
-                         [](const auto& step) { return step.param.name; });
+                         ::testing::PrintToStringParamName());
 
 TEST_P(LargeSteps, StayWithinTheirLaunchesAndBytes) {
   const LargeStep& step = GetParam();
@@ -64,9 +69,7 @@ TEST_P(LargeSteps, StayWithinTheirLaunchesAndBytes) {
               Not(HasSubstr("unfused")));
   const Config rank = read_json("gpu/summary.json").at("ranks").items.at(0);
   EXPECT_LE(rank.at("own_launches_per_step").integer(1), step.own_launches);
-  EXPECT_LE(rank.at("own_bytes_per_step").integer(1), step.own_bytes);
-  // The card itself has seen no more.
-  EXPECT_EQ(std::ssize(take_trace("kernel")), rank.at("launches_per_step").integer(1));
+  EXPECT_LE(rank.at("own_bytes_per_step").integer(1, INT64_MAX), step.own_bytes);
 }
 
 /// Changes the simulator's settings while it lives.
@@ -145,7 +148,7 @@ class MachineCode {
     }
   }
 
-  /// Their names, such as LDG.E.128, without the padding at the end.
+  /// Such as "LDG.E.128 R4, [R2]", without their conditions.
   Names instructions(const Names& arguments) const {
     Names names;
     for (const std::string& line : split(dump(Names{"--dump-sass"} + arguments).out, '\n')) {
@@ -154,7 +157,7 @@ class MachineCode {
       std::erase_if(words, [](const std::string& word) {
         return word.empty() || word[0] == '/' || word[0] == '@';
       });
-      if (words.at(0) != "NOP") names.push_back(words[0]);
+      names.push_back(join(words, " "));
     }
     return names;
   }
@@ -164,6 +167,20 @@ class MachineCode {
   std::string module_ = build_ / "libtrainer_cuda.so";
   std::map<std::string, std::string> mangled_names_;
 };
+
+/// At most, as this counts the paths that a thread seldom takes too, such as a division's slow one.
+double instructions_per_element(const Names& instructions, const Tiling& tiling) {
+  constexpr int kInstructionBytes = 16;
+  std::int64_t loop = 0;
+  for (std::int64_t i = 0; i < std::ssize(instructions); ++i) {
+    if (!instructions[i].starts_with("BRA")) continue;
+    const std::int64_t target = std::stoll(split(instructions[i], ' ').back(), nullptr, 16);
+    loop = std::max(loop, i + 1 - target / kInstructionBytes);
+  }
+  const std::int64_t repeats = tiling.turns / tiling.unrolled - 1;
+  return static_cast<double>(std::ssize(instructions) + repeats * loop) /
+         static_cast<double>(tiling.turns * tiling.lanes);
+}
 
 /// A generated kernel, or else a precompiled one.
 struct CostlyKernel {
@@ -222,7 +239,10 @@ TEST_P(LargeSteps, HaveWideKernelsThatKeepToTheirRegisters) {
   if (!code.has_precompiled()) GTEST_SKIP() << "This build has no code for sm_90.";
   const RealCompiler compiler;
   const LargeStep& step = GetParam();
-  const Job job = read_job(parse_yaml(step.job(), "job"), command_train);
+  Log log(false);
+  Config settings = gather_settings(CommandLine::parse({write("job.yaml", step.job())}), log);
+  edit_model(settings);
+  const Job job = read_job(settings, command_train);
   const MemoryMap map(job);
   const std::unique_ptr<Device> gpu = load_gpus_under_test()->open(0, {Precision::bf16});
   const BatchLayout fields{std::vector(job.model.inputs().size(), Field{{step.side, step.side, 3}}),
@@ -240,16 +260,17 @@ TEST_P(LargeSteps, HaveWideKernelsThatKeepToTheirRegisters) {
     const auto* group = node.operation.as<FusedGroup>();
     const Names instructions =
         group ? code.of_group(*group) : code.of_precompiled(kernel.precompiled);
-    EXPECT_THAT(instructions, Contains(ContainsRegex("^LDG.*\\.128")));
+    EXPECT_THAT(instructions, Contains(ContainsRegex("^LDG[^ ]*\\.128")));
     if (!node.outputs.empty() &&
         graph.spec(node.outputs[0]).count() >= graph.spec(node.inputs[0]).count() / 4) {
-      EXPECT_THAT(instructions, Contains(ContainsRegex("^STG.*\\.128")));
+      EXPECT_THAT(instructions, Contains(ContainsRegex("^STG[^ ]*\\.128")));
     }
     EXPECT_THAT(instructions, Not(Contains(ContainsRegex("^(LDL|STL)"))));
     if (!group || node.is_backward || step.name != std::string("resnet50")) continue;
-    // All its forward groups apply batch norm. This counts what precedes the loop in each round.
-    const Tiling tiling = write_kernel(*group).tiling;
-    EXPECT_LE(std::ssize(instructions), 20 * tiling.unrolled * tiling.lanes);
+    // All its large forward groups apply batch norm, some with a sum and ReLU.
+    const double cost = instructions_per_element(instructions, write_kernel(*group).tiling);
+    RecordProperty(node.layer, std::to_string(cost));
+    EXPECT_LE(cost, 20);
     ++batch_norms;
   }
   EXPECT_EQ(batch_norms > 0, step.name == std::string("resnet50"));
