@@ -27,7 +27,7 @@ from typing import Any
 
 import numpy
 import torch
-from networks import CLASSES, TRAINER, output_of
+from networks import CLASSES, TRAINER, Command, output_of
 from torch.nn import functional
 
 MASKS = "binary_crossentropy"
@@ -113,7 +113,9 @@ class StockModel:
         )
 
     def check_first_loss(self) -> None:
-        loss = json.loads(output_of([TRAINER, "evaluate", self.job, "--json"]))["loss"]
+        files: Command = ["--model", self.folder / "model.onnx", "--data", self.folder / "data.npz"]
+        flags = ["--loss", self.recipe.loss, "--device", "cpu", "--json"]
+        loss = json.loads(output_of([TRAINER, "evaluate", *files, *flags]))["loss"]
         if not math.isclose(loss, self.first_loss, rel_tol=1e-4):
             sys.exit(f"{self.job}: PyTorch gives the loss {self.first_loss}, and trainer {loss}.")
 
