@@ -67,10 +67,13 @@ class Winograd : public Routine {
     const std::int64_t mine = blocks_in(tiles_, tile_parts_);
     block_ = pass_ != Pass::weight_gradient && depth_ * width_ <= 32 * 64 ? 24 : 48;
     if (mine <= kMostTiles) block_ = mine;
-    // Few tiles leave room in the cache to transform the filter a chunk at a time, as it is needed.
-    chunk_ = even_part(v_.channels, kChunkWords / (kPoints * width_), 16);
-    chunk_ = std::min(chunk_, v_.channels);
-    keeps_filter_ = mine > Product::kRowGrain;
+    // With one block, the filter is transformed a chunk at a time, as it is needed. Each chunk adds
+    // to the outputs' points, which only long chunks repay once those are too many for the cache.
+    keeps_filter_ = block_ < mine;
+    const bool adds_far =
+        !keeps_filter_ && pass_ != Pass::weight_gradient && mine > Product::kRowGrain;
+    const std::int64_t chunk_words = adds_far ? 4 * kChunkWords : kChunkWords;
+    chunk_ = std::min(even_part(v_.channels, chunk_words / (kPoints * width_), 16), v_.channels);
     kept_depth_ = keeps_filter_ ? depth_ : chunk_;
 
     // Strides that are powers of two would put all of a tile into one set of the cache.
@@ -150,11 +153,11 @@ class Winograd : public Routine {
   std::int64_t face() const { return v_.y.size * v_.x.size; }
 
   void choose_parts(int threads) {
-    const std::int64_t widest = v_.filters >= 128 * threads && depth_ <= 256 ? 128 : 64;
-    width_ = std::min(widest, v_.filters);
-    // With few tiles, threads should share the filter's transform.
-    if (tiles_ <= kMostTiles && v_.filters < width_ * threads)
-      width_ = std::min<std::int64_t>(width_, 32);
+    const bool has_few_tiles = tiles_ <= kMostTiles;
+    const bool is_wide = !has_few_tiles && v_.filters >= 128 * threads && depth_ <= 256;
+    // With few tiles, the threads should split the filter's transform among them.
+    const bool is_narrow = has_few_tiles && v_.filters < 64 * threads;
+    width_ = std::min<std::int64_t>(is_wide ? 128 : (is_narrow ? 32 : 64), v_.filters);
     while (v_.filters % width_ != 0) width_ -= kGrain;
     const std::int64_t slices = v_.filters / width_;
     // Threads that share a slice each need a copy of it, so of equally quick ways, take the widest.
@@ -490,14 +493,14 @@ class Winograd : public Routine {
 /// The batch is taken to be 8, so that a rank's share does not change how its results are rounded.
 bool beats_pairs(const Volume& v) {
   // In the time of a multiplication, as measured on Zen 4.
-  constexpr double kTransform = 400, kPair = 1.1;
+  constexpr double kTransform = 400, kFilterTransform = 1500, kPair = 1.1;
   const std::int64_t side = kSide + 1 - v.x.size, planes = 8 * v.out_depth;
   const std::int64_t tiles = planes * blocks_in(v.out_height, side) * blocks_in(v.out_width, side);
   const auto weights = static_cast<double>(v.z.size * v.channels * v.filters);
   const double with_tiles =
       static_cast<double>(tiles) *
           (kPoints * weights + kTransform * static_cast<double>(v.channels + v.filters)) +
-      kTransform * weights;
+      kFilterTransform * weights;
   return with_tiles <
          kPair / 2 * static_cast<double>(planes * v.out_height * v.out_width * v.filter_count());
 }
