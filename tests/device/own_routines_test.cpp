@@ -186,6 +186,16 @@ TEST_F(OwnRoutines, PointwiseFiltersEqualFiniteDifferences) {
   }
 }
 
+TEST_F(OwnRoutines, DeclineAnEpilogueThatTheyWouldLeaveOut) {
+  const auto cpu = open_cpu_device({});
+  const Matmul plain{.m = 8, .n = 8, .k = 8};
+  const Matmul transposed{.m = 8, .n = 8, .k = 8, .transpose_a = true};
+  EXPECT_NE(cpu->prepare(plain, {.has_addend = true, .has_relu = true}), nullptr);
+  EXPECT_EQ(cpu->prepare(plain, {.has_bias_gradient = true}), nullptr);
+  EXPECT_EQ(cpu->prepare(transposed, {.has_addend = true}), nullptr);
+  EXPECT_EQ(cpu->prepare(transposed, {.has_mask = true}), nullptr);
+}
+
 TEST_F(OwnRoutines, TheLstmEqualsTheLibrary) {
   for (int round = 0; round < 12; ++round) {
     const std::int64_t batch = one_of({1, 7, 110}), features = up_to(9), units = up_to(20);

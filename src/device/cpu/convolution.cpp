@@ -110,7 +110,14 @@ bool suits_amx(const Convolution& p) {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p) {
+std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p,
+                                          const Epilogue& epilogue) {
+  // A weight gradient can also give the bias's, and nothing else. The other passes do the rest.
+  const bool is_applied =
+      p.pass == Pass::weight_gradient
+          ? epilogue == Epilogue{.has_bias_gradient = epilogue.has_bias_gradient}
+          : !epilogue.has_bias_gradient;
+  if (!is_applied) return nullptr;
   if (!library.has_own_routines || (OneDnn::has_amx() && suits_amx(p))) return nullptr;
   if (std::unique_ptr<Routine> routine = make_winograd(p, library.threads)) return routine;
   return p.pass == Pass::weight_gradient ? make_direct_weight_gradient(p, library.threads)
@@ -119,7 +126,7 @@ std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convo
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
                                       const Epilogue& epilogue) {
-  if (std::unique_ptr<Routine> own = make_own_routine(library, convolution)) return own;
+  if (auto own = make_own_routine(library, convolution, epilogue)) return own;
   if (!epilogue.is_empty()) return nullptr;
   Convolution p = convolution;
   p.window = with_rank(p.window, 2);

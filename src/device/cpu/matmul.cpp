@@ -45,9 +45,7 @@ Convolution as_convolution(const Matmul& p) {
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,
                                       const Epilogue& epilogue) {
-  // As a weight gradient, it would leave an epilogue out.
-  if (matmul.transpose_a && !epilogue.is_empty()) return nullptr;
-  if (std::unique_ptr<Routine> own = make_own_routine(library, as_convolution(matmul))) return own;
+  if (auto own = make_own_routine(library, as_convolution(matmul), epilogue)) return own;
   if (!epilogue.is_empty()) return nullptr;
   return std::make_unique<MatmulRoutine>(library.onednn, matmul);
 }

@@ -14,8 +14,9 @@ struct CpuLibrary {
   bool has_own_routines = true;
 };
 
-/// It applies any epilogue. Null where oneDNN is to serve.
-std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p);
+/// Null where oneDNN is to serve, and for an epilogue that is not one for this pass.
+std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p,
+                                          const Epilogue& epilogue);
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
                                       const Epilogue& epilogue);
