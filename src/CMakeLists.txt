@@ -47,7 +47,7 @@ target_compile_options(trainer_device PRIVATE -Wno-psabi)
 
 foreach(folder base graph model plan device comm formats data report keras onnx train check
     detection cli)
-  compile_in_batches(trainer_${folder} EXCEPT /device/cpu/)
+  compile_in_batches(trainer_${folder})
 endforeach()
 
 add_kernel_prelude(trainer_device
@@ -62,6 +62,7 @@ if(TRAINER_HAS_CUDA)
   set_property(SOURCE device/cuda/versions.cpp PROPERTY COMPILE_DEFINITIONS
     TRAINER_OLDEST_CAPABILITY=${TRAINER_OLDEST_CAPABILITY}
     TRAINER_ARCHITECTURES="${TRAINER_ARCHITECTURES}")
+  compile_in_batches(trainer_cuda)
   target_link_options(trainer_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
   set_target_properties(trainer_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endif()

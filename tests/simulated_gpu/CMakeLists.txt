@@ -22,8 +22,13 @@ set_source_files_properties(host_compiler.cpp PROPERTIES
 set_source_files_properties(nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS "REAL_NVRTC=\"${nvrtc_LIBRARY}\"")
 
+# These bring CUDA's keywords as macros.
+compile_in_batches(simulated_gpu EXCEPT "/(kernel_language|modules|product_kernels)\\.cpp$")
+get_target_property(optimised simulated_gpu SOURCES)
+list(FILTER optimised EXCLUDE REGEX "/src.device.cuda.[^/]*$")
+set_source_files_properties(${optimised} PROPERTIES COMPILE_OPTIONS "-O1;-g1")
+
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-set_source_files_properties(${stand_ins} PROPERTIES COMPILE_OPTIONS "-O1;-g1")
 target_compile_options(simulated_gpu PUBLIC ${sanitizers})
 target_link_options(simulated_gpu PUBLIC ${sanitizers})
 

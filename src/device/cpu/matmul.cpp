@@ -8,8 +8,10 @@
 namespace trainer {
 namespace {
 
+using Pass = Convolution::Pass;
+using Tag = dnnl::memory::format_tag;
+
 Layout matrix(std::int64_t rows, std::int64_t columns, DataType type, bool transposed) {
-  using Tag = dnnl::memory::format_tag;
   return {{rows, columns}, onednn_type(type), transposed ? Tag::ba : Tag::ab};
 }
 
@@ -34,7 +36,6 @@ class MatmulRoutine : public Routine {
 
 /// A product is a pass of a convolution without a window.
 Convolution as_convolution(const Matmul& p) {
-  using Pass = Convolution::Pass;
   ensure(!p.transpose_a || !p.transpose_b, "a product has at most one transposed operand");
   if (p.transpose_a) return {Pass::weight_gradient, p.type, p.k, p.m, p.n};
   if (p.transpose_b) return {Pass::input_gradient, p.type, p.m, p.n, p.k};

@@ -15,7 +15,6 @@
 namespace trainer {
 namespace {
 
-using Pass = Recurrent::Pass;
 using Tag = dnnl::memory::format_tag;
 
 constexpr auto kFloat = dnnl::memory::data_type::f32;
@@ -77,7 +76,7 @@ class RecurrentRoutine : public Routine {
     const Layout bias = layouts_of(p).bias;
     weights_.emplace(StagedWeights{stage(DNNL_ARG_WEIGHTS_LAYER, p.features, false),
                                    stage(DNNL_ARG_WEIGHTS_ITER, p.units, false), set_aside(bias)});
-    if (p.pass != Pass::backward) return;
+    if (p.pass != Recurrent::Pass::backward) return;
     gradients_.emplace(StagedWeights{stage(DNNL_ARG_DIFF_WEIGHTS_LAYER, p.features, true),
                                      stage(DNNL_ARG_DIFF_WEIGHTS_ITER, p.units, true),
                                      set_aside(bias)});

@@ -8,8 +8,6 @@
 namespace trainer {
 namespace {
 
-using Arrays = CudnnConvolution::Arrays;
-
 /// The answer that `known` has for a problem, or else the one that `find` gives.
 template <class Known, class Find>
 auto remembered(Known& known, const Convolution& p, const Epilogue& epilogue, Find find) {
@@ -50,7 +48,8 @@ Window evenly_padded(Window window) {
   return window;
 }
 
-Arrays arrays_for(const Convolution& p, const Window& window, bool channels_last) {
+CudnnConvolution::Arrays arrays_for(const Convolution& p, const Window& window,
+                                    bool channels_last) {
   const auto array = [&](Shape shape) {
     if (element_count(shape) > kMaxElements) {
       throw InputError(
@@ -68,12 +67,14 @@ Arrays arrays_for(const Convolution& p, const Window& window, bool channels_last
           array(output_shape(window, p.batch, p.out_channels))};
 }
 
-Arrays our_arrays(const Convolution& p) { return arrays_for(p, cudnn_window(p), true); }
+CudnnConvolution::Arrays our_arrays(const Convolution& p) {
+  return arrays_for(p, cudnn_window(p), true);
+}
 
 /// Whether an engine that cuDNN compiles at run time is likely to beat its precompiled one and a
 /// pass for the epilogue. The generic one takes longer over the arithmetic, which does not show
 /// where memory is the limit. Times are in bytes of memory traffic.
-bool run_time_fusion_pays(const Convolution& p, const Arrays& arrays) {
+bool run_time_fusion_pays(const Convolution& p, const CudnnConvolution::Arrays& arrays) {
   constexpr double kFlopsPerByte = 250;  // Of cards with tensor cores, in 16 bits.
   constexpr double kSlowdown = 1.5;
   constexpr double kLaunchBytes = 4e6;
@@ -106,7 +107,7 @@ ConvolutionPlan::Workspace ConvolutionPlan::workspace() const {
   const auto reserve = [&](std::size_t bytes) {
     return std::exchange(all.bytes, all.bytes + aligned(bytes));
   };
-  const Arrays& theirs = ready.arrays();
+  const CudnnConvolution::Arrays& theirs = ready.arrays();
   all.x = reserve(theirs.x == ours.x ? 0 : theirs.x.bytes());
   all.w = reserve(theirs.w == ours.w ? 0 : theirs.w.bytes());
   all.y = reserve(theirs.y == ours.y ? 0 : theirs.y.bytes());
@@ -209,7 +210,7 @@ ConvolutionPlanner::Plan ConvolutionPlanner::try_fused(const Convolution& p, Epi
   // The fast engines for groups have no epilogue.
   if (p.pass == Convolution::Pass::weight_gradient || p.groups > 1) return nullptr;
   const Plan plain = plan(p, {});
-  const Arrays& arrays = plain->ready.arrays();
+  const CudnnConvolution::Arrays& arrays = plain->ready.arrays();
   if (arrays.w != plain->ours.w || arrays.result(p.pass) != plain->ours.result(p.pass)) {
     return nullptr;
   }
