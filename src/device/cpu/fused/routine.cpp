@@ -12,20 +12,20 @@ namespace {
 class FusedRoutine : public Routine {
  public:
   FusedRoutine(const FusedGroup& group, int threads)
-      : group_(group), tiling_(group), program_(group, tiling_) {
+      : group_(group), grid_(group), program_(group, grid_) {
     // Waking a thread costs about as much as this many scalar operations.
     constexpr std::int64_t kWorthAThread = 1 << 15;
     const std::int64_t work = element_count(group.domain) * std::ssize(program_.per_tile);
     threads_ = static_cast<int>(
-        std::clamp<std::int64_t>(std::min(work / kWorthAThread, tiling_.tile_count()), 1, threads));
+        std::clamp<std::int64_t>(std::min(work / kWorthAThread, grid_.tile_count()), 1, threads));
     for (std::size_t o = 0; o < group.outputs.size(); ++o) {
       if (group.outputs[o].reduction) reductions_.push_back(o);
     }
-    results_ = tiling_.tile_count() / tiling_.tiles_per_result();
+    results_ = grid_.tile_count() / grid_.tiles_per_result();
     // With few results, all threads work on each, and their totals are combined afterwards.
     shares_results_ = !reductions_.empty() && results_ % threads_ != 0 && results_ < 4 * threads_ &&
-                      tiling_.tiles_per_result() >= threads_;
-    totals_size_ = std::ssize(reductions_) * tiling_.most_columns();
+                      grid_.tiles_per_result() >= threads_;
+    totals_size_ = std::ssize(reductions_) * grid_.most_columns();
     buffer_bytes_ = aligned(sizeof(float) * program_.buffer_count * program_.buffer_size);
     thread_bytes_ =
         buffer_bytes_ + sizeof(double) * totals_size_ * (shares_results_ ? results_ : 1);
@@ -38,7 +38,7 @@ class FusedRoutine : public Routine {
     auto* end = std::ranges::copy(io.inputs(), all.begin()).out;
     for (std::size_t o = 0; o < group_.outputs.size(); ++o) *end++ = io.out(o);
     const auto runner_for = [&](int thread) {
-      return TileRunner(group_, tiling_, program_, {all.begin(), end},
+      return TileRunner(group_, grid_, program_, {all.begin(), end},
                         reinterpret_cast<float*>(workspace + thread * thread_bytes_));
     };
     const auto totals_of = [&](int thread) {
@@ -57,13 +57,13 @@ class FusedRoutine : public Routine {
 
  private:
   Corner corner_of(std::int64_t result) const {
-    return tiling_.corner_of(result * tiling_.tiles_per_result());
+    return grid_.corner_of(result * grid_.tiles_per_result());
   }
 
   void run_part(TileRunner runner, int thread, double* totals) const {
-    const std::int64_t tiles = tiling_.tiles_per_result();
+    const std::int64_t tiles = grid_.tiles_per_result();
     if (reductions_.empty()) {
-      const Stretch mine(tiling_.tile_count(), thread, threads_);
+      const Stretch mine(grid_.tile_count(), thread, threads_);
       return runner.run(mine.begin, mine.end);
     }
     if (shares_results_) {
@@ -83,10 +83,10 @@ class FusedRoutine : public Routine {
 
   void merge(const double* more, std::int64_t result, double* totals) const {
     for (const std::size_t o : reductions_) {
-      combine_totals(group_.outputs[o].reduction.value(), more,
-                     tiling_.columns_at(corner_of(result)), totals);
-      more += tiling_.most_columns();
-      totals += tiling_.most_columns();
+      combine_totals(group_.outputs[o].reduction.value(), more, grid_.columns_at(corner_of(result)),
+                     totals);
+      more += grid_.most_columns();
+      totals += grid_.most_columns();
     }
   }
 
@@ -94,13 +94,13 @@ class FusedRoutine : public Routine {
     const Corner corner = corner_of(result);
     for (const std::size_t o : reductions_) {
       void* to = runner.locate(static_cast<int>(group_.inputs.size() + o), corner).data;
-      std::copy_n(totals, tiling_.columns_at(corner), static_cast<float*>(to));
-      totals += tiling_.most_columns();
+      std::copy_n(totals, grid_.columns_at(corner), static_cast<float*>(to));
+      totals += grid_.most_columns();
     }
   }
 
   FusedGroup group_;
-  Tiling tiling_;
+  TileGrid grid_;
   TileProgram program_;
   int threads_ = 1;
   std::vector<std::size_t> reductions_;  ///< The outputs that are reduced down the columns.

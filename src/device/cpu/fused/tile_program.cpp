@@ -7,8 +7,8 @@ namespace {
 
 class TileCompiler {
  public:
-  TileCompiler(const FusedGroup& group, const Tiling& tiling, TileProgram& program)
-      : group_(group), tiling_(tiling), program_(program) {
+  TileCompiler(const FusedGroup& group, const TileGrid& grid, TileProgram& program)
+      : group_(group), grid_(grid), program_(program) {
     for (const FusedGroup::Input& input : group.inputs) add_array(input.type, input.axes);
     for (const FusedGroup::Output& output : group.outputs) add_array(output.type, output.axes);
     program.accumulators.resize(group.outputs.size());
@@ -38,14 +38,14 @@ class TileCompiler {
     TileProgram::Array& array = program_.arrays.emplace_back(
         TileProgram::Array{type, axes == group_.all_axes(), group_.strides(axes)});
     Shape sizes = group_.domain;
-    sizes[tiling_.cut_axis()] = tiling_.height();
+    sizes[grid_.cut_axis()] = grid_.height();
     std::size_t end = sizes.size();
     array.repeats = array.strides.back() == 0;
-    for (; end > tiling_.cut_axis() && (array.strides[end - 1] == 0) == array.repeats; --end) {
+    for (; end > grid_.cut_axis() && (array.strides[end - 1] == 0) == array.repeats; --end) {
       array.run_length *= static_cast<int>(sizes[end - 1]);
     }
     array.run_starts = {0};
-    for (std::size_t axis = end; axis-- > tiling_.cut_axis();) {
+    for (std::size_t axis = end; axis-- > grid_.cut_axis();) {
       const std::size_t known = array.run_starts.size();
       for (std::size_t i = known; i < known * sizes[axis]; ++i) {
         array.run_starts.push_back(array.run_starts[i - known] +
@@ -55,8 +55,8 @@ class TileCompiler {
   }
 
   Width width_for(AxisSet axes) const {
-    if ((axes & tiling_.tile_axes()) == 0) return Width::uniform;
-    return tiling_.block() > 1 && (axes & tiling_.block_axes()) == 0 ? Width::narrow : Width::full;
+    if ((axes & grid_.tile_axes()) == 0) return Width::uniform;
+    return grid_.block() > 1 && (axes & grid_.block_axes()) == 0 ? Width::narrow : Width::full;
   }
 
   int emit(TileInstruction instruction, bool is_settled) {
@@ -90,11 +90,11 @@ class TileCompiler {
                                 .op = step.op,
                                 .reduction = step.reduction,
                                 .value = step.value};
-    bool is_settled = (step.axes >> tiling_.sweep_axis() & 1U) == 0;
+    bool is_settled = (step.axes >> grid_.sweep_axis() & 1U) == 0;
     if (step.kind == Step::Kind::constant) instruction.kind = Kind::constant;
     if (step.kind == Step::Kind::load) {
       const bool is_contiguous =
-          instruction.width == Width::narrow || (~step.axes & tiling_.tile_axes()) == 0;
+          instruction.width == Width::narrow || (~step.axes & grid_.tile_axes()) == 0;
       instruction.kind = is_contiguous ? Kind::load : Kind::gather;
       instruction.array = step.input;
     }
@@ -184,20 +184,20 @@ class TileCompiler {
       release(instruction, false);
     }
     // A spread writes whole grains from the start of each block.
-    const int positions = std::max(tiling_.height() * tiling_.block(), kStripPositions);
-    program_.buffer_size = (positions / Tiling::kGrain + 2) * Tiling::kGrain;
+    const int positions = std::max(grid_.height() * grid_.block(), kStripPositions);
+    program_.buffer_size = (positions / TileGrid::kGrain + 2) * TileGrid::kGrain;
   }
 
   const FusedGroup& group_;
-  const Tiling& tiling_;
+  const TileGrid& grid_;
   TileProgram& program_;
   std::vector<Value> values_;  ///< One for each step.
 };
 
 }  // namespace
 
-TileProgram::TileProgram(const FusedGroup& group, const Tiling& tiling) {
-  const TileCompiler compiler(group, tiling, *this);
+TileProgram::TileProgram(const FusedGroup& group, const TileGrid& grid) {
+  const TileCompiler compiler(group, grid, *this);
   find_chains();
 }
 

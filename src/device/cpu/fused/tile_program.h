@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/cpu/fused/chain.h"
-#include "device/cpu/fused/tiling.h"
+#include "device/cpu/fused/tile_grid.h"
 
 namespace trainer {
 
@@ -43,7 +43,7 @@ struct TileInstruction {
 };
 
 struct TileProgram {
-  TileProgram(const FusedGroup& group, const Tiling& tiling);
+  TileProgram(const FusedGroup& group, const TileGrid& grid);
 
   struct Array {
     DataType type;

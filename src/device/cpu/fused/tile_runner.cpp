@@ -24,9 +24,9 @@ float neutral_for(FusedGroup::Reduction reduction) {
 
 }  // namespace
 
-TileRunner::TileRunner(const FusedGroup& group, const Tiling& tiling, const TileProgram& program,
+TileRunner::TileRunner(const FusedGroup& group, const TileGrid& grid, const TileProgram& program,
                        std::span<const kernels::Values> arrays, float* buffers)
-    : group_(group), tiling_(tiling), program_(program), arrays_(arrays), buffers_(buffers) {
+    : group_(group), grid_(grid), program_(program), arrays_(arrays), buffers_(buffers) {
   ensure(program.registers.size() <= kMostRegisters, "a group's values have room");
   for (int r = 0; r < std::ssize(program.registers); ++r) {
     registers_[r] = {buffer_of(r), program.registers[r].width == TileWidth::uniform ? 0 : ~0U};
@@ -40,11 +40,11 @@ kernels::Values TileRunner::locate(int array, const Corner& corner) const {
 }
 
 void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
-  const std::size_t axis = tiling_.sweep_axis();
-  const std::int64_t step = tiling_.sweep_step(), per_sweep = tiling_.tiles_per_sweep();
+  const std::size_t axis = grid_.sweep_axis();
+  const std::int64_t step = grid_.sweep_step(), per_sweep = grid_.tiles_per_sweep();
   const auto arrays = static_cast<int>(arrays_.size());
   for (std::int64_t tile = first_tile; tile < end_tile;) {
-    Corner corner = tiling_.corner_of(tile);
+    Corner corner = grid_.corner_of(tile);
     for (int a = 0; a < arrays; ++a) tile_[a] = locate(a, corner);
 
     Corner settled{};
@@ -52,17 +52,17 @@ void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
       if ((program_.settled_axes >> a & 1U) != 0) settled[a] = corner[a];
     }
     if (settled_at_ != settled) {
-      const int height = axis == tiling_.cut_axis() ? tiling_.height() : tiling_.height_at(corner);
+      const int height = axis == grid_.cut_axis() ? grid_.height() : grid_.height_at(corner);
       for (const TileInstruction& instruction : program_.per_sweep) execute(instruction, height);
       settled_at_ = settled;
     }
 
     for (const std::int64_t end = std::min(end_tile, (tile / per_sweep + 1) * per_sweep);
          tile < end; ++tile) {
-      const int height = tiling_.height_at(corner);
+      const int height = grid_.height_at(corner);
       for (int a = 0; a < arrays; ++a)
         next_tile_[a] = advanced(tile_[a], step * program_.arrays[a].strides[axis]);
-      const bool is_whole = height * tiling_.block() % Tiling::kGrain == 0;
+      const bool is_whole = height * grid_.block() % TileGrid::kGrain == 0;
       for (const TileInstruction& instruction : is_whole ? program_.chained : program_.per_tile)
         execute(instruction, height);
       corner[axis] += step;
@@ -72,17 +72,16 @@ void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
 }
 
 void TileRunner::reduce(std::int64_t first_tile, std::int64_t end_tile, double* totals) {
-  const int columns = tiling_.columns_at(tiling_.corner_of(first_tile));
-  const int rows = tiling_.cut_axis() + 1 == group_.domain.size()
-                       ? 1
-                       : tiling_.height() * tiling_.block() / columns;
+  const int columns = grid_.columns_at(grid_.corner_of(first_tile));
+  const int rows =
+      grid_.cut_axis() + 1 == group_.domain.size() ? 1 : grid_.height() * grid_.block() / columns;
   const auto for_each_reduction = [&](const auto& visit) {
     double* own = totals;
     for (std::size_t o = 0; o < group_.outputs.size(); ++o) {
       const std::optional<FusedGroup::Reduction> kind = group_.outputs[o].reduction;
       if (!kind) continue;
       visit(*kind, buffer_of(program_.accumulators[o]), own);
-      own += tiling_.most_columns();
+      own += grid_.most_columns();
     }
   };
   for_each_reduction(
@@ -118,7 +117,7 @@ void TileRunner::gather(const TileInstruction& instruction, int count, float* re
 }
 
 inline void TileRunner::execute(const TileInstruction& instruction, int height) {
-  const int count = instruction.width == TileWidth::full     ? height * tiling_.block()
+  const int count = instruction.width == TileWidth::full     ? height * grid_.block()
                     : instruction.width == TileWidth::narrow ? height
                                                              : kStripPositions;
   if (instruction.kind == TileKind::chain) {
@@ -131,7 +130,7 @@ inline void TileRunner::execute(const TileInstruction& instruction, int height) 
   const kernels::Values array =
       instruction.array >= 0 ? tile_[instruction.array] : kernels::Values{};
   // Whole grains of floats are used where they lie.
-  const bool is_direct = array && array.type == DataType::f32 && count % Tiling::kGrain == 0;
+  const bool is_direct = array && array.type == DataType::f32 && count % TileGrid::kGrain == 0;
   float* result = buffer_of(instruction.result);
   switch (instruction.kind) {
     case TileKind::constant: std::fill_n(result, count, instruction.value); break;
@@ -154,13 +153,13 @@ inline void TileRunner::execute(const TileInstruction& instruction, int height) 
       break;
     }
     case TileKind::reduce_row: {
-      const int rows = height * tiling_.block() / columns;
+      const int rows = height * grid_.block() / columns;
       loops_.reduce_rows[reduction](registers_[a].values, rows, columns, result);
       if (instruction.width == TileWidth::uniform) std::fill_n(result, count, result[0]);
       break;
     }
     case TileKind::spread:
-      loops_.spread(registers_[a].values, height, tiling_.block(), result);
+      loops_.spread(registers_[a].values, height, grid_.block(), result);
       break;
     case TileKind::accumulate:
       return loops_.accumulate[reduction](registers_[a].values, count, result);

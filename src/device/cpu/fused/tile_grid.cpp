@@ -1,4 +1,4 @@
-#include "device/cpu/fused/tiling.h"
+#include "device/cpu/fused/tile_grid.h"
 
 #include <algorithm>
 #include <numeric>
@@ -15,7 +15,7 @@ constexpr std::int64_t kLongestWholeRow = 2048;
 
 }  // namespace
 
-Tiling::Tiling(const FusedGroup& group)
+TileGrid::TileGrid(const FusedGroup& group)
     : domain_(group.domain), all_axes_(group.all_axes()), cut_axis_(domain_.size() - 1) {
   const std::size_t last = domain_.size() - 1;
   const bool reduces_rows = std::ranges::count(group.steps, FusedGroup::Step::Kind::reduce_row,
@@ -50,13 +50,13 @@ Tiling::Tiling(const FusedGroup& group)
   }
 }
 
-std::int64_t Tiling::tile_count() const {
+std::int64_t TileGrid::tile_count() const {
   std::int64_t count = 1;
   for (const std::size_t axis : order_) count *= count_of(axis);
   return count;
 }
 
-Corner Tiling::corner_of(std::int64_t tile) const {
+Corner TileGrid::corner_of(std::int64_t tile) const {
   Corner corner{};
   for (auto axis = order_.rbegin(); axis != order_.rend(); ++axis) {
     corner[*axis] = tile % count_of(*axis) * step_of(*axis);
@@ -65,11 +65,11 @@ Corner Tiling::corner_of(std::int64_t tile) const {
   return corner;
 }
 
-int Tiling::height_at(const Corner& corner) const {
+int TileGrid::height_at(const Corner& corner) const {
   return static_cast<int>(std::min<std::int64_t>(height_, domain_[cut_axis_] - corner[cut_axis_]));
 }
 
-int Tiling::columns_at(const Corner& corner) const {
+int TileGrid::columns_at(const Corner& corner) const {
   return cut_axis_ + 1 == domain_.size() ? height_at(corner) : static_cast<int>(domain_.back());
 }
 
