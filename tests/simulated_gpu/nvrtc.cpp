@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 
 #include "base/text.h"
 #include "device/codegen/kernel_source.h"
@@ -25,6 +26,8 @@ constexpr std::array kNvrtcArchitectures{60, 61, 70, 75, 80, 86, 89, 90, 100, 12
 #define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
 
 nvrtcResult compile_with_real_nvrtc(_nvrtcProgram& own, int count, const char* const* options) {
+  dlopen(std::filesystem::path(REAL_NVRTC).replace_filename("libnvrtc-builtins.so").c_str(),
+         RTLD_LAZY);
   void* library = dlopen(REAL_NVRTC, RTLD_LAZY);
   require(library != nullptr, "a compilation without NVRTC");
   const char *header = own.prelude.c_str(), *header_name = own.prelude_name.c_str();

@@ -1,8 +1,10 @@
 #include "device/cuda/cuda_device.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "device/cuda/runtime_compiler.h"
 #include "kernels/cuda/launch.h"
@@ -22,8 +24,13 @@ std::string fingerprint_of(const GpuInfo& gpu, const DeviceOptions& options) {
   if (options.tune) return "";
   int driver = 0;
   cudaDriverGetVersion(&driver);
-  return fmt::format("{} {} {} {} {} {} {} {}", gpu.name, gpu.memory_bytes, driver,
-                     cudnnGetVersion(), cublasLtGetVersion(), nvrtc_version(),
+  // This module may be built again without the program.
+  Dl_info module{};
+  dladdr(reinterpret_cast<void*>(fingerprint_of), &module);
+  std::error_code unknown;
+  const auto built = std::filesystem::last_write_time(module.dli_fname, unknown).time_since_epoch();
+  return fmt::format("{} {} {} {} {} {} {} {} {}", built.count(), gpu.name, gpu.memory_bytes,
+                     driver, cudnnGetVersion(), cublasLtGetVersion(), nvrtc_version(),
                      name_of(options.precision), options.channels_first);
 }
 
@@ -65,6 +72,7 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
             kernels::kSumScratchBytes + cublas_workspace_bytes(gpu.capability)},
       options_(options),
       generated_(*this, gpu.capability) {
+  load_nvrtc_builtins();
   info_.fingerprint = fingerprint_of(gpu, options);
   check(cudaSetDevice(index), "selecting the GPU");
   compute_stream_ = make_stream();

@@ -20,8 +20,10 @@ int architecture_for(int capability) {
   nvrtcGetNumSupportedArchs(&count);
   std::vector<int> known(count);
   nvrtcGetSupportedArchs(known.data());
-  std::erase_if(known,
-                [&](int other) { return other / 10 != capability / 10 || other > capability; });
+  constexpr int kEmbeddedOnly = 101;
+  std::erase_if(known, [&](int other) {
+    return other / 10 != capability / 10 || other > capability || other == kEmbeddedOnly;
+  });
   return known.empty() ? capability : std::ranges::max(known);
 }
 
@@ -29,15 +31,6 @@ Names nvrtc_options(int capability) {
   // Left to itself, the compiler would round a * b + c once in some kernels and twice in others.
   return {fmt::format("--gpu-architecture=sm_{}", architecture_for(capability)), "--std=c++17",
           "--fmad=false", "--device-as-default-execution-space", "--disable-warnings"};
-}
-
-/// NVRTC opens this library by its name alone, and fails unless the system knows its folder.
-void* open_builtins() {
-  Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(nvrtcVersion), &library) == 0) return nullptr;
-  const Path builtins =
-      Path(library.dli_fname).replace_filename("libnvrtc-builtins.so." + nvrtc_version());
-  return dlopen(builtins.c_str(), RTLD_LAZY);
 }
 
 void require_compiled(nvrtcResult status, nvrtcProgram program) {
@@ -62,8 +55,14 @@ std::string nvrtc_version() {
   return fmt::format("{}.{}", major, minor);
 }
 
+void load_nvrtc_builtins() {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(nvrtcVersion), &library) == 0) return;
+  const std::string name = "libnvrtc-builtins.so." + nvrtc_version();
+  dlopen(Path(library.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
+}
+
 std::string compile_to_cubin(const std::string& text, int capability) {
-  [[maybe_unused]] static const void* const kBuiltins = open_builtins();
   const char* prelude = kernel_prelude();
   nvrtcProgram program = nullptr;
   require_compiled(

@@ -186,8 +186,10 @@ ComparisonGraph::ComparisonGraph(const Piece& piece) {
                                        : expect_without_epilogue(graph, node, o);
     store(graph, count_differences(graph, node.outputs[o], expected),
           {Region::results, o * kAlignment});
-    // Among millions of values, a few lie where the least rounding changes a comparison.
-    tolerated_counts.push_back(static_cast<float>(piece.outputs[o].count() >> 14));
+    // After a sum, a few of millions of values lie where the least rounding changes a comparison.
+    const std::int64_t count = piece.outputs[o].count();
+    tolerated_counts.push_back(
+        static_cast<float>(expected.spread ? count >> 14 : (group ? 0 : count >> 20)));
   }
 }
 

@@ -19,7 +19,8 @@ namespace trainer {
 namespace {
 
 /// Positive data gives a root or a logarithm values to compare. Signed data takes both branches.
-enum class SeededSigns { mixed, positive };
+/// A mask is a ReLU's output, so half of it is zero.
+enum class SeededSigns { mixed, positive, rectified };
 
 /// Multiples of 1/64 up to 2, which every precision holds exactly. An input repeats them, and their
 /// number is prime, so that rows and tiles differ.
@@ -30,7 +31,8 @@ std::vector<std::byte> seeded_pattern(const TensorSpec& spec, SeededSigns signs,
   std::mt19937 random(seed);
   for (int i = 0; i < count; ++i) {
     const auto whole = static_cast<float>(random() % 128 + 1);
-    const float sign = signs == SeededSigns::mixed && random() % 2 == 0 ? -1 : 1;
+    const float other_sign = signs == SeededSigns::mixed ? -1 : 0;
+    const float sign = signs != SeededSigns::positive && random() % 2 == 0 ? other_sign : 1;
     kernels::Values{bytes.data(), spec.type}.set(
         i, spec.type == DataType::u8 ? whole : sign * whole / 64 * scale);
   }
@@ -58,33 +60,20 @@ class SelfCheck {
         waiter_(waiter),
         identity_(program_identity()) {}
 
-  void check(const Piece& piece) {
+  /// At its own size where the memory allows, so that the very kernels of the job are run.
+  void check(Piece piece) {
     const bool is_group = piece.is_group();
     if (!(is_group ? device_.trusted.groups : device_.trusted.epilogues)) return;
-    const std::string& fingerprint = device_.info().fingerprint;
-    const std::string key =
-        fmt::format("self-check {} {}\n{}", identity_, fingerprint, piece.key());
-    if (!seen_.insert(key).second) return;
-    const auto distrust = [&](const std::string& cause) {
-      is_group ? device_.distrust_groups(cause) : device_.distrust_epilogues(cause);
-    };
-    try {
-      std::optional<std::string> outcome = cache_.find(key);
-      if (!outcome) {
-        const std::optional<bool> agrees = compare(piece);
-        if (!agrees)
-          return device_.add_notice("there is too little memory to check every fused operation.");
-        outcome = *agrees ? "agrees" : "disagrees";
-        if (!fingerprint.empty()) cache_.keep(key, *outcome);
-      }
-      if (outcome != "agrees") {
-        distrust(
-            fmt::format("the fused form of {} disagrees with the unfused one.",
-                        piece.node.layer.empty() ? "an operation" : in_quotes(piece.node.layer)));
-      }
-    } catch (const RunError& error) {
-      distrust(error.what());
-    }
+    if (!seen_.insert(piece.key()).second) return;
+    std::optional<std::string> flaw = find_flaw(piece);
+    while (!flaw && piece.shrink()) flaw = find_flaw(piece);
+    if (!flaw)
+      return device_.add_notice("there is too little memory to check every fused operation.");
+    if (flaw->empty()) return;
+    const std::string cause =
+        fmt::format("the fused form of {} {}",
+                    piece.node.layer.empty() ? "an operation" : in_quotes(piece.node.layer), *flaw);
+    is_group ? device_.distrust_groups(cause) : device_.distrust_epilogues(cause);
   }
 
   void finish() {
@@ -93,18 +82,38 @@ class SelfCheck {
   }
 
  private:
-  /// At its own size where the memory allows, so that the very kernels of the job are run.
-  std::optional<bool> compare(Piece piece) {
-    do {
-      const ComparisonGraph comparison(piece);
-      Program program(comparison.graph, device_);
-      std::size_t bytes = device_.info().scratch_bytes;
-      for (const std::size_t part : program.plan().bytes.values) bytes += aligned(part);
-      if (bytes > memory_limit_) continue;
-      return agrees(piece, comparison, program, SeededSigns::mixed) &&
-             (!piece.is_group() || agrees(piece, comparison, program, SeededSigns::positive));
-    } while (piece.shrink());
-    return std::nullopt;
+  /// The end of a sentence, or empty for a sound piece. Nothing, if it cannot run at this size.
+  std::optional<std::string> find_flaw(const Piece& piece) {
+    const std::string& fingerprint = device_.info().fingerprint;
+    const std::string key =
+        fmt::format("self-check {} {}\n{}", identity_, fingerprint, piece.key());
+    std::optional<std::string> flaw = cache_.find(key);
+    if (flaw) return flaw;
+    try {
+      flaw = compare(piece);
+    } catch (const InputError&) {
+      // The card's memory has run out, or the library has no algorithm for this size.
+    } catch (const RunError& error) {
+      // A kernel that faults ends this run in any case. The next one then does without it.
+      flaw = fmt::format("cannot run: {}", error.what());
+    }
+    if (flaw && !fingerprint.empty()) cache_.keep(key, *flaw);
+    return flaw;
+  }
+
+  std::optional<std::string> compare(const Piece& piece) {
+    const ComparisonGraph comparison(piece);
+    // A library may decline the epilogue of a piece that has been shrunk.
+    if (!routine_for(comparison.graph, comparison.graph.nodes().front(), device_))
+      return std::nullopt;
+    Program program(comparison.graph, device_);
+    std::size_t bytes = device_.info().scratch_bytes;
+    for (const std::size_t part : program.plan().bytes.values) bytes += aligned(part);
+    if (bytes > memory_limit_) return std::nullopt;
+    const bool is_sound =
+        agrees(piece, comparison, program, SeededSigns::mixed) &&
+        (!piece.is_group() || agrees(piece, comparison, program, SeededSigns::positive));
+    return is_sound ? "" : "disagrees with the unfused one.";
   }
 
   bool agrees(const Piece& piece, const ComparisonGraph& comparison, Program& program,
@@ -119,7 +128,9 @@ class SelfCheck {
     repeat(std::vector(std::min<std::size_t>(bytes[Region::input], 1U << 16U), std::byte{0xff}),
            memory[Region::input], bytes[Region::input]);
     for (std::size_t i = 0; i < piece.inputs.size(); ++i) {
-      repeat(seeded_pattern(piece.inputs[i], signs, i == 1 ? second_input_scale(piece) : 1, i),
+      const bool is_mask = piece.node.epilogue.has_mask && i + 1 == piece.inputs.size();
+      repeat(seeded_pattern(piece.inputs[i], is_mask ? SeededSigns::rectified : signs,
+                            i == 1 ? second_input_scale(piece) : 1, i),
              memory[Region::input] + comparison.graph.location(comparison.inputs[i])->offset,
              piece.inputs[i].bytes());
     }
