@@ -12,7 +12,8 @@ using Terms = Product::Terms;
 /// AVX-512 has twice as many registers as the other instruction sets.
 constexpr int panel_vectors(int lanes) { return lanes == kWidestLanes ? 4 : 2; }
 
-constexpr int kMostRows = 8;
+/// Of a register block.
+constexpr int kFewRows = 4, kMostRows = 8;
 
 /// Where the rows of a register block, or of a few in a row, have their operands.
 struct Block {
@@ -124,44 +125,56 @@ const std::int32_t* repeat_last(const std::int32_t* rows, std::int64_t count, st
   return to;
 }
 
+/// Eight rows are better taken as four and four than as six and two.
+bool takes_short_block(std::int64_t rows, int tall) {
+  return rows <= kFewRows || (rows > tall && rows <= 2 * kFewRows);
+}
+
+/// All rows of a strip, from its first block on.
+template <Terms kTerms, int N, int V>
+void multiply_rows(const Strip& strip, Block block) {
+  constexpr int kTall = V == panel_vectors(N) ? 6 : kMostRows;
+  const Product& p = strip.product;
+  std::int32_t last_rows[3][kMostRows];
+  for (std::int64_t left = strip.rows; left > 0;) {
+    const bool is_short = takes_short_block(left, kTall);
+    const int height = is_short ? kFewRows : kTall;
+    if (left < height) {
+      block.a_rows = repeat_last(block.a_rows, left, last_rows[0]);
+      block.c_rows = repeat_last(block.c_rows, left, last_rows[1]);
+      block.output_rows = repeat_last(block.output_rows, left, last_rows[2]);
+    }
+    is_short ? multiply_block<kTerms, N, V, kFewRows>(strip, block)
+             : multiply_block<kTerms, N, V, kTall>(strip, block);
+    left -= height;
+    block.a_rows += height;
+    block.c += height * p.c_stride;
+    if (p.destination.output) {
+      block.output_rows += height;
+    } else {
+      block.first += height * p.c_stride;
+    }
+  }
+}
+
 /// Each width is a function of its own, so that the compiler has all registers for it.
 template <Terms kTerms, int N, int V>
 void multiply_strip(const Strip& strip) {
-  constexpr int kTall = V == panel_vectors(N) ? 6 : kMostRows, kShort = 4;
   const auto loop = [&](auto /*lanes*/) {
     const Product& p = strip.product;
-    const bool has_destination = p.destination.output != nullptr;
-    std::int32_t c_rows[kTall], last_rows[3][kMostRows];
+    std::int32_t c_rows[kMostRows];
     TRAINER_UNROLL
-    for (int r = 0; r < kTall; ++r) c_rows[r] = static_cast<std::int32_t>(r * p.c_stride);
+    for (int r = 0; r < kMostRows; ++r) c_rows[r] = static_cast<std::int32_t>(r * p.c_stride);
     for (std::int64_t i = 0; i < p.repeat.count; ++i) {
       Block block = strip.start;
       block.a += i * p.repeat.a;
       block.b += i * p.repeat.b;
       block.c += i * p.repeat.c;
-      block.first += i * (has_destination ? p.repeat.channel : p.repeat.c);
+      block.first += i * (p.destination.output ? p.repeat.channel : p.repeat.c);
       block.channel += i * p.repeat.channel;
       block.c_rows = c_rows;
-      if (!has_destination) block.output_rows = c_rows;
-      for (std::int64_t left = strip.rows; left > 0;) {
-        const bool is_short = left <= kShort || (left > kTall && left <= 2 * kShort);
-        const int height = is_short ? kShort : kTall;
-        if (left < height) {
-          block.a_rows = repeat_last(block.a_rows, left, last_rows[0]);
-          block.c_rows = repeat_last(block.c_rows, left, last_rows[1]);
-          block.output_rows = repeat_last(block.output_rows, left, last_rows[2]);
-        }
-        is_short ? multiply_block<kTerms, N, V, kShort>(strip, block)
-                 : multiply_block<kTerms, N, V, kTall>(strip, block);
-        left -= height;
-        block.a_rows += height;
-        block.c += height * p.c_stride;
-        if (has_destination) {
-          block.output_rows += height;
-        } else {
-          block.first += height * p.c_stride;
-        }
-      }
+      if (!p.destination.output) block.output_rows = c_rows;
+      multiply_rows<kTerms, N, V>(strip, block);
     }
   };
 #ifdef __x86_64__
