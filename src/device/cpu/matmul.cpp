@@ -42,11 +42,20 @@ Convolution as_convolution(const Matmul& p) {
   return {Pass::forward, p.type, p.m, p.k, p.n};
 }
 
+/// Few samples do not repay packing a large matrix of floats, which oneDNN reads as it lies.
+bool is_better_unpacked(const Convolution& p) {
+  constexpr std::int64_t kFewSamples = 256, kLargeMatrix = 1 << 18;
+  return p.type == DataType::f32 && p.batch < kFewSamples &&
+         p.in_channels * p.out_channels > kLargeMatrix;
+}
+
 }  // namespace
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,
                                       const Epilogue& epilogue) {
-  if (auto own = make_own_routine(library, as_convolution(matmul), epilogue)) return own;
+  if (const Convolution p = as_convolution(matmul); !is_better_unpacked(p)) {
+    if (auto own = make_own_routine(library, p, epilogue)) return own;
+  }
   if (!epilogue.is_empty()) return nullptr;
   return std::make_unique<MatmulRoutine>(library.onednn, matmul);
 }
