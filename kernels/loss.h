@@ -27,29 +27,29 @@ struct Predictions {
 template <class Team>
 class Prediction {
  public:
-  static constexpr int N = Team::kLanes;
+  static constexpr int kLanes = Team::kLanes;
   using Stretch = typename Team::Stretch;
 
   TRAINER_INLINE Prediction(const Team& team, const Predictions& rows)
       : rows_(rows),
         outputs_(team.read(rows.outputs)),
         targets_(team.read(rows.labelled ? Values{} : rows.targets)),
-        label_(rows.labelled ? team.get(rows.targets) : splat<N>(NAN)) {}
+        label_(rows.labelled ? team.get(rows.targets) : splat<kLanes>(NAN)) {}
 
-  TRAINER_INLINE Lanes<N> output(const Stretch& at) const { return outputs_.load(at); }
-  TRAINER_INLINE Lanes<N> hard_target(const Stretch& at) const {
+  TRAINER_INLINE Lanes<kLanes> output(const Stretch& at) const { return outputs_.load(at); }
+  TRAINER_INLINE Lanes<kLanes> hard_target(const Stretch& at) const {
     return rows_.labelled ? are_equal(at.columns, label_) : targets_.load(at);
   }
-  TRAINER_INLINE Lanes<N> target(const Stretch& at) const {
+  TRAINER_INLINE Lanes<kLanes> target(const Stretch& at) const {
     return hard_target(at) * rows_.target_scale + rows_.target_floor;
   }
   TRAINER_INLINE const Predictions& rows() const { return rows_; }
-  TRAINER_INLINE const Lanes<N>& label() const { return label_; }
+  TRAINER_INLINE const Lanes<kLanes>& label() const { return label_; }
 
   /// Zero for a row that is ignored.
-  TRAINER_INLINE Lanes<N> if_counted(const Lanes<N>& value) const {
+  TRAINER_INLINE Lanes<kLanes> if_counted(const Lanes<kLanes>& value) const {
     if (!rows_.ignores) return value;
-    return each<N>([&](int l) {
+    return each<kLanes>([&](int l) {
       const float x = value[l];
       return label_[l] == rows_.ignored_label ? 0 : x;
     });
@@ -58,7 +58,7 @@ class Prediction {
  private:
   const Predictions& rows_;
   typename Team::Reader outputs_, targets_;
-  Lanes<N> label_;
+  Lanes<kLanes> label_;
 };
 
 /// All that softmax with cross-entropy needs to know of a row, from one pass over it.
@@ -168,9 +168,8 @@ struct LossGradient : TeamKernel {
     arrays.stored(dx);
   }
 
-  template <class Team>
+  template <class Team, int N = Team::kLanes>
   TRAINER_INLINE void run(const Team& team) const {
-    constexpr int N = Team::kLanes;
     const Prediction<Team> row(team, rows);
     auto factor = row.if_counted((weights ? team.get(weights) : splat<N>(1)) * seed.get(0));
     auto peak = splat<N>(0);

@@ -46,9 +46,8 @@ struct Softmax : TeamKernel {
     arrays.stored(x, y);
   }
 
-  template <class Team>
+  template <class Team, int N = Team::kLanes>
   TRAINER_INLINE void run(const Team& team) const {
-    constexpr int N = Team::kLanes;
     const auto logits = team.read(x);
     Normalizer<N> row;
     team.each([&](const auto& at) { row.include(at.within(logits.load(at), -INFINITY)); });

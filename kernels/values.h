@@ -23,8 +23,9 @@ struct Values {
       return load_wide<N>(data, type, index);
     } else {
       if (is_float()) return Lanes<N>::read(static_cast<const float*>(data) + index);
-      if (type == DataType::u8)
+      if (type == DataType::u8) {
         return Lanes<N>::read(static_cast<const std::uint8_t*>(data) + index);
+      }
       const std::uint16_t* from = static_cast<const std::uint16_t*>(data) + index;
       if (type == DataType::bf16) return read_bf16<N>(from);
       return each<N>([&](int l) { return from_f16(from[l]); });

@@ -70,8 +70,8 @@ inline cudaError_t start_copies(cudaStream_t stream, const Copy* copies, std::si
   }
   if (batch.count == 0) return cudaSuccess;
   return with_instance(batch, 0, [&](auto instance) {
-    constexpr int N = decltype(instance)::kLanes;
-    constexpr int kTileRows = N == 8 ? 16 : 8;
+    constexpr int kLanes = decltype(instance)::kLanes;
+    constexpr int kTileRows = kLanes == 8 ? 16 : 8;
     int blocks = 0;
     for (int p = 0; p < batch.count; ++p) {
       CopyBatch::Part& part = batch.parts[p];
@@ -79,9 +79,9 @@ inline cudaError_t start_copies(cudaStream_t stream, const Copy* copies, std::si
       const bool has_room = (std::int64_t{part.rows} + kTileRows) * part.columns < INT32_MAX;
       const int tile_rows = has_room && turn_for_tiles(part.kernel) ? kTileRows : 1;
       part.tile_rows = Divisor(tile_rows);
-      part.threads_per_row = Divisor(part.columns / N);
+      part.threads_per_row = Divisor(part.columns / kLanes);
       part.first_block = blocks;
-      blocks += blocks_for(blocks_for(part.rows, tile_rows) * tile_rows * (part.columns / N),
+      blocks += blocks_for(blocks_for(part.rows, tile_rows) * tile_rows * (part.columns / kLanes),
                            kBlockThreads);
     }
     return start(copy_parts<decltype(instance)>, dim3(blocks), dim3(kBlockThreads), stream, batch);

@@ -10,13 +10,13 @@ namespace trainer::kernels {
 /// Neighbouring threads touch neighbouring addresses.
 template <class Kernel, class Instance>
 __global__ void map_positions(Kernel kernel, int threads, Divisor threads_per_row) {
-  constexpr int N = Instance::kLanes;
+  constexpr int kLanes = Instance::kLanes;
   Instance::assume(kernel);
   const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
   if (thread >= static_cast<unsigned>(threads)) return;
   int row = static_cast<int>(thread);
-  const int column = threads_per_row.take_digit(row) * N;
-  run_at<N>(kernel, {row, column, static_cast<int>(thread) * N});
+  const int column = threads_per_row.take_digit(row) * kLanes;
+  run_at<kLanes>(kernel, {row, column, static_cast<int>(thread) * kLanes});
 }
 
 template <class Kernel>

@@ -77,8 +77,9 @@ struct SumEntries {
   template <int N>
   TRAINER_INLINE Lanes<N> sum_of_rows(int begin, int end, int column) const {
     auto sum = splat<N>(0);
-    for (int i = begin; i < end; ++i)
+    for (int i = begin; i < end; ++i) {
       sum = sum + dy.load<N>(dy_row_of(entries[i]) * width + column);
+    }
     return sum;
   }
 

@@ -95,17 +95,17 @@ __device__ void finish_sums(const Kernel& kernel, const Terms<N>& own, int width
 template <class Kernel, class Instance>
 __global__ void __launch_bounds__(kSumThreads, 2)
     sum_columns(Kernel kernel, Extent extent, SumScratch* scratch) {
-  constexpr int N = Instance::kLanes;
+  constexpr int kLanes = Instance::kLanes;
   Instance::assume(kernel);
-  const unsigned column = (blockIdx.x * blockDim.x + threadIdx.x) * N;
+  const unsigned column = (blockIdx.x * blockDim.x + threadIdx.x) * kLanes;
   const unsigned rows = column < static_cast<unsigned>(extent.columns) ? extent.rows : 0;
   const unsigned step = gridDim.y * blockDim.y;
   const auto terms_of = [&](unsigned row) {
-    return kernel.template terms<N>({static_cast<int>(row), static_cast<int>(column),
-                                     static_cast<int>(row * extent.columns + column)});
+    return kernel.template terms<kLanes>({static_cast<int>(row), static_cast<int>(column),
+                                          static_cast<int>(row * extent.columns + column)});
   };
 
-  Terms<N> own{};
+  Terms<kLanes> own{};
   unsigned row = blockIdx.y * blockDim.y + threadIdx.y;
   // Four rows at once, so that their loads are in flight together.
   for (; row + 3 * step < rows; row += 4 * step) {
@@ -120,12 +120,13 @@ template <class Kernel>
 cudaError_t start_sum(cudaStream_t stream, Extent extent, const Kernel& kernel,
                       SumScratch* scratch) {
   return with_instance(kernel, extent.columns, [&](auto instance) {
-    constexpr int N = decltype(instance)::kLanes;
+    constexpr int kLanes = decltype(instance)::kLanes;
     constexpr int kRowsPerThread = 4;
-    const int width =
-        power_of_two_for(extent.columns / N, 1, std::min(kSumTileColumns / N, kWarpThreads));
-    const int height = power_of_two_for(extent.rows / kRowsPerThread, 2 * N, kSumThreads / width);
-    const int tiles = blocks_for(extent.columns, width * N);
+    const int width = power_of_two_for(extent.columns / kLanes, 1,
+                                       std::min(kSumTileColumns / kLanes, kWarpThreads));
+    const int height =
+        power_of_two_for(extent.rows / kRowsPerThread, 2 * kLanes, kSumThreads / width);
+    const int tiles = blocks_for(extent.columns, width * kLanes);
     const int blocks =
         std::clamp(extent.rows / (height * kRowsPerThread), 1, std::max(kSumBlocks / tiles, 1));
     return start(sum_columns<Kernel, decltype(instance)>, dim3(tiles, blocks), dim3(width, height),

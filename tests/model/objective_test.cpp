@@ -141,8 +141,9 @@ TEST(Losses, OfManyClassesStoreNothingButTheGradientOfTheLogits) {
     Names names;
     for (const Node& node : graph.nodes()) {
       const bool is_large = graph.spec(node.outputs[0]).count() == element_count(shape);
-      if (is_large && !node.operation.traits().is_view)
+      if (is_large && !node.operation.traits().is_view) {
         names.emplace_back(node.operation.traits().name);
+      }
     }
     return names;
   };

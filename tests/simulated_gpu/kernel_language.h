@@ -113,6 +113,7 @@ void check_argument([[maybe_unused]] Argument argument) {
 template <class... Arguments>
 cudaError_t launch(void (*kernel)(Arguments...), dim3 grid, dim3 block, cudaStream_t stream,
                    Arguments... arguments) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): an argument may be a pointer
   static_assert((sizeof(Arguments) + ... + 0) <= 4096, "older cards take 4 KiB of arguments");
   (check_argument(arguments), ...);
   return launch_threads(grid, block, stream, [=] { kernel(arguments...); });

@@ -19,8 +19,10 @@ TensorId before_casts_and_reshapes(const Graph& graph, TensorId y) {
         applies(node, ScalarOp::copy) || node->operation.traits().name == "reshape";
     if (!keeps_values || node->inputs.empty()) break;
     const TensorSpec& earlier = graph.spec(node->inputs[0]);
-    if (earlier.count() != graph.spec(y).count() || earlier.channels() != graph.spec(y).channels())
+    if (earlier.count() != graph.spec(y).count() ||
+        earlier.channels() != graph.spec(y).channels()) {
       break;
+    }
     y = node->inputs[0];
   }
   return y;
