@@ -124,7 +124,7 @@ class Checks:
             # NCCL lets ranks share a card only if it takes them for two hosts.
             hosts = (["-np", "1", "env", f"NCCL_HOSTID=gpu-check-{rank}"] for rank in range(2))
             first, second = ([*host, *command, *nccl] for host in hosts)
-            command = [*mpirun("--oversubscribe", "--bind-to", "none"), *first, ":", *second]
+            command = [*mpirun("-q", "--oversubscribe", "--bind-to", "none"), *first, ":", *second]
         variables = {"NCCL_NET": "Socket", "NCCL_DEBUG": "WARN"}
         self.runner.run(command, until=0.65, longest=0.15, variables=variables)
         return self.weights_of(out / "last.h5")

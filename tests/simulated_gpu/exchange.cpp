@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <set>
 
@@ -29,6 +30,7 @@ struct Exchange::Seat {
   };
   std::atomic<int> ranks;  ///< As this rank counts them, once it has entered.
   int card;
+  std::size_t host;  ///< A hash of NCCL_HOSTID, which stands in for the host's name.
   std::atomic<std::uint64_t> round;
   /// A rank can be one round ahead of another that is still reading, but not two.
   std::array<Letter, 2> letters;
@@ -57,6 +59,8 @@ std::span<Exchange::Seat> Exchange::seats() const {
 }
 
 void Exchange::enter(int card) {
+  const char* host = std::getenv("NCCL_HOSTID");
+  seats_[rank_].host = std::hash<std::string>()(host == nullptr ? "" : host);
   seats_[rank_].card = card;
   require(seats_[rank_].ranks.exchange(ranks_) == 0, "a rank that joins a communicator twice");
 }
@@ -70,8 +74,8 @@ bool Exchange::all_have_entered() const {
 }
 
 bool Exchange::shares_a_card() const {
-  std::set<int> cards;
-  for (const Seat& seat : seats()) cards.insert(seat.card);
+  std::set<std::pair<std::size_t, int>> cards;
+  for (const Seat& seat : seats()) cards.emplace(seat.host, seat.card);
   return std::ssize(cards) < ranks_;
 }
 

@@ -74,7 +74,9 @@ TEST_F(GpuPlacement, RanksThatAreApartForNcclShareACardOnlyIfTheyMust) {
   EXPECT_EQ(start_each(apart, one_step).code, 0);
   EXPECT_THAT(cards_used(), ElementsAre(0, 1));
   const Names on_one = one_step + fp32 + Names{"--gpus", "0,", "--collectives", "nccl"};
-  EXPECT_THAT(start_each(apart, on_one).err, HasSubstr("ranks share a GPU"));
+  const Outcome shared = start_each(apart, on_one);
+  ASSERT_EQ(shared.code, 0) << shared.err;
+  EXPECT_THAT(shared.err, HasSubstr("ranks share a GPU"));
   EXPECT_THAT(cards_used(), ElementsAre(0, 0));
   EXPECT_LE(error_against_cpu({"--max-steps", "1"}), 1e-4);
   EXPECT_TRUE(is_refused(start_each({apart[0], apart[0]}, on_one), {"1 GPU"}));
