@@ -12,6 +12,12 @@ using TileWidth = TileInstruction::Width;
 /// Sums are in float over this many tiles, and in double beyond.
 constexpr std::int64_t kTilesInFloat = 64;
 
+kernels::Values advanced(kernels::Values values, std::int64_t elements) {
+  return {static_cast<std::byte*>(values.data) +
+              elements * static_cast<std::int64_t>(size_of(values.type)),
+          values.type};
+}
+
 float neutral_for(FusedGroup::Reduction reduction) {
   return reduction == FusedGroup::Reduction::sum ? 0 : -INFINITY;
 }
