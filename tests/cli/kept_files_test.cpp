@@ -41,6 +41,15 @@ class KeptFiles : public RunTest {
   const Names overwrite{"--overwrite"}, an_input{"is one of the inputs"};
 };
 
+TEST_F(KeptFiles, APackBesideItsArraysIsNotReadWithThem) {
+  write_npy("arrays/x.npy", random_tensor({20, 3}, 1));
+  write_npy("arrays/y.npy", random_tensor({20, 1}, 2));
+  const Names pack{"pack", "--data", "arrays", "--out", "arrays/p.h5"};
+  const std::string first = start(kNoLauncher, pack).out;
+  EXPECT_THAT(first, ::testing::HasSubstr("20 samples"));
+  EXPECT_EQ(start(kNoLauncher, pack).out, first);
+}
+
 TEST_F(KeptFiles, OnlyAnUnchangedResultOfTheSameKindIsReplacedUnasked) {
   train();
   const Names exporting{"export", "--model", "run/best.h5", "--out"};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/pack/pack.h"
 #include "data/sources/names.h"
 #include "data/sources/sources.h"
 
@@ -68,11 +69,17 @@ Source open_folder(const Path& folder, const SourceOptions& options) {
 
   // A few previews may lie beside the arrays, or a table beside the images.
   const ImageFolder images = ImageFolder::scan(top, options);
-  const auto arrays = files_ending_in(top.others, {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz"});
+  auto arrays = files_ending_in(top.others, {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz"});
   const auto tables = files_ending_in(top.others, {".csv", ".tsv"});
   if (images.files.size() > std::ssize(arrays) + std::ssize(tables)) {
     std::optional<Source> paired = open_paired_images(images, options);
     return paired ? *std::move(paired) : open_class_folders(images, options);
+  }
+  // A pack beside other data was made from that, and is no part of it.
+  if (arrays.size() + tables.size() > 1) {
+    std::vector<Path> unpacked = arrays;
+    std::erase_if(unpacked, [](const Path& file) { return !part_of(file) && is_pack(file); });
+    if (!unpacked.empty() || !tables.empty()) arrays = std::move(unpacked);
   }
   if (!arrays.empty()) return open_files(folder, arrays, options, open_array_set);
   if (!tables.empty()) return open_files(folder, tables, options, open_tables);
