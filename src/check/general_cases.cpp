@@ -32,8 +32,9 @@ void add_functions(std::vector<Case>& cases) {
   };
   const CaseInput x = activations({3, 7});
   for (const ScalarOp op :
-       {abs, square, exp, erf, silu, sin, cos, softplus, softsign, mish, gelu, gelu_tanh})
+       {abs, square, exp, erf, silu, sin, cos, softplus, softsign, mish, gelu, gelu_tanh}) {
     add_case(op, x);
+  }
   for (const ScalarOp op : {sqrt, inverse_sqrt, log, log1p}) add_case(op, positive({3, 7}));
   add_case(clip, x, {-1 + kBetween, 0.5F + kBetween});
   add_case(capped_relu, x, {1 + kBetween});

@@ -97,8 +97,9 @@ bool calls_library(const Operation& operation) {
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {
   if (action_for(graph, node) != Action::call_routine) return nullptr;
   const Operation& operation = node.operation;
-  if (const auto* convolution = operation.as<Convolution>())
+  if (const auto* convolution = operation.as<Convolution>()) {
     return device.prepare(*convolution, node.epilogue);
+  }
   if (const auto* group = operation.as<FusedGroup>()) return device.prepare(*group);
   if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
   if (const auto* repack = operation.as<Repack>()) return device.prepare(*repack);

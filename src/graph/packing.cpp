@@ -233,8 +233,9 @@ class PendingGradients {
     if (!padded || !filters_.contains(padded->source)) return {plain_term(x)};
     GradientTerm term = filters_.at(padded->source);
     const Shape& whole = graph_.shape(x);
-    if (!is_channel_range(graph_.shape(padded->source), whole, term.packing))
+    if (!is_channel_range(graph_.shape(padded->source), whole, term.packing)) {
       return {plain_term(x)};
+    }
     term.packing.channels = static_cast<int>(whole[whole.size() - 2]);
     term.packing.first = static_cast<int>(padded->before[whole.size() - 2]);
     return {term};

@@ -62,8 +62,9 @@ TEST_F(KernelCacheTest, DropsWhatWasUsedLeastRecentlyAndNothingOfTheUsers) {
   cache.keep("used", value);
   cache.keep("unused", value);
   write("cache/kernels/notes.txt", value);
-  for (const Path& entry : entries())
+  for (const Path& entry : entries()) {
     last_write_time(entry, last_write_time(entry) - std::chrono::hours(1));
+  }
   ASSERT_TRUE(cache.find("used"));
   cache.keep("new", value);
   cache.trim();

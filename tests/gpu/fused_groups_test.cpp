@@ -24,8 +24,9 @@ class GroupDefinition {
 
   FloatArrays results(const FloatArrays& inputs) const {
     FloatArrays values;
-    for (const FusedGroup::Step& step : group_.steps)
+    for (const FusedGroup::Step& step : group_.steps) {
       values.push_back(compute(step, inputs, values));
+    }
     FloatArrays outputs;
     for (const FusedGroup::Output& output : group_.outputs) {
       outputs.push_back(collect(values[output.step], output.axes, output.reduction));
@@ -66,8 +67,9 @@ class GroupDefinition {
       for (std::int64_t p = 0; p < std::ssize(values); ++p) values[p] = array[index(axes, p)];
     };
     if (step.kind == Kind::load) spread(inputs[step.input], group_.inputs[step.input].axes);
-    if (step.kind == Kind::reduce_row)
+    if (step.kind == Kind::reduce_row) {
       spread(collect(earlier[step.arguments[0]], step.axes, step.reduction), step.axes);
+    }
     if (step.kind != Kind::apply) return values;
     const auto argument = [&](int a) { return earlier[std::max(step.arguments[a], 0)].data(); };
     const float *a = argument(0), *b = argument(1), *c = argument(2);
@@ -124,8 +126,9 @@ class GpuGroups : public ::testing::Test {
   static double largest_error(const std::vector<float>& actual,
                               const std::vector<float>& expected) {
     double usual = 1e-30, largest = 0;
-    for (const float value : expected)
+    for (const float value : expected) {
       usual += std::abs(value) / static_cast<double>(expected.size());
+    }
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const double error = std::abs(actual[i] - expected[i]) / (std::abs(expected[i]) + usual);
       largest = std::isnan(error) ? INFINITY : std::max(largest, error);

@@ -21,19 +21,22 @@ class GpuFusion : public ::testing::Test {
   /// So that their kernels are compiled together.
   std::deque<CaseRunner> plan_all(Device& gpu, DataType type) const {
     std::deque<CaseRunner> runners;
-    for (const Case& problem : graphs)
+    for (const Case& problem : graphs) {
       runners.emplace_back(problem, gpu, type, CaseRunner::Memory::planned);
+    }
     return runners;
   }
 
   void expect_no_alarm(Precision precision, int least_capability) {
-    if (gpus_under_test()[0].capability < least_capability)
+    if (gpus_under_test()[0].capability < least_capability) {
       GTEST_SKIP() << "This card lacks the precision.";
+    }
     const std::unique_ptr<Device> gpu = platform->open(0, {precision});
     graphs.resize(kGraphs / 4);
     std::ranges::copy(operation_cases(), std::back_inserter(graphs));
     const std::deque<CaseRunner> runners = plan_all(*gpu, activation_type(precision));
     std::vector<const Graph*> fused;
+    fused.reserve(runners.size());
     for (const CaseRunner& runner : runners) fused.push_back(&runner.graph());
     Waiter waiter;
     run_self_check(fused, *gpu, SIZE_MAX, waiter);

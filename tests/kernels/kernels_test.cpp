@@ -67,8 +67,9 @@ TEST(NarrowFloats, WholeVectorsConvertAsSingleValuesDo) {
   constexpr int kCount = 4096 + 7;
   std::mt19937 random(5);
   std::vector<float> wide{NAN, INFINITY, -0.0F, 1 + 0x1p-8F, 1 + 0x3p-8F, 3.4e38F, 1e-40F};
-  while (wide.size() < kCount)
+  while (wide.size() < kCount) {
     wide.push_back(same_bits<float>(static_cast<std::uint32_t>(random())));
+  }
   std::vector<std::uint16_t> narrow(kCount);
   std::vector<float> back(kCount);
   const auto cpu = open_cpu_device({});

@@ -23,8 +23,9 @@ Descriptor::Name attribute_of(Role written, AfterAlpha place) {
 
 Role written_by(const Descriptor& operation) {
   if (operation.type() == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR) return role_y;
-  if (operation.type() == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR)
+  if (operation.type() == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR) {
     return role_x;
+  }
   require(operation.type() == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
           "a graph that does not start with a convolution, which is not modelled");
   return role_w;

@@ -29,8 +29,9 @@ class GroupMaker {
   int constant(float value) { return add({.kind = Kind::constant, .value = value}); }
   int apply(ScalarOp op, int a, int b = -1, int c = -1) {
     FusedGroup::Step step{.kind = Kind::apply, .op = op, .arguments = {a, b, c}};
-    for (const int argument : step.arguments)
+    for (const int argument : step.arguments) {
       step.axes |= argument < 0 ? 0 : group_.steps[argument].axes;
+    }
     return add(step);
   }
   int along_rows(FusedGroup::Reduction reduction, int a) {

@@ -147,8 +147,9 @@ class KernelWriter {
     std::set<int> inputs;
     for (const int s : steps) {
       const FusedGroup::Step& step = group_.steps[s];
-      if (step.kind == Kind::load && is_wide(group_.inputs[step.input].axes))
+      if (step.kind == Kind::load && is_wide(group_.inputs[step.input].axes)) {
         inputs.insert(step.input);
+      }
     }
     return inputs;
   }
@@ -358,8 +359,9 @@ class KernelWriter {
       line("if (!team.is_last(arrivals)) return;");
     }
     for_each_reduction([&](std::size_t o, const char* type, std::int64_t partials) {
-      if (tiling_.splits > 1)
+      if (tiling_.splits > 1) {
         line("team.gather_partials<{}>(result{}, workspace + {});", type, o, partials);
+      }
       line("team.finish<{0}>(result{1}, out{1});", type, o);
     });
   }

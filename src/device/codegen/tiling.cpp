@@ -35,7 +35,7 @@ class Tiler {
     }
   }
 
-  Tiling map() && {
+  Tiling map() {
     choose_walked_axis();
     const std::int64_t lines = divide_up(tiling_.slab, tiling_.line * tiling_.lanes);
     const std::int64_t wanted =
@@ -48,7 +48,7 @@ class Tiler {
   }
 
   /// A row stays in its threads' registers from one reduction to the next.
-  Tiling rows() && {
+  Tiling rows() {
     constexpr std::int64_t kMostValues = 40;
     const std::int64_t columns = group_.columns();
     const std::int64_t row_count = positions_ / columns;
@@ -77,7 +77,7 @@ class Tiler {
     return tiling_;
   }
 
-  Tiling columns() && {
+  Tiling columns() {
     constexpr std::int64_t kEnoughBlocks = 1024;
     constexpr std::int64_t kTileBytes = 128;
     const std::int64_t columns = group_.columns();
@@ -123,8 +123,9 @@ class Tiler {
   std::int64_t most_unrolled() const {
     std::int64_t bytes = 1;
     for (const FusedGroup::Input& input : group_.inputs) {
-      if (is_whole(input.axes))
+      if (is_whole(input.axes)) {
         bytes += tiling_.lanes * static_cast<std::int64_t>(size_of(input.type));
+      }
     }
     return std::clamp<std::int64_t>(129 / bytes, 1, 4);
   }
@@ -168,13 +169,12 @@ Tiling tile(const FusedGroup& group, std::size_t access_bytes) {
   Tiler tiler(group, access_bytes);
   if (std::ranges::count(group.steps, FusedGroup::Step::Kind::reduce_row, &FusedGroup::Step::kind) >
       0) {
-    return std::move(tiler).rows();
+    return tiler.rows();
   }
   const auto is_reduced = [](const FusedGroup::Output& output) {
     return output.reduction.has_value();
   };
-  return std::ranges::any_of(group.outputs, is_reduced) ? std::move(tiler).columns()
-                                                        : std::move(tiler).map();
+  return std::ranges::any_of(group.outputs, is_reduced) ? tiler.columns() : tiler.map();
 }
 
 std::int64_t partial_count(const FusedGroup& group, const Tiling& tiling) {

@@ -222,16 +222,20 @@ template <class Visit>
 void Bands::Axis::for_each_segment(const std::array<std::int64_t, 2>& corners, bool skips_padding,
                                    const Visit& visit) const {
   const std::int64_t length = stages_span ? staged : band, step = stages_span ? 1 : stride;
+  const auto segment_from = [&](std::int64_t run, std::int64_t first) {
+    Segment segment{run * length + first, length - first, step};
+    for (int half = 0; half < 2; ++half) {
+      const std::int64_t place = corners[half] * stride + shifts[run] + first * step;
+      segment.sources[half] = place < source ? place : -1;
+      if (place >= source) continue;
+      const std::int64_t to_edge = place < 0 ? -place : source - place;
+      segment.count = std::min(segment.count, step == 1 ? to_edge : blocks_in(to_edge, step));
+    }
+    return segment;
+  };
   for (std::int64_t run = 0; run * length < staged; ++run) {
     for (std::int64_t first = 0; first < length;) {
-      Segment segment{run * length + first, length - first, step};
-      for (int half = 0; half < 2; ++half) {
-        const std::int64_t place = corners[half] * stride + shifts[run] + first * step;
-        segment.sources[half] = place < source ? place : -1;
-        if (place >= source) continue;
-        const std::int64_t to_edge = place < 0 ? -place : source - place;
-        segment.count = std::min(segment.count, step == 1 ? to_edge : blocks_in(to_edge, step));
-      }
+      const Segment segment = segment_from(run, first);
       if (!skips_padding || segment.sources[0] >= 0) visit(segment);
       first += segment.count;
     }

@@ -210,8 +210,9 @@ class Winograd : public Routine {
               .repeat = {kPoints, input_plane_, filter_plane_, output_plane_}}
           .run();
     };
-    if (keeps_filter_)
+    if (keeps_filter_) {
       for_each_chunk([&](const Chunk& chunk) { transform_filter(io.in(1), chunk, task); });
+    }
     for_each_block(io.in(0), task, [&] {
       if (keeps_filter_) {
         multiply(0, depth_);

@@ -96,8 +96,9 @@ struct PointwiseStep {
 /// In this order, addend, bias and ReLU are a pattern that cuDNN has precompiled.
 std::vector<PointwiseStep> pointwise_steps(const Epilogue& epilogue, const CudnnArray& result) {
   std::vector<PointwiseStep> steps;
-  if (epilogue.has_addend)
+  if (epilogue.has_addend) {
     steps.push_back({CUDNN_POINTWISE_ADD, graph_tensor(result, uid::addend)});
+  }
   if (epilogue.has_bias) {
     steps.push_back({CUDNN_POINTWISE_ADD, graph_tensor(bias_for(result), uid::bias)});
   }

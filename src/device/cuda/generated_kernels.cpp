@@ -74,8 +74,9 @@ class GeneratedKernels::Kernel {
   bool is_loaded() const { return function_ != nullptr; }
 
   void load(const std::string& cubin) {
-    if (module_ == nullptr)
+    if (module_ == nullptr) {
       check_driver(module_calls().load(&module_, cubin.data()), "loading a kernel");
+    }
     check_driver(module_calls().get_function(&function_, module_, source_.name.c_str()),
                  "loading a kernel");
   }
@@ -134,8 +135,9 @@ class GeneratedKernels::GroupRoutine : public Routine {
   Kernel& request(std::optional<Kernel>& kernel, std::size_t access_bytes) {
     if (!kernel) kernel.emplace(write_kernel(group_, access_bytes));
     std::vector<Kernel*>& waiting = owner_.waiting_;
-    if (!kernel->is_loaded() && std::ranges::count(waiting, &*kernel) == 0)
+    if (!kernel->is_loaded() && std::ranges::count(waiting, &*kernel) == 0) {
       waiting.push_back(&*kernel);
+    }
     return *kernel;
   }
 

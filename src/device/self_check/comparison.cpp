@@ -45,8 +45,9 @@ class UnfusedGroup {
     }
     const TensorId exact = value(output.step);
     Expectation result{spread_over(exact, shape), kFloatTolerance};
-    if (output.type != DataType::f32)
+    if (output.type != DataType::f32) {
       result.tolerance = output.type == DataType::bf16 ? 0x1p-7F : 0x1p-10F;
+    }
     // What follows a sum may magnify its rounding without bound. Moving the sums shows how far.
     if (const TensorId above = value(output.step, 1); above != exact) {
       result.spread = add(graph_, distance(graph_, above, exact),
@@ -90,8 +91,9 @@ class UnfusedGroup {
   TensorId compute(int index, int direction) {
     const FusedGroup::Step& step = group_.steps[index];
     if (step.kind == Kind::load) return cast(graph_, inputs_[step.input], DataType::f32);
-    if (step.kind == Kind::constant)
+    if (step.kind == Kind::constant) {
       return fill(graph_, {Shape(group_.domain.size(), 1)}, step.value);
+    }
     if (step.kind == Kind::apply) {
       ScalarArguments arguments;
       for (const int argument : step.arguments) {
@@ -169,13 +171,15 @@ ComparisonGraph::ComparisonGraph(const Piece& piece) {
   const auto next_place = [&](const TensorSpec& spec) {
     return Location{Region::input, std::exchange(placed, placed + aligned(spec.bytes()))};
   };
-  for (const TensorSpec& spec : piece.inputs)
+  for (const TensorSpec& spec : piece.inputs) {
     inputs.push_back(graph.source(spec, next_place(spec)));
+  }
   Node node = piece.node;
   node.inputs = inputs;
   node.outputs.clear();
-  for (const TensorSpec& spec : piece.outputs)
+  for (const TensorSpec& spec : piece.outputs) {
     node.outputs.push_back(graph.source(spec, next_place(spec)));
+  }
   graph.append(node);
 
   std::optional<UnfusedGroup> unfused;

@@ -24,10 +24,12 @@ TensorSpec array_spec(const FusedGroup& group, FusedGroup::AxisSet axes, DataTyp
 void set_group(Piece& piece, const FusedGroup& group) {
   piece.inputs.clear();
   piece.outputs.clear();
-  for (const auto& input : group.inputs)
+  for (const auto& input : group.inputs) {
     piece.inputs.push_back(array_spec(group, input.axes, input.type));
-  for (const auto& output : group.outputs)
+  }
+  for (const auto& output : group.outputs) {
     piece.outputs.push_back(array_spec(group, output.axes, output.type));
+  }
   piece.node.operation = Operation(group);
 }
 
@@ -89,11 +91,13 @@ std::string Piece::key() const {
       "{} {}", node.operation.traits().name,
       std::tuple(e.has_addend, e.has_bias, e.has_relu, e.has_mask, e.has_bias_gradient));
   for (const auto* specs : {&inputs, &outputs}) {
-    for (const TensorSpec& spec : *specs)
+    for (const TensorSpec& spec : *specs) {
       key += fmt::format(" {} {}", spec.shape, static_cast<int>(spec.type));
+    }
   }
-  if (const auto* p = node.operation.as<Matmul>())
+  if (const auto* p = node.operation.as<Matmul>()) {
     key += fmt::format(" {} {}", p->transpose_a, p->transpose_b);
+  }
   if (const auto* p = node.operation.as<Convolution>()) {
     key += fmt::format(" {} {} {}", static_cast<int>(p->pass), p->groups, p->small_workspace);
     for (const WindowAxis& a : p->window) {

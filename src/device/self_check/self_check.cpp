@@ -67,8 +67,9 @@ class SelfCheck {
     if (!seen_.insert(piece.key()).second) return;
     std::optional<std::string> flaw = find_flaw(piece);
     while (!flaw && piece.shrink()) flaw = find_flaw(piece);
-    if (!flaw)
+    if (!flaw) {
       return device_.add_notice("there is too little memory to check every fused operation.");
+    }
     if (flaw->empty()) return;
     const std::string cause =
         fmt::format("the fused form of {} {}",
@@ -104,8 +105,9 @@ class SelfCheck {
   std::optional<std::string> compare(const Piece& piece) {
     const ComparisonGraph comparison(piece);
     // A library may decline the epilogue of a piece that has been shrunk.
-    if (!routine_for(comparison.graph, comparison.graph.nodes().front(), device_))
+    if (!routine_for(comparison.graph, comparison.graph.nodes().front(), device_)) {
       return std::nullopt;
+    }
     Program program(comparison.graph, device_);
     std::size_t bytes = device_.info().scratch_bytes;
     for (const std::size_t part : program.plan().bytes.values) bytes += aligned(part);

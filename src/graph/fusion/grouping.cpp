@@ -44,8 +44,9 @@ class Grouping {
 
   Graph result() const {
     std::set<TensorId> loaded;
-    for (const auto& [time, group] : groups_)
+    for (const auto& [time, group] : groups_) {
       loaded.insert(group.inputs.begin(), group.inputs.end());
+    }
     const auto is_stored = [&](TensorId tensor) {
       return at(tensor).is_needed_in_memory || loaded.contains(tensor);
     };
@@ -54,8 +55,9 @@ class Grouping {
       const Node& node = graph_.nodes()[time];
       if (!is_fusible(graph_, node)) fused.append(node);
       const auto found = groups_.find(time);
-      if (found == groups_.end() || std::ranges::none_of(found->second.members, is_stored))
+      if (found == groups_.end() || std::ranges::none_of(found->second.members, is_stored)) {
         continue;
+      }
       const Group& group = found->second;
       BuiltGroup built =
           build_group(graph_,
@@ -217,8 +219,9 @@ class Grouping {
   bool join_earlier(const Group& later, int own_time) {
     const auto time_of = [&](TensorId member) { return at(member).time; };
     int earliest = 0;
-    for (const TensorId member : later.members)
+    for (const TensorId member : later.members) {
       earliest = std::max(earliest, mutations_.earliest(time_of(member)));
+    }
     for (const TensorId input : later.inputs) earliest = std::max(earliest, ready_at(input));
     auto candidate = std::make_reverse_iterator(groups_.lower_bound(own_time));
     for (int tries = 0; tries < kMostCandidates && candidate != groups_.rend();

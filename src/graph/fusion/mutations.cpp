@@ -23,6 +23,19 @@ std::vector<std::vector<PlacedBytes>> placed_tensors(const Graph& graph) {
   return regions;
 }
 
+/// The tensors that share some bytes with this one. None, unless it has a location.
+TensorIds overlapping(const Graph& graph, const std::vector<std::vector<PlacedBytes>>& regions,
+                      TensorId tensor) {
+  const std::optional<Location>& place = graph.location(graph.owner(tensor));
+  if (!place) return {};
+  TensorIds found;
+  for (const PlacedBytes& other : regions[static_cast<std::size_t>(place->region)]) {
+    if (other.begin >= place->offset + graph.spec(tensor).bytes()) break;
+    if (other.end > place->offset) found.push_back(other.tensor);
+  }
+  return found;
+}
+
 }  // namespace
 
 Mutations::Mutations(const Graph& graph) : changes_(graph.tensor_count()) {
@@ -32,16 +45,12 @@ Mutations::Mutations(const Graph& graph) : changes_(graph.tensor_count()) {
   for (int time = 0; const Node& node : graph.nodes()) {
     const bool has_effect = node.operation.traits().has_effect;
     int earliest = after_effects;
-    for (const TensorId written : has_effect ? node.inputs : node.outputs) {
-      const std::optional<Location>& place =
-          graph.location(has_effect ? graph.owner(written) : written);
-      if (!place) continue;
-      const std::size_t end = place->offset + graph.spec(written).bytes();
-      for (const PlacedBytes& other : regions[static_cast<std::size_t>(place->region)]) {
-        if (other.begin >= end) break;
-        if (other.end <= place->offset || (other.tensor == written && !has_effect)) continue;
-        changes_[other.tensor.index].push_back(time);
-        if (has_been_used[other.tensor.index]) earliest = time;
+    const TensorIds& changed = has_effect ? node.inputs : node.outputs;
+    for (const TensorId written : node.operation.traits().is_view ? TensorIds{} : changed) {
+      for (const TensorId other : overlapping(graph, regions, written)) {
+        if (other == written && !has_effect) continue;
+        changes_[other.index].push_back(time);
+        if (has_been_used[other.index]) earliest = time;
       }
     }
     for (const TensorId input : node.inputs) has_been_used[input.index] = true;

@@ -68,13 +68,14 @@ TensorId elementwise(Graph& graph, ScalarOp op, const ScalarArguments& arguments
     ensure(shape.has_value(), "the operands of arithmetic can be broadcast");
     result.shape = *shape;
   }
-  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
-    const TensorSpec& spec = graph.spec(*tensor);
-    if (spec.shape == result.shape && spec.type != DataType::u8) result.type = spec.type;
-  }
+  const auto leader = std::ranges::find_if(tensors, [&](TensorId tensor) {
+    return graph.shape(tensor) == result.shape && graph.spec(tensor).type != DataType::u8;
+  });
+  if (leader != tensors.end()) result.type = graph.spec(*leader).type;
   if (op == ScalarOp::multiply && tensors.size() == 2) {
-    if (const TensorId y = as_gated_activation(graph, tensors[0], tensors[1]))
+    if (const TensorId y = as_gated_activation(graph, tensors[0], tensors[1])) {
       return cast(graph, y, result.type);
+    }
   }
   return elementwise(graph, op, arguments, result);
 }

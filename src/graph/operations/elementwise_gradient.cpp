@@ -110,8 +110,9 @@ class Derivative {
       return argument == 1 ? make(keep, dy_, a) : only_where(make(equal, a, 0.0F));
     }
     if (argument == 0 && op == clip) return only_where(make(within, a, b, c));
-    if (argument == 0 && op == rectify)
+    if (argument == 0 && op == rectify) {
       return with_slope(make(where, make(less_equal, a, b), c, 1.0F));
+    }
     refuse_gradient(info_of(op).name);
   }
 

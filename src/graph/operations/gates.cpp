@@ -42,8 +42,10 @@ TensorId gated(Graph& graph, TensorId value, TensorId factor) {
   const AffineForm outer = affine_form_of(graph, value),
                    inner = affine_form_of(graph, node->inputs[0]);
   const float ratio = inner.scale / outer.scale;
-  if (outer.x != inner.x || !std::isnormal(ratio) || !is_nearly(inner.offset, outer.offset * ratio))
+  if (outer.x != inner.x || !std::isnormal(ratio) ||
+      !is_nearly(inner.offset, outer.offset * ratio)) {
     return {};
+  }
   const float stretch = is_silu ? ratio : ratio / kernels::kHalfRootOfTwo;
   const TensorId x = is_nearly(stretch, 1) ? value : affine(graph, value, stretch);
   const TensorId y = elementwise(graph, is_silu ? ScalarOp::silu : ScalarOp::gelu, {x});

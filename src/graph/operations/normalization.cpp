@@ -121,8 +121,9 @@ BatchNormalized normalize_by_batch(Graph& graph, TensorId x, const Normalization
                      {{{channels}}, {{channels}}});
   const auto averages = [=](Graph& later, TensorIds sums) {
     if (share.has_peers) {
-      for (TensorId& sum : sums)
+      for (TensorId& sum : sums) {
         sum = reshape(later, cast(later, sum, DataType::f32), {1, channels});
+      }
       sums = split(later, all_reduce(later, concatenate(later, sums, 1), share), 1, 2);
     }
     for (TensorId& sum : sums) sum = affine(later, sum, static_cast<float>(1 / count));

@@ -88,7 +88,7 @@ NamedActivation NamedActivation::parse(const Config* name) {
     Arguments arguments(*name, "activation");
     const bool is_softmax = arguments.is("Softmax");
     if (is_softmax) arguments.choice("axis", {"-1"});
-    const NamedActivation activation =
+    NamedActivation activation =
         is_softmax ? NamedActivation{.then = softmax, .is_softmax = true} : from_layer(arguments);
     arguments.finish();
     return activation;

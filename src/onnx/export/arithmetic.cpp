@@ -98,8 +98,9 @@ Elementwise elementwise_of(Translation& to, const Node& node) {
 std::string of_three(Builder& to, const Elementwise& operation, const Names& in) {
   const auto& [a, b, c] = operation.numbers;
   if (operation.op == ScalarOp::clip) return to.add("Clip", in);
-  if (operation.op == ScalarOp::where)
+  if (operation.op == ScalarOp::where) {
     return to.add("Where", {to.add("Equal", {in[0], to.number(0)}), in[2], in[1]});
+  }
   if (operation.op == ScalarOp::multiply_add) {
     return b && c ? to.affine(in[0], *b, *c)
                   : to.add("Add", {to.add("Mul", {in[0], in[1]}), in[2]});
@@ -135,8 +136,9 @@ void write_elementwise(Translation& to, const Node& node) {
     in.push_back(tensor ? to.read(*tensor, order) : to.number(std::get<float>(argument)));
   }
   const auto result = [&] {
-    if (operation.op == ScalarOp::elu)
+    if (operation.op == ScalarOp::elu) {
       return to.add("Elu", {in[0]}, {{"alpha", operation.numbers[1].value()}});
+    }
     if (in.size() == 1) return applied(to, operation.op, in[0]);
     return in.size() == 2 ? combined(to, operation.op, in[0], in[1]) : of_three(to, operation, in);
   };

@@ -1,6 +1,7 @@
 // What can be known of a step's speed without a card: how many kernels it starts, how many bytes
 // they move, and the machine code of the costliest.
 
+#include <cuda_runtime_api.h>
 #include <cxxabi.h>
 #include <sanitizer/common_interface_defs.h>
 
@@ -127,8 +128,8 @@ class MachineCode {
     std::string name(4096, '\0');
     // It takes the address for one that a call returns to.
     __sanitizer_symbolize_pc(static_cast<char*>(kernel) + 1, "%f", name.data(), name.size());
-    return instructions(
-        {"--gpu-architecture", "sm_90", "--function", mangled_names_.at(name.c_str()), module_});
+    return instructions({"--gpu-architecture", "sm_90", "--function",
+                         mangled_names_.at(name.substr(0, name.find('\0'))), module_});
   }
 
  private:

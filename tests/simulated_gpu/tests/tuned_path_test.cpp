@@ -19,8 +19,9 @@ class TunedPath : public SimulatedRun {
 TEST_F(TunedPath, FourRanksTrainFashionMnistAsTheCpuDoes) {
   const std::string data =
       environment("TRAINER_FASHION_MNIST").value_or("/usr/share/datasets/fashion-mnist");
-  if (!std::filesystem::exists(data))
+  if (!std::filesystem::exists(data)) {
     GTEST_SKIP() << "The package dataset-fashion-mnist is not installed.";
+  }
   // With SGD, the weights move as the gradients say. Adam would magnify the rounding of tiny ones.
   const Names job{"--model",      source_file("examples/fashion-mnist/fashion.json"),
                   "--data",       data,

@@ -11,8 +11,9 @@ struct Chain {
     constexpr int kVectors = kStripPositions / kWidestLanes;
     const ChainOperands operands = *shared;
     int first = 0;
-    for (; first + kVectors * N <= count; first += kVectors * N)
+    for (; first + kVectors * N <= count; first += kVectors * N) {
       run_strip<N, kVectors>(links, operands, first);
+    }
     for (; first + 2 * N <= count; first += 2 * N) run_strip<N, 2>(links, operands, first);
     if (N == kWidestLanes && first < count) run_strip<N, 1>(links, operands, first);
   }

@@ -117,8 +117,9 @@ class Chaining {
     for (TileInstruction& instruction : program_.chained) {
       if (instruction.kind == Kind::chain) chains.push_back(&instruction);
       if (instruction.kind != Kind::apply || instruction.width != TileInstruction::Width::full ||
-          !is_transcendental(instruction.op))
+          !is_transcendental(instruction.op)) {
         continue;
+      }
       for (int& slot : instruction.prefetched) slots.push_back(&slot);
     }
     std::size_t turn = 0;

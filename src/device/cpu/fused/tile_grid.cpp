@@ -58,9 +58,10 @@ std::int64_t TileGrid::tile_count() const {
 
 Corner TileGrid::corner_of(std::int64_t tile) const {
   Corner corner{};
-  for (auto axis = order_.rbegin(); axis != order_.rend(); ++axis) {
-    corner[*axis] = tile % count_of(*axis) * step_of(*axis);
-    tile /= count_of(*axis);
+  for (std::size_t place = order_.size(); place-- > 0;) {
+    const std::size_t axis = order_[place];
+    corner[axis] = tile % count_of(axis) * step_of(axis);
+    tile /= count_of(axis);
   }
   return corner;
 }

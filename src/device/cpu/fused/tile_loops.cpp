@@ -24,8 +24,9 @@ struct ApplyLoop {
       float* to = result + i;
       for (const void* next : ahead) __builtin_prefetch(static_cast<const float*>(next) + i);
 #pragma omp simd simdlen(N)
-      for (int l = 0; l < TileGrid::kGrain; ++l)
+      for (int l = 0; l < TileGrid::kGrain; ++l) {
         to[l] = kernels::evaluate<kOp>(first[l], second[l], third[l]);
+      }
     }
   }
 };
@@ -90,8 +91,9 @@ struct ReduceRowsLoop {
       int i = 1;
       if (columns >= N) {
         Lanes<N> totals = Lanes<N>::read(values);
-        for (i = N; i + N <= columns; i += N)
+        for (i = N; i + N <= columns; i += N) {
           totals = combined<kOp>(totals, Lanes<N>::read(values + i));
+        }
         total = across_lanes<kOp>(totals);
       }
       for (; i < columns; ++i) total = kernels::evaluate<kOp>(total, values[i]);

@@ -15,10 +15,11 @@ class TileCompiler {
     for (const Step& step : group.steps) add_step(step);
     add_stores();
     // Floats are mostly used where they lie. Finding them first leaves longer chains.
-    std::ranges::stable_partition(program_.per_tile, [&](const TileInstruction& instruction) {
-      return instruction.kind == Kind::load &&
-             program_.arrays[instruction.array].type == DataType::f32;
-    });
+    std::stable_partition(program_.per_tile.begin(), program_.per_tile.end(),
+                          [&](const TileInstruction& instruction) {
+                            return instruction.kind == Kind::load &&
+                                   program_.arrays[instruction.array].type == DataType::f32;
+                          });
     assign_buffers();
   }
 
@@ -69,8 +70,9 @@ class TileCompiler {
   /// A register that an instruction of that width can read.
   int at_width(int step, Width width) {
     Value& value = values_[step];
-    if (width != Width::full || program_.registers[value.own].width != Width::narrow)
+    if (width != Width::full || program_.registers[value.own].width != Width::narrow) {
       return value.own;
+    }
     if (value.full < 0) {
       value.full = emit({.kind = Kind::spread, .arguments = {value.own, -1, -1}}, value.is_settled);
     }
@@ -166,8 +168,9 @@ class TileCompiler {
         if (argument < 0 || is_alike != of_its_width || --reads[argument] > 0) continue;
         // A chain reads the start of a uniform value again after it has written its first strip.
         if (registers[argument].buffer >= first_shared &&
-            registers[argument].width != Width::uniform)
+            registers[argument].width != Width::uniform) {
           free.push_back(registers[argument].buffer);
+        }
       }
     };
     for (const TileInstruction& instruction : program_.per_tile) {

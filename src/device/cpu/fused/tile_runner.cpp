@@ -39,6 +39,18 @@ kernels::Values TileRunner::locate(int array, const Corner& corner) const {
                                                      std::int64_t{0}));
 }
 
+void TileRunner::settle(const Corner& corner) {
+  Corner settled{};
+  for (std::size_t a = 0; a < settled.size(); ++a) {
+    if ((program_.settled_axes >> a & 1U) != 0) settled[a] = corner[a];
+  }
+  if (settled_at_ == settled) return;
+  const int height =
+      grid_.sweep_axis() == grid_.cut_axis() ? grid_.height() : grid_.height_at(corner);
+  for (const TileInstruction& instruction : program_.per_sweep) execute(instruction, height);
+  settled_at_ = settled;
+}
+
 void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
   const std::size_t axis = grid_.sweep_axis();
   const std::int64_t step = grid_.sweep_step(), per_sweep = grid_.tiles_per_sweep();
@@ -46,25 +58,17 @@ void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
   for (std::int64_t tile = first_tile; tile < end_tile;) {
     Corner corner = grid_.corner_of(tile);
     for (int a = 0; a < arrays; ++a) tile_[a] = locate(a, corner);
-
-    Corner settled{};
-    for (std::size_t a = 0; a < settled.size(); ++a) {
-      if ((program_.settled_axes >> a & 1U) != 0) settled[a] = corner[a];
-    }
-    if (settled_at_ != settled) {
-      const int height = axis == grid_.cut_axis() ? grid_.height() : grid_.height_at(corner);
-      for (const TileInstruction& instruction : program_.per_sweep) execute(instruction, height);
-      settled_at_ = settled;
-    }
-
+    settle(corner);
     for (const std::int64_t end = std::min(end_tile, (tile / per_sweep + 1) * per_sweep);
          tile < end; ++tile) {
       const int height = grid_.height_at(corner);
-      for (int a = 0; a < arrays; ++a)
+      for (int a = 0; a < arrays; ++a) {
         next_tile_[a] = advanced(tile_[a], step * program_.arrays[a].strides[axis]);
+      }
       const bool is_whole = height * grid_.block() % TileGrid::kGrain == 0;
-      for (const TileInstruction& instruction : is_whole ? program_.chained : program_.per_tile)
+      for (const TileInstruction& instruction : is_whole ? program_.chained : program_.per_tile) {
         execute(instruction, height);
+      }
       corner[axis] += step;
       std::copy_n(next_tile_.begin(), arrays, tile_.begin());
     }

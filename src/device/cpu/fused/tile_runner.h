@@ -36,6 +36,8 @@ class TileRunner {
   static constexpr std::size_t kMostRegisters =
       2 * FusedGroup::kMaxSteps + 3 * FusedGroup::kMaxArrays;
 
+  /// Computes what stays the same for the sweep at that corner, unless it is still there.
+  void settle(const Corner& corner);
   void execute(const TileInstruction& instruction, int height);
   void gather(const TileInstruction& instruction, int count, float* result) const;
   float* buffer_of(int index) const {
