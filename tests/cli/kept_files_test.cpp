@@ -45,9 +45,8 @@ TEST_F(KeptFiles, APackBesideItsArraysIsNotReadWithThem) {
   write_npy("arrays/x.npy", random_tensor({20, 3}, 1));
   write_npy("arrays/y.npy", random_tensor({20, 1}, 2));
   const Names pack{"pack", "--data", "arrays", "--out", "arrays/p.h5"};
-  const std::string first = start(kNoLauncher, pack).out;
-  EXPECT_THAT(first, ::testing::HasSubstr("20 samples"));
-  EXPECT_EQ(start(kNoLauncher, pack).out, first);
+  run(kNoLauncher, pack);
+  EXPECT_THAT(start(kNoLauncher, pack).err, ::testing::HasSubstr(": 20 samples"));
 }
 
 TEST_F(KeptFiles, OnlyAnUnchangedResultOfTheSameKindIsReplacedUnasked) {
