@@ -23,6 +23,11 @@ std::vector<std::vector<PlacedBytes>> placed_tensors(const Graph& graph) {
   return regions;
 }
 
+TensorIds written_by(const Node& node) {
+  if (node.operation.traits().is_view) return {};
+  return node.operation.traits().has_effect ? node.inputs : node.outputs;
+}
+
 /// The tensors that share some bytes with this one. None, unless it has a location.
 TensorIds overlapping(const Graph& graph, const std::vector<std::vector<PlacedBytes>>& regions,
                       TensorId tensor) {
@@ -45,8 +50,7 @@ Mutations::Mutations(const Graph& graph) : changes_(graph.tensor_count()) {
   for (int time = 0; const Node& node : graph.nodes()) {
     const bool has_effect = node.operation.traits().has_effect;
     int earliest = after_effects;
-    const TensorIds& changed = has_effect ? node.inputs : node.outputs;
-    for (const TensorId written : node.operation.traits().is_view ? TensorIds{} : changed) {
+    for (const TensorId written : written_by(node)) {
       for (const TensorId other : overlapping(graph, regions, written)) {
         if (other == written && !has_effect) continue;
         changes_[other.index].push_back(time);
