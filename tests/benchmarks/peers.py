@@ -41,7 +41,12 @@ class Peer:
         self.first_loss = self.answer()
 
     def answer(self) -> float:
-        lines = [rank.stdout.readline() for rank in self.ranks if rank.stdout]
+        # Some versions of Gloo greet on the standard output.
+        lines = [
+            next((line for line in rank.stdout if not line.startswith("[Gloo]")), "")
+            for rank in self.ranks
+            if rank.stdout
+        ]
         if not all(lines):
             self.close()
             raise RuntimeError(self.log.read_text()[-2000:])
