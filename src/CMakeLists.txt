@@ -38,10 +38,11 @@ list(TRANSFORM own_routines PREPEND device/cpu/)
 set_source_files_properties(${own_routines} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
 # These spell out their vectors, so the compiler would only vectorise their remainders.
+# Even a debug build must optimise them, or nothing is inlined.
 set(vector_routines blank_windows.cpp own_routine.cpp packing.cpp product.cpp winograd.cpp)
 list(TRANSFORM vector_routines PREPEND device/cpu/)
 set_source_files_properties(${vector_routines} PROPERTIES
-  COMPILE_OPTIONS "-fno-tree-vectorize;-fno-trapping-math;-ffp-contract=fast")
+  COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-fno-trapping-math;-ffp-contract=fast")
 # Wide vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
 target_compile_options(trainer_device PRIVATE -Wno-psabi)
 

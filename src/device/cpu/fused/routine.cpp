@@ -100,7 +100,7 @@ class FusedRoutine : public Routine {
   }
 
   FusedGroup group_;
-  TileGrid grid_;
+  GroupTiles grid_;
   TileProgram program_;
   int threads_ = 1;
   std::vector<std::size_t> reductions_;  ///< The outputs that are reduced down the columns.

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "device/cpu/fused/tile_grid.h"
+#include "device/cpu/fused/group_tiles.h"
 #include "device/cpu/vectorize.h"
 
 namespace trainer {
@@ -18,13 +18,13 @@ struct ApplyLoop {
     constexpr int kArity = info_of(kOp).arity;
     const TileArgument a = arguments[0], b = arguments[kArity > 1 ? 1 : 0],
                        c = arguments[kArity - 1];
-    for (unsigned i = 0; i < static_cast<unsigned>(count); i += TileGrid::kGrain) {
+    for (unsigned i = 0; i < static_cast<unsigned>(count); i += GroupTiles::kGrain) {
       const float *first = a.values + (i & a.mask), *second = b.values + (i & b.mask),
                   *third = c.values + (i & c.mask);
       float* to = result + i;
       for (const void* next : ahead) __builtin_prefetch(static_cast<const float*>(next) + i);
 #pragma omp simd simdlen(N)
-      for (int l = 0; l < TileGrid::kGrain; ++l) {
+      for (int l = 0; l < GroupTiles::kGrain; ++l) {
         to[l] = kernels::evaluate<kOp>(first[l], second[l], third[l]);
       }
     }

@@ -7,7 +7,7 @@ namespace {
 
 class TileCompiler {
  public:
-  TileCompiler(const FusedGroup& group, const TileGrid& grid, TileProgram& program)
+  TileCompiler(const FusedGroup& group, const GroupTiles& grid, TileProgram& program)
       : group_(group), grid_(grid), program_(program) {
     for (const FusedGroup::Input& input : group.inputs) add_array(input.type, input.axes);
     for (const FusedGroup::Output& output : group.outputs) add_array(output.type, output.axes);
@@ -188,18 +188,18 @@ class TileCompiler {
     }
     // A spread writes whole grains from the start of each block.
     const int positions = std::max(grid_.height() * grid_.block(), kStripPositions);
-    program_.buffer_size = (positions / TileGrid::kGrain + 2) * TileGrid::kGrain;
+    program_.buffer_size = (positions / GroupTiles::kGrain + 2) * GroupTiles::kGrain;
   }
 
   const FusedGroup& group_;
-  const TileGrid& grid_;
+  const GroupTiles& grid_;
   TileProgram& program_;
   std::vector<Value> values_;  ///< One for each step.
 };
 
 }  // namespace
 
-TileProgram::TileProgram(const FusedGroup& group, const TileGrid& grid) {
+TileProgram::TileProgram(const FusedGroup& group, const GroupTiles& grid) {
   const TileCompiler compiler(group, grid, *this);
   find_chains();
 }

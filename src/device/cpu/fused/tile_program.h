@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/cpu/fused/chain.h"
-#include "device/cpu/fused/tile_grid.h"
+#include "device/cpu/fused/group_tiles.h"
 
 namespace trainer {
 
@@ -43,7 +43,7 @@ struct TileInstruction {
 };
 
 struct TileProgram {
-  TileProgram(const FusedGroup& group, const TileGrid& grid);
+  TileProgram(const FusedGroup& group, const GroupTiles& grid);
 
   struct Array {
     DataType type;

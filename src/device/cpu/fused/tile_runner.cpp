@@ -24,7 +24,7 @@ float neutral_for(FusedGroup::Reduction reduction) {
 
 }  // namespace
 
-TileRunner::TileRunner(const FusedGroup& group, const TileGrid& grid, const TileProgram& program,
+TileRunner::TileRunner(const FusedGroup& group, const GroupTiles& grid, const TileProgram& program,
                        std::span<const kernels::Values> arrays, float* buffers)
     : group_(group), grid_(grid), program_(program), arrays_(arrays), buffers_(buffers) {
   ensure(program.registers.size() <= kMostRegisters, "a group's values have room");
@@ -65,7 +65,7 @@ void TileRunner::run(std::int64_t first_tile, std::int64_t end_tile) {
       for (int a = 0; a < arrays; ++a) {
         next_tile_[a] = advanced(tile_[a], step * program_.arrays[a].strides[axis]);
       }
-      const bool is_whole = height * grid_.block() % TileGrid::kGrain == 0;
+      const bool is_whole = height * grid_.block() % GroupTiles::kGrain == 0;
       for (const TileInstruction& instruction : is_whole ? program_.chained : program_.per_tile) {
         execute(instruction, height);
       }
@@ -134,7 +134,7 @@ inline void TileRunner::execute(const TileInstruction& instruction, int height) 
   const kernels::Values array =
       instruction.array >= 0 ? tile_[instruction.array] : kernels::Values{};
   // Whole grains of floats are used where they lie.
-  const bool is_direct = array && array.type == DataType::f32 && count % TileGrid::kGrain == 0;
+  const bool is_direct = array && array.type == DataType::f32 && count % GroupTiles::kGrain == 0;
   float* result = buffer_of(instruction.result);
   switch (instruction.kind) {
     case TileKind::constant: std::fill_n(result, count, instruction.value); break;

@@ -20,13 +20,13 @@ void combine_totals(FusedGroup::Reduction kind, const Number* more, int count, d
 class TileRunner {
  public:
   /// `arrays` are the group's inputs, then its outputs. `buffers` holds the program's.
-  TileRunner(const FusedGroup& group, const TileGrid& grid, const TileProgram& program,
+  TileRunner(const FusedGroup& group, const GroupTiles& grid, const TileProgram& program,
              std::span<const kernels::Values> arrays, float* buffers);
 
   void run(std::int64_t first_tile, std::int64_t end_tile);
 
   /// Runs tiles that add to the same results. Each reduction leaves a total for each of their
-  /// columns in `totals`, at `TileGrid::most_columns` from the one before.
+  /// columns in `totals`, at `GroupTiles::most_columns` from the one before.
   void reduce(std::int64_t first_tile, std::int64_t end_tile, double* totals);
 
   /// Where the tile at that corner starts in an array.
@@ -45,7 +45,7 @@ class TileRunner {
   }
 
   const FusedGroup& group_;
-  const TileGrid& grid_;
+  const GroupTiles& grid_;
   const TileProgram& program_;
   const TileLoops& loops_ = TileLoops::get();
   std::span<const kernels::Values> arrays_;

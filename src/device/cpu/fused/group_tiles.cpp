@@ -1,4 +1,4 @@
-#include "device/cpu/fused/tile_grid.h"
+#include "device/cpu/fused/group_tiles.h"
 
 #include <algorithm>
 #include <numeric>
@@ -15,7 +15,7 @@ constexpr std::int64_t kLongestWholeRow = 2048;
 
 }  // namespace
 
-TileGrid::TileGrid(const FusedGroup& group)
+GroupTiles::GroupTiles(const FusedGroup& group)
     : domain_(group.domain), all_axes_(group.all_axes()), cut_axis_(domain_.size() - 1) {
   const std::size_t last = domain_.size() - 1;
   const bool reduces_rows = std::ranges::count(group.steps, FusedGroup::Step::Kind::reduce_row,
@@ -50,13 +50,13 @@ TileGrid::TileGrid(const FusedGroup& group)
   }
 }
 
-std::int64_t TileGrid::tile_count() const {
+std::int64_t GroupTiles::tile_count() const {
   std::int64_t count = 1;
   for (const std::size_t axis : order_) count *= count_of(axis);
   return count;
 }
 
-Corner TileGrid::corner_of(std::int64_t tile) const {
+Corner GroupTiles::corner_of(std::int64_t tile) const {
   Corner corner{};
   for (std::size_t place = order_.size(); place-- > 0;) {
     const std::size_t axis = order_[place];
@@ -66,11 +66,11 @@ Corner TileGrid::corner_of(std::int64_t tile) const {
   return corner;
 }
 
-int TileGrid::height_at(const Corner& corner) const {
+int GroupTiles::height_at(const Corner& corner) const {
   return static_cast<int>(std::min<std::int64_t>(height_, domain_[cut_axis_] - corner[cut_axis_]));
 }
 
-int TileGrid::columns_at(const Corner& corner) const {
+int GroupTiles::columns_at(const Corner& corner) const {
   return cut_axis_ + 1 == domain_.size() ? height_at(corner) : static_cast<int>(domain_.back());
 }
 

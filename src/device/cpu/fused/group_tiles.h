@@ -15,13 +15,13 @@ namespace trainer {
 /// Where a sweep lies: an index for each axis of the domain.
 using Corner = std::array<std::int64_t, FusedGroup::kMaxAxes>;
 
-class TileGrid {
+class GroupTiles {
  public:
   using AxisSet = FusedGroup::AxisSet;
   /// Loops over a tile take this many values at a time, so its buffers are padded to that.
   static constexpr int kGrain = 16;
 
-  explicit TileGrid(const FusedGroup& group);
+  explicit GroupTiles(const FusedGroup& group);
 
   /// The axis that tiles cut, and the positions for each of its indices.
   std::size_t cut_axis() const { return cut_axis_; }
