@@ -29,8 +29,8 @@ set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BIN
 
 # Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
 set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
-  formats/hdf5_chunks.cpp base/sample.cpp comm/mpi_collective.cpp data/resample.cpp data/augment.cpp
-  data/dataset_read.cpp train/snapshot.cpp PROPERTIES
+  formats/hdf5_chunks.cpp base/sample.cpp comm/mpi_collective.cpp data/transforms/resample.cpp data/transforms/augment.cpp
+  data/dataset_read.cpp data/gaps.cpp train/snapshot.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
 set(own_routines lstm.cpp fused/chain.cpp fused/tile_loops.cpp fused/tile_runner.cpp)

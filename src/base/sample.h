@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,7 @@ class Sample {
   template <class Value>
   std::span<Value> make(const Shape& shape) {
     shape_ = shape;
+    missing.reset();
     type_ = sizeof(Value) == 1 ? DataType::u8 : DataType::f32;
     size_ = static_cast<std::size_t>(element_count(shape));
     if (storage_.size() < size_ * sizeof(Value)) storage_.resize(size_ * sizeof(Value));
@@ -47,6 +49,9 @@ class Sample {
     return holds_bytes() ? use(values<std::uint8_t>()) : use(values<float>());
   }
   void to_floats(float* floats) const;
+
+  /// The value that its file declares to mean "no data", which may be NaN. `make` clears it.
+  std::optional<float> missing;
 
  private:
   Shape shape_;

@@ -1,10 +1,11 @@
 #include "cli/data_reader.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/sizes.h"
 #include "cli/setting_values.h"
-#include "data/transforms.h"
+#include "data/transforms/transforms.h"
 
 namespace trainer {
 namespace {
@@ -30,6 +31,22 @@ Shape read_tile(const Config& value) {
     value.refuse("a size such as 256,256 or 64,128,128");
   }
   return tile;
+}
+
+std::vector<Description::Kind> read_kinds(const Config& value) {
+  using enum Description::Kind;
+  constexpr std::array kOfOutputs{
+      values, image, one_class, labels, mask, overlapping_masks, points, relative_points};
+  Names names;
+  for (const auto kind : kOfOutputs)
+    names.push_back(Description::kind_names()[static_cast<int>(kind)]);
+  std::vector<Description::Kind> kinds;
+  for (const std::string& name : value.names()) {
+    const Config word{
+        .kind = Config::Kind::scalar, .text = name, .key = value.key, .origin = value.origin};
+    kinds.push_back(kOfOutputs.at(word.choice(names)));
+  }
+  return kinds;
 }
 
 void read_split(const Config& settings, DataSettings& data) {
@@ -61,7 +78,10 @@ DataSettings read_source(const Config& settings) {
   if (const Config* name = settings.find("split-by")) data.split_by = name->string();
   if (const Config* rows = settings.find("window")) data.window = rows->integer(1);
   if (const Config* rows = settings.find("horizon")) data.horizon = rows->integer(0);
-  if (const Config* value = settings.find("missing-value")) data.missing_value = value->number();
+  if (const Config* value = settings.find("missing-value")) {
+    const bool is_finite = lower_case(value->text) != "nan" && !value->text.ends_with("inf");
+    data.missing_value = is_finite ? value->number() : value->stored_number();
+  }
   if (const Config* size = settings.find("cache-size")) data.cache_bytes = read_size(*size);
   if (const Config* count = settings.find("loader-threads")) {
     data.loader_threads = count->integer(1, 256);
@@ -77,11 +97,12 @@ DataSettings read_data(const Config& settings) {
   read_split(settings, data);
   data.trained_inputs = names_of(settings, "trained-inputs");
   data.trained_targets = names_of(settings, "trained-targets");
-  data.trained = Preprocessing::from_config(settings.find("preprocessing"));
+  data.trained = Descriptions::from_config(settings.find("preprocessing"));
   data.rescale = static_cast<float>(settings.at("rescale").number());
   if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
   if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
   data.standardize = is_on(settings, "standardize");
+  if (const Config* kinds = settings.find("output-kind")) data.output_kinds = read_kinds(*kinds);
   if (const Config* tile = settings.find("tile")) data.tile = read_tile(*tile);
   if (const Config* augment = settings.find("augment")) {
     AugmentSetting::parse(augment);  // A mistake is refused before any data is scanned.
@@ -91,7 +112,7 @@ DataSettings read_data(const Config& settings) {
 }
 
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"rescale", "standardize", "window", "horizon", "missing-value"};
+  Names keys{"rescale", "standardize", "window", "horizon", "missing-value", "output-kind"};
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
   // A window stays within one group, in any data.
   if (saved.find("window")) keys.emplace_back("split-by");

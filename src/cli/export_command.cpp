@@ -35,9 +35,9 @@ Path read_export_path(const Config& settings) {
   return out;
 }
 
-Preprocessing saved_preprocessing(const Path& weights) {
+Descriptions saved_preprocessing(const Path& weights) {
   if (weights.empty() || !is_checkpoint(weights)) return {};
-  return Preprocessing::from_config(CheckpointFile(weights).job().find("preprocessing"));
+  return Descriptions::from_config(CheckpointFile(weights).job().find("preprocessing"));
 }
 
 bool is_for_timm(const Config& settings, const Path& out) {
@@ -74,7 +74,7 @@ void export_model(Config settings, Log& log) {
                    .seed = seed ? static_cast<std::uint64_t>(seed->integer(0, INT64_MAX)) : 0,
                    .origin = keras::Origin::from_config(settings.find("keras")),
                    .rescale = rescale ? rescale->number() : 1,
-                   .preprocessing = saved_preprocessing(weights),
+                   .descriptions = saved_preprocessing(weights),
                    .with_preprocessing = is_on(settings, "with-preprocessing")};
   if (is_for_timm(settings, out)) return export_for_timm(job, out, destination, log);
   destination.write(out, [&](const Path& draft) { job.write(out, draft, log); });

@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/job_reader.h"
 #include "formats/yaml.h"
-#include "train/inference.h"
+#include "train/prediction/inference.h"
 #include "train/task.h"
 #include "train/training.h"
 

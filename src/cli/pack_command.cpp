@@ -5,7 +5,7 @@
 #include "cli/job_reader.h"
 #include "cli/setting_values.h"
 #include "cli/settings.h"
-#include "data/pack/pack.h"
+#include "data/sources/pack/pack.h"
 #include "train/data_needs.h"
 #include "train/destination.h"
 #include "train/job_data.h"

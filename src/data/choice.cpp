@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/named_splits.h"
 #include "data/shapes.h"
-#include "data/stacked_array.h"
-#include "data/turned_array.h"
+#include "data/sources/named_splits.h"
+#include "data/sources/stacked_array.h"
+#include "data/sources/turned_array.h"
 
 namespace trainer {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/needs.h"
-#include "data/source.h"
+#include "data/sources/source.h"
 
 namespace trainer {
 

@@ -7,9 +7,33 @@
 #include <map>
 
 #include "base/error.h"
+#include "data/gaps.h"
 #include "data/shapes.h"
 
 namespace trainer {
+namespace {
+
+std::uint64_t hash_values(Workbench& bench, std::uint64_t hash) {
+  const std::span<float> values = bench.spare.make_floats(bench.sample.shape());
+  bench.sample.to_floats(values.data());
+  // The fingerprints in released checkpoints count a voxel that is NaN as 0.
+  if (bench.sample.missing && bench.sample.shape().size() == 4) {
+    fill_gaps(values, 0);
+  }
+  return stable_hash({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, hash);
+}
+
+template <class Value>
+void take_in(Probes& probes, std::span<const Value> values) {
+  for (const float value : values) {
+    if (!std::isfinite(value)) continue;
+    probes.least = std::min(probes.least, value);
+    probes.most = std::max(probes.most, value);
+    probes.is_black_and_white &= value == 0 || value == 1 || value == 255;
+  }
+}
+
+}  // namespace
 
 void refuse_sample(const std::string& cause, const std::string& remedy) {
   const bool is_said = remedy.find("--skip-bad-samples") != std::string::npos;
@@ -17,41 +41,41 @@ void refuse_sample(const std::string& cause, const std::string& remedy) {
                    is_said ? remedy : remedy + " --skip-bad-samples leaves such samples out.");
 }
 
-Column::Column(const Path& path, const ArrayEntry& entry, ReadHint hint, bool skip_bad_samples,
+Column::Column(const Path& path, const ArrayEntry& entry, ReadHint hint, Tolerance tolerance,
                std::uint64_t& hash)
-    : path_(path), entry_(entry), array_(entry.open()), hint_(std::move(hint)) {
-  probe(skip_bad_samples, hash);
+    : path_(path),
+      entry_(entry),
+      array_(entry.open()),
+      hint_(std::move(hint)),
+      tolerance_(tolerance) {
+  probe(hash);
 }
 
-void Column::probe(bool skip_bad_samples, std::uint64_t& hash) {
+void Column::probe(std::uint64_t& hash) {
   // The fingerprints in released checkpoints were made of 16 samples of each plain array.
   const std::int64_t total = entry_.shape[0];
   const std::int64_t count = std::min<std::int64_t>(entry_.sizes_vary() ? 12 : 16, total);
   constexpr std::size_t kMostDecodedValues = 1U << 26U;
   std::map<Shape, int> shapes;
   std::size_t decoded = 0;
-  Sample sample;
-  std::vector<float> values;
+  Workbench bench;
+  Sample& sample = bench.sample;
   probes_ = {.least = INFINITY, .most = -INFINITY};
   for (std::int64_t probe = 1; probe <= count && decoded < kMostDecodedValues; ++probe) {
     try {
       array_->read(probe * total / count - 1, hint_, sample);
     } catch (const InputError& error) {
-      if (skip_bad_samples && (probe < count || !shapes.empty())) continue;
+      if (tolerance_.skips_bad_samples && (probe < count || !shapes.empty())) continue;
       refuse_sample(error.what(), error.remedy());
     }
     if (entry_.sizes_vary()) decoded += sample.size();
-    values.resize(sample.size());
-    sample.to_floats(values.data());
-    hash = stable_hash(
-        {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}, hash);
-    for (const float value : values) {
-      probes_.least = std::min(probes_.least, value);
-      probes_.most = std::max(probes_.most, value);
-    }
+    ++shapes[sample.shape()];
+    hash = hash_values(bench, hash);
     probes_.all_bytes &= sample.holds_bytes();
     probes_.any_bytes |= sample.holds_bytes();
-    ++shapes[sample.shape()];
+    probes_.has_gaps |= sample.missing || tolerance_.missing_value;
+    mark_gaps(bench, entry_.content, tolerance_.missing_value);
+    std::as_const(sample).visit([&](auto values) { take_in(probes_, values); });
   }
   probes_.usual_shape =
       std::ranges::max_element(shapes, {}, [](const auto& seen) { return seen.second; })->first;
@@ -64,9 +88,10 @@ void Column::fit(Shape size, Filter filter, const CacheSettings& cache) {
   if (!entry_.sizes_vary() || cache.bytes == 0) return;
   std::error_code unknown;
   const std::string identity = fmt::format(
-      "{} {} {} {} {} {} {} {}", std::filesystem::canonical(path_, unknown).string(), entry_.name,
-      array_->file(0).string(), static_cast<int>(entry_.content), to_string(hint_.least_size),
-      hint_.channels, to_string(size_), static_cast<int>(filter));
+      "{} {} {} {} {} {} {} {} missing: {}", std::filesystem::canonical(path_, unknown).string(),
+      entry_.name, array_->file(0).string(), static_cast<int>(entry_.content),
+      to_string(hint_.least_size), hint_.channels, to_string(size_), static_cast<int>(filter),
+      tolerance_.missing_value ? fmt::to_string(*tolerance_.missing_value) : "as tagged");
   cache_ = std::make_shared<SampleCache>(cache, identity, entry_.shape[0]);
 }
 
@@ -103,6 +128,11 @@ void Column::decode(std::int64_t index, Workbench& bench) const {
   if (is_measurement && probes_.all_bytes && !bench.sample.holds_bytes()) {
     refuse_sample(subject(index) + " has values of more than 8 bits, unlike the others.",
                   "Save all of them with the same depth, or they will not be on one scale.");
+  }
+  if (const auto stray = mark_gaps(bench, entry_.content, tolerance_.missing_value)) {
+    refuse_sample(fmt::format("{} holds the value {}.", subject(index), *stray),
+                  fmt::format("If that means 'no data', pass --missing-value {}.",
+                              std::isnan(*stray) ? NAN : *stray));
   }
   if (!is_spatial(usual)) return;
   bench.stored_size.assign(shape.begin(), shape.end() - 1);

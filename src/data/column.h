@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "data/resample.h"
-#include "data/sample_cache.h"
-#include "data/source.h"
+#include "data/cache/sample_cache.h"
+#include "data/sources/source.h"
+#include "data/transforms/resample.h"
 
 namespace trainer {
 
@@ -15,14 +15,22 @@ struct Probes {
   bool shapes_differ = false;
   bool all_bytes = true;
   bool any_bytes = false;
-  float least = 0, most = 0;
+  float least = 0, most = 0;       ///< Of the values that are not missing.
+  bool is_black_and_white = true;  ///< All are 0, 1 or 255.
+  bool has_gaps = false;           ///< A value is declared to mean "missing".
+};
+
+/// What a job puts up with in its samples.
+struct Tolerance {
+  bool skips_bad_samples = false;
+  std::optional<float> missing_value;
 };
 
 /// An open array. It brings images and masks to one size, and caches them.
 class Column {
  public:
   /// Looks at a few samples, and adds their values to `hash`.
-  Column(const Path& path, const ArrayEntry& entry, ReadHint hint, bool skip_bad_samples,
+  Column(const Path& path, const ArrayEntry& entry, ReadHint hint, Tolerance tolerance,
          std::uint64_t& hash);
 
   /// From now on images are resized, unless `size` is empty. Free sizes stay as they are stored.
@@ -45,13 +53,14 @@ class Column {
   std::optional<std::string> take_note() const;
 
  private:
-  void probe(bool skip_bad_samples, std::uint64_t& hash);
+  void probe(std::uint64_t& hash);
   void decode(std::int64_t index, Workbench& bench) const;
 
   Path path_;
   ArrayEntry entry_;
   std::shared_ptr<const Array> array_;
   ReadHint hint_;
+  Tolerance tolerance_;
   Probes probes_;
   Shape size_;
   Filter filter_ = Filter::antialiased;

@@ -48,6 +48,10 @@ void hash_names(const Column& column, std::uint64_t& hash) {
 
 Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
     : source(std::move(opened)), needs(std::move(wanted)) {
+  for (std::size_t k = needs.outputs.size(); k < needs.targets.size(); ++k) {
+    const TargetRule& rule = needs.targets[k];
+    needs.outputs.push_back({.name = rule.name, .shape = rule.output_shape, .rule = rule});
+  }
   const Choice choice = choose_arrays(source, needs, purpose);
   pairing = choice.pairing;
   size = choice.inputs[0].shape[0];
@@ -67,19 +71,6 @@ Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
   }
   for (const Column* column : all()) hash_names(*column, hash);
   fingerprint = fmt::format("{}-{:016x}", size, hash);
-}
-
-bool Columns::is_rescaled(std::size_t target) const {
-  const ArrayEntry& entry = targets[target].entry();
-  const auto is_same = [&](const Column& input) { return input.entry().name == entry.name; };
-  return needs.targets[target].kind != TargetRule::Kind::classes &&
-         (entry.content == Content::images || std::ranges::any_of(inputs, is_same));
-}
-
-bool Columns::may_be_white(std::size_t target) const {
-  const TargetRule& rule = needs.targets[target];
-  return rule.is_binary() ||
-         (rule.is_quantity && targets[target].entry().content == Content::masks);
 }
 
 std::vector<const Column*> Columns::all() const {
@@ -118,7 +109,7 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
     }
     if (resizing && resizing->size.size() == 2) hint.least_size = resizing->size;
   }
-  Column column(source.path, entry, hint, needs.skip_bad_samples, hash);
+  Column column(source.path, entry, hint, {needs.skip_bad_samples, needs.missing_value}, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary()) {
     column.view_as(with_rank(found, wanted.size()));
@@ -144,7 +135,11 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
   const bool holds_images =
       entry.content == Content::images && rule.kind != TargetRule::Kind::classes;
   const ReadHint hint{.channels = holds_images ? channels_to_decode(rule.output_shape.back()) : 0};
-  Column column(source.path, entry, hint, needs.skip_bad_samples, hash);
+  // A class's number is never taken for the number that marks a missing measurement.
+  const bool is_measured = rule.kind == TargetRule::Kind::values && entry.content != Content::masks;
+  const bool may_lack = needs.missing_value && (is_measured || std::isnan(*needs.missing_value));
+  Column column(source.path, entry, hint,
+                {needs.skip_bad_samples, may_lack ? needs.missing_value : std::nullopt}, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary() && is_spatial(rule.output_shape) &&
       found.size() + 1 == rule.output_shape.size()) {

@@ -11,10 +11,6 @@ struct Columns {
 
   /// Whether the column holds a value for each position of the leading input.
   bool is_dense(const Column& column, const TargetRule& rule) const;
-  /// Whether --rescale applies to a target: to an image, and to an autoencoder's own input.
-  bool is_rescaled(std::size_t target) const;
-  /// Whether a target's 255 stands for 1.
-  bool may_be_white(std::size_t target) const;
   std::vector<const Column*> all() const;
 
   Source source;

@@ -8,29 +8,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "data/describe.h"
 #include "data/shapes.h"
 
 namespace trainer {
 namespace {
-
-Names column_names(const ArrayEntry& entry, const Source& source) {
-  if (!entry.columns.empty() || source.inputs.empty() || entry.sizes_vary()) return entry.columns;
-  return {entry.name};
-}
-
-Preprocessing preprocessing_of(const Columns& columns) {
-  Preprocessing facts;
-  for (const Column& input : columns.inputs) {
-    facts.inputs.push_back({.columns = column_names(input.entry(), columns.source)});
-  }
-  for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
-    const Column& column = columns.targets[k];
-    facts.targets.push_back({.classes = column.entry().classes,
-                             .columns = column_names(column.entry(), columns.source),
-                             .is_white = columns.may_be_white(k) && column.probes().most == 255});
-  }
-  return facts;
-}
 
 std::vector<float> renumber(const Names& found, const Names& known, const Path& path) {
   std::vector<float> numbers;
@@ -47,10 +29,10 @@ std::vector<float> renumber(const Names& found, const Names& known, const Path& 
   return numbers;
 }
 
-void require_width(const Preprocessing::Facts& facts, const Shape& shape) {
-  if (facts.mean.size() <= 1 || std::ssize(facts.mean) == shape.back()) return;
+void require_width(const Description& description, const Shape& shape) {
+  if (description.mean.size() <= 1 || std::ssize(description.mean) == shape.back()) return;
   throw InputError(fmt::format("the model was standardised for {}, but here it meets the shape {}.",
-                               counted(std::ssize(facts.mean), "channel"), to_string(shape)),
+                               counted(std::ssize(description.mean), "channel"), to_string(shape)),
                    "Use the model that these weights were trained in, with data like its own.");
 }
 
@@ -61,7 +43,7 @@ Dataset::Dataset(Source source, DataNeeds needs, Purpose purpose)
       is_training_(purpose == Purpose::training),
       geometry_(*columns_, is_training_),
       selection_(columns_->size),
-      preprocessing_(preprocessing_of(*columns_)) {
+      descriptions_(describe(*columns_)) {
   configure();
   prepare_pairs();
 }
@@ -82,8 +64,8 @@ Dataset Dataset::hold_out(const Selection::Split& split) {
   return rest;
 }
 
-void Dataset::adopt(Preprocessing preprocessing) {
-  preprocessing_ = std::move(preprocessing);
+void Dataset::adopt(const Descriptions& trained) {
+  descriptions_ = describe(*columns_, trained);
   configure();
 }
 
@@ -97,16 +79,16 @@ void Dataset::repeat(std::int64_t times) {
 
 void Dataset::configure() {
   const DataNeeds& needs = columns_->needs;
-  preprocessing_.inputs.resize(needs.inputs.size());
-  preprocessing_.targets.resize(std::max(geometry_.outputs.size(), needs.targets.size()));
   for (std::size_t k = 0; k < geometry_.outputs.size(); ++k) {
-    require_width(preprocessing_.targets[k], geometry_.outputs[k]);
+    require_width(descriptions_.targets[k], geometry_.outputs[k]);
   }
   layers_.assign(needs.inputs.size(), {});
   for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
-    require_width(preprocessing_.inputs[i], geometry_.inputs[i]);
+    require_width(descriptions_.inputs[i], geometry_.inputs[i]);
     if (!is_training_) continue;
-    const double pending_scale = preprocessing_.inputs[i].is_standardized() ? 1 : needs.rescale;
+    const Description& description = descriptions_.inputs[i];
+    const double pending_scale =
+        description.is_standardized() || description.padding ? 1 : description.scale;
     for (const Transform& layer : needs.inputs[i].layers) {
       layers_[i].push_back(layer.before_scaling(pending_scale, 0));
     }
@@ -116,7 +98,7 @@ void Dataset::configure() {
     TargetRule& rule = geometry_.targets[k].rule;
     if (!is_training_) rule.class_weights.clear();
     class_numbers_.push_back(
-        renumber(columns_->targets[k].entry().classes, preprocessing_.targets[k].classes, path()));
+        renumber(columns_->targets[k].entry().classes, descriptions_.targets[k].classes, path()));
   }
 }
 
@@ -143,7 +125,7 @@ BatchLayout Dataset::fields() const {
   for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
     Field& field = layout.inputs.emplace_back(Field{geometry_.inputs[i]});
     if (columns_->inputs[i].probes().all_bytes && needs.inputs[i].index_limit == 0 &&
-        !preprocessing_.inputs[i].is_standardized() &&
+        !descriptions_.inputs[i].is_standardized() && !descriptions_.inputs[i].padding &&
         std::ranges::all_of(geometry_.transforms, &Transform::keeps_bytes) &&
         std::ranges::all_of(layers_[i], &Transform::keeps_bytes)) {
       field.type = DataType::u8;
@@ -152,13 +134,14 @@ BatchLayout Dataset::fields() const {
   }
   for (std::size_t k = 0; k < geometry_.targets.size(); ++k) {
     const Geometry::Target& target = geometry_.targets[k];
-    layout.targets.push_back({target.shape});
+    layout.targets.push_back(
+        {.sample_shape = target.shape, .has_gaps = descriptions_.targets[k].has_gaps});
     layout.weights.emplace_back();
     layout.units.emplace_back();
     if (!columns_->weights.empty() || !target.rule.class_weights.empty()) {
       layout.weights.back() = Field{{target.rule.rows()}};
     }
-    if (preprocessing_.targets[k].is_standardized()) {
+    if (descriptions_.targets[k].is_standardized()) {
       const Field vector{{target.rule.output_shape.back()}};
       layout.units.back() = Units{vector, vector};
     }
@@ -170,10 +153,11 @@ void Dataset::begin_batch(const BatchLayout& layout, std::byte* batch) const {
   const BatchRow first{layout, batch, 0};
   for (std::size_t k = 0; k < layout.units.size(); ++k) {
     if (!layout.units[k]) continue;
-    const Preprocessing::Facts& facts = preprocessing_.targets[k];
+    const Description& description = descriptions_.targets[k];
     for (std::int64_t c = 0; c < layout.units[k]->mean.sample_shape[0]; ++c) {
-      first.floats(layout.units[k]->deviation)[c] = facts.deviation[c % facts.mean.size()];
-      first.floats(layout.units[k]->mean)[c] = facts.mean[c % facts.mean.size()];
+      first.floats(layout.units[k]->deviation)[c] =
+          description.deviation[c % description.mean.size()];
+      first.floats(layout.units[k]->mean)[c] = description.mean[c % description.mean.size()];
     }
   }
 }

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "data/augment.h"
-#include "data/feed.h"
+#include "data/description.h"
 #include "data/geometry.h"
-#include "data/pairs.h"
-#include "data/preprocessing.h"
-#include "data/selection.h"
+#include "data/loader/feed.h"
+#include "data/loader/pairs.h"
+#include "data/splits/selection.h"
+#include "data/transforms/augment.h"
 
 namespace trainer {
 
@@ -26,7 +26,7 @@ class Dataset : public Feed {
   void leave_out(const std::vector<std::int64_t>& samples);
   Dataset hold_out(const Selection::Split& split);
   /// Takes over a training run's statistics, and counts classes as it did.
-  void adopt(Preprocessing preprocessing);
+  void adopt(const Descriptions& trained);
   /// An epoch takes each sample this often, each time with other draws.
   void repeat(std::int64_t times);
 
@@ -51,7 +51,7 @@ class Dataset : public Feed {
   const Columns& columns() const { return *columns_; }
   const Geometry& geometry() const { return geometry_; }
   const Selection& selection() const { return selection_; }
-  const Preprocessing& preprocessing() const { return preprocessing_; }
+  const Descriptions& descriptions() const { return descriptions_; }
   bool is_training() const { return is_training_; }
 
  private:
@@ -71,7 +71,7 @@ class Dataset : public Feed {
   Geometry geometry_;
   Selection selection_;
   std::int64_t repeats_ = 1;
-  Preprocessing preprocessing_;
+  Descriptions descriptions_;
   std::vector<Transforms> layers_;  ///< For each input, in the units that its sample has by then.
   std::vector<std::vector<float>> class_numbers_;  ///< For each target: the model's, by the data's.
   std::shared_ptr<const PairDrawer> pairs_;

@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "data/dataset.h"
+#include "data/describe.h"
+#include "data/gaps.h"
 #include "data/shapes.h"
 
 namespace trainer {
@@ -27,6 +29,16 @@ Draws for_list(Draws draws, std::uint32_t list) {
 void multiply(std::span<float> values, float factor) {
   if (factor == 1) return;
   for (float& value : values) value *= factor;
+}
+
+/// Bytes that had gaps have become floats.
+void copy_bytes(const Sample& sample, std::byte* to) {
+  if (sample.holds_bytes()) {
+    std::memcpy(to, sample.memory().data(), sample.size());
+    return;
+  }
+  for (const float value : sample.values<float>())
+    *to++ = static_cast<std::byte>(std::lrint(value));
 }
 
 void check_indices(const Column& column, std::int64_t index, const Sample& sample,
@@ -97,28 +109,25 @@ Shape Dataset::read_inputs(std::array<std::int64_t, 2> indices, Draws draws, con
 
 void Dataset::deliver_input(std::size_t input, const Draws& draws, const BatchRow& to,
                             Workbench& bench) const {
-  const DataNeeds& needs = columns_->needs;
   const Field& field = to.layout.inputs[input];
-  const Preprocessing::Facts& facts = preprocessing_.inputs[input];
-  if (facts.is_standardized()) {
+  const Description& description = descriptions_.inputs[input];
+  // The model's layers see standardised values. A plain factor can wait, even for the device.
+  const bool is_scaled_first = description.is_standardized() || description.padding;
+  if (is_scaled_first) {
     bench.convert_to_floats();
-    multiply(bench.sample.values<float>(), needs.rescale);
-    facts.standardize(bench.sample.values<float>());
+    description.prepare(bench.sample.values<float>(), bench.sample.shape());
   }
+  if (!bench.sample.holds_bytes()) fill_gaps(bench.sample.values<float>(), 0);
   if (is_spatial(bench.sample.shape())) {
     // Images that share a mask must stay aligned with it.
-    const std::size_t list = kFirstLayersList + (needs.has_spatial_output ? 0 : input);
+    const std::size_t list = kFirstLayersList + (columns_->needs.has_spatial_output ? 0 : input);
     augment(bench, layers_[input], for_list(draws, list), Subject::input);
   }
   ensure(bench.sample.size() * size_of(field.type) == field.sample_bytes(),
          "a sample fills its field");
-  if (field.type == DataType::u8) {
-    std::memcpy(to.memory(field), bench.sample.memory().data(), bench.sample.size());
-    return;
-  }
+  if (field.type == DataType::u8) return copy_bytes(bench.sample, to.memory(field));
   bench.sample.to_floats(to.floats(field));
-  if (facts.is_standardized() || needs.inputs[input].index_limit > 0) return;
-  multiply({to.floats(field), bench.sample.size()}, needs.rescale);
+  if (!is_scaled_first) multiply({to.floats(field), bench.sample.size()}, description.scale);
 }
 
 void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& image_size,
@@ -139,7 +148,7 @@ void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& 
       follow_input(columns_->weights[k], k, index, draws, image_size, bench);
     }
     if (to.layout.weights[k]) weigh(k, index, to, bench.sample);
-    preprocessing_.targets[k].standardize(values);
+    descriptions_.targets[k].standardize(values);
   }
 }
 
@@ -174,11 +183,18 @@ void Dataset::interpret_target(std::size_t k, std::int64_t index, std::span<floa
   if (!class_numbers_[k].empty()) {
     values[0] = class_numbers_[k].at(static_cast<std::size_t>(values[0]));
   }
-  const auto is_black_or_white = [](float value) { return value == 0 || value == 255; };
-  if (columns_->is_rescaled(k)) {
-    multiply(values, columns_->needs.rescale);
-  } else if (columns_->may_be_white(k) && std::ranges::all_of(values, is_black_or_white)) {
-    for (float& value : values) value = value == 0 ? 0 : 1;
+  const Description& description = descriptions_.targets[k];
+  if (!description.has_gaps && has_gap(values)) {
+    refuse_sample(column.subject(index) + " has missing values, unlike the others.",
+                  "Pass --missing-value nan to leave them out of the loss and the metrics.");
+  }
+  const auto is_black_or_white = [](float value) {
+    return !(value > 0 || value < 0) || value == 255;
+  };
+  multiply(values, description.scale);
+  if (description.has_classes() && may_be_white(rule, column) &&
+      std::ranges::all_of(values, is_black_or_white)) {
+    for (float& value : values) value = value == 255 ? 1 : value;
   }
   try {
     rule.check(values);

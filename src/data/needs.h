@@ -1,11 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
-#include "data/sample_cache.h"
+#include "data/cache/sample_cache.h"
 #include "data/targets.h"
-#include "data/transforms.h"
+#include "data/transforms/transforms.h"
 
 namespace trainer {
 
@@ -13,20 +14,33 @@ namespace trainer {
 struct DataNeeds {
   struct Input {
     std::string name;
-    Shape shape;                   ///< It may have free sizes.
-    std::int64_t index_limit = 0;  ///< Of an Embedding's input, which is never scaled.
-    bool is_scaled = false;        ///< By the model itself.
-    Transforms layers;             ///< The model's Random* layers, in the units of this input.
-    bool channels_first = false;   ///< In arrays. `shape` has them last.
+    Shape shape;                    ///< It may have free sizes.
+    std::int64_t index_limit = 0;   ///< Of an Embedding's input, which is never scaled.
+    bool is_scaled = false;         ///< By the model itself.
+    Transforms layers;              ///< The model's Random* layers, in the units of this input.
+    bool channels_first = false;    ///< In arrays. `shape` has them last.
+    std::optional<float> padding;   ///< What the model masks, in the units that it is given.
+    bool takes_raw_pixels = false;  ///< Its first layers are made for values of 0 to 255.
+  };
+  struct Output {
+    enum class Activation { other, sigmoid, softmax };
+    std::string name;
+    Shape shape;
+    Activation activation = Activation::other;
+    Interval reach{-INFINITY, INFINITY};  ///< The values that it can have.
+    std::optional<TargetRule> rule;       ///< Of the loss that it is or was trained with, if known.
+    Description::Kind stated_kind = Description::Kind::unknown;  ///< By --output-kind.
   };
   std::vector<Input> inputs;
   std::vector<TargetRule> targets;  ///< None for prediction.
   /// The shapes of all outputs, for these of the inputs. Needed only where a size is free.
   std::function<std::vector<Shape>(const std::vector<Shape>&)> output_shapes;
   bool has_spatial_output = false;
+  std::vector<Output> outputs;  ///< If left empty, they are made from the targets.
 
   Names input_arrays, target_arrays, weight_arrays;  ///< As the user named them.
   float rescale = 1;
+  std::optional<float> missing_value;
   AugmentSetting augmentation;
   std::uint64_t seed = 0;
   bool skip_bad_samples = false;

@@ -19,7 +19,7 @@ std::string some_of(Names names) {
 }
 
 std::string class_name(const Dataset& data, std::size_t k, std::size_t number) {
-  const Names& classes = data.preprocessing().targets[k].classes;
+  const Names& classes = data.descriptions().targets[k].classes;
   return number < classes.size() ? in_quotes(classes[number]) : std::to_string(number);
 }
 
@@ -49,7 +49,7 @@ std::string describe_input(const Dataset& data, std::size_t i) {
     text += differ ? ", resized" : ", to which any other size is resized";
   }
   text += "; " + describe_values(column);
-  return data.preprocessing().inputs[i].is_standardized() ? text + "; standardised" : text;
+  return data.descriptions().inputs[i].is_standardized() ? text + "; standardised" : text;
 }
 
 std::string describe_target(const Dataset& data, std::size_t k, const std::vector<double>& counts) {
@@ -69,14 +69,14 @@ std::string describe_target(const Dataset& data, std::size_t k, const std::vecto
   }
   std::string text = describe_values(column);
   if (!target.shape.empty()) text = to_string(target.shape) + "; " + text;
-  const Preprocessing::Facts& facts = data.preprocessing().targets[k];
-  if (facts.is_white && !data.columns().is_rescaled(k)) text += "; 255 counts as 1";
+  const Description& description = data.descriptions().targets[k];
+  if (description.is_white) text += "; 255 counts as 1";
   if (target.follows_input &&
       is_inset(without_last(target.shape),
                without_last(data.geometry().inputs[*data.columns().leader]))) {
     text += "; the centre is kept, as the output is smaller than the input";
   }
-  return facts.is_standardized() ? text + "; standardised" : text;
+  return description.is_standardized() ? text + "; standardised" : text;
 }
 
 Names classes_where(const Dataset& data, std::size_t k, std::size_t count,
@@ -127,7 +127,7 @@ Names doubts_about_training(const Dataset& data, const ClassCounts& counts) {
           name + " mixes samples of 8 bits with wider ones. Their values are used as stored.");
     }
     const bool is_scaled = columns.needs.rescale != 1 || input.is_scaled || input.index_limit > 0 ||
-                           data.preprocessing().inputs[i].is_standardized();
+                           data.descriptions().inputs[i].is_standardized();
     if (is_scaled || probes.least < 0 || probes.most < 100) continue;
     if (probes.most <= 255 && (probes.all_bytes || is_spatial(column.shape()))) {
       doubts.push_back(name +

@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "data/loader.h"
+#include "data/loader/loader.h"
 #include "data/shapes.h"
 
 namespace trainer {
@@ -22,7 +22,7 @@ std::int64_t class_count(const TargetRule& rule) {
 
 void require_enough_units(const Dataset& data, std::size_t k) {
   const TargetRule& rule = data.geometry().targets[k].rule;
-  const Names& classes = data.preprocessing().targets[k].classes;
+  const Names& classes = data.descriptions().targets[k].classes;
   if (class_count(rule) == 0 || std::ssize(classes) <= class_count(rule)) return;
   throw InputError(fmt::format("{} has {} classes, from {} to {}, but the model tells {} apart.",
                                data.path().string(), classes.size(), in_quotes(classes.front()),
@@ -67,12 +67,11 @@ struct Measured {
   bool is_input;
   std::size_t position;  ///< Among the model's inputs or outputs.
   std::size_t channels;
-  float scale;
+  const Description* description;
 };
 
 std::vector<Measured> measured_in(const Dataset& data) {
   const Columns& columns = data.columns();
-  const float rescale = columns.needs.rescale;
   std::vector<Measured> all;
   for (std::size_t i = 0; i < columns.inputs.size(); ++i) {
     if (columns.needs.inputs[i].index_limit > 0) continue;
@@ -81,28 +80,42 @@ std::vector<Measured> measured_in(const Dataset& data) {
     const bool has_channels =
         is_spatial(column.shape()) || (!wanted.empty() && wanted.back() != kFree);
     all.push_back({&column, true, i,
-                   static_cast<std::size_t>(has_channels ? column.shape().back() : 1), rescale});
+                   static_cast<std::size_t>(has_channels ? column.shape().back() : 1),
+                   &data.descriptions().inputs[i]});
   }
   for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
     const TargetRule& rule = columns.needs.targets[k];
-    if (!rule.is_quantity) continue;
+    const Description& description = data.descriptions().targets[k];
+    // An output that ends in a ReLU or a sigmoid could not reach standardised targets.
+    const bool is_bounded = std::isfinite(columns.needs.outputs[k].reach.low);
+    if (!rule.is_quantity || description.has_classes() || is_bounded) continue;
     const Column& column = columns.targets[k];
     all.push_back({&column, false, k,
                    static_cast<std::size_t>(std::max<std::int64_t>(rule.output_shape.back(), 1)),
-                   columns.is_rescaled(k) ? rescale : 1});
+                   &description});
   }
   return all;
 }
 
 constexpr std::size_t kMoments = 3;
 
-void add_moments(const Sample& sample, const Measured& measured, double* sums) {
-  sample.visit([&](auto values) {
+void add_moments(Workbench& bench, const Measured& measured, double* sums) {
+  const Description& description = *measured.description;
+  if (description.padding) {
+    bench.convert_to_floats();
+    const std::span<float> values = bench.sample.values<float>();
+    const std::size_t width = bench.sample.shape().back();
+    for (std::size_t first = 0; first < values.size(); first += width) {
+      const std::span<float> step = values.subspan(first, width);
+      if (description.is_padding(step)) std::ranges::fill(step, NAN);
+    }
+  }
+  bench.sample.visit([&](auto values) {
     for (std::size_t c = 0; c < measured.channels; ++c, sums += kMoments) {
       double count = 0, sum = 0, squares = 0;
       for (std::size_t i = c; i < values.size(); i += measured.channels) {
-        const double value = values[i] * measured.scale;
-        if (!std::isfinite(value)) continue;  // The step that meets it will say so.
+        const double value = values[i] * description.scale;
+        if (std::isnan(value)) continue;
         count += 1;
         sum += value;
         squares += value * value;
@@ -154,17 +167,17 @@ std::vector<double> sum_moments(const Dataset& data, const Part& part) {
     sums.resize(start + measured.channels * kMoments);
     for (std::int64_t i = part.first(count); i < part.end(count); ++i) {
       measured.column->read(data.selection()[i * data.size() / count], bench);
-      add_moments(bench.sample, measured, &sums[start]);
+      add_moments(bench, measured, &sums[start]);
       part.progress("samples", i - part.first(count));
     }
   }
   return sums;
 }
 
-Preprocessing with_moments(const Dataset& data, std::span<const double> sums) {
-  Preprocessing result = data.preprocessing();
+Descriptions with_moments(const Dataset& data, std::span<const double> sums) {
+  Descriptions result = data.descriptions();
   for (const Measured& measured : measured_in(data)) {
-    Preprocessing::Facts& facts =
+    Description& description =
         (measured.is_input ? result.inputs : result.targets)[measured.position];
     for (std::size_t c = 0; c < measured.channels; ++c, sums = sums.subspan(kMoments)) {
       const double count = std::max(sums[0], 1.0);
@@ -172,8 +185,8 @@ Preprocessing with_moments(const Dataset& data, std::span<const double> sums) {
       const double deviation = std::sqrt(std::max(sums[2] / count - mean * mean, 0.0));
       // Of a constant channel, only rounding is left.
       const bool varies = deviation > 1e-6 * std::abs(mean) && deviation > 1e-30;
-      facts.mean.push_back(static_cast<float>(mean));
-      facts.deviation.push_back(varies ? static_cast<float>(deviation) : 1);
+      description.mean.push_back(static_cast<float>(mean));
+      description.deviation.push_back(varies ? static_cast<float>(deviation) : 1);
     }
   }
   return result;

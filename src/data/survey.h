@@ -33,6 +33,6 @@ std::vector<BadSample> find_bad_samples(const Dataset& data, const Part& part);
 /// For --standardize: counts, sums and sums of squares, channel by channel. Of large data it takes
 /// evenly spaced samples.
 std::vector<double> sum_moments(const Dataset& data, const Part& part);
-Preprocessing with_moments(const Dataset& data, std::span<const double> sums);
+Descriptions with_moments(const Dataset& data, std::span<const double> sums);
 
 }  // namespace trainer

@@ -59,6 +59,7 @@ void TargetRule::check(std::span<const float> targets) const {
   const bool labelled = kind == Kind::classes && std::ssize(targets) == rows();
   const auto classes = static_cast<float>(output_shape.back());
   for (const float value : targets) {
+    if (std::isnan(value)) continue;  // A gap.
     if (labelled) {
       const bool is_class = value >= 0 && value < classes && value == std::floor(value);
       const bool is_ignored = ignored_class && value == static_cast<float>(*ignored_class);

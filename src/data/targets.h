@@ -22,10 +22,12 @@ struct TargetRule {
   Kind kind = Kind::values;
   Shape output_shape;  ///< It has free sizes until the data has been opened.
   std::optional<int> ignored_class;
-  std::map<int, float> class_weights;  ///< Classes that are not named weigh 1.
-  bool is_quantity = false;            ///< A regression target, which --standardize covers.
-  std::string name;                    ///< The output's.
-  bool channels_first = false;         ///< In arrays. `output_shape` has them last.
+  std::map<int, float> class_weights;                ///< Classes that are not named weigh 1.
+  std::map<std::string, float> named_class_weights;  ///< Until the classes are known.
+  bool is_quantity = false;     ///< A regression target, which --standardize covers.
+  std::string name;             ///< The output's.
+  bool channels_first = false;  ///< In arrays. `output_shape` has them last.
+  bool is_multi_label = false;  ///< Each channel answers a question of its own.
 
   std::int64_t rows() const { return element_count(output_shape) / output_shape.back(); }
   bool is_labels(const Shape& sample) const;

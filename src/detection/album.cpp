@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "data/sources/image_files.h"
+#include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
 #include "data/sources/sources.h"
 #include "formats/image.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/source.h"
+#include "data/sources/source.h"
 #include "detection/object.h"
 
 namespace trainer::detection {

@@ -7,12 +7,13 @@
 namespace trainer::detection {
 namespace {
 
-Categories saved_in(const Preprocessing& trained) {
+Categories saved_in(const Descriptions& trained) {
   Categories classes;
   if (trained.targets.empty()) return classes;
-  const Preprocessing::Facts& facts = trained.targets[0];
-  for (std::size_t i = 0; i < std::min(facts.classes.size(), facts.class_ids.size()); ++i) {
-    classes.push_back({facts.classes[i], facts.class_ids[i]});
+  const Description& description = trained.targets[0];
+  for (std::size_t i = 0; i < std::min(description.classes.size(), description.class_ids.size());
+       ++i) {
+    classes.push_back({description.classes[i], description.class_ids[i]});
   }
   return classes;
 }
@@ -37,7 +38,7 @@ Categories taken_from(const Album& album, std::int64_t count) {
 
 }  // namespace
 
-Classes::Classes(const Album& album, std::int64_t count, const Preprocessing& trained)
+Classes::Classes(const Album& album, std::int64_t count, const Descriptions& trained)
     : path_(album.source.path), classes_(saved_in(trained)), categories_(album.categories) {
   if (std::ssize(classes_) != count) classes_ = taken_from(album, count);
   for (const Category& category : categories_) numbers_.push_back(number_of(category));
@@ -59,13 +60,13 @@ std::int64_t Classes::number_of(const Category& category) const {
   return number;
 }
 
-Preprocessing Classes::to_save() const {
-  Preprocessing::Facts facts;
+Descriptions Classes::to_save() const {
+  Description description;
   for (const Category& category : classes_) {
-    facts.classes.push_back(category.name);
-    facts.class_ids.push_back(category.id);
+    description.classes.push_back(category.name);
+    description.class_ids.push_back(category.id);
   }
-  return {.inputs = {Preprocessing::Facts{}}, .targets = {facts}};
+  return {.inputs = {Description{}}, .targets = {description}};
 }
 
 void Classes::renumber(Objects& objects) const {

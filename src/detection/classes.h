@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/preprocessing.h"
+#include "data/description.h"
 #include "detection/album.h"
 
 namespace trainer::detection {
@@ -9,11 +9,11 @@ namespace trainer::detection {
 class Classes {
  public:
   /// `trained` is what a run has saved. Where it has no classes, they are the album's.
-  Classes(const Album& album, std::int64_t count, const Preprocessing& trained);
+  Classes(const Album& album, std::int64_t count, const Descriptions& trained);
 
   /// In the model's order, with the album's ids where it has the same categories.
   const Categories& all() const { return classes_; }
-  Preprocessing to_save() const;
+  Descriptions to_save() const;
   /// From the album's categories to the model's. Refuses one that the model lacks.
   void renumber(Objects& objects) const;
 

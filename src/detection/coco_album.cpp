@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "data/sources/image_files.h"
+#include "data/sources/images/image_files.h"
 #include "detection/album.h"
 #include "detection/coco_file.h"
 

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "data/resample.h"
+#include "data/transforms/resample.h"
 #include "formats/image.h"
 #include "formats/png_writer.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/batch_layout.h"
-#include "data/transforms.h"
+#include "data/loader/batch_layout.h"
+#include "data/transforms/transforms.h"
 #include "detection/box.h"
 #include "train/job.h"
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "data/column.h"
-#include "data/loader.h"
+#include "data/loader/loader.h"
 #include "train/data_needs.h"
 #include "train/job_data.h"
 
@@ -44,7 +44,7 @@ class Opener {
         part_(part_of(world, log)),
         threads_(loader_threads(job.data, world)) {}
 
-  Surveyed open(const Path& path, Purpose purpose, const Preprocessing& trained) {
+  Surveyed open(const Path& path, Purpose purpose, const Descriptions& trained) {
     std::optional<Scenes> scenes;
     world_.together([&] {
       scenes.emplace(job_, open_album(path, options_for(path, purpose)), purpose, trained,

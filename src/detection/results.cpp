@@ -7,7 +7,7 @@
 
 #include "detection/drawing.h"
 #include "formats/image.h"
-#include "train/prediction_writer.h"
+#include "train/prediction/writer.h"
 
 namespace trainer::detection {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "data/augment.h"
 #include "data/column.h"
+#include "data/transforms/augment.h"
 #include "detection/patches.h"
 #include "formats/image.h"
 
@@ -75,7 +75,7 @@ void write_targets(const Objects& objects, Size image, Flips flips, const Needs&
 
 }  // namespace
 
-Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Preprocessing& trained,
+Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Descriptions& trained,
                int threads)
     : album_(std::make_shared<const Album>(std::move(album))),
       needs_(job),

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "data/feed.h"
-#include "data/sample_cache.h"
-#include "data/selection.h"
+#include "data/cache/sample_cache.h"
+#include "data/loader/feed.h"
+#include "data/splits/selection.h"
 #include "detection/classes.h"
 #include "detection/needs.h"
 
@@ -17,7 +17,7 @@ namespace trainer::detection {
 /// Only data for Purpose::training is augmented. Without an objective, the job gets no targets.
 class Scenes : public Feed {
  public:
-  Scenes(const Job& job, Album album, Purpose purpose, const Preprocessing& trained, int threads);
+  Scenes(const Job& job, Album album, Purpose purpose, const Descriptions& trained, int threads);
 
   // Before the first batch, and in this order.
   void leave_out(const std::vector<std::int64_t>& samples);

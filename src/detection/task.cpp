@@ -6,7 +6,7 @@
 #include "detection/opening.h"
 #include "detection/results.h"
 #include "detection/scoring.h"
-#include "train/inference.h"
+#include "train/prediction/inference.h"
 
 namespace trainer::detection {
 namespace {

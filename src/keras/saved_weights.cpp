@@ -24,7 +24,6 @@ class Matcher {
   Matcher(const KerasFile& file, const StoredArrays& stored, const Outline& model,
           const Variables& variables, const IsNew& is_new)
       : stored_(stored),
-        model_(model),
         variables_(variables),
         is_new_(is_new),
         leaves_(leaves_of(model, variables)) {
@@ -166,7 +165,6 @@ class Matcher {
   }
 
   const StoredArrays& stored_;
-  const Outline& model_;
   const Variables& variables_;
   const IsNew& is_new_;
   std::vector<Leaf> leaves_;

@@ -36,6 +36,8 @@ struct InputUse {
   std::vector<Augmentation> augmentations;
   std::optional<std::int64_t> index_limit;  ///< An Embedding takes 0 up to this, exclusive.
   bool is_scaled = false;
+  bool takes_raw_pixels = false;  ///< Its scaling is made for values of 0 to 255.
+  std::optional<float> padding;   ///< The value of the steps that a Masking layer masks.
 };
 
 /// A call's shapes, of one sample.

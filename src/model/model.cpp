@@ -5,19 +5,30 @@
 #include <algorithm>
 
 #include "graph/operations/activation.h"
+#include "graph/operations/elementwise.h"
 #include "model/backbones.h"
 #include "model/layer_list.h"
 
 namespace trainer {
 namespace {
 
-bool holds_probabilities(const Graph& graph, TensorId y) {
+ModelOutput output_of(const Graph& graph, TensorId y) {
   while (const Node* node = graph.producer(y)) {
     const std::string_view name = node->operation.traits().name;
     if (!node->operation.traits().is_view && name != "transpose" && name != "concatenate") break;
     y = node->inputs[0];
   }
-  return softmax_logits(graph, y) || sigmoid_logits(graph, y);
+  ModelOutput output{.ends_in_sigmoid = static_cast<bool>(sigmoid_logits(graph, y))};
+  output.gives_probabilities = output.ends_in_sigmoid || softmax_logits(graph, y);
+  const Node* last = graph.producer(y);
+  const bool is_tanh = applies(last, ScalarOp::tanh);
+  if (output.gives_probabilities || is_tanh) output.most = 1;
+  if (is_tanh) output.least = -1;
+  if (output.gives_probabilities || applies(last, ScalarOp::relu) ||
+      applies(last, ScalarOp::softplus) || applies(last, ScalarOp::exp)) {
+    output.least = 0;
+  }
+  return output;
 }
 
 void free_where_different(std::vector<Shape>& shapes, const std::vector<Shape>& others) {
@@ -45,7 +56,7 @@ void require_same_variables(const Variables& wanted, const Variables& found,
 struct Model::Probe {
   Lowered lowered;
   std::vector<Shape> outputs;
-  std::vector<bool> probabilities;
+  std::vector<ModelOutput> activations;  ///< Without names and shapes.
 };
 
 Model::Model(Config definition)
@@ -82,8 +93,9 @@ Model::Model(Config definition)
   for (std::size_t o = 0; o < network_.outputs.size(); ++o) {
     const Port port = network_.outputs[o];
     const std::string suffix = port.output == 0 ? "" : fmt::format("_{}", port.output);
-    outputs_.push_back(
-        {network_.calls[port.call].name + suffix, first.outputs[o], first.probabilities[o]});
+    ModelOutput& output = outputs_.emplace_back(first.activations[o]);
+    output.name = network_.calls[port.call].name + suffix;
+    output.shape = first.outputs[o];
   }
 
   // The flat buffers are tensors too, and pad each variable.
@@ -105,7 +117,7 @@ Model::Probe Model::probe(std::int64_t free_size) const {
   Probe result{Lowering::lower(network_, graph, mode)};
   for (const TensorId output : result.lowered.outputs) {
     result.outputs.push_back(without_batch(graph.shape(output)));
-    result.probabilities.push_back(holds_probabilities(graph, output));
+    result.activations.push_back(output_of(graph, output));
   }
   return result;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct ModelOutput {
   std::string name;
   Shape shape;  ///< Of one sample, with kFree where it follows a free size of an input.
   bool gives_probabilities = false;  ///< The last operation is a softmax or a sigmoid.
+  bool ends_in_sigmoid = false;
+  double least = -INFINITY, most = INFINITY;  ///< What its last operation can give.
 };
 
 /// A network of layers, checked: every name is known and every shape fits. As in Keras, its

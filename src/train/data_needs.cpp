@@ -18,16 +18,32 @@ std::vector<Shape> output_shapes(const Model& model, const std::vector<Shape>& i
   return shapes;
 }
 
-std::vector<TargetRule> target_rules(const Job& job) {
-  if (!job.objective) return {};
-  std::vector<TargetRule> rules;
-  for (const TargetNeeds& needs : job.objective->target_needs()) {
-    const ModelOutput& output = job.model.outputs()[rules.size()];
-    rules.push_back({static_cast<TargetRule::Kind>(needs.kind), as_rows(output.shape),
-                     needs.ignored_class, job.data.class_weights, needs.is_quantity, output.name,
-                     is_channels_first(job.model, output.name)});
+TargetRule rule_of(const Job& job, const ModelOutput& output, const TargetNeeds& needs) {
+  return {.kind = static_cast<TargetRule::Kind>(needs.kind),
+          .output_shape = as_rows(output.shape),
+          .ignored_class = needs.ignored_class,
+          .class_weights = job.data.class_weights,
+          .named_class_weights = job.data.named_class_weights,
+          .is_quantity = needs.is_quantity,
+          .name = output.name,
+          .channels_first = is_channels_first(job.model, output.name),
+          .is_multi_label = needs.is_multi_label};
+}
+
+std::vector<DataNeeds::Output> outputs_of(const Job& job) {
+  using enum DataNeeds::Output::Activation;
+  const std::vector<TargetNeeds> needs =
+      job.objective ? job.objective->target_needs() : job.trained_needs;
+  std::vector<DataNeeds::Output> outputs;
+  for (const ModelOutput& from : job.model.outputs()) {
+    const std::size_t k = outputs.size();
+    DataNeeds::Output& output = outputs.emplace_back(
+        DataNeeds::Output{from.name, as_rows(from.shape), other, {from.least, from.most}});
+    if (from.gives_probabilities) output.activation = from.ends_in_sigmoid ? sigmoid : softmax;
+    if (k < needs.size()) output.rule = rule_of(job, from, needs[k]);
+    if (k < job.data.output_kinds.size()) output.stated_kind = job.data.output_kinds[k];
   }
-  return rules;
+  return outputs;
 }
 
 AugmentSetting augmentation_of(const DataSettings& data) {
@@ -54,18 +70,22 @@ Shape size_after(const AugmentSetting& augmentation, const Shape& shape) {
 
 DataNeeds needs_of(const Job& job) {
   const DataSettings& data = job.data;
-  DataNeeds needs{.targets = target_rules(job),
-                  .output_shapes = std::bind_front(output_shapes, std::cref(job.model)),
+  DataNeeds needs{.output_shapes = std::bind_front(output_shapes, std::cref(job.model)),
                   .has_spatial_output =
                       std::ranges::any_of(job.model.outputs(), is_spatial, &ModelOutput::shape),
+                  .outputs = outputs_of(job),
                   .input_arrays = data.inputs,
                   .target_arrays = data.targets,
                   .weight_arrays = data.sample_weights,
                   .rescale = data.rescale,
+                  .missing_value = data.missing_value,
                   .augmentation = augmentation_of(data),
                   .seed = job.seed,
                   .skip_bad_samples = data.skip_bad_samples,
                   .cache = {data.cache_folder, data.cache_bytes}};
+  for (const DataNeeds::Output& output : needs.outputs) {
+    if (job.objective && output.rule) needs.targets.push_back(*output.rule);
+  }
   for (const ModelInput& input : job.model.inputs()) {
     Transforms layers;
     for (const Augmentation& layer : input.augmentations) {
@@ -73,7 +93,8 @@ DataNeeds needs_of(const Job& job) {
           Transform::of_layer(layer.spelling).before_scaling(layer.scale, layer.offset));
     }
     needs.inputs.push_back({input.name, input.shape, input.index_limit.value_or(0), input.is_scaled,
-                            layers, is_channels_first(job.model, input.name)});
+                            layers, is_channels_first(job.model, input.name), input.padding,
+                            input.takes_raw_pixels});
   }
   return needs;
 }

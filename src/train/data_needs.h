@@ -1,8 +1,8 @@
 #pragma once
 
-#include "data/batch_layout.h"
+#include "data/loader/batch_layout.h"
 #include "data/needs.h"
-#include "data/source.h"
+#include "data/sources/source.h"
 #include "train/job.h"
 
 namespace trainer {

@@ -7,8 +7,8 @@
 #include "base/files.h"
 #include "base/shape.h"
 #include "base/text.h"
-#include "data/order.h"
-#include "data/preprocessing.h"
+#include "data/description.h"
+#include "data/splits/order.h"
 
 namespace trainer {
 
@@ -30,8 +30,10 @@ struct DataSettings {
   bool standardize = false;
   Config augment;
   Shape tile;
-  Preprocessing trained;  ///< For evaluate and predict: what the checkpoint's run has learnt.
+  Descriptions trained;  ///< For evaluate and predict: what the checkpoint's run has learnt.
+  std::vector<Description::Kind> output_kinds;  ///< None, or one for each output.
   std::map<int, float> class_weights;
+  std::map<std::string, float> named_class_weights;
 
   Path cache_folder;
   std::optional<std::uint64_t> cache_bytes;

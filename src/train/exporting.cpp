@@ -15,10 +15,8 @@
 namespace trainer {
 namespace {
 
-using Facts = Preprocessing::Facts;
-
-Facts facts_at(const std::vector<Facts>& all, std::size_t i) {
-  return i < all.size() ? all[i] : Facts{};
+Description description_at(const std::vector<Description>& all, std::size_t i) {
+  return i < all.size() ? all[i] : Description{};
 }
 
 /// An Embedding's indices are never scaled.
@@ -29,18 +27,18 @@ double rescale_of(const Export& job, std::size_t input) {
 Scalings scalings_of(const Export& job) {
   Scalings scalings;
   for (std::size_t i = 0; i < job.model.inputs().size(); ++i) {
-    const Facts facts = facts_at(job.preprocessing.inputs, i);
+    const Description description = description_at(job.descriptions.inputs, i);
     const double rescale = rescale_of(job, i);
     Scaling& scaling = scalings.inputs.emplace_back();
-    if (!facts.is_standardized() && rescale != 1) scaling = {{rescale}, {0}};
-    for (std::size_t c = 0; c < facts.mean.size(); ++c) {
-      scaling.scale.push_back(rescale / facts.deviation[c]);
-      scaling.offset.push_back(-facts.mean[c] / facts.deviation[c]);
+    if (!description.is_standardized() && rescale != 1) scaling = {{rescale}, {0}};
+    for (std::size_t c = 0; c < description.mean.size(); ++c) {
+      scaling.scale.push_back(rescale / description.deviation[c]);
+      scaling.offset.push_back(-description.mean[c] / description.deviation[c]);
     }
   }
-  for (const Facts& facts : job.preprocessing.targets) {
-    scalings.outputs.push_back(
-        {{facts.deviation.begin(), facts.deviation.end()}, {facts.mean.begin(), facts.mean.end()}});
+  for (const Description& description : job.descriptions.targets) {
+    scalings.outputs.push_back({{description.deviation.begin(), description.deviation.end()},
+                                {description.mean.begin(), description.mean.end()}});
   }
   return scalings;
 }
@@ -65,16 +63,16 @@ std::string spelt(const Export& job, const Port& port, const Path& file) {
 
 std::string input_line(const Export& job, std::size_t i, const Path& file) {
   const ModelInput& input = job.model.inputs()[i];
-  const Facts facts = facts_at(job.preprocessing.inputs, i);
+  const Description description = description_at(job.descriptions.inputs, i);
   const double rescale = job.with_preprocessing ? 1 : rescale_of(job, i);
   std::string line = fmt::format("Input {}: values as stored", spelt(job, input, file));
   if (rescale != 1) {
     line += fmt::format(", times {:g} (0..255 becomes 0..{:g})", rescale, 255 * rescale);
   }
-  if (facts.is_standardized() && !job.with_preprocessing) {
-    line += fmt::format(", minus {}, divided by {}", facts.mean, facts.deviation);
+  if (description.is_standardized() && !job.with_preprocessing) {
+    line += fmt::format(", minus {}, divided by {}", description.mean, description.deviation);
   }
-  if (!facts.columns.empty()) line += "; the columns " + join(facts.columns);
+  if (!description.columns.empty()) line += "; the columns " + join(description.columns);
   const bool has_colours = input.shape.size() == 3 && (input.shape[2] == 3 || input.shape[2] == 4);
   if (has_colours) line += input.shape[2] == 3 ? "; image files as RGB" : "; image files as RGBA";
   return line;
@@ -82,11 +80,12 @@ std::string input_line(const Export& job, std::size_t i, const Path& file) {
 
 std::string output_line(const Export& job, std::size_t k, const Path& file) {
   const ModelOutput& output = job.model.outputs()[k];
-  const Facts facts = facts_at(job.preprocessing.targets, k);
+  const Description description = description_at(job.descriptions.targets, k);
   std::string line = "Output " + spelt(job, output, file);
-  if (!facts.classes.empty()) line += ": the classes " + join(facts.classes);
-  if (facts.is_standardized() && !job.with_preprocessing) {
-    line += fmt::format(": times {}, plus {}, gives the data's units", facts.deviation, facts.mean);
+  if (!description.classes.empty()) line += ": the classes " + join(description.classes);
+  if (description.is_standardized() && !job.with_preprocessing) {
+    line += fmt::format(": times {}, plus {}, gives the data's units", description.deviation,
+                        description.mean);
   }
   return line;
 }
@@ -147,8 +146,8 @@ void Export::write(const Path& path, const Path& draft, Log& log) const {
 }
 
 bool Export::needs_preprocessing() const {
-  return rescale != 1 || std::ranges::any_of(preprocessing.inputs, &Facts::is_standardized) ||
-         std::ranges::any_of(preprocessing.targets, &Facts::is_standardized);
+  return rescale != 1 || std::ranges::any_of(descriptions.inputs, &Description::is_standardized) ||
+         std::ranges::any_of(descriptions.targets, &Description::is_standardized);
 }
 
 Names Export::expectations(const Path& path) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/preprocessing.h"
+#include "data/description.h"
 #include "keras/origin.h"
 #include "model/model.h"
 #include "report/log.h"
@@ -15,7 +15,7 @@ struct Export {
   std::uint64_t seed = 0;
   keras::Origin origin;
   double rescale = 1;
-  Preprocessing preprocessing;
+  Descriptions descriptions;
   bool with_preprocessing = false;
 
   /// A .keras file is Keras 3's, an .onnx file is ONNX, and a .safetensors file holds the weights

@@ -48,6 +48,8 @@ struct Job {
   Names replaced;  ///< The paths of the layers that `replace` has changed.
   Path weights;    ///< Empty for fresh ones.
   std::optional<Objective> objective;
+  /// For prediction: those of the loss that the model was trained with, if its file tells.
+  std::vector<TargetNeeds> trained_needs;
   std::shared_ptr<const Task> task;
   DataSettings data;
   std::int64_t batch_size = 0;

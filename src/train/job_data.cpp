@@ -7,7 +7,7 @@
 
 #include "base/stopwatch.h"
 #include "comm/cores.h"
-#include "data/named_splits.h"
+#include "data/sources/named_splits.h"
 #include "data/summary.h"
 #include "train/data_needs.h"
 #include "train/stopping.h"
@@ -16,10 +16,10 @@ namespace trainer {
 namespace {
 
 /// The names that training used, for a source that interprets them itself.
-Names trained_names(const Names& given, const std::vector<Preprocessing::Facts>& facts) {
+Names trained_names(const Names& given, const std::vector<Description>& facts) {
   if (!given.empty()) return given;
   Names columns;
-  for (const Preprocessing::Facts& one : facts) {
+  for (const Description& one : facts) {
     if (one.columns.empty()) return {};
     columns.insert(columns.end(), one.columns.begin(), one.columns.end());
   }
@@ -36,7 +36,7 @@ class Opener {
         part_(part_of(world, log)),
         threads_(loader_threads(job.data, world)) {}
 
-  Dataset open(const Path& path, Purpose purpose, const Preprocessing& trained) {
+  Dataset open(const Path& path, Purpose purpose, const Descriptions& trained) {
     std::optional<Dataset> data;
     world_.together([&] {
       data = open_here(path, purpose, trained);
@@ -86,7 +86,7 @@ class Opener {
   std::string fingerprint;  ///< Of all that it has opened.
 
  private:
-  Dataset open_here(const Path& path, Purpose purpose, const Preprocessing& trained) const {
+  Dataset open_here(const Path& path, Purpose purpose, const Descriptions& trained) const {
     DataNeeds needs = needs_of(job_);
     needs.threads = threads_;
     needs.insists_on_threads = job_.data.loader_threads.has_value();
@@ -236,10 +236,10 @@ Datasets open_datasets(const Job& job, World& world, Log& log) {
   }
   const ClassCounts counts = opener.check(data.training);
   if (settings.standardize) opener.standardize(data.training);
-  if (is_split) data.validation->adopt(data.training.preprocessing());
+  if (is_split) data.validation->adopt(data.training.descriptions());
   if (!settings.validation.empty()) {
     data.validation =
-        opener.open(settings.validation, Purpose::validation, data.training.preprocessing());
+        opener.open(settings.validation, Purpose::validation, data.training.descriptions());
   }
   data.fingerprint = opener.fingerprint;
 

@@ -6,9 +6,9 @@
 #include <map>
 #include <mutex>
 
-#include "data/feed.h"
-#include "data/loader.h"
-#include "data/order.h"
+#include "data/loader/feed.h"
+#include "data/loader/loader.h"
+#include "data/splits/order.h"
 #include "graph/operations/collective.h"
 #include "kernels/step.h"
 #include "plan/shares.h"

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "data/batch_layout.h"
+#include "data/loader/batch_layout.h"
 #include "report/gallery.h"
 
 namespace trainer {

@@ -1,6 +1,6 @@
 #include "train/data_needs.h"
 #include "train/job_data.h"
-#include "train/prediction.h"
+#include "train/prediction/prediction.h"
 #include "train/showcase.h"
 #include "train/task.h"
 
@@ -14,7 +14,7 @@ class PlainExamples : public Examples {
   const Feed& feed() const override { return data_; }
   Facts facts() const override {
     return {data_.path(), data_.selection().size(), data_.columns().inputs[0].array().file(0),
-            !data_.geometry().transforms.empty(), data_.preprocessing()};
+            !data_.geometry().transforms.empty(), data_.descriptions()};
   }
   std::unique_ptr<Judge> new_judge() const override {
     return std::make_unique<Showcase>(job_, data_);

@@ -17,8 +17,8 @@ Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log, Waiter& waite
       settings_(job.settings),
       background_(waiter) {}
 
-void Recorder::remember(const Preprocessing& preprocessing) {
-  settings_.set("preprocessing", preprocessing.to_config());
+void Recorder::remember(const Descriptions& descriptions) {
+  settings_.set("preprocessing", descriptions.to_config());
 }
 
 std::optional<CheckpointFile> Recorder::newest_sound_checkpoint() {
@@ -145,7 +145,7 @@ Path Recorder::finish() const {
                      .weights = checkpoint,
                      .origin = keras::Origin::from_config(origin),
                      .rescale = job_.settings.at("rescale").number(),
-                     .preprocessing = Preprocessing::from_config(
+                     .descriptions = Descriptions::from_config(
                          CheckpointFile(checkpoint).job().find("preprocessing"))};
   Path for_keras = model.origin.version.major == 2 ? folder_.keras_2() : folder_.keras_3();
   try {

@@ -16,7 +16,7 @@ class Recorder {
   Recorder(const Job& job, const MemoryMap& map, Log& log, Waiter& waiter);
 
   /// Checkpoints keep it, for evaluate, predict and export.
-  void remember(const Preprocessing& preprocessing);
+  void remember(const Descriptions& descriptions);
 
   /// Fills the snapshot, and returns where the run stands: from the checkpoint, or else `fresh`.
   Progress restore(Progress fresh, Snapshot& snapshot);

@@ -102,9 +102,10 @@ void Showcase::segment(std::int64_t sample, const BatchRow& row, std::span<const
 
 void Showcase::forecast(std::int64_t sample, const BatchRow& row, std::span<const float> output) {
   if (sample >= std::ssize(truths_)) return;
-  const Preprocessing::Facts& facts = data_.preprocessing().targets[0];
+  const Description& description = data_.descriptions().targets[0];
   const auto restored = [&](float value) {
-    return facts.is_standardized() ? value * facts.deviation[0] + facts.mean[0] : value;
+    return description.is_standardized() ? value * description.deviation[0] + description.mean[0]
+                                         : value;
   };
   truths_[sample] = restored(truth_in(row)[0]);
   forecasts_[sample] = restored(output[0]);
@@ -120,7 +121,7 @@ std::string Showcase::name_of(std::int64_t sample) const {
 }
 
 std::string Showcase::class_name(std::int64_t label) const {
-  const Names& names = data_.preprocessing().targets[0].classes;
+  const Names& names = data_.descriptions().targets[0].classes;
   return label < std::ssize(names) ? names[label] : std::to_string(label);
 }
 
@@ -140,7 +141,7 @@ void Showcase::fill(Gallery& gallery) const {
         fmt::format("{}, taken for {}{}\n{}", class_name(mistake.truth), class_name(mistake.guess),
                     sureness, name_of(mistake.sample))));
   }
-  const bool is_mask = !target_.rule.is_quantity && !data_.columns().is_rescaled(0);
+  const bool is_mask = data_.descriptions().targets[0].has_classes();
   for (const Triple& triple : triples_) {
     gallery.triples.insert(
         gallery.triples.end(),
@@ -149,7 +150,7 @@ void Showcase::fill(Gallery& gallery) const {
          is_mask ? triple.prediction.as_mask("prediction", threshold_)
                  : triple.prediction.as_image("prediction")});
   }
-  const Names& columns = data_.preprocessing().targets[0].columns;
+  const Names& columns = data_.descriptions().targets[0].columns;
   gallery.quantity = columns.empty() ? target_.rule.name : columns[0];
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "data/batch_layout.h"
+#include "data/loader/batch_layout.h"
 #include "graph/graph.h"
 #include "plan/shares.h"
 

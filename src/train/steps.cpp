@@ -145,6 +145,7 @@ class StepBuilder {
         continue;
       }
       Truth& truth = truths.emplace_back(Truth{field(batch_.targets[k]), field(batch_.weights[k])});
+      truth.has_gaps = batch_.targets[k].has_gaps;
       if (!batch_.units[k]) continue;
       truth.deviation = vector(batch_.units[k]->deviation);
       truth.mean = vector(batch_.units[k]->mean);

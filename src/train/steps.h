@@ -2,7 +2,7 @@
 
 // The three kinds of step, as graphs. Their results are laid out as MemoryMap says.
 
-#include "data/batch_layout.h"
+#include "data/loader/batch_layout.h"
 #include "graph/fusion.h"
 #include "train/memory_map.h"
 

@@ -34,7 +34,7 @@ class Examples {
     std::int64_t distinct_samples = 0;  ///< Without --repeat.
     Path first_file;                    ///< Empty unless each sample has one.
     bool is_augmented = false;
-    Preprocessing preprocessing;
+    Descriptions descriptions;
   };
 
   virtual ~Examples() = default;

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/sizes.h"
-#include "data/loader.h"
+#include "data/loader/loader.h"
 #include "data/summary.h"
 #include "formats/yaml.h"
 #include "support/run_test.h"

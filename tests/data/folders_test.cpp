@@ -1,6 +1,6 @@
 #include <set>
 
-#include "data/pairs.h"
+#include "data/loader/pairs.h"
 #include "data/sources/file_list.h"
 #include "support/source_test.h"
 

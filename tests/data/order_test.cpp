@@ -1,4 +1,4 @@
-#include "data/order.h"
+#include "data/splits/order.h"
 
 #include <gtest/gtest.h>
 

@@ -4,9 +4,9 @@
 #include <random>
 #include <set>
 
-#include "data/augment.h"
+#include "data/loader/tiles.h"
 #include "data/shapes.h"
-#include "data/tiles.h"
+#include "data/transforms/augment.h"
 #include "formats/yaml.h"
 #include "support/run_test.h"
 

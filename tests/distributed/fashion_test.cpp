@@ -1,4 +1,4 @@
-#include "data/source.h"
+#include "data/sources/source.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

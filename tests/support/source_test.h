@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "data/source.h"
+#include "data/sources/source.h"
 #include "formats/zip.h"
 #include "support/run_test.h"
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "data/source.h"
+#include "data/sources/source.h"
 
 namespace trainer {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/pack/pack.h"
 #include "data/sources/names.h"
+#include "data/sources/pack/pack.h"
 #include "data/sources/sources.h"
 
 namespace trainer {

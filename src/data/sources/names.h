@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/source.h"
+#include "data/sources/source.h"
 
 namespace trainer {
 

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "data/pack/pack.h"
+#include "data/sources/pack/pack.h"
 #include "data/sources/sources.h"
 #include "formats/csv.h"
 #include "formats/gzip.h"

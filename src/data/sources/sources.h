@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "data/source.h"
-#include "data/sources/image_folder.h"
+#include "data/sources/images/image_folder.h"
+#include "data/sources/source.h"
 
 namespace trainer {
 

@@ -49,6 +49,9 @@ Layer masking_layer(Arguments& arguments) {
     Graph& graph = lowering.graph();
     const Shape& input = graph.shape(inputs[0]);
     require_rank(input, 1, "(steps, features)");
+    if (const auto origin = lowering.origin_of(inputs[0])) {
+      lowering.use_of(*origin).padding = (mask_value - origin->offset) / origin->scale;
+    }
     const TensorId differs =
         binary(graph, ScalarOp::not_equal, stop_gradient(graph, inputs[0]), mask_value);
     const TensorId kept = reduce(graph, Reduction::maximum, differs, {input.size() - 1});

@@ -49,17 +49,20 @@ Objective::Output::Output(ModelOutput of_model, const std::vector<Config>& losse
   for (const Config& spelling : losses) terms.push_back(parse_term(spelling, model));
   for (const Config& spelling : metric_spellings) metrics.push_back(Metric::parse(spelling, model));
   needs = terms.empty() ? TargetNeeds{usual_needs(model).kind} : needs_of(terms);
+  needs.is_multi_label = model.ends_in_sigmoid;
+  for (const LossTerm& term : terms) {
+    if (!term.is_crossentropy() || (model.gives_probabilities && !model.ends_in_sigmoid)) continue;
+    needs.is_multi_label = term.fused == LossKind::binary_crossentropy;
+  }
 }
 
 Comparison Objective::Output::compare(Graph& graph, const BatchShare& share, TensorId values,
                                       TensorId mask, const Truth& truth) const {
   const bool is_sigmoid = static_cast<bool>(sigmoid_logits(graph, values));
-  Reading reading{.is_multi_label = is_sigmoid};
+  Reading reading{.is_multi_label = needs.is_multi_label};
   for (const LossTerm& term : terms) {
     reading.is_logits |= term.from_logits && !is_sigmoid;
     if (term.margin) reading.margin = term.margin;
-    if (!term.is_crossentropy() || softmax_logits(graph, values)) continue;
-    reading.is_multi_label = term.fused == LossKind::binary_crossentropy;
   }
   const Calculator calculator(graph, share, Calculator::Scope::whole_batch);
   return {calculator, values, mask, truth, needs.ignored_class, reading};

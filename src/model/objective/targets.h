@@ -16,7 +16,8 @@ struct TargetNeeds {
   };
   Kind kind = Kind::values;
   std::optional<int> ignored_class;
-  bool is_quantity = false;  ///< They may be standardised.
+  bool is_quantity = false;     ///< They may be standardised.
+  bool is_multi_label = false;  ///< Each channel answers a question of its own.
 };
 
 /// What a batch holds for one output. Only the targets are required.
@@ -24,6 +25,7 @@ struct Truth {
   TensorId targets;
   TensorId weights;          ///< One for each row of the output.
   TensorId deviation, mean;  ///< For each channel, where the targets are standardised.
+  bool has_gaps = false;     ///< A row with a NaN among its targets counts for nothing.
 };
 
 }  // namespace trainer

@@ -1,0 +1,58 @@
+#include "data/gaps.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace trainer {
+namespace {
+
+/// Without an early exit, so that it is vectorised.
+bool is_all_finite(std::span<const float> values) {
+  int count = 0;
+  for (const float value : values) count |= std::abs(value) <= 3.4028235e38F ? 0 : 1;
+  return count == 0;
+}
+
+/// A zero in one band of a photograph is a colour, so there all bands must agree.
+void mark(Workbench& bench, float missing) {
+  const bool is_present = bench.sample.visit(
+      [&](auto values) { return std::ranges::find(values, missing) != values.end(); });
+  if (!is_present) return;
+  const bool is_photograph = bench.sample.holds_bytes() && bench.sample.shape().size() > 2;
+  const std::size_t together = is_photograph ? bench.sample.shape().back() : 1;
+  bench.convert_to_floats();
+  const std::span<float> values = bench.sample.values<float>();
+  for (std::size_t first = 0; first < values.size(); first += together) {
+    const std::span<float> pixel = values.subspan(first, together);
+    if (std::ranges::count(pixel, missing) == std::ssize(pixel)) std::ranges::fill(pixel, NAN);
+  }
+}
+
+}  // namespace
+
+std::optional<float> mark_gaps(Workbench& bench, Content content, std::optional<float> stated) {
+  const std::optional<float> declared = bench.sample.missing;
+  std::optional<float> stray;
+  if (!bench.sample.holds_bytes() && !is_all_finite(bench.sample.values<float>())) {
+    const std::span<float> values = bench.sample.values<float>();
+    const auto is_stray = [&](float value) {
+      return std::isnan(value) ? !declared && !stated
+                               : std::isinf(value) && value != declared && value != stated;
+    };
+    if (const auto found = std::ranges::find_if(values, is_stray); found != values.end()) {
+      stray = *found;
+    }
+  }
+  // GIS programs tag a mask's background as "no data", so that it is drawn transparent.
+  if (declared && !(content == Content::masks && *declared == 0)) mark(bench, *declared);
+  if (stated) mark(bench, *stated);
+  return stray;
+}
+
+bool has_gap(std::span<const float> values) { return !is_all_finite(values); }
+
+void fill_gaps(std::span<float> values, float filling) {
+  for (float& value : values) value = std::isnan(value) ? filling : value;
+}
+
+}  // namespace trainer

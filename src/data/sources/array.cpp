@@ -1,0 +1,33 @@
+#include <sys/stat.h>
+
+#include <array>
+
+#include "data/sources/source.h"
+
+namespace trainer {
+
+void Array::read_floats(std::int64_t first, std::int64_t count, float* values) const {
+  Sample sample;
+  for (std::int64_t index = first; index < first + count; ++index) {
+    read(index, {}, sample);
+    sample.to_floats(values);
+    values += sample.size();
+  }
+}
+
+std::optional<std::uint64_t> Array::stamp(std::int64_t index) const {
+  return file_stamp(file(index));
+}
+
+std::optional<std::uint64_t> file_stamp(const Path& path) {
+  struct stat status {};
+  if (path.empty() || ::stat(path.c_str(), &status) != 0) return std::nullopt;
+  // The time of the last change of status notices a file that was replaced with its date kept.
+  const std::array<std::int64_t, 5> facts{status.st_size, status.st_mtim.tv_sec,
+                                          status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                                          status.st_ctim.tv_nsec};
+  return stable_hash({reinterpret_cast<const char*>(facts.data()), sizeof facts},
+                     stable_hash(path.native()));
+}
+
+}  // namespace trainer

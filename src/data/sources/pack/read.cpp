@@ -1,0 +1,178 @@
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "data/cache/sample_record.h"
+#include "data/sources/arrays/hdf5_array.h"
+#include "data/sources/names.h"
+#include "data/sources/pack/pack.h"
+#include "data/sources/pack/records.h"
+#include "formats/image.h"
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+Names texts_of(const Config& map, const char* key) {
+  Names texts;
+  if (const Config* list = map.find(key)) {
+    for (const Config& item : list->items) texts.push_back(item.text);
+  }
+  return texts;
+}
+
+bool inflate_sample(std::string_view contents, Sample& sample) {
+  constexpr std::uint64_t kLargestRatio = 1032;  // Of deflate.
+  std::uint64_t length = 0;
+  if (contents.size() <= sizeof length) return false;
+  std::memcpy(&length, contents.data(), sizeof length);
+  contents.remove_prefix(sizeof length);
+  if (length / kLargestRatio > contents.size()) return false;
+  std::vector<std::byte> plain(length);
+  uLongf bytes = length;
+  Shape unused;
+  return uncompress(reinterpret_cast<Bytef*>(plain.data()), &bytes,
+                    reinterpret_cast<const Bytef*>(contents.data()), contents.size()) == Z_OK &&
+         read_record(plain, sample, unused);
+}
+
+class PackedImages : public Array {
+ public:
+  PackedImages(const Path& path, std::shared_ptr<const RecordReader> records)
+      : path_(path), records_(std::move(records)), stamp_(file_stamp(path)) {}
+
+  void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
+    const Record record = records_->read(index);
+    if (record.encoding == Record::Encoding::file) {
+      decode_image(record.contents, record.name, {hint.least_size, hint.channels}, sample);
+    } else if (!inflate_sample(record.contents, sample)) {
+      refuse_damaged_pack(path_, in_quotes(record.name));
+    }
+  }
+  Path file(std::int64_t index) const override { return records_->name(index); }
+  std::optional<std::uint64_t> stamp(std::int64_t /*index*/) const override { return stamp_; }
+
+ private:
+  Path path_;
+  std::shared_ptr<const RecordReader> records_;
+  std::optional<std::uint64_t> stamp_;
+};
+
+ArrayEntry entry_of(const Hdf5File& file, const std::string& name, const Config& about,
+                    const SourceOptions& options) {
+  ArrayEntry entry{.name = about.at("name").string(),
+                   .content = static_cast<Content>(about.at("content").choice(kPackContents)),
+                   .classes = texts_of(about, "classes"),
+                   .columns = texts_of(about, "columns")};
+  const Path& path = file.path();
+  if (entry.sizes_vary()) {
+    const auto records = std::make_shared<const RecordReader>(file, name);
+    entry.shape = {records->count()};
+    entry.open = [=] { return std::make_unique<PackedImages>(path, records); };
+    return entry;
+  }
+  const std::optional<Hdf5Array> array = file.find_array(name);
+  if (!array) refuse_damaged_pack(path, in_quotes(name));
+  entry.shape = array->shape();
+  entry.open = [=] { return open_hdf5_array(path, name, 0, options); };
+  return entry;
+}
+
+/// A source that interprets these did so when it was packed. Any other would now be ignored.
+void require_same_settings(const Config& packed, const Source& source,
+                           const SourceOptions& options) {
+  const auto require = [&](bool is_same, const char* flag) {
+    if (is_same) return;
+    throw InputError(fmt::format("{} was packed with another --{}.", source.path.string(), flag),
+                     "Leave that setting out, or pack the data again with it.");
+  };
+  if (options.window > 0) {
+    require(options.window == packed.at("window").integer(0), "window");
+    require(options.horizon == packed.at("horizon").integer(0), "horizon");
+  }
+  if (options.purpose != Purpose::training) return;
+  const auto agrees = [&](const Names& given, const char* key, const Names& chosen) {
+    require(given.empty() || chosen.empty() || given == chosen || given == texts_of(packed, key),
+            key);
+  };
+  agrees(options.inputs, "inputs", source.inputs);
+  agrees(options.targets, "targets", source.targets);
+  agrees(options.weights, "sample-weights", source.weights);
+  const Config* missing = packed.find("missing-value");
+  require(!options.missing_value || (missing && missing->stored_number() == options.missing_value),
+          "missing-value");
+}
+
+void read_about_samples(const Hdf5File& file, const std::string& part, bool wants_groups,
+                        Source& source) {
+  const std::int64_t count = source.arrays.front().shape[0];
+  const auto plain = std::make_shared<const File>(File::open(file.path()));
+  if (wants_groups && file.find_array(part + "/groups")) {
+    const std::uint64_t offset = offset_of_integers(file, part + "/groups", {count});
+    std::vector<std::int64_t> groups(count);
+    plain->read_at(offset, groups.data(), groups.size() * sizeof(std::int64_t));
+    source.groups.assign(groups.begin(), groups.end());
+  }
+  if (file.find_array(part + "/rows")) {
+    source.rows_of =
+        [plain, offset = offset_of_integers(file, part + "/rows", {count, 2})](std::int64_t index) {
+          RowSpan span;
+          plain->read_at(offset + index * sizeof span, &span, sizeof span);
+          return span;
+        };
+  }
+  if (file.find_array(part + "/names/index")) {
+    source.name_of = std::bind_front(&RecordReader::name,
+                                     std::make_shared<const RecordReader>(file, part + "/names"));
+  }
+}
+
+}  // namespace
+
+bool is_pack(const Path& path) {
+  return Hdf5File::has_signature(File::open(path)) &&
+         Hdf5File::open(path).attribute(kPackAttribute);
+}
+
+Source open_pack(const Path& path, const SourceOptions& options) {
+  const Hdf5File file = Hdf5File::open(path);
+  if (const std::int64_t version = file.attribute(kPackAttribute).value(); version > kPackVersion) {
+    throw InputError(fmt::format("{} is a pack of version {}, and this program reads up to {}.",
+                                 path.string(), version, kPackVersion),
+                     "Use a newer trainer, or pack the data again with this one.");
+  }
+  const Config contents = parse_yaml(file.read_text("contents"), path.string());
+  // Validating on the training part would look like success.
+  if (const Config* why =
+          contents.find("no-" + kPackParts[static_cast<std::size_t>(options.purpose)])) {
+    throw InputError(fmt::format("{} lacks that part: {}", path.string(), why->text),
+                     "Give other data, or use --validation-split.");
+  }
+  const auto has = [&](Purpose purpose) {
+    return contents.find(kPackParts[static_cast<std::size_t>(purpose)]) != nullptr;
+  };
+  const std::string& part = kPackParts[static_cast<std::size_t>(
+      part_for(options.purpose, has).value_or(Purpose::training))];
+  const Config& about = contents.at(part);
+  Source source{.path = path,
+                .others = texts_of(about, "others"),
+                .inputs = texts_of(about, "inputs"),
+                .targets = texts_of(about, "targets"),
+                .weights = texts_of(about, "weights"),
+                .has_validation = about.at("has-validation").boolean(),
+                .remarks = texts_of(about, "remarks")};
+  for (const Config& array : about.at("arrays").items) {
+    source.arrays.push_back(
+        entry_of(file, fmt::format("{}/{}", part, source.arrays.size()), array, options));
+  }
+  if (source.arrays.empty()) refuse_damaged_pack(path, in_quotes(part));
+  const Config& packed = contents.at("settings");
+  require_same_settings(packed, source, options);
+  const Config* split_by = packed.find("split-by");
+  read_about_samples(file, part, split_by && split_by->text == options.split_by, source);
+  return source;
+}
+
+}  // namespace trainer

@@ -1,0 +1,248 @@
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "base/error.h"
+#include "data/cache/sample_record.h"
+#include "data/column.h"
+#include "data/loader/loader.h"
+#include "data/sources/pack/pack.h"
+#include "data/sources/pack/records.h"
+#include "data/splits/selection.h"
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+using Type = Hdf5PlainWriter::Type;
+
+Config list_of(const Names& names) {
+  Config list = Config::list();
+  for (const std::string& name : names) list.items.push_back(Config::scalar(name));
+  return list;
+}
+
+std::string deflated(const Sample& sample) {
+  std::vector<std::byte> plain;
+  write_record(sample, {}, plain);
+  const std::uint64_t length = plain.size();
+  uLongf bytes = compressBound(length);
+  std::string result(sizeof length + bytes, '\0');
+  std::memcpy(result.data(), &length, sizeof length);
+  const int status = compress2(reinterpret_cast<Bytef*>(&result[sizeof length]), &bytes,
+                               reinterpret_cast<const Bytef*>(plain.data()), length, Z_BEST_SPEED);
+  if (status != Z_OK) throw std::bad_alloc();
+  result.resize(sizeof length + bytes);
+  return result;
+}
+
+/// Writes one source as a group of the pack.
+class PartWriter {
+ public:
+  PartWriter(Hdf5File& file, const Source& source, const SourceOptions& options)
+      : file_(file),
+        source_(source),
+        options_(options),
+        group_(kPackParts[static_cast<std::size_t>(options.purpose)]),
+        kept_(source.arrays.front().shape[0]) {}
+
+  /// Only a source of files has bad samples, and all of its arrays have one length.
+  Names leave_out_bad_samples(int threads) {
+    std::map<std::int64_t, std::string> bad;
+    std::mutex mutex;
+    for (const ArrayEntry& entry : source_.arrays) {
+      if (!entry.sizes_vary()) continue;
+      const std::unique_ptr<Array> array = entry.open();
+      const auto check = [&](std::int64_t index, Workbench& bench) {
+        try {
+          array->read(index, {.least_size = {1, 1}}, bench.sample);
+        } catch (const InputError& error) {
+          if (!options_.skip_bad_samples) refuse_sample(error.what(), error.remedy());
+          const std::scoped_lock lock(mutex);
+          bad.emplace(index, error.what());
+        }
+      };
+      scan(entry.shape[0], threads, check,
+           [&](std::int64_t done) { options_.progress("files", done); });
+    }
+    std::vector<std::int64_t> indices;
+    Names causes = source_.skipped;
+    for (const auto& [index, cause] : bad) {
+      indices.push_back(index);
+      causes.push_back(cause);
+    }
+    kept_ = kept_.without(indices);
+    left_out_ = std::ssize(indices);
+    if (kept_.size() == 0) {
+      throw InputError(source_.path.string() + " has no sample that can be read.",
+                       "Check that it is the right data.");
+    }
+    return causes;
+  }
+
+  std::int64_t samples() const { return kept_.size(); }
+
+  /// Returns its entry in the table of contents.
+  Config write() {
+    Config arrays = Config::list();
+    for (const ArrayEntry& entry : source_.arrays) {
+      if (element_count(entry.shape) == 0) continue;
+      const std::string name = fmt::format("{}/{}", group_, arrays.items.size());
+      entry.sizes_vary() ? write_images(name, entry) : write_numbers(name, entry);
+      Config& about = arrays.items.emplace_back(Config::map());
+      about.set("name", Config::scalar(entry.name));
+      about.set("content", Config::scalar(kPackContents[static_cast<std::size_t>(entry.content)]));
+      about.set("classes", list_of(entry.classes));
+      about.set("columns", list_of(entry.columns));
+    }
+    write_about_samples();
+    Config part = Config::map();
+    part.set("arrays", arrays);
+    part.set("others", list_of(source_.others));
+    part.set("inputs", list_of(source_.inputs));
+    part.set("targets", list_of(source_.targets));
+    part.set("weights", list_of(source_.weights));
+    part.set("remarks", list_of(source_.remarks));
+    part.set("has-validation", Config::scalar(source_.has_validation ? "true" : "false"));
+    return part;
+  }
+
+ private:
+  void write_numbers(const std::string& name, const ArrayEntry& entry) {
+    constexpr std::size_t kBytesAtOnce = 4U << 20U;
+    const std::unique_ptr<Array> array = entry.open();
+    const Selection rows = left_out_ > 0 ? kept_ : Selection(entry.shape[0]);
+    Workbench bench;
+    array->read(rows[0], {}, bench.sample);
+    const bool holds_bytes = bench.sample.holds_bytes();
+    Hdf5PlainWriter writer(file_, name, holds_bytes ? Type::bytes : Type::floats,
+                           with_batch(rows.size(), without_batch(entry.shape)));
+    std::vector<std::byte> block;
+    for (std::int64_t row = 0, written = 0; row < rows.size(); ++row) {
+      array->read(rows[row], {}, bench.sample);
+      if (!holds_bytes) bench.convert_to_floats();
+      if (bench.sample.holds_bytes() != holds_bytes) {
+        throw InputError(fmt::format("{} in {} changes its type at sample {}.",
+                                     in_quotes(entry.name), source_.path.string(), row),
+                         "Save all of its files with one type.");
+      }
+      block.insert(block.end(), bench.sample.memory().begin(), bench.sample.memory().end());
+      if (block.size() < kBytesAtOnce && row + 1 < rows.size()) continue;
+      writer.append(block.data(), row + 1 - written);
+      written = row + 1;
+      block.clear();
+      options_.progress("samples", written);
+    }
+  }
+
+  void write_images(const std::string& name, const ArrayEntry& entry) {
+    const std::unique_ptr<Array> array = entry.open();
+    RecordWriter writer(file_, name, kept_.size());
+    Sample sample;
+    for (std::int64_t row = 0; row < kept_.size(); ++row) {
+      const Path path = array->file(kept_[row]);
+      // A mask may have been turned to lie on its image, which its file alone does not show.
+      if (entry.content == Content::images) {
+        const File image = File::open(path);
+        writer.add({path.string(), image.head(image.size()), Record::Encoding::file});
+      } else {
+        array->read(kept_[row], {}, sample);
+        writer.add({path.string(), deflated(sample), Record::Encoding::sample});
+      }
+      options_.progress("samples", row);
+    }
+    writer.finish();
+  }
+
+  void write_about_samples() {
+    std::vector<std::int64_t> groups, spans;
+    std::optional<RecordWriter> names;
+    if (source_.name_of) names.emplace(file_, group_ + "/names", kept_.size());
+    for (std::int64_t row = 0; row < kept_.size(); ++row) {
+      const std::int64_t index = kept_[row];
+      if (!source_.groups.empty()) groups.push_back(source_.groups[index]);
+      if (source_.rows_of) {
+        spans.insert(spans.end(), {source_.rows_of(index).first, source_.rows_of(index).last});
+      }
+      if (names) names->add({source_.name_of(index)});
+    }
+    if (names) names->finish();
+    const auto write = [&](const char* name, const std::vector<std::int64_t>& numbers,
+                           const Shape& shape) {
+      if (numbers.empty()) return;
+      Hdf5PlainWriter(file_, group_ + name, Type::integers, shape).append(numbers.data(), shape[0]);
+    };
+    write("/groups", groups, {kept_.size()});
+    write("/rows", spans, {kept_.size(), 2});
+  }
+
+  Hdf5File& file_;
+  const Source& source_;
+  const SourceOptions& options_;
+  std::string group_;
+  Selection kept_;
+  std::int64_t left_out_ = 0;
+};
+
+/// Equal where two purposes lead to the same samples.
+std::string identity_of(const Source& source) {
+  if (source.arrays.empty() || source.arrays.front().shape[0] < 1) {
+    throw InputError(source.path.string() + " holds no samples.",
+                     "Check that it is the right data.");
+  }
+  const ArrayEntry& first = source.arrays.front();
+  return fmt::format("{} {}", source.path.string(),
+                     first.sizes_vary() ? first.open()->file(0).string() : "");
+}
+
+Config settings_of(const SourceOptions& options) {
+  Config settings = Config::map();
+  settings.set("inputs", list_of(options.inputs));
+  settings.set("targets", list_of(options.targets));
+  settings.set("sample-weights", list_of(options.weights));
+  if (!options.split_by.empty()) settings.set("split-by", Config::scalar(options.split_by));
+  settings.set("window", Config::scalar(std::to_string(options.window)));
+  settings.set("horizon", Config::scalar(std::to_string(options.horizon)));
+  if (options.missing_value) settings.set("missing-value", Config::exact(*options.missing_value));
+  return settings;
+}
+
+}  // namespace
+
+PackResult write_pack(const Path& data, SourceOptions options, int threads, const Path& out) {
+  Hdf5File file = Hdf5File::create(out);
+  Config contents = Config::map();
+  contents.set("settings", settings_of(options));
+  PackResult result;
+  Names packed;
+  for (const Purpose purpose : {Purpose::training, Purpose::validation, Purpose::testing}) {
+    const std::string& part = kPackParts[static_cast<std::size_t>(purpose)];
+    options.purpose = purpose;
+    std::optional<Source> source;
+    try {
+      source = open_source(data, options);
+    } catch (const InputError& error) {
+      if (purpose == Purpose::training) throw;
+      contents.set("no-" + part, Config::scalar(error.what()));
+      result.parts.push_back(fmt::format("nothing for {}, as {}", part, error.what()));
+      continue;
+    }
+    const std::string identity = identity_of(*source);
+    if (std::ranges::count(packed, identity) > 0) continue;
+    packed.push_back(identity);
+    PartWriter writer(file, *source, options);
+    std::ranges::copy(writer.leave_out_bad_samples(threads), std::back_inserter(result.skipped));
+    contents.set(part, writer.write());
+    result.parts.push_back(fmt::format("{} for {}", counted(writer.samples(), "sample"), part));
+  }
+  file.write_text("contents", to_yaml(contents));
+  file.set_attribute(kPackAttribute, kPackVersion);
+  file.close();
+  return result;
+}
+
+}  // namespace trainer

@@ -1,0 +1,97 @@
+#include "data/sources/stacked_array.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/shapes.h"
+
+namespace trainer {
+namespace {
+
+class StackedArray : public Array {
+ public:
+  explicit StackedArray(const std::vector<ArrayEntry>& parts) {
+    for (const ArrayEntry& part : parts) parts_.push_back(part.open());
+  }
+
+  void read(std::int64_t index, const ReadHint& /*hint*/, Sample& sample) const override {
+    std::vector<Sample> parts(parts_.size());
+    std::int64_t channels = 0;
+    for (std::size_t p = 0; p < parts.size(); ++p) {
+      parts_[p]->read(index, {}, parts[p]);
+      if (parts[p].shape().empty()) parts[p].reshape({1});
+      channels += parts[p].shape().back();
+      if (without_last(parts[p].shape()) == without_last(parts[0].shape())) continue;
+      throw InputError(fmt::format("{} has the shape {}, but {} has {}.",
+                                   parts_[p]->file(index).string(), to_string(parts[p].shape()),
+                                   file(index).string(), to_string(parts[0].shape())),
+                       "Files that are stacked as channels need one size.");
+    }
+    const Shape shape = with_last(without_last(parts[0].shape()), channels);
+    if (std::ranges::all_of(parts, &Sample::holds_bytes)) {
+      interleave(parts, channels, sample.make_bytes(shape).data());
+    } else {
+      interleave(parts, channels, sample.make_floats(shape).data());
+    }
+  }
+
+  Path file(std::int64_t index) const override { return parts_[0]->file(index); }
+
+  std::optional<std::uint64_t> stamp(std::int64_t index) const override {
+    std::uint64_t all = 0;
+    for (const auto& part : parts_) {
+      const std::optional<std::uint64_t> one = part->stamp(index);
+      if (!one) return std::nullopt;
+      all = stable_hash(std::to_string(*one), all);
+    }
+    return all;
+  }
+
+ private:
+  template <class Value>
+  static void interleave(const std::vector<Sample>& parts, std::size_t channels, Value* to) {
+    for (const Sample& part : parts) {
+      const std::size_t width = part.shape().back();
+      part.visit([&](auto values) {
+        for (std::size_t row = 0; row < values.size() / width; ++row) {
+          std::copy_n(&values[row * width], width, to + row * channels);
+        }
+      });
+      to += width;
+    }
+  }
+
+  std::vector<std::unique_ptr<Array>> parts_;
+};
+
+Shape with_channels(const Shape& shape) { return shape.size() == 1 ? with_last(shape, 1) : shape; }
+
+}  // namespace
+
+ArrayEntry stack(const std::vector<ArrayEntry>& parts, const Path& path) {
+  const ArrayEntry& first = parts.front();
+  Names names;
+  std::int64_t channels = 0;
+  for (const ArrayEntry& part : parts) {
+    if (part.sizes_vary() != first.sizes_vary() ||
+        without_last(with_channels(part.shape)) != without_last(with_channels(first.shape))) {
+      throw InputError(fmt::format("{} {} and {} {} in {} cannot be stacked into one array.",
+                                   in_quotes(first.name), to_string(first.shape),
+                                   in_quotes(part.name), to_string(part.shape), path.string()),
+                       "Name one array for each of the model's inputs and outputs, or several that "
+                       "differ only in their last axis.");
+    }
+    names.push_back(part.name);
+    channels += with_channels(part.shape).back();
+  }
+  ArrayEntry stacked{join(names, ","), first.shape,
+                     [parts] { return std::make_unique<StackedArray>(parts); }, first.content};
+  if (first.sizes_vary()) return stacked;
+  stacked.content = Content::numbers;
+  stacked.shape = with_last(without_last(with_channels(first.shape)), channels);
+  return stacked;
+}
+
+}  // namespace trainer

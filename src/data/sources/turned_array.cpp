@@ -1,0 +1,47 @@
+#include "data/sources/turned_array.h"
+
+#include <algorithm>
+
+#include "formats/axes.h"
+
+namespace trainer {
+namespace {
+
+class TurnedArray : public Array {
+ public:
+  TurnedArray(std::unique_ptr<Array> stored, Shape shape)
+      : stored_(std::move(stored)), shape_(std::move(shape)) {
+    for (std::size_t axis = 1; axis <= shape_.size(); ++axis) {
+      order_.push_back({axis % shape_.size()});
+    }
+  }
+
+  void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
+    stored_->read(index, hint, sample);
+    sample.reshape(shape_);
+    reorder_axes(sample, order_);
+  }
+
+ private:
+  std::unique_ptr<Array> stored_;
+  Shape shape_;
+  AxisOrder order_;
+};
+
+}  // namespace
+
+ArrayEntry with_channels_last(const ArrayEntry& entry, const Shape& wanted) {
+  const Shape sample = without_batch(entry.shape);
+  if (entry.content != Content::numbers || !entry.columns.empty() || sample.size() < 2 ||
+      sample.size() != wanted.size() || sample[0] != wanted.back()) {
+    return entry;
+  }
+  ArrayEntry turned = entry;
+  std::rotate(turned.shape.begin() + 1, turned.shape.begin() + 2, turned.shape.end());
+  turned.open = [open = entry.open, sample] {
+    return std::make_unique<TurnedArray>(open(), sample);
+  };
+  return turned;
+}
+
+}  // namespace trainer

@@ -1,0 +1,124 @@
+#include "data/splits/selection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "data/sources/named_splits.h"
+
+namespace trainer {
+namespace {
+
+/// A number for each of the source's samples, up to `last`.
+std::vector<std::int32_t> groups_of(const Source& source, const std::string& name,
+                                    std::int64_t last) {
+  if (!source.groups.empty()) return source.groups;
+  const std::vector<ArrayEntry> arrays = arrays_for(source, Purpose::training);
+  const auto entry = std::ranges::find_if(arrays, [&](const ArrayEntry& candidate) {
+    return candidate.name == name || name_within_part(candidate.name) == name;
+  });
+  if (entry == arrays.end() || entry->sizes_vary() || entry->shape[0] <= last ||
+      element_count(entry->shape) != entry->shape[0]) {
+    throw InputError(
+        fmt::format("{} has nothing named {} with one value for each sample.", source.path.string(),
+                    in_quotes(name)),
+        "Give --split-by the column, or the array of numbers, that says whose sample it is.");
+  }
+  std::vector<float> values(entry->shape[0]);
+  entry->open()->read_floats(0, entry->shape[0], values.data());
+  constexpr float kLargestExact = 1 << 24;
+  if (std::ranges::any_of(values, [](float value) { return std::abs(value) >= kLargestExact; })) {
+    throw InputError(
+        fmt::format("{} in {} has numbers of 16,777,216 or more, too large to tell apart.",
+                    in_quotes(entry->name), source.path.string()),
+        "Number the groups from 0: numpy.unique(ids, return_inverse=True)[1].");
+  }
+  std::vector<std::int32_t> groups(values.size());
+  std::ranges::transform(values, groups.begin(),
+                         [](float value) { return std::bit_cast<std::int32_t>(value); });
+  return groups;
+}
+
+}  // namespace
+
+Selection::Selection(std::vector<std::int32_t> members)
+    : subset_(Subset::all(std::ssize(members))),
+      size_(std::ssize(members)),
+      members_(std::make_shared<const std::vector<std::int32_t>>(std::move(members))) {}
+
+Selection Selection::without(const std::vector<std::int64_t>& positions) const {
+  if (positions.empty()) return *this;
+  std::vector<std::int32_t> members;
+  for (std::int64_t position = 0; position < size_; ++position) {
+    if (std::ranges::binary_search(positions, position)) continue;
+    members.push_back(static_cast<std::int32_t>((*this)[position]));
+  }
+  return Selection(std::move(members));
+}
+
+Selection Selection::hold_out(const Source& source, const Split& split) {
+  if (!split.by.empty()) return hold_out_groups(source, split);
+  const std::int64_t total = size_;
+  const auto require_both_sides = [&] {
+    if (size_ > 0 && size_ < total) return;
+    throw InputError(fmt::format("a validation split of {} leaves one side of {} empty: it has {}.",
+                                 split.share, source.path.string(), counted(total, "sample")),
+                     "Change --validation-split, or leave it out.");
+  };
+  // As Keras rounds it.
+  size_ = static_cast<std::int64_t>(std::floor(static_cast<double>(total) * (1 - split.share)));
+  require_both_sides();
+  const SplitRule rule = source.rows_of ? SplitRule::last : split.rule;
+  Selection rest = *this;
+  rest.size_ = total - size_;
+  rest.subset_ = {total, rest.size_, rule, split.seed, true};
+  subset_ = {total, rest.size_, rule, split.seed, false};
+  if (source.rows_of) {
+    const std::int64_t boundary = source.rows_of(rest[0]).first;
+    while (size_ > 0 && source.rows_of((*this)[size_ - 1]).last >= boundary) --size_;
+    require_both_sides();
+  }
+  return rest;
+}
+
+Selection Selection::hold_out_groups(const Source& source, const Split& split) {
+  const std::vector<std::int32_t> groups = groups_of(source, split.by, (*this)[size_ - 1]);
+  std::unordered_map<std::int32_t, std::size_t> numbers;  // In the order of their first samples.
+  std::vector<std::int64_t> sizes;
+  for (std::int64_t position = 0; position < size_; ++position) {
+    const auto [number, is_new] = numbers.emplace(groups[(*this)[position]], sizes.size());
+    if (is_new) sizes.push_back(0);
+    ++sizes[number->second];
+  }
+  const std::int64_t count = std::ssize(sizes);
+  if (count < 2) {
+    throw InputError(fmt::format("all samples of {} have the same {}, so it cannot split them.",
+                                 source.path.string(), in_quotes(split.by)),
+                     "Choose another --split-by, or leave it out.");
+  }
+  // Whole groups, for as long as each brings the share nearer to the one asked for.
+  const SampleOrder order = split.rule == SplitRule::last
+                                ? SampleOrder::sequential()
+                                : SampleOrder::shuffled(count, split.seed, -1);
+  std::vector<bool> is_held_out(count);
+  double missing = split.share * static_cast<double>(size_);
+  for (std::int64_t place = count - 1; place > 0; --place) {
+    const auto size = static_cast<double>(sizes[order[place]]);
+    if (place < count - 1 && size > 2 * missing) break;
+    is_held_out[order[place]] = true;
+    missing -= size;
+  }
+  std::vector<std::int32_t> kept, rest;
+  for (std::int64_t position = 0; position < size_; ++position) {
+    const auto index = static_cast<std::int32_t>((*this)[position]);
+    (is_held_out[numbers[groups[index]]] ? rest : kept).push_back(index);
+  }
+  *this = Selection(std::move(kept));
+  return Selection(std::move(rest));
+}
+
+}  // namespace trainer

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/sources/source.h"
+#include "data/splits/order.h"
+
+namespace trainer {
+
+/// Some of a source's samples, in the source's order. It takes memory only if samples were left
+/// out, or chosen by group.
+class Selection {
+ public:
+  explicit Selection(std::int64_t total) : subset_(Subset::all(total)), size_(total) {}
+  explicit Selection(std::vector<std::int32_t> members);
+
+  std::int64_t size() const { return size_; }
+  /// The index in the source.
+  std::int64_t operator[](std::int64_t position) const {
+    return members_ ? (*members_)[subset_[position]] : subset_[position];
+  }
+
+  /// `positions` are sorted.
+  Selection without(const std::vector<std::int64_t>& positions) const;
+
+  struct Split {
+    double share = 0;
+    SplitRule rule = SplitRule::random;
+    std::uint64_t seed = 0;
+    std::string by;  ///< --split-by
+  };
+  /// Keeps the training part, and returns the rest. Refuses to leave either empty.
+  Selection hold_out(const Source& source, const Split& split);
+
+ private:
+  Selection hold_out_groups(const Source& source, const Split& split);
+
+  Subset subset_;
+  std::int64_t size_;
+  std::shared_ptr<const std::vector<std::int32_t>> members_;
+};
+
+}  // namespace trainer

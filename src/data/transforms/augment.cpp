@@ -1,0 +1,135 @@
+#include "data/transforms/augment.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "data/shapes.h"
+#include "kernels/philox.h"
+
+namespace trainer {
+namespace {
+
+using Kind = Transform::Kind;
+
+/// One transform's draws: a uniform number for each axis.
+class Dice {
+ public:
+  Dice(const Draws& draws, std::uint32_t step)
+      : bits_(kernels::philox(draws.seed, {{static_cast<std::uint32_t>(draws.sample),
+                                            static_cast<std::uint32_t>(draws.epoch),
+                                            draws.list << 16U | step, kernels::augmentation}})) {}
+
+  double within(const Interval& range, std::size_t axis = 0) const {
+    return range.low + (range.high - range.low) * kernels::to_uniform(bits_.word[axis]);
+  }
+  /// From 0 to `room`, which is negative for an image that is smaller than its crop.
+  std::int64_t offset(std::int64_t room, std::size_t axis) const {
+    const std::int64_t distance = bits_.word[axis] % (std::abs(room) + 1);
+    return room < 0 ? -distance : distance;
+  }
+
+ private:
+  kernels::Words bits_;
+};
+
+Warp rotation(double turns, const Shape& size) {
+  const double cos = std::cos(2 * std::numbers::pi * turns);
+  const double sin = std::sin(2 * std::numbers::pi * turns);
+  const double y = static_cast<double>(size.end()[-2] - 1) / 2;
+  const double x = static_cast<double>(size.back() - 1) / 2;
+  return {.y = {cos, sin, y - cos * y - sin * x}, .x = {-sin, cos, x + sin * y - cos * x}};
+}
+
+Warp along_axis(const Transform& transform, const Dice& dice, std::size_t axis, std::int64_t size) {
+  if (!transform.size.empty()) {
+    if (axis >= transform.size.size()) return {};
+    const std::int64_t room = size - transform.size.rbegin()[axis];
+    std::int64_t start = transform.kind == Kind::center_crop ? room / 2 : dice.offset(room, axis);
+    if (transform.kind == Kind::shift) start -= room / 2;
+    return Warp::along(axis, 1, static_cast<double>(start));
+  }
+  // Without a factor of its own, the width zooms with the height.
+  const bool follows = transform.kind == Kind::zoom && axis == 0 && !transform.factors[0];
+  const std::size_t drawn_for = follows ? 1 : axis;
+  if (!transform.factors[drawn_for]) return {};
+  const double factor = dice.within(*transform.factors[drawn_for], drawn_for);
+  const auto last = static_cast<double>(size - 1);
+  if (transform.kind == Kind::zoom) return Warp::along(axis, 1 + factor, -factor * last / 2);
+  if (transform.kind == Kind::translation) return Warp::along(axis, 1, -factor * (last + 1));
+  return factor < 0 ? Warp::along(axis, -1, last) : Warp{};
+}
+
+Warp draw_warp(const Transform& transform, const Dice& dice, const Shape& size) {
+  if (transform.kind == Kind::rotation) return rotation(dice.within(*transform.factors[0]), size);
+  Warp map;
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    map = map.then(along_axis(transform, dice, axis, size.rbegin()[axis]));
+  }
+  return map;
+}
+
+template <class Value>
+void recolour(std::span<Value> values, std::size_t channels, const Transform& transform,
+              double factor) {
+  const Interval& range = transform.value_range;
+  const auto low = static_cast<float>(std::min(range.low, range.high));
+  const auto high = static_cast<float>(std::max(range.low, range.high));
+  const auto gain = static_cast<float>(transform.kind == Kind::contrast ? 1 + factor : 1);
+  const float rounding = sizeof(Value) == 1 ? 0.5F : 0;
+  for (std::size_t channel = 0; channel < channels; ++channel) {
+    double lift = factor * (range.high - range.low);
+    if (transform.kind == Kind::contrast) {
+      double sum = 0;
+      for (std::size_t i = channel; i < values.size(); i += channels) sum += values[i];
+      lift = -factor * sum * static_cast<double>(channels) / static_cast<double>(values.size());
+    }
+    for (std::size_t i = channel; i < values.size(); i += channels) {
+      const float value = values[i] * gain + static_cast<float>(lift);
+      values[i] = static_cast<Value>(std::clamp(value, low, high) + rounding);
+    }
+  }
+}
+
+void recolour(Sample& sample, const Transform& transform, const Dice& dice) {
+  const double factor = dice.within(*transform.factors[0]);
+  if (sample.holds_bytes()) {
+    recolour(sample.values<std::uint8_t>(), sample.shape().back(), transform, factor);
+  } else {
+    recolour(sample.values<float>(), sample.shape().back(), transform, factor);
+  }
+}
+
+bool can_join(const Transform& first, const Transform& second) {
+  return second.moves_pixels() && first.size.empty() && second.size.empty() &&
+         first.sampling == second.sampling;
+}
+
+}  // namespace
+
+void augment(Workbench& bench, const Transforms& transforms, const Draws& draws, Subject subject) {
+  Warp pending;
+  for (std::uint32_t step = 0; step < transforms.size(); ++step) {
+    const Transform& transform = transforms[step];
+    const Dice dice(draws, step);
+    if (subject != Subject::mask && !transform.keeps_bytes()) bench.convert_to_floats();
+    if (!transform.moves_pixels()) {
+      if (subject == Subject::input) recolour(bench.sample, transform, dice);
+      continue;
+    }
+    Shape size = without_last(bench.sample.shape());
+    pending = pending.then(draw_warp(transform, dice, size));
+    if (step + 1 < transforms.size() && can_join(transform, transforms[step + 1])) continue;
+    if (transform.is_crop()) size = with_trailing(size, transform.size);
+    warp(bench.sample, std::exchange(pending, {}), size,
+         subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling,
+         bench.spare);
+    bench.advance();
+  }
+}
+
+void crop_centre(Workbench& bench, const Shape& size) {
+  augment(bench, {{.kind = Kind::center_crop, .size = size}}, {}, Subject::mask);
+}
+
+}  // namespace trainer

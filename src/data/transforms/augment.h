@@ -1,0 +1,28 @@
+#pragma once
+
+#include "data/transforms/transforms.h"
+
+namespace trainer {
+
+/// Names one sample's random draws. An image and its mask are moved alike by giving them the same.
+struct Draws {
+  std::uint64_t seed = 0;
+  std::int64_t epoch = 0;
+  std::int64_t sample = 0;
+  std::uint32_t list = 0;  ///< Tells apart the lists of transforms that one sample meets.
+};
+
+enum class Subject {
+  input,
+  image_target,  ///< Moved, but its colours stay.
+  mask,          ///< Likewise, and it takes the nearest value, and zero for a constant fill.
+};
+
+/// Transforms the sample on the bench. Neighbours in the list that sample alike are done as one, so
+/// the image is blurred only once.
+void augment(Workbench& bench, const Transforms& transforms, const Draws& draws, Subject subject);
+
+/// Keeps the centre of the sample on the bench.
+void crop_centre(Workbench& bench, const Shape& size);
+
+}  // namespace trainer

@@ -1,0 +1,261 @@
+#include "data/transforms/resample.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/shapes.h"
+
+namespace trainer {
+namespace {
+
+template <class Value>
+Value narrowed(float value) {
+  if constexpr (sizeof(Value) == 1) {
+    // No weight is negative, so the value is in range. NOLINTNEXTLINE(bugprone-incorrect-roundings)
+    return static_cast<Value>(static_cast<int>(value + 0.5F));
+  } else {
+    return value;
+  }
+}
+
+/// For each position of a resized axis, the `width` neighbours that make it up.
+struct Taps {
+  Taps(std::int64_t from, std::int64_t to, Filter filter) : first(to) {
+    const double ratio = static_cast<double>(from) / static_cast<double>(to);
+    const double reach = filter == Filter::antialiased ? std::max(ratio, 1.0) : 1;
+    width = std::min(from, static_cast<std::int64_t>(std::ceil(2 * reach)));
+    weights.resize(to * width);
+    for (std::int64_t i = 0; i < to; ++i) {
+      const double centre = (static_cast<double>(i) + 0.5) * ratio - 0.5;
+      first[i] =
+          std::clamp<std::int64_t>(std::llround(std::floor(centre - reach)) + 1, 0, from - width);
+      const std::span own(&weights[i * width], width);
+      float total = 0;
+      for (std::int64_t tap = 0; tap < width; ++tap) {
+        const double distance = std::abs(static_cast<double>(first[i] + tap) - centre);
+        total += own[tap] = static_cast<float>(std::max(1 - distance / reach, 0.0));
+      }
+      for (float& weight : own) weight /= total;
+    }
+  }
+
+  std::int64_t width;
+  std::vector<std::int64_t> first;
+  std::vector<float> weights;
+};
+
+/// Where few values lie between neighbours, as along a row, their sums stay in registers.
+template <int kInner, class Value>
+void blend_pixels(const Value* from, const Taps& taps, float* to) {
+  const float* weight = taps.weights.data();
+  for (const std::int64_t first : taps.first) {
+    std::array<float, kInner> sums{};
+    const Value* pixel = from + first * kInner;
+    for (std::int64_t tap = 0; tap < taps.width; ++tap, ++weight, pixel += kInner) {
+      for (int c = 0; c < kInner; ++c) sums[c] += *weight * pixel[c];
+    }
+    for (int c = 0; c < kInner; ++c) *to++ = sums[c];
+  }
+}
+
+template <class Value>
+void blend_lines(const Value* from, const Taps& taps, std::int64_t inner, float* to) {
+  const float* weights = taps.weights.data();
+  for (const std::int64_t first : taps.first) {
+    std::fill_n(to, inner, 0.0F);
+    for (std::int64_t tap = 0; tap < taps.width; ++tap) {
+      const float weight = *weights++;
+      if (weight == 0) continue;
+      const Value* line = from + (first + tap) * inner;
+      for (std::int64_t i = 0; i < inner; ++i) to[i] += weight * line[i];
+    }
+    to += inner;
+  }
+}
+
+template <class Value>
+void resize_axis(const Value* from, const Shape& shape, std::size_t axis, const Taps& taps,
+                 std::vector<float>& to) {
+  const std::int64_t outer = element_count({shape.begin(), shape.begin() + axis});
+  const std::int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
+  const std::int64_t written = std::ssize(taps.first) * inner;
+  if (std::ssize(to) < outer * written) to.resize(outer * written);
+  for (std::int64_t i = 0; i < outer; ++i, from += shape[axis] * inner) {
+    if (inner == 1) {
+      blend_pixels<1>(from, taps, &to[i * written]);
+    } else if (inner == 3) {
+      blend_pixels<3>(from, taps, &to[i * written]);
+    } else {
+      blend_lines(from, taps, inner, &to[i * written]);
+    }
+  }
+}
+
+template <class Value>
+void resize_smoothly(Workbench& bench, std::span<const std::int64_t> size, Filter filter) {
+  Shape shape = bench.sample.shape();
+  const float* latest = nullptr;
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    if (shape[axis] == size[axis]) continue;
+    const Taps taps(shape[axis], size[axis], filter);
+    std::swap(bench.planes[0], bench.planes[1]);
+    if (latest) {
+      resize_axis(latest, shape, axis, taps, bench.planes[0]);
+    } else {
+      resize_axis(bench.sample.values<Value>().data(), shape, axis, taps, bench.planes[0]);
+    }
+    latest = bench.planes[0].data();
+    shape[axis] = size[axis];
+  }
+  const std::span<Value> result = bench.sample.make<Value>(shape);
+  std::transform(latest, latest + result.size(), result.begin(),
+                 [](float value) { return narrowed<Value>(value); });
+}
+
+constexpr std::int64_t kOutside = -1;
+
+std::int64_t folded(std::int64_t index, std::int64_t size, Fill fill) {
+  if (index >= 0 && index < size) return index;
+  if (fill == Fill::constant) return kOutside;
+  if (fill == Fill::nearest) return index < 0 ? 0 : size - 1;
+  const std::int64_t period = fill == Fill::wrap ? size : 2 * size;
+  const std::int64_t phase = (index % period + period) % period;
+  return phase < size ? phase : period - 1 - phase;
+}
+
+/// The two positions on an axis that a coordinate lies between.
+struct Between {
+  Between(double coordinate, std::int64_t size, const Sampling& sampling) {
+    const double place = sampling.interpolates ? coordinate : coordinate + 0.5;
+    const auto truncated = static_cast<std::int64_t>(place);
+    const std::int64_t below = place < static_cast<double>(truncated) ? truncated - 1 : truncated;
+    if (sampling.interpolates) share = static_cast<float>(place - static_cast<double>(below));
+    low = folded(below, size, sampling.fill);
+    high = share == 0 ? low : folded(below + 1, size, sampling.fill);
+  }
+
+  std::int64_t low, high;
+  float share = 0;  ///< Of `high`.
+};
+
+template <class Value>
+class Warper {
+ public:
+  Warper(const Sample& from, const Sampling& sampling)
+      : values_(from.values<Value>().data()),
+        depth_(from.shape().size() == 4 ? from.shape()[0] : 1),
+        height_(from.shape().end()[-3]),
+        width_(from.shape().end()[-2]),
+        channels_(from.shape().back()),
+        sampling_(sampling),
+        outside_(channels_, narrowed<Value>(sampling.fill_value)) {}
+
+  void run(const Warp& map, const Shape& size, Value* to) const {
+    const std::int64_t columns = size.back();
+    const bool copies_rows = !sampling_.interpolates && map.y[1] == 0 && map.x[0] == 0 &&
+                             map.x[1] == 1 && map.x[2] >= 0 && map.x[2] + columns <= width_;
+    for (std::int64_t z = 0; z < (size.size() == 3 ? size[0] : 1); ++z) {
+      const Between slice(map.depth_scale * z + map.depth_shift, depth_, sampling_);
+      for (std::int64_t y = 0; y < size.end()[-2]; ++y) {
+        const double row_y = map.y[0] * y + map.y[2];
+        const double row_x = map.x[0] * y + map.x[2];
+        const std::int64_t row = Between(row_y, height_, sampling_).low;
+        if (copies_rows && row != kOutside && slice.low != kOutside) {
+          to = std::copy_n(pixel(slice.low, row, std::llround(row_x)), columns * channels_, to);
+          continue;
+        }
+        for (std::int64_t x = 0; x < columns; ++x, to += channels_) {
+          blend(slice, {row_y + map.y[1] * x, height_, sampling_},
+                {row_x + map.x[1] * x, width_, sampling_}, to);
+        }
+      }
+    }
+  }
+
+ private:
+  const Value* pixel(std::int64_t z, std::int64_t y, std::int64_t x) const {
+    if (z == kOutside || y == kOutside || x == kOutside) return outside_.data();
+    return values_ + ((z * height_ + y) * width_ + x) * channels_;
+  }
+
+  void blend(const Between& z, const Between& y, const Between& x, Value* to) const {
+    if (!sampling_.interpolates) {
+      const Value* nearest = pixel(z.low, y.low, x.low);
+      for (std::int64_t c = 0; c < channels_; ++c) to[c] = nearest[c];
+      return;
+    }
+    using Corners = std::array<const Value*, 4>;
+    const auto corners = [&](std::int64_t slice) {
+      return Corners{pixel(slice, y.low, x.low), pixel(slice, y.low, x.high),
+                     pixel(slice, y.high, x.low), pixel(slice, y.high, x.high)};
+    };
+    const auto mix = [](float low, float high, float share) { return low + share * (high - low); };
+    const auto in_slice = [&](const Corners& at, std::int64_t c) {
+      return mix(mix(at[0][c], at[1][c], x.share), mix(at[2][c], at[3][c], x.share), y.share);
+    };
+    const Corners front = corners(z.low);
+    const Corners back = z.share == 0 ? front : corners(z.high);
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      const float value = in_slice(front, c);
+      to[c] = narrowed<Value>(z.share == 0 ? value : mix(value, in_slice(back, c), z.share));
+    }
+  }
+
+  const Value* values_;
+  std::int64_t depth_, height_, width_, channels_;
+  Sampling sampling_;
+  std::vector<Value> outside_;
+};
+
+}  // namespace
+
+void resize(Workbench& bench, std::span<const std::int64_t> size, Filter filter) {
+  const Shape& shape = bench.sample.shape();
+  if (std::equal(size.begin(), size.end(), shape.begin())) return;
+  if (filter != Filter::nearest) {
+    return bench.sample.holds_bytes() ? resize_smoothly<std::uint8_t>(bench, size, filter)
+                                      : resize_smoothly<float>(bench, size, filter);
+  }
+  Warp map;
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    const double ratio = static_cast<double>(shape[axis]) / static_cast<double>(size[axis]);
+    map = map.then(Warp::along(size.size() - 1 - axis, ratio, (ratio - 1) / 2));
+  }
+  warp(bench.sample, map, {size.begin(), size.end()}, {.fill = Fill::nearest}, bench.spare);
+  bench.advance();
+}
+
+Warp Warp::along(std::size_t axis, double scale, double shift) {
+  if (axis == 0) return {.x = {0, scale, shift}};
+  if (axis == 1) return {.y = {scale, 0, shift}};
+  return {.depth_scale = scale, .depth_shift = shift};
+}
+
+Warp Warp::then(const Warp& next) const {
+  const auto chained = [&](const Row& row) {
+    return Row{row[0] * next.y[0] + row[1] * next.x[0], row[0] * next.y[1] + row[1] * next.x[1],
+               row[0] * next.y[2] + row[1] * next.x[2] + row[2]};
+  };
+  return {chained(y), chained(x), depth_scale * next.depth_scale,
+          depth_scale * next.depth_shift + depth_shift};
+}
+
+void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
+          Sample& to) {
+  const Shape shape = with_last(size, from.shape().back());
+  if (from.holds_bytes()) {
+    Warper<std::uint8_t>(from, sampling).run(map, size, to.make_bytes(shape).data());
+  } else {
+    Warper<float>(from, sampling).run(map, size, to.make_floats(shape).data());
+  }
+}
+
+void crop(const Sample& from, const Shape& origin, const Shape& size, Sample& to) {
+  Warp map;
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    map = map.then(Warp::along(size.size() - 1 - axis, 1, static_cast<double>(origin[axis])));
+  }
+  warp(from, map, size, {}, to);
+}
+
+}  // namespace trainer
