@@ -44,6 +44,9 @@ Dataset::Dataset(Source source, DataNeeds needs, Purpose purpose)
       geometry_(*columns_, is_training_),
       selection_(columns_->size),
       descriptions_(describe(*columns_)) {
+  if (const auto& incomplete = columns_->source.incomplete; !incomplete.empty()) {
+    selection_ = selection_.without(incomplete);
+  }
   configure();
   prepare_pairs();
 }

@@ -82,6 +82,12 @@ struct Source {
   std::function<RowSpan(std::int64_t index)> rows_of;
   /// Names samples that have no file of their own, such as "table.csv:17". Optional.
   std::function<std::string(std::int64_t index)> name_of;
+  /// Columns that say what a prediction is for, such as a forecast's series and date. Optional.
+  Names key_names;
+  std::function<Names(std::int64_t index)> keys_of;  ///< A cell for each of `key_names`.
+  /// For prediction only: the samples that lack a value, in rising order. They keep their places,
+  /// so that every row gets its own result, and are never read.
+  std::vector<std::int64_t> incomplete;
   /// The path also holds validation data, which opening it for Purpose::validation gives.
   bool has_validation = false;
 
