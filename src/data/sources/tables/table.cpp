@@ -93,11 +93,12 @@ Cut cut_for(const TableRows::Field& field, const SourceOptions& options) {
 ArrayEntry entry_for(const TableRows::Field& field, const std::shared_ptr<const Windows>& windows,
                      const Source& source, const SourceOptions& options) {
   const ColumnGroup& group = field.group;
-  if (group.content == Content::images) return image_entry(group.name, field.files);
+  if (group.content == Content::images) return image_entry(group.name, field.files.list());
   if (group.content == Content::masks) {
     const TableRows::Field& first = windows->rows.fields().front();
-    return mask_entry(group.name, field.files,
-                      first.group.content == Content::images ? first.files : field.files);
+    return mask_entry(
+        group.name, field.files.list(),
+        first.group.content == Content::images ? first.files.list() : field.files.list());
   }
   Cut cut = cut_for(field, options);
   ArrayEntry entry{group.name, with_batch(windows->count, cut.shape)};
@@ -179,7 +180,7 @@ Source open_tables(const Path& path, const std::vector<Path>& files, const Sourc
     if (!rows.has_groups() || run.size < windows->length) continue;
     source.groups.insert(source.groups.end(), run.size - windows->length + 1, run.group);
   }
-  describe_files(rows.fields().front().files, options, source);
+  describe_files(rows.fields().front().files.list(), options, source);
 
   // A window is named by its last input row.
   const std::int64_t named_row = std::max<std::int64_t>(options.window - 1, 0);

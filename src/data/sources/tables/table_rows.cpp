@@ -10,26 +10,10 @@
 namespace trainer {
 namespace {
 
-namespace fs = std::filesystem;
-
 std::size_t stored_width(const std::vector<ColumnGroup>& groups) {
   std::size_t width = 1;
   for (const ColumnGroup& group : groups) width += group.columns.size();
   return width;
-}
-
-/// Where a table's relative paths start: at its own folder, or else at the one sub-folder that
-/// holds the first of them. It is given relative to the table's folder.
-Path folder_holding(const Path& first, const Path& table) {
-  const Path beside = fs::absolute(table).parent_path();
-  std::error_code unreadable;
-  if (fs::exists(beside / first, unreadable)) return {};
-  std::vector<Path> found;
-  for (const fs::directory_entry& entry : fs::directory_iterator(beside, unreadable)) {
-    if (fs::exists(entry.path() / first, unreadable)) found.push_back(entry.path().filename());
-  }
-  if (std::ranges::count(found, table.stem()) > 0) return table.stem();
-  return found.size() == 1 ? found[0] : Path();
 }
 
 /// Unless a column has such a name, these words group samples by their files.
@@ -55,7 +39,7 @@ TableRows::TableRows(const std::vector<ColumnGroup>& groups, const SourceOptions
 void TableRows::read(TableFile& table, const SourceOptions& options) {
   Columns columns;
   for (Field& field : fields_) {
-    if (files_.empty()) field.files = FileList(table.path().parent_path());
+    field.files.begin_table(table.path());
     columns.emplace_back();
     for (const std::string& name : field.group.columns) {
       columns.back().push_back(table.column(name));
@@ -63,7 +47,6 @@ void TableRows::read(TableFile& table, const SourceOptions& options) {
     }
   }
   files_.push_back(table.path());
-  image_folders_.clear();
   const std::optional<std::size_t> group_column = column_of_groups(table, options);
   const bool by_file = options.split_by == "file" && !group_column;
 
@@ -89,7 +72,7 @@ void TableRows::read(TableFile& table, const SourceOptions& options) {
     }
     after_gap = false;
     ++runs_.back().size;
-    keep(table, row, columns);
+    keep(row, columns);
   }
 }
 
@@ -110,20 +93,16 @@ bool TableRows::parse_numbers(TableFile& table, const CsvRow& row, const Columns
   return missing.empty();
 }
 
-void TableRows::keep(const TableFile& table, const CsvRow& row, const Columns& columns) {
-  const bool is_first = image_folders_.empty();
-  image_folders_.resize(fields_.size());
+void TableRows::keep(const CsvRow& row, const Columns& columns) {
   for (std::size_t f = 0; f < fields_.size(); ++f) {
     Field& field = fields_[f];
     if (field.group.content == Content::numbers) continue;
-    std::string cell = row.cells[columns[f][0]];
+    const std::string& cell = row.cells[columns[f][0]];
     if (field.group.content == Content::labels) {
       row_[field.offset] = std::bit_cast<float>(field.labels.number_of(cell));
       continue;
     }
-    std::ranges::replace(cell, '\\', '/');
-    if (is_first) image_folders_[f] = folder_holding(cell, table.path());
-    field.files.add((image_folders_[f] / cell).native());
+    field.files.add(cell);
   }
   row_.back() = std::bit_cast<float>(static_cast<std::uint32_t>(row.line));
   store_.append(row_);

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "data/sources/classes.h"
-#include "data/sources/file_list.h"
+#include "data/sources/files/listed_files.h"
 #include "data/sources/tables/row_store.h"
 #include "data/sources/tables/table_columns.h"
 
@@ -17,7 +17,7 @@ class TableRows {
     ColumnGroup group;
     std::size_t offset = 0;  ///< Of its numbers, or its label, in a stored row.
     Numbering labels;
-    FileList files{Path()};
+    ListedFiles files;
   };
 
   /// Rows that follow each other without a gap, in one file and one group of --split-by.
@@ -45,7 +45,7 @@ class TableRows {
   /// False if a cell is missing.
   bool parse_numbers(TableFile& table, const CsvRow& row, const Columns& columns,
                      const SourceOptions& options);
-  void keep(const TableFile& table, const CsvRow& row, const Columns& columns);
+  void keep(const CsvRow& row, const Columns& columns);
 
   std::vector<Field> fields_;
   std::vector<float> row_;  ///< Its last value holds the bits of its line number.
@@ -53,7 +53,6 @@ class TableRows {
   std::vector<Run> runs_;
   std::vector<Path> files_;
   Numbering groups_;
-  std::vector<Path> image_folders_;  ///< Of each field, in the file that is being read.
 };
 
 }  // namespace trainer

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "data/sources/file_list.h"
+
+namespace trainer {
+
+/// The files that a column of one or more tables names.
+class ListedFiles {
+ public:
+  /// The cells that follow are from this table.
+  void begin_table(const Path& table);
+  void add(std::string cell);
+
+  const FileList& list() const { return list_; }
+
+ private:
+  FileList list_{Path()};
+  Path table_;
+  std::optional<Path> folder_;  ///< Where the table's relative paths start.
+};
+
+}  // namespace trainer
