@@ -14,8 +14,9 @@ struct UpdateRule {
   float weight_decay = 0;
   bool has_third_slot = false;      ///< Adam's `amsgrad`, or RMSprop's `centered`.
   float first_accumulator = 0;      ///< Adagrad's.
-  bool epsilon_after_root = false;  ///< As in the RMSprop of Keras before 2.11.
+  bool epsilon_after_root = false;  ///< As in RMSprop and Adagrad before Keras 2.11.
   float clip_value = INFINITY;
+  double schedule_decay = 1;  ///< How fast Nadam's momentum warms up.
 };
 
 /// The gate, and in the same launch what the rule needs to know of this step.
@@ -38,15 +39,18 @@ struct BeginUpdate : RowKernel {
       state->correction = {static_cast<float>(sqrt(second) / (1 - pow(rule.beta_1, t))), 0, 1};
       return;
     }
-    // Nadam's momentum warms up. Later factors of the product over all steps are beta_1 itself.
+    // Nadam's momentum warms up. After that many steps, either the product over all steps has
+    // vanished, or its factors are beta_1 itself.
     constexpr int kWarmSteps = 500;
+    const double fade = pow(0.96, rule.schedule_decay);
     double product = pow(rule.beta_1, t);
     double fading = 0.5;
     for (int step = 0; step < kWarmSteps && step < state->updates; ++step) {
-      fading *= 0.96;
+      fading *= fade;
       product *= 1 - fading;
     }
-    const double next = rule.beta_1 * (1 - fading * 0.96);
+    if (t > kWarmSteps) fading *= pow(fade, t - kWarmSteps);
+    const double next = rule.beta_1 * (1 - fading * fade);
     state->correction = {static_cast<float>(next / (1 - product * next)),
                          static_cast<float>((1 - rule.beta_1 * (1 - fading)) / (1 - product)),
                          static_cast<float>(1 / second)};
@@ -159,7 +163,8 @@ struct Update {
         state->updates == 1 ? splat<N>(rule.first_accumulator) : slots[0].load<N>(index);
     const auto sum = old + g * g;
     slots[0].store(index, sum);
-    return g * -rate / roots(sum + rule.epsilon);
+    const float after = rule.epsilon_after_root ? rule.epsilon : 0;
+    return g * -rate / (roots(sum + (rule.epsilon - after)) + after);
   }
 
   template <int N>

@@ -27,12 +27,14 @@ UpdateRule read_rule(Arguments& arguments) {
     rule = {arguments.is("Nadam") ? Kind::nadam : Kind::adam, arguments.fraction("beta_1", 0.9),
             arguments.fraction("beta_2", 0.999)};
     rule.has_third_slot = rule.kind == Kind::adam && arguments.boolean("amsgrad", false);
+    if (rule.kind == Kind::nadam) rule.schedule_decay = arguments.non_negative("schedule_decay", 1);
   } else if (arguments.is("RMSprop")) {
     rule = {Kind::rmsprop, arguments.fraction("momentum", 0), arguments.fraction("rho", 0.9)};
     rule.has_third_slot = arguments.boolean("centered", false);
     rule.epsilon_after_root = arguments.boolean("legacy", false);
   } else if (arguments.is("Adagrad")) {
     rule.kind = Kind::adagrad;
+    rule.epsilon_after_root = arguments.boolean("legacy", false);
     rule.first_accumulator =
         static_cast<float>(arguments.non_negative("initial_accumulator_value", 0.1));
   } else if (arguments.is("Adadelta")) {
@@ -98,6 +100,7 @@ Optimizer Optimizer::parse(const Config& spelling) {
   } else if (rate) {
     optimizer.learning_rate = rate->number(0);
   }
+  optimizer.schedule.decay(arguments.non_negative("decay", 0));
   read_clipping(arguments, optimizer);
   optimizer.averaging = read_averaging(arguments);
   arguments.finish();

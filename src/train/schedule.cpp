@@ -131,7 +131,7 @@ Schedule Schedule::parse(const Config& spelling) {
 double Schedule::factor(std::int64_t step) const {
   const auto now = static_cast<double>(step);
   const double warmth = step < warmup_steps_ ? (now + 1) / static_cast<double>(warmup_steps_) : 1;
-  return rate_ ? warmth * rate_(now) / peak_ : warmth;
+  return (rate_ ? warmth * rate_(now) / peak_ : warmth) / (1 + decay_ * now);
 }
 
 }  // namespace trainer
