@@ -38,12 +38,16 @@ class Chooser {
   bool has(const std::string& name) const { return source_.find(name) != nullptr; }
   const std::vector<ArrayEntry>& left() const { return left_; }
 
-  ArrayEntry take_named(const std::string& name) {
+  ArrayEntry take_named(const std::string& given) {
+    const ArrayEntry* alike =
+        is_among(given, source_.others) ? nullptr : source_.find_in_any_case(given);
+    const std::string& name = alike ? alike->name : given;
     if (const ArrayEntry* entry = counterpart(name)) return take(*entry);
     if (const ArrayEntry* entry = find(name)) return take(*entry);
     // "images" for train_images, so that one name serves training and validation.
     for (const ArrayEntry& entry : left_) {
-      if (part_named_by(entry.name) && name_within_part(entry.name) == name) return take(entry);
+      if (part_named_by(entry.name) && name_within_part(entry.name) == lower_case(name))
+        return take(entry);
     }
     Names known;
     for (const ArrayEntry& entry : source_.arrays) known.push_back(entry.name);

@@ -21,6 +21,7 @@ Description as_stored(const Column& column, const Source& source) {
   const ArrayEntry& entry = column.entry();
   const Probes& probes = column.probes();
   Description description{.has_gaps = probes.has_gaps, .columns = entry.columns};
+  description.categories = entry.categories;
   if (entry.columns.empty() && !source.inputs.empty() && !entry.sizes_vary()) {
     description.columns = {entry.name};
   }

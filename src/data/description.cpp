@@ -32,6 +32,9 @@ Config config_of(const Description& description) {
   add("classes", description.classes, Config::scalar);
   add("class-ids", description.class_ids, Config::scalar);
   add("columns", description.columns, Config::scalar);
+  if (!description.categories.empty()) {
+    config.set("categories", categories_to_config(description.categories));
+  }
   if (description.is_white) config.set("white", Config::scalar("true"));
   return config;
 }
@@ -68,6 +71,7 @@ Description description_of(const Config& config) {
   for (const Config& item : items_of(&config, "class-ids"))
     description.class_ids.push_back(item.text);
   for (const Config& item : items_of(&config, "columns")) description.columns.push_back(item.text);
+  description.categories = categories_from_config(config.find("categories"));
   description.is_white = config.find("white") != nullptr;
   return description;
 }

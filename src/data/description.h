@@ -9,6 +9,7 @@
 
 #include "base/config.h"
 #include "base/shape.h"
+#include "data/categories.h"
 
 namespace trainer {
 
@@ -46,6 +47,8 @@ struct Description {
   Names class_ids;        ///< What the data calls its classes beside their names, if anything.
   Names columns;          ///< Of a table.
   bool is_white = false;  ///< Its masks were 0 and 255.
+  /// Of the columns that hold text. Their numbers are never standardised.
+  std::vector<Categories> categories;
 
   bool has_classes() const { return kind >= Kind::one_class && kind <= Kind::overlapping_masks; }
   bool is_points() const { return kind == Kind::points || kind == Kind::relative_points; }

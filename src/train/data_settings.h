@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "data/description.h"
+#include "data/sources/source.h"
 #include "data/splits/order.h"
 
 namespace trainer {
@@ -23,6 +24,7 @@ struct DataSettings {
   std::int64_t window = 0;
   std::int64_t horizon = 1;
   std::optional<double> missing_value;
+  TableSettings table;
   bool skip_bad_samples = false;
 
   std::int64_t repeat = 1;

@@ -107,7 +107,8 @@ class Opener {
     Source source = open_source(path, options);
     const auto is_here = [&](const std::string& name) {
       return std::ranges::any_of(source.arrays, [&](const ArrayEntry& entry) {
-        return &entry == source.find(name) || name_within_part(entry.name) == name;
+        return &entry == source.find_in_any_case(name) ||
+               name_within_part(entry.name) == lower_case(name);
       });
     };
     const auto fall_back = [&](Names& names, const Names& trained_on) {

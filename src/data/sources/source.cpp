@@ -10,4 +10,14 @@ const ArrayEntry* Source::find(std::string_view name) const {
   return entry == arrays.end() ? nullptr : &*entry;
 }
 
+const ArrayEntry* Source::find_in_any_case(std::string_view name) const {
+  if (const ArrayEntry* entry = find(name)) return entry;
+  if (name.starts_with('/')) name.remove_prefix(1);
+  const auto is_meant = [wanted = lower_case(name)](const ArrayEntry& entry) {
+    return lower_case(entry.name) == wanted;
+  };
+  if (std::ranges::count_if(arrays, is_meant) != 1) return nullptr;
+  return &*std::ranges::find_if(arrays, is_meant);
+}
+
 }  // namespace trainer

@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/sample.h"
 #include "base/text.h"
+#include "data/categories.h"
 
 namespace trainer {
 
@@ -55,7 +56,8 @@ struct ArrayEntry {
   std::function<std::unique_ptr<Array>()> open;
   Content content = Content::numbers;
   Names classes;  ///< Of labels.
-  Names columns;  ///< The names along the last axis, where a table's columns were stacked.
+  Names columns;  ///< A table's columns or tags, as they are stacked along the last axis.
+  std::vector<Categories> categories;  ///< Of the columns that hold text.
 
   bool sizes_vary() const { return content == Content::images || content == Content::masks; }
 };
@@ -80,6 +82,8 @@ struct Source {
   /// Set for windows, whose spans must rise with the index. They are split by time, and those
   /// that reach across the split are left out.
   std::function<RowSpan(std::int64_t index)> rows_of;
+  /// With `rows_of`: the first sample of each series but the first. Each has its own end held out.
+  std::vector<std::int64_t> series_starts;
   /// Names samples that have no file of their own, such as "table.csv:17". Optional.
   std::function<std::string(std::int64_t index)> name_of;
   /// Columns that say what a prediction is for, such as a forecast's series and date. Optional.
@@ -95,11 +99,26 @@ struct Source {
   Names skipped;  ///< Under --skip-bad-samples, the cause for each sample that the scan left out.
 
   const ArrayEntry* find(std::string_view name) const;
+  /// The same, or else the only array with that name in another letter case.
+  const ArrayEntry* find_in_any_case(std::string_view name) const;
 };
 
 /// Decides which part of a data set with named splits is meant. Validation falls back on the test
 /// part, and testing on the validation part.
 enum class Purpose { training, validation, testing };
+
+/// What a job says about a table's columns.
+struct TableSettings {
+  Names series, time;  ///< "none" says that no column is meant.
+  std::string time_format;
+  Names categories, one_hot;
+};
+
+/// The labels of an output that answers yes or no for each.
+struct LabelSet {
+  std::int64_t count = 0;  ///< Zero for any other output.
+  Names names;             ///< Once the model has been trained.
+};
 
 struct SourceOptions {
   Purpose purpose = Purpose::training;
@@ -121,6 +140,10 @@ struct SourceOptions {
 
   /// To be called often during a long scan, with a plural such as "files" and how many are done.
   std::function<void(std::string_view things, std::int64_t done)> progress = [](auto, auto) {};
+
+  TableSettings table;
+  std::vector<Categories> categories;  ///< The model's, for all of its inputs.
+  std::vector<LabelSet> label_sets;    ///< For each target.
 };
 
 /// Recognises a file by its content. Every rank must get the same samples in the same order.

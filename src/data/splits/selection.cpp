@@ -62,6 +62,7 @@ Selection Selection::without(const std::vector<std::int64_t>& positions) const {
 
 Selection Selection::hold_out(const Source& source, const Split& split) {
   if (!split.by.empty()) return hold_out_groups(source, split);
+  if (!source.series_starts.empty()) return hold_out_ends(source, split);
   const std::int64_t total = size_;
   const auto require_both_sides = [&] {
     if (size_ > 0 && size_ < total) return;
@@ -83,6 +84,32 @@ Selection Selection::hold_out(const Source& source, const Split& split) {
     require_both_sides();
   }
   return rest;
+}
+
+/// The end of each series.
+Selection Selection::hold_out_ends(const Source& source, const Split& split) {
+  std::vector<std::int32_t> kept, rest;
+  for (std::int64_t first = 0, end = 0; first < size_; first = end) {
+    const auto next = std::ranges::upper_bound(source.series_starts, (*this)[first]);
+    while (end < size_ && (next == source.series_starts.end() || (*this)[end] < *next)) ++end;
+    const auto early = static_cast<double>(end - first) * (1 - split.share);
+    const std::int64_t cut = std::min(first + static_cast<std::int64_t>(early), end - 1);
+    const std::int64_t boundary = source.rows_of((*this)[cut]).first;
+    for (std::int64_t position = first; position < end; ++position) {
+      const auto index = static_cast<std::int32_t>((*this)[position]);
+      if (position >= cut) rest.push_back(index);
+      if (position < cut && source.rows_of(index).last < boundary) kept.push_back(index);
+    }
+  }
+  if (kept.empty()) {
+    throw InputError(
+        fmt::format("the series of {} are too short to train on their beginnings and "
+                    "validate on their ends.",
+                    source.path.string()),
+        "Lower --window, or hold out whole series by naming their column in --split-by.");
+  }
+  *this = Selection(std::move(kept));
+  return Selection(std::move(rest));
 }
 
 Selection Selection::hold_out_groups(const Source& source, const Split& split) {

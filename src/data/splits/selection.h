@@ -34,6 +34,7 @@ class Selection {
   Selection hold_out(const Source& source, const Split& split);
 
  private:
+  Selection hold_out_ends(const Source& source, const Split& split);
   Selection hold_out_groups(const Source& source, const Split& split);
 
   Subset subset_;
