@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "data/sources/own_results.h"
 #include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
 #include "data/sources/sources.h"
@@ -182,7 +183,12 @@ Album open_folder(const Path& path, const SourceOptions& options) {
 
 Album open_any(const Path& path, const SourceOptions& options) {
   if (std::error_code missing; fs::is_directory(path, missing)) {
-    return detection::open_folder(path, options);
+    Album album;
+    const Names remarks = without_own_results(path, options, [&](const SourceOptions& aware) {
+      album = detection::open_folder(path, aware);
+    });
+    album.source.remarks.insert(album.source.remarks.end(), remarks.begin(), remarks.end());
+    return album;
   }
   if (options.target_count > 0 || !has_image_signature(File::open(path))) {
     return open_coco(path, options);

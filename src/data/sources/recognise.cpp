@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "data/sources/own_results.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/sources.h"
 #include "formats/csv.h"
@@ -37,11 +38,19 @@ Source open_single_image(const Path& path, const SourceOptions& options) {
   return source;
 }
 
+Source open_data_folder(const Path& folder, const SourceOptions& options) {
+  Source source;
+  const Names remarks = without_own_results(
+      folder, options, [&](const SourceOptions& aware) { source = open_folder(folder, aware); });
+  source.remarks.insert(source.remarks.end(), remarks.begin(), remarks.end());
+  return source;
+}
+
 }  // namespace
 
 Source open_source(const Path& path, const SourceOptions& options) {
   std::error_code unreadable;
-  if (std::filesystem::is_directory(path, unreadable)) return open_folder(path, options);
+  if (std::filesystem::is_directory(path, unreadable)) return open_data_folder(path, options);
   const File file = File::open(path);
   if (file.size() == 0) throw InputError(path.string() + " is empty.", "Copy or save it again.");
 

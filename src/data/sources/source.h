@@ -138,6 +138,10 @@ struct SourceOptions {
   std::optional<double> missing_value;
   bool skip_bad_samples = false;
 
+  /// Whether a file or a sub-folder is trainer's own, and no data: see own_results.h.
+  std::function<bool(const std::filesystem::directory_entry&)> is_result = [](const auto&) {
+    return false;
+  };
   /// To be called often during a long scan, with a plural such as "files" and how many are done.
   std::function<void(std::string_view things, std::int64_t done)> progress = [](auto, auto) {};
 

@@ -90,7 +90,7 @@ FolderListing::FolderListing(const Path& folder, const SourceOptions& options)
   for (fs::directory_iterator entry(folder, failure), end; !failure && entry != end;
        entry.increment(failure)) {
     const std::string name = entry->path().filename().string();
-    if (is_litter(name)) continue;
+    if (is_litter(name) || options.is_result(*entry)) continue;
     std::error_code broken_link;
     if (entry->is_directory(broken_link)) {
       folders.push_back(name);
