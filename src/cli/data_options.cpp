@@ -23,6 +23,8 @@ std::span<const Option> data_options() {
       {"Data", "skip-bad-samples", on_off, "", kReads,
        "Find them before the start, and leave them out"},
       {"Data", "rescale", text, "F", kJobs, "Multiply the inputs, say by 1/255"},
+      {"Data", "rescale-targets", text, "F", kJobs,
+       "Multiply targets that are images (default: as --rescale)"},
       {"Data", "standardize", on_off, "", kTrain,
        "Mean 0 and deviation 1, for inputs and regression targets"},
       {"Data", "augment", yaml, "T", kTrain,

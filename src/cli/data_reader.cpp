@@ -100,6 +100,10 @@ DataSettings read_data(const Config& settings) {
   data.trained = Descriptions::from_config(settings.find("preprocessing"));
   data.rescale = static_cast<float>(settings.at("rescale").number());
   if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
+  if (const Config* factor = settings.find("rescale-targets")) {
+    data.target_rescale = static_cast<float>(factor->number());
+    if (data.target_rescale == 0) factor->refuse("other than zero");
+  }
   if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
   data.standardize = is_on(settings, "standardize");
   if (const Config* kinds = settings.find("output-kind")) data.output_kinds = read_kinds(*kinds);
@@ -112,7 +116,8 @@ DataSettings read_data(const Config& settings) {
 }
 
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"rescale", "standardize", "window", "horizon", "missing-value", "output-kind"};
+  Names keys{"rescale", "rescale-targets", "standardize", "window",
+             "horizon", "missing-value",   "output-kind"};
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
   // A window stays within one group, in any data.
   if (saved.find("window")) keys.emplace_back("split-by");

@@ -29,6 +29,7 @@ void take_in(Probes& probes, std::span<const Value> values) {
     if (!std::isfinite(value)) continue;
     probes.least = std::min(probes.least, value);
     probes.most = std::max(probes.most, value);
+    probes.all_whole &= value == std::floor(value);
     probes.is_black_and_white &= value == 0 || value == 1 || value == 255;
   }
 }
@@ -62,8 +63,13 @@ void Column::probe(std::uint64_t& hash) {
   Sample& sample = bench.sample;
   probes_ = {.least = INFINITY, .most = -INFINITY};
   for (std::int64_t probe = 1; probe <= count && decoded < kMostDecodedValues; ++probe) {
+    std::int64_t index = probe * total / count - 1;
+    for (std::size_t left = tolerance_.incomplete.size();
+         left > 0 && std::ranges::binary_search(tolerance_.incomplete, index); --left) {
+      index = (index + 1) % total;
+    }
     try {
-      array_->read(probe * total / count - 1, hint_, sample);
+      array_->read(index, hint_, sample);
     } catch (const InputError& error) {
       if (tolerance_.skips_bad_samples && (probe < count || !shapes.empty())) continue;
       refuse_sample(error.what(), error.remedy());

@@ -15,6 +15,7 @@ struct Probes {
   bool shapes_differ = false;
   bool all_bytes = true;
   bool any_bytes = false;
+  bool all_whole = true;
   float least = 0, most = 0;       ///< Of the values that are not missing.
   bool is_black_and_white = true;  ///< All are 0, 1 or 255.
   bool has_gaps = false;           ///< A value is declared to mean "missing".
@@ -24,6 +25,7 @@ struct Probes {
 struct Tolerance {
   bool skips_bad_samples = false;
   std::optional<float> missing_value;
+  std::span<const std::int64_t> incomplete;  ///< The source's, which cannot be read.
 };
 
 /// An open array. It brings images and masks to one size, and caches them.

@@ -109,7 +109,8 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
     }
     if (resizing && resizing->size.size() == 2) hint.least_size = resizing->size;
   }
-  Column column(source.path, entry, hint, {needs.skip_bad_samples, needs.missing_value}, hash);
+  Column column(source.path, entry, hint,
+                {needs.skip_bad_samples, needs.missing_value, source.incomplete}, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary()) {
     column.view_as(with_rank(found, wanted.size()));

@@ -117,7 +117,7 @@ void Dataset::deliver_input(std::size_t input, const Draws& draws, const BatchRo
     bench.convert_to_floats();
     description.prepare(bench.sample.values<float>(), bench.sample.shape());
   }
-  if (!bench.sample.holds_bytes()) fill_gaps(bench.sample.values<float>(), 0);
+  if (!bench.sample.holds_bytes()) description.fill(bench.sample.values<float>());
   if (is_spatial(bench.sample.shape())) {
     // Images that share a mask must stay aligned with it.
     const std::size_t list = kFirstLayersList + (columns_->needs.has_spatial_output ? 0 : input);

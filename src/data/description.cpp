@@ -24,11 +24,14 @@ Config config_of(const Description& description) {
   if (const std::optional<Interval>& range = description.range) {
     add("range", std::array{range->low, range->high}, Config::exact);
   }
+  if (description.bits != 32) config.set("bits", Config::exact(description.bits));
   if (description.padding) config.set("padding", Config::exact(*description.padding));
   if (description.has_gaps) config.set("gaps", Config::scalar("true"));
   if (description.scale != 1) config.set("scale", Config::exact(description.scale));
   add("mean", description.mean, Config::exact);
   add("deviation", description.deviation, Config::exact);
+  add("filling", description.filling, Config::exact);
+  if (!description.name.empty()) config.set("name", Config::scalar(description.name));
   add("classes", description.classes, Config::scalar);
   add("class-ids", description.class_ids, Config::scalar);
   add("columns", description.columns, Config::scalar);
@@ -54,6 +57,13 @@ Description description_of(const Config& config) {
     description.range = {range[0].number(), range[1].number()};
   }
   if (const Config* value = config.find("padding")) description.padding = value->number();
+  if (const Config* bits = config.find("bits")) {
+    description.bits = 8 << bits->choice({"8", "16", "32"});
+  }
+  for (const Config& item : items_of(&config, "filling")) {
+    description.filling.push_back(static_cast<float>(item.number()));
+  }
+  if (const Config* name = config.find("name")) description.name = name->text;
   description.has_gaps = config.find("gaps") != nullptr;
   if (const Config* scale = config.find("scale")) {
     description.scale = static_cast<float>(scale->number());
@@ -109,6 +119,13 @@ void Description::standardize(std::span<float> values) const {
     for (std::size_t i = c; i < values.size(); i += mean.size()) {
       values[i] = (values[i] - mean[c]) * factor;
     }
+  }
+}
+
+void Description::fill(std::span<float> values) const {
+  if (filling.empty()) return fill_gaps(values, 0);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) values[i] = filling[i % filling.size()];
   }
 }
 

@@ -36,12 +36,18 @@ struct Description {
   std::string axes;
   /// Of the stored values: 0 to 255 for photographs, and else what a few samples have shown.
   std::optional<Interval> range;
+  /// 8 or 16 where the stored values are unsigned whole numbers that need as many, and else 32.
+  int bits = 32;
   std::optional<float> padding;
   /// Some values may be missing. Between a column and the batch, those are NaN.
   bool has_gaps = false;
 
   float scale = 1;                     ///< --rescale, where it applies.
   std::vector<float> mean, deviation;  ///< Along the last axis, after `scale`. Or empty.
+
+  /// For each channel, what stands in for a missing value where the model standardises by itself.
+  std::vector<float> filling;
+  std::string name;  ///< An output's in training, where an exported file has another.
 
   Names classes;
   Names class_ids;        ///< What the data calls its classes beside their names, if anything.
@@ -57,6 +63,8 @@ struct Description {
   void prepare(std::span<float> values, const Shape& shape) const;
   bool is_padding(std::span<const float> step) const;
   void standardize(std::span<float> values) const;
+  /// Gives the missing values of a prepared input their mean, or 0 where that is not known.
+  void fill(std::span<float> values) const;
   /// Undoes `standardize`, but not `scale`.
   void restore(std::span<float> values) const;
 

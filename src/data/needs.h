@@ -30,6 +30,9 @@ struct DataNeeds {
     Interval reach{-INFINITY, INFINITY};  ///< The values that it can have.
     std::optional<TargetRule> rule;       ///< Of the loss that it is or was trained with, if known.
     Description::Kind stated_kind = Description::Kind::unknown;  ///< By --output-kind.
+    /// For a checkpoint that does not say what its outputs are: the target that training named.
+    std::string trained_target;
+    bool was_its_input = false;
   };
   std::vector<Input> inputs;
   std::vector<TargetRule> targets;  ///< None for prediction.
@@ -40,6 +43,7 @@ struct DataNeeds {
 
   Names input_arrays, target_arrays, weight_arrays;  ///< As the user named them.
   float rescale = 1;
+  std::optional<float> target_rescale;  ///< For images, in place of `rescale`.
   std::optional<float> missing_value;
   AugmentSetting augmentation;
   std::uint64_t seed = 0;

@@ -7,9 +7,9 @@
 #include <map>
 
 #include "base/error.h"
-#include "data/sources/own_results.h"
 #include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
+#include "data/sources/own_results.h"
 #include "data/sources/sources.h"
 #include "formats/image.h"
 

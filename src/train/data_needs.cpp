@@ -27,7 +27,9 @@ TargetRule rule_of(const Job& job, const ModelOutput& output, const TargetNeeds&
           .is_quantity = needs.is_quantity,
           .name = output.name,
           .channels_first = is_channels_first(job.model, output.name),
-          .is_multi_label = needs.is_multi_label};
+          .is_multi_label = needs.is_multi_label,
+          .is_distance = needs.is_distance,
+          .is_overlap = needs.is_overlap};
 }
 
 std::vector<DataNeeds::Output> outputs_of(const Job& job) {
@@ -42,6 +44,11 @@ std::vector<DataNeeds::Output> outputs_of(const Job& job) {
     if (from.gives_probabilities) output.activation = from.ends_in_sigmoid ? sigmoid : softmax;
     if (k < needs.size()) output.rule = rule_of(job, from, needs[k]);
     if (k < job.data.output_kinds.size()) output.stated_kind = job.data.output_kinds[k];
+    if (job.data.trained_targets.size() != job.model.outputs().size()) continue;
+    output.trained_target = job.data.trained_targets[k];
+    const Names& inputs = job.data.trained_inputs;
+    output.was_its_input = inputs.empty() ? output.trained_target == "x"
+                                          : std::ranges::count(inputs, output.trained_target) > 0;
   }
   return outputs;
 }
@@ -78,6 +85,7 @@ DataNeeds needs_of(const Job& job) {
                   .target_arrays = data.targets,
                   .weight_arrays = data.sample_weights,
                   .rescale = data.rescale,
+                  .target_rescale = data.target_rescale,
                   .missing_value = data.missing_value,
                   .augmentation = augmentation_of(data),
                   .seed = job.seed,

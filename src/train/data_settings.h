@@ -29,6 +29,7 @@ struct DataSettings {
 
   std::int64_t repeat = 1;
   float rescale = 1;
+  std::optional<float> target_rescale;
   bool standardize = false;
   Config augment;
   Shape tile;
@@ -45,6 +46,6 @@ struct DataSettings {
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
 inline constexpr std::array kLastingDataKeys{
     "rescale",  "standardize", "augment", "repeat",        "validation-split", "split",
-    "split-by", "window",      "horizon", "missing-value", "sample-weights"};
+    "split-by", "window",      "horizon", "missing-value", "sample-weights",   "rescale-targets"};
 
 }  // namespace trainer

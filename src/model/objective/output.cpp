@@ -31,6 +31,9 @@ TargetNeeds needs_of(const std::vector<LossTerm>& terms) {
   for (const LossTerm& term : terms) {
     all.kind = std::max(all.kind, term.needs.kind);
     all.is_quantity &= term.needs.is_quantity;
+    all.takes_logits |= term.from_logits;
+    all.is_distance |= term.margin.has_value();
+    all.is_overlap |= term.name == "dice" || term.name == "tversky";
     if (!term.needs.ignored_class) continue;
     if (all.ignored_class && all.ignored_class != term.needs.ignored_class) {
       throw InputError(term.place + ": the losses of one output ignore different classes.",

@@ -18,6 +18,9 @@ struct TargetNeeds {
   std::optional<int> ignored_class;
   bool is_quantity = false;     ///< They may be standardised.
   bool is_multi_label = false;  ///< Each channel answers a question of its own.
+  bool takes_logits = false;
+  bool is_distance = false;  ///< The output is small where the target is 1.
+  bool is_overlap = false;   ///< A loss compares regions, as Dice does.
 };
 
 /// What a batch holds for one output. Only the targets are required.
