@@ -23,6 +23,8 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libtiff
+  - giflib
+  - pugixml
   - libonnx
   - libprotobuf
   - gtest

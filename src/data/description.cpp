@@ -38,6 +38,7 @@ Config config_of(const Description& description) {
   if (!description.categories.empty()) {
     config.set("categories", categories_to_config(description.categories));
   }
+  if (!description.labels.empty()) config.set("labels", description.labels.to_config());
   if (description.is_white) config.set("white", Config::scalar("true"));
   return config;
 }
@@ -82,6 +83,7 @@ Description description_of(const Config& config) {
     description.class_ids.push_back(item.text);
   for (const Config& item : items_of(&config, "columns")) description.columns.push_back(item.text);
   description.categories = categories_from_config(config.find("categories"));
+  description.labels = MaskLabels::parse(config.find("labels"));
   description.is_white = config.find("white") != nullptr;
   return description;
 }

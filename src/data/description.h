@@ -10,6 +10,7 @@
 #include "base/config.h"
 #include "base/shape.h"
 #include "data/categories.h"
+#include "data/masks/labels.h"
 
 namespace trainer {
 
@@ -53,6 +54,7 @@ struct Description {
   Names class_ids;        ///< What the data calls its classes beside their names, if anything.
   Names columns;          ///< Of a table.
   bool is_white = false;  ///< Its masks were 0 and 255.
+  MaskLabels labels;      ///< The value or colour of each class in its masks, by --labels.
   /// Of the columns that hold text. Their numbers are never standardised.
   std::vector<Categories> categories;
 

@@ -16,12 +16,13 @@ namespace {
 
 struct Decoder {
   bool (*recognises)(std::string_view head);
-  Channels (*decode)(const ImageFile&, const ImageRequest&, Sample&);
+  ImageFacts (*decode)(const ImageFile&, const ImageRequest&, Sample&);
 };
 
-constexpr std::array<Decoder, 6> kDecoders{{{is_jpeg, decode_jpeg},
+constexpr std::array<Decoder, 7> kDecoders{{{is_jpeg, decode_jpeg},
                                             {is_png, decode_png},
                                             {is_tiff, decode_tiff},
+                                            {is_gif, decode_gif},
                                             {is_bmp, decode_bmp},
                                             {is_netpbm, decode_netpbm},
                                             {is_nifti, decode_nifti}}};
@@ -37,7 +38,7 @@ const Decoder* decoder_for(std::string_view head) {
 
 [[noreturn]] void refuse_unknown(const std::string& name, bool empty) {
   if (empty) throw InputError(name + " is empty.", "Copy it again, or remove it.");
-  throw InputError(name + " is not a JPEG, PNG, TIFF, BMP, PGM, PPM or NIfTI file.",
+  throw InputError(name + " is not a JPEG, PNG, TIFF, GIF, BMP, PGM, PPM or NIfTI file.",
                    "Convert it to one of these, or remove it.");
 }
 
@@ -75,11 +76,17 @@ void ImageFile::require_within_limit(const Shape& shape) const {
                    "Cut it into tiles, or scale it down.");
 }
 
+Palette grey_palette(unsigned bits) {
+  Palette greys(1U << bits);
+  for (std::size_t i = 0; i < greys.size(); ++i) greys[i].fill(i * 255 / (greys.size() - 1));
+  return greys;
+}
+
 void decode_image(std::string_view bytes, const std::string& name, const ImageRequest& request,
                   Sample& image) {
   const Decoder* decoder = decoder_for(bytes.substr(0, kHeadBytes));
   if (decoder == nullptr) refuse_unknown(name, bytes.empty());
-  if (decoder->decode({bytes, name}, request, image) == Channels::bands) return;
+  if (decoder->decode({bytes, name}, request, image).has_bands) return;
   if (request.mask) {
     keep_mask_channel(image, name);
   } else {

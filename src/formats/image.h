@@ -1,10 +1,12 @@
 #pragma once
 
-// Images and volumes: JPEG, PNG, TIFF, BMP, PGM/PPM and NIfTI, each recognised by its content.
+// Images and volumes: JPEG, PNG, TIFF, GIF, BMP, PGM/PPM and NIfTI, each recognised by its content.
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.h"
 #include "base/sample.h"
@@ -19,6 +21,16 @@ struct ImageRequest {
   Shape least_size;   ///< A JPEG may be decoded as small as this (height, width). Empty for all.
   int channels = 0;   ///< Grey and colour are converted to 1, 3 or 4 channels. Zero for the file's.
   bool mask = false;  ///< Gives a palette's indices and not its colours, in one channel.
+};
+
+/// Red, green and blue for each index.
+using Palette = std::vector<std::array<std::uint8_t, 3>>;
+
+/// What a file says about its values.
+struct ImageFacts {
+  bool has_bands = false;  ///< Measurements of any number, and not grey or RGB with optional alpha.
+  bool is_lossy = false;
+  Palette palette;  ///< Of a mask whose values are indices, or greys of fewer than 8 bits.
 };
 
 /// Gives (height, width, channels), turned as the EXIF orientation says. A TIFF of several pages

@@ -46,14 +46,24 @@ std::uint8_t masked(std::uint32_t pixel, std::uint32_t mask) {
   return mask == 0 ? 0 : std::uint64_t{pixel & mask} * 255 / mask;
 }
 
+std::uint32_t palette_entry(const Fields& fields, const Header& header, std::size_t index) {
+  const std::size_t entry_bytes = header.length == kOs2HeaderBytes ? 3 : 4;
+  return fields.at<std::uint32_t>(kFileHeaderBytes + header.length + entry_bytes * index);
+}
+
+Palette bmp_palette(const Fields& fields, const Header& header) {
+  Palette colours(1U << header.bits);
+  for (std::size_t i = 0; i < colours.size(); ++i) {
+    const std::uint32_t entry = palette_entry(fields, header, i);
+    colours[i] = {masked(entry, 0xff0000), masked(entry, 0x00ff00), masked(entry, 0x0000ff)};
+  }
+  return colours;
+}
+
 /// A pixel's bits, or its palette entry's.
 std::uint32_t colour_at(const Fields& fields, const Header& header, const char* row,
                         std::int64_t x) {
-  if (header.bits <= 8) {
-    const std::size_t entry_bytes = header.length == kOs2HeaderBytes ? 3 : 4;
-    return fields.at<std::uint32_t>(kFileHeaderBytes + header.length +
-                                    entry_bytes * packed_value(row, x, header.bits));
-  }
+  if (header.bits <= 8) return palette_entry(fields, header, packed_value(row, x, header.bits));
   std::uint32_t pixel = 0;
   for (unsigned i = 0; i < header.bits / 8; ++i) {
     pixel |= std::uint32_t{packed_value(row, x * (header.bits / 8) + i, 8)} << (8 * i);
@@ -68,7 +78,7 @@ bool is_bmp(std::string_view head) {
   return head.starts_with("BM") && (length == kOs2HeaderBytes || (length >= 40 && length <= 124));
 }
 
-Channels decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& image) {
+ImageFacts decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& image) {
   const Fields fields{file.bytes};
   const Header header(fields);
   if (header.compression != kUncompressed && header.compression != kBitMasks) {
@@ -100,7 +110,7 @@ Channels decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& 
       for (std::int64_t i = 0; i < colours; ++i) *to++ = masked(pixel, masks[i]);
     }
   }
-  return Channels::colours;
+  return {.palette = indices ? bmp_palette(fields, header) : Palette{}};
 }
 
 }  // namespace trainer

@@ -20,24 +20,24 @@ struct ImageFile {
   void require_within_limit(const Shape& shape) const;
 };
 
-enum class Channels {
-  colours,  ///< Grey or RGB, with or without alpha.
-  bands,    ///< Measurements of any number, which have no conversion to grey or RGB.
-};
-
 bool is_jpeg(std::string_view head);
 bool is_png(std::string_view head);
 bool is_tiff(std::string_view head);
+bool is_gif(std::string_view head);
 bool is_bmp(std::string_view head);
 bool is_netpbm(std::string_view head);
 bool is_nifti(std::string_view head);
 
-Channels decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample& image);
-Channels decode_png(const ImageFile& file, const ImageRequest& request, Sample& image);
-Channels decode_tiff(const ImageFile& file, const ImageRequest& request, Sample& image);
-Channels decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& image);
-Channels decode_netpbm(const ImageFile& file, const ImageRequest& request, Sample& image);
-Channels decode_nifti(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_png(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_tiff(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_gif(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_netpbm(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Sample& image);
+
+/// From black to white.
+Palette grey_palette(unsigned bits);
 
 /// Value `index` of a row in which each has 1, 2, 4 or 8 bits, the first in the highest.
 inline std::uint8_t packed_value(const void* row, std::int64_t index, unsigned bits) {

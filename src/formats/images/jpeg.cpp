@@ -93,7 +93,7 @@ void cmyk_to_rgb(Sample& image) {
 
 bool is_jpeg(std::string_view head) { return head.starts_with("\xff\xd8\xff"); }
 
-Channels decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample& image) {
+ImageFacts decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample& image) {
   Decompressor jpeg(file);
   jpeg_decompress_struct& state = jpeg.state;
   jpeg.run([&] {
@@ -124,7 +124,7 @@ Channels decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample&
   });
   if (state.out_color_space == JCS_CMYK) cmyk_to_rgb(image);
   turn_upright(image, orientation);
-  return Channels::colours;
+  return {.is_lossy = true};
 }
 
 }  // namespace trainer

@@ -57,7 +57,7 @@ bool is_netpbm(std::string_view head) {
          std::string_view("#0123456789").find(head[next]) != std::string_view::npos;
 }
 
-Channels decode_netpbm(const ImageFile& file, const ImageRequest& /*request*/, Sample& image) {
+ImageFacts decode_netpbm(const ImageFile& file, const ImageRequest& /*request*/, Sample& image) {
   const char kind = file.bytes[1];
   const bool binary = kind >= '5';
   Numbers numbers(file);
@@ -78,7 +78,7 @@ Channels decode_netpbm(const ImageFile& file, const ImageRequest& /*request*/, S
   } else {
     read_text(file, numbers, largest, image.make_floats(shape));
   }
-  return Channels::colours;
+  return {};
 }
 
 }  // namespace trainer

@@ -20,7 +20,7 @@ bool is_nifti(std::string_view head) {
   return NiftiHeader::has_signature(inflated_head(head, NiftiHeader::kMaxBytes));
 }
 
-Channels decode_nifti(const ImageFile& file, const ImageRequest& /*request*/, Sample& image) {
+ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& /*request*/, Sample& image) {
   const NiftiHeader header =
       NiftiHeader::parse(inflated_head(file.bytes, NiftiHeader::kMaxBytes), file.name);
   file.require_within_limit(header.shape);
@@ -45,7 +45,7 @@ Channels decode_nifti(const ImageFile& file, const ImageRequest& /*request*/, Sa
     scale(header, values);
   }
   reverse_axes(image);
-  return Channels::bands;
+  return {.has_bands = true};
 }
 
 }  // namespace trainer

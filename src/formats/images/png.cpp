@@ -43,6 +43,21 @@ class PngReader {
     return exif_orientation({reinterpret_cast<const char*>(exif), size});
   }
 
+  Palette palette() const {
+    const unsigned bits = png_get_bit_depth(png, info);
+    if (png_get_color_type(png, info) != PNG_COLOR_TYPE_PALETTE) {
+      return bits < 8 ? grey_palette(bits) : Palette{};
+    }
+    png_colorp entries = nullptr;
+    int count = 0;
+    png_get_PLTE(png, info, &entries, &count);
+    Palette colours;
+    for (const png_color& entry : std::span(entries, count)) {
+      colours.push_back({entry.red, entry.green, entry.blue});
+    }
+    return colours;
+  }
+
   png_structp png = nullptr;
   png_infop info = nullptr;
 
@@ -68,10 +83,11 @@ class PngReader {
 
 bool is_png(std::string_view head) { return head.starts_with("\x89PNG\r\n\x1a\n"); }
 
-Channels decode_png(const ImageFile& file, const ImageRequest& request, Sample& image) {
+ImageFacts decode_png(const ImageFile& file, const ImageRequest& request, Sample& image) {
   PngReader reader(file);
   reader.run([&] { png_read_info(reader.png, reader.info); });
   file.require_within_limit(reader.shape());
+  ImageFacts facts{.palette = request.mask ? reader.palette() : Palette{}};
   reader.run([&] {
     if (request.mask) {
       png_set_packing(reader.png);
@@ -93,7 +109,7 @@ Channels decode_png(const ImageFile& file, const ImageRequest& request, Sample& 
   reader.run([&] { png_read_image(reader.png, rows.data()); });
   if (!format.is_byte()) format.to_sample(std::as_bytes(stored).data(), shape, image);
   turn_upright(image, reader.orientation());
-  return Channels::colours;
+  return facts;
 }
 
 }  // namespace trainer

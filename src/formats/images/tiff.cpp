@@ -56,9 +56,9 @@ class TiffDecoder {
     }
   }
 
-  Channels decode(Sample& image) {
+  ImageFacts decode(Sample& image) {
     const int orientation = tiff_.tag<std::uint16_t>(TIFFTAG_ORIENTATION);
-    const Channels channels = meaning_of_channels();
+    ImageFacts facts{has_bands(), is_lossy(), mask_ ? mask_palette() : Palette{}};
     const bool to_rgb = !layout_.is_plain() || (layout_.has_palette() && !mask_);
     Shape shape{layout_.height, layout_.width, to_rgb ? 3 : layout_.samples};
     file_.require_within_limit(shape);
@@ -79,7 +79,7 @@ class TiffDecoder {
       }
     }
     turn_upright(image, std::clamp(orientation, 1, 8));
-    return channels;
+    return facts;
   }
 
  private:
@@ -97,14 +97,34 @@ class TiffDecoder {
             tiff_.tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)};
   }
 
-  Channels meaning_of_channels() const {
-    if (!layout_.is_plain()) return Channels::colours;
+  bool is_lossy() const {
+    const auto compression = tiff_.tag<std::uint16_t>(TIFFTAG_COMPRESSION);
+    return compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
+  }
+
+  Palette palette() const {
+    std::array<const std::uint16_t*, 3> map{};
+    require(TIFFGetField(tiff_.get(), TIFFTAG_COLORMAP, &map[0], &map[1], &map[2]) != 0);
+    Palette colours(1U << layout_.bits);
+    for (std::size_t index = 0; index < colours.size(); ++index) {
+      for (std::size_t i = 0; i < 3; ++i) colours[index][i] = map[i][index] >> 8U;
+    }
+    return colours;
+  }
+
+  Palette mask_palette() const {
+    if (layout_.has_palette()) return palette();
+    return layout_.bits < 8 && layout_.is_grey() ? grey_palette(layout_.bits) : Palette{};
+  }
+
+  bool has_bands() const {
+    if (!layout_.is_plain()) return false;
     std::uint16_t count = 0;
     const std::uint16_t* extras = nullptr;
     TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &extras);
     const int alpha = count == 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED ? 1 : 0;
     const int colours = layout_.photometric == PHOTOMETRIC_RGB ? 3 : 1;
-    return layout_.samples == colours + alpha ? Channels::colours : Channels::bands;
+    return layout_.samples != colours + alpha;
   }
 
   /// Passes over thumbnails and the coarser levels of a pyramid.
@@ -155,12 +175,9 @@ class TiffDecoder {
 
   /// The indices fill the first third of the page.
   void look_up_colours(std::span<std::uint8_t> page) const {
-    std::array<const std::uint16_t*, 3> palette{};
-    require(TIFFGetField(tiff_.get(), TIFFTAG_COLORMAP, &palette[0], &palette[1], &palette[2]) !=
-            0);
+    const Palette colours = palette();
     for (std::size_t pixel = page.size() / 3; pixel-- > 0;) {
-      const std::uint8_t index = page[pixel];
-      for (std::size_t i = 0; i < 3; ++i) page[3 * pixel + i] = palette[i][index] >> 8U;
+      std::ranges::copy(colours[page[pixel]], &page[3 * pixel]);
     }
   }
 
@@ -232,7 +249,7 @@ bool is_tiff(std::string_view head) {
   return head == "II*\0"sv || head == "MM\0*"sv || head == "II+\0"sv || head == "MM\0+"sv;
 }
 
-Channels decode_tiff(const ImageFile& file, const ImageRequest& request, Sample& image) {
+ImageFacts decode_tiff(const ImageFile& file, const ImageRequest& request, Sample& image) {
   return TiffDecoder(file, request.mask).decode(image);
 }
 
