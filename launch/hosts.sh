@@ -73,8 +73,8 @@ lost_a_host() {
 
 child=
 is_stopping=false
-# mpirun would give the ranks only a second after SIGINT or SIGTERM.
-trap 'is_stopping=true; [[ -z $child ]] || kill -USR1 $child' INT TERM USR1
+# mpirun would give the ranks only a second after SIGHUP, SIGINT or SIGTERM.
+trap 'is_stopping=true; [[ -z $child ]] || kill -USR1 $child' HUP INT TERM USR1
 
 for ((restarts = 0; ; ++restarts)); do
   live=$(live_hosts | paste --serial --delimiters ,)

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <utility>
 
+#include "base/drafts.h"
 #include "base/error.h"
 
 namespace trainer {
@@ -23,10 +24,6 @@ std::string last_cause() { return std::generic_category().message(errno); }
 }
 
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
-
-std::string draft_prefix(const Path& destination) {
-  return fmt::format(".{}.draft-", destination.filename().string());
-}
 
 }  // namespace
 
@@ -116,12 +113,18 @@ void File::evict() {
 void File::lock() const { ::flock(descriptor_, LOCK_EX); }
 
 Replacement::Replacement(Path destination)
-    : destination_(std::move(destination)),
-      draft_(folder_of(destination_) / (draft_prefix(destination_) + std::to_string(::getpid()))) {}
+    : destination_(std::move(destination)), draft_(draft_path(destination_)) {
+  remember_draft(draft_);
+}
 
-Replacement::~Replacement() { ::unlink(draft_.c_str()); }
+Replacement::~Replacement() {
+  ::unlink(draft_.c_str());
+  forget_draft(draft_);
+}
 
 void Replacement::commit() {
+  // A draft that has vanished must not come back empty.
+  if (::access(draft_.c_str(), F_OK) != 0) fail_to_write(destination_);
   File::append_to(draft_).sync();
   if (::rename(draft_.c_str(), destination_.c_str()) != 0) fail_to_write(destination_);
   // The new name survives a power cut only once the folder is synced too.
@@ -134,9 +137,7 @@ void Replacement::commit() {
 
 void Replacement::remove_drafts(const Path& destination) {
   for (const auto& entry : std::filesystem::directory_iterator(folder_of(destination))) {
-    if (entry.path().filename().string().starts_with(draft_prefix(destination))) {
-      ::unlink(entry.path().c_str());
-    }
+    if (is_draft_of(entry.path(), destination)) ::unlink(entry.path().c_str());
   }
 }
 

@@ -180,6 +180,11 @@ Job read_job(const Config& given, Command command) {
           .overwrite = is_on(settings, "overwrite"),
           .input_files = input_files_of(settings)};
   require_raw_pixels(job);
+  if (const Config* kinds = settings.find("output-kind");
+      kinds && job.data.output_kinds.size() != job.model.outputs().size()) {
+    kinds->refuse(fmt::format("one kind for each of the model's {}",
+                              counted(std::ssize(job.model.outputs()), "output")));
+  }
   if (command != command_train && job.weights.empty() && !is_all_pretrained(job.model)) {
     throw InputError("the model is a list of layers, without trained weights.",
                      "Pass a run's best.h5 as --model, or as --weights.");

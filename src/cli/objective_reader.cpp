@@ -8,9 +8,9 @@
 namespace trainer {
 namespace {
 
-std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
+void read_class_weights(const Config& weights, Job& job) {
   if (!weights.is_map() && !weights.is_list()) {
-    weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5}.");
+    weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5} or {cat: 1, dog: 5}.");
   }
   if (job.model.outputs().size() > 1) {
     throw InputError(weights.subject() + " needs a model with one output.",
@@ -20,19 +20,20 @@ std::map<int, float> read_class_weights(const Config& weights, const Job& job) {
   const std::int64_t classes = std::max<std::int64_t>(output.empty() ? 1 : output.back(), 2);
   const bool has_classes =
       job.objective.value().target_needs()[0].kind != TargetNeeds::Kind::values;
-  std::map<int, float> by_class;
-  for (const Config& weight : weights.items) {
-    const std::int64_t label =
-        weights.is_list() ? std::ssize(by_class) : parse_integer(weight.key).value_or(-1);
-    if (label < 0 || label >= classes || !has_classes) {
-      throw InputError(
-          fmt::format("{} names a class that the model and its loss do not have.",
-                      weights.subject()),
-          fmt::format("Use a cross-entropy loss, and the classes 0 to {}.", classes - 1));
-    }
-    by_class[static_cast<int>(label)] = static_cast<float>(weight.number(0));
+  if (!has_classes || (weights.is_list() && std::ssize(weights.items) > classes)) {
+    throw InputError(
+        fmt::format("{} names a class that the model and its loss do not have.", weights.subject()),
+        fmt::format("Use a cross-entropy loss, and the classes 0 to {}.", classes - 1));
   }
-  return by_class;
+  // Whether a key is a name shows only when the data is open.
+  std::map<int, float>& by_number = job.data.class_weights;
+  for (const Config& item : weights.items) {
+    const auto weight = static_cast<float>(item.number(0));
+    const std::int64_t label =
+        weights.is_list() ? std::ssize(by_number) : parse_integer(item.key).value_or(-1);
+    if (label >= 0 && label < classes) by_number[static_cast<int>(label)] = weight;
+    if (weights.is_map()) job.data.named_class_weights[item.key] = weight;
+  }
 }
 
 Objective own_objective(const Config& settings, const OwnObjective& own) {
@@ -62,9 +63,7 @@ void read_objective(const Config& settings, Command command, Job& job) {
   const std::optional<OwnObjective>& own = job.model.own_objective();
   job.objective = own ? own_objective(settings, *own) : chosen_objective(settings, job.model);
   if (command != command_train) return;
-  if (const Config* weights = settings.find("class-weight")) {
-    job.data.class_weights = read_class_weights(*weights, job);
-  }
+  if (const Config* weights = settings.find("class-weight")) read_class_weights(*weights, job);
   if (const Config* ranks = settings.find("validate-on")) {
     job.validates_on_all = ranks->choice({"rank0", "all"}) == 1;
   }

@@ -26,7 +26,6 @@ void require_no_possible_input(const Path& out) {
 /// Before any work is done, a place that cannot be written is a wrong setting.
 void require_writable(const Path& out) {
   try {
-    Replacement::remove_drafts(out);
     File::create(Replacement(out).draft());
   } catch (const std::exception&) {
     throw InputError(current_error().what(), "Choose another --out.");

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -85,13 +86,17 @@ ExitCode run_in(World& world, const Names& words, const GpuLoader& load_gpus) {
 
 void Invocation::print(const std::string& text) const {
   if (!world.is_root()) return;
-  std::fputs(text.c_str(), stdout);
-  std::fflush(stdout);
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return;
+  throw RunError(
+      fmt::format("cannot write to standard output: {}.", std::generic_category().message(errno)),
+      "Check the file or the program that it goes to, and the free space.");
 }
 
 int run_program(const Names& words, const GpuLoader& load_gpus) {
   // A file size limit should be an error that names the file, not a signal.
   std::signal(SIGXFSZ, SIG_IGN);
+  // When a terminal closes, the `tee` after a run dies first. The run must live to save.
+  std::signal(SIGPIPE, SIG_IGN);
   // It lets the two NCCL channels overlap safely. Here, no other thread reads the environment yet.
   setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
   catch_stop_signals();

@@ -4,7 +4,8 @@
 
 namespace trainer {
 
-/// From now on SIGUSR1, SIGTERM and SIGINT only ask the run to stop. A second SIGINT still ends it.
+/// From now on SIGUSR1, SIGTERM, SIGHUP and SIGINT only ask the run to stop. A second SIGINT
+/// still ends it.
 void catch_stop_signals();
 /// Gives them their usual effect again, also one that has come meanwhile.
 void release_stop_signals();

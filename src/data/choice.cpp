@@ -201,6 +201,11 @@ ArrayEntry choose_target(Chooser& chooser, const DataNeeds& needs, const Names& 
   TargetRule rule = declared;
   rule.output_shape = as_stored(rule.output_shape, needs);
   const auto turned = [&](const ArrayEntry& entry) {
+    // PyTorch's class numbers often keep an axis of one channel, in front.
+    if (rule.kind == TargetRule::Kind::classes && entry.shape.size() > 2 && entry.shape[1] == 1 &&
+        !rule.accepts(without_batch(entry.shape))) {
+      return with_channels_last(entry, with_last(without_last(rule.output_shape), 1));
+    }
     return rule.channels_first ? with_channels_last(entry, rule.output_shape) : entry;
   };
   Role role{"targets", rule.name, {}, [&](const ArrayEntry& entry) {

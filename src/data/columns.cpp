@@ -102,8 +102,12 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
       input.shape.size() == 2 && entry.sizes_vary() ? with_last(input.shape, 1) : input.shape;
   ReadHint hint;
   if (entry.sizes_vary() && wanted.size() >= 3) hint.channels = channels_to_decode(wanted.back());
-  // A mask is compared with its image's true size, and predicted at it.
-  if (wanted.size() == 3 && filter == Filter::antialiased && !needs.has_spatial_output) {
+  // Masks and points refer to their image's true size.
+  const bool has_points = std::ranges::any_of(needs.outputs, [](const DataNeeds::Output& output) {
+    return Description{.kind = output.stated_kind}.is_points();
+  });
+  if (wanted.size() == 3 && filter == Filter::antialiased && !needs.has_spatial_output &&
+      !has_points) {
     if (!needs.augmentation.crops() && !has_free_size(wanted)) {
       hint.least_size = without_last(wanted);
     }

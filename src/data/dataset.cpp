@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "data/describe.h"
 #include "data/shapes.h"
+#include "data/transforms/value_range.h"
 
 namespace trainer {
 namespace {
@@ -85,20 +86,27 @@ void Dataset::configure() {
   for (std::size_t k = 0; k < geometry_.outputs.size(); ++k) {
     require_width(descriptions_.targets[k], geometry_.outputs[k]);
   }
+  augmentations_.assign(needs.inputs.size(), geometry_.transforms);
   layers_.assign(needs.inputs.size(), {});
   for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
     require_width(descriptions_.inputs[i], geometry_.inputs[i]);
     if (!is_training_) continue;
     const Description& description = descriptions_.inputs[i];
-    const double pending_scale =
-        description.is_standardized() || description.padding ? 1 : description.scale;
+    const bool is_prepared = description.is_prepared_early();
     for (const Transform& layer : needs.inputs[i].layers) {
-      layers_[i].push_back(layer.before_scaling(pending_scale, 0));
+      layers_[i].push_back(layer.before_scaling(is_prepared ? 1 : description.scale, 0));
     }
+    if (description.kind != Description::Kind::image) continue;
+    const Interval seen{columns_->inputs[i].probes().least, columns_->inputs[i].probes().most};
+    augmentations_[i] = fit_value_ranges(augmentations_[i], description, seen, false);
+    // Before its statistics are known, a standardised input has no units yet.
+    if (needs.standardizes && !is_prepared) continue;
+    layers_[i] = fit_value_ranges(layers_[i], description, seen, is_prepared);
   }
   class_numbers_.clear();
   for (std::size_t k = 0; k < needs.targets.size(); ++k) {
     TargetRule& rule = geometry_.targets[k].rule;
+    rule.class_weights = needs.targets[k].weights_for(descriptions_.targets[k].classes);
     if (!is_training_) rule.class_weights.clear();
     class_numbers_.push_back(
         renumber(columns_->targets[k].entry().classes, descriptions_.targets[k].classes, path()));
@@ -128,7 +136,7 @@ BatchLayout Dataset::fields() const {
   for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
     Field& field = layout.inputs.emplace_back(Field{geometry_.inputs[i]});
     if (columns_->inputs[i].probes().all_bytes && needs.inputs[i].index_limit == 0 &&
-        !descriptions_.inputs[i].is_standardized() && !descriptions_.inputs[i].padding &&
+        !descriptions_.inputs[i].is_prepared_early() &&
         std::ranges::all_of(geometry_.transforms, &Transform::keeps_bytes) &&
         std::ranges::all_of(layers_[i], &Transform::keeps_bytes)) {
       field.type = DataType::u8;

@@ -64,6 +64,8 @@ class Dataset : public Feed {
                     const BatchRow& to, Workbench& bench) const;
   void follow_input(const Column& column, std::size_t k, std::int64_t index, const Draws& draws,
                     const Shape& image_size, Workbench& bench) const;
+  void move_with_input(std::span<float> points, bool are_pixels, const Draws& draws,
+                       const Shape& image_size) const;
   void weigh(std::size_t k, std::int64_t index, const BatchRow& to, const Sample& weights) const;
 
   std::shared_ptr<const Columns> columns_;
@@ -72,6 +74,7 @@ class Dataset : public Feed {
   Selection selection_;
   std::int64_t repeats_ = 1;
   Descriptions descriptions_;
+  std::vector<Transforms> augmentations_;  ///< The geometry's, for the values of each input.
   std::vector<Transforms> layers_;  ///< For each input, in the units that its sample has by then.
   std::vector<std::vector<float>> class_numbers_;  ///< For each target: the model's, by the data's.
   std::shared_ptr<const PairDrawer> pairs_;

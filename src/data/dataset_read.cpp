@@ -26,6 +26,12 @@ Draws for_list(Draws draws, std::uint32_t list) {
   return draws;
 }
 
+/// Images that share a mask must stay aligned with it.
+std::uint32_t layers_list(const Columns& columns, std::size_t input) {
+  return kFirstLayersList +
+         static_cast<std::uint32_t>(columns.needs.has_spatial_output ? 0 : input);
+}
+
 void multiply(std::span<float> values, float factor) {
   if (factor == 1) return;
   for (float& value : values) value *= factor;
@@ -97,7 +103,7 @@ Shape Dataset::read_inputs(std::array<std::int64_t, 2> indices, Draws draws, con
     const std::size_t rank = bench.sample.shape().size();
     if (is_spatial(bench.sample.shape())) {
       if (i == columns_->leader) image_size = bench.stored_size;
-      augment(bench, geometry_.transforms,
+      augment(bench, augmentations_[i],
               for_list(draws, pairs_ && i > 0 ? kTwinsAugmentList : kAugmentList), Subject::input);
       const Shape& shape = geometry_.inputs[i];
       resize(bench, std::span(shape).first(rank - 1), column.filter());
@@ -111,17 +117,14 @@ void Dataset::deliver_input(std::size_t input, const Draws& draws, const BatchRo
                             Workbench& bench) const {
   const Field& field = to.layout.inputs[input];
   const Description& description = descriptions_.inputs[input];
-  // The model's layers see standardised values. A plain factor can wait, even for the device.
-  const bool is_scaled_first = description.is_standardized() || description.padding;
+  const bool is_scaled_first = description.is_prepared_early();
   if (is_scaled_first) {
     bench.convert_to_floats();
     description.prepare(bench.sample.values<float>(), bench.sample.shape());
   }
   if (!bench.sample.holds_bytes()) description.fill(bench.sample.values<float>());
   if (is_spatial(bench.sample.shape())) {
-    // Images that share a mask must stay aligned with it.
-    const std::size_t list = kFirstLayersList + (columns_->needs.has_spatial_output ? 0 : input);
-    augment(bench, layers_[input], for_list(draws, list), Subject::input);
+    augment(bench, layers_[input], for_list(draws, layers_list(*columns_, input)), Subject::input);
   }
   ensure(bench.sample.size() * size_of(field.type) == field.sample_bytes(),
          "a sample fills its field");
@@ -142,6 +145,9 @@ void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& 
     ensure(values.size_bytes() == field.sample_bytes(), "a target fills its field");
     bench.sample.to_floats(values.data());
     interpret_target(k, index, values);
+    if (const Description& description = descriptions_.targets[k]; description.is_points()) {
+      move_with_input(values, description.kind == Description::Kind::points, draws, image_size);
+    }
 
     if (!columns_->weights.empty()) columns_->weights[k].read(index, bench);
     if (target.weights_follow) {
@@ -175,6 +181,24 @@ void Dataset::follow_input(const Column& column, std::size_t k, std::int64_t ind
   augment(bench, layers_[leader], for_list(draws, kFirstLayersList), subject);
   if (keeps_middle) crop_centre(bench, output_size);
   resize(bench, output_size, column.filter());
+}
+
+void Dataset::move_with_input(std::span<float> points, bool are_pixels, const Draws& draws,
+                              const Shape& image_size) const {
+  if (!is_training_ || !columns_->leader || image_size.size() != 2) return;
+  const std::size_t leader = *columns_->leader;
+  const auto extent = [&](std::size_t i) { return static_cast<float>(image_size[1 - i % 2]); };
+  // A pixel's coordinates are those of its centre.
+  for (std::size_t i = 0; are_pixels && i < points.size(); ++i) {
+    points[i] = (points[i] + 0.5F) / extent(i);
+  }
+  move_points(points, without_last(columns_->inputs[leader].shape()), geometry_.transforms,
+              for_list(draws, kAugmentList));
+  move_points(points, without_last(geometry_.inputs[leader]), layers_[leader],
+              for_list(draws, layers_list(*columns_, leader)));
+  for (std::size_t i = 0; are_pixels && i < points.size(); ++i) {
+    points[i] = points[i] * extent(i) - 0.5F;
+  }
 }
 
 void Dataset::interpret_target(std::size_t k, std::int64_t index, std::span<float> values) const {

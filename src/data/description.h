@@ -61,6 +61,8 @@ struct Description {
   bool has_classes() const { return kind >= Kind::one_class && kind <= Kind::overlapping_masks; }
   bool is_points() const { return kind == Kind::points || kind == Kind::relative_points; }
   bool is_standardized() const { return !mean.empty(); }
+  /// Else a plain factor is all that is needed, which can wait, even for the device.
+  bool is_prepared_early() const { return is_standardized() || padding; }
   /// From stored values to the model's: it scales and standardises all but the padding.
   void prepare(std::span<float> values, const Shape& shape) const;
   bool is_padding(std::span<const float> step) const;

@@ -44,6 +44,7 @@ struct DataNeeds {
   Names input_arrays, target_arrays, weight_arrays;  ///< As the user named them.
   float rescale = 1;
   std::optional<float> target_rescale;  ///< For images, in place of `rescale`.
+  bool standardizes = false;
   std::optional<float> missing_value;
   AugmentSetting augmentation;
   std::uint64_t seed = 0;

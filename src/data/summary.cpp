@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "data/shapes.h"
@@ -31,10 +32,39 @@ std::string describe_values(const Column& column) {
   return columns.size() < 2 ? text : fmt::format("the columns {}; {}", some_of(columns), text);
 }
 
+std::string meaning_of(const Description& description) {
+  static constexpr std::array kWords{"",
+                                     "values",
+                                     "image",
+                                     "token ids",
+                                     "padded sequence",
+                                     "class",
+                                     "labels",
+                                     "mask",
+                                     "overlapping masks",
+                                     "points",
+                                     "points, as fractions,"};
+  const bool is_volume =
+      description.kind == Description::Kind::image && description.axes.size() == 4;
+  return is_volume ? "volume" : kWords.at(static_cast<std::size_t>(description.kind));
+}
+
+/// What is done to the values, as the end of a line.
+std::string treatment_of(const Description& description) {
+  std::string text;
+  if (description.is_white) text += "; 255 counts as 1";
+  if (description.scale != 1) text += fmt::format("; times {:.4g}", description.scale);
+  if (description.is_standardized()) text += "; standardised";
+  if (description.padding) text += fmt::format("; steps of {:g} are padding", *description.padding);
+  if (description.has_gaps) text += "; values may be missing";
+  return text;
+}
+
 std::string describe_input(const Dataset& data, std::size_t i) {
   const Column& column = data.columns().inputs[i];
   const Geometry& geometry = data.geometry();
-  std::string text = to_string(geometry.inputs[i]);
+  const Description& description = data.descriptions().inputs[i];
+  std::string text = meaning_of(description) + " " + to_string(geometry.inputs[i]);
   if (is_spatial(column.shape()) && std::ranges::any_of(geometry.transforms, &Transform::is_crop)) {
     const bool is_random =
         std::ranges::count(geometry.transforms, Transform::Kind::random_crop, &Transform::kind) > 0;
@@ -48,8 +78,7 @@ std::string describe_input(const Dataset& data, std::size_t i) {
         column.probes().shapes_differ || column.probes().usual_shape != column.shape();
     text += differ ? ", resized" : ", to which any other size is resized";
   }
-  text += "; " + describe_values(column);
-  return data.descriptions().inputs[i].is_standardized() ? text + "; standardised" : text;
+  return text + "; " + describe_values(column) + treatment_of(description);
 }
 
 std::string describe_target(const Dataset& data, std::size_t k, const std::vector<double>& counts) {
@@ -67,16 +96,16 @@ std::string describe_target(const Dataset& data, std::size_t k, const std::vecto
     }
     return fmt::format("{} classes: {}", counts.size(), some_of(classes));
   }
-  std::string text = describe_values(column);
-  if (!target.shape.empty()) text = to_string(target.shape) + "; " + text;
   const Description& description = data.descriptions().targets[k];
-  if (description.is_white) text += "; 255 counts as 1";
+  std::string text = meaning_of(description);
+  if (!target.shape.empty()) text += " " + to_string(target.shape);
+  text += "; " + describe_values(column);
   if (target.follows_input &&
       is_inset(without_last(target.shape),
                without_last(data.geometry().inputs[*data.columns().leader]))) {
     text += "; the centre is kept, as the output is smaller than the input";
   }
-  return description.is_standardized() ? text + "; standardised" : text;
+  return text + treatment_of(description);
 }
 
 Names classes_where(const Dataset& data, std::size_t k, std::size_t count,

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "data/gaps.h"
 #include "data/loader/loader.h"
 #include "data/shapes.h"
 
@@ -54,6 +55,8 @@ std::vector<double> check_target(const Dataset& data, std::size_t k, const Part&
       part.progress("labels", sample - part.first(checked));
     }
     const std::span values = std::span(block).subspan((index - block_start) * width, width);
+    // A whole read names the sample, if that value is not declared to be missing.
+    if (Workbench bench; has_gap(values)) column.read(index, bench);
     data.interpret_target(k, index, values);
     const std::int64_t label = class_of(values);
     if (label >= 0 && label < std::ssize(counts)) ++counts[label];
@@ -86,8 +89,8 @@ std::vector<Measured> measured_in(const Dataset& data) {
   for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
     const TargetRule& rule = columns.needs.targets[k];
     const Description& description = data.descriptions().targets[k];
-    // An output that ends in a ReLU or a sigmoid could not reach standardised targets.
-    const bool is_bounded = std::isfinite(columns.needs.outputs[k].reach.low);
+    // An output that ends in a sigmoid or a tanh could not reach standardised targets.
+    const bool is_bounded = std::isfinite(columns.needs.outputs[k].reach.high);
     if (!rule.is_quantity || description.has_classes() || is_bounded) continue;
     const Column& column = columns.targets[k];
     all.push_back({&column, false, k,
@@ -179,9 +182,14 @@ Descriptions with_moments(const Dataset& data, std::span<const double> sums) {
   for (const Measured& measured : measured_in(data)) {
     Description& description =
         (measured.is_input ? result.inputs : result.targets)[measured.position];
+    description.mean.clear();
+    description.deviation.clear();
     for (std::size_t c = 0; c < measured.channels; ++c, sums = sums.subspan(kMoments)) {
       const double count = std::max(sums[0], 1.0);
-      const double mean = sums[1] / count;
+      // Nor could a ReLU reach targets that are centred, so those are only divided.
+      const bool is_centred =
+          measured.is_input || data.columns().needs.outputs[measured.position].reach.low < 0;
+      const double mean = is_centred ? sums[1] / count : 0;
       const double deviation = std::sqrt(std::max(sums[2] / count - mean * mean, 0.0));
       // Of a constant channel, only rounding is left.
       const bool varies = deviation > 1e-6 * std::abs(mean) && deviation > 1e-30;

@@ -77,6 +77,34 @@ bool TargetRule::is_binary() const {
   return kind == Kind::classes ? output_shape.back() == 2 : !is_quantity;
 }
 
+std::map<int, float> TargetRule::weights_for(const Names& classes) const {
+  std::map<int, float> by_number;
+  for (const auto& [key, weight] : named_class_weights) {
+    const auto match = std::ranges::find(classes, key);
+    if (match == classes.end()) return class_weights;
+    by_number[static_cast<int>(match - classes.begin())] = weight;
+  }
+  return by_number.empty() ? class_weights : by_number;
+}
+
+void TargetRule::require_known_names(const Names& classes) const {
+  if (class_weights.size() >= named_class_weights.size()) {
+    if (weights_for(classes) == class_weights) return;
+    throw InputError(
+        "the keys of --class-weight are both names and numbers of classes, and the two disagree.",
+        fmt::format("Give it a list, with a weight for each of these in turn: {}.", join(classes)));
+  }
+  for (const auto& [key, weight] : named_class_weights) {
+    if (std::ranges::count(classes, key) > 0) continue;
+    throw InputError(fmt::format("--class-weight names the class {}, which the data does not have.",
+                                 in_quotes(key)),
+                     classes.empty()
+                         ? fmt::format("Its classes have no names. Use the numbers 0 to {}.",
+                                       std::max<std::int64_t>(output_shape.back(), 2) - 1)
+                         : suggest(key, classes));
+  }
+}
+
 void TargetRule::weigh(std::span<const float> targets, float* weights) const {
   const std::size_t width = targets.size() / rows();
   for (std::int64_t row = 0; row < rows(); ++row) {

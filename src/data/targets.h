@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/shape.h"
+#include "base/text.h"
 
 namespace trainer {
 
@@ -23,7 +24,7 @@ struct TargetRule {
   Shape output_shape;  ///< It has free sizes until the data has been opened.
   std::optional<int> ignored_class;
   std::map<int, float> class_weights;                ///< Classes that are not named weigh 1.
-  std::map<std::string, float> named_class_weights;  ///< Until the classes are known.
+  std::map<std::string, float> named_class_weights;  ///< The same, as the job spells it.
   bool is_quantity = false;     ///< A regression target, which --standardize covers.
   std::string name;             ///< The output's.
   bool channels_first = false;  ///< In arrays. `output_shape` has them last.
@@ -41,6 +42,9 @@ struct TargetRule {
   void check(std::span<const float> targets) const;
   /// Whether a mask of nothing but 0 and 255 means 0 and 1.
   bool is_binary() const;
+  /// Reads the keys of the class weights as names where all of them are, and else as numbers.
+  std::map<int, float> weights_for(const Names& classes) const;
+  void require_known_names(const Names& classes) const;
   /// Multiplies each row's weight by that of its class.
   void weigh(std::span<const float> targets, float* weights) const;
 };

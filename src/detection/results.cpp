@@ -55,7 +55,6 @@ Results::Results(const Job& job, const Scenes& scenes)
   try {
     if (!folder_.empty()) claim_pictures();
     destination_.claim(path_);
-    Replacement::remove_drafts(path_);
     file_ = File::create(replacement_.draft());
     file_->write("[");
   } catch (const std::exception&) {

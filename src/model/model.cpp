@@ -7,6 +7,7 @@
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "model/backbones.h"
+#include "model/input_scaling.h"
 #include "model/layer_list.h"
 
 namespace trainer {
@@ -115,6 +116,10 @@ Model::Probe Model::probe(std::int64_t free_size) const {
   }
   Graph graph;
   Probe result{Lowering::lower(network_, graph, mode)};
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    result.lowered.input_uses[i].takes_raw_pixels =
+        takes_raw_values(graph, result.lowered.inputs[i]);
+  }
   for (const TensorId output : result.lowered.outputs) {
     result.outputs.push_back(without_batch(graph.shape(output)));
     result.activations.push_back(output_of(graph, output));

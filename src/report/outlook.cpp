@@ -106,6 +106,9 @@ std::string describe_verdict(const Outlook& outlook) {
   if (!outlook.fits) return "Pass --memory-limit to learn whether it fits, and what batch would.\n";
   std::string text = *outlook.fits ? "It fits.\n" : "It does not fit: " + outlook.refusal + "\n";
   const std::int64_t largest = outlook.largest_plain_batch.value_or(0);
+  if (outlook.holds_all_samples) {
+    return text + fmt::format("One batch can hold all {}.\n", counted(largest, "sample"));
+  }
   text += largest == 0 ? "No batch fits with no help.\n"
                        : fmt::format("The largest batch that fits with no help is {}.\n",
                                      with_commas(largest));

@@ -47,8 +47,9 @@ struct Outlook {
   std::vector<RankOutlook> ranks;  ///< Empty where memory cannot be planned.
   // These are known only under a limit.
   std::optional<bool> fits;
-  std::optional<std::int64_t> largest_plain_batch;
-  std::string larger_batch;  ///< What would be done about one.
+  std::optional<std::int64_t> largest_plain_batch;  ///< At most the data's samples.
+  bool holds_all_samples = false;                   ///< In that batch.
+  std::string larger_batch;                         ///< What would be done about one.
   std::string refusal;
 };
 

@@ -39,7 +39,7 @@ class Judge {
   }
 
   Verdict verdict() const {
-    Verdict verdict = run_.steps < kFewestSteps ? Verdict{} : about(worst());
+    Verdict verdict = run_.steps < kFewestSteps ? Verdict{} : decide();
     verdict.shares = shares_;
     return verdict;
   }
@@ -61,6 +61,41 @@ class Judge {
   Cause worst() const {
     const Times lost = losses();
     return static_cast<Cause>(std::ranges::max_element(lost.values) - lost.values.begin());
+  }
+
+  Verdict decide() const {
+    const Cause cause = worst();
+    // A rank that has no core is late for every all-reduce, which looks like a slow network.
+    if (run_.crowd.ranks > run_.crowd.cores && cause != Cause::input &&
+        (cause != Cause::validation || !is_the_limit(cause))) {
+      return crowded();
+    }
+    if (cause == Cause::compute || is_the_limit(cause)) return about(cause);
+    Verdict verdict = compute();
+    verdict.finding +=
+        fmt::format(" The largest loss is {}, with {}.",
+                    kCauseNames[static_cast<std::size_t>(cause)], percent(losses()[cause]));
+    return verdict;
+  }
+
+  /// A loss that is small beside the useful work limits nothing. The time that ranks wait for a
+  /// straggler is at most half of theirs, so it has a lower bar.
+  bool is_the_limit(Cause cause) const {
+    return cause == Cause::straggler || 2 * losses()[cause] >= shares_[Cause::compute];
+  }
+
+  Verdict crowded() const {
+    const Circumstances::Crowd& crowd = run_.crowd;
+    const double busy =
+        shares_[Cause::compute] + shares_[Cause::communication] + shares_[Cause::straggler];
+    const double core_each = static_cast<double>(crowd.cores) / crowd.ranks;
+    return {Cause::compute,
+            {},
+            fmt::format("Limited by compute: {} ranks share {} on {}, so they wait for their turn.",
+                        crowd.ranks, counted(crowd.cores, "core"), crowd.host),
+            fmt::format("Start only {} there, or give each a core or a GPU",
+                        counted(crowd.cores, "rank")),
+            gain_without(busy - shares_[Cause::compute] * core_each)};
   }
 
   Verdict about(Cause cause) const {
@@ -109,9 +144,17 @@ class Judge {
   }
 
   Verdict with_larger_batch(Verdict verdict, const char* purpose) const {
-    verdict.advice = fmt::format("More {} will not help. {}, with --batch-size {}", devices_,
-                                 purpose, kBatchFactor * run_.batch_size);
-    verdict.most_gain = std::min<double>(verdict.most_gain, kBatchFactor);
+    const std::int64_t larger = std::min(kBatchFactor * run_.batch_size, run_.samples);
+    if (run_.batch_size >= run_.samples) {
+      verdict.advice =
+          fmt::format("A batch holds all of the data, which is too little for {}",
+                      ranks_.size() > 1 ? "so many ranks. Use fewer" : "this hardware");
+      return verdict;
+    }
+    verdict.advice =
+        fmt::format("More {} will not help. {}, with --batch-size {}", devices_, purpose, larger);
+    verdict.most_gain = std::min(
+        verdict.most_gain, static_cast<double>(larger) / static_cast<double>(run_.batch_size));
     return verdict;
   }
 

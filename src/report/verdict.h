@@ -12,13 +12,21 @@ namespace trainer {
 struct Circumstances {
   std::int64_t steps = 0;
   bool on_gpus = false;
-  std::int64_t batch_size = 0;
+  std::int64_t batch_size = 1;
+  std::int64_t samples = INT64_MAX;  ///< Of the training data.
   std::size_t gradient_bytes = 0;
   bool sums_through_host = false;
   bool has_wide_floats = false;  ///< Where bf16 could be had.
   bool replays_steps = false;
   bool validates_on_all = false;
   bool shares_follow_speed = false;
+
+  /// The host whose CPU ranks have the fewest cores each.
+  struct Crowd {
+    std::string host;
+    int ranks = 1, cores = 1;
+  };
+  Crowd crowd;
 
   // Of rank 0's loader.
   std::string file_kind;  ///< Such as "PNG". Empty unless each sample has a file.

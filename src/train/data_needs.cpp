@@ -86,6 +86,7 @@ DataNeeds needs_of(const Job& job) {
                   .weight_arrays = data.sample_weights,
                   .rescale = data.rescale,
                   .target_rescale = data.target_rescale,
+                  .standardizes = data.standardize,
                   .missing_value = data.missing_value,
                   .augmentation = augmentation_of(data),
                   .seed = job.seed,
@@ -146,9 +147,11 @@ BatchLayout plain_fields(const Job& job) {
     rule.output_shape = outputs[k];
     const bool takes_labels = rule.kind == TargetRule::Kind::classes;
     layout.targets.push_back({takes_labels ? without_last(rule.output_shape) : rule.output_shape});
+    layout.targets.back().has_gaps = needs.missing_value.has_value();
     layout.weights.emplace_back();
     layout.units.emplace_back();
-    if (!rule.class_weights.empty() || !needs.weight_arrays.empty()) {
+    if (!rule.class_weights.empty() || !rule.named_class_weights.empty() ||
+        !needs.weight_arrays.empty()) {
       layout.weights.back() = Field{{rule.rows()}};
     }
     const Field vector{{rule.output_shape.back()}};

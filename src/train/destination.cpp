@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/drafts.h"
 #include "base/error.h"
 
 namespace trainer {
@@ -52,7 +53,9 @@ Destination::Destination(const Path& folder, Request request)
     : folder_(made_folder(folder)),
       request_(std::move(request)),
       label_(label_for(folder_, request_)),
-      manifest_(folder_) {}
+      manifest_(folder_) {
+  remove_abandoned_drafts(folder_);
+}
 
 bool Destination::is_own(const Path& file) const {
   return manifest_.label_of(file).value_or("").starts_with(words_for(request_.kind).label);
@@ -112,6 +115,8 @@ void Destination::commit(Replacement& replacement, const Path& file) {
 }
 
 void Destination::write(const Path& file, const std::function<void(const Path&)>& fill) {
+  if (const Path folder = file.parent_path(); swept_.insert(folder).second)
+    remove_abandoned_drafts(folder);
   Replacement replacement(file);
   fill(replacement.draft());
   commit(replacement, file);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "formats/manifest.h"
 #include "train/input_files.h"
@@ -44,6 +45,7 @@ class Destination {
   Request request_;
   std::string label_;
   Manifest manifest_;
+  std::set<Path> swept_;  ///< The folders that have been cleared of abandoned drafts.
 };
 
 }  // namespace trainer

@@ -7,6 +7,7 @@
 
 #include "base/stopwatch.h"
 #include "comm/cores.h"
+#include "data/mismatches.h"
 #include "data/sources/named_splits.h"
 #include "data/summary.h"
 #include "train/data_needs.h"
@@ -40,6 +41,7 @@ class Opener {
     std::optional<Dataset> data;
     world_.together([&] {
       data = open_here(path, purpose, trained);
+      if (purpose != Purpose::training) require_trained_scale(data->columns(), trained);
       if (!trained.inputs.empty()) data->adopt(trained);
     });
     require_same_data(data->columns().fingerprint, world_);
@@ -51,6 +53,7 @@ class Opener {
   ClassCounts check(const Dataset& data) {
     ClassCounts counts;
     world_.together([&] {
+      require_fitting_settings(data);
       counts = check_targets(data, part_);
       Workbench bench;
       if (world_.is_root()) data.check(0, bench);
@@ -66,6 +69,16 @@ class Opener {
     world_.together([&] { sums = sum_moments(data, part_); });
     if (!sums.empty()) world_.sum(sums);
     data.adopt(with_moments(data, sums));
+  }
+
+  /// What a checkpoint has been trained with goes on as it was.
+  void check_scales(const Dataset& data) {
+    const bool is_trained = data.is_training()
+                                ? job_.resume && std::filesystem::exists(job_.out / "last.h5")
+                                : !job_.data.trained.inputs.empty();
+    world_.together([&] {
+      if (!is_trained) require_fitting_scales(data);
+    });
   }
 
   void introduce(const char* title, const Dataset& data, const ClassCounts& counts,
@@ -237,6 +250,7 @@ Datasets open_datasets(const Job& job, World& world, Log& log) {
   }
   const ClassCounts counts = opener.check(data.training);
   if (settings.standardize) opener.standardize(data.training);
+  opener.check_scales(data.training);
   if (is_split) data.validation->adopt(data.training.descriptions());
   if (!settings.validation.empty()) {
     data.validation =
@@ -268,6 +282,7 @@ Datasets open_datasets(const Job& job, World& world, Log& log) {
 Dataset open_test_dataset(const Job& job, World& world, Log& log) {
   Opener opener(job, world, log);
   Dataset data = opener.open(job.data.path, Purpose::testing, job.data.trained);
+  opener.check_scales(data);
   opener.introduce("Data: ", data, opener.check(data));
   opener.repeat(data);
   return data;

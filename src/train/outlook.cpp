@@ -235,10 +235,12 @@ Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Lo
   rehearsal.plan(outlook);
   if (!rehearsal.has_limit()) return outlook;
   const Rehearsal search(rough, data, estimated);
-  const std::int64_t largest = search.largest_plain_batch();
+  const std::int64_t largest = std::min(search.largest_plain_batch(), data.samples);
+  outlook.holds_all_samples = largest == data.samples;
   outlook.largest_plain_batch = largest;
-  if (largest >= outlook.batch_size && 2 * largest <= Config::kLargestInteger) {
-    outlook.larger_batch = search.what_about(2 * largest);
+  if (largest >= outlook.batch_size && largest < data.samples &&
+      2 * largest <= Config::kLargestInteger) {
+    outlook.larger_batch = search.what_about(std::min(2 * largest, data.samples));
   }
   return outlook;
 }

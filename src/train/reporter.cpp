@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "comm/cores.h"
 #include "report/page.h"
@@ -20,6 +21,24 @@ std::string kind_of(const Path& file) {
     letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
   }
   return ending == ".GZ" || ending == ".NII" ? "NIfTI" : ending.substr(1);
+}
+
+/// Rank 0's control group stands for those of the other hosts.
+Circumstances::Crowd densest_host(const RankReports& ranks) {
+  const auto quota = static_cast<int>(std::ceil(processor_quota().value_or(1e6)));
+  Circumstances::Crowd densest;
+  for (const RankReport& rank : ranks) {
+    std::set<int> cores;
+    int count = 0;
+    for (const RankReport& other : ranks) {
+      if (other.host_id != rank.host_id) continue;
+      cores.insert(other.cores.begin(), other.cores.end());
+      ++count;
+    }
+    const int usable = std::clamp(static_cast<int>(cores.size()), 1, std::max(quota, 1));
+    if (count * densest.cores > densest.ranks * usable) densest = {rank.host, count, usable};
+  }
+  return densest;
 }
 
 }  // namespace
@@ -114,12 +133,14 @@ Circumstances Reporter::circumstances() const {
   return {.steps = accounting_.steps() > 0 ? progress_.step : 0,
           .on_gpus = on_gpus,
           .batch_size = job_.batch_size,
+          .samples = facts_.distinct_samples,
           .gradient_bytes = trainable * sizeof(float),
           .sums_through_host = on_gpus && !session.uses_nccl(),
           .has_wide_floats = session.precision() == Precision::tf32,
           .replays_steps = engine_.captures(),
           .validates_on_all = job_.validates_on_all,
           .shares_follow_speed = job_.memory.sharing == MemorySettings::Sharing::measured,
+          .crowd = on_gpus ? Circumstances::Crowd{} : densest_host(session.reports()),
           .file_kind = file_kind,
           .has_transforms = facts_.is_augmented,
           .fills_cache = !file_kind.empty() && in_first_epoch && job_.data.cache_bytes != 0U,

@@ -52,8 +52,8 @@ Totals evaluate_together(Pass& pass, const Objective& objective, Judge* judge, W
 void note_if_not_finite(const Scores& scores, const Path& data, Log& log) {
   const Score& loss = scores.front();
   if (std::isfinite(loss.value)) return;
-  log.note(fmt::format("{} is {}. Check {} for NaN and infinity.", loss.name, loss.value,
-                       data.string()));
+  log.note(fmt::format("{} is {}: the model overflows on {}, or its loss is undefined there.",
+                       loss.name, loss.value, data.string()));
 }
 
 void BackgroundWatch::observe(const Objective& objective, const Totals& totals, Log& log) {

@@ -120,14 +120,14 @@ TEST_F(RunFiles, EvaluationTakesTheArraysAndTheRescalingOfTraining) {
   EXPECT_THAT(run(kNoLauncher, evaluate + Names{"data.h5"}).err, HasSubstr("('x', 'y')"));
 }
 
-TEST_F(RunFiles, NanInValidationOrTestDataIsPointedOut) {
+TEST_F(RunFiles, NanInValidationOrTestDataIsRefused) {
   write_hdf5("nan.h5", {{"x", {{1, 6, 6, 2}, std::vector<float>(72, NAN)}}, {"y", {{1}, {0}}}});
-  EXPECT_THAT(run(kNoLauncher, {"job.yaml", "--validation", "nan.h5", "--out", "run"}).err,
-              HasSubstr("Check nan.h5 for NaN"));
-  EXPECT_THAT(
-      run(kNoLauncher, {"predict", "--model", "run/last.h5", "--data", "nan.h5", "--out", "p.npy"})
-          .err,
-      HasSubstr("3 of the values are NaN"));
+  EXPECT_TRUE(is_refused(start(kNoLauncher, {"job.yaml", "--validation", "nan.h5", "--out", "run"}),
+                         {"nan.h5: sample 0"}));
+  run(kNoLauncher, {"job.yaml", "--out", "run"});
+  EXPECT_TRUE(is_refused(start(kNoLauncher, {"predict", "--model", "run/last.h5", "--data",
+                                             "nan.h5", "--out", "p.npy"}),
+                         {"nan.h5: sample 0"}));
 }
 
 TEST_F(RunFiles, ResumingOnOtherRanksAgreesWithinRounding) {

@@ -30,6 +30,28 @@ TEST(Verdict, SmallLossesLeaveItAtCompute) {
   EXPECT_DOUBLE_EQ(verdict.most_gain, 100.0 / 60);
 }
 
+TEST(Verdict, ARunThatMostlyComputesIsLimitedByThat) {
+  const Verdict verdict = verdict_on({{{compute, 74}, {validation, 26}}});
+  EXPECT_EQ(verdict.bottleneck, compute);
+  EXPECT_THAT(verdict.finding, HasSubstr("validation, with 26%"));
+}
+
+TEST(Verdict, RanksThatShareCoresDoNotBlameTheNetwork) {
+  const Spent spent{{compute, 45}, {communication, 55}};
+  const Verdict verdict = verdict_on({spent, spent, spent, spent}, {.crowd = {"box", 4, 2}});
+  EXPECT_EQ(verdict.bottleneck, compute);
+  EXPECT_THAT(verdict.finding, HasSubstr("4 ranks share 2 cores on box"));
+  EXPECT_THAT(verdict.advice, HasSubstr("2 ranks"));
+}
+
+TEST(Verdict, NoBatchIsLargerThanTheData) {
+  const Spent spent{{compute, 10}, {communication, 90}};
+  EXPECT_THAT(verdict_on({spent, spent}, {.batch_size = 32, .samples = 48}).advice,
+              HasSubstr("--batch-size 48; at most 1.5x"));
+  EXPECT_THAT(verdict_on({spent, spent}, {.batch_size = 64, .samples = 48}).advice,
+              ::testing::Not(HasSubstr("--batch-size")));
+}
+
 TEST(Verdict, IsUnknownOnlyBelowTwentySteps) {
   EXPECT_FALSE(verdict_on({{{compute, 1}}}, {.steps = 19}).bottleneck);
   EXPECT_TRUE(verdict_on({{{compute, 1}}}, {.steps = 20}).bottleneck);

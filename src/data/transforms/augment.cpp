@@ -69,21 +69,38 @@ Warp draw_warp(const Transform& transform, const Dice& dice, const Shape& size) 
   return map;
 }
 
+/// Of every `step`-th value, but for the missing ones.
+template <class Value>
+double mean_of(std::span<Value> values, std::size_t step) {
+  double sum = 0;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < values.size(); i += step) {
+    if (sizeof(Value) > 1 && std::isnan(values[i])) continue;
+    sum += values[i];
+    ++count;
+  }
+  return sum / static_cast<double>(count);
+}
+
 template <class Value>
 void recolour(std::span<Value> values, std::size_t channels, const Transform& transform,
               double factor) {
   const Interval& range = transform.value_range;
-  const auto low = static_cast<float>(std::min(range.low, range.high));
-  const auto high = static_cast<float>(std::max(range.low, range.high));
+  auto low = static_cast<float>(std::min(range.low, range.high));
+  auto high = static_cast<float>(std::max(range.low, range.high));
+  const auto is_outside = [&](float value) { return value < low || value > high; };
+  if (sizeof(Value) > 1 && transform.clipping != Transform::Clipping::always &&
+      (transform.clipping == Transform::Clipping::never ||
+       std::ranges::any_of(values, is_outside))) {
+    low = -INFINITY;
+    high = INFINITY;
+  }
   const auto gain = static_cast<float>(transform.kind == Kind::contrast ? 1 + factor : 1);
   const float rounding = sizeof(Value) == 1 ? 0.5F : 0;
   for (std::size_t channel = 0; channel < channels; ++channel) {
     double lift = factor * (range.high - range.low);
-    if (transform.kind == Kind::contrast) {
-      double sum = 0;
-      for (std::size_t i = channel; i < values.size(); i += channels) sum += values[i];
-      lift = -factor * sum * static_cast<double>(channels) / static_cast<double>(values.size());
-    }
+    if (transform.kind == Kind::contrast)
+      lift = -factor * mean_of(values.subspan(channel), channels);
     for (std::size_t i = channel; i < values.size(); i += channels) {
       const float value = values[i] * gain + static_cast<float>(lift);
       values[i] = static_cast<Value>(std::clamp(value, low, high) + rounding);
@@ -125,6 +142,25 @@ void augment(Workbench& bench, const Transforms& transforms, const Draws& draws,
          subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling,
          bench.spare);
     bench.advance();
+  }
+}
+
+void move_points(std::span<float> points, const Shape& size, const Transforms& transforms,
+                 const Draws& draws) {
+  Warp map;
+  for (std::uint32_t step = 0; step < transforms.size(); ++step) {
+    if (!transforms[step].moves_pixels()) continue;
+    map = map.then(draw_warp(transforms[step], Dice(draws, step), size));
+  }
+  // The map leads from the result back to the source, so a point takes its inverse.
+  const auto height = static_cast<double>(size[0]), width = static_cast<double>(size[1]);
+  const double determinant = map.y[0] * map.x[1] - map.y[1] * map.x[0];
+  for (std::size_t i = 0; i + 1 < points.size(); i += 2) {
+    const double x = points[i] * width - 0.5 - map.x[2];
+    const double y = points[i + 1] * height - 0.5 - map.y[2];
+    points[i] = static_cast<float>(((map.y[0] * x - map.x[0] * y) / determinant + 0.5) / width);
+    points[i + 1] =
+        static_cast<float>(((map.x[1] * y - map.y[1] * x) / determinant + 0.5) / height);
   }
 }
 

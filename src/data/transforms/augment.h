@@ -22,6 +22,11 @@ enum class Subject {
 /// the image is blurred only once.
 void augment(Workbench& bench, const Transforms& transforms, const Draws& draws, Subject subject);
 
+/// Moves pairs of x and y, which are fractions of an image of this size, as `augment` moves that
+/// image. The transforms hold no crop.
+void move_points(std::span<float> points, const Shape& size, const Transforms& transforms,
+                 const Draws& draws);
+
 /// Keeps the centre of the sample on the bench.
 void crop_centre(Workbench& bench, const Shape& size);
 

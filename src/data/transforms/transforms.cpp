@@ -81,7 +81,9 @@ Transform read_colour(Arguments& arguments, Kind kind) {
   if (const Config* range = arguments.find("value_range")) {
     if (!range->is_list()) range->refuse("a list of two numbers");
     transform.value_range = read_factor(*range, -1e30, 1e30);
+    transform.clipping = Transform::Clipping::always;
   }
+  transform.place = arguments.place();
   return transform;
 }
 

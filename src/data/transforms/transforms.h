@@ -32,6 +32,10 @@ struct Transform {
   Shape size;  ///< Of a crop.
   Sampling sampling;
   Interval value_range{0, 255};
+  /// To `value_range`: always where that is stated, else only a sample that lay within it.
+  enum class Clipping { always, if_within, never };
+  Clipping clipping = Clipping::if_within;
+  std::string place;  ///< For messages.
 
   bool is_crop() const { return kind == Kind::random_crop || kind == Kind::center_crop; }
   bool moves_pixels() const { return kind != Kind::brightness && kind != Kind::contrast; }

@@ -4,6 +4,7 @@
 
 #include "graph/inspection.h"
 #include "graph/operands.h"
+#include "graph/operations/constant.h"
 #include "graph/operations/shape.h"
 
 namespace trainer {
@@ -48,6 +49,11 @@ TensorId constant(Graph& graph, const Shape& shape, std::vector<float> values) {
   }
   if (values.size() == 1) return fill(graph, {shape}, values[0]);
   return graph.add(Constant{std::move(values)}, {}, {shape});
+}
+
+std::optional<float> first_constant_of(const Node& node) {
+  const auto* list = node.operation.as<Constant>();
+  return list && !list->values.empty() ? list->values[0] : fill_value_of(node);
 }
 
 TensorId iota(Graph& graph, std::int64_t count) { return graph.add(Iota{}, {}, {{count}}); }

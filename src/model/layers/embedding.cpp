@@ -15,6 +15,22 @@
 #include "model/layers/common.h"
 
 namespace trainer {
+namespace {
+
+/// Tells the inputs whose steps make up x that the loader must leave this value as it is.
+void declare_padding(Lowering& lowering, TensorId x, float value) {
+  if (const auto origin = lowering.origin_of(x)) {
+    lowering.use_of(*origin).padding = (value - origin->offset) / origin->scale;
+    return;
+  }
+  const Node* node = lowering.graph().producer(x);
+  if (!node) return;
+  const Traits& traits = node->operation.traits();
+  if (!traits.is_view && traits.name != "concatenate" && traits.name != "slice") return;
+  for (const TensorId part : node->inputs) declare_padding(lowering, part, value);
+}
+
+}  // namespace
 
 Layer embedding_layer(Arguments& arguments) {
   constexpr std::int64_t kLargestIndex = 1 << 24;  // Indices are floats.
@@ -49,9 +65,7 @@ Layer masking_layer(Arguments& arguments) {
     Graph& graph = lowering.graph();
     const Shape& input = graph.shape(inputs[0]);
     require_rank(input, 1, "(steps, features)");
-    if (const auto origin = lowering.origin_of(inputs[0])) {
-      lowering.use_of(*origin).padding = (mask_value - origin->offset) / origin->scale;
-    }
+    declare_padding(lowering, inputs[0], mask_value);
     const TensorId differs =
         binary(graph, ScalarOp::not_equal, stop_gradient(graph, inputs[0]), mask_value);
     const TensorId kept = reduce(graph, Reduction::maximum, differs, {input.size() - 1});

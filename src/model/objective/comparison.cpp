@@ -43,7 +43,8 @@ Comparison::Comparison(const Calculator& calculator, TensorId output, TensorId m
   variables_["y_pred"] = y_pred;
   variables_["labelled"] = 1;
 
-  const Value targets = calculator.samples(truth.targets);
+  if (truth.has_gaps) leave_out_gaps();
+  const Value targets = calculator.samples(truth_.targets);
   if (element_count(targets.shape) == element_count(y_pred.shape)) {
     variables_["y_true"] = calculator.reshape(targets, y_pred.shape);
     variables_["label"] = labels();
@@ -67,6 +68,22 @@ Comparison::Comparison(const Calculator& calculator, TensorId output, TensorId m
   }
 }
 
+/// A row with a missing target is masked, and its targets become zeros, which every loss can take.
+void Comparison::leave_out_gaps() {
+  const Shape& stored = graph().shape(truth_.targets);
+  const Shape rows{calculator_.share().local, rows_per_sample(), 1};
+  const std::int64_t width = element_count(without_batch(stored)) / rows_per_sample();
+  const TensorId by_row = reshape(graph(), truth_.targets, {rows[0], rows[1], width});
+  const TensorId missing = binary(graph(), ScalarOp::not_equal, by_row, by_row);
+  const TensorId present =
+      affine(graph(), reduce(graph(), Reduction::maximum, missing, {2}), -1, 1);
+  truth_.targets = reshape(graph(), binary(graph(), ScalarOp::keep, by_row, present), stored);
+  mask_ = mask_ ? multiply(graph(), reshape(graph(), mask_, rows), present) : present;
+  Shape column = graph().shape(variable("y_pred").tensor);
+  column.back() = 1;
+  present_ = reshape(graph(), present, column);
+}
+
 Value Comparison::labels() const {
   return compute(channels() == 1 ? "y_true > 0.5" : "argmax(y_true, keepdims=True)");
 }
@@ -86,11 +103,21 @@ Comparison Comparison::in_original_units() const {
     return binary(graph(), ScalarOp::add, scaled, truth_.mean);
   };
   const TensorId output = restored("y_pred");
-  return {calculator_, output, mask_, {restored("y_true"), truth_.weights}, {}, reading_};
+  TensorId targets = restored("y_true");
+  if (present_) targets = binary(graph(), ScalarOp::keep, targets, present_);
+  Comparison original(calculator_, output, mask_, {targets, truth_.weights}, {}, reading_);
+  original.present_ = present_;
+  return original;
 }
 
 Value Comparison::compute(const Formula& formula, Bindings further) const {
   further.insert(variables_.begin(), variables_.end());
+  // A formula that pools its rows, as Dice does, never meets their weights.
+  for (const char* name : {"y_true", "y_pred", "probability"}) {
+    if (!present_ || !further.contains(name)) continue;
+    TensorId& values = further.at(name).tensor;
+    values = binary(graph(), ScalarOp::keep, values, present_);
+  }
   return lower_formula(formula, further, calculator_);
 }
 

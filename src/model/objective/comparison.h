@@ -62,10 +62,12 @@ class Comparison {
   TensorId sum_over_rows(const Value& value, TensorId weights) const;
 
  private:
+  void leave_out_gaps();
   Value labels() const;
 
   Calculator calculator_;
   TensorId mask_;
+  TensorId present_;  ///< 0 for each row that lacks a target. Null where none can.
   Truth truth_;
   std::optional<int> ignored_class_;
   Reading reading_;

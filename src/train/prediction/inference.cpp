@@ -101,7 +101,7 @@ void predict_batches(const Job& job, Session& session, const Feed& data,
   Pass& pass = inference.pass();
   Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0)).run({.consume = consume});
   if (not_finite == 0) return;
-  session.log().note(fmt::format("{} of the values are NaN or infinite. Check {} for the same.",
+  session.log().note(fmt::format("{} of the values are NaN or infinite: the model overflows on {}.",
                                  with_commas(not_finite), job.data.path.string()));
 }
 
