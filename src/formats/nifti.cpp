@@ -12,13 +12,15 @@
 namespace trainer {
 namespace {
 
+using namespace std::string_view_literals;
+
 /// Where the fields lie. NIfTI-2 has the same ones as NIfTI-1, but wider and in another order.
 struct Offsets {
-  std::size_t length, magic, datatype, dim, pixdim, vox_offset, scl_slope, cal_max, intent_code,
-      qform_code, quatern, srow;
+  std::size_t length, magic, datatype, dim, pixdim, vox_offset, scl_slope, xyzt_units, qform_code,
+      quatern, srow;
 };
-constexpr Offsets kVersion1{348, 344, 70, 40, 76, 108, 112, 124, 68, 252, 256, 280};
-constexpr Offsets kVersion2{540, 4, 12, 16, 104, 168, 176, 192, 504, 344, 352, 400};
+constexpr Offsets kVersion1{348, 344, 70, 40, 76, 108, 112, 123, 252, 256, 280};
+constexpr Offsets kVersion2{540, 4, 12, 16, 104, 168, 176, 500, 344, 352, 400};
 constexpr std::size_t kNiftiMaxRank = 7;
 constexpr std::size_t kExtensionFlagBytes = 4;
 
@@ -117,6 +119,95 @@ double cosine(const NiftiHeader::Affine& first, std::size_t i, const NiftiHeader
          std::hypot(second[0][j], second[1][j], second[2][j]);
 }
 
+/// Starts from zeros, as free text such as a description can name a patient.
+class NiftiHeaderWriter {
+ public:
+  explicit NiftiHeaderWriter(const Layout& from)
+      : bytes(from.at.length + kExtensionFlagBytes, '\0'), from_(from), at_(from.at) {
+    put(0, static_cast<std::uint32_t>(at_.length));
+    const std::string_view magic = from.wide() ? "n+2\0\r\n\032\n"sv : "n+1\0"sv;
+    bytes.replace(at_.magic, magic.size(), magic);
+    if (from.wide()) {
+      put(at_.vox_offset, std::int64_t{std::ssize(bytes)});
+    } else {
+      put_real(at_.vox_offset, 0, static_cast<double>(bytes.size()));
+    }
+    put_real(at_.scl_slope, 0, 1);
+  }
+
+  /// Channels are the fourth axis, also of a single slice.
+  void put_shape(Shape shape) {
+    if (shape.back() == 1) {
+      shape.pop_back();
+    } else if (shape.size() == 3) {
+      shape.insert(shape.end() - 1, 1);
+    }
+    shape.insert(shape.begin(), std::ssize(shape));
+    shape.resize(kNiftiMaxRank + 1, 1);
+    for (std::size_t i = 0; i < shape.size(); ++i) {
+      if (from_.wide()) {
+        put(at_.dim + 8 * i, shape[i]);
+      } else {
+        put(at_.dim + 2 * i, static_cast<std::int16_t>(shape[i]));
+      }
+      put_real(at_.pixdim, i, 1);
+    }
+  }
+
+  void put_type(int bits) {
+    constexpr std::array<std::int16_t, 3> kCodes{2, 512, 16};  // Of uint8, uint16 and float32.
+    put(at_.datatype, kCodes.at(bits / 16));
+    put(at_.datatype + 2, static_cast<std::int16_t>(bits));
+  }
+
+  void put_geometry(Placement placement) {
+    placement.resize(3);
+    constexpr unsigned kUnitOfLength = 7;
+    if (from_.wide()) {
+      put(at_.xyzt_units, from_.fields.at<std::uint32_t>(at_.xyzt_units) & kUnitOfLength);
+      put(at_.qform_code, from_.form_code(0));
+      put(at_.qform_code + 4, from_.form_code(1));
+    } else {
+      bytes[at_.xyzt_units] =
+          static_cast<char>(from_.fields.at<std::uint8_t>(at_.xyzt_units) & kUnitOfLength);
+      put(at_.qform_code, static_cast<std::int16_t>(from_.form_code(0)));
+      put(at_.qform_code + 2, static_cast<std::int16_t>(from_.form_code(1)));
+    }
+    put_real(at_.pixdim, 0, from_.real(at_.pixdim));
+    const NiftiHeader::Affine qform = from_quaternion(from_);
+    for (std::size_t row = 0; row < 3; ++row) {
+      put_real(at_.pixdim, row + 1, from_.real(at_.pixdim, row + 1) * placement[row].step);
+      put_real(at_.quatern, row, from_.real(at_.quatern, row));
+      double q_offset = qform[row][3], s_offset = from_.real(at_.srow, 4 * row + 3);
+      for (std::size_t axis = 0; axis < 3; ++axis) {
+        const double along = from_.real(at_.srow, 4 * row + axis);
+        put_real(at_.srow, 4 * row + axis, along * placement[axis].step);
+        s_offset += along * placement[axis].first;
+        q_offset += qform[row][axis] * placement[axis].first;
+      }
+      put_real(at_.srow, 4 * row + 3, s_offset);
+      put_real(at_.quatern, row + 3, q_offset);
+    }
+  }
+
+  std::string bytes;
+
+ private:
+  template <class Number>
+  void put(std::size_t offset, Number number) {
+    auto field = std::bit_cast<std::array<char, sizeof number>>(number);
+    if (from_.fields.order != std::endian::native) std::ranges::reverse(field);
+    std::ranges::copy(field, &bytes[offset]);
+  }
+
+  void put_real(std::size_t offset, std::size_t i, double value) {
+    from_.wide() ? put(offset + 8 * i, value) : put(offset + 4 * i, static_cast<float>(value));
+  }
+
+  const Layout& from_;
+  const Offsets& at_;
+};
+
 }  // namespace
 
 bool NiftiHeader::has_signature(std::string_view head) { return layout_of(head).has_value(); }
@@ -162,36 +253,14 @@ std::optional<NiftiHeader> NiftiHeader::of_file(const Path& path) {
   return parse(head, path.string());
 }
 
-std::string NiftiHeader::for_labels(const Shape& labels, std::size_t bytes_each) const {
-  const Layout layout = layout_of(stored).value();
-  const Offsets& at = layout.at;
-  std::string header = stored + std::string(kExtensionFlagBytes, '\0');
-  const auto put = [&]<class Number>(std::size_t offset, Number number) {
-    auto bytes = std::bit_cast<std::array<char, sizeof number>>(number);
-    if (layout.fields.order != std::endian::native) std::ranges::reverse(bytes);
-    std::ranges::copy(bytes, &header[offset]);
-  };
-  const auto put_fields = [&]<class Size, class Real, class Offset>(Size, Real, Offset) {
-    const std::size_t rank = labels.size() - (labels.back() == 1 ? 1 : 0);
-    put(at.dim, static_cast<Size>(rank));
-    for (std::size_t i = 0; i < kNiftiMaxRank; ++i) {
-      put(at.dim + sizeof(Size) * (i + 1), static_cast<Size>(i < rank ? labels[i] : 1));
-    }
-    put(at.vox_offset, static_cast<Offset>(header.size()));
-    // No scaling, no range for display, and no statistical meaning.
-    std::fill_n(&header[at.scl_slope], 2 * sizeof(Real), '\0');
-    put(at.scl_slope, Real{1});
-    std::fill_n(&header[at.cal_max], 2 * sizeof(Real), '\0');
-    std::fill_n(&header[at.intent_code], sizeof(Real) / 2, '\0');
-  };
-  if (layout.wide()) {
-    put_fields(std::int64_t{}, double{}, std::int64_t{});
-  } else {
-    put_fields(std::int16_t{}, float{}, float{});
-  }
-  put(at.datatype, static_cast<std::int16_t>(bytes_each == 1 ? 2 : 512));
-  put(at.datatype + 2, static_cast<std::int16_t>(8 * bytes_each));
-  return header;
+std::string NiftiHeader::for_result(const Shape& result, int bits,
+                                    const Placement& placement) const {
+  const Layout from = layout_of(stored).value();
+  NiftiHeaderWriter header(from);
+  header.put_shape(result);
+  header.put_type(bits);
+  header.put_geometry(placement);
+  return header.bytes;
 }
 
 std::optional<AxisOrder> turn_onto(const NiftiHeader& mask, const NiftiHeader& image) {

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "formats/axes.h"
 #include "formats/number_format.h"
+#include "formats/placement.h"
 
 namespace trainer {
 
@@ -26,8 +27,9 @@ struct NiftiHeader {
   /// Nothing for a file of another format.
   static std::optional<NiftiHeader> of_file(const Path& path);
 
-  /// A header and its padding, for unsigned integers in this volume's place in space.
-  std::string for_labels(const Shape& labels, std::size_t bytes_each) const;
+  /// A header and its padding, with nothing of this one but its geometry. Values of 8 or 16 bits
+  /// are unsigned, and those of 32 floats.
+  std::string for_result(const Shape& result, int bits, const Placement& placement) const;
 
   Shape shape;  ///< (x, y, z, channels), or (x, y, 1) for a single slice. x varies fastest.
   NumberFormat format;

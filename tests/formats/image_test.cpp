@@ -1,7 +1,7 @@
 #include "formats/image.h"
 
 #include "formats/gzip.h"
-#include "formats/mask_writer.h"
+#include "formats/image_writer.h"
 #include "formats/nifti.h"
 #include "formats/npy.h"
 #include "support/source_test.h"
@@ -112,8 +112,9 @@ TEST_F(Images, AWrittenMaskReadsBackInItsImagesFormatAndPlace) {
     Sample mask, again;
     float label = 0;
     for (float& value : mask.make_floats(shape)) value = label += step;
-    Path written = path(std::string("mask.v2") + mask_ending(shape.size() - 1, original));
-    write_mask(written, mask, original);
+    const ImageForm form{step == 1 ? 8 : 16, original};
+    Path written = path(std::string("mask.v2") + image_ending(shape, form));
+    write_image(written, mask, form);
     read_image(written, {.mask = true}, again);
     EXPECT_EQ(again.shape(), shape);
     EXPECT_EQ(values_of(again), values_of(mask));

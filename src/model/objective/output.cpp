@@ -31,7 +31,7 @@ TargetNeeds needs_of(const std::vector<LossTerm>& terms) {
   for (const LossTerm& term : terms) {
     all.kind = std::max(all.kind, term.needs.kind);
     all.is_quantity &= term.needs.is_quantity;
-    all.takes_logits |= term.from_logits;
+    all.takes_logits |= term.from_logits || term.name == "Expression";  // It may squash them.
     all.is_distance |= term.margin.has_value();
     all.is_overlap |= term.name == "dice" || term.name == "tversky";
     if (!term.needs.ignored_class) continue;

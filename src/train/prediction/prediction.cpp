@@ -58,7 +58,7 @@ class Prediction {
                          "Its input must take that size, and its output must have it too. Else "
                          "leave out --tile.");
       }
-      writer_ = PredictionWriter::create(job, data_, written);
+      writer_ = std::make_unique<PredictionWriter>(job, data_, written);
     });
   }
 

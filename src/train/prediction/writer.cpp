@@ -5,80 +5,77 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/shapes.h"
-#include "formats/array_writer.h"
-#include "formats/axes.h"
-#include "model/channels_first.h"
 
 namespace trainer {
 namespace {
 
 namespace fs = std::filesystem;
 
-class ArraysWriter : public PredictionWriter {
- public:
-  ArraysWriter(const Job& job, const Dataset& data, const PredictedOutputs& outputs)
-      : path_(job.out),
-        destination_(path_.parent_path(), prediction_request(job, data)),
-        replacement_(path_) {
-    for (const PredictedOutput& output : outputs) {
-      if (has_free_size(output.shape)) {
-        throw InputError("the images differ in size, so their predictions make no array.",
-                         "Give --out the name of a folder, for a mask each.");
-      }
-      const bool is_turned = output.shape.size() > 1 && is_channels_first(job.model, output.name);
-      orders_.push_back(is_turned ? AxisOrder{{0}, {output.shape.size()}} : AxisOrder{});
-      for (std::size_t axis = 1; is_turned && axis < output.shape.size(); ++axis) {
-        orders_.back().push_back({axis});
-      }
-      arrays_.push_back(
-          {output.name,
-           with_batch(data.size(), is_turned ? with_channels_first(output.shape) : output.shape)});
-    }
-    destination_.claim(path_);
-    writer_ = ArrayWriter::create(replacement_.draft(), path_.extension(), arrays_);
+std::unique_ptr<SampleWriter> writer_for(const Job& job, const Dataset& data,
+                                         const PredictedOutputs& outputs) {
+  const Path ending = job.out.extension();
+  if (ending.empty() || fs::is_directory(job.out)) return create_folder_writer(job, data, outputs);
+  if (ending == ".csv") return create_table_writer(job, data, outputs, job.out);
+  if (ending == ".npy" || ending == ".h5" || ending == ".hdf5") {
+    return create_arrays_writer(job, data, outputs);
   }
+  throw InputError(fmt::format("cannot tell a format from the name {}.", job.out.string()),
+                   "End --out with .npy, .h5 or .csv, or with / for a folder of masks or images.");
+}
 
-  void append(const std::vector<Sample>& outputs) override {
-    for (std::size_t k = 0; k < outputs.size(); ++k) {
-      Sample batch = outputs[k];
-      reorder_axes(batch, orders_[k]);
-      writer_->append(k, batch.values<float>().data(), batch.shape()[0]);
-    }
+std::vector<Sample> rows_of(const std::vector<Sample>& outputs, std::int64_t first,
+                            std::int64_t count) {
+  std::vector<Sample> rows(outputs.size());
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const Shape shape = without_batch(outputs[k].shape());
+    const std::span<float> to = rows[k].make_floats(with_batch(count, shape));
+    std::ranges::copy(outputs[k].values<float>().subspan(first * element_count(shape), to.size()),
+                      to.begin());
   }
-
-  std::string finish() override {
-    writer_->finish();
-    destination_.commit(replacement_, path_);
-    Names shapes;
-    for (const ArrayWriter::Array& array : arrays_) shapes.push_back(to_string(array.shape));
-    return "predictions of shape " + join(shapes, " and ");
-  }
-
- private:
-  Path path_;
-  Destination destination_;
-  Replacement replacement_;
-  std::vector<ArrayWriter::Array> arrays_;
-  std::vector<AxisOrder> orders_;
-  std::unique_ptr<ArrayWriter> writer_;
-};
-
-PredictedOutputs outputs_of(const Job& job, const Dataset& data, const std::vector<Shape>& shapes) {
-  PredictedOutputs outputs;
-  for (std::size_t k = 0; k < shapes.size(); ++k) {
-    const ModelOutput& output = job.model.outputs()[k];
-    outputs.push_back({output.name, output.shape.empty() ? Shape{} : shapes[k],
-                       data.descriptions().targets[k], output.gives_probabilities});
-  }
-  return outputs;
+  return rows;
 }
 
 }  // namespace
 
-std::int64_t PredictedOutput::class_of(std::span<const float> row) const {
-  if (row.size() == 1) return row[0] > (gives_probabilities ? 0.5F : 0) ? 1 : 0;
-  return std::ranges::max_element(row) - row.begin();
+PredictionWriter::PredictionWriter(const Job& job, const Dataset& data,
+                                   const std::vector<Shape>& shapes)
+    : data_(data) {
+  try {
+    writer_ = writer_for(job, data, predicted_outputs(job, data, shapes));
+  } catch (const std::exception&) {
+    // Before any work is done, a place that cannot be written is a wrong setting.
+    const Error error = current_error();
+    throw InputError(error.what(), error.remedy());
+  }
+}
+
+void PredictionWriter::append(const std::vector<Sample>& outputs) {
+  const std::int64_t rows = outputs[0].shape()[0];
+  const auto index_of = [&](std::int64_t row) { return data_.selection()[taken_ + row]; };
+  for (std::int64_t row = 0, count = 0; row < rows; row += count) {
+    skip_to(index_of(row));
+    count = 1;
+    while (row + count < rows && index_of(row + count) == next_index_ + count) ++count;
+    if (count == rows) {
+      writer_->write(next_index_, outputs);
+    } else {
+      writer_->write(next_index_, rows_of(outputs, row, count));
+    }
+    next_index_ += count;
+  }
+  taken_ += rows;
+}
+
+std::string PredictionWriter::finish() {
+  const std::int64_t total = data_.columns().size;
+  skip_to(total);
+  const std::string written = writer_->finish();
+  if (taken_ == total) return written;
+  return fmt::format("{} ({} without a prediction)", written, counted(total - taken_, "sample"));
+}
+
+void PredictionWriter::skip_to(std::int64_t index) {
+  for (; next_index_ < index; ++next_index_) writer_->skip(next_index_);
 }
 
 Destination::Request prediction_request(const Job& job, const Path& data_file) {
@@ -99,25 +96,6 @@ Destination::Request prediction_request(const Job& job, const Dataset& data) {
     for (std::int64_t i = 0; i < entry.shape[0]; ++i) request.inputs.add(images->file(i));
   }
   return request;
-}
-
-std::unique_ptr<PredictionWriter> PredictionWriter::create(const Job& job, const Dataset& data,
-                                                           const std::vector<Shape>& shapes) {
-  const Path ending = job.out.extension();
-  const PredictedOutputs outputs = outputs_of(job, data, shapes);
-  try {
-    if (ending.empty() || fs::is_directory(job.out)) return create_masks_writer(job, data, outputs);
-    if (ending != ".csv" && ending != ".npy" && ending != ".h5" && ending != ".hdf5") {
-      throw InputError(fmt::format("cannot tell a format from the name {}.", job.out.string()),
-                       "End --out with .npy, .h5 or .csv, or with / for a folder of masks.");
-    }
-    if (ending == ".csv") return create_table_writer(job, data, outputs);
-    return std::make_unique<ArraysWriter>(job, data, outputs);
-  } catch (const std::exception&) {
-    // Before any work is done, a place that cannot be written is a wrong setting.
-    const Error error = current_error();
-    throw InputError(error.what(), error.remedy());
-  }
 }
 
 }  // namespace trainer

@@ -2,43 +2,51 @@
 
 #include <memory>
 
-#include "data/dataset.h"
 #include "train/destination.h"
-#include "train/job.h"
+#include "train/prediction/output.h"
 
 namespace trainer {
 
-/// Takes the outputs for all samples of the data, in its order.
-class PredictionWriter {
+/// One form of --out. It meets each of the source's samples once, in their order.
+class SampleWriter {
  public:
-  /// The ending of --out chooses the kind. `shapes` are the outputs' for one sample, with free
-  /// sizes where samples differ.
-  static std::unique_ptr<PredictionWriter> create(const Job& job, const Dataset& data,
-                                                  const std::vector<Shape>& shapes);
-
-  virtual ~PredictionWriter() = default;
-  /// For each output, floats with the samples along the first axis.
-  virtual void append(const std::vector<Sample>& outputs) = 0;
+  virtual ~SampleWriter() = default;
+  /// For each of the model's outputs, floats with the samples from `first` on along the first axis.
+  virtual void write(std::int64_t first, const std::vector<Sample>& outputs) = 0;
+  /// For a sample that has no prediction.
+  virtual void skip(std::int64_t index) = 0;
   /// Completes "Wrote ...".
   virtual std::string finish() = 0;
 };
 
-/// What a writer needs to know of one output.
-struct PredictedOutput {
-  std::string name;
-  Shape shape;
-  Description description;
-  bool gives_probabilities = false;
+std::unique_ptr<SampleWriter> create_arrays_writer(const Job& job, const Dataset& data,
+                                                   const PredictedOutputs& outputs);
+std::unique_ptr<SampleWriter> create_table_writer(const Job& job, const Dataset& data,
+                                                  const PredictedOutputs& outputs,
+                                                  const Path& path);
+std::unique_ptr<SampleWriter> create_folder_writer(const Job& job, const Dataset& data,
+                                                   const PredictedOutputs& outputs);
 
-  /// The likeliest class in one row. A single unit says yes above 0.5, or above 0 as a logit.
-  std::int64_t class_of(std::span<const float> row) const;
+/// Takes the outputs for the samples that were read, and keeps the places of those that were not.
+class PredictionWriter {
+ public:
+  /// The ending of --out chooses the form. `shapes` are the outputs' for one sample, with free
+  /// sizes where samples differ.
+  PredictionWriter(const Job& job, const Dataset& data, const std::vector<Shape>& shapes);
+
+  /// For each output, floats with the next samples along the first axis.
+  void append(const std::vector<Sample>& outputs);
+  /// Completes "Wrote ...".
+  std::string finish();
+
+ private:
+  void skip_to(std::int64_t index);
+
+  const Dataset& data_;
+  std::unique_ptr<SampleWriter> writer_;
+  std::int64_t taken_ = 0;       ///< Of the selection.
+  std::int64_t next_index_ = 0;  ///< In the source.
 };
-using PredictedOutputs = std::vector<PredictedOutput>;
-
-std::unique_ptr<PredictionWriter> create_table_writer(const Job& job, const Dataset& data,
-                                                      PredictedOutputs outputs);
-std::unique_ptr<PredictionWriter> create_masks_writer(const Job& job, const Dataset& data,
-                                                      PredictedOutputs outputs);
 
 /// For the destination of predictions, of any task. `data_file` is the one chosen from --data.
 Destination::Request prediction_request(const Job& job, const Path& data_file);
