@@ -6,7 +6,6 @@
 #include "cli/job_reader.h"
 #include "cli/setting_values.h"
 #include "cli/settings.h"
-#include "formats/checkpoint.h"
 #include "train/destination.h"
 #include "train/exporting.h"
 #include "train/first_weights.h"
@@ -33,11 +32,6 @@ Path read_export_path(const Config& settings) {
     settings.at("out").refuse("a file in a folder that exists");
   }
   return out;
-}
-
-Descriptions saved_preprocessing(const Path& weights) {
-  if (weights.empty() || !is_checkpoint(weights)) return {};
-  return Descriptions::from_config(CheckpointFile(weights).job().find("preprocessing"));
 }
 
 bool is_for_timm(const Config& settings, const Path& out) {
@@ -68,14 +62,16 @@ void export_model(Config settings, Log& log) {
   const Path weights = path_of(settings, "weights");
   const Config* seed = settings.find("seed");
   const Config* rescale = settings.find("rescale");
+  const Config* trained = settings.find("saved-settings");
   const Export job{.model = model,
                    .weights = weights,
                    .new_layers = new_layers,
                    .seed = seed ? static_cast<std::uint64_t>(seed->integer(0, INT64_MAX)) : 0,
                    .origin = keras::Origin::from_config(settings.find("keras")),
                    .rescale = rescale ? rescale->number() : 1,
-                   .descriptions = saved_preprocessing(weights),
-                   .with_preprocessing = is_on(settings, "with-preprocessing")};
+                   .descriptions = Descriptions::from_config(settings.find("preprocessing")),
+                   .with_preprocessing = is_on(settings, "with-preprocessing"),
+                   .settings = trained ? *trained : settings};
   if (is_for_timm(settings, out)) return export_for_timm(job, out, destination, log);
   destination.write(out, [&](const Path& draft) { job.write(out, draft, log); });
   if (weights.empty() && !has_pretrained_backbone(model)) {

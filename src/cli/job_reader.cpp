@@ -191,6 +191,7 @@ Job read_job(const Config& given, Command command) {
   }
   if (command == command_predict) {
     require(settings, "out", "Name the file to write, such as --out predictions.npy.");
+    job.trained_needs = read_trained_needs(settings, job.model);
   } else {
     read_objective(settings, command, job);
   }

@@ -76,7 +76,10 @@ void take_compilation(Config& settings, const keras::KerasFile& file,
     log.note(fmt::format("the metric {} is left out: its code is not in {}.",
                          quoted_list(compiled.custom_metrics), file.path.string()));
   }
-  take("loss");
+  // Even where nothing is scored, the loss tells what the outputs are.
+  if (const Config* loss = compiled.settings.find("loss"); loss && !settings.find("loss")) {
+    settings.set("loss", *loss);
+  }
   take("loss-weights");
   if (take("metrics")) drop_unknown_metrics(settings, log);
   const bool has_own_weights = file.has_weights() && !settings.find("weights");

@@ -69,6 +69,16 @@ void read_objective(const Config& settings, Command command, Job& job) {
   }
 }
 
+std::vector<TargetNeeds> read_trained_needs(const Config& settings, const Model& model) {
+  const Config* loss = settings.find("loss");
+  if (!loss || model.own_objective()) return {};
+  try {
+    return Objective(model, *loss, nullptr, nullptr).target_needs();
+  } catch (const InputError&) {
+    return {};  // A model can predict without it, and may have been changed since.
+  }
+}
+
 void record_objective(Config& settings) {
   const Config* metrics = settings.find("metrics");
   if (metrics && metrics->is_map()) return;

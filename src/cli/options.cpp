@@ -112,7 +112,7 @@ constexpr auto kRunOptions = std::to_array<Option>({
 
     {"Output", "out", path, "DIR", kTrain, "The run's folder (default: a new one under runs/)"},
     {"Output", "out", path, "FILE", command_predict,
-     "A .npy, .h5 or .csv file, in the order of the data, or a folder for masks"},
+     "A .npy, .h5 or .csv file, in the order of the data, or a folder for masks or images"},
     {"Model", "seed", text, "N", command_export, "For the weights that no file gives (default: 0)"},
     {"Output", "out", path, "FILE", command_export,
      ".keras for Keras 3, .h5 for the Keras that it came from, .onnx, or .safetensors"},

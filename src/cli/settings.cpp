@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "cli/data_reader.h"
@@ -15,7 +16,7 @@
 #include "formats/safetensors.h"
 #include "formats/yaml.h"
 #include "model/backbones.h"
-#include "train/weight_files.h"
+#include "train/saved_settings.h"
 
 namespace trainer {
 namespace {
@@ -85,23 +86,68 @@ void apply_flags(Config& settings, const Config& flags) {
 }
 
 void take_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"loss", "metrics", "keras"};
+  Names keys{"metrics", "keras"};
   if (!settings.find("loss")) keys.emplace_back("loss-weights");
   if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
   for (const std::string& key : keys) {
     const Config* value = saved.find(key);
     if (value && find_option(key, command) && !settings.find(key)) settings.set(key, *value);
   }
+  // Even where nothing is scored, the loss tells what the outputs are.
+  if (const Config* loss = saved.find("loss"); loss && !settings.find("loss")) {
+    settings.set("loss", *loss);
+  }
   take_data_defaults(settings, saved, command);
+  if (command == command_export && !settings.find("saved-settings")) {
+    settings.set("saved-settings", saved);
+  }
+}
+
+void take_from_model(Config& settings, const Config& saved, Command command, Log& log) {
+  const Config* loss = saved.find("loss");
+  if (loss && takes_logits(*loss) && settings.find("loss")) fit_loss_to_logits(settings, log);
+  take_defaults(settings, saved, command);
+}
+
+/// The job file or the weights may well repeat the scaling that the model now does itself.
+void drop_built_in_scaling(Config& settings, const Config& saved, const Path& path) {
+  const auto statistics_of = [](const Config& of) {
+    std::vector<float> all;
+    for (const Description& input : Descriptions::from_config(of.find("preprocessing")).inputs) {
+      all.insert(all.end(), input.mean.begin(), input.mean.end());
+    }
+    return all;
+  };
+  if (const auto given = statistics_of(settings); !given.empty() && given != statistics_of(saved)) {
+    throw InputError(
+        path.string() + " has other statistics built in than the weights were trained with.",
+        "Pass the weights' own checkpoint as --model.");
+  }
+  const Config* built_in = saved.find("rescale");
+  const Config* given = settings.find("rescale");
+  if (built_in && given && std::abs(given->number() / built_in->number() - 1) < 0.01) {
+    settings.set("rescale", {});
+  }
+  if (is_on(saved, "standardize")) settings.set("standardize", {});
+  for (const char* key : {"preprocessing", "saved-settings"}) settings.set(key, {});
+}
+
+/// After the layers of a Keras or ONNX file, which trainer may have written.
+void take_from_export(Config& settings, const Path& path, Command command, Log& log) {
+  Config saved = saved_settings(path);
+  if (saved.is_null()) return;
+  if (is_on(saved, "with-preprocessing")) {
+    drop_built_in_scaling(settings, saved, path);
+    saved = without_built_in_scaling(std::move(saved));
+  }
+  take_from_model(settings, saved, command, log);
 }
 
 void take_from_checkpoint(Config& settings, const Path& path, Command command, Log& log) {
   const Config saved = CheckpointFile(path).job();
   settings.set("model", saved.at("model"));
   if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
-  const Config* loss = saved.find("loss");
-  if (loss && takes_logits(*loss) && settings.find("loss")) fit_loss_to_logits(settings, log);
-  take_defaults(settings, saved, command);
+  take_from_model(settings, saved, command, log);
 }
 
 /// Replaces a model's path by its layers.
@@ -117,9 +163,13 @@ void load_model(Config& settings, Command command, Log& log) {
     throw InputError(path.string() + " holds weights, but no model.",
                      "Pass it as --weights. For timm's, see docs/fine-tuning.md.");
   }
-  if (onnx::is_onnx(path)) return take_from_onnx(settings, path, log);
+  if (onnx::is_onnx(path)) {
+    take_from_onnx(settings, path, log);
+    return take_from_export(settings, path, command, log);
+  }
   if (const auto file = keras::KerasFile::open(path)) {
-    return take_from_keras(settings, *file, command, log);
+    take_from_keras(settings, *file, command, log);
+    return take_from_export(settings, path, command, log);
   }
   if (Hdf5File::has_signature(File::open(path))) {
     return take_from_checkpoint(settings, path, command, log);
@@ -157,8 +207,9 @@ Config gather_settings(const CommandLine& line, Log& log) {
   apply_flags(settings, line.flags);
   // Trained weights are only right for inputs that are prepared as they were in training.
   const Config* weights = settings.find("weights");
-  if (weights && (line.command & kTrain) == 0 && is_checkpoint(weights->string())) {
-    take_defaults(settings, CheckpointFile(weights->string()).job(), line.command);
+  if (weights && (line.command & kTrain) == 0) {
+    const Config saved = saved_settings(weights->string());
+    if (!saved.is_null()) take_defaults(settings, saved, line.command);
   }
   Config files = Config::list();
   if (job_file) files.items.push_back(Config::scalar(job_file->string()));

@@ -11,9 +11,11 @@ namespace trainer {
 static_assert(std::endian::native == std::endian::little);
 
 void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
-                       const std::string& layout) {
+                       const std::string& layout,
+                       const std::map<std::string, std::string>& metadata) {
   using Json = nlohmann::ordered_json;
   Json header{{"__metadata__", {{"producer", "trainer"}, {"layout", layout}}}};
+  for (const auto& [key, text] : metadata) header["__metadata__"][key] = text;
   std::size_t offset = 0;
   for (const NamedArray& array : arrays) {
     const std::size_t end = offset + array.values.size_bytes();

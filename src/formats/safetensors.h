@@ -16,9 +16,10 @@ struct NamedArray {
   std::span<const float> values;
 };
 
-/// `layout` says whose names and axis orders the arrays have.
+/// `layout` says whose names and axis orders the arrays have. `metadata` is stored beside it.
 void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
-                       const std::string& layout = "keras");
+                       const std::string& layout = "keras",
+                       const std::map<std::string, std::string>& metadata = {});
 
 class SafetensorsFile {
  public:
@@ -37,12 +38,14 @@ class SafetensorsFile {
 
   const Path& path() const { return file_.path(); }
   const std::map<std::string, Array>& arrays() const { return arrays_; }
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
   /// Refuses all types but F32, F16, BF16, F64 and I64.
   void read(const std::string& name, std::span<float> values) const;
 
  private:
   File file_;
   std::map<std::string, Array> arrays_;
+  std::map<std::string, std::string> metadata_;
 };
 
 }  // namespace trainer

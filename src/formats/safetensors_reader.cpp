@@ -119,6 +119,10 @@ SafetensorsFile::SafetensorsFile(const Path& path) : file_(File::open(path)) {
     if (entry.key() == "__metadata__") continue;
     arrays_[entry.key()] = read_entry(file_, entry.key(), entry.value(), kLengthBytes + length);
   }
+  const Json metadata = header.value("__metadata__", Json::object());
+  for (const auto& entry : metadata.items()) {
+    if (entry.value().is_string()) metadata_[entry.key()] = entry.value();
+  }
 }
 
 void SafetensorsFile::read(const std::string& name, std::span<float> values) const {

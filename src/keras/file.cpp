@@ -55,8 +55,10 @@ KerasFile with_model(KerasFile file, std::string_view text, std::string version)
       "and pass that file.");
 }
 
-std::string version_in(const std::string& metadata, const Path& path) {
-  return text_of(parse_json(metadata, path.string()), "keras_version");
+KerasFile with_metadata(KerasFile file, std::string_view config, std::string_view text) {
+  const Config metadata = parse_json(text, file.path.string());
+  file.settings = text_of(metadata, KerasFile::kSettingsKey);
+  return with_model(std::move(file), config, text_of(metadata, "keras_version"));
 }
 
 std::optional<KerasFile> open_folder(const Path& path) {
@@ -67,7 +69,7 @@ std::optional<KerasFile> open_folder(const Path& path) {
   const auto read = [&](const char* name) {
     return File::open(path / name).head(kMaxJsonBytes + 1);
   };
-  return with_model({path, folder}, read(kConfig), version_in(read(kMetadata), path));
+  return with_metadata({path, folder}, read(kConfig), read(kMetadata));
 }
 
 KerasFile open_archive(const Path& path) {
@@ -85,9 +87,8 @@ KerasFile open_archive(const Path& path) {
                          kConfig + " at its top.",
                      "Give a .keras, .h5 or .json file from Keras, or a checkpoint.");
   }
-  return with_model(
-      {path, archive}, zip.read(kConfig, kMaxJsonBytes),
-      zip.find(kMetadata) ? version_in(zip.read(kMetadata, kMaxJsonBytes), path) : "");
+  return with_metadata({path, archive}, zip.read(kConfig, kMaxJsonBytes),
+                       zip.find(kMetadata) ? zip.read(kMetadata, kMaxJsonBytes) : "{}");
 }
 
 std::optional<KerasFile> open_hdf5(const Path& path) {
@@ -96,6 +97,7 @@ std::optional<KerasFile> open_hdf5(const Path& path) {
   const std::string config = attribute("model_config");
   if (!config.empty()) {
     KerasFile file = with_model({path, hdf5}, config, attribute("keras_version"));
+    file.settings = attribute(KerasFile::kSettingsKey);
     const std::string training = attribute("training_config");
     if (!training.empty()) file.training = parse_json(training, path.string());
     return file;

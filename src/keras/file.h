@@ -19,8 +19,11 @@ struct KerasFile {
   Path path;
   Container container = Container::json;
   Version version;
-  Config model;     ///< {class_name, config}. Null in a file of weights alone.
-  Config training;  ///< What `compile` was given, or null.
+  Config model;          ///< {class_name, config}. Null in a file of weights alone.
+  Config training;       ///< What `compile` was given, or null.
+  std::string settings;  ///< trainer's own, as YAML, in a file that it has exported.
+
+  static constexpr const char* kSettingsKey = "trainer_settings";
 
   /// Recognises the file by its content, and gives nothing for one that is not Keras's. Refuses a
   /// SavedModel and Keras 1's models.

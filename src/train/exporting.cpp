@@ -9,8 +9,10 @@
 #include "formats/safetensors.h"
 #include "keras/export/model.h"
 #include "model/channels_first.h"
+#include "model/objective/spelling.h"
 #include "onnx/export/model.h"
 #include "train/first_weights.h"
+#include "train/saved_settings.h"
 
 namespace trainer {
 namespace {
@@ -24,11 +26,29 @@ double rescale_of(const Export& job, std::size_t input) {
   return job.model.inputs()[input].index_limit ? 1 : job.rescale;
 }
 
+/// Layers would move the padding along with the rest, and the model would no longer mask it.
+void require_unmoved_padding(const ModelInput& input, const Description& description,
+                             double rescale) {
+  // A checkpoint without kinds was standardised along with its padding.
+  const bool is_spared = description.kind != Description::Kind::unknown
+                             ? description.padding.has_value()
+                             : input.padding && !description.is_standardized();
+  const bool moves = description.is_standardized() ||
+                     (rescale != 1 && description.padding.value_or(input.padding.value_or(0)) != 0);
+  if (!is_spared || !moves) return;
+  throw InputError(
+      fmt::format("--with-preprocessing would also scale the padding of the input {}, which the "
+                  "model would then not mask.",
+                  in_quotes(input.name)),
+      "Leave out --with-preprocessing. The export prints how to prepare the other steps.");
+}
+
 Scalings scalings_of(const Export& job) {
   Scalings scalings;
   for (std::size_t i = 0; i < job.model.inputs().size(); ++i) {
     const Description description = description_at(job.descriptions.inputs, i);
     const double rescale = rescale_of(job, i);
+    require_unmoved_padding(job.model.inputs()[i], description, rescale);
     Scaling& scaling = scalings.inputs.emplace_back();
     if (!description.is_standardized() && rescale != 1) scaling = {{rescale}, {0}};
     for (std::size_t c = 0; c < description.mean.size(); ++c) {
@@ -41,6 +61,55 @@ Scalings scalings_of(const Export& job) {
                                 {description.mean.begin(), description.mean.end()}});
   }
   return scalings;
+}
+
+/// In a Keras file, the layers that undo standardising take the outputs' places and have other
+/// names. So the settings go by position.
+void name_outputs_by_position(const Model& model, Config& settings) {
+  const auto as_lists = [](const PerOutput& all) {
+    Config lists = Config::list();
+    for (const std::vector<Config>& entries : all) lists.items.push_back(Config::list(entries));
+    return lists.items.size() == 1 ? lists.items[0] : lists;
+  };
+  if (const Config* loss = settings.find("loss"); loss && loss->is_map()) {
+    settings.set("loss", as_lists(losses_by_output(*loss, model.outputs())));
+  }
+  if (const Config* metrics = settings.find("metrics"); metrics && metrics->is_map()) {
+    settings.set("metrics", as_lists(metrics_by_output(metrics, model.outputs())));
+  }
+  if (const Config* given = settings.find("loss-weights"); given && given->is_map()) {
+    Config weights = Config::list();
+    for (const double weight : weights_by_output(given, model.outputs())) {
+      weights.items.push_back(Config::exact(weight));
+    }
+    settings.set("loss-weights", weights);
+  }
+}
+
+std::string carried_by(const Export& job) {
+  Config settings = job.settings;
+  Descriptions descriptions = job.descriptions;
+  bool renames = false;
+  for (std::size_t k = 0; k < descriptions.targets.size() && k < job.model.outputs().size(); ++k) {
+    Description& target = descriptions.targets[k];
+    const std::string& name = job.model.outputs()[k].name;
+    if (std::ranges::count(job.new_layers, name) > 0) target = {};
+    if (!job.with_preprocessing || !target.is_standardized()) continue;
+    target.name = name;
+    renames = true;
+  }
+  if (renames) name_outputs_by_position(job.model, settings);
+  if (!descriptions.inputs.empty()) settings.set("preprocessing", descriptions.to_config());
+  settings.set("rescale", job.rescale == 1 ? Config{} : Config::exact(job.rescale));
+  const bool is_built_in = job.with_preprocessing && job.needs_preprocessing();
+  settings.set("with-preprocessing", is_built_in ? Config::scalar("true") : Config{});
+  return settings_to_carry(std::move(settings));
+}
+
+std::map<std::string, std::string> metadata_of(const Export& job) {
+  const std::string text = carried_by(job);
+  if (text.empty()) return {};
+  return {{kSettingsKey, text}};
 }
 
 std::string spelt(const Shape& shape) {
@@ -72,6 +141,9 @@ std::string input_line(const Export& job, std::size_t i, const Path& file) {
   if (description.is_standardized() && !job.with_preprocessing) {
     line += fmt::format(", minus {}, divided by {}", description.mean, description.deviation);
   }
+  if (description.padding && (rescale != 1 || description.is_standardized())) {
+    line += fmt::format(", but for the steps that are padding ({:g})", *description.padding);
+  }
   if (!description.columns.empty()) line += "; the columns " + join(description.columns);
   const bool has_colours = input.shape.size() == 3 && (input.shape[2] == 3 || input.shape[2] == 4);
   if (has_colours) line += input.shape[2] == 3 ? "; image files as RGB" : "; image files as RGBA";
@@ -86,21 +158,25 @@ std::string output_line(const Export& job, std::size_t k, const Path& file) {
   if (description.is_standardized() && !job.with_preprocessing) {
     line += fmt::format(": times {}, plus {}, gives the data's units", description.deviation,
                         description.mean);
+    if (description.scale != 1) line += fmt::format(" times {:g}", description.scale);
+  } else if (description.scale != 1) {
+    line += fmt::format(": times {:g} gives the data's units", 1 / description.scale);
   }
   return line;
 }
 
 void write_weights(const Export& job, const Path& path, Log& log) {
   if (job.with_preprocessing) {
-    throw InputError("a .safetensors file holds only weights, and so no preprocessing.",
-                     "Leave out --with-preprocessing, or export to a .keras file.");
+    throw InputError(
+        "a .safetensors file holds no layers, so preprocessing cannot be built into it.",
+        "Leave out --with-preprocessing, or export to a .keras file.");
   }
   const std::vector<std::vector<float>> values = job.values(log);
   std::vector<NamedArray> arrays;
   for (const Variable& variable : job.model.variables()) {
     arrays.push_back({variable.path, variable.shape, values[arrays.size()]});
   }
-  write_safetensors(path, arrays);
+  write_safetensors(path, arrays, "keras", metadata_of(job));
 }
 
 }  // namespace
@@ -119,7 +195,9 @@ void Export::write(const Path& path, const Path& draft, Log& log) const {
   if (path.extension() == ".safetensors") return write_weights(*this, draft, log);
   const Scalings scalings = with_preprocessing ? scalings_of(*this) : Scalings{};
   if (path.extension() == ".onnx") {
-    return onnx::write(draft, to_onnx::exported(model, values(log), scalings));
+    onnx::Model file = to_onnx::exported(model, values(log), scalings);
+    file.metadata.merge(metadata_of(*this));
+    return onnx::write(draft, file);
   }
   if (const std::optional<OwnObjective>& own = model.own_objective()) {
     throw InputError(fmt::format("Keras has no layers for {}.", own->task),
@@ -128,7 +206,8 @@ void Export::write(const Path& path, const Path& draft, Log& log) const {
   const bool is_archive = path.extension() == ".keras";
   keras::Origin target = origin;
   if (is_archive && target.version.major != 3) target.version = {};
-  const keras::SavedModel saved = keras::saved_model(model, target, scalings);
+  keras::SavedModel saved = keras::saved_model(model, target, scalings);
+  saved.settings = carried_by(*this);
 
   if (!is_archive && target.version.major == 3 &&
       saved.config.find("__ellipsis__") != std::string::npos) {

@@ -17,6 +17,7 @@ struct Export {
   double rescale = 1;
   Descriptions descriptions;
   bool with_preprocessing = false;
+  Config settings = Config::map();  ///< Those that it was trained with, which the file carries.
 
   /// A .keras file is Keras 3's, an .onnx file is ONNX, and a .safetensors file holds the weights
   /// alone, with Keras's names and layouts. Any other is HDF5, for the origin's version. The

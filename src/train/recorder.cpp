@@ -141,12 +141,13 @@ Path Recorder::finish() const {
   Path checkpoint = std::filesystem::exists(folder_.best()) ? folder_.best() : folder_.last();
   const Config* origin = job_.settings.find("keras");
   if (!origin || !std::filesystem::exists(checkpoint)) return checkpoint;
+  const Config trained = CheckpointFile(checkpoint).job();
   const Export model{.model = job_.model,
                      .weights = checkpoint,
                      .origin = keras::Origin::from_config(origin),
                      .rescale = job_.settings.at("rescale").number(),
-                     .descriptions = Descriptions::from_config(
-                         CheckpointFile(checkpoint).job().find("preprocessing"))};
+                     .descriptions = Descriptions::from_config(trained.find("preprocessing")),
+                     .settings = trained};
   Path for_keras = model.origin.version.major == 2 ? folder_.keras_2() : folder_.keras_3();
   try {
     folder_.destination().write(for_keras,

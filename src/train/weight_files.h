@@ -19,7 +19,7 @@ struct FileWeights {
 
 using IsNew = std::function<bool(const std::string& layer)>;
 
-/// Whether the file is HDF5, and not Keras's. Only a checkpoint says how its inputs were prepared.
+/// Whether the file is HDF5, and not Keras's.
 bool is_checkpoint(const Path& file);
 
 /// Each layer that has variables, without arrays.

@@ -1,6 +1,7 @@
 #include "keras/export/files.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +9,8 @@
 #include "base/error.h"
 #include "formats/hdf5_tree.h"
 #include "formats/zip.h"
+#include "keras/file.h"
+#include "keras/json.h"
 
 namespace trainer::keras {
 namespace {
@@ -71,8 +74,10 @@ void write_archive(const Path& path, const SavedModel& model, const Variables& v
   // A draft that is never committed is a temporary file on the right disk.
   const Replacement weights(path.string() + ".weights");
   write_groups(weights.draft(), model.outline, variables, values);
-  write_zip(path, {{"metadata.json", fmt::format(R"({{"keras_version": "{}", "{}": "trainer"}})",
-                                                 model.version.text, kMark)},
+  nlohmann::json metadata{{"keras_version", model.version.text}, {kMark, "trainer"}};
+  if (!model.settings.empty()) metadata[KerasFile::kSettingsKey] = model.settings;
+  write_zip(path, {{"metadata.json",
+                    metadata.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)},
                    {"config.json", model.config},
                    {"model.weights.h5", weights.draft()}});
 }
@@ -86,6 +91,7 @@ void write_legacy_hdf5(const Path& path, const SavedModel& model, const Variable
     file.set_text(group, "backend", "tensorflow");
   }
   file.set_text("/", kMark, "trainer");
+  if (!model.settings.empty()) file.set_text("/", KerasFile::kSettingsKey, model.settings);
   file.set_text("/", "model_config", model.config);
 
   const std::vector<Leaf> leaves = leaves_of(model.outline, variables);
@@ -107,12 +113,11 @@ void write_legacy_hdf5(const Path& path, const SavedModel& model, const Variable
 }
 
 bool was_exported(const Path& path) {
-  constexpr std::size_t kMetadataBytes = 1024;
   try {
     if (!ZipArchive::has_signature(File::open(path))) {
       return !Hdf5Tree::open(path).texts("/", kMark).empty();
     }
-    return ZipArchive(path).read("metadata.json", kMetadataBytes).find(kMark) != std::string::npos;
+    return ZipArchive(path).read("metadata.json", kMaxJsonBytes).find(kMark) != std::string::npos;
   } catch (const InputError&) {
     return false;
   }

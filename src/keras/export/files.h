@@ -14,6 +14,7 @@ struct SavedModel {
   Version version;
   std::string config;  ///< JSON.
   Outline outline;
+  std::string settings;  ///< trainer's own, which Keras ignores.
 };
 
 /// The values of the variable at that position.
