@@ -23,17 +23,6 @@ std::uint64_t hash_values(Workbench& bench, std::uint64_t hash) {
   return stable_hash({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, hash);
 }
 
-template <class Value>
-void take_in(Probes& probes, std::span<const Value> values) {
-  for (const float value : values) {
-    if (!std::isfinite(value)) continue;
-    probes.least = std::min(probes.least, value);
-    probes.most = std::max(probes.most, value);
-    probes.all_whole &= value == std::floor(value);
-    probes.is_black_and_white &= value == 0 || value == 1 || value == 255;
-  }
-}
-
 }  // namespace
 
 void refuse_sample(const std::string& cause, const std::string& remedy) {
@@ -61,7 +50,6 @@ void Column::probe(std::uint64_t& hash) {
   std::size_t decoded = 0;
   Workbench bench;
   Sample& sample = bench.sample;
-  probes_ = {.least = INFINITY, .most = -INFINITY};
   for (std::int64_t probe = 1; probe <= count && decoded < kMostDecodedValues; ++probe) {
     std::int64_t index = probe * total / count - 1;
     for (std::size_t left = tolerance_.incomplete.size();
@@ -81,7 +69,7 @@ void Column::probe(std::uint64_t& hash) {
     probes_.any_bytes |= sample.holds_bytes();
     probes_.has_gaps |= sample.missing || tolerance_.missing_value;
     mark_gaps(bench, entry_.content, tolerance_.missing_value);
-    std::as_const(sample).visit([&](auto values) { take_in(probes_, values); });
+    std::as_const(sample).visit([&](auto values) { probes_.take_in(values); });
   }
   probes_.usual_shape =
       std::ranges::max_element(shapes, {}, [](const auto& seen) { return seen.second; })->first;

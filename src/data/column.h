@@ -4,22 +4,11 @@
 #include <vector>
 
 #include "data/cache/sample_cache.h"
+#include "data/probes.h"
 #include "data/sources/source.h"
 #include "data/transforms/resample.h"
 
 namespace trainer {
-
-/// What a few samples, spread over an array, have shown of it.
-struct Probes {
-  Shape usual_shape;
-  bool shapes_differ = false;
-  bool all_bytes = true;
-  bool any_bytes = false;
-  bool all_whole = true;
-  float least = 0, most = 0;       ///< Of the values that are not missing.
-  bool is_black_and_white = true;  ///< All are 0, 1 or 255.
-  bool has_gaps = false;           ///< A value is declared to mean "missing".
-};
 
 /// What a job puts up with in its samples.
 struct Tolerance {

@@ -33,14 +33,7 @@ Description as_stored(const Column& column, const Source& source) {
   if (entry.columns.empty() && !source.inputs.empty() && !entry.sizes_vary()) {
     description.columns = {entry.name};
   }
-  // Photographs are often stored as floats. A smaller range says nothing about its scale.
-  constexpr float kDarkest = 16;
-  if (probes.all_bytes || (probes.least >= 0 && probes.most > kDarkest && probes.most <= 255)) {
-    description.range = {0, 255};
-  } else if (probes.least <= probes.most) {
-    description.range = {probes.least, probes.most};
-  }
-  description.bits = bits_of(probes, entry);
+  description.range = probes.range();
   return description;
 }
 

@@ -97,26 +97,14 @@ void require_settled_positions(const Dataset& data, std::size_t k) {
       remedy);
 }
 
-void require_single_scaling(const Dataset& data, std::size_t i) {
+void require_scaled_once(const Dataset& data, std::size_t i) {
   const DataNeeds::Input& input = data.columns().needs.inputs[i];
   const Column& column = data.columns().inputs[i];
   const Description& description = data.descriptions().inputs[i];
   const Probes& probes = column.probes();
-  const double most = probes.all_bytes ? 255 : std::max(probes.most, -probes.least);
+  if (input.takes_raw_pixels) require_raw_values(input.name, probes, description);
+  const double most = probes.all_bytes ? 255 : probes.most;
   const double scale = std::abs(description.scale);
-  // 16-bit pictures may well be brought to 0 to 255 for the model.
-  constexpr double kLeastRaw = 16;
-  if (input.takes_raw_pixels &&
-      (description.is_standardized() || (scale < 1 && most * scale < kLeastRaw))) {
-    const bool standardizes = description.is_standardized();
-    throw InputError(
-        fmt::format("the model's first layers scale its input {} themselves, but '{}' has scaled "
-                    "it already.",
-                    in_quotes(input.name), standardizes ? "standardize" : "rescale"),
-        standardizes
-            ? "Remove 'standardize', or take that scaling out of the model."
-            : "Remove 'rescale' or pass --rescale 1, or take that scaling out of the model.");
-  }
   const bool is_unit = probes.least >= 0 && most > 0 && most <= 1;
   if (description.kind != Description::Kind::image || description.is_standardized() || !is_unit ||
       scale * 255 > 1.01) {
@@ -152,6 +140,23 @@ void require_reachable_targets(const Dataset& data, std::size_t k) {
 
 }  // namespace
 
+void require_raw_values(const std::string& input, const Probes& probes,
+                        const Description& scaling) {
+  const double most = probes.all_bytes ? 255 : std::max(probes.most, -probes.least);
+  const double scale = std::abs(scaling.scale);
+  // 16-bit pictures may well be brought to 0 to 255 for the model.
+  constexpr double kLeastRaw = 16;
+  const bool standardizes = scaling.is_standardized();
+  if (!standardizes && (scale >= 1 || most * scale >= kLeastRaw)) return;
+  throw InputError(
+      fmt::format("the model's first layers scale its input {} themselves, but '{}' has scaled it "
+                  "already.",
+                  in_quotes(input), standardizes ? "standardize" : "rescale"),
+      standardizes
+          ? "Remove 'standardize', or take that scaling out of the model."
+          : "Remove 'rescale' or pass --rescale 1, or take that scaling out of the model.");
+}
+
 void require_fitting_settings(const Dataset& data) {
   for (const DataNeeds::Output& output : data.columns().needs.outputs) {
     require_possible_kind(output);
@@ -165,7 +170,7 @@ void require_fitting_settings(const Dataset& data) {
 }
 
 void require_fitting_scales(const Dataset& data) {
-  for (std::size_t i = 0; i < data.columns().inputs.size(); ++i) require_single_scaling(data, i);
+  for (std::size_t i = 0; i < data.columns().inputs.size(); ++i) require_scaled_once(data, i);
   if (!data.is_training() || data.columns().pairing != Pairing::none) return;
   for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {
     require_reachable_targets(data, k);

@@ -13,6 +13,9 @@ void require_fitting_settings(const Dataset& data);
 /// Inputs that are scaled twice, and targets that the output cannot reach.
 void require_fitting_scales(const Dataset& data);
 
+/// For an input that the model scales itself.
+void require_raw_values(const std::string& input, const Probes& probes, const Description& scaling);
+
 /// Pictures of 0 to 255 for a model that has learnt from 0 to 1, and the reverse.
 void require_trained_scale(const Columns& columns, const Descriptions& trained);
 

@@ -4,11 +4,17 @@
 
 #include "data/column.h"
 #include "data/loader/loader.h"
+#include "data/mismatches.h"
 #include "train/data_needs.h"
 #include "train/job_data.h"
 
 namespace trainer::detection {
 namespace {
+
+bool states_key(const Config& tree, std::string_view key) {
+  return std::ranges::any_of(
+      tree.items, [&](const Config& item) { return item.key == key || states_key(item, key); });
+}
 
 /// What a look at one image has shown. Doubles, to be summed over the ranks.
 struct Count {
@@ -78,11 +84,19 @@ class Opener {
     if (scenes.has_targets() && objects == 0) log_.note("no image has an object to find.");
     if (is_split_off) return;
     for (const std::string& remark : source.remarks) log_.say("  " + remark);
-    if (!scenes.holds_bytes() && scenes.needs().rescale == 1) {
-      log_.note(
-          "the images have more than 8 bits, but the model expects values from 0 to 255. "
-          "For 16 bits, add --rescale 1/257.");
+    if (scenes.probes().most * scenes.needs().rescale > 255) {
+      log_.note(fmt::format(
+          "the images hold values up to {:g}. For 16 bits, give a pretrained backbone 'white: "
+          "65535', or pass --rescale 1/257.",
+          scenes.probes().most));
     }
+  }
+
+  void require_scaled_once(const Scenes& scenes) {
+    const ModelInput& input = job_.model.inputs()[0];
+    if (!input.takes_raw_pixels || job_.continues_a_run()) return;
+    world_.together(
+        [&] { require_raw_values(input.name, scenes.probes(), {.scale = job_.data.rescale}); });
   }
 
   void report_crowded(const Scenes& scenes, const std::vector<Count>& counts) {
@@ -94,6 +108,14 @@ class Opener {
       if (objects > most) std::tie(fullest, most) = std::pair(sample, objects);
     }
     if (crowded == 0) return;
+    if (scenes.is_training() && !states_key(job_.model.definition(), "max_objects") &&
+        !job_.continues_a_run()) {
+      throw SharedError(InputError(
+          fmt::format("{} has {} objects, but the losses take only {}. The rest would be learnt as "
+                      "background.",
+                      scenes.photo(fullest).file.string(), most, limit),
+          fmt::format("Write 'max_objects: {}' in the MaskRCNN layer.", most)));
+    }
     log_.note(fmt::format(
         "max_objects is {}, but {} {} more, up to {} in {}. The losses take only the largest, and "
         "the rest count as background; AP counts all. To keep them, write 'max_objects: {}'.",
@@ -192,6 +214,7 @@ TrainingScenes open_training_scenes(const Job& job, World& world, Log& log) {
           {settings.validation_share, settings.split, job.seed, settings.split_by});
     });
   }
+  opener.require_scaled_once(data.training);
   opener.introduce("Training data: ", data.training, all.counts);
   if (settings.repeat > 1) {
     log.say(fmt::format("  With --repeat, that makes {}.", with_commas(data.training.size())));

@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "data/column.h"
+#include "data/gaps.h"
 #include "data/transforms/augment.h"
+#include "data/transforms/value_range.h"
 #include "detection/patches.h"
 #include "formats/image.h"
 
@@ -94,9 +96,10 @@ Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Descriptions&
   probe();
   if (job.data.cache_bytes == 0) return;
   std::error_code unknown;
-  const std::string identity = fmt::format(
-      "{} fitted to {} {} {}", std::filesystem::canonical(album_->source.path, unknown).string(),
-      needs_.input.height, needs_.input.width, needs_.channels);
+  const std::string identity =
+      fmt::format("{} with its gaps, fitted to {} {} {}",
+                  std::filesystem::canonical(album_->source.path, unknown).string(),
+                  needs_.input.height, needs_.input.width, needs_.channels);
   cache_ = std::make_shared<SampleCache>(CacheSettings{job.data.cache_folder, job.data.cache_bytes},
                                          identity, selection_.size());
 }
@@ -115,10 +118,13 @@ void Scenes::probe() {
     } catch (const InputError&) {
       continue;  // It is named, or skipped, when it is read.
     }
-    holds_bytes_ &= bench.sample.holds_bytes();
+    probes_.all_bytes &= bench.sample.holds_bytes();
     const std::span<const std::byte> pixels = bench.sample.memory();
     digest_ = stable_hash({reinterpret_cast<const char*>(pixels.data()), pixels.size()}, digest_);
+    std::as_const(bench.sample).visit([&](auto values) { probes_.take_in(values); });
   }
+  needs_.transforms = fit_value_ranges(needs_.transforms, {.range = probes_.range()},
+                                       {probes_.least, probes_.most}, false);
 }
 
 void Scenes::leave_out(const std::vector<std::int64_t>& samples) {
@@ -134,7 +140,7 @@ Scenes Scenes::hold_out(const Selection::Split& split) {
 
 BatchLayout Scenes::fields() const {
   const bool stays_bytes =
-      holds_bytes_ && std::ranges::all_of(needs_.transforms, &Transform::keeps_bytes);
+      probes_.all_bytes && std::ranges::all_of(needs_.transforms, &Transform::keeps_bytes);
   BatchLayout layout = needs_.fields(stays_bytes ? DataType::u8 : DataType::f32);
   return has_targets_ ? layout : BatchLayout{layout.inputs};
 }
@@ -152,6 +158,12 @@ void Scenes::decode(const Path& file, Workbench& bench) const {
         fmt::format("{} has the shape {}, but the model takes images with {}.", file.string(),
                     to_string(shape), counted(needs_.channels, "channel")),
         "Convert it, or change the model's Input.");
+  }
+  if (!bench.sample.holds_bytes()) {
+    if (const std::optional<float> stray = mark_gaps(bench, Content::images, std::nullopt)) {
+      throw InputError(fmt::format("{} holds the value {}.", file.string(), *stray),
+                       "Replace it, or tag it as the file's no-data value.");
+    }
   }
   bench.stored_size = {shape[0], shape[1]};
   const Size size = needs_.fitted({shape[0], shape[1]});
@@ -175,9 +187,9 @@ Size Scenes::load(std::int64_t sample, Workbench& bench) const {
                     "if they were labelled without it."
                   : "Use the image that was labelled, or scale its annotations too.");
   }
-  if (holds_bytes_ != bench.sample.holds_bytes()) {
+  if (probes_.all_bytes != bench.sample.holds_bytes()) {
     refuse_sample(fmt::format("{} has values of {} 8 bits, unlike others.", own.file.string(),
-                              holds_bytes_ ? "more than" : "only"),
+                              probes_.all_bytes ? "more than" : "only"),
                   "Save all of them with the same depth, or they will not be on one scale.");
   }
   return size;
@@ -207,6 +219,7 @@ void Scenes::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
   if (to.layout.inputs[0].type != DataType::u8) {
     bench.convert_to_floats();
     for (float& value : bench.sample.values<float>()) value *= needs_.rescale;
+    fill_gaps(bench.sample.values<float>(), 0);
   }
   write_image(bench.sample, to);
   if (!has_targets_) return;

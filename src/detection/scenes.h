@@ -4,6 +4,7 @@
 
 #include "data/cache/sample_cache.h"
 #include "data/loader/feed.h"
+#include "data/probes.h"
 #include "data/splits/selection.h"
 #include "detection/classes.h"
 #include "detection/needs.h"
@@ -42,8 +43,9 @@ class Scenes : public Feed {
   const Needs& needs() const { return needs_; }
   const Classes& classes() const { return classes_; }
   const Selection& selection() const { return selection_; }
+  bool is_training() const { return is_training_; }
   bool has_targets() const { return has_targets_; }
-  bool holds_bytes() const { return holds_bytes_; }
+  const Probes& probes() const { return probes_; }
   bool is_augmented() const { return is_training_ && !needs_.transforms.empty(); }
   /// Of all names, and of the pixels of a few images.
   std::uint64_t digest() const { return digest_; }
@@ -68,7 +70,7 @@ class Scenes : public Feed {
   std::int64_t repeats_;
   int threads_;
   bool is_training_, has_targets_;
-  bool holds_bytes_ = true;
+  Probes probes_;
   std::uint64_t digest_ = 0;
 };
 

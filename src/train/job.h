@@ -69,6 +69,8 @@ struct Job {
   CheckpointInterval checkpoint_every;
   double time_limit = INFINITY;  ///< In seconds.
   bool traces = false, profiles = false;
+
+  bool continues_a_run() const { return resume && std::filesystem::exists(out / "last.h5"); }
 };
 
 /// The scores that each epoch of a training job reports, in order.

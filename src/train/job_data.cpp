@@ -73,9 +73,8 @@ class Opener {
 
   /// What a checkpoint has been trained with goes on as it was.
   void check_scales(const Dataset& data) {
-    const bool is_trained = data.is_training()
-                                ? job_.resume && std::filesystem::exists(job_.out / "last.h5")
-                                : !job_.data.trained.inputs.empty();
+    const bool is_trained =
+        data.is_training() ? job_.continues_a_run() : !job_.data.trained.inputs.empty();
     world_.together([&] {
       if (!is_trained) require_fitting_scales(data);
     });

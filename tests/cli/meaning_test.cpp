@@ -150,6 +150,15 @@ TEST_F(Meaning, MissingTargetsCountForNothing) {
   }
 }
 
+TEST_F(Meaning, AnIgnoredClassAddsNothingToAFormulasSums) {
+  write_hdf5("data.h5", {{"x", random_tensor({1, 1, 3, 2}, 1)}, {"y", {{1, 1, 3}, {0, 9, 1}}}});
+  write_job(
+      "{Input: {shape: [1, 3, 2]}}, {Conv2D: {filters: 2, kernel_size: 1, activation: softmax}}",
+      "loss: {Expression: {formula: sum(y_pred), ignore_class: 9}}");
+  run(kNoLauncher, job());
+  EXPECT_NEAR(scores_on("data.h5").at("loss").number(), 2, 1e-6);
+}
+
 TEST_F(Meaning, TargetsThatMayBePositionsMustBeSettledBeforeImagesMove) {
   Tensor x{{16, 4, 6, 1}, std::vector<float>(std::size_t{16} * 24)};
   Tensor y{{16, 2}};

@@ -89,6 +89,7 @@ TEST_F(Objects, MustFitTheModel) {
   write_job(2, 4);
   EXPECT_TRUE(is_refused(start(2, {"job.yaml"}), {"3 kinds", "'classes: 3'"}));
   write_job(3, 1);
+  EXPECT_TRUE(is_refused(start(kNoLauncher, {"job.yaml", "--rescale", "1/255"}), {"--rescale 1"}));
   EXPECT_THAT(run(kNoLauncher, {"plan", "job.yaml"}).err, HasSubstr("max_objects is 1, but"));
   EXPECT_TRUE(parse_json(run(kNoLauncher, {"plan", "job.yaml", "--data", "gone", "--json"}).out)
                   .find("ranks"));

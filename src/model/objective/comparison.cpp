@@ -57,6 +57,8 @@ Comparison::Comparison(const Calculator& calculator, TensorId output, TensorId m
     if (ignored_class) {
       variables_["labelled"] =
           calculator.binary(ScalarOp::not_equal, variable("label"), *ignored_class);
+      const TensorId labelled = variable("labelled").tensor;
+      present_ = present_ ? multiply(graph(), present_, labelled) : labelled;
     }
   }
   variables_["score"] =

@@ -67,7 +67,7 @@ class Comparison {
 
   Calculator calculator_;
   TensorId mask_;
-  TensorId present_;  ///< 0 for each row that lacks a target. Null where none can.
+  TensorId present_;  ///< 0 for each row whose target is missing or ignored. Null where none can.
   Truth truth_;
   std::optional<int> ignored_class_;
   Reading reading_;
