@@ -81,6 +81,13 @@ void Dataset::repeat(std::int64_t times) {
       fmt::format("Lower it: the most is {}.", with_commas(kMaxElements)));
 }
 
+Dataset Dataset::joined(const Shape& image_size, const std::vector<Shape>& whole_outputs) const {
+  Dataset whole = *this;
+  whole.geometry_ = geometry_.joined(*columns_, image_size, whole_outputs);
+  whole.configure();
+  return whole;
+}
+
 void Dataset::configure() {
   const DataNeeds& needs = columns_->needs;
   for (std::size_t k = 0; k < geometry_.outputs.size(); ++k) {

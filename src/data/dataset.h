@@ -30,6 +30,9 @@ class Dataset : public Feed {
   /// An epoch takes each sample this often, each time with other draws.
   void repeat(std::int64_t times);
 
+  /// For tiled data: it reads the images of that size whole, with targets for such outputs.
+  Dataset joined(const Shape& image_size, const std::vector<Shape>& whole_outputs) const;
+
   std::int64_t size() const override { return selection_.size() * repeats_; }
   BatchLayout fields() const override;
   void begin_batch(const BatchLayout& layout, std::byte* batch) const override;
@@ -41,6 +44,8 @@ class Dataset : public Feed {
 
   /// The same refusals, for a sample on its own even where pairs are drawn.
   void check(std::int64_t sample, Workbench& bench) const;
+  /// Refuses what lies outside the Embedding that reads this input, if one does.
+  void check_indices(std::size_t input, std::int64_t index, const Sample& sample) const;
   /// The last steps of reading, for an input that has its final size.
   void deliver_input(std::size_t input, const Draws& draws, const BatchRow& to,
                      Workbench& bench) const;

@@ -47,19 +47,6 @@ void copy_bytes(const Sample& sample, std::byte* to) {
     *to++ = static_cast<std::byte>(std::lrint(value));
 }
 
-void check_indices(const Column& column, std::int64_t index, const Sample& sample,
-                   std::int64_t limit) {
-  sample.visit([&](auto values) {
-    for (const float value : values) {
-      if (value >= 0 && value < static_cast<float>(limit) && value == std::floor(value)) continue;
-      refuse_sample(
-          fmt::format("{} holds {}, but the model's Embedding takes whole numbers from 0 to {}.",
-                      column.subject(index), value, limit - 1),
-          "Raise its input_dim, or mend the data.");
-    }
-  });
-}
-
 }  // namespace
 
 void Dataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
@@ -97,9 +84,7 @@ Shape Dataset::read_inputs(std::array<std::int64_t, 2> indices, Draws draws, con
     const Column& column = columns_->inputs[i];
     const std::int64_t index = indices[i == 0 ? 0 : 1];
     column.read(index, bench);
-    if (const std::int64_t limit = columns_->needs.inputs[i].index_limit) {
-      check_indices(column, index, bench.sample, limit);
-    }
+    check_indices(i, index, bench.sample);
     const std::size_t rank = bench.sample.shape().size();
     if (is_spatial(bench.sample.shape())) {
       if (i == columns_->leader) image_size = bench.stored_size;
@@ -111,6 +96,20 @@ Shape Dataset::read_inputs(std::array<std::int64_t, 2> indices, Draws draws, con
     deliver_input(i, draws, to, bench);
   }
   return image_size;
+}
+
+void Dataset::check_indices(std::size_t input, std::int64_t index, const Sample& sample) const {
+  const std::int64_t limit = columns_->needs.inputs[input].index_limit;
+  if (limit == 0) return;
+  sample.visit([&](auto values) {
+    for (const float value : values) {
+      if (value >= 0 && value < static_cast<float>(limit) && value == std::floor(value)) continue;
+      refuse_sample(
+          fmt::format("{} holds {}, but the model's Embedding takes whole numbers from 0 to {}.",
+                      columns_->inputs[input].subject(index), value, limit - 1),
+          "Raise its input_dim, or mend the data.");
+    }
+  });
 }
 
 void Dataset::deliver_input(std::size_t input, const Draws& draws, const BatchRow& to,
@@ -175,11 +174,12 @@ void Dataset::follow_input(const Column& column, std::size_t k, std::int64_t ind
       column.filter() == Filter::nearest ? Subject::mask : Subject::image_target;
   const Shape input_size = without_last(geometry_.inputs[leader]);
   const Shape output_size = without_last(geometry_.targets[k].rule.output_shape);
-  const bool keeps_middle = is_inset(output_size, input_size);
+  const Shape& covered = geometry_.targets[k].covered;
+  const bool keeps_middle = covered != input_size;
   augment(bench, geometry_.transforms, for_list(draws, kAugmentList), subject);
   if (keeps_middle || !layers_[leader].empty()) resize(bench, input_size, column.filter());
   augment(bench, layers_[leader], for_list(draws, kFirstLayersList), subject);
-  if (keeps_middle) crop_centre(bench, output_size);
+  if (keeps_middle) crop_centre(bench, covered);
   resize(bench, output_size, column.filter());
 }
 

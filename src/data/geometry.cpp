@@ -56,7 +56,20 @@ Shape input_shape(const Column& column, const Shape& wanted, const Transforms& t
   return filled_from(wanted, shape);
 }
 
+/// The size of the middle of the leading input that an output stands for.
+Shape covered_by(const Shape& output, const Shape& input, const Transforms& layers) {
+  Shape size = without_last(input);
+  for (const Transform& layer : layers) {
+    if (layer.kind == Kind::shift) size = with_trailing(size, layer.size);
+  }
+  return is_inset(without_last(output), size) ? without_last(output) : size;
+}
+
 }  // namespace
+
+bool is_dense_output(const Shape& output, const Shape& input) {
+  return output.size() == input.size() && element_count(without_last(output)) > 1;
+}
 
 bool is_inset(const Shape& output_size, const Shape& input_size) {
   return output_size.back() < input_size.back() && 2 * output_size.back() > input_size.back() + 1;
@@ -75,9 +88,12 @@ Geometry::Geometry(const Columns& columns, bool is_training) {
     if (transform.kind == Kind::center_crop) whole.push_back(transform);
   }
   shape_with(columns, centred);
-  if (centred.size() == whole.size()) return;
-  is_tiled = centred.size() == 1 && can_tile(columns);
-  if (is_tiled || !takes_whole_images(columns)) return;
+  const bool augment_crops = centred.size() != whole.size();
+  const bool model_crops =
+      columns.leader && std::ranges::count(columns.needs.inputs[*columns.leader].layers,
+                                           Kind::shift, &Transform::kind) > 0;
+  if (augment_crops || model_crops) choose_tiles(columns);
+  if (is_tiled || !augment_crops || !takes_whole_images(columns)) return;
   try {
     shape_with(columns, whole);
   } catch (const InputError&) {
@@ -86,15 +102,51 @@ Geometry::Geometry(const Columns& columns, bool is_training) {
   }
 }
 
-bool Geometry::can_tile(const Columns& columns) const {
-  if (!columns.needs.targets.empty()) return false;
-  const Shape size = without_last(inputs[*columns.leader]);
-  const auto has_that_size = [&](const Shape& shape) {
-    return is_spatial(shape) && without_last(shape) == size;
+void Geometry::choose_tiles(const Columns& columns) {
+  const DataNeeds& needs = columns.needs;
+  const std::size_t leader = columns.leader.value();
+  const Shape size = without_last(inputs[leader]);
+  const auto is_other_image = [&](const Shape& input) {
+    return is_spatial(input) && without_last(input) != size;
   };
-  return size.size() >= transforms[0].size.size() &&
-         with_trailing(size, transforms[0].size) == size &&
-         std::ranges::all_of(inputs, has_that_size) && std::ranges::all_of(outputs, has_that_size);
+  // The points that tiles find cannot be blended.
+  const auto is_points = [](const DataNeeds::Output& output) {
+    return Description{.kind = output.stated_kind}.is_points();
+  };
+  if (columns.pairing != Pairing::none || std::ranges::any_of(inputs, is_other_image) ||
+      std::ranges::any_of(needs.outputs, is_points)) {
+    return;
+  }
+  Shape core;
+  for (const Shape& output : outputs) {
+    if (!is_dense_output(output, inputs[leader])) continue;
+    const Shape covered = covered_by(output, inputs[leader], needs.inputs[leader].layers);
+    if (!core.empty() && covered != core) return;
+    core = covered;
+  }
+  if (core.empty()) return;
+  is_tiled = true;
+  tile = size;
+  for (const Transform& crop : transforms) tile = with_trailing(tile, crop.size);
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    tile_core.push_back(std::max<std::int64_t>(core[axis] * tile[axis] / size[axis], 1));
+  }
+}
+
+Geometry Geometry::joined(const Columns& columns, const Shape& image_size,
+                          const std::vector<Shape>& whole_outputs) const {
+  Geometry whole = *this;
+  whole.is_tiled = false;
+  whole.transforms.clear();
+  for (Shape& input : whole.inputs) {
+    if (is_spatial(input)) input = with_last(image_size, input.back());
+  }
+  whole.outputs = whole_outputs;
+  for (std::size_t k = 0; k < targets.size(); ++k) {
+    whole.targets[k] = whole.shape_target(columns, k, true);
+    whole.targets[k].covered = image_size;
+  }
+  return whole;
 }
 
 void Geometry::shape_with(const Columns& columns, Transforms chosen) {
@@ -123,6 +175,10 @@ Geometry::Target Geometry::shape_target(const Columns& columns, std::size_t k, b
   const auto follows = [&](const Column& column) {
     return columns.is_dense(column, rule) && (moves || column.entry().sizes_vary());
   };
+  if (columns.leader && rule.output_shape.size() == inputs[*columns.leader].size()) {
+    target.covered = covered_by(rule.output_shape, inputs[*columns.leader],
+                                columns.needs.inputs[*columns.leader].layers);
+  }
   const Column& column = columns.targets[k];
   target.follows_input = follows(column);
   target.shape = column.entry().sizes_vary() ? column.shape() : without_batch(column.entry().shape);

@@ -100,9 +100,8 @@ std::string describe_target(const Dataset& data, std::size_t k, const std::vecto
   std::string text = meaning_of(description);
   if (!target.shape.empty()) text += " " + to_string(target.shape);
   text += "; " + describe_values(column);
-  if (target.follows_input &&
-      is_inset(without_last(target.shape),
-               without_last(data.geometry().inputs[*data.columns().leader]))) {
+  if (target.follows_input && !data.geometry().is_tiled &&
+      target.covered != without_last(data.geometry().inputs[data.columns().leader.value()])) {
     text += "; the centre is kept, as the output is smaller than the input";
   }
   return text + treatment_of(description);

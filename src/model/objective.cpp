@@ -152,6 +152,10 @@ std::vector<double> Objective::scores(std::span<const double> totals) const {
   return values;
 }
 
+std::span<double> Objective::penalties_in(std::span<double> totals) const {
+  return totals.last(2 + 2 * std::ranges::count_if(outputs(), &Output::is_segmentation)).first(2);
+}
+
 Names Objective::outputs_without_foreground(std::span<const double> totals) const {
   TotalsReader reader(totals.last(2 * std::ranges::count_if(outputs(), &Output::is_segmentation)));
   Names names;

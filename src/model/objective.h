@@ -56,6 +56,10 @@ class Objective {
   Measured lower(Graph& graph, const Lowered& model, const std::vector<Truth>& truths,
                  const BatchShare& share) const;
   std::size_t total_count() const;
+  /// The regularisers' part of the loss, summed over this rank's samples. Null where there is none.
+  static TensorId lower_penalties(Graph& graph, const Lowered& model, const BatchShare& share);
+  /// Among the totals: the sum of those penalties, and the count of their samples.
+  std::span<double> penalties_in(std::span<double> totals) const;
 
   const std::vector<ScoreColumn>& columns() const { return columns_; }
   /// One for each column.

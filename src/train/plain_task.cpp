@@ -3,15 +3,18 @@
 #include "train/prediction/prediction.h"
 #include "train/showcase.h"
 #include "train/task.h"
+#include "train/tiling.h"
 
 namespace trainer {
 namespace {
 
 class PlainExamples : public Examples {
  public:
-  PlainExamples(const Job& job, Dataset data) : job_(job), data_(std::move(data)) {}
+  PlainExamples(const Job& job, Dataset data, World& world, Log& log)
+      : job_(job), data_(std::move(data)), tiles_(lay_tiles(data_, world, log)) {}
 
-  const Feed& feed() const override { return data_; }
+  const Feed& feed() const override { return tiles_ ? static_cast<const Feed&>(*tiles_) : data_; }
+  const Tiles* tiles() const override { return tiles_.get(); }
   Facts facts() const override {
     return {data_.path(), data_.selection().size(), data_.columns().inputs[0].array().file(0),
             !data_.geometry().transforms.empty(), data_.descriptions()};
@@ -23,6 +26,7 @@ class PlainExamples : public Examples {
  private:
   const Job& job_;
   Dataset data_;
+  std::unique_ptr<Tiles> tiles_;
 };
 
 class PlainTask : public Task {
@@ -31,14 +35,15 @@ class PlainTask : public Task {
 
   TrainingData open_training_data(const Job& job, World& world, Log& log) const override {
     Datasets data = open_datasets(job, world, log);
-    return {std::make_unique<PlainExamples>(job, std::move(data.training)),
-            data.validation ? std::make_unique<PlainExamples>(job, *std::move(data.validation))
-                            : nullptr,
+    return {std::make_unique<PlainExamples>(job, std::move(data.training), world, log),
+            data.validation
+                ? std::make_unique<PlainExamples>(job, *std::move(data.validation), world, log)
+                : nullptr,
             data.fingerprint};
   }
 
   std::unique_ptr<Examples> open_test_data(const Job& job, World& world, Log& log) const override {
-    return std::make_unique<PlainExamples>(job, open_test_dataset(job, world, log));
+    return std::make_unique<PlainExamples>(job, open_test_dataset(job, world, log), world, log);
   }
 
   void predict(const Job& job, Session& session) const override { predict_arrays(job, session); }

@@ -65,7 +65,7 @@ std::size_t PreparedRun::compile() {
   training =
       plan_training(engine, planner, data.training->feed(), progress.position, progress.split);
   if (data.validation) {
-    validation.emplace(engine, planner, data.validation->feed(), progress.split.shares[0]);
+    validation.emplace(engine, planner, *data.validation, progress.split.shares[0]);
   }
   return planner.limit();
 }

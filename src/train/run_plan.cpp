@@ -214,7 +214,7 @@ std::unique_ptr<Pass> plan_inference(Engine& engine, StepPlanner& planner, const
   const bool is_shared = team.size > 1;
   batch_size = std::min(batch_size, data.size());
   const Job& job = planner.recipe().job;
-  if (kind == &StepRecipe::prediction || !job.objective->couples_samples()) {
+  if (data.fields().targets.empty() || !job.objective.value().couples_samples()) {
     const std::int64_t wanted = team.share(batch_size, 0).count;
     const auto mine = [&] {
       return static_cast<double>(

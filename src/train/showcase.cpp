@@ -50,15 +50,19 @@ void Showcase::add(const Sweep::Step& step) {
   const auto* outputs =
       reinterpret_cast<const float*>(step.results + shown_outputs_at(*job_.objective).offset);
   for (std::int64_t row = 0; row < shown_rows(shape, step.local_samples); ++row) {
-    const BatchRow place{*step.layout, step.batch, row};
-    const std::span output(outputs + row * width, width);
-    if (classes_ > 0) {
-      classify(step.first_position + row, place, output);
-    } else if (is_spatial(shape)) {
-      segment(step.first_position + row, place, output);
-    } else {
-      forecast(step.first_position + row, place, output);
-    }
+    add_image(step.first_position + row, {*step.layout, step.batch, row}, shape,
+              {outputs + row * width, width});
+  }
+}
+
+void Showcase::add_image(std::int64_t sample, const BatchRow& row, const Shape& shape,
+                         std::span<const float> output) {
+  if (classes_ > 0) {
+    classify(sample, row, output);
+  } else if (is_spatial(shape)) {
+    segment(sample, row, shape, output);
+  } else {
+    forecast(sample, row, output);
   }
 }
 
@@ -85,19 +89,19 @@ void Showcase::classify(std::int64_t sample, const BatchRow& row, std::span<cons
   if (mistakes_.size() > kMistakes) mistakes_.pop_back();
 }
 
-void Showcase::segment(std::int64_t sample, const BatchRow& row, std::span<const float> output) {
+void Showcase::segment(std::int64_t sample, const BatchRow& row, const Shape& shape,
+                       std::span<const float> output) {
   // They are spread over the data.
   const auto taken = static_cast<std::int64_t>(triples_.size());
   if (triples_.size() == kTriples ||
       sample < taken * data_.size() / static_cast<std::int64_t>(kTriples)) {
     return;
   }
-  const Shape& shape = target_.rule.output_shape;
+  const Shape size = without_last(shape);
   const std::span<const float> truth = truth_in(row);
-  triples_.push_back(
-      {sample, Plane::of_input(row),
-       Plane(with_last(without_last(shape), std::ssize(truth) / target_.rule.rows()), truth),
-       Plane(shape, output)});
+  triples_.push_back({sample, Plane::of_input(row),
+                      Plane(with_last(size, std::ssize(truth) / element_count(size)), truth),
+                      Plane(shape, output)});
 }
 
 void Showcase::forecast(std::int64_t sample, const BatchRow& row, std::span<const float> output) {

@@ -12,6 +12,8 @@ class Showcase : public Judge {
   Showcase(const Job& job, const Dataset& data);
 
   void add(const Sweep::Step& step) override;
+  void add_image(std::int64_t sample, const BatchRow& row, const Shape& shape,
+                 std::span<const float> output) override;
   void sum_over(World& world) override;
   void fill(Gallery& gallery) const override;
 
@@ -27,7 +29,8 @@ class Showcase : public Judge {
   };
 
   void classify(std::int64_t sample, const BatchRow& row, std::span<const float> output);
-  void segment(std::int64_t sample, const BatchRow& row, std::span<const float> output);
+  void segment(std::int64_t sample, const BatchRow& row, const Shape& shape,
+               std::span<const float> output);
   void forecast(std::int64_t sample, const BatchRow& row, std::span<const float> output);
   std::string name_of(std::int64_t sample) const;
   std::string class_name(std::int64_t label) const;

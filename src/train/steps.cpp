@@ -56,6 +56,13 @@ class StepBuilder {
     return fused();
   }
 
+  Graph tile_evaluation() && {
+    const TensorId penalties = Objective::lower_penalties(graph_, model_, share_);
+    store(graph_, penalties ? penalties : fill(graph_, {}, 0), MemoryMap::kResults);
+    put_outputs(kTileOutputs);
+    return fused();
+  }
+
   Graph evaluation() && {
     measure(share_);
     put_totals(MemoryMap::kResults);
@@ -127,28 +134,14 @@ class StepBuilder {
     }
   }
 
-  TensorId field(const std::optional<Field>& array) {
-    if (!array) return {};
-    return graph_.source({with_batch(share_.local, array->sample_shape)},
-                         {{Region::input, array->offset}});
-  }
-
-  TensorId vector(const Field& once) {
-    return graph_.source({once.sample_shape}, {{Region::input, once.offset}});
-  }
-
   void measure(const BatchShare& share) {
     std::vector<Truth> truths;
-    for (std::size_t k = 0; k < batch_.targets.size(); ++k) {
-      if (model_.own_objective) {
+    if (model_.own_objective) {
+      for (std::size_t k = 0; k < batch_.targets.size(); ++k) {
         graph_.place(model_.own_targets.at(k), {Region::input, batch_.targets[k].offset});
-        continue;
       }
-      Truth& truth = truths.emplace_back(Truth{field(batch_.targets[k]), field(batch_.weights[k])});
-      truth.has_gaps = batch_.targets[k].has_gaps;
-      if (!batch_.units[k]) continue;
-      truth.deviation = vector(batch_.units[k]->deviation);
-      truth.mean = vector(batch_.units[k]->mean);
+    } else {
+      truths = truths_in(graph_, batch_, share_.local);
     }
     measured_ = recipe_.job.objective.value().lower(graph_, model_, truths, share);
   }
@@ -234,6 +227,26 @@ Location shown_outputs_at(const Objective& objective) {
   return MemoryMap::kResults + aligned(objective.total_count() * sizeof(float));
 }
 
+std::vector<Truth> truths_in(Graph& graph, const BatchLayout& batch, std::int64_t samples) {
+  const auto rows = [&](const Field& field) {
+    return graph.source({with_batch(samples, field.sample_shape)}, {{Region::input, field.offset}});
+  };
+  const auto once = [&](const Field& field) {
+    return graph.source({field.sample_shape}, {{Region::input, field.offset}});
+  };
+  std::vector<Truth> truths;
+  for (std::size_t k = 0; k < batch.targets.size(); ++k) {
+    Truth& truth = truths.emplace_back(Truth{rows(batch.targets[k])});
+    truth.has_gaps = batch.targets[k].has_gaps;
+    if (const std::optional<Field>& weights = batch.weights[k]) truth.weights = rows(*weights);
+    if (const std::optional<Units>& units = batch.units[k]) {
+      truth.deviation = once(units->deviation);
+      truth.mean = once(units->mean);
+    }
+  }
+  return truths;
+}
+
 Graph StepRecipe::training(const BatchLayout& batch, const BatchShare& share,
                            MicroBatch place) const {
   return StepBuilder(*this, batch, share, true, place).training();
@@ -256,6 +269,7 @@ Graph StepRecipe::summing_counts(std::size_t counts) const {
 }
 
 Graph StepRecipe::evaluation(const BatchLayout& batch, const BatchShare& share) const {
+  if (batch.targets.empty()) return StepBuilder(*this, batch, share, false).tile_evaluation();
   return StepBuilder(*this, batch, share, false).evaluation();
 }
 

@@ -23,6 +23,12 @@ struct MicroBatch {
 std::int64_t shown_rows(const Shape& output, std::int64_t samples);
 Location shown_outputs_at(const Objective& objective);
 
+/// Tiles come without targets. Their evaluation gives the sum of the penalties, and then this.
+inline constexpr Location kTileOutputs{Region::results, kAlignment};
+
+/// What a batch of that layout, in the input region, holds for each output.
+std::vector<Truth> truths_in(Graph& graph, const BatchLayout& batch, std::int64_t samples);
+
 struct StepRecipe {
   const Job& job;
   const MemoryMap& map;

@@ -11,6 +11,8 @@
 
 namespace trainer {
 
+class Tiles;
+
 /// Looks at the outputs of one pass of evaluation, on the host.
 class Judge {
  public:
@@ -18,6 +20,9 @@ class Judge {
 
   /// A step of this rank. StepRecipe::evaluation says which outputs it has.
   virtual void add(const Sweep::Step& step) = 0;
+  /// In its place, on rank 0, for an image that was joined from tiles: its first output.
+  virtual void add_image(std::int64_t /*sample*/, const BatchRow& /*row*/, const Shape& /*shape*/,
+                         std::span<const float> /*output*/) {}
   /// Where the ranks have shared the pass, all call it together. The pictures stay rank 0's own.
   virtual void sum_over(World& world) = 0;
   /// On rank 0: one for each of the task's columns.
@@ -40,6 +45,8 @@ class Examples {
   virtual ~Examples() = default;
 
   virtual const Feed& feed() const = 0;
+  /// The feed again, where that consists of tiles whose outputs must be joined. Else null.
+  virtual const Tiles* tiles() const { return nullptr; }
   virtual Facts facts() const = 0;
   virtual std::unique_ptr<Judge> new_judge() const = 0;
 };

@@ -10,7 +10,8 @@ namespace trainer {
 
 /// The totals of one pass over the data, on every rank. All ranks call it together, and an error
 /// on one becomes a SharedError. Every rank has a share of `pass`. `judge` may be null.
-Totals evaluate_together(Pass& pass, const Objective& objective, Judge* judge, World& world);
+Totals evaluate_together(Pass& pass, const Examples& data, const Job& job, Judge* judge,
+                         Session& session);
 
 /// Scores that are NaN or infinite stop nothing, but must not pass in silence.
 void note_if_not_finite(const Scores& scores, const Path& data, Log& log);
@@ -32,7 +33,8 @@ class Validation {
                         int rank, int ranks);
 
   /// Compiles its programs. All ranks call it together.
-  Validation(Engine& engine, StepPlanner& planner, const Feed& data, std::int64_t training_share);
+  Validation(Engine& engine, StepPlanner& planner, const Examples& data,
+             std::int64_t training_share);
 
   struct Hooks {
     Judge* judge = nullptr;
@@ -44,6 +46,8 @@ class Validation {
 
  private:
   const Objective& objective_;
+  const Examples& data_;
+  Session& session_;
   World& world_;
   bool is_shared_;
   std::unique_ptr<Pass> pass_;

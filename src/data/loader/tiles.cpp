@@ -14,6 +14,10 @@ Shape with_depth(const Shape& size, std::int64_t depth) {
   return size.size() == 3 ? size : with_batch(depth, size);
 }
 
+bool has_positions(const Dataset& data, const Shape& output) {
+  return is_dense_output(output, data.geometry().inputs[data.columns().leader.value()]);
+}
+
 }  // namespace
 
 TileGrid::TileGrid(Shape image, Shape tile) : image_(std::move(image)), tile_(std::move(tile)) {
@@ -33,6 +37,22 @@ Shape TileGrid::origin(std::int64_t tile) const {
   return origin;
 }
 
+TileGrid TileGrid::scaled(const Shape& tile) const {
+  TileGrid grid = *this;
+  grid.tile_ = tile;
+  for (std::size_t axis = 0; axis < tile.size(); ++axis) {
+    const std::int64_t rounded = (image_[axis] * tile[axis] + tile_[axis] / 2) / tile_[axis];
+    grid.image_[axis] = std::max<std::int64_t>(rounded, 1);
+  }
+  return grid;
+}
+
+TileGrid TileGrid::collapsed() const {
+  TileGrid grid = *this;
+  grid.image_ = grid.tile_ = Shape(tile_.size(), 1);
+  return grid;
+}
+
 Tiles::Tiles(const Dataset& data, std::vector<Shape> sizes)
     : data_(data), sizes_(std::move(sizes)), first_tiles_{0}, held_(data.columns().inputs.size()) {
   for (std::int64_t image = 0; image < data.size(); ++image) {
@@ -41,7 +61,25 @@ Tiles::Tiles(const Dataset& data, std::vector<Shape> sizes)
 }
 
 TileGrid Tiles::grid(std::int64_t image) const {
-  return {sizes_[sizes_.size() == 1 ? 0 : image], without_last(data_.geometry().inputs[0])};
+  return {sizes_[sizes_.size() == 1 ? 0 : image], data_.geometry().tile_core};
+}
+
+std::vector<Shape> Tiles::whole_outputs(std::int64_t image) const {
+  std::vector<Shape> shapes = data_.geometry().outputs;
+  for (Shape& shape : shapes) {
+    if (!has_positions(data_, shape)) continue;
+    shape = with_last(grid(image).scaled(without_last(shape)).image_size(), shape.back());
+  }
+  return shapes;
+}
+
+std::vector<Shape> Tiles::whole_outputs() const {
+  if (sizes_.size() == 1) return whole_outputs(0);
+  std::vector<Shape> shapes = data_.geometry().outputs;
+  for (Shape& shape : shapes) {
+    if (has_positions(data_, shape)) std::fill(shape.begin(), shape.end() - 1, kFree);
+  }
+  return shapes;
 }
 
 void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to,
@@ -49,11 +87,23 @@ void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to
   const std::int64_t image =
       std::ranges::upper_bound(first_tiles_, sample) - first_tiles_.begin() - 1;
   const TileGrid tiles = grid(image);
+  const Geometry& geometry = data_.geometry();
+  // Round a core lies what the model needs to see beside it, mirrored at the image's borders.
+  Shape origin = tiles.origin(sample - first_tiles_[image]);
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    origin[axis] -= (geometry.tile[axis] - geometry.tile_core[axis]) / 2;
+  }
+  const std::int64_t index = data_.selection()[image];
   const std::scoped_lock lock(mutex_);
   for (std::size_t i = 0; i < held_.size(); ++i) {
+    const Column& column = data_.columns().inputs[i];
+    if (!is_spatial(geometry.inputs[i])) {
+      column.read(index, bench);
+      data_.check_indices(i, index, bench.sample);
+      data_.deliver_input(i, {}, to, bench);
+      continue;
+    }
     if (image != held_image_) {
-      const Column& column = data_.columns().inputs[i];
-      const std::int64_t index = data_.selection()[image];
       column.read(index, bench);
       if (without_last(bench.sample.shape()) != tiles.image_size()) {
         throw InputError(fmt::format("{} has the shape {}, where the size {} was expected.",
@@ -63,7 +113,8 @@ void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to
       }
       std::swap(held_[i], bench.sample);
     }
-    crop(held_[i], tiles.origin(sample - first_tiles_[image]), tiles.tile_size(), bench.sample);
+    crop(held_[i], origin, geometry.tile, bench.sample);
+    resize(bench, without_last(geometry.inputs[i]), column.filter());
     data_.deliver_input(i, {}, to, bench);
   }
   held_image_ = image;
@@ -103,6 +154,40 @@ Sample Mosaic::finish() && {
   const std::span<float> values = sums_.values<float>();
   for (std::size_t i = 0; i < values.size(); ++i) values[i] /= weights_[i / channels];
   return std::move(sums_);
+}
+
+void Stitcher::add(const std::vector<Sample>& batch, const Take& take) {
+  const std::int64_t rows = batch[0].shape()[0];
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (mosaics_.empty()) begin_image();
+    for (std::size_t k = 0; k < batch.size(); ++k) {
+      mosaics_[k].add(&batch[k].values<float>()[row * (batch[k].size() / rows)]);
+    }
+    if (!mosaics_[0].is_whole()) continue;
+    std::vector<Sample> outputs = finish_image();
+    take(image_++, outputs);
+  }
+}
+
+void Stitcher::begin_image() {
+  const TileGrid grid = tiles_.grid(image_);
+  for (const Shape& output : tiles_.data().geometry().outputs) {
+    if (has_positions(tiles_.data(), output)) {
+      mosaics_.emplace_back(grid.scaled(without_last(output)), output.back());
+    } else {
+      mosaics_.emplace_back(grid.collapsed(), element_count(output));
+    }
+  }
+}
+
+std::vector<Sample> Stitcher::finish_image() {
+  std::vector<Sample> outputs;
+  for (const Shape& shape : tiles_.whole_outputs(image_)) {
+    Mosaic& mosaic = mosaics_[outputs.size()];
+    outputs.emplace_back(std::move(mosaic).finish()).reshape(with_batch(1, shape));
+  }
+  mosaics_.clear();
+  return outputs;
 }
 
 }  // namespace trainer

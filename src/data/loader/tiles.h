@@ -15,6 +15,10 @@ class TileGrid {
   Shape origin(std::int64_t tile) const;
   const Shape& image_size() const { return image_; }
   const Shape& tile_size() const { return tile_; }
+  /// As many tiles, all in the place of a single pixel.
+  TileGrid collapsed() const;
+  /// The same tiles at another resolution, at which each has this size.
+  TileGrid scaled(const Shape& tile) const;
 
  private:
   Shape image_, tile_, counts_;
@@ -23,13 +27,20 @@ class TileGrid {
 /// All tiles of all images, as one run of samples. Ranks therefore share even a single volume.
 class Tiles : public Feed {
  public:
-  /// `sizes` are those of the data's images.
+  /// `sizes` are those of the data's images: one for each, or a single one for all.
   Tiles(const Dataset& data, std::vector<Shape> sizes);
 
+  const Dataset& data() const { return data_; }
+  /// Of the tiles' cores.
   TileGrid grid(std::int64_t image) const;
+  /// The outputs' shapes once that image's tiles are joined.
+  std::vector<Shape> whole_outputs(std::int64_t image) const;
+  /// The same for all images, with free sizes if they differ.
+  std::vector<Shape> whole_outputs() const;
 
   std::int64_t size() const override { return first_tiles_.back(); }
-  BatchLayout fields() const override { return data_.fields(); }
+  /// Only the inputs: targets belong to whole images.
+  BatchLayout fields() const override { return {.inputs = data_.fields().inputs}; }
   void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
             Workbench& bench) const override;
   int threads() const override { return 1; }
@@ -60,6 +71,27 @@ class Mosaic {
   std::int64_t added_ = 0;
   Sample sums_;
   std::vector<float> weights_;
+};
+
+/// Joins the outputs of all tiles, in their order, into those of whole images. An output without
+/// positions, such as a class beside a mask, is the mean over the image's tiles.
+class Stitcher {
+ public:
+  using Take = std::function<void(std::int64_t image, std::vector<Sample>& outputs)>;
+
+  explicit Stitcher(const Tiles& tiles) : tiles_(tiles) {}
+
+  /// For each output, the next tiles along the first axis. `take` gets each image that they
+  /// complete, as a batch of one.
+  void add(const std::vector<Sample>& batch, const Take& take);
+
+ private:
+  void begin_image();
+  std::vector<Sample> finish_image();
+
+  const Tiles& tiles_;
+  std::int64_t image_ = 0;
+  std::vector<Mosaic> mosaics_;  ///< One for each output.
 };
 
 }  // namespace trainer

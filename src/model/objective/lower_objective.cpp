@@ -22,8 +22,10 @@ TensorId global_count(const LossTerm& term, const Comparison& comparison, Tensor
   return scalar(graph, share.global * comparison.rows_per_sample());
 }
 
+}  // namespace
+
 /// Weight penalties count once for each sample, so that ranks add up to one, for any shares.
-TensorId penalty_sum(Graph& graph, const Lowered& model, const BatchShare& share) {
+TensorId Objective::lower_penalties(Graph& graph, const Lowered& model, const BatchShare& share) {
   TensorId total;
   const auto include = [&](TensorId term) { total = total ? add(graph, total, term) : term; };
   for (std::size_t v = 0; v < model.variables.size(); ++v) {
@@ -34,8 +36,6 @@ TensorId penalty_sum(Graph& graph, const Lowered& model, const BatchShare& share
   if (model.activity_penalty) include(reshape(graph, model.activity_penalty, {}));
   return total;
 }
-
-}  // namespace
 
 Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<Truth>& truths,
                           const BatchShare& share) const {
@@ -66,7 +66,7 @@ Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<
       include(metric.lower(original, metric.is_weighted));
     }
   }
-  if (const TensorId penalties = penalty_sum(graph, model, share)) {
+  if (const TensorId penalties = lower_penalties(graph, model, share)) {
     include({penalties, scalar(graph, share.local)});
     measured.parts.push_back({penalties, scalar(graph, share.global)});
   } else {

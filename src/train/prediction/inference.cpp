@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "train/snapshot.h"
+#include "train/tiling.h"
 #include "train/validation.h"
 
 namespace trainer {
@@ -37,28 +38,6 @@ class Inference {
   std::unique_ptr<Pass> pass_;
 };
 
-/// Only rank 0 gets them.
-std::vector<Sample> gather_outputs(const Sweep::Step& step, const std::vector<Shape>& outputs,
-                                   World& world) {
-  const Team team = Team::everyone(world);
-  std::vector<Sample> batch(outputs.size());
-  const std::byte* results = step.results;
-  for (std::size_t k = 0; k < outputs.size(); ++k) {
-    const std::int64_t width = element_count(outputs[k]);
-    std::vector<int> counts;
-    counts.reserve(team.size);
-    for (int rank = 0; rank < team.size; ++rank) {
-      counts.push_back(static_cast<int>(team.share(step.global_samples, rank).count * width));
-    }
-    const std::vector<float> rows = world.gather(reinterpret_cast<const float*>(results), counts);
-    results += aligned(step.local_samples * width * sizeof(float));
-    if (!world.is_root()) continue;
-    std::ranges::copy(rows,
-                      batch[k].make_floats(with_batch(step.global_samples, outputs[k])).begin());
-  }
-  return batch;
-}
-
 }  // namespace
 
 Evaluation evaluate(const Job& job, Session& session) {
@@ -67,12 +46,12 @@ Evaluation evaluate(const Job& job, Session& session) {
   Inference inference(job, session, data->feed(), &StepRecipe::evaluation);
   const Objective& objective = job.objective.value();
   const std::unique_ptr<Judge> judge = job.task->columns().empty() ? nullptr : data->new_judge();
-  const Totals totals = evaluate_together(inference.pass(), objective, judge.get(), world);
+  const Totals totals = evaluate_together(inference.pass(), *data, job, judge.get(), session);
   Scores scores = totals.scores(objective);
   if (judge) std::ranges::copy(judge->scores(), std::back_inserter(scores));
   BackgroundWatch().observe(objective, totals, session.log());
   note_if_not_finite(scores, data->facts().path, session.log());
-  return {data->feed().size(), scores};
+  return {data->tiles() ? data->tiles()->data().size() : data->feed().size(), scores};
 }
 
 void predict_batches(const Job& job, Session& session, const Feed& data,
@@ -88,7 +67,8 @@ void predict_batches(const Job& job, Session& session, const Feed& data,
   Inference inference(job, session, data, &StepRecipe::prediction);
   std::int64_t not_finite = 0;
   const auto consume = [&](const Sweep::Step& step) {
-    std::vector<Sample> batch = gather_outputs(step, outputs, world);
+    std::vector<Sample> batch =
+        gather_outputs(step, step.results, outputs, Team::everyone(world), world);
     for (const Sample& output : batch) {
       not_finite += std::ranges::count_if(output.values<float>(),
                                           [](float value) { return !std::isfinite(value); });

@@ -1,0 +1,69 @@
+#include "train/tiling.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "data/shapes.h"
+#include "train/job_data.h"
+
+namespace trainer {
+namespace {
+
+/// One for each image, or a single one for all.
+std::vector<Shape> image_sizes(const Dataset& data, World& world, Log& log) {
+  const Column& images = data.columns().inputs[data.columns().leader.value()];
+  if (!images.entry().sizes_vary()) return {without_last(images.shape())};
+  const Part part = part_of(world, log);
+  const std::int64_t first = part.first(data.size());
+  Names mine(part.end(data.size()) - first);
+  const auto measure = [&](std::int64_t offset, Workbench& bench) {
+    images.read(data.selection()[first + offset], bench);
+    mine[offset] = fmt::format("{}", fmt::join(without_last(bench.sample.shape()), " "));
+  };
+  world.together([&] {
+    scan(std::ssize(mine), data.threads(), measure,
+         [&](std::int64_t done) { part.progress("images", done); });
+  });
+  std::vector<Shape> sizes;
+  for (const Names& of_rank : world.all_gather(mine)) {
+    for (const std::string& text : of_rank) {
+      Shape& size = sizes.emplace_back();
+      for (const std::string& number : split(text, ' ')) size.push_back(std::stoll(number));
+    }
+  }
+  if (std::ranges::count(sizes, sizes[0]) == std::ssize(sizes)) sizes.resize(1);
+  return sizes;
+}
+
+}  // namespace
+
+std::unique_ptr<Tiles> lay_tiles(const Dataset& data, World& world, Log& log) {
+  if (!data.geometry().is_tiled) return nullptr;
+  return std::make_unique<Tiles>(data, image_sizes(data, world, log));
+}
+
+std::vector<Sample> gather_outputs(const Sweep::Step& step, const std::byte* results,
+                                   const std::vector<Shape>& outputs, const Team& team,
+                                   World& world) {
+  std::vector<Sample> batch(outputs.size());
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const std::int64_t width = element_count(outputs[k]);
+    std::vector<int> counts;
+    counts.reserve(team.size);
+    for (int rank = 0; rank < team.size; ++rank) {
+      counts.push_back(static_cast<int>(team.share(step.global_samples, rank).count * width));
+    }
+    const auto* mine = reinterpret_cast<const float*>(results);
+    const std::vector<float> rows =
+        team.size > 1 ? world.gather(mine, counts) : std::vector<float>(mine, mine + counts[0]);
+    results += aligned(step.local_samples * width * sizeof(float));
+    if (team.rank != 0) continue;
+    std::ranges::copy(rows,
+                      batch[k].make_floats(with_batch(step.global_samples, outputs[k])).begin());
+  }
+  return batch;
+}
+
+}  // namespace trainer
