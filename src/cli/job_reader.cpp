@@ -74,7 +74,7 @@ void read_training(const Config& settings, Job& job) {
   if (const Config* steps = settings.find("warmup-steps")) {
     job.optimizer.schedule.warm_up(steps->integer(0));
   }
-  job.callbacks = Callbacks::parse(settings.find("callbacks"), score_columns(job));
+  job.callbacks = Callbacks::parse(settings.find("callbacks"), monitored_columns(job));
   if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
   if (const Config* steps = settings.find("max-steps")) job.max_steps = steps->integer(1);
   if (const Config* every = settings.find("checkpoint-every")) {

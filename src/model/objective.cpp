@@ -93,7 +93,8 @@ void Objective::name_columns(const std::string& place) {
       const std::string prefix = has_several ? output.model.name + "_" : "";
       const std::string name = add({prefix + metric.name, metric.higher_is_better});
       for (const std::int64_t c : metric.classes) {
-        add({fmt::format("{}_class_{}", name, c), metric.higher_is_better, true});
+        add({fmt::format("{}_class_{}", name, c), metric.higher_is_better, true,
+             c == 0 && output.has_background()});
       }
     }
   }

@@ -17,6 +17,7 @@ struct ScoreColumn {
   std::string name;
   std::optional<bool> higher_is_better;
   bool is_of_one_class = false;  ///< It follows the mean over the classes.
+  bool is_background = false;    ///< That class is a segmentation's background.
 };
 
 /// An objective in a graph.

@@ -16,14 +16,10 @@ using html::text;
 /// The history by column: the scores, and then the learning rate.
 class Curves {
  public:
-  explicit Curves(const Page& page) : page_(page), columns_(page.scores.size() + 1) {
+  explicit Curves(const Page& page)
+      : page_(page), scores_(with_foreground(page.scores)), columns_(scores_.size() + 1) {
     const Names lines = split(page.history, '\n');
-    for (std::size_t row = 1; row < lines.size(); ++row) {
-      const Names cells = split(lines[row], ',');
-      for (std::size_t c = 0; c < columns_.size() && cells.size() == columns_.size() + 1; ++c) {
-        columns_[c].push_back(parse_number(cells[c + 1]).value_or(NAN));
-      }
-    }
+    for (std::size_t row = 1; row < lines.size(); ++row) add_row(split(lines[row], ','));
     const std::vector<double>* watched = find(page.monitor);
     for (std::size_t row = 0; watched && row < watched->size(); ++row) {
       const double value = (*watched)[row], best = (*watched)[best_];
@@ -33,17 +29,24 @@ class Curves {
 
   std::string tiles() const {
     constexpr std::size_t kMostTiles = 3;
-    std::string all;
+    if (columns_[0].empty()) return "";
     const bool is_validated = find("val_loss") != nullptr;
     // Scores that only validation gives say more than the parts of the loss.
-    const bool has_own = is_only_validated(page_.scores.back());
-    const std::size_t most = has_own ? page_.scores.size() : kMostTiles;
-    for (std::size_t c = 0, shown = 0; c < page_.scores.size() && shown < most; ++c) {
-      if (columns_[c].empty() || page_.scores[c].starts_with("val_") != is_validated) continue;
-      if (has_own && !is_only_validated(page_.scores[c])) continue;
+    const bool has_own = is_only_validated(scores_.back().name);
+    Names names;
+    for (const Score& score : scores_) {
+      if (score.name.starts_with("val_") != is_validated) continue;
+      if (score.is_background || find(score.name + kForegroundSuffix)) continue;
+      if (!has_own || is_only_validated(score.name)) names.push_back(score.name);
+    }
+    std::stable_partition(names.begin(), names.end(), [&](const std::string& name) {
+      return !find_score(page_.scores, name).has_value();
+    });
+    if (!has_own) names.resize(std::min(names.size(), kMostTiles));
+    std::string all;
+    for (const std::string& name : names) {
       all += fmt::format(R"(<div><b>{:.4g}</b><span class="soft">{}, best epoch</span></div>)",
-                         columns_[c][best_], text(page_.scores[c]));
-      ++shown;
+                         (*find(name))[best_], text(name));
     }
     return all;
   }
@@ -53,15 +56,17 @@ class Curves {
     if (columns_[0].empty()) return "";
     const std::vector<html::Chart::Mark> all_marks = marks();
     std::string charts;
-    for (std::size_t c = 0; c < std::min(page_.scores.size(), kMostCharts); ++c) {
-      if (page_.scores[c] == "val_loss") break;
-      html::Chart chart{page_.scores[c], "epoch", 1, {{"training", columns_[c]}}, all_marks};
-      if (const auto* held_out = find("val_" + page_.scores[c])) {
+    for (std::size_t c = 0; c < std::min(scores_.size(), kMostCharts); ++c) {
+      const std::string& name = scores_[c].name;
+      if (name == "val_loss") break;
+      html::Chart chart{name, "epoch", 1, {{"training", columns_[c]}}, all_marks};
+      if (const auto* held_out = find("val_" + name)) {
         chart.lines.push_back({"validation", *held_out});
       }
       charts += chart.render();
     }
-    for (const std::string& name : page_.scores) {
+    for (const Score& score : scores_) {
+      const std::string& name = score.name;
       if (!is_only_validated(name)) continue;
       charts += html::Chart{name, "epoch", 1, {{"validation", *find(name)}}, all_marks}.render();
     }
@@ -75,9 +80,19 @@ class Curves {
   }
 
  private:
+  void add_row(const Names& cells) {
+    Scores row = page_.scores;
+    if (cells.size() != row.size() + 2) return;
+    for (std::size_t c = 0; c < row.size(); ++c)
+      row[c].value = parse_number(cells[c + 1]).value_or(NAN);
+    row = with_foreground(row);
+    for (std::size_t c = 0; c < row.size(); ++c) columns_[c].push_back(row[c].value);
+    columns_.back().push_back(parse_number(cells.back()).value_or(NAN));
+  }
+
   const std::vector<double>* find(const std::string& name) const {
-    const auto score = std::ranges::find(page_.scores, name);
-    return score == page_.scores.end() ? nullptr : &columns_[score - page_.scores.begin()];
+    const auto score = std::ranges::find(scores_, name, &Score::name);
+    return score == scores_.end() ? nullptr : &columns_[score - scores_.begin()];
   }
 
   bool is_only_validated(const std::string& name) const {
@@ -95,6 +110,7 @@ class Curves {
   }
 
   const Page& page_;
+  Scores scores_;  ///< The page's, with the foreground's means.
   std::vector<std::vector<double>> columns_;
   std::size_t best_ = 0;
 };

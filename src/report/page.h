@@ -2,6 +2,7 @@
 
 #include "report/gallery.h"
 #include "report/profile.h"
+#include "report/scores.h"
 #include "report/summary.h"
 
 namespace trainer {
@@ -10,7 +11,7 @@ namespace trainer {
 struct Page {
   std::string title, description;
   const Summary& summary;
-  Names scores;         ///< The history's columns, between the epoch and the learning rate.
+  Scores scores;        ///< The history's columns, between the epoch and the learning rate.
   std::string history;  ///< As in history.csv.
   std::string monitor;  ///< The score that chooses the best epoch.
   bool higher_is_better = false;

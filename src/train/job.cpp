@@ -15,6 +15,23 @@ std::vector<ScoreColumn> score_columns(const Job& job) {
   return columns;
 }
 
+Scores blank_scores(const Job& job) {
+  Scores scores;
+  for (const ScoreColumn& column : score_columns(job)) {
+    scores.push_back({column.name, NAN, column.is_of_one_class, column.is_background});
+  }
+  return scores;
+}
+
+std::vector<ScoreColumn> monitored_columns(const Job& job) {
+  std::vector<ScoreColumn> columns = score_columns(job);
+  const Scores plain = blank_scores(job);
+  for (const Score& score : with_foreground(plain)) {
+    if (!find_score(plain, score.name)) columns.push_back({score.name, true});
+  }
+  return columns;
+}
+
 Names score_names(const Job& job) {
   Names names;
   for (const ScoreColumn& column : score_columns(job)) names.push_back(column.name);

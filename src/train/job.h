@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/precision.h"
 #include "model/objective.h"
+#include "report/scores.h"
 #include "train/callbacks.h"
 #include "train/data_settings.h"
 #include "train/memory_settings.h"
@@ -76,5 +77,9 @@ struct Job {
 /// The scores that each epoch of a training job reports, in order.
 std::vector<ScoreColumn> score_columns(const Job& job);
 Names score_names(const Job& job);
+/// The same, without values.
+Scores blank_scores(const Job& job);
+/// Those and the foreground's means: all that a callback may follow.
+std::vector<ScoreColumn> monitored_columns(const Job& job);
 
 }  // namespace trainer

@@ -183,7 +183,7 @@ void Reporter::write_page(const Summary& summary) {
           counted(facts_.distinct_samples, "sample"), facts_.path.filename().string(),
           job_.batch_size, summary.precision, counted(std::ssize(summary.ranks), "rank")),
       .summary = summary,
-      .scores = score_names(job_),
+      .scores = blank_scores(job_),
       .history = recorder_.history(progress_),
       .monitor = monitor.name,
       .higher_is_better = monitor.higher_is_better,

@@ -81,8 +81,8 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
   if (progress.data_fingerprint != data_fingerprint) refuse_change(checkpoint, "the data");
   // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
   progress.running.values.resize(job.objective.value().total_count());
-  forget_other_scores(Callbacks::parse(saved.find("callbacks"), score_columns(job)), job.callbacks,
-                      progress.watches);
+  forget_other_scores(Callbacks::parse(saved.find("callbacks"), monitored_columns(job)),
+                      job.callbacks, progress.watches);
 
   log.say(fmt::format("Resuming from {} after step {}", checkpoint.path().string(),
                       with_commas(progress.step)));

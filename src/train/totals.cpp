@@ -10,7 +10,7 @@ Scores Totals::scores(const Objective& objective, const std::string& prefix) con
   Scores all;
   for (const double value : objective.scores(values)) {
     const ScoreColumn& column = objective.columns().at(all.size());
-    all.push_back({prefix + column.name, value, column.is_of_one_class});
+    all.push_back({prefix + column.name, value, column.is_of_one_class, column.is_background});
   }
   return all;
 }

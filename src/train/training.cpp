@@ -241,9 +241,9 @@ class Training {
       recorder_->add_row(scores, is_whole, progress_);
       reporter_->add_epoch(scores, std::move(judge));
       advance();
-      if (is_whole) run_callbacks(scores);
+      if (is_whole) run_callbacks(with_foreground(scores));
       stops_early_ = job_.callbacks.should_stop(progress_.watches);
-      save(is_best(scores, is_whole));
+      save(is_best(with_foreground(scores), is_whole));
     });
     world_.broadcast(progress_.unfinished_row);
     requests_.checkpoint = false;

@@ -21,6 +21,11 @@ struct Objective::Output {
     return model.shape.size() >= 3 && needs.kind != TargetNeeds::Kind::values;
   }
 
+  /// Whether its class 0 is what is left where no other is. Overlapping masks have no such class.
+  bool has_background() const {
+    return model.shape.size() >= 3 && (model.shape.back() == 1 || !needs.is_multi_label);
+  }
+
   ModelOutput model;
   std::vector<LossTerm> terms;  ///< None, for an output that is not trained.
   double weight = 1;
