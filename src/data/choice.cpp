@@ -152,8 +152,9 @@ class Chooser {
 };
 
 /// What is cropped or resized anyway may be stored at any size.
-Shape as_stored(const Shape& shape, const DataNeeds& needs) {
-  if (!is_spatial(shape) || !needs.augmentation.changes_size()) return shape;
+Shape as_stored(const Shape& shape, const DataNeeds& needs, bool is_target = false) {
+  const bool changes_size = needs.augmentation.changes_size() || (is_target && needs.model_crops());
+  if (!is_spatial(shape) || !changes_size) return shape;
   return with_last(Shape(shape.size() - 1, kFree), shape.back());
 }
 
@@ -199,7 +200,7 @@ ArrayEntry choose_target(Chooser& chooser, const DataNeeds& needs, const Names& 
                          std::size_t index) {
   const TargetRule& declared = needs.targets[index];
   TargetRule rule = declared;
-  rule.output_shape = as_stored(rule.output_shape, needs);
+  rule.output_shape = as_stored(rule.output_shape, needs, true);
   const auto turned = [&](const ArrayEntry& entry) {
     // PyTorch's class numbers often keep an axis of one channel, in front.
     if (rule.kind == TargetRule::Kind::classes && entry.shape.size() > 2 && entry.shape[1] == 1 &&

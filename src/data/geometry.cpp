@@ -89,10 +89,7 @@ Geometry::Geometry(const Columns& columns, bool is_training) {
   }
   shape_with(columns, centred);
   const bool augment_crops = centred.size() != whole.size();
-  const bool model_crops =
-      columns.leader && std::ranges::count(columns.needs.inputs[*columns.leader].layers,
-                                           Kind::shift, &Transform::kind) > 0;
-  if (augment_crops || model_crops) choose_tiles(columns);
+  if (augment_crops || columns.needs.model_crops()) choose_tiles(columns);
   if (is_tiled || !augment_crops || !takes_whole_images(columns)) return;
   try {
     shape_with(columns, whole);

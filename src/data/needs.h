@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <vector>
@@ -52,6 +53,13 @@ struct DataNeeds {
   int threads = 1;
   bool insists_on_threads = false;  ///< Else data that is cheap to read gets one.
   CacheSettings cache;
+
+  /// Whether the model has a RandomCrop of its own.
+  bool model_crops() const {
+    return std::ranges::any_of(inputs, [](const Input& input) {
+      return std::ranges::count(input.layers, Transform::Kind::shift, &Transform::kind) > 0;
+    });
+  }
 };
 
 }  // namespace trainer

@@ -22,12 +22,12 @@ using Scores = std::vector<Score>;
 inline constexpr const char* kForegroundSuffix = "_foreground";
 
 /// Before each mean that includes a background, it adds the mean of the other classes, such as
-/// "dice_foreground". A background of 0.99 would hide that nothing was found.
+/// "Dice_foreground". A background of 0.99 would hide that nothing was found.
 Scores with_foreground(const Scores& scores);
 
 std::optional<double> find_score(const Scores& scores, std::string_view name);
 
-/// "loss 0.4312, dice_foreground 0.7106, dice 0.8453 (0.98 0.71)". Many classes would not fit a
+/// "loss 0.4312, Dice_foreground 0.7106, Dice 0.8453 (0.98 0.71)". Many classes would not fit a
 /// line, and are left out.
 std::string to_string(const Scores& scores);
 

@@ -85,12 +85,12 @@ TEST_F(WholeImages, ValidationAndEvaluateScoreThePredictionsOnAnyRanks) {
   }
   const double loss = cross_entropy(masks, predicted) + penalty;
   EXPECT_NEAR(validated("loss"), loss, 1e-5);
-  EXPECT_NEAR(validated("dice"), dice(masks, predicted), 1e-6);
+  EXPECT_NEAR(validated("Dice"), dice(masks, predicted), 1e-6);
 
   run(3, {"job.yaml", "--out", "shared", "--validate-on", "all"});
   EXPECT_NEAR(validated("loss", "shared"), loss, 1e-5);
   const std::string line = run(2, {"evaluate", "--model", "run/last.h5", "--data", "held.h5"}).out;
-  EXPECT_THAT(line, HasSubstr(fmt::format("3 samples: loss {:.4f}, dice {:.4f}", loss,
+  EXPECT_THAT(line, HasSubstr(fmt::format("3 samples: loss {:.4f}, Dice {:.4f}", loss,
                                           dice(masks, predicted))));
 }
 
@@ -123,9 +123,9 @@ TEST_F(WholeImages, AModelsOwnCropKeepsItsMaskInPlaceAndIsTiled) {
   run(kNoLauncher, {"job.yaml", "--out", "run"});
   const Tensor predicted = predict();
   ASSERT_EQ(predicted.shape, masks.shape);
-  EXPECT_NEAR(validated("dice"), dice(masks, predicted), 1e-6);
-  EXPECT_GT(validated("dice"), 0.8);  // 19 of 22 rows can be right.
-  EXPECT_GT(read_column("run/history.csv", "dice").back(), 0.85);
+  EXPECT_NEAR(validated("Dice"), dice(masks, predicted), 1e-6);
+  EXPECT_GT(validated("Dice"), 0.8);  // 19 of 22 rows can be right.
+  EXPECT_GT(read_column("run/history.csv", "Dice").back(), 0.85);
 }
 
 TEST_F(WholeImages, SeveralOutputsAndWeightsAreScoredWhole) {
@@ -184,16 +184,16 @@ TEST_F(WholeImages, TheEpochsLineAndTheReportLeadWithTheForeground) {
       "[{Input: {shape: [22, 18, 1]}}, {Conv2D: {filters: 2, kernel_size: 1, activation: "
       "softmax}}]",
       "loss: sparse_categorical_crossentropy\nmetrics: [accuracy, mse, Dice]\n"
-      "callbacks: [{ModelCheckpoint: {monitor: val_dice_foreground}}]\n");
+      "callbacks: [{ModelCheckpoint: {monitor: val_Dice_foreground}}]\n");
   run(kNoLauncher, {"job.yaml", "--out", "run"});
   EXPECT_THAT(read("run/train.log"),
-              HasSubstr(fmt::format("val_dice_foreground {:.4f}, val_dice {:.4f} (",
-                                    validated("dice_class_1"), validated("dice"))));
+              HasSubstr(fmt::format("val_Dice_foreground {:.4f}, val_Dice {:.4f} (",
+                                    validated("Dice_class_1"), validated("Dice"))));
   EXPECT_THAT(read("run/history.csv"), Not(HasSubstr("foreground")));
   const std::string page = read("run/report.html");
-  EXPECT_LT(page.find("val_dice_foreground, best epoch"), page.find("val_loss, best epoch"));
-  EXPECT_THAT(page, HasSubstr("the best by val_dice_foreground"));
-  EXPECT_THAT(page, Not(HasSubstr("val_dice_class_0, best epoch")));
+  EXPECT_LT(page.find("val_Dice_foreground, best epoch"), page.find("val_loss, best epoch"));
+  EXPECT_THAT(page, HasSubstr("the best by val_Dice_foreground"));
+  EXPECT_THAT(page, Not(HasSubstr("val_Dice_class_0, best epoch")));
 }
 
 }  // namespace
