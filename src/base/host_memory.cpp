@@ -5,6 +5,7 @@
 #include <fstream>
 #include <optional>
 
+#include "base/control_groups.h"
 #include "base/text.h"
 
 namespace trainer {
@@ -20,27 +21,22 @@ std::optional<std::int64_t> named_number(const Path& path, std::string_view name
 }
 
 struct GroupFiles {
-  const char *mount, *limit, *used, *inactive_files, *active_files;
+  const char *limit, *used, *inactive_files, *active_files;
 };
-constexpr GroupFiles kVersion2{"sys/fs/cgroup", "memory.max", "memory.current", "inactive_file",
-                               "active_file"};
-constexpr GroupFiles kVersion1{"sys/fs/cgroup/memory", "memory.limit_in_bytes",
-                               "memory.usage_in_bytes", "total_inactive_file", "total_active_file"};
+constexpr GroupFiles kVersion2{"memory.max", "memory.current", "inactive_file", "active_file"};
+constexpr GroupFiles kVersion1{"memory.limit_in_bytes", "memory.usage_in_bytes",
+                               "total_inactive_file", "total_active_file"};
 
-std::int64_t room_in_group(const Path& root, const GroupFiles& files, Path group) {
-  std::int64_t room = INT64_MAX;
-  for (group = group.relative_path();; group = group.parent_path()) {
-    const Path folder = root / files.mount / group;
-    if (const auto limit = parse_integer(first_line(folder / files.limit))) {
-      // Cached files count as used, but give way.
-      std::int64_t used = parse_integer(first_line(folder / files.used)).value_or(0);
-      for (const char* name : {files.inactive_files, files.active_files}) {
-        used -= named_number(folder / "memory.stat", name).value_or(0);
-      }
-      room = std::min(room, *limit - std::max<std::int64_t>(used, 0));
-    }
-    if (group.empty()) return room;
+std::int64_t room_in_group(const ControlGroup& group) {
+  const GroupFiles& files = group.version == 2 ? kVersion2 : kVersion1;
+  const auto limit = parse_integer(first_line(group.folder / files.limit));
+  if (!limit) return INT64_MAX;
+  // Cached files count as used, but give way. Those on tmpfs are not among them.
+  std::int64_t used = parse_integer(first_line(group.folder / files.used)).value_or(0);
+  for (const char* name : {files.inactive_files, files.active_files}) {
+    used -= named_number(group.folder / "memory.stat", name).value_or(0);
   }
+  return *limit - std::max<std::int64_t>(used, 0);
 }
 
 }  // namespace
@@ -48,12 +44,8 @@ std::int64_t room_in_group(const Path& root, const GroupFiles& files, Path group
 std::size_t free_host_bytes(const Path& root) {
   const auto kibibytes = named_number(root / "proc/meminfo", "MemAvailable:");
   std::int64_t room = kibibytes ? *kibibytes * 1024 : INT64_MAX;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const Names fields = split(line, ':');  // Hierarchy, controllers, path.
-    if (fields.size() < 3 || !(fields[1].empty() || fields[1] == "memory")) continue;
-    room =
-        std::min(room, room_in_group(root, fields[1].empty() ? kVersion2 : kVersion1, fields[2]));
+  for (const ControlGroup& group : control_groups("memory", root)) {
+    room = std::min(room, room_in_group(group));
   }
   return static_cast<std::size_t>(std::max<std::int64_t>(room, 0));
 }

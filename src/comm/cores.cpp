@@ -6,7 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "base/files.h"
+#include "base/control_groups.h"
 #include "base/text.h"
 
 namespace trainer {
@@ -39,15 +39,17 @@ std::vector<int> permitted_cores() {
   return cores;
 }
 
-std::optional<double> processor_quota() {
-  // Version 2 has "200000 100000" or "max 100000"; version 1 has two files, and -1 for no limit.
-  Names parts = split(first_line("/sys/fs/cgroup/cpu.max"), ' ');
-  if (parts.size() != 2) {
-    parts = {first_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
-             first_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us")};
+std::optional<double> processor_quota(const Path& root) {
+  std::optional<double> least;
+  for (const auto& [folder, version] : control_groups("cpu", root)) {
+    // Version 2 has "200000 100000" or "max 100000"; version 1 has two files, and -1 for no limit.
+    const Names parts = version == 2 ? split(first_line(folder / "cpu.max"), ' ')
+                                     : Names{first_line(folder / "cpu.cfs_quota_us"),
+                                             first_line(folder / "cpu.cfs_period_us")};
+    const auto quota = parse_number(join(parts, "/"));
+    if (quota && *quota > 0) least = std::min(*quota, least.value_or(*quota));
   }
-  const auto quota = parse_number(join(parts, "/"));
-  return quota && *quota > 0 ? quota : std::nullopt;
+  return least;
 }
 
 }  // namespace trainer
