@@ -29,7 +29,8 @@ set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BIN
 
 # Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
 set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
-  formats/hdf5_chunks.cpp base/sample.cpp comm/mpi_collective.cpp data/transforms/resample.cpp data/transforms/augment.cpp
+  formats/hdf5_chunks.cpp formats/column_major.cpp data/patch.cpp data/column.cpp
+  base/sample.cpp comm/mpi_collective.cpp data/transforms/resample.cpp data/transforms/augment.cpp
   data/dataset_read.cpp data/gaps.cpp train/snapshot.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 

@@ -77,7 +77,8 @@ class SiteVisit {
   }
 
   void open_cpu() {
-    const int cores = static_cast<int>(bound_cores().size());
+    const auto cores = static_cast<int>(
+        std::min(static_cast<double>(bound_cores().size()), processor_quota().value_or(1e6)));
     const int threads = hardware_.threads.value_or(std::max(cores / site_.ranks, 1));
     site_.precision = hardware_.precision.value_or(Precision::fp32);
     device_ = open_cpu_device({site_.precision, threads});
@@ -123,7 +124,9 @@ DataOutline outline_data(const Job& job, bool has_data, const Invocation& invoca
     const TrainingData data = job.task->open_training_data(job, invocation.world, invocation.log);
     return {data.training->feed().fields(),
             data.validation ? std::optional(data.validation->feed().fields()) : std::nullopt,
-            data.training->feed().size()};
+            data.training->feed().size(),
+            larger_of(data.training->feed().memory(),
+                      data.validation ? data.validation->feed().memory() : LoaderMemory{})};
   }
   DataOutline outline{job.task->fields_without_data(job)};
   if (!job.data.validation.empty() || job.data.validation_share > 0) {
@@ -150,7 +153,8 @@ Outlook plan(const Invocation& invocation) {
   if (!settings.find("loss") && !model.own_objective()) {
     settings.set("loss", Config::scalar(likely_loss(model)));
   }
-  const Job job = read_job(settings, command_train);
+  Job job = read_job(settings, command_train);
+  job.data.fills_cache = false;
 
   std::optional<DataOutline> data;
   try {

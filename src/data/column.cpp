@@ -7,20 +7,28 @@
 #include <map>
 
 #include "base/error.h"
+#include "data/cache/large_samples.h"
+#include "data/cache/remembered_probes.h"
 #include "data/gaps.h"
 #include "data/shapes.h"
 
 namespace trainer {
 namespace {
 
-std::uint64_t hash_values(Workbench& bench, std::uint64_t hash) {
-  const std::span<float> values = bench.spare.make_floats(bench.sample.shape());
-  bench.sample.to_floats(values.data());
-  // The fingerprints in released checkpoints count a voxel that is NaN as 0.
-  if (bench.sample.missing && bench.sample.shape().size() == 4) {
-    fill_gaps(values, 0);
+std::uint64_t hash_values(const Sample& sample, std::uint64_t hash) {
+  constexpr std::size_t kAtOnce = 1U << 16U;
+  std::vector<float> piece;
+  for (std::size_t first = 0; first < sample.size(); first += kAtOnce) {
+    sample.visit([&](auto values) {
+      const auto part = values.subspan(first, std::min(kAtOnce, values.size() - first));
+      piece.assign(part.begin(), part.end());
+    });
+    // The fingerprints in released checkpoints count a voxel that is NaN as 0.
+    if (sample.missing && sample.shape().size() == 4) fill_gaps(piece, 0);
+    hash = stable_hash({reinterpret_cast<const char*>(piece.data()), piece.size() * sizeof(float)},
+                       hash);
   }
-  return stable_hash({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, hash);
+  return hash;
 }
 
 }  // namespace
@@ -32,39 +40,81 @@ void refuse_sample(const std::string& cause, const std::string& remedy) {
 }
 
 Column::Column(const Path& path, const ArrayEntry& entry, ReadHint hint, Tolerance tolerance,
-               std::uint64_t& hash)
+               CacheSettings cache, int threads, std::uint64_t& hash)
     : path_(path),
       entry_(entry),
       array_(entry.open()),
       hint_(std::move(hint)),
-      tolerance_(tolerance) {
-  probe(hash);
+      tolerance_(tolerance),
+      cache_settings_(std::move(cache)),
+      threads_(threads) {
+  probe_or_recall(hash);
 }
 
-void Column::probe(std::uint64_t& hash) {
+std::string Column::identity() const {
+  std::error_code unknown;
+  return fmt::format(
+      "{} {} {} {} {} {} {} {} missing: {}", std::filesystem::canonical(path_, unknown).string(),
+      entry_.name, array_->file(0).string(), static_cast<int>(entry_.content),
+      to_string(hint_.least_size), hint_.channels, to_string(size_), static_cast<int>(filter_),
+      tolerance_.missing_value ? fmt::to_string(*tolerance_.missing_value) : "as tagged");
+}
+
+std::vector<std::int64_t> Column::samples_to_probe() const {
   // The fingerprints in released checkpoints were made of 16 samples of each plain array.
   const std::int64_t total = entry_.shape[0];
   const std::int64_t count = std::min<std::int64_t>(entry_.sizes_vary() ? 12 : 16, total);
-  constexpr std::size_t kMostDecodedValues = 1U << 26U;
-  std::map<Shape, int> shapes;
-  std::size_t decoded = 0;
-  Workbench bench;
-  Sample& sample = bench.sample;
-  for (std::int64_t probe = 1; probe <= count && decoded < kMostDecodedValues; ++probe) {
+  std::vector<std::int64_t> indices;
+  for (std::int64_t probe = 1; probe <= count; ++probe) {
     std::int64_t index = probe * total / count - 1;
     for (std::size_t left = tolerance_.incomplete.size();
          left > 0 && std::ranges::binary_search(tolerance_.incomplete, index); --left) {
       index = (index + 1) % total;
     }
+    indices.push_back(index);
+  }
+  return indices;
+}
+
+void Column::probe_or_recall(std::uint64_t& hash) {
+  bool may_remember = entry_.sizes_vary() || element_count(entry_.shape) >= kValuesWorthRemembering;
+  std::string question = fmt::format("{} {} {} {}", identity(), to_string(entry_.shape), hash,
+                                     tolerance_.skips_bad_samples);
+  for (const std::int64_t index : samples_to_probe()) {
+    const std::optional<std::uint64_t> stamp = may_remember ? array_->stamp(index) : std::nullopt;
+    may_remember = stamp.has_value();
+    question += fmt::format(" {}:{}", index, stamp.value_or(0));
+  }
+  if (const auto known = may_remember ? recall_probes(cache_settings_, question) : std::nullopt) {
+    probes_ = known->probes;
+    hash = known->hash;
+    was_remembered_ = true;
+  } else if (probe(hash) >= kValuesWorthRemembering && may_remember) {
+    remember_probes(cache_settings_, question, {probes_, hash});
+  }
+}
+
+std::int64_t Column::probe(std::uint64_t& hash) {
+  constexpr std::int64_t kMostDecodedValues = 1 << 26;
+  const std::vector<std::int64_t> indices = samples_to_probe();
+  std::map<Shape, int> shapes;
+  std::int64_t decoded = 0;
+  for (const std::int64_t& index : indices) {
+    if (entry_.sizes_vary() && decoded >= kMostDecodedValues) break;
+    Workbench bench;
+    Sample& sample = bench.sample;
     try {
       array_->read(index, hint_, sample);
     } catch (const InputError& error) {
-      if (tolerance_.skips_bad_samples && (probe < count || !shapes.empty())) continue;
+      if (tolerance_.skips_bad_samples && (&index != &indices.back() || !shapes.empty())) continue;
       refuse_sample(error.what(), error.remedy());
     }
-    if (entry_.sizes_vary()) decoded += sample.size();
+    decoded += std::ssize(sample);
+    if (sample.memory().size() > probes_.largest.bytes) {
+      probes_.largest = {index, sample.memory().size()};
+    }
     ++shapes[sample.shape()];
-    hash = hash_values(bench, hash);
+    hash = hash_values(sample, hash);
     probes_.all_bytes &= sample.holds_bytes();
     probes_.any_bytes |= sample.holds_bytes();
     probes_.has_gaps |= sample.missing || tolerance_.missing_value;
@@ -74,19 +124,16 @@ void Column::probe(std::uint64_t& hash) {
   probes_.usual_shape =
       std::ranges::max_element(shapes, {}, [](const auto& seen) { return seen.second; })->first;
   probes_.shapes_differ = shapes.size() > 1;
+  return decoded;
 }
 
-void Column::fit(Shape size, Filter filter, const CacheSettings& cache) {
+void Column::fit(Shape size, Filter filter) {
   size_ = std::move(size);
   filter_ = filter;
-  if (!entry_.sizes_vary() || cache.bytes == 0) return;
-  std::error_code unknown;
-  const std::string identity = fmt::format(
-      "{} {} {} {} {} {} {} {} missing: {}", std::filesystem::canonical(path_, unknown).string(),
-      entry_.name, array_->file(0).string(), static_cast<int>(entry_.content),
-      to_string(hint_.least_size), hint_.channels, to_string(size_), static_cast<int>(filter),
-      tolerance_.missing_value ? fmt::to_string(*tolerance_.missing_value) : "as tagged");
-  cache_ = std::make_shared<SampleCache>(cache, identity, entry_.shape[0]);
+  if (entry_.sizes_vary() && cache_settings_.bytes != 0) {
+    cache_ = std::make_shared<SampleCache>(cache_settings_, identity(), entry_.shape[0]);
+  }
+  prepare_for_large_samples();
 }
 
 Shape Column::shape() const {
@@ -95,6 +142,10 @@ Shape Column::shape() const {
 }
 
 void Column::read(std::int64_t index, Workbench& bench) const {
+  if (large_ && !reads_in_place_ && decoding_bytes_ > kDecodingBytesPerThread) {
+    read_patch(index, Patch::all_of, bench);
+    return;
+  }
   // Taken before the file is read, so that a change in between is noticed the next time.
   const std::optional<std::uint64_t> stamp = cache_ ? array_->stamp(index) : std::nullopt;
   if (stamp && cache_->find(index, *stamp, bench)) return;
@@ -102,16 +153,22 @@ void Column::read(std::int64_t index, Workbench& bench) const {
   if (stamp) cache_->keep(index, *stamp, bench);
 }
 
-void Column::decode(std::int64_t index, Workbench& bench) const {
+void Column::decode(std::int64_t index, Workbench& bench, const Patch* patch) const {
   try {
-    array_->read(index, hint_, bench.sample);
+    if (!patch) {
+      array_->read(index, hint_, bench.sample);
+    } else if (!array_->read_patch(index, *patch, bench.sample)) {
+      Sample whole;  // Of a shard that is stored otherwise than the first.
+      array_->read(index, hint_, whole);
+      cut_patch(whole, *patch, bench.sample);
+    }
   } catch (const InputError& error) {
     refuse_sample(error.what(), error.remedy());
   }
   const Shape& usual = probes_.usual_shape;
   const Shape& shape = bench.sample.shape();
   if (!entry_.sizes_vary()) {
-    bench.sample.reshape(usual);
+    bench.sample.reshape(patch ? with_last(patch->size, usual.back()) : usual);
   } else if (shape.size() != usual.size() || shape.back() != usual.back()) {
     refuse_sample(fmt::format("{} has the shape {}, but others have {}.", subject(index),
                               to_string(shape), to_string(usual)),
@@ -129,7 +186,7 @@ void Column::decode(std::int64_t index, Workbench& bench) const {
                               std::isnan(*stray) ? NAN : *stray));
   }
   if (!is_spatial(usual)) return;
-  bench.stored_size.assign(shape.begin(), shape.end() - 1);
+  bench.stored_size = patch ? patch->whole : without_last(shape);
   if (!size_.empty()) resize(bench, filled_from(size_, bench.stored_size), filter_);
 }
 

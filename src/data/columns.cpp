@@ -114,7 +114,8 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
     if (resizing && resizing->size.size() == 2) hint.least_size = resizing->size;
   }
   Column column(source.path, entry, hint,
-                {needs.skip_bad_samples, needs.missing_value, source.incomplete}, hash);
+                {needs.skip_bad_samples, needs.missing_value, source.incomplete}, needs.cache,
+                needs.threads, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary()) {
     column.view_as(with_rank(found, wanted.size()));
@@ -125,7 +126,7 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
         "Sizes are resized, but the axes and the channels must agree. Change the "
         "model's Input, or choose other data.");
   }
-  if (is_spatial(column.shape())) column.fit(common_size(column, wanted), filter, needs.cache);
+  if (is_spatial(column.shape())) column.fit(common_size(column, wanted), filter);
   return column;
 }
 
@@ -144,7 +145,8 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
   const bool is_measured = rule.kind == TargetRule::Kind::values && entry.content != Content::masks;
   const bool may_lack = needs.missing_value && (is_measured || std::isnan(*needs.missing_value));
   Column column(source.path, entry, hint,
-                {needs.skip_bad_samples, may_lack ? needs.missing_value : std::nullopt}, hash);
+                {needs.skip_bad_samples, may_lack ? needs.missing_value : std::nullopt},
+                needs.cache, needs.threads, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary() && is_spatial(rule.output_shape) &&
       found.size() + 1 == rule.output_shape.size()) {
@@ -159,7 +161,7 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
     const bool is_smooth = entry.sizes_vary() ? holds_images : rule.is_quantity;
     const bool is_fitted = is_resized_alike && (entry.sizes_vary() || needs.augmentation.resizing);
     column.fit(is_fitted ? input.fitted_size() : Shape{},
-               is_smooth ? input.filter() : Filter::nearest, needs.cache);
+               is_smooth ? input.filter() : Filter::nearest);
   } else if (entry.sizes_vary()) {
     if (found.size() != rule.output_shape.size()) {
       throw InputError(
@@ -168,7 +170,7 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
           "Check the model's last layer, or choose other --targets.");
     }
     column.fit(filled_from(without_last(rule.output_shape), found),
-               holds_images ? Filter::antialiased : Filter::nearest, needs.cache);
+               holds_images ? Filter::antialiased : Filter::nearest);
   }
   return column;
 }

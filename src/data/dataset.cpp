@@ -106,6 +106,11 @@ void Dataset::configure() {
     if (description.kind != Description::Kind::image) continue;
     const Interval seen{columns_->inputs[i].probes().least, columns_->inputs[i].probes().most};
     augmentations_[i] = fit_value_ranges(augmentations_[i], description, seen, false);
+    if (columns_->inputs[i].probes().all_bytes &&
+        std::ranges::all_of(augmentations_[i], &Transform::keeps_bytes)) {
+      // Bytes are always within their range, so a crop need not look at the rest of them.
+      for (Transform& one : augmentations_[i]) one.clipping = Transform::Clipping::always;
+    }
     // Before its statistics are known, a standardised input has no units yet.
     if (needs.standardizes && !is_prepared) continue;
     layers_[i] = fit_value_ranges(layers_[i], description, seen, is_prepared);

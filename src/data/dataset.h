@@ -41,6 +41,7 @@ class Dataset : public Feed {
             Workbench& bench) const override;
   int threads() const override;
   Names take_notes() const override;
+  LoaderMemory memory() const override;
 
   /// The same refusals, for a sample on its own even where pairs are drawn.
   void check(std::int64_t sample, Workbench& bench) const;
@@ -67,6 +68,7 @@ class Dataset : public Feed {
                     Workbench& bench) const;
   void read_targets(std::int64_t index, const Draws& draws, const Shape& image_size,
                     const BatchRow& to, Workbench& bench) const;
+  /// Reads a sample of the column, and moves it as the leading input was.
   void follow_input(const Column& column, std::size_t k, std::int64_t index, const Draws& draws,
                     const Shape& image_size, Workbench& bench) const;
   void move_with_input(std::span<float> points, bool are_pixels, const Draws& draws,

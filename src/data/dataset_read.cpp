@@ -47,6 +47,19 @@ void copy_bytes(const Sample& sample, std::byte* to) {
     *to++ = static_cast<std::byte>(std::lrint(value));
 }
 
+/// Leaves on the bench what `augment` would make of the whole sample, but reads only what it needs.
+void read_augmented(const Column& column, std::int64_t index, const Transforms& transforms,
+                    const Draws& draws, Subject subject, Workbench& bench) {
+  if (std::ranges::none_of(transforms, &Transform::is_crop)) {
+    column.read(index, bench);
+    return augment(bench, transforms, draws, subject);
+  }
+  const auto choose = [&](const Shape& size) {
+    return patch_for(size, transforms, draws, subject);
+  };
+  augment_patch(bench, column.read_patch(index, choose, bench), transforms, draws, subject);
+}
+
 }  // namespace
 
 void Dataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
@@ -83,16 +96,18 @@ Shape Dataset::read_inputs(std::array<std::int64_t, 2> indices, Draws draws, con
   for (std::size_t i = 0; i < columns_->inputs.size(); ++i) {
     const Column& column = columns_->inputs[i];
     const std::int64_t index = indices[i == 0 ? 0 : 1];
-    column.read(index, bench);
-    check_indices(i, index, bench.sample);
-    const std::size_t rank = bench.sample.shape().size();
-    if (is_spatial(bench.sample.shape())) {
-      if (i == columns_->leader) image_size = bench.stored_size;
-      augment(bench, augmentations_[i],
-              for_list(draws, pairs_ && i > 0 ? kTwinsAugmentList : kAugmentList), Subject::input);
-      const Shape& shape = geometry_.inputs[i];
-      resize(bench, std::span(shape).first(rank - 1), column.filter());
+    const std::size_t rank = column.probes().usual_shape.size();
+    const bool is_image = is_spatial(column.probes().usual_shape);
+    if (is_image) {
+      read_augmented(column, index, augmentations_[i],
+                     for_list(draws, pairs_ && i > 0 ? kTwinsAugmentList : kAugmentList),
+                     Subject::input, bench);
+    } else {
+      column.read(index, bench);
     }
+    check_indices(i, index, bench.sample);
+    if (i == columns_->leader) image_size = bench.stored_size;
+    if (is_image) resize(bench, std::span(geometry_.inputs[i]).first(rank - 1), column.filter());
     deliver_input(i, draws, to, bench);
   }
   return image_size;
@@ -137,8 +152,8 @@ void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& 
   for (std::size_t k = 0; k < columns_->targets.size(); ++k) {
     const Geometry::Target& target = geometry_.targets[k];
     const Column& column = columns_->targets[k];
-    column.read(index, bench);
-    if (target.follows_input) follow_input(column, k, index, draws, image_size, bench);
+    target.follows_input ? follow_input(column, k, index, draws, image_size, bench)
+                         : column.read(index, bench);
     const Field& field = to.layout.targets[k];
     const std::span values(to.floats(field), bench.sample.size());
     ensure(values.size_bytes() == field.sample_bytes(), "a target fills its field");
@@ -148,9 +163,10 @@ void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& 
       move_with_input(values, description.kind == Description::Kind::points, draws, image_size);
     }
 
-    if (!columns_->weights.empty()) columns_->weights[k].read(index, bench);
     if (target.weights_follow) {
       follow_input(columns_->weights[k], k, index, draws, image_size, bench);
+    } else if (!columns_->weights.empty()) {
+      columns_->weights[k].read(index, bench);
     }
     if (to.layout.weights[k]) weigh(k, index, to, bench.sample);
     descriptions_.targets[k].standardize(values);
@@ -160,6 +176,10 @@ void Dataset::read_targets(std::int64_t index, const Draws& draws, const Shape& 
 void Dataset::follow_input(const Column& column, std::size_t k, std::int64_t index,
                            const Draws& draws, const Shape& image_size, Workbench& bench) const {
   const std::size_t leader = *columns_->leader;
+  const Subject subject =
+      column.filter() == Filter::nearest ? Subject::mask : Subject::image_target;
+  read_augmented(column, index, geometry_.transforms, for_list(draws, kAugmentList), subject,
+                 bench);
   const bool is_mask = column.entry().content == Content::masks;
   const bool is_moved = std::ranges::any_of(geometry_.transforms, &Transform::moves_pixels) ||
                         std::ranges::any_of(layers_[leader], &Transform::moves_pixels);
@@ -170,13 +190,10 @@ void Dataset::follow_input(const Column& column, std::size_t k, std::int64_t ind
                               size(image_size)),
                   "Export it again at the size of its image.");
   }
-  const Subject subject =
-      column.filter() == Filter::nearest ? Subject::mask : Subject::image_target;
   const Shape input_size = without_last(geometry_.inputs[leader]);
   const Shape output_size = without_last(geometry_.targets[k].rule.output_shape);
   const Shape& covered = geometry_.targets[k].covered;
   const bool keeps_middle = covered != input_size;
-  augment(bench, geometry_.transforms, for_list(draws, kAugmentList), subject);
   if (keeps_middle || !layers_[leader].empty()) resize(bench, input_size, column.filter());
   augment(bench, layers_[leader], for_list(draws, kFirstLayersList), subject);
   if (keeps_middle) crop_centre(bench, covered);

@@ -19,6 +19,10 @@ struct Probes {
   float least = INFINITY, most = -INFINITY;  ///< Of the values that are not missing.
   bool is_black_and_white = true;            ///< All are 0, 1 or 255.
   bool has_gaps = false;                     ///< A value is declared to mean "missing".
+  struct {
+    std::int64_t index = 0;
+    std::uint64_t bytes = 0;
+  } largest;
 
   template <class Value>
   void take_in(std::span<const Value> values) {

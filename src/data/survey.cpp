@@ -130,6 +130,17 @@ void add_moments(Workbench& bench, const Measured& measured, double* sums) {
   });
 }
 
+std::vector<double> moments_of(const Measured& measured, std::int64_t index, Workbench& bench) {
+  const auto measure = [&] {
+    std::vector<double> sums(measured.channels * kMoments);
+    measured.column->read_slabs(index, bench, [&] { add_moments(bench, measured, sums.data()); });
+    return sums;
+  };
+  const Description& description = *measured.description;
+  if (description.padding || !is_spatial(measured.column->probes().usual_shape)) return measure();
+  return measured.column->remember(index, fmt::format("moments at {}", description.scale), measure);
+}
+
 }  // namespace
 
 ClassCounts check_targets(const Dataset& data, const Part& part) {
@@ -169,8 +180,9 @@ std::vector<double> sum_moments(const Dataset& data, const Part& part) {
     const std::size_t start = sums.size();
     sums.resize(start + measured.channels * kMoments);
     for (std::int64_t i = part.first(count); i < part.end(count); ++i) {
-      measured.column->read(data.selection()[i * data.size() / count], bench);
-      add_moments(bench, measured, &sums[start]);
+      const std::vector<double> own =
+          moments_of(measured, data.selection()[i * data.size() / count], bench);
+      for (std::size_t m = 0; m < own.size(); ++m) sums[start + m] += own[m];
       part.progress("samples", i - part.first(count));
     }
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <climits>
 #include <utility>
 #include <vector>
 
@@ -58,37 +59,23 @@ std::optional<NumberFormat> plain_format(hid_t stored) {
   return std::nullopt;
 }
 
-void require_virtual_sources(hid_t creation, const Path& path, const std::string& name) {
-  std::size_t count = 0;
-  H5Pget_virtual_count(creation, &count);
-  for (std::size_t i = 0; i < count; ++i) {
-    std::array<char, 4096> written{};
-    H5Pget_virtual_filename(creation, i, written.data(), written.size());
-    // The places where the library looks. A pattern or a prefix is left to it.
-    const Path source = written.data();
-    const auto is_there = [](const Path& place) { return std::filesystem::exists(place); };
-    if (source.string().find('%') != std::string::npos || environment("HDF5_VDS_PREFIX") ||
-        std::ranges::any_of(
-            std::array{source, path.parent_path() / source, path.parent_path() / source.filename()},
-            is_there)) {
-      continue;
+/// The library looks for raw files in the working folder only, but they travel with their file.
+Hdf5Handle open_dataset(hid_t file, const std::string& name) {
+  {
+    Hdf5Handle dataset(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
+    if (dataset < 0 || H5Dget_offset(dataset) != HADDR_UNDEF) return dataset;
+    const Hdf5Handle creation(H5Dget_create_plist(dataset));
+    std::array<char, PATH_MAX> raw{};
+    std::error_code missing;
+    if (H5Pget_external_count(creation) <= 0 ||
+        H5Pget_external(creation, 0, raw.size() - 1, raw.data(), nullptr, nullptr) < 0 ||
+        std::filesystem::exists(raw.data(), missing)) {
+      return dataset;
     }
-    throw InputError(fmt::format("{} in {} takes its samples from {}, which is missing.",
-                                 in_quotes(name), path.string(), source.string()),
-                     "Copy that file too.");
   }
-}
-
-void require_filters(hid_t creation, const Path& path, const std::string& name) {
-  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
-    std::array<char, 64> filter{};
-    const H5Z_filter_t id = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr,
-                                           filter.size() - 1, filter.data(), nullptr);
-    if (H5Zfilter_avail(id) > 0) continue;
-    throw InputError(fmt::format("{} in {} is compressed with {}, which this HDF5 cannot read.",
-                                 in_quotes(name), path.string(), in_quotes(filter.data())),
-                     "Save it with gzip or LZF or without compression, or set HDF5_PLUGIN_PATH.");
-  }
+  const Hdf5Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+  H5Pset_efile_prefix(access, "${ORIGIN}");
+  return Hdf5Handle(H5Dopen2(file, name.c_str(), access));
 }
 
 }  // namespace
@@ -106,22 +93,6 @@ Hdf5Array::Hdf5Array(Hdf5Handle dataset, Path path, std::string name)
   std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
   H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
   shape_.assign(sizes.begin(), sizes.end());
-}
-
-void Hdf5Array::require_readable() const {
-  const Hdf5Lock lock;
-  const Hdf5Handle creation(H5Dget_create_plist(dataset_));
-  require_filters(creation, path_, name_);
-  if (H5Pget_layout(creation) == H5D_VIRTUAL) {
-    return require_virtual_sources(creation, path_, name_);
-  }
-  H5D_space_status_t status{};
-  if (H5Dget_space_status(dataset_, &status) >= 0 && status == H5D_SPACE_STATUS_NOT_ALLOCATED &&
-      H5Pget_external_count(creation) == 0) {
-    throw InputError(fmt::format("{} in {} was created, but nothing was ever written to it.",
-                                 in_quotes(name_), path_.string()),
-                     "Save the file again, with its values.");
-  }
 }
 
 std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
@@ -167,6 +138,12 @@ bool Hdf5Array::is_compressed() const {
     if (id != H5Z_FILTER_FLETCHER32 && id != H5Z_FILTER_SHUFFLE) return true;
   }
   return false;
+}
+
+bool Hdf5Array::lies_elsewhere() const {
+  const Hdf5Lock lock;
+  const Hdf5Handle creation(H5Dget_create_plist(dataset_));
+  return H5Pget_layout(creation) == H5D_VIRTUAL || H5Pget_external_count(creation) > 0;
 }
 
 void Hdf5Array::read_box(const Shape& start, const Shape& size, void* numbers) const {
@@ -226,17 +203,7 @@ Hdf5File Hdf5File::create(const Path& path) {
 
 Names Hdf5File::names() const {
   const Hdf5Lock lock;
-  Names names;
-  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
-    static_cast<Names*>(list)->emplace_back(name);
-    return static_cast<Names*>(list)->size() > kMaxLinks ? 1 : 0;
-  };
-  if (reading(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_INC, collect, &names), path_) > 0) {
-    throw InputError(
-        fmt::format("{} holds more than {} objects.", path_.string(), with_commas(kMaxLinks)),
-        "Store the samples along the first axis of one array.");
-  }
-  return names;
+  return links_in(file_, path_);
 }
 
 Names Hdf5File::array_names() const {
@@ -247,7 +214,7 @@ Names Hdf5File::array_names() const {
 
 std::optional<Hdf5Array> Hdf5File::find_array(const std::string& name) const {
   const Hdf5Lock lock;
-  Hdf5Handle dataset(H5Dopen2(file_, name.c_str(), H5P_DEFAULT));
+  Hdf5Handle dataset = open_dataset(file_, name);
   if (dataset < 0) return std::nullopt;
   const H5T_class_t kind = H5Tget_class(Hdf5Handle(H5Dget_type(dataset)));
   if (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM) return std::nullopt;

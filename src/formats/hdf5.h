@@ -4,6 +4,7 @@
 // which network file systems often lack.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,6 +40,18 @@ class Hdf5Array {
     std::uint64_t offset;
   };
 
+  /// Samples whose values lie in other files: those of a virtual array's sources, or raw ones.
+  struct Piece {
+    std::int64_t first = 0, end = 0;
+    std::vector<Path> files;
+    /// Set where they are simply consecutive samples of this array in the first of the files.
+    std::string array;
+    std::int64_t first_there = 0;
+  };
+  /// Called often during a long search. It may throw to stop.
+  using Tick = std::function<void()>;
+
+  const Hdf5Handle& handle() const { return dataset_; }
   const Shape& shape() const { return shape_; }
   /// The file that holds it: behind an external link, another than the one that was opened.
   Path file() const;
@@ -47,8 +60,10 @@ class Hdf5Array {
   /// The shape of its chunks, if it has any.
   std::optional<Shape> chunk() const;
   bool is_compressed() const;
+  /// It is virtual, or has its values in raw files.
+  bool lies_elsewhere() const;
   /// Refuses an array that the library cannot read, or would silently read as zeros.
-  void require_readable() const;
+  std::vector<Piece> require_readable(const Tick& tick) const;
   std::optional<Contiguous> contiguous() const;
   void read(std::int64_t first, std::int64_t count, float* values) const;
   void read_box(const Shape& start, const Shape& size, void* numbers) const;
@@ -71,6 +86,7 @@ class Hdf5Array {
 class Hdf5File {
  public:
   static constexpr std::size_t kMaxLinks = 100'000;
+  static constexpr std::int64_t kMaxGroupDepth = 100;
   static constexpr std::size_t kMaxTextBytes = 256U << 20U;
   /// Each array's cache of inflated chunks. The library's 1 MiB is smaller than many a chunk.
   static constexpr std::size_t kChunkCacheBytes = 64U << 20U;

@@ -37,6 +37,9 @@ inline Hdf5Handle space_of(const Shape& shape) {
   return Hdf5Handle(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
 }
 
+/// The paths of all that a file holds, sorted. Refuses too many, and groups that lie too deep.
+Names links_in(hid_t file, const Path& path);
+
 /// The deepest entry of the library's error stack; of a system error, only the system's words.
 inline std::string last_cause() {
   std::string cause = "unknown error";

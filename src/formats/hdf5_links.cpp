@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <set>
@@ -25,7 +26,13 @@ void add_storage_files(hid_t dataset, LinkedNames& names) {
   }
 }
 
+/// The library's time for a link grows with its depth.
+bool lies_too_deep(std::string_view link) {
+  return std::ranges::count(link, '/') > Hdf5File::kMaxGroupDepth;
+}
+
 herr_t add_linked_file(hid_t group, const char* link, const H5L_info_t* info, void* found) {
+  if (lies_too_deep(link)) return 1;
   LinkedNames& names = *static_cast<LinkedNames*>(found);
   if (info->type == H5L_TYPE_HARD) {
     const Hdf5Handle object(H5Oopen(group, link, H5P_DEFAULT));
@@ -42,6 +49,23 @@ herr_t add_linked_file(hid_t group, const char* link, const H5L_info_t* info, vo
 }
 
 }  // namespace
+
+Names links_in(hid_t file, const Path& path) {
+  Names names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<Names*>(list)->emplace_back(name);
+    return static_cast<Names*>(list)->size() > Hdf5File::kMaxLinks || lies_too_deep(name) ? 1 : 0;
+  };
+  if (reading(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, collect, &names), path) == 0) return names;
+  if (lies_too_deep(names.back())) {
+    throw InputError(fmt::format("{} has groups that lie more than {} deep within each other.",
+                                 path.string(), Hdf5File::kMaxGroupDepth),
+                     "Save its arrays again, nearer to the file's root.");
+  }
+  throw InputError(fmt::format("{} holds more than {} objects.", path.string(),
+                               with_commas(Hdf5File::kMaxLinks)),
+                   "Store the samples along the first axis of one array.");
+}
 
 std::vector<Path> hdf5_linked_files(const Path& path) {
   const Hdf5Lock lock;

@@ -151,17 +151,7 @@ bool Hdf5Tree::has(const std::string& name) const {
   return H5Lexists(file_, name.c_str(), within_one_file(H5P_LINK_ACCESS)) > 0;
 }
 
-Names Hdf5Tree::links() const {
-  Names names;
-  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
-    static_cast<Names*>(list)->emplace_back(name);
-    return static_cast<Names*>(list)->size() > Hdf5File::kMaxLinks ? 1 : 0;
-  };
-  if (reading(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_NATIVE, collect, &names), path_) > 0) {
-    refuse_object(path_, "/", "holds more than " + with_commas(Hdf5File::kMaxLinks) + " objects");
-  }
-  return names;
-}
+Names Hdf5Tree::links() const { return links_in(file_, path_); }
 
 std::map<std::string, Shape> Hdf5Tree::arrays() const {
   const Hdf5Lock lock;

@@ -97,6 +97,12 @@ std::string describe_memory(const Outlook& outlook) {
       [](const RankOutlook& rank) { return rank.limit ? format_bytes(*rank.limit) : "unknown"; });
   if (columns[0]->reserve > 0) add_bytes("reserve for CUDA and NCCL", &RankOutlook::reserve);
   add_bytes("host memory, beside that", &RankOutlook::host);
+  constexpr std::size_t kWorthALine = 16U << 20U;
+  if (columns[0]->loader >= kWorthALine) add_bytes("  of it, the loader", &RankOutlook::loader);
+  if (columns[0]->decoding >= kWorthALine) {
+    add_bytes("    for samples not yet cached", &RankOutlook::decoding);
+  }
+  if (columns[0]->cache > 0) add_bytes("  of it, the cache on tmpfs", &RankOutlook::cache);
   return fmt::format("\nMemory at batch {}, on {} in {}\n\n", with_commas(outlook.batch_size),
                      outlook.device, outlook.precision) +
          table(rows, 1) + "\n" + savings;
@@ -147,6 +153,9 @@ Json json_of(const RankOutlook& rank) {
           {"live_bytes", rank.live},
           {"reserve_bytes", rank.reserve},
           {"host_bytes", rank.host},
+          {"loader_bytes", rank.loader},
+          {"decoding_bytes", rank.decoding},
+          {"cache_bytes", rank.cache},
           {"limit_bytes", or_null(rank.limit)},
           {"savings", rank.savings}};
 }

@@ -91,7 +91,7 @@ DataNeeds needs_of(const Job& job) {
                   .augmentation = augmentation_of(data),
                   .seed = job.seed,
                   .skip_bad_samples = data.skip_bad_samples,
-                  .cache = {data.cache_folder, data.cache_bytes}};
+                  .cache = {data.cache_folder, data.cache_bytes, !data.fills_cache}};
   for (const DataNeeds::Output& output : needs.outputs) {
     if (job.objective && output.rule) needs.targets.push_back(*output.rule);
   }

@@ -40,6 +40,7 @@ struct DataSettings {
 
   Path cache_folder;
   std::optional<std::uint64_t> cache_bytes;
+  bool fills_cache = true;  ///< With decoded samples. A plan leaves that to the run.
   std::optional<int> loader_threads;
 };
 

@@ -10,6 +10,7 @@
 #include "train/channel_sizes.h"
 #include "train/memory_advice.h"
 #include "train/pass.h"
+#include "train/run_plan.h"
 #include "train/validation.h"
 
 namespace trainer {
@@ -59,6 +60,12 @@ class Rehearsal {
     }
     std::size_t usable = site.usable_bytes.value_or(SIZE_MAX);
     if (site.usable_bytes) usable -= std::min(nccl_bytes_, usable / 4);
+    if (site.usable_bytes && !site.machine.is_gpu) {
+      const std::int64_t samples =
+          share_of(std::min(job_.batch_size, data.samples), 0, site.ranks).count;
+      usable = left_by_loader(usable, with_capacity(data.training, samples).bytes, data.loader,
+                              site.ranks);
+    }
     for (int rank = 0; rank < site.ranks; ++rank) {
       StepPlanner& planner = planners_.emplace_back(recipe, site.machine,
                                                     std::min(job_.memory.limit_for(rank), usable));
@@ -150,6 +157,8 @@ class Rehearsal {
     planner.hold(step->bytes);
     if (validates(rank)) hold_validation(planner, samples, outlook.batch_size);
     split_up(planner, *step, result);
+    if (rank == 0) result.cache = data_.loader.cache_held + data_.loader.cache_to_come;
+    result.host += result.cache;
     if (has_limit()) result.limit = planner.limit();
     return result;
   }
@@ -187,8 +196,11 @@ class Rehearsal {
 
     const std::size_t batch_bytes = with_capacity(data_.training, rank.samples).bytes;
     const std::size_t snapshot = bytes[Region::weights] + bytes[Region::optimizer];
+    rank.decoding = data_.loader.decoding;
+    rank.loader = data_.loader.threads + rank.decoding;
     rank.host = kProcessBytes + (site_.machine.is_gpu ? kCudaHostBytes : 0) + snapshot +
-                bytes[Region::host] + batch_bytes * Pass::ring_depth(batch_bytes, in_flight);
+                bytes[Region::host] + batch_bytes * Pass::ring_depth(batch_bytes, in_flight) +
+                rank.loader;
   }
 
   const Job& job_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/loader/loader_memory.h"
 #include "report/log.h"
 #include "report/outlook.h"
 #include "train/step_planner.h"
@@ -20,6 +21,7 @@ struct DataOutline {
   BatchLayout training;
   std::optional<BatchLayout> validation;
   std::int64_t samples = INT64_MAX;
+  LoaderMemory loader;
 };
 
 /// The layers alone, with free sizes as they are.

@@ -56,7 +56,9 @@ void PreparedRun::restore(Snapshot& snapshot) {
 
 std::size_t PreparedRun::compile() {
   World& world = engine.session().world();
-  StepPlanner planner = open_planner(engine.session(), job, map, data.training->feed());
+  StepPlanner planner =
+      open_planner(engine.session(), job, map, data.training->feed(), nullptr,
+                   data.validation ? data.validation->feed().memory() : LoaderMemory{});
   world.together([&] {
     if (!data.validation) return;
     const Feed& held_out = data.validation->feed();

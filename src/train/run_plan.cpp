@@ -151,8 +151,15 @@ class TrainingPlanner {
 
 }  // namespace
 
+std::size_t left_by_loader(std::size_t usable, std::size_t batch_bytes, const LoaderMemory& loader,
+                           std::int64_t ranks_on_host) {
+  const std::size_t ring = batch_bytes * Pass::ring_depth(batch_bytes, 1);
+  usable -= std::min(ring + loader.cache_to_come / ranks_on_host, usable / 2);
+  return usable - std::min(loader.threads + loader.decoding, usable / 8 * 7);
+}
+
 StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data,
-                         StepPlanner::Inference kind) {
+                         StepPlanner::Inference kind, const LoaderMemory& validation) {
   World& world = session.world();
   world.together([&] { require_entries_for(job.memory, world.size()); });
   Device& device = session.device();
@@ -163,11 +170,10 @@ StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map,
   const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
   std::size_t usable = usable_bytes(device, neighbours);
   if (!machine.is_gpu) {
-    // The batches that are being loaded take the same memory.
     const std::int64_t share =
         share_of(std::min(job.batch_size, data.size()), 0, world.size()).count;
-    const std::size_t batch = with_capacity(data.fields(), share).bytes;
-    usable -= std::min(batch * Pass::ring_depth(batch, 1), usable / 2);
+    usable = left_by_loader(usable, with_capacity(data.fields(), share).bytes,
+                            larger_of(data.memory(), validation), neighbours);
   }
   const std::size_t stated = job.memory.limit_for(world.rank());
   if (!job.memory.limits.empty() && usable < stated) {

@@ -6,10 +6,15 @@
 
 namespace trainer {
 
+/// On a CPU, the loader and its batches take the same memory as the plan.
+std::size_t left_by_loader(std::size_t usable, std::size_t batch_bytes, const LoaderMemory& loader,
+                           std::int64_t ranks_on_host);
+
 /// A planner for this rank's device, under the job's limit and within what is free. All ranks call
 /// it together. It is for steps of the given kind, or else for training.
 StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data,
-                         StepPlanner::Inference kind = nullptr);
+                         StepPlanner::Inference kind = nullptr,
+                         const LoaderMemory& validation = {});
 
 /// Decides the split, announces it, and compiles the training pass. All ranks call it together. It
 /// refuses a step that cannot fit, before anything is allocated.

@@ -19,8 +19,8 @@ std::vector<Shape> image_sizes(const Dataset& data, World& world, Log& log) {
   const std::int64_t first = part.first(data.size());
   Names mine(part.end(data.size()) - first);
   const auto measure = [&](std::int64_t offset, Workbench& bench) {
-    images.read(data.selection()[first + offset], bench);
-    mine[offset] = fmt::format("{}", fmt::join(without_last(bench.sample.shape()), " "));
+    const Shape size = images.size_of(data.selection()[first + offset], bench);
+    mine[offset] = fmt::format("{}", fmt::join(size, " "));
   };
   world.together([&] {
     scan(std::ssize(mine), data.threads(), measure,

@@ -277,7 +277,7 @@ TEST_F(Datasets, TheCacheIsSharedAndNoticesChangedAndDamagedSamples) {
 }
 
 TEST_F(Datasets, AFullCacheKeepsItsLimitAndEvictsOnlyWhatIsNotInUse) {
-  constexpr std::uint64_t kLimit = 60'000;
+  constexpr std::uint64_t kLimit = 62'500;
   const auto total = [&] {
     std::uintmax_t bytes = 0;
     for (const Path& file : cache_files()) bytes += std::filesystem::file_size(file);

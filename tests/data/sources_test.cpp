@@ -96,7 +96,7 @@ TEST_F(Arrays, ChunksAreInflatedOnceIntoTheCacheOrElseReadWhereTheyAre) {
 }
 
 TEST_F(Arrays, OldCopiesMakeRoomForNewOnes) {
-  options.cache_bytes = 25;
+  options.cache_bytes = 75;  // Two copies with their headers.
   for (const char* name : {"a", "b", "c"}) {
     write(name, gzipped(idx(8, {2}, "\1\2")));
     EXPECT_THAT(values(name), ElementsAre(1, 2));
@@ -190,7 +190,8 @@ TEST_F(Arrays, AnIdxFolderGivesItsTrainingOrItsTestFilesWithTheirLabels) {
 TEST_F(Arrays, AGzippedFileIsInflatedOnceAndAgainWhenItChanges) {
   write("numbers.gz", gzipped(idx(8, {2}, "\1\2")));
   EXPECT_THAT(values("numbers.gz"), ElementsAre(1, 2));
-  write(copies().at(0), idx(8, {2}, "\7\7"));
+  std::string copy = read(copies().at(0));
+  write(copies()[0], copy.replace(copy.size() - 2, 2, "\7\7"));
   EXPECT_THAT(values("numbers.gz"), ElementsAre(7, 7));
   write("numbers.gz", gzipped(idx(8, {3}, "\1\2\3")));
   EXPECT_THAT(values("numbers.gz"), ElementsAre(1, 2, 3));

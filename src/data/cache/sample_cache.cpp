@@ -1,149 +1,150 @@
 #include "data/cache/sample_cache.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/cache/cache_folder.h"
-#include "data/cache/sample_record.h"
+#include "data/cache/bricks.h"
+#include "data/shapes.h"
 
 namespace trainer {
-namespace {
-
-namespace fs = std::filesystem;
-
-constexpr std::string_view kEnding = ".samples";
-constexpr std::uint64_t kLargestSegment = 16U << 20U;
-
-std::uint32_t checksum_of(std::uint64_t stamp, std::span<const std::byte> record) {
-  return crc32_z(static_cast<std::uint32_t>(stamp), reinterpret_cast<const Bytef*>(record.data()),
-                 record.size());
-}
-
-std::uint64_t size_of_file(int descriptor) {
-  struct stat status {};
-  ::fstat(descriptor, &status);
-  return static_cast<std::uint64_t>(status.st_size);
-}
-
-File lock_folder(const Path& folder) {
-  File file = File::append_to(folder / "samples.lock");
-  file.lock();
-  return file;
-}
-
-}  // namespace
 
 struct SampleCache::Entry {
   std::uint64_t stamp = 0;
   std::uint64_t offset = 0;
-  std::uint32_t bytes = 0;
-  std::uint32_t checksum = 0;
+  std::array<std::uint32_t, 4> sizes{};
+  std::array<std::uint32_t, 3> stored_size{};
+  std::uint16_t rank = 0;
+  std::uint16_t holds_bytes = 0;
+  std::uint64_t checksum = 0;
+
+  std::uint64_t expected_checksum(std::int64_t index) const {
+    return stable_hash({reinterpret_cast<const char*>(this), offsetof(Entry, checksum)}, index + 1);
+  }
+  Shape shape() const { return {sizes.begin(), sizes.begin() + rank}; }
+  Bricks bricks() const { return {shape(), holds_bytes != 0, checksum}; }
 };
 
 SampleCache::SampleCache(const CacheSettings& settings, const std::string& identity,
-                         std::int64_t samples) {
+                         std::int64_t samples)
+    : key_(stable_hash(fmt::format("2 {} {}", samples, identity))) {
   try {
-    folder_ = cache_folder_or_default(settings.folder);
-    fs::create_directories(folder_);
-    limit_ = settings.bytes ? *settings.bytes : default_cache_limit(folder_);
-    path_ = folder_ / fmt::format("{:016x}{}",
-                                  stable_hash(fmt::format("1 {} {}", samples, identity)), kEnding);
-    const File lock = lock_folder(folder_);
-    descriptor_ = ::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category());
-    ::flock(descriptor_, LOCK_SH);
-    ::futimens(descriptor_, nullptr);
-    const std::uint64_t table = samples * sizeof(Entry);
-    const std::uint64_t missing = table - std::min(table, size_of_file(descriptor_));
-    if (make_cache_room(folder_, limit_, missing) < missing) throw std::length_error("it is full");
-    if (missing > 0 && ::ftruncate(descriptor_, static_cast<off_t>(table)) != 0) {
-      throw std::system_error(errno, std::generic_category());
+    const CacheFolder& folder = folder_.emplace(settings);
+    if (settings.is_read_only) {
+      file_ = folder.find(CacheFolder::Kind::samples, key_);
+      stopped_ = true;
+    } else {
+      create_table(folder, samples);
     }
-  } catch (const std::exception& error) {
+  } catch (const std::runtime_error& error) {
     stop(error.what());
   }
 }
 
-SampleCache::~SampleCache() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+void SampleCache::create_table(const CacheFolder& folder, std::int64_t samples) {
+  const OpenFile lock = folder.lock();
+  file_ = folder.open_or_create(CacheFolder::Kind::samples, key_);
+  turns_ = folder.open_turns();
+  const std::uint64_t table = samples * sizeof(Entry);
+  const std::uint64_t missing = table - std::min(table, file_.size());
+  if (folder.make_room(missing) < missing) throw std::runtime_error("it is full");
+  if (missing > 0) file_.resize(table);
 }
 
 std::optional<SampleCache::Entry> SampleCache::entry_of(std::int64_t index) const {
   Entry entry;
-  const auto offset = static_cast<off_t>(index * sizeof entry);
-  if (::pread(descriptor_, &entry, sizeof entry, offset) != sizeof entry) return std::nullopt;
-  return entry.bytes > 0 ? std::optional(entry) : std::nullopt;
+  if (!file_.read_at(index * sizeof entry, &entry, sizeof entry)) return std::nullopt;
+  return entry.checksum == entry.expected_checksum(index) ? std::optional(entry) : std::nullopt;
+}
+
+bool SampleCache::has(std::int64_t index, std::uint64_t stamp) const {
+  const std::optional<Entry> entry = entry_of(index);
+  return entry && entry->stamp == stamp;
 }
 
 bool SampleCache::find(std::int64_t index, std::uint64_t stamp, Workbench& bench) const {
-  const std::optional<Entry> entry = entry_of(index);
-  if (!entry || entry->stamp != stamp) return false;
-  if (entry->bytes > bench.record.capacity() && entry->bytes > size_of_file(descriptor_)) {
-    return false;
-  }
-  bench.record.resize(entry->bytes);
-  return ::pread(descriptor_, bench.record.data(), entry->bytes,
-                 static_cast<off_t>(entry->offset)) == entry->bytes &&
-         checksum_of(stamp, bench.record) == entry->checksum &&
-         read_record(bench.record, bench.sample, bench.stored_size);
+  return find_patch(index, stamp, Patch::all_of, bench).has_value();
 }
 
-void SampleCache::keep(std::int64_t index, std::uint64_t stamp, Workbench& bench) {
-  constexpr std::size_t kLargestRecord = 1U << 30U;
-  if (bench.sample.memory().size() > kLargestRecord) return;
+std::optional<Patch> SampleCache::find_patch(std::int64_t index, std::uint64_t stamp,
+                                             const PatchChoice& choose, Workbench& bench) const {
+  const std::optional<Entry> entry = entry_of(index);
+  if (!entry || entry->stamp != stamp) return std::nullopt;
+  Patch patch = choose(without_last(entry->shape()));
+  if (!entry->bricks().read(file_, entry->offset, patch, bench.sample, bench.record)) {
+    return std::nullopt;
+  }
+  bench.stored_size.assign(entry->stored_size.begin(),
+                           entry->stored_size.begin() + entry->rank - 1);
+  return patch;
+}
+
+bool SampleCache::keep(std::int64_t index, std::uint64_t stamp, Workbench& bench) {
+  const Shape& shape = bench.sample.shape();
+  ensure(is_spatial(shape) && bench.stored_size.size() < 4, "an image or a volume is cached");
   const std::optional<Entry> old = entry_of(index);
-  if (stopped_ && !old) return;
-  write_record(bench.sample, bench.stored_size, bench.record);
-  const auto bytes = static_cast<std::uint32_t>(bench.record.size());
-  // Data that is copied afresh for each job takes its own old place.
-  const bool fits = old && old->bytes == bytes && old->offset + bytes <= size_of_file(descriptor_);
-  const std::optional<std::uint64_t> offset = fits ? old->offset : allocate(bytes);
-  if (!offset) return;
-  const Entry entry{stamp, *offset, bytes, checksum_of(stamp, bench.record)};
-  errno = ENOSPC;  // A short write sets none.
-  if (::pwrite(descriptor_, bench.record.data(), bytes, static_cast<off_t>(*offset)) != bytes ||
-      ::pwrite(descriptor_, &entry, sizeof entry, static_cast<off_t>(index * sizeof entry)) !=
-          sizeof entry) {
-    stop(std::generic_category().message(errno));
+  if (!turns_ || (stopped_ && !old)) return false;
+  Entry entry{.stamp = stamp,
+              .rank = static_cast<std::uint16_t>(shape.size()),
+              .holds_bytes = bench.sample.holds_bytes()};
+  std::ranges::copy(shape, entry.sizes.begin());
+  std::ranges::copy(bench.stored_size, entry.stored_size.begin());
+  const std::uint64_t bytes = entry.bricks().bytes();
+  try {
+    // Data that is copied afresh for each job takes its own old place.
+    const bool fits = old && old->bricks().bytes() == bytes && old->offset + bytes <= file_.size();
+    const std::optional<std::uint64_t> offset = fits ? old->offset : allocate(bytes);
+    if (!offset) return false;
+    entry.offset = *offset;
+    entry.checksum = entry.expected_checksum(index);
+    entry.bricks().write(bench.sample, file_, entry.offset, bench.record);
+    file_.write_at(index * sizeof entry, &entry, sizeof entry);
+    return true;
+  } catch (const std::runtime_error& error) {
+    stop(error.what());
+    return false;
   }
 }
 
 std::optional<std::uint64_t> SampleCache::allocate(std::uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  if (stopped_ || (next_ + bytes > end_ && !grow(bytes))) return std::nullopt;
+  if (stopped_) return std::nullopt;
+  if (next_ + bytes > end_) grow(bytes);
   written_ += bytes;
   return std::exchange(next_, next_ + bytes);
 }
 
 /// A file's length is its claim on the folder's limit, so that limit holds for all processes.
-bool SampleCache::grow(std::uint64_t bytes) {
-  try {
-    const File lock = lock_folder(folder_);
-    const std::uint64_t records =
-        std::max<std::uint64_t>(std::min(written_ / 8, kLargestSegment) / bytes, 1);
-    const std::uint64_t room = make_cache_room(folder_, limit_, records * bytes);
-    if (room < bytes) throw std::length_error("it is full");
-    const std::uint64_t start = size_of_file(descriptor_);
-    const std::uint64_t end = start + std::min(records, room / bytes) * bytes;
-    if (::ftruncate(descriptor_, static_cast<off_t>(end)) != 0) {
-      throw std::system_error(errno, std::generic_category());
-    }
-    if (start != end_) next_ = start;
-    end_ = end;
-  } catch (const std::exception& error) {
-    stop(error.what());
+void SampleCache::grow(std::uint64_t bytes) {
+  constexpr std::uint64_t kLargestSegment = 16U << 20U;
+  const CacheFolder& folder = folder_.value();
+  const OpenFile lock = folder.lock();
+  const std::uint64_t records =
+      std::max<std::uint64_t>(std::min(written_ / 8, kLargestSegment) / bytes, 1);
+  const std::uint64_t allowed = folder.make_room(records * bytes);
+  if (allowed < bytes) throw std::runtime_error("it is full");
+  if (folder.free_bytes() < records * bytes) {
+    throw std::runtime_error(folder.is_in_memory() ? "it lies in memory, which is running out"
+                                                   : "its disk is full");
   }
-  return !stopped_;
+  const std::uint64_t start = file_.size();
+  const std::uint64_t end = start + std::min(records, allowed / bytes) * bytes;
+  file_.resize(end);
+  if (start != end_) next_ = start;
+  end_ = end;
+}
+
+std::uint64_t SampleCache::room() const {
+  if (!folder_) return 0;
+  return std::min(folder_->limit() - std::min(folder_->limit(), file_.size()),
+                  folder_->free_bytes());
+}
+
+OpenFile::Turn SampleCache::take_turn(std::int64_t index) const {
+  if (stopped_) return {};
+  return {turns_, static_cast<std::int64_t>(key_ >> 2U) + index};
 }
 
 void SampleCache::stop(const std::string& why) {
@@ -152,7 +153,10 @@ void SampleCache::stop(const std::string& why) {
   note_ = fmt::format(
       "the cache{} takes no more samples ({}), so the rest are decoded in every epoch. See "
       "--cache-size and --cache-dir.",
-      limit_ > 0 ? fmt::format(" of {} in {}", format_bytes(limit_), folder_.string()) : "", why);
+      folder_
+          ? fmt::format(" of {} in {}", format_bytes(folder_->limit()), folder_->path().string())
+          : "",
+      why);
 }
 
 std::optional<std::string> SampleCache::take_note() {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "data/loader/batch_layout.h"
+#include "data/loader/loader_memory.h"
 #include "data/workbench.h"
 
 namespace trainer {
@@ -21,6 +22,8 @@ class Feed {
                     Workbench& bench) const = 0;
   /// How many are worth starting.
   virtual int threads() const = 0;
+  /// What reading takes of the host, with the cache as it is now.
+  virtual LoaderMemory memory() const { return {}; }
   /// What the user should know of the reads so far. Each is given once.
   virtual Names take_notes() const = 0;
 };

@@ -54,7 +54,7 @@ TileGrid TileGrid::collapsed() const {
 }
 
 Tiles::Tiles(const Dataset& data, std::vector<Shape> sizes)
-    : data_(data), sizes_(std::move(sizes)), first_tiles_{0}, held_(data.columns().inputs.size()) {
+    : data_(data), sizes_(std::move(sizes)), first_tiles_{0} {
   for (std::int64_t image = 0; image < data.size(); ++image) {
     first_tiles_.push_back(first_tiles_.back() + grid(image).count());
   }
@@ -94,8 +94,7 @@ void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to
     origin[axis] -= (geometry.tile[axis] - geometry.tile_core[axis]) / 2;
   }
   const std::int64_t index = data_.selection()[image];
-  const std::scoped_lock lock(mutex_);
-  for (std::size_t i = 0; i < held_.size(); ++i) {
+  for (std::size_t i = 0; i < geometry.inputs.size(); ++i) {
     const Column& column = data_.columns().inputs[i];
     if (!is_spatial(geometry.inputs[i])) {
       column.read(index, bench);
@@ -103,21 +102,16 @@ void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to
       data_.deliver_input(i, {}, to, bench);
       continue;
     }
-    if (image != held_image_) {
-      column.read(index, bench);
-      if (without_last(bench.sample.shape()) != tiles.image_size()) {
-        throw InputError(fmt::format("{} has the shape {}, where the size {} was expected.",
-                                     column.subject(index), to_string(bench.sample.shape()),
-                                     to_string(tiles.image_size())),
-                         "Give all inputs of a sample one size.");
-      }
-      std::swap(held_[i], bench.sample);
+    const Shape size = column.read_crop(index, origin, geometry.tile, bench);
+    if (size != tiles.image_size()) {
+      throw InputError(
+          fmt::format("{} has the size {}, where {} was expected.", column.subject(index),
+                      to_string(size), to_string(tiles.image_size())),
+          "Give all inputs of a sample one size.");
     }
-    crop(held_[i], origin, geometry.tile, bench.sample);
     resize(bench, without_last(geometry.inputs[i]), column.filter());
     data_.deliver_input(i, {}, to, bench);
   }
-  held_image_ = image;
 }
 
 Mosaic::Mosaic(TileGrid grid, std::int64_t channels)

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include "data/dataset.h"
 
 namespace trainer {
@@ -50,9 +48,6 @@ class Tiles : public Feed {
   const Dataset& data_;
   std::vector<Shape> sizes_;
   std::vector<std::int64_t> first_tiles_;  ///< Of each image, and then the total.
-  mutable std::mutex mutex_;
-  mutable std::int64_t held_image_ = -1;
-  mutable std::vector<Sample> held_;  ///< One for each input.
 };
 
 /// Puts one image's output together. A tile counts the less the nearer its border is, where it saw

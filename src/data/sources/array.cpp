@@ -15,6 +15,12 @@ void Array::read_floats(std::int64_t first, std::int64_t count, float* values) c
   }
 }
 
+std::uint64_t Array::decoding_bytes(std::int64_t index, std::uint64_t decoded) const {
+  std::error_code none;
+  const std::uintmax_t stored = std::filesystem::file_size(file(index), none);
+  return decoded + (none ? 0 : stored);
+}
+
 std::optional<std::uint64_t> Array::stamp(std::int64_t index) const {
   return file_stamp(file(index));
 }

@@ -14,8 +14,11 @@
 #include "base/sample.h"
 #include "base/text.h"
 #include "data/categories.h"
+#include "data/patch.h"
 
 namespace trainer {
+
+class CopyFile;
 
 /// What the reader will make of an image, so that its decoder can save work.
 struct ReadHint {
@@ -30,12 +33,16 @@ class Array {
 
   /// A sample that cannot be read throws an InputError that names its file.
   virtual void read(std::int64_t index, const ReadHint& hint, Sample& sample) const = 0;
+  /// A part of a sample, or false where that costs as much as all of it.
+  virtual bool read_patch(std::int64_t /*index*/, const Patch&, Sample&) const { return false; }
+  /// The most memory that reading takes, for a sample that then has `decoded` bytes.
+  virtual std::uint64_t decoding_bytes(std::int64_t index, std::uint64_t decoded) const;
   /// Consecutive samples of one shape, for scans of labels. Worth overriding where it is faster.
   virtual void read_floats(std::int64_t first, std::int64_t count, float* values) const;
   /// The file that holds this sample and nothing else, if there is one. It names the sample in
   /// messages and predictions.
   virtual Path file(std::int64_t /*index*/) const { return {}; }
-  /// Equal stamps promise equal samples. Samples that have one are cached once they are decoded.
+  /// Equal stamps promise equal samples. Images that have one are cached once they are decoded.
   /// By default it is that of `file`.
   virtual std::optional<std::uint64_t> stamp(std::int64_t index) const;
 };
@@ -124,6 +131,7 @@ struct SourceOptions {
   Purpose purpose = Purpose::training;
   Path cache_folder;  ///< Empty for the default, in the host's temporary folder.
   std::uint64_t cache_bytes = UINT64_MAX;
+  std::shared_ptr<CopyFile> copies;  ///< Set where many files share one in the cache.
 
   /// What the model takes, with negative sizes where they are free. Empty for `trainer pack`.
   std::vector<Shape> input_shapes;

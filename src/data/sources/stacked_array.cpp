@@ -37,6 +37,9 @@ class StackedArray : public Array {
     }
   }
 
+  std::uint64_t decoding_bytes(std::int64_t /*index*/, std::uint64_t decoded) const override {
+    return 2 * decoded;
+  }
   Path file(std::int64_t index) const override { return parts_[0]->file(index); }
 
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {

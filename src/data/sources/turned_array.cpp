@@ -21,6 +21,20 @@ class TurnedArray : public Array {
     sample.reshape(shape_);
     reorder_axes(sample, order_);
   }
+  bool read_patch(std::int64_t index, const Patch& patch, Sample& sample) const override {
+    if (patch.size.size() + 1 != shape_.size()) return false;
+    const Patch stored{with_batch(0, patch.origin), with_batch(shape_[0], patch.size), shape_};
+    if (!stored_->read_patch(index, stored, sample)) return false;
+    reorder_axes(sample, order_);
+    return true;
+  }
+  std::uint64_t decoding_bytes(std::int64_t /*index*/, std::uint64_t decoded) const override {
+    return 2 * decoded;
+  }
+  std::optional<std::uint64_t> stamp(std::int64_t index) const override {
+    const std::optional<std::uint64_t> stored = stored_->stamp(index);
+    return stored ? std::optional(stable_hash("channels last", *stored)) : std::nullopt;
+  }
 
  private:
   std::unique_ptr<Array> stored_;

@@ -122,25 +122,77 @@ bool can_join(const Transform& first, const Transform& second) {
          first.sampling == second.sampling;
 }
 
-}  // namespace
+/// What one transform does to one sample.
+struct AugmentStage {
+  std::optional<Warp> map;  ///< None for a change of colour, or a move that the next completes.
+  Shape size_before;
+  Patch wanted;  ///< Of its result, by the stages after it.
+};
 
-void augment(Workbench& bench, const Transforms& transforms, const Draws& draws, Subject subject) {
+/// Whether a value's new colour depends on the others.
+bool needs_whole_sample(const Transform& transform, Subject subject) {
+  if (subject != Subject::input || transform.moves_pixels()) return false;
+  return transform.kind == Kind::contrast || transform.clipping == Transform::Clipping::if_within;
+}
+
+/// Draws the moves from first to last, and then follows the result back to `source`.
+std::vector<AugmentStage> stages_of(Shape size, const Transforms& transforms, const Draws& draws,
+                                    Subject subject, Patch& source) {
+  std::vector<AugmentStage> stages(transforms.size());
   Warp pending;
   for (std::uint32_t step = 0; step < transforms.size(); ++step) {
     const Transform& transform = transforms[step];
-    const Dice dice(draws, step);
-    if (subject != Subject::mask && !transform.keeps_bytes()) bench.convert_to_floats();
-    if (!transform.moves_pixels()) {
-      if (subject == Subject::input) recolour(bench.sample, transform, dice);
-      continue;
-    }
-    Shape size = without_last(bench.sample.shape());
-    pending = pending.then(draw_warp(transform, dice, size));
+    stages[step].size_before = size;
+    if (!transform.moves_pixels()) continue;
+    pending = pending.then(draw_warp(transform, Dice(draws, step), size));
     if (step + 1 < transforms.size() && can_join(transform, transforms[step + 1])) continue;
+    stages[step].map = std::exchange(pending, {});
     if (transform.is_crop()) size = with_trailing(size, transform.size);
-    warp(bench.sample, std::exchange(pending, {}), size,
-         subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling,
-         bench.spare);
+  }
+  source = Patch::all_of(size);
+  for (std::size_t step = stages.size(); step-- > 0;) {
+    AugmentStage& stage = stages[step];
+    const Transform& transform = transforms[step];
+    stage.wanted = source;
+    if (needs_whole_sample(transform, subject)) source = Patch::all_of(stage.size_before);
+    if (!stage.map || (source.is_all() && !transform.is_crop())) continue;
+    source = source_of(stage.wanted, stage.map.value(), stage.size_before, transform.sampling.fill);
+  }
+  return stages;
+}
+
+}  // namespace
+
+Patch patch_for(const Shape& size, const Transforms& transforms, const Draws& draws,
+                Subject subject) {
+  Patch source;
+  stages_of(size, transforms, draws, subject, source);
+  return source;
+}
+
+void augment(Workbench& bench, const Transforms& transforms, const Draws& draws, Subject subject) {
+  if (transforms.empty()) return;
+  augment_patch(bench, Patch::all_of(without_last(bench.sample.shape())), transforms, draws,
+                subject);
+}
+
+void augment_patch(Workbench& bench, Patch held, const Transforms& transforms, const Draws& draws,
+                   Subject subject) {
+  Patch source;
+  std::vector<AugmentStage> stages = stages_of(held.whole, transforms, draws, subject, source);
+  for (std::uint32_t step = 0; step < transforms.size(); ++step) {
+    const Transform& transform = transforms[step];
+    if (subject != Subject::mask && !transform.keeps_bytes()) bench.convert_to_floats();
+    if (!transform.moves_pixels() && subject == Subject::input) {
+      recolour(bench.sample, transform, Dice(draws, step));
+    }
+    AugmentStage& stage = stages[step];
+    if (!stage.map) continue;
+    warp_patch(
+        bench.sample, held, *stage.map, stage.wanted,
+        subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling,
+        bench.spare);
+    held = std::move(stage.wanted);
     bench.advance();
   }
 }

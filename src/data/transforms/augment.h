@@ -27,6 +27,13 @@ void augment(Workbench& bench, const Transforms& transforms, const Draws& draws,
 void move_points(std::span<float> points, const Shape& size, const Transforms& transforms,
                  const Draws& draws);
 
+/// The part of a sample of this size that the result depends on.
+Patch patch_for(const Shape& size, const Transforms& transforms, const Draws& draws,
+                Subject subject);
+/// The same result to the bit, where the bench has only a patch that covers that part.
+void augment_patch(Workbench& bench, Patch held, const Transforms& transforms, const Draws& draws,
+                   Subject subject);
+
 /// Keeps the centre of the sample on the bench.
 void crop_centre(Workbench& bench, const Shape& size);
 

@@ -138,35 +138,61 @@ struct Between {
   float share = 0;  ///< Of `high`.
 };
 
+/// Narrows `patch` along an axis to all that the coordinates from `low` to `high` can touch.
+void cover(double low, double high, std::size_t axis, Fill fill, Patch& patch) {
+  constexpr double kRounding = 1e-6;
+  const std::int64_t size = patch.whole[axis];
+  if (high - low > 2 * static_cast<double>(size)) return;
+  std::int64_t least = size - 1, most = 0;
+  const std::int64_t last = std::llround(std::ceil(high + kRounding));
+  for (std::int64_t i = std::llround(std::floor(low - kRounding)); i <= last; ++i) {
+    const std::int64_t index = folded(i, size, fill == Fill::constant ? Fill::nearest : fill);
+    least = std::min(least, index);
+    most = std::max(most, index);
+  }
+  patch.origin[axis] = least;
+  patch.size[axis] = most - least + 1;
+}
+
+/// Depth, height and width. An image has the depth `flat`.
+struct ThreeAxes {
+  ThreeAxes(const Shape& shape, std::int64_t flat)
+      : z(shape.size() == 3 ? shape[0] : flat), y(shape.end()[-2]), x(shape.back()) {}
+
+  std::int64_t z, y, x;
+};
+
 template <class Value>
 class Warper {
  public:
-  Warper(const Sample& from, const Sampling& sampling)
+  Warper(const Sample& from, const Patch& held, const Sampling& sampling)
       : values_(from.values<Value>().data()),
-        depth_(from.shape().size() == 4 ? from.shape()[0] : 1),
-        height_(from.shape().end()[-3]),
-        width_(from.shape().end()[-2]),
+        whole_(held.whole, 1),
+        origin_(held.origin, 0),
+        size_(held.size, 1),
         channels_(from.shape().back()),
         sampling_(sampling),
         outside_(channels_, narrowed<Value>(sampling.fill_value)) {}
 
-  void run(const Warp& map, const Shape& size, Value* to) const {
-    const std::int64_t columns = size.back();
+  void run(const Warp& map, const Patch& wanted, Value* to) const {
+    const ThreeAxes first(wanted.origin, 0), count(wanted.size, 1);
     const bool copies_rows = !sampling_.interpolates && map.y[1] == 0 && map.x[0] == 0 &&
-                             map.x[1] == 1 && map.x[2] >= 0 && map.x[2] + columns <= width_;
-    for (std::int64_t z = 0; z < (size.size() == 3 ? size[0] : 1); ++z) {
-      const Between slice(map.depth_scale * z + map.depth_shift, depth_, sampling_);
-      for (std::int64_t y = 0; y < size.end()[-2]; ++y) {
+                             map.x[1] == 1 && map.x[2] >= 0 &&
+                             map.x[2] + first.x + count.x <= whole_.x;
+    for (std::int64_t z = first.z; z < first.z + count.z; ++z) {
+      const Between slice(map.depth_scale * z + map.depth_shift, whole_.z, sampling_);
+      for (std::int64_t y = first.y; y < first.y + count.y; ++y) {
         const double row_y = map.y[0] * y + map.y[2];
         const double row_x = map.x[0] * y + map.x[2];
-        const std::int64_t row = Between(row_y, height_, sampling_).low;
+        const std::int64_t row = Between(row_y, whole_.y, sampling_).low;
         if (copies_rows && row != kOutside && slice.low != kOutside) {
-          to = std::copy_n(pixel(slice.low, row, std::llround(row_x)), columns * channels_, to);
+          to = std::copy_n(pixel(slice.low, row, std::llround(row_x) + first.x),
+                           count.x * channels_, to);
           continue;
         }
-        for (std::int64_t x = 0; x < columns; ++x, to += channels_) {
-          blend(slice, {row_y + map.y[1] * x, height_, sampling_},
-                {row_x + map.x[1] * x, width_, sampling_}, to);
+        for (std::int64_t x = first.x; x < first.x + count.x; ++x, to += channels_) {
+          blend(slice, {row_y + map.y[1] * x, whole_.y, sampling_},
+                {row_x + map.x[1] * x, whole_.x, sampling_}, to);
         }
       }
     }
@@ -175,7 +201,8 @@ class Warper {
  private:
   const Value* pixel(std::int64_t z, std::int64_t y, std::int64_t x) const {
     if (z == kOutside || y == kOutside || x == kOutside) return outside_.data();
-    return values_ + ((z * height_ + y) * width_ + x) * channels_;
+    return values_ +
+           (((z - origin_.z) * size_.y + y - origin_.y) * size_.x + x - origin_.x) * channels_;
   }
 
   void blend(const Between& z, const Between& y, const Between& x, Value* to) const {
@@ -202,7 +229,8 @@ class Warper {
   }
 
   const Value* values_;
-  std::int64_t depth_, height_, width_, channels_;
+  ThreeAxes whole_, origin_, size_;
+  std::int64_t channels_;
   Sampling sampling_;
   std::vector<Value> outside_;
 };
@@ -240,22 +268,53 @@ Warp Warp::then(const Warp& next) const {
           depth_scale * next.depth_shift + depth_shift};
 }
 
-void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
-          Sample& to) {
-  const Shape shape = with_last(size, from.shape().back());
+Warp Warp::to_corner(const Shape& origin) {
+  Warp map;
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    map = map.then(along(origin.size() - 1 - axis, 1, static_cast<double>(origin[axis])));
+  }
+  return map;
+}
+
+Patch source_of(const Patch& wanted, const Warp& map, const Shape& whole, Fill fill) {
+  const ThreeAxes first(wanted.origin, 0), count(wanted.size, 1);
+  const auto span = [](double factor, std::int64_t start, std::int64_t size) {
+    const double one = factor * static_cast<double>(start);
+    const double other = factor * static_cast<double>(start + size - 1);
+    return std::pair(std::min(one, other), std::max(one, other));
+  };
+  Patch patch = Patch::all_of(whole);
+  std::size_t axis = 0;
+  if (whole.size() == 3) {
+    const auto [low, high] = span(map.depth_scale, first.z, count.z);
+    cover(low + map.depth_shift, high + map.depth_shift, axis++, fill, patch);
+  }
+  for (const Warp::Row& row : {map.y, map.x}) {
+    const auto [top, bottom] = span(row[0], first.y, count.y);
+    const auto [left, right] = span(row[1], first.x, count.x);
+    cover(top + left + row[2], bottom + right + row[2], axis++, fill, patch);
+  }
+  return patch;
+}
+
+void warp_patch(const Sample& from, const Patch& held, const Warp& map, const Patch& wanted,
+                const Sampling& sampling, Sample& to) {
+  const Shape shape = with_last(wanted.size, from.shape().back());
   if (from.holds_bytes()) {
-    Warper<std::uint8_t>(from, sampling).run(map, size, to.make_bytes(shape).data());
+    Warper<std::uint8_t>(from, held, sampling).run(map, wanted, to.make_bytes(shape).data());
   } else {
-    Warper<float>(from, sampling).run(map, size, to.make_floats(shape).data());
+    Warper<float>(from, held, sampling).run(map, wanted, to.make_floats(shape).data());
   }
 }
 
+void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
+          Sample& to) {
+  warp_patch(from, Patch::all_of(without_last(from.shape())), map, Patch::all_of(size), sampling,
+             to);
+}
+
 void crop(const Sample& from, const Shape& origin, const Shape& size, Sample& to) {
-  Warp map;
-  for (std::size_t axis = 0; axis < size.size(); ++axis) {
-    map = map.then(Warp::along(size.size() - 1 - axis, 1, static_cast<double>(origin[axis])));
-  }
-  warp(from, map, size, {}, to);
+  warp(from, Warp::to_corner(origin), size, {}, to);
 }
 
 }  // namespace trainer

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "data/patch.h"
 #include "data/workbench.h"
 
 namespace trainer {
@@ -29,6 +30,8 @@ struct Warp {
 
   /// Along one axis, counted from the last: 0 is the width. The source is `scale * i + shift`.
   static Warp along(std::size_t axis, double scale, double shift);
+  /// That of a crop which starts at `origin`.
+  static Warp to_corner(const Shape& origin);
   /// This, and then `next`, as one.
   Warp then(const Warp& next) const;
 };
@@ -43,6 +46,12 @@ struct Sampling {
 
 void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
           Sample& to);
+
+/// What a patch of the result is made from, in a sample of the size `whole`.
+Patch source_of(const Patch& wanted, const Warp& map, const Shape& whole, Fill fill);
+/// A patch of what `warp` gives, to the bit. `from` is the patch `held`, which covers its source.
+void warp_patch(const Sample& from, const Patch& held, const Warp& map, const Patch& wanted,
+                const Sampling& sampling, Sample& to);
 
 /// The box of `size` that starts at `origin`. Beyond its borders the sample is mirrored.
 void crop(const Sample& from, const Shape& origin, const Shape& size, Sample& to);

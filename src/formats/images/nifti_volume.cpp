@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cmath>
 
+#include "formats/column_major.h"
 #include "formats/gzip.h"
 #include "formats/images/decoders.h"
 #include "formats/nifti.h"
@@ -26,25 +28,23 @@ ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& /*request*/, 
   file.require_within_limit(header.shape);
   const std::uint64_t length = header.values_at + header.format.bytes_of(header.shape);
 
-  std::string inflated;
-  if (is_gzip(file.bytes)) {
-    inflate_all(file.bytes, file.name, [&](std::string_view piece) {
-      if (inflated.size() >= length) file.refuse_damaged("it is longer than its header says");
-      inflated += piece;
-    });
+  constexpr std::uint64_t kLargestRatio = 1032;  // Of deflate.
+  const bool is_gzipped = is_gzip(file.bytes);
+  if (file.bytes.size() * (is_gzipped ? kLargestRatio : 1) < length) {
+    file.refuse_damaged("it is cut short");
   }
-  const std::string_view bytes = is_gzip(file.bytes) ? inflated : file.bytes;
-  if (bytes.size() < length) file.refuse_damaged("it is cut short");
-
-  const auto* stored = reinterpret_cast<const std::byte*>(&bytes[header.values_at]);
-  if (header.format.is_byte() && header.slope == 1 && header.intercept == 0) {
-    header.format.to_sample(stored, reversed(header.shape), image);
-  } else {
-    const std::span<float> values = image.make_floats(reversed(header.shape));
-    header.format.to_floats(stored, values.data(), values.size());
-    scale(header, values);
-  }
-  reverse_axes(image);
+  const bool is_bytes = header.format.is_byte() && header.slope == 1 && header.intercept == 0;
+  is_bytes ? void(image.make_bytes(header.shape)) : void(image.make_floats(header.shape));
+  ColumnMajorFiller filler(header.format, image);
+  std::uint64_t taken = 0;
+  const auto take = [&](std::string_view piece) {
+    if (is_gzipped && taken >= length) file.refuse_damaged("it is longer than its header says");
+    filler.take(piece.substr(std::clamp(header.values_at, taken, taken + piece.size()) - taken));
+    taken += piece.size();
+  };
+  is_gzipped ? inflate_all(file.bytes, file.name, take) : take(file.bytes);
+  if (!filler.is_whole()) file.refuse_damaged("it is cut short");
+  if (!is_bytes) scale(header, image.values<float>());
   return {.has_bands = true};
 }
 

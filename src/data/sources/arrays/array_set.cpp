@@ -1,10 +1,11 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/error.h"
+#include "data/cache/cached_copy.h"
+#include "data/sources/arrays/joined_array.h"
 #include "data/sources/sources.h"
 #include "formats/npy.h"
 #include "formats/zip.h"
@@ -18,52 +19,29 @@ struct Part {
 };
 using Parts = std::vector<Part>;
 
-class JoinedArray : public Array {
- public:
-  explicit JoinedArray(const Parts& parts) {
-    Sample sample;
-    for (const auto& [file, entry] : parts) {
-      require_same_samples(parts.front(), file, entry.shape);
-      if (entry.shape[0] == 0) continue;
-      arrays_.push_back(entry.open());
-      starts_.push_back(starts_.back() + entry.shape[0]);
-      arrays_.back()->read(0, {}, sample);
-      has_floats_ = has_floats_ || !sample.holds_bytes();
+std::unique_ptr<Array> open_joined(const Parts& parts, const SourceOptions& options) {
+  const Part& first = parts.front();
+  std::vector<ArrayRange> ranges;
+  for (const auto& [file, entry] : parts) {
+    if (without_batch(entry.shape) != without_batch(first.entry.shape)) {
+      throw InputError(fmt::format("{} has the shape {} in {}, but {} in {}.",
+                                   in_quotes(first.entry.name), to_string(first.entry.shape),
+                                   first.file.string(), to_string(entry.shape), file.string()),
+                       "The files of one set may differ only in their number of samples.");
     }
+    if (entry.shape[0] > 0) ranges.push_back({entry.open(), 0, entry.shape[0]});
+    options.progress("files", std::ssize(ranges));
   }
+  return join_arrays(std::move(ranges), without_batch(first.entry.shape));
+}
 
-  void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
-    const std::size_t part = part_of(index);
-    arrays_[part]->read(index - starts_[part], hint, sample);
-    if (!has_floats_ || !sample.holds_bytes()) return;
-    const Sample bytes = sample;
-    bytes.to_floats(sample.make_floats(bytes.shape()).data());
-  }
-
- private:
-  static void require_same_samples(const Part& first, const Path& file, const Shape& shape) {
-    if (without_batch(shape) == without_batch(first.entry.shape)) return;
-    throw InputError(fmt::format("{} has the shape {} in {}, but {} in {}.",
-                                 in_quotes(first.entry.name), to_string(first.entry.shape),
-                                 first.file.string(), to_string(shape), file.string()),
-                     "The files of one set may differ only in their number of samples.");
-  }
-
-  std::size_t part_of(std::int64_t index) const {
-    return std::ranges::upper_bound(starts_, index) - starts_.begin() - 1;
-  }
-
-  std::vector<std::unique_ptr<Array>> arrays_;
-  std::vector<std::int64_t> starts_{0};
-  bool has_floats_ = false;
-};
-
-/// Every part stays open, and the usual limit is only 1,024 files.
-void allow_many_open_files() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
+/// Were its other arrays broken too, the file's samples would go missing unnoticed.
+[[noreturn]] void refuse_broken_part(const std::string& name, const Path& broken,
+                                     const Path& sound) {
+  throw InputError(fmt::format("{} is an array in {}, but in {} it is a broken link or holds no "
+                               "numbers.",
+                               in_quotes(name), sound.string(), broken.string()),
+                   "Copy the file that it links to, save it again, or move it out of the folder.");
 }
 
 /// images.npy and images_007.npy hold "images", and 007.npy holds "x".
@@ -111,13 +89,16 @@ void require_in_step(const Parts& one, const Parts& other) {
 
 Source open_array_set(const Path& folder, const std::vector<Path>& files,
                       const SourceOptions& options) {
-  allow_many_open_files();
+  const SourceOptions of_parts = sharing_copies(files, options);
+  std::map<std::string, Path> holders_of_others;
   Source set{folder};
   std::map<std::string, Parts> parts_by_name;
   for (const Path& file : files) {
-    Source part = open_part(file, options, files.size());
+    Source part = open_part(file, of_parts, files.size());
     for (const ArrayEntry& entry : part.arrays) parts_by_name[entry.name].push_back({file, entry});
-    set.others.insert(set.others.end(), part.others.begin(), part.others.end());
+    for (const std::string& name : part.others) {
+      if (holders_of_others.emplace(name, file).second) set.others.push_back(name);
+    }
     if (set.remarks.empty()) set.remarks = part.remarks;
     options.progress("files", &file - files.data() + 1);
   }
@@ -127,7 +108,14 @@ Source open_array_set(const Path& folder, const std::vector<Path>& files,
     ArrayEntry entry = parts.front().entry;
     entry.shape[0] = length_of(parts);
     if (parts.size() > 1) {
-      entry.open = [parts = parts] { return std::make_unique<JoinedArray>(parts); };
+      entry.open = [parts = std::make_shared<const Parts>(parts), options] {
+        return open_joined(*parts, options);
+      };
+    }
+    if (const auto broken = holders_of_others.find(name); broken != holders_of_others.end()) {
+      entry.open = [broken = *broken, sound = parts.front().file]() -> std::unique_ptr<Array> {
+        refuse_broken_part(broken.first, broken.second, sound);
+      };
     }
     set.arrays.push_back(entry);
     if (longest != nullptr) require_in_step(*longest, parts);

@@ -34,7 +34,7 @@ bool has_samples_last(const std::vector<Shape>& shapes, const SourceOptions& opt
 }
 
 /// MATLAB's arrays are column-major, so HDF5 sees their axes in reverse.
-void read_as_matlab(Source& source, const SourceOptions& options) {
+void read_as_matlab(Source& source, const SharedDataFile& file, const SourceOptions& options) {
   std::erase_if(source.arrays, [](const ArrayEntry& entry) { return entry.name.starts_with('#'); });
   std::vector<Shape> shapes;
   for (const ArrayEntry& entry : source.arrays) shapes.push_back(reversed(entry.shape));
@@ -48,8 +48,8 @@ void read_as_matlab(Source& source, const SourceOptions& options) {
       entry.open = [open = entry.open] { return with_axes_reversed(open()); };
     } else {
       entry.shape = shape;
-      entry.open = [path = source.path, name = entry.name, options] {
-        return open_column_major(plain_numbers_of(path, name, options), path, name, options);
+      entry.open = [file, name = entry.name, options] {
+        return open_column_major(plain_numbers_of(file, name, options), name, options);
       };
     }
   }
@@ -58,27 +58,29 @@ void read_as_matlab(Source& source, const SourceOptions& options) {
 }  // namespace
 
 Source open_hdf5(const Path& path, const SourceOptions& options, std::uint64_t held_bytes) {
-  const Hdf5File file = Hdf5File::open(path);
+  const auto watched = std::make_shared<const DataFile>(path);
+  const Hdf5File file = Hdf5File::open(path, 0);
   const auto shared = std::make_shared<const SourceOptions>(options);
   Source source{path};
   for (const std::string& name : file.names()) {
+    options.progress("arrays", std::ssize(source.arrays));
     const std::optional<Hdf5Array> array = file.find_array(name);
     if (!array) {
       source.others.push_back(name);
       continue;
     }
-    source.arrays.push_back(
-        {name, array->shape(), [=] { return open_hdf5_array(path, name, held_bytes, *shared); }});
+    source.arrays.push_back({name, array->shape(),
+                             [=] { return open_hdf5_array(watched, name, held_bytes, *shared); }});
     const std::uint64_t bytes = array->format().bytes_of(array->shape());
     if (array->is_compressed() && bytes > held_bytes &&
-        !can_cache_copy(array->file(), name, bytes, options)) {
+        !announce_copy({holder_of(*array, watched), name, bytes}, options)) {
       source.remarks.push_back(fmt::format(
           "The cache has no room for {} inflated ({}), so it is slow to read: see --cache-dir and "
           "--cache-size.",
           in_quotes(name), format_bytes(bytes)));
     }
   }
-  if (File::open(path).head(6) == "MATLAB") read_as_matlab(source, options);
+  if (File::open(path).head(6) == "MATLAB") read_as_matlab(source, watched, options);
   return source;
 }
 

@@ -52,12 +52,14 @@ std::optional<Header> read_header(const Path& path) {
   return header;
 }
 
-File inflated(const File& file, std::uint64_t size, const SourceOptions& options) {
+StoredBytes inflated(const SharedDataFile& original, std::uint64_t size,
+                     const SourceOptions& options) {
+  const File file = File::open(original->path());
   const auto refuse = [&] {
     throw InputError(file.path().string() + " is damaged: its length is not what its header says.",
                      "Download or copy it again.");
   };
-  return cached_copy(file.path(), "", size, options, [&](CopyWriter& copy) {
+  return cached_copy({original, "", size}, options, [&](CopyWriter& copy) {
     inflate_all(file, [&](std::string_view piece) {
       if (copy.written() + piece.size() > size) refuse();
       copy.append(piece);
@@ -67,16 +69,16 @@ File inflated(const File& file, std::uint64_t size, const SourceOptions& options
 }
 
 ArrayEntry entry_for(const std::string& name, const Path& path, const SourceOptions& options) {
+  const auto file = std::make_shared<const DataFile>(path);
   const std::optional<Header> header = read_header(path);
   if (!header) {
     throw InputError(path.string() + " is not an IDX file.", "Download or copy it again.");
   }
   const auto open = [=] {
-    File file = File::open(path);
-    if (is_gzip(file.head(2))) {
-      file = inflated(file, header->bytes() + header->format.bytes_of(header->shape), options);
-    }
-    return open_plain({std::move(file), header->bytes(), header->format, header->shape});
+    const std::uint64_t size = header->bytes() + header->format.bytes_of(header->shape);
+    const StoredBytes bytes =
+        is_gzip(File::open(path).head(2)) ? inflated(file, size, options) : StoredBytes::of(file);
+    return open_plain({bytes.after(header->bytes()), header->format, header->shape});
   };
   return {name, header->shape, open};
 }

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "data/sources/arrays/data_file.h"
 #include "data/sources/source.h"
 #include "formats/number_format.h"
 
@@ -12,8 +13,7 @@ namespace trainer {
 
 /// In row-major order.
 struct PlainNumbers {
-  File file;
-  std::uint64_t offset = 0;
+  StoredBytes bytes;
   NumberFormat format;
   Shape shape;
 };
@@ -26,7 +26,7 @@ std::unique_ptr<Array> with_axes_reversed(std::unique_ptr<Array> array);
 
 /// Samples along the last axis, each with its axes in reverse: a column-major array as NumPy or
 /// MATLAB shows it. Each is scattered over the whole file, so they are gathered in the cache.
-std::unique_ptr<Array> open_column_major(PlainNumbers numbers, const Path& original,
-                                         const std::string& name, const SourceOptions& options);
+std::unique_ptr<Array> open_column_major(PlainNumbers numbers, const std::string& name,
+                                         const SourceOptions& options);
 
 }  // namespace trainer

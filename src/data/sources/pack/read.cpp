@@ -4,11 +4,11 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "data/cache/sample_record.h"
 #include "data/sources/arrays/hdf5_array.h"
 #include "data/sources/names.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
+#include "data/sources/pack/sample_record.h"
 #include "formats/image.h"
 #include "formats/yaml.h"
 
@@ -51,6 +51,9 @@ class PackedImages : public Array {
       refuse_damaged_pack(path_, in_quotes(record.name));
     }
   }
+  std::uint64_t decoding_bytes(std::int64_t /*index*/, std::uint64_t decoded) const override {
+    return 2 * decoded;
+  }
   Path file(std::int64_t index) const override { return records_->name(index); }
   std::optional<std::uint64_t> stamp(std::int64_t /*index*/) const override { return stamp_; }
 
@@ -76,7 +79,9 @@ ArrayEntry entry_of(const Hdf5File& file, const std::string& name, const Config&
   const std::optional<Hdf5Array> array = file.find_array(name);
   if (!array) refuse_damaged_pack(path, in_quotes(name));
   entry.shape = array->shape();
-  entry.open = [=] { return open_hdf5_array(path, name, 0, options); };
+  entry.open = [=, watched = std::make_shared<const DataFile>(path)] {
+    return open_hdf5_array(watched, name, 0, options);
+  };
   return entry;
 }
 
@@ -108,7 +113,7 @@ void require_same_settings(const Config& packed, const Source& source,
 void read_about_samples(const Hdf5File& file, const std::string& part, bool wants_groups,
                         Source& source) {
   const std::int64_t count = source.arrays.front().shape[0];
-  const auto plain = std::make_shared<const File>(File::open(file.path()));
+  const auto plain = std::make_shared<const DataFile>(file.path());
   if (wants_groups && file.find_array(part + "/groups")) {
     const std::uint64_t offset = offset_of_integers(file, part + "/groups", {count});
     std::vector<std::int64_t> groups(count);

@@ -70,8 +70,7 @@ struct RecordReader::Row {
   std::int64_t segment, offset, name_bytes, bytes, encoding, checksum;
 };
 
-RecordReader::RecordReader(const Hdf5File& file, const std::string& group)
-    : file_(File::open(file.path())) {
+RecordReader::RecordReader(const Hdf5File& file, const std::string& group) : file_(file.path()) {
   if (const std::optional<Hdf5Array> index = file.find_array(group + "/index")) {
     count_ = index->shape()[0];
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "data/sources/arrays/data_file.h"
 #include "formats/hdf5_plain.h"
 
 namespace trainer {
@@ -54,7 +55,7 @@ class RecordReader {
   };
   Row row(std::int64_t index) const;
 
-  File file_;
+  DataFile file_;
   std::int64_t count_ = 0;
   std::uint64_t index_offset_ = 0;
   std::vector<Segment> segments_;

@@ -7,11 +7,11 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "data/cache/sample_record.h"
 #include "data/column.h"
 #include "data/loader/loader.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
+#include "data/sources/pack/sample_record.h"
 #include "data/splits/selection.h"
 #include "formats/yaml.h"
 

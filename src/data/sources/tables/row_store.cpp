@@ -1,7 +1,6 @@
 #include "data/sources/tables/row_store.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -19,19 +18,15 @@ void RowStore::append(std::span<const float> row) {
 
 void RowStore::spill() {
   try {
-    if (!writer_) {
-      const Path folder = cache_folder_or_default(cache_folder_);
-      std::error_code reported_below;
-      std::filesystem::create_directories(folder, reported_below);
-      const Path path = folder / fmt::format("rows-{}", ::getpid());
-      writer_ = File::create(path);
-      reader_ = File::open(path);
-      std::filesystem::remove(path);
-    }
-    writer_->write({reinterpret_cast<const char*>(held_.data()), held_.size() * sizeof(float)});
-  } catch (const RunError& failure) {
-    throw InputError(failure.what(),
-                     "A large table's numbers are kept there. Choose another --cache-dir.");
+    const CacheFolder folder({cache_folder_});
+    const std::size_t bytes = held_.size() * sizeof(float);
+    if (folder.free_bytes() < bytes) throw std::runtime_error(folder.path().string() + " is full");
+    if (!file_) file_ = folder.create_nameless();
+    file_.write_at(spilled_ * sizeof(float), held_.data(), bytes);
+  } catch (const std::runtime_error& failure) {
+    throw InputError(
+        fmt::format("the cache cannot take a large table's numbers: {}.", failure.what()),
+        "Choose another folder with --cache-dir.");
   }
   spilled_ += held_.size();
   held_.clear();
@@ -41,8 +36,9 @@ void RowStore::read(std::int64_t first, std::int64_t count, std::vector<float>& 
   const std::size_t start = first * width_;
   rows.resize(count * width_);
   const std::size_t from_file = std::min(rows.size(), spilled_ - std::min(start, spilled_));
-  if (from_file > 0) {
-    reader_->read_at(start * sizeof(float), rows.data(), from_file * sizeof(float));
+  if (!file_.read_at(start * sizeof(float), rows.data(), from_file * sizeof(float))) {
+    throw RunError("cannot read a table's numbers back from the cache.",
+                   "Check the disk of --cache-dir, and start the run again.");
   }
   if (from_file == rows.size()) return;
   std::copy_n(&held_[start + from_file - spilled_], rows.size() - from_file, &rows[from_file]);

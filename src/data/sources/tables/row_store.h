@@ -1,10 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/files.h"
+#include "data/cache/open_file.h"
 
 namespace trainer {
 
@@ -28,7 +28,7 @@ class RowStore {
   std::size_t width_;
   Path cache_folder_;
   std::int64_t rows_ = 0;
-  std::optional<File> writer_, reader_;
+  OpenFile file_;
   std::size_t spilled_ = 0;  ///< Values in the file. Those after them are `held_`.
   std::vector<float> held_;
 };

@@ -1,4 +1,4 @@
-#include "data/cache/sample_record.h"
+#include "data/sources/pack/sample_record.h"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-// A decoded image or volume as bytes, for the cache and for packs: ten 32-bit numbers, and then
+// A decoded image or volume as a pack stores it: ten 32-bit numbers, and then
 // its values. All of it is little-endian.
 
 #include "base/sample.h"
