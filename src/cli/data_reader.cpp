@@ -76,6 +76,12 @@ DataSettings read_source(const Config& settings) {
       .skip_bad_samples = is_on(settings, "skip-bad-samples"),
       .cache_folder = path_of(settings, "cache-dir")};
   if (const Config* name = settings.find("split-by")) data.split_by = name->string();
+  data.table = {.series = names_of(settings, "series"),
+                .time = names_of(settings, "time"),
+                .categories = names_of(settings, "categories"),
+                .one_hot = names_of(settings, "one-hot")};
+  if (const Config* format = settings.find("time-format"))
+    data.table.time_format = format->string();
   if (const Config* rows = settings.find("window")) data.window = rows->integer(1);
   if (const Config* rows = settings.find("horizon")) data.horizon = rows->integer(0);
   if (const Config* value = settings.find("missing-value")) {
@@ -119,6 +125,7 @@ void take_data_defaults(Config& settings, const Config& saved, Command command) 
   Names keys{"rescale", "rescale-targets", "standardize", "window",
              "horizon", "missing-value",   "output-kind"};
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
+  keys.insert(keys.end(), {"series", "time", "time-format"});
   // A window stays within one group, in any data.
   if (saved.find("window")) keys.emplace_back("split-by");
   for (const std::string& key : keys) {

@@ -113,8 +113,10 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
     }
     if (resizing && resizing->size.size() == 2) hint.least_size = resizing->size;
   }
+  // A table has dealt with its missing cells, and a category may have any number.
+  const auto missing_value = entry.categories.empty() ? needs.missing_value : std::nullopt;
   Column column(source.path, entry, hint,
-                {needs.skip_bad_samples, needs.missing_value, source.incomplete}, needs.cache,
+                {needs.skip_bad_samples, missing_value, source.incomplete}, needs.cache,
                 needs.threads, hash);
   const Shape found = column.probes().usual_shape;
   if (!entry.sizes_vary()) {

@@ -102,6 +102,17 @@ std::vector<Measured> measured_in(const Dataset& data) {
 
 constexpr std::size_t kMoments = 3;
 
+/// An Embedding may take their numbers, also after the model has sliced its input.
+void spare_categories(Description& description) {
+  const std::vector<bool> channels = category_channels(description.columns, description.categories);
+  if (channels.size() != description.mean.size()) return;
+  for (std::size_t c = 0; c < channels.size(); ++c) {
+    if (!channels[c]) continue;
+    description.mean[c] = 0;
+    description.deviation[c] = description.scale > 0 ? description.scale : 1;
+  }
+}
+
 void add_moments(Workbench& bench, const Measured& measured, double* sums) {
   const Description& description = *measured.description;
   if (description.padding) {
@@ -208,6 +219,7 @@ Descriptions with_moments(const Dataset& data, std::span<const double> sums) {
       description.mean.push_back(static_cast<float>(mean));
       description.deviation.push_back(varies ? static_cast<float>(deviation) : 1);
     }
+    spare_categories(description);
   }
   return result;
 }

@@ -14,6 +14,8 @@ void refuse_other_settings(const DataSettings& data) {
   for (const auto& [name, is_set] : {std::pair{"standardize", data.standardize},
                                      {"sample-weights", !data.sample_weights.empty()},
                                      {"window", data.window > 0},
+                                     {"series", !data.table.series.empty()},
+                                     {"time", !data.table.time.empty()},
                                      {"missing-value", data.missing_value.has_value()},
                                      {"tile", !data.tile.empty()}}) {
     if (!is_set) continue;

@@ -10,11 +10,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "formats/csv_numbers.h"
+#include "formats/image.h"
 
 namespace trainer {
 namespace {
 
 constexpr std::size_t kTextPieceBytes = 1U << 18U;
+constexpr int kRowsCompared = 100;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 bool is_utf16(std::string_view head) {
@@ -62,6 +65,14 @@ class TextFile {
 
 bool is_blank(int letter) { return letter == ' ' || letter == '\t'; }
 
+/// Such as "0.5 2", "5.1 setosa" or "cat.png cat", but not "my photo 1 b.png".
+bool holds_several_values(const Names& words) {
+  if (words.size() < 2) return false;
+  if (has_image_ending(words[0])) return true;
+  return !has_image_ending(words.back()) &&
+         std::ranges::any_of(words, NumberStyle::could_be_number);
+}
+
 }  // namespace
 
 std::size_t CsvRow::filled_width() const {
@@ -76,8 +87,13 @@ CsvReader::CsvReader(const Path& path)
 
 CsvReader::CsvReader(Input input, std::string name)
     : input_(std::move(input)), name_(std::move(name)) {
-  for (std::string piece; text_.size() < kTextPieceBytes && !(piece = input_()).empty();) {
+  // The separator shows only in whole rows, however wide they are.
+  std::int64_t lines = 0;
+  for (std::string piece;
+       (text_.size() < kTextPieceBytes || (lines < 3 && text_.size() < 3 * kMaxRowBytes)) &&
+       !(piece = input_()).empty();) {
     text_ += piece;
+    lines += std::ranges::count(piece, '\n');
   }
   if (text_.starts_with(kByteOrderMark)) text_.erase(0, kByteOrderMark.size());
   // Excel reads a first line such as "sep=;", so programs write one for it.
@@ -93,17 +109,18 @@ CsvReader::CsvReader(std::string text, char separator)
     : input_([] { return std::string(); }), text_(std::move(text)), separator_(separator) {}
 
 char CsvReader::likeliest_separator() const {
-  constexpr int kRowsCompared = 100;
   // Commas come last: they also stand in numbers and in text. A tab hardly ever does.
   char best = ',';
   int best_agreement = 0;
   for (const char separator : {'\t', ';', '|', ','}) {
-    CsvReader trial(text_.substr(0, kTextPieceBytes), separator);
+    CsvReader trial(text_, separator);
     std::map<std::size_t, int> rows_by_width;
     CsvRow row;
     int rows = 0;
     try {
-      for (; rows < kRowsCompared && trial.next(row); ++rows) ++rows_by_width[row.cells.size()];
+      for (; rows < kRowsCompared && trial.next(row); ++rows) {
+        ++rows_by_width[row.cells[0].starts_with("# ") ? 1 : row.cells.size()];
+      }
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the head may end inside quotes.
     }
     for (const auto& [width, agreement] : rows_by_width) {
@@ -112,7 +129,22 @@ char CsvReader::likeliest_separator() const {
       best_agreement = agreement;
     }
   }
-  return best;
+  return best_agreement == 0 && is_split_by_spaces() ? ' ' : best;
+}
+
+/// A single column has spaces too: in its name, in paths, and between groups of digits.
+bool CsvReader::is_split_by_spaces() const {
+  CsvReader trial(text_, ' ');
+  int rows = 0, split = 0;
+  try {
+    for (CsvRow row; rows < kRowsCompared && trial.next(row);) {
+      if (row.cells[0].starts_with('#')) continue;
+      if (rows++ == 0 && row.cells.size() == 1) return false;
+      split += holds_several_values(row.cells) ? 1 : 0;
+    }
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the head may end inside quotes.
+  }
+  return split > 0 && 2 * split >= rows;
 }
 
 int CsvReader::peek() {
@@ -151,8 +183,25 @@ void CsvReader::read_quoted(std::string& cell) {
   }
 }
 
+/// A cell between blanks. False if it was the row's last.
+bool CsvReader::read_word(std::string& cell) {
+  const auto is_at_end = [&] { return peek() == kEnd || peek() == '\n' || peek() == '\r'; };
+  cell.clear();
+  while (is_blank(peek())) take();
+  if (peek() == '"') {
+    take();
+    read_quoted(cell);
+  }
+  while (!is_at_end() && !is_blank(peek())) cell += static_cast<char>(take());
+  while (is_blank(peek())) take();
+  if (!is_at_end()) return true;
+  take();
+  return false;
+}
+
 /// False if it was the row's last.
 bool CsvReader::read_cell(std::string& cell) {
+  if (separator_ == ' ') return read_word(cell);
   const int separator = static_cast<unsigned char>(separator_);
   cell.clear();
   while (is_blank(peek()) && peek() != separator) take();
@@ -170,7 +219,7 @@ bool CsvReader::read_cell(std::string& cell) {
 }
 
 bool CsvReader::next(CsvRow& row) {
-  while (peek() != kEnd) {
+  for (row.blank_lines = 0; peek() != kEnd; ++row.blank_lines) {
     row.line = row_line_ = line_;
     row_bytes_ = 0;
     std::size_t count = 0;

@@ -14,8 +14,9 @@
 namespace trainer {
 
 struct CsvRow {
-  Names cells;            ///< Without their quotes, and without blanks around them.
-  std::int64_t line = 0;  ///< Where it starts, from 1.
+  Names cells;                   ///< Without their quotes, and without blanks around them.
+  std::int64_t line = 0;         ///< Where it starts, from 1.
+  std::int64_t blank_lines = 0;  ///< Just above it.
 
   /// Up to the last cell that is not empty.
   std::size_t filled_width() const;
@@ -28,7 +29,8 @@ class CsvReader {
   /// Gives the next piece of text, or nothing at the end.
   using Input = std::function<std::string()>;
 
-  /// These choose the separator that gives most of the first rows the same number of cells.
+  /// These choose the separator that gives most of the first rows the same number of cells. A
+  /// space stands for any run of blanks.
   explicit CsvReader(const Path& path);
   CsvReader(Input input, std::string name);
 
@@ -41,9 +43,11 @@ class CsvReader {
 
   CsvReader(std::string text, char separator);
   char likeliest_separator() const;
+  bool is_split_by_spaces() const;
   int peek();
   int take();
   bool read_cell(std::string& cell);
+  bool read_word(std::string& cell);
   void read_quoted(std::string& cell);
 
   Input input_;

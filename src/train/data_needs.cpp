@@ -119,13 +119,31 @@ SourceOptions source_options(const DataSettings& data, Purpose purpose) {
           .window = data.window,
           .horizon = data.horizon,
           .missing_value = data.missing_value,
-          .skip_bad_samples = data.skip_bad_samples};
+          .skip_bad_samples = data.skip_bad_samples,
+          .table = data.table};
 }
 
 void describe_model(const DataNeeds& needs, SourceOptions& options) {
   for (const DataNeeds::Input& input : needs.inputs) options.input_shapes.push_back(input.shape);
   options.target_count = needs.targets.size();
   options.targets_are_values = std::ranges::any_of(needs.targets, &TargetRule::is_quantity);
+  // Several steps ahead have an axis of their own.
+  const std::size_t rank = options.window > 0 && options.horizon > 1 ? 2 : 1;
+  for (const TargetRule& rule : needs.targets) {
+    const bool has_labels = rule.is_multi_label && rule.kind == TargetRule::Kind::probabilities &&
+                            rule.output_shape.size() == rank && rule.output_shape.back() > 1;
+    options.label_sets.push_back({has_labels ? rule.output_shape.back() : 0});
+  }
+}
+
+void describe_categories(const Descriptions& trained, SourceOptions& options) {
+  for (const Description& input : trained.inputs) {
+    std::ranges::copy(input.categories, std::back_inserter(options.categories));
+  }
+  for (std::size_t k = 0; k < std::min(trained.targets.size(), options.label_sets.size()); ++k) {
+    const Names& labels = trained.targets[k].columns;
+    if (std::ssize(labels) == options.label_sets[k].count) options.label_sets[k].names = labels;
+  }
 }
 
 BatchLayout plain_fields(const Job& job) {

@@ -46,7 +46,9 @@ struct DataSettings {
 
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
 inline constexpr std::array kLastingDataKeys{
-    "rescale",  "standardize", "augment", "repeat",        "validation-split", "split",
-    "split-by", "window",      "horizon", "missing-value", "sample-weights",   "rescale-targets"};
+    "rescale",        "standardize",     "augment", "repeat",  "validation-split",
+    "split",          "split-by",        "window",  "horizon", "missing-value",
+    "sample-weights", "rescale-targets", "series",  "time",    "time-format",
+    "one-hot",        "categories"};
 
 }  // namespace trainer

@@ -22,7 +22,11 @@ Names trained_names(const Names& given, const std::vector<Description>& facts) {
   Names columns;
   for (const Description& one : facts) {
     if (one.columns.empty()) return {};
-    columns.insert(columns.end(), one.columns.begin(), one.columns.end());
+    if (!one.categories.empty() && one.categories[0].encoding == Categories::Encoding::tags) {
+      columns.push_back(one.categories[0].column);
+    } else {
+      columns.insert(columns.end(), one.columns.begin(), one.columns.end());
+    }
   }
   return columns;
 }
@@ -111,6 +115,7 @@ class Opener {
       options.targets = trained_names(job_.data.trained_targets, trained.targets);
     }
     describe_model(needs, options);
+    describe_categories(trained, options);
     if (needs.inputs.size() == 2 && options.inputs.size() < 2 && names_a_pairing(options.targets)) {
       needs.target_arrays = std::exchange(options.targets, {});
     }

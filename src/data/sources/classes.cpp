@@ -14,7 +14,7 @@ std::int32_t Numbering::number_of(const std::string& name) {
   return entry->second;
 }
 
-ClassList::ClassList(const Names& found, const Names& of_model, const Path& where)
+ClassList::ClassList(const Names& found, const Names& of_model, const Path& where, const char* noun)
     : names(of_model.empty() ? found : of_model) {
   if (of_model.empty()) std::ranges::sort(names);
   Numbering known;
@@ -22,8 +22,8 @@ ClassList::ClassList(const Names& found, const Names& of_model, const Path& wher
   for (const std::string& name : found) {
     number_of_found.push_back(known.number_of(name));
     if (number_of_found.back() < std::ssize(names)) continue;
-    throw InputError(fmt::format("{} has the class {}, which the training data did not have.",
-                                 where.string(), in_quotes(name)),
+    throw InputError(fmt::format("{} has the {} {}, which the training data did not have.",
+                                 where.string(), noun, in_quotes(name)),
                      nearest(name, names) ? suggest(name, names) : "Rename it, or leave it out.");
   }
 }

@@ -22,7 +22,8 @@ class Numbering {
 struct ClassList {
   /// The model's classes if it has any, and else those `found`, sorted by their bytes as Keras
   /// sorts them. Refuses a class that the model lacks; `where` is for that message.
-  ClassList(const Names& found, const Names& of_model, const Path& where);
+  ClassList(const Names& found, const Names& of_model, const Path& where,
+            const char* noun = "class");
 
   Names names;
   std::vector<std::int32_t> number_of_found;

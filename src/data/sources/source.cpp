@@ -20,4 +20,14 @@ const ArrayEntry* Source::find_in_any_case(std::string_view name) const {
   return &*std::ranges::find_if(arrays, is_meant);
 }
 
+Names columns_of(const Source& source, const Names& arrays) {
+  Names columns;
+  for (const std::string& name : arrays) {
+    const ArrayEntry* entry = source.find(name);
+    const Names own = entry && !entry->columns.empty() ? entry->columns : Names{name};
+    columns.insert(columns.end(), own.begin(), own.end());
+  }
+  return columns;
+}
+
 }  // namespace trainer

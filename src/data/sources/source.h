@@ -110,6 +110,9 @@ struct Source {
   const ArrayEntry* find_in_any_case(std::string_view name) const;
 };
 
+/// The columns of a table that these of its arrays were made of.
+Names columns_of(const Source& source, const Names& arrays);
+
 /// Decides which part of a data set with named splits is meant. Validation falls back on the test
 /// part, and testing on the validation part.
 enum class Purpose { training, validation, testing };

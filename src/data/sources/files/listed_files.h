@@ -13,6 +13,8 @@ class ListedFiles {
   /// The cells that follow are from this table.
   void begin_table(const Path& table);
   void add(std::string cell);
+  /// Keeps the place of a row that names no file.
+  void add_nothing() { list_.add(""); }
 
   const FileList& list() const { return list_; }
 

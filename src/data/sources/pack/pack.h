@@ -12,6 +12,9 @@ inline constexpr const char* kPackAttribute = "trainer_pack";
 
 /// By Purpose, and by Content.
 inline const Names kPackParts{"training", "validation", "testing"};
+/// A table's samples for `predict`, where they are others: every row, and the windows at its end.
+inline constexpr const char* kPackPrediction = "prediction";
+inline constexpr char kPackKeySeparator = '\x1f';
 inline const Names kPackContents{"numbers", "labels", "images", "masks"};
 
 struct PackResult {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "data/sources/arrays/hdf5_array.h"
+#include "data/sources/encoded_array.h"
 #include "data/sources/names.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
@@ -68,7 +69,8 @@ ArrayEntry entry_of(const Hdf5File& file, const std::string& name, const Config&
   ArrayEntry entry{.name = about.at("name").string(),
                    .content = static_cast<Content>(about.at("content").choice(kPackContents)),
                    .classes = texts_of(about, "classes"),
-                   .columns = texts_of(about, "columns")};
+                   .columns = texts_of(about, "columns"),
+                   .categories = categories_from_config(about.find("categories"))};
   const Path& path = file.path();
   if (entry.sizes_vary()) {
     const auto records = std::make_shared<const RecordReader>(file, name);
@@ -97,9 +99,28 @@ void require_same_settings(const Config& packed, const Source& source,
     require(options.window == packed.at("window").integer(0), "window");
     require(options.horizon == packed.at("horizon").integer(0), "horizon");
   }
+  for (const ArrayEntry& entry : source.arrays) {
+    for (const Categories& wanted : options.categories) {
+      require(!is_among(entry.name, source.inputs) || !is_among(wanted.column, entry.columns) ||
+                  categories_of(wanted.column, entry.categories) != nullptr,
+              "categories");
+    }
+  }
   if (options.purpose != Purpose::training) return;
+  const auto are_alike = [](const Names& one, const Names& other) {
+    return lower_case(join(one)) == lower_case(join(other));
+  };
+  const TableSettings& table = options.table;
+  for (const auto& [key, given] : {std::pair{"series", &table.series},
+                                   {"time", &table.time},
+                                   {"one-hot", &table.one_hot},
+                                   {"categories", &table.categories}}) {
+    require(given->empty() || are_alike(*given, texts_of(packed, key)), key);
+  }
   const auto agrees = [&](const Names& given, const char* key, const Names& chosen) {
-    require(given.empty() || chosen.empty() || given == chosen || given == texts_of(packed, key),
+    require(given.empty() || chosen.empty() || given == chosen ||
+                are_alike(given, texts_of(packed, key)) ||
+                are_alike(given, columns_of(source, chosen)),
             key);
   };
   agrees(options.inputs, "inputs", source.inputs);
@@ -108,6 +129,21 @@ void require_same_settings(const Config& packed, const Source& source,
   const Config* missing = packed.find("missing-value");
   require(!options.missing_value || (missing && missing->stored_number() == options.missing_value),
           "missing-value");
+}
+
+/// The model may have been trained on other data, with more categories or labels.
+void number_as_the_model(Source& source, const SourceOptions& options) {
+  for (ArrayEntry& entry : source.arrays) {
+    if (entry.categories.empty()) continue;
+    const std::size_t k = std::ranges::find(source.targets, entry.name) - source.targets.begin();
+    if (k == source.targets.size()) {
+      entry = with_categories(entry, options.categories, source.path);
+    } else if (k < options.label_sets.size() && !options.label_sets[k].names.empty()) {
+      Categories wanted = entry.categories[0];
+      wanted.values = options.label_sets[k].names;
+      entry = with_categories(entry, {wanted}, source.path);
+    }
+  }
 }
 
 void read_about_samples(const Hdf5File& file, const std::string& part, bool wants_groups,
@@ -127,6 +163,25 @@ void read_about_samples(const Hdf5File& file, const std::string& part, bool want
           plain->read_at(offset + index * sizeof span, &span, sizeof span);
           return span;
         };
+  }
+  const auto integers = [&](const std::string& name) {
+    const std::optional<Hdf5Array> array = file.find_array(part + name);
+    const std::int64_t size = array ? std::min(element_count(array->shape()), count) : 0;
+    std::vector<std::int64_t> numbers(size);
+    if (size == 0) return numbers;
+    plain->read_at(offset_of_integers(file, part + name, {size}), numbers.data(),
+                   numbers.size() * sizeof(std::int64_t));
+    return numbers;
+  };
+  source.series_starts = integers("/series");
+  source.incomplete = integers("/incomplete");
+  if (!source.key_names.empty()) {
+    source.keys_of = [keys = std::make_shared<const RecordReader>(file, part + "/keys"),
+                      width = source.key_names.size()](std::int64_t index) {
+      Names cells = split(keys->name(index), kPackKeySeparator);
+      cells.resize(width);
+      return cells;
+    };
   }
   if (file.find_array(part + "/names/index")) {
     source.name_of = std::bind_front(&RecordReader::name,
@@ -158,8 +213,9 @@ Source open_pack(const Path& path, const SourceOptions& options) {
   const auto has = [&](Purpose purpose) {
     return contents.find(kPackParts[static_cast<std::size_t>(purpose)]) != nullptr;
   };
-  const std::string& part = kPackParts[static_cast<std::size_t>(
+  std::string part = kPackParts[static_cast<std::size_t>(
       part_for(options.purpose, has).value_or(Purpose::training))];
+  if (options.target_count == 0 && contents.find(kPackPrediction)) part = kPackPrediction;
   const Config& about = contents.at(part);
   Source source{.path = path,
                 .others = texts_of(about, "others"),
@@ -175,6 +231,8 @@ Source open_pack(const Path& path, const SourceOptions& options) {
   if (source.arrays.empty()) refuse_damaged_pack(path, in_quotes(part));
   const Config& packed = contents.at("settings");
   require_same_settings(packed, source, options);
+  number_as_the_model(source, options);
+  source.key_names = texts_of(about, "keys");
   const Config* split_by = packed.find("split-by");
   read_about_samples(file, part, split_by && split_by->text == options.split_by, source);
   return source;

@@ -43,11 +43,11 @@ std::string deflated(const Sample& sample) {
 /// Writes one source as a group of the pack.
 class PartWriter {
  public:
-  PartWriter(Hdf5File& file, const Source& source, const SourceOptions& options)
+  PartWriter(Hdf5File& file, const Source& source, const SourceOptions& options, std::string group)
       : file_(file),
         source_(source),
         options_(options),
-        group_(kPackParts[static_cast<std::size_t>(options.purpose)]),
+        group_(std::move(group)),
         kept_(source.arrays.front().shape[0]) {}
 
   /// Only a source of files has bad samples, and all of its arrays have one length.
@@ -98,6 +98,8 @@ class PartWriter {
       about.set("content", Config::scalar(kPackContents[static_cast<std::size_t>(entry.content)]));
       about.set("classes", list_of(entry.classes));
       about.set("columns", list_of(entry.columns));
+      if (!entry.categories.empty())
+        about.set("categories", categories_to_config(entry.categories));
     }
     write_about_samples();
     Config part = Config::map();
@@ -106,6 +108,7 @@ class PartWriter {
     part.set("inputs", list_of(source_.inputs));
     part.set("targets", list_of(source_.targets));
     part.set("weights", list_of(source_.weights));
+    part.set("keys", list_of(source_.key_names));
     part.set("remarks", list_of(source_.remarks));
     part.set("has-validation", Config::scalar(source_.has_validation ? "true" : "false"));
     return part;
@@ -159,8 +162,10 @@ class PartWriter {
   }
 
   void write_about_samples() {
-    std::vector<std::int64_t> groups, spans;
-    std::optional<RecordWriter> names;
+    std::vector<std::int64_t> groups, spans, series_starts;
+    std::optional<RecordWriter> names, keys;
+    if (source_.keys_of) keys.emplace(file_, group_ + "/keys", kept_.size());
+    auto next_series = source_.series_starts.begin();
     if (source_.name_of) names.emplace(file_, group_ + "/names", kept_.size());
     for (std::int64_t row = 0; row < kept_.size(); ++row) {
       const std::int64_t index = kept_[row];
@@ -169,7 +174,13 @@ class PartWriter {
         spans.insert(spans.end(), {source_.rows_of(index).first, source_.rows_of(index).last});
       }
       if (names) names->add({source_.name_of(index)});
+      if (keys) keys->add({join(source_.keys_of(index), {&kPackKeySeparator, 1})});
+      if (next_series != source_.series_starts.end() && *next_series <= index) {
+        series_starts.push_back(row);
+        next_series = std::upper_bound(next_series, source_.series_starts.end(), index);
+      }
     }
+    if (keys) keys->finish();
     if (names) names->finish();
     const auto write = [&](const char* name, const std::vector<std::int64_t>& numbers,
                            const Shape& shape) {
@@ -178,6 +189,8 @@ class PartWriter {
     };
     write("/groups", groups, {kept_.size()});
     write("/rows", spans, {kept_.size(), 2});
+    write("/series", series_starts, {std::ssize(series_starts)});
+    write("/incomplete", source_.incomplete, {std::ssize(source_.incomplete)});
   }
 
   Hdf5File& file_;
@@ -208,7 +221,36 @@ Config settings_of(const SourceOptions& options) {
   settings.set("window", Config::scalar(std::to_string(options.window)));
   settings.set("horizon", Config::scalar(std::to_string(options.horizon)));
   if (options.missing_value) settings.set("missing-value", Config::exact(*options.missing_value));
+  settings.set("series", list_of(options.table.series));
+  settings.set("time", list_of(options.table.time));
+  settings.set("one-hot", list_of(options.table.one_hot));
+  settings.set("categories", list_of(options.table.categories));
   return settings;
+}
+
+/// The other parts number their text as the training part does.
+void take_categories(const Source& training, SourceOptions& options) {
+  for (const ArrayEntry& entry : training.arrays) {
+    if (is_among(entry.name, training.inputs)) {
+      std::ranges::copy(entry.categories, std::back_inserter(options.categories));
+    }
+  }
+  for (std::size_t k = 0; k < std::min(training.targets.size(), options.label_sets.size()); ++k) {
+    const ArrayEntry* entry = training.find(training.targets[k]);
+    if (entry && !entry->categories.empty()) options.label_sets[k].names = entry->columns;
+  }
+}
+
+/// `tested` is what evaluate reads.
+std::optional<Source> samples_to_predict(const Path& data, const Source& tested,
+                                         SourceOptions options) {
+  const auto is_of_table = [](const ArrayEntry& entry) { return !entry.columns.empty(); };
+  if (!std::ranges::all_of(tested.arrays, is_of_table)) return std::nullopt;
+  options.inputs = columns_of(tested, tested.inputs);
+  options.target_count = 0;
+  Source source = open_source(data, options);
+  if (source.arrays.front().shape == tested.arrays.front().shape) return std::nullopt;
+  return source;
 }
 
 }  // namespace
@@ -232,9 +274,15 @@ PackResult write_pack(const Path& data, SourceOptions options, int threads, cons
       continue;
     }
     const std::string identity = identity_of(*source);
+    if (purpose == Purpose::training) take_categories(*source, options);
+    if (purpose == Purpose::testing) {
+      if (const std::optional<Source> all = samples_to_predict(data, *source, options)) {
+        contents.set(kPackPrediction, PartWriter(file, *all, options, kPackPrediction).write());
+      }
+    }
     if (std::ranges::count(packed, identity) > 0) continue;
     packed.push_back(identity);
-    PartWriter writer(file, *source, options);
+    PartWriter writer(file, *source, options, part);
     std::ranges::copy(writer.leave_out_bad_samples(threads), std::back_inserter(result.skipped));
     contents.set(part, writer.write());
     result.parts.push_back(fmt::format("{} for {}", counted(writer.samples(), "sample"), part));

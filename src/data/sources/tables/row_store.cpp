@@ -16,6 +16,16 @@ void RowStore::append(std::span<const float> row) {
   ++rows_;
 }
 
+RowStore RowStore::select(const std::vector<std::int32_t>& rows) const {
+  RowStore selected(width_, cache_folder_);
+  std::vector<float> values;
+  for (const std::int32_t row : rows) {
+    read(row, 1, values);
+    selected.append(values);
+  }
+  return selected;
+}
+
 void RowStore::spill() {
   try {
     const CacheFolder folder({cache_folder_});

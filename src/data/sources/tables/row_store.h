@@ -18,6 +18,9 @@ class RowStore {
   std::size_t width() const { return width_; }
   std::int64_t size() const { return rows_; }
 
+  /// A copy of these rows, in this order.
+  RowStore select(const std::vector<std::int32_t>& rows) const;
+
   void append(std::span<const float> row);
   /// Many threads may read at once.
   void read(std::int64_t first, std::int64_t count, std::vector<float>& rows) const;

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "data/sources/source.h"
 #include "data/sources/tables/table_file.h"
 
 namespace trainer {
@@ -15,9 +14,18 @@ struct ColumnGroup {
   Content content;
   Names columns;
   std::string name;
+  std::vector<Categories> categories;  ///< Of the input columns that hold text.
+  LabelSet tags;                       ///< Of a target whose cells may name several labels.
 };
 
-/// Inputs, then targets, then weights: those that the options name, or else the evident ones.
-std::vector<ColumnGroup> choose_columns(const TableFile& table, const SourceOptions& options);
+struct ColumnChoice {
+  std::vector<ColumnGroup> groups;  ///< Inputs, then targets, then weights.
+  Names series, time;
+  Names targets;  ///< Also where a model predicts, as far as they are known.
+};
+
+/// Those that the options name, or else the evident ones. `table` is the first of the files.
+ColumnChoice choose_columns(const TableFile& table, const std::vector<Path>& files,
+                            const SourceOptions& options);
 
 }  // namespace trainer
