@@ -34,6 +34,7 @@ Description as_stored(const Column& column, const Source& source) {
     description.columns = {entry.name};
   }
   description.range = probes.range();
+  description.bits = bits_of(probes, entry);
   return description;
 }
 
@@ -186,7 +187,8 @@ Description describe_output(const Columns& columns, const DataNeeds::Output& out
     return description;
   }
   description.classes = column->entry().classes;
-  if (is_rescaled(description, output, *column, is_input)) {
+  const bool has_own_factor = columns.needs.target_rescale && description.kind == Meaning::image;
+  if (has_own_factor || is_rescaled(description, output, *column, is_input)) {
     description.scale = columns.needs.target_rescale.value_or(columns.needs.rescale);
   }
   description.is_white = description.has_classes() && may_be_white(*output.rule, *column) &&

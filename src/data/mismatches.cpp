@@ -129,12 +129,16 @@ void require_reachable_targets(const Dataset& data, std::size_t k) {
   if (!(least < reach.low - margin) && !(most > reach.high + margin)) return;
   const bool is_bytes = description.kind == Description::Kind::image && least >= 0 && most <= 255 &&
                         description.scale == 1 && most > 16;
+  const char* remedy_for_bytes =
+      std::ranges::any_of(data.columns().needs.inputs, &DataNeeds::Input::takes_raw_pixels)
+          ? "Pass --rescale-targets 1/255, as the model scales only its input."
+          : "Pass --rescale 1/255, which scales these pictures too.";
   throw InputError(
       fmt::format("{} holds targets from {:g} to {:g}, but the model's last activation gives {}.",
                   array_in(data.columns(), column), least, most,
                   std::isfinite(reach.high) ? fmt::format("only {} to {}", reach.low, reach.high)
                                             : "nothing below 0"),
-      is_bytes ? "Pass --rescale 1/255, which scales these pictures too."
+      is_bytes ? remedy_for_bytes
                : "Remove that activation, or store the targets within its range.");
 }
 

@@ -43,6 +43,11 @@ std::vector<DataNeeds::Output> outputs_of(const Job& job) {
         DataNeeds::Output{from.name, as_rows(from.shape), other, {from.least, from.most}});
     if (from.gives_probabilities) output.activation = from.ends_in_sigmoid ? sigmoid : softmax;
     if (k < needs.size()) output.rule = rule_of(job, from, needs[k]);
+    // Its targets keep the name that it had in training.
+    const std::vector<Description>& trained = job.data.trained.targets;
+    if (output.rule && k < trained.size() && !trained[k].name.empty()) {
+      output.rule->name = trained[k].name;
+    }
     if (k < job.data.output_kinds.size()) output.stated_kind = job.data.output_kinds[k];
     if (job.data.trained_targets.size() != job.model.outputs().size()) continue;
     output.trained_target = job.data.trained_targets[k];

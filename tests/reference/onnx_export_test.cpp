@@ -87,10 +87,19 @@ TEST_F(OnnxExport, PreprocessingIsBuiltInOnRequest) {
   run(kNoLauncher, {"--model", stem + ".onnx", "--data", data, "--rescale", "3", "--standardize",
                     "--loss", "sparse_categorical_crossentropy", "--out", "run"});
   const std::vector<float> expected = predict("run/last.h5", data);
+  // What other programs compute, which ignore the settings that the file carries.
+  const auto error_of_graph = [&] {
+    onnx::Model file = onnx::read(path("model.onnx"));
+    file.metadata.clear();
+    onnx::write(path("graph.onnx"), file);
+    return relative_error(predict("graph.onnx", data), expected);
+  };
   exported("run/last.h5", {"--with-preprocessing"});
   EXPECT_LE(relative_error(predict("model.onnx", data), expected), 1e-4);
+  EXPECT_LE(error_of_graph(), 1e-4);
   exported("run/last.h5");
-  EXPECT_GT(relative_error(predict("model.onnx", data), expected), 1e-3);
+  EXPECT_LE(relative_error(predict("model.onnx", data), expected), 1e-4);
+  EXPECT_GT(error_of_graph(), 1e-3);
 }
 
 TEST_F(OnnxExport, TheCheckerAcceptsWhatCannotBeImported) {

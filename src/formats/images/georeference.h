@@ -1,13 +1,14 @@
 #pragma once
 
-#include <tiffio.h>
-
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
 #include "formats/placement.h"
+
+using TIFF = struct tiff;
 
 namespace trainer {
 

@@ -9,7 +9,7 @@ std::int64_t PredictedOutput::class_of(std::span<const float> row) const {
   if (row.size() > 1) return std::ranges::max_element(row) - row.begin();
   // One unit for more than two classes has learnt their numbers, as it may for grades.
   const auto last = static_cast<float>(description.classes.size()) - 1;
-  if (last > 1) return std::lrint(std::clamp(row[0], 0.0F, last));
+  if (last > 1) return row[0] > 0 ? std::lrint(std::min(row[0], last)) : 0;
   return row[0] > threshold ? 1 : 0;
 }
 
