@@ -8,7 +8,7 @@ add_folder(comm PUBLIC trainer_device PRIVATE MPI::MPI_CXX)
 add_folder(formats PUBLIC trainer_base PRIVATE
   nlohmann_json::nlohmann_json HDF5::HDF5 yaml-cpp::yaml-cpp ZLIB::ZLIB libzip liblzf
   JPEG::JPEG PNG::PNG TIFF::TIFF GIF::GIF pugixml::pugixml Iconv::Iconv onnx_proto)
-add_folder(data PUBLIC trainer_base PRIVATE trainer_formats trainer_kernels ZLIB::ZLIB)
+add_folder(data PUBLIC trainer_formats PRIVATE trainer_kernels ZLIB::ZLIB)
 add_folder(report PUBLIC trainer_base PRIVATE nlohmann_json::nlohmann_json)
 add_folder(keras PUBLIC trainer_model trainer_formats PRIVATE nlohmann_json::nlohmann_json)
 add_folder(onnx PUBLIC trainer_model trainer_formats)

@@ -74,6 +74,7 @@ DataSettings read_source(const Config& settings) {
       .targets = names_of(settings, "targets"),
       .sample_weights = names_of(settings, "sample-weights"),
       .skip_bad_samples = is_on(settings, "skip-bad-samples"),
+      .images = ImageSettings::parse(settings),
       .cache_folder = path_of(settings, "cache-dir")};
   if (const Config* name = settings.find("split-by")) data.split_by = name->string();
   data.table = {.series = names_of(settings, "series"),
@@ -122,8 +123,8 @@ DataSettings read_data(const Config& settings) {
 }
 
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"rescale", "rescale-targets", "standardize", "window",
-             "horizon", "missing-value",   "output-kind"};
+  Names keys{"rescale",       "rescale-targets", "standardize", "window",     "horizon",
+             "missing-value", "alignment",       "tiff-pages",  "output-kind"};
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
   keys.insert(keys.end(), {"series", "time", "time-format"});
   // A window stays within one group, in any data.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/masks/colour_arrays.h"
 #include "data/shapes.h"
 #include "data/sources/named_splits.h"
 #include "data/sources/stacked_array.h"
@@ -36,6 +37,7 @@ class Chooser {
   }
 
   bool has(const std::string& name) const { return source_.find(name) != nullptr; }
+  const MaskLabels& labels() const { return source_.images.labels; }
   const std::vector<ArrayEntry>& left() const { return left_; }
 
   ArrayEntry take_named(const std::string& given) {
@@ -92,7 +94,7 @@ class Chooser {
     }
     std::vector<ArrayEntry> parts;
     for (const std::string& name : names) parts.push_back(take_named(name));
-    return stack(parts, source_.path);
+    return stack(parts, source_.path, source_.images);
   }
 
   std::string subject(const ArrayEntry& entry) const {
@@ -218,6 +220,7 @@ ArrayEntry choose_target(Chooser& chooser, const DataNeeds& needs, const Names& 
     role.usual_names = {"labels", "label", "targets", "target", "masks", "mask"};
   }
   ArrayEntry entry = chooser.take_for(role, names, index, needs.targets.size());
+  if (holds_colours(entry, rule, chooser.labels())) entry = with_joined_colours(entry);
   if (role.fits(entry)) return turned(entry);
   throw InputError(
       fmt::format("{} {}, but the loss needs {}.", chooser.subject(entry),

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "data/cache/large_samples.h"
 #include "data/cache/remembered_probes.h"
+#include "data/depths.h"
 #include "data/gaps.h"
 #include "data/shapes.h"
 
@@ -54,10 +55,12 @@ Column::Column(const Path& path, const ArrayEntry& entry, ReadHint hint, Toleran
 std::string Column::identity() const {
   std::error_code unknown;
   return fmt::format(
-      "{} {} {} {} {} {} {} {} missing: {}", std::filesystem::canonical(path_, unknown).string(),
-      entry_.name, array_->file(0).string(), static_cast<int>(entry_.content),
-      to_string(hint_.least_size), hint_.channels, to_string(size_), static_cast<int>(filter_),
-      tolerance_.missing_value ? fmt::to_string(*tolerance_.missing_value) : "as tagged");
+      "{} {} {} {} {} {} {} {} missing: {} {} {} {}",
+      std::filesystem::canonical(path_, unknown).string(), entry_.name, array_->file(0).string(),
+      static_cast<int>(entry_.content), to_string(hint_.least_size), hint_.channels,
+      to_string(size_), static_cast<int>(filter_),
+      tolerance_.missing_value ? fmt::to_string(*tolerance_.missing_value) : "as tagged",
+      entry_.reading, to_string(hint_.pages.wanted), static_cast<int>(hint_.pages.stated));
 }
 
 std::vector<std::int64_t> Column::samples_to_probe() const {
@@ -178,6 +181,11 @@ void Column::decode(std::int64_t index, Workbench& bench, const Patch* patch) co
       entry_.content == Content::images || entry_.content == Content::numbers;
   if (is_measurement && probes_.all_bytes && !bench.sample.holds_bytes()) {
     refuse_sample(subject(index) + " has values of more than 8 bits, unlike the others.",
+                  "Save all of them with the same depth, or they will not be on one scale.");
+  }
+  if (entry_.content == Content::images && !probes_.any_bytes && bench.sample.holds_bytes() &&
+      are_on_other_scales(largest_value(bench.sample), probes_.most)) {
+    refuse_sample(subject(index) + " has values of only 8 bits, unlike the others.",
                   "Save all of them with the same depth, or they will not be on one scale.");
   }
   if (const auto stray = mark_gaps(bench, entry_.content, tolerance_.missing_value)) {

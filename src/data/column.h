@@ -33,6 +33,7 @@ class Column {
 
   const ArrayEntry& entry() const { return entry_; }
   const Array& array() const { return *array_; }
+  const ReadHint& hint() const { return hint_; }
   const Probes& probes() const { return probes_; }
   const Shape& fitted_size() const { return size_; }
   Filter filter() const { return filter_; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "data/masks/chosen_files.h"
 #include "data/shapes.h"
 
 namespace trainer {
@@ -23,6 +24,15 @@ bool can_be_resized_to(const Shape& found, const Shape& wanted) {
   // A volume, for an input that has no axis of channels.
   return found.size() == wanted.size() + 1 && found.back() == 1 && wanted.size() == 3 &&
          wanted.back() > 4;
+}
+
+/// A segmenter's masks have as many pages as its images, so those are slices.
+bool blends_pages(const DataNeeds& needs) {
+  return (!needs.augmentation.crops() || needs.augmentation.resizing) &&
+         std::ranges::none_of(needs.outputs, [](const DataNeeds::Output& output) {
+           return is_spatial(output.shape) &&
+                  output.activation != DataNeeds::Output::Activation::other;
+         });
 }
 
 void hash_names(const Column& column, std::uint64_t& hash) {
@@ -52,7 +62,8 @@ Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
     const TargetRule& rule = needs.targets[k];
     needs.outputs.push_back({.name = rule.name, .shape = rule.output_shape, .rule = rule});
   }
-  const Choice choice = choose_arrays(source, needs, purpose);
+  Choice choice = choose_arrays(source, needs, purpose);
+  interpret_files(choice, source, needs);
   pairing = choice.pairing;
   size = choice.inputs[0].shape[0];
   std::uint64_t hash = stable_hash("");
@@ -100,7 +111,7 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
   const Filter filter = resizing ? resizing->filter : Filter::antialiased;
   const Shape wanted =
       input.shape.size() == 2 && entry.sizes_vary() ? with_last(input.shape, 1) : input.shape;
-  ReadHint hint;
+  ReadHint hint{.pages = {wanted, blends_pages(needs), source.images.pages}};
   if (entry.sizes_vary() && wanted.size() >= 3) hint.channels = channels_to_decode(wanted.back());
   // Masks and points refer to their image's true size.
   const bool has_points = std::ranges::any_of(needs.outputs, [](const DataNeeds::Output& output) {
@@ -142,7 +153,8 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
                             std::uint64_t& hash) const {
   const bool holds_images =
       entry.content == Content::images && rule.kind != TargetRule::Kind::classes;
-  const ReadHint hint{.channels = holds_images ? channels_to_decode(rule.output_shape.back()) : 0};
+  const ReadHint hint{.channels = holds_images ? channels_to_decode(rule.output_shape.back()) : 0,
+                      .pages = {rule.output_shape, false, source.images.pages}};
   // A class's number is never taken for the number that marks a missing measurement.
   const bool is_measured = rule.kind == TargetRule::Kind::values && entry.content != Content::masks;
   const bool may_lack = needs.missing_value && (is_measured || std::isnan(*needs.missing_value));

@@ -221,8 +221,8 @@ void Dataset::move_with_input(std::span<float> points, bool are_pixels, const Dr
 void Dataset::interpret_target(std::size_t k, std::int64_t index, std::span<float> values) const {
   const TargetRule& rule = geometry_.targets[k].rule;
   const Column& column = columns_->targets[k];
-  if (!class_numbers_[k].empty()) {
-    values[0] = class_numbers_[k].at(static_cast<std::size_t>(values[0]));
+  for (float& value : class_numbers_[k].empty() ? std::span<float>() : values) {
+    if (!std::isnan(value)) value = class_numbers_[k].at(static_cast<std::size_t>(value));
   }
   const Description& description = descriptions_.targets[k];
   if (!description.has_gaps && has_gap(values)) {

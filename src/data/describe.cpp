@@ -187,6 +187,7 @@ Description describe_output(const Columns& columns, const DataNeeds::Output& out
     return description;
   }
   description.classes = column->entry().classes;
+  description.labels = column->entry().labels;
   const bool has_own_factor = columns.needs.target_rescale && description.kind == Meaning::image;
   if (has_own_factor || is_rescaled(description, output, *column, is_input)) {
     description.scale = columns.needs.target_rescale.value_or(columns.needs.rescale);
@@ -200,6 +201,7 @@ Description describe_output(const Columns& columns, const DataNeeds::Output& out
 void take_learnt(Description& description, const Description& trained, bool keeps_kind) {
   const Description found = std::exchange(description, trained);
   description.has_gaps = found.has_gaps;
+  if (!found.labels.empty()) description.labels = found.labels;
   if (keeps_kind && description.kind != found.kind) {
     description.kind = found.kind;
     description.bits = 32;  // A mask's scores, say, do not fit in its bytes.

@@ -52,6 +52,7 @@ std::string meaning_of(const Description& description) {
 /// What is done to the values, as the end of a line.
 std::string treatment_of(const Description& description) {
   std::string text;
+  if (!description.labels.empty()) text += "; labels " + description.labels.spelling();
   if (description.is_white) text += "; 255 counts as 1";
   if (description.scale != 1) text += fmt::format("; times {:.4g}", description.scale);
   if (description.is_standardized()) text += "; standardised";
@@ -150,10 +151,6 @@ Names doubts_about_training(const Dataset& data, const ClassCounts& counts) {
     const Column& column = columns.inputs[i];
     const Probes& probes = column.probes();
     const std::string name = in_quotes(column.entry().name);
-    if (probes.any_bytes && !probes.all_bytes) {
-      doubts.push_back(
-          name + " mixes samples of 8 bits with wider ones. Their values are used as stored.");
-    }
     const bool is_scaled = columns.needs.rescale != 1 || input.is_scaled || input.index_limit > 0 ||
                            data.descriptions().inputs[i].is_standardized();
     if (is_scaled || probes.least < 0 || probes.most < 100) continue;

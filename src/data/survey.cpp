@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "data/gaps.h"
 #include "data/loader/loader.h"
+#include "data/masks/file_checks.h"
 #include "data/shapes.h"
 
 namespace trainer {
@@ -155,6 +156,7 @@ std::vector<double> moments_of(const Measured& measured, std::int64_t index, Wor
 }  // namespace
 
 ClassCounts check_targets(const Dataset& data, const Part& part) {
+  check_files(data, part);
   ClassCounts counts;
   for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {
     counts.push_back(check_target(data, k, part));

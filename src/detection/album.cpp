@@ -4,13 +4,12 @@
 
 #include <fmt/format.h>
 
-#include <map>
-
 #include "base/error.h"
 #include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
 #include "data/sources/own_results.h"
 #include "data/sources/sources.h"
+#include "detection/instance_masks.h"
 #include "formats/image.h"
 
 namespace trainer::detection {
@@ -85,41 +84,6 @@ Names choose_folder(const ImageFolder& folder, const Names& given, const Names& 
   return all.size() == 1 ? all : Names{};
 }
 
-/// An object for each value but zero, by rising value.
-template <class Value>
-Objects separate(std::span<const Value> values, Size size) {
-  std::map<Value, Mask> masks;
-  for (std::int64_t x = 0; x < size.width; ++x) {
-    for (std::int64_t top = 0, bottom = 1; top < size.height; top = bottom++) {
-      const Value value = values[top * size.width + x];
-      while (bottom < size.height && values[bottom * size.width + x] == value) ++bottom;
-      if (!(value > 0)) continue;
-      masks.try_emplace(value, size)
-          .first->second.add(x * size.height + top, x * size.height + bottom);
-    }
-  }
-  Objects objects;
-  objects.reserve(masks.size());
-  for (auto& [value, mask] : masks) objects.push_back({mask.bounds(), std::move(mask)});
-  return objects;
-}
-
-Objects read_instances(const Path& file, const Path& image, std::optional<Size> image_size) {
-  Sample mask;
-  read_image(file, {.mask = true}, mask);
-  if (mask.shape().size() != 3) {
-    throw InputError(file.string() + " is a volume.", "Save one mask for each image.");
-  }
-  const Size size{mask.shape()[0], mask.shape()[1]};
-  if (image_size && size != *image_size) {
-    throw InputError(
-        fmt::format("{} is {}x{}, but its image {} is {}x{}.", file.string(), size.height,
-                    size.width, image.string(), image_size->height, image_size->width),
-        "Export it again at the size of its image.");
-  }
-  return mask.visit([&](auto values) { return separate(values, size); });
-}
-
 /// Images without ids count from 1.
 void add_photos(Album& album, const ArrayEntry& images, const Path& root) {
   const std::unique_ptr<Array> files = images.open();
@@ -146,13 +110,10 @@ std::optional<Album> open_pairs(const ImageFolder& folder, SourceOptions options
   add_photos(album, arrays[0], folder.files.root());
   if (options.target_count == 0) return album;
   album.categories = {{kNamelessCategory, "1"}};
-  const std::shared_ptr<const Array> images = arrays.front().open(), masks = arrays.back().open();
-  album.list_objects = [masks](std::int64_t index) {
-    return read_instances(masks->file(index), {}, std::nullopt);
-  };
-  album.read_objects = [images, masks](std::int64_t index, Size size) {
-    return read_instances(masks->file(index), images->file(index), size);
-  };
+  const auto masks = std::make_shared<const InstanceMasks>(arrays.back(), arrays.front(),
+                                                           options.images.alignment);
+  album.list_objects = [masks](std::int64_t index) { return masks->read(index, std::nullopt); };
+  album.read_objects = [masks](std::int64_t index, Size size) { return masks->read(index, size); };
   return album;
 }
 

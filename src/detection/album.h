@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/sources/source.h"
-#include "detection/object.h"
+#include "detection/photo.h"
 
 namespace trainer::detection {
 
@@ -21,13 +21,6 @@ using Categories = std::vector<Category>;
 
 /// The one category of instance masks, which name none.
 inline constexpr const char* kNamelessCategory = "object";
-
-struct Photo {
-  Path file;
-  std::string name;  ///< As the data has it, or from the data's folder on.
-  std::string id;
-  Size size;  ///< Zero unless the data states it.
-};
 
 struct Album {
   /// The path that was chosen, and the remarks, groups and skipped samples. It has no arrays.

@@ -157,9 +157,12 @@ Album open_coco(const Path& file, const SourceOptions& options) {
               .list_objects = [=](std::int64_t i) { return annotations->of(i, std::nullopt); }};
   const FileList files = find_images(coco, file, options);
   describe_files(files, options, album.source);
+  // A prediction has no annotations that could be misread.
+  const bool is_free = options.target_count == 0 && options.images.alignment == Alignment::unstated;
+  const Alignment alignment = is_free ? Alignment::shown : options.images.alignment;
   for (std::int64_t i = 0; i < files.size(); ++i) {
     const CocoFile::Image& image = coco.images[i];
-    album.photos.push_back({files.path(i), image.name, spelling(image.id), image.size});
+    album.photos.push_back({files.path(i), image.name, spelling(image.id), image.size, alignment});
   }
   for (const CocoFile::Category& category : coco.categories) {
     album.categories.push_back({category.name, spelling(category.id)});

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "data/transforms/resample.h"
-#include "formats/image.h"
 #include "formats/png_writer.h"
 
 namespace trainer::detection {
@@ -44,8 +43,8 @@ unsigned glyph_of(char letter) {
 
 class Canvas {
  public:
-  Canvas(const Path& file, std::optional<std::int64_t> longest_side) {
-    read_image(file, {.channels = 3}, bench_.sample);
+  Canvas(const Photo& photo, std::optional<std::int64_t> longest_side) {
+    photo.read(3, bench_.sample);
     const Shape shape = bench_.sample.shape();
     stored_ = size_ = {shape[0], shape[1]};
     const std::int64_t longest = std::max(size_.height, size_.width);
@@ -138,10 +137,10 @@ class Canvas {
 
 }  // namespace
 
-Picture draw(const Path& file, const Objects& objects, const Categories& categories,
+Picture draw(const Photo& photo, const Objects& objects, const Categories& categories,
              bool shows_scores, std::optional<std::int64_t> longest_side) {
   constexpr std::size_t kLongestName = 20;
-  Canvas canvas(file, longest_side);
+  Canvas canvas(photo, longest_side);
   const auto is_drawn = [](const Object& object) {
     return object.score >= kLeastDrawnScore && !object.is_crowd;
   };

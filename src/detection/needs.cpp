@@ -17,6 +17,7 @@ void refuse_other_settings(const DataSettings& data) {
                                      {"series", !data.table.series.empty()},
                                      {"time", !data.table.time.empty()},
                                      {"missing-value", data.missing_value.has_value()},
+                                     {"labels", !data.images.labels.empty()},
                                      {"tile", !data.tile.empty()}}) {
     if (!is_set) continue;
     throw InputError(fmt::format("'{}' does not apply to a model that finds objects.", name),

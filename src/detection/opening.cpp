@@ -151,6 +151,7 @@ class Opener {
         scenes.check(index, bench);
       } else {
         File::open(scenes.photo(index).file);
+        scenes.photo(index).is_labelled_as_stored();  // For its refusal.
       }
       if (scenes.has_targets()) objects = scenes.album().list_objects(index);
     } catch (const InputError& error) {

@@ -97,7 +97,7 @@ void Results::add(std::int64_t sample, const Objects& found) {
   file_.value().write(text);
   if (folder_.empty()) return;
   destination_.write(picture_of(sample), [&](const Path& draft) {
-    File::create(draft).write(draw(photo.file, found, categories, true).png);
+    File::create(draft).write(draw(photo, found, categories, true).png);
   });
 }
 

@@ -10,7 +10,6 @@
 #include "data/transforms/augment.h"
 #include "data/transforms/value_range.h"
 #include "detection/patches.h"
-#include "formats/image.h"
 
 namespace trainer::detection {
 namespace {
@@ -114,7 +113,7 @@ void Scenes::probe() {
   Workbench bench;
   for (std::int64_t i = 0; i < count; ++i) {
     try {
-      decode(photo(i * total / count).file, bench);
+      decode(photo(i * total / count), bench);
     } catch (const InputError&) {
       continue;  // It is named, or skipped, when it is read.
     }
@@ -150,18 +149,18 @@ Names Scenes::take_notes() const {
   return note ? Names{*note} : Names{};
 }
 
-void Scenes::decode(const Path& file, Workbench& bench) const {
-  read_image(file, {.channels = static_cast<int>(needs_.channels)}, bench.sample);
+void Scenes::decode(const Photo& own, Workbench& bench) const {
+  own.read(static_cast<int>(needs_.channels), bench.sample);
   const Shape shape = bench.sample.shape();
   if (shape.size() != 3 || shape[2] != needs_.channels) {
     throw InputError(
-        fmt::format("{} has the shape {}, but the model takes images with {}.", file.string(),
+        fmt::format("{} has the shape {}, but the model takes images with {}.", own.file.string(),
                     to_string(shape), counted(needs_.channels, "channel")),
         "Convert it, or change the model's Input.");
   }
   if (!bench.sample.holds_bytes()) {
     if (const std::optional<float> stray = mark_gaps(bench, Content::images, std::nullopt)) {
-      throw InputError(fmt::format("{} holds the value {}.", file.string(), *stray),
+      throw InputError(fmt::format("{} holds the value {}.", own.file.string(), *stray),
                        "Replace it, or tag it as the file's no-data value.");
     }
   }
@@ -172,9 +171,14 @@ void Scenes::decode(const Path& file, Workbench& bench) const {
 
 Size Scenes::load(std::int64_t sample, Workbench& bench) const {
   const Photo& own = photo(sample);
-  const std::optional<std::uint64_t> stamp = cache_ ? file_stamp(own.file) : std::nullopt;
+  std::optional<std::uint64_t> stamp = cache_ ? file_stamp(own.file) : std::nullopt;
+  if (stamp && own.alignment) {
+    // These decide whether it is turned.
+    stamp = stable_hash(fmt::format("{} {}", own.size.height, static_cast<int>(*own.alignment)),
+                        *stamp);
+  }
   if (!stamp || !cache_->find(index_of(sample), *stamp, bench)) {
-    as_sample([&] { decode(own.file, bench); });
+    as_sample([&] { decode(own, bench); });
     if (stamp) cache_->keep(index_of(sample), *stamp, bench);
   }
   const Size size{bench.stored_size[0], bench.stored_size[1]};
@@ -183,8 +187,8 @@ Size Scenes::load(std::int64_t sample, Workbench& bench) const {
     refuse_sample(
         fmt::format("{} is {}x{}, but {} says {}x{}.", own.file.string(), size.height, size.width,
                     album_->source.path.string(), own.size.height, own.size.width),
-        is_turned ? "Images are turned as their EXIF orientation says. Remove that tag "
-                    "if they were labelled without it."
+        is_turned ? "It has no orientation tag that would turn it. Use the image as it was "
+                    "labelled, or correct the two sizes."
                   : "Use the image that was labelled, or scale its annotations too.");
   }
   if (probes_.all_bytes != bench.sample.holds_bytes()) {

@@ -58,7 +58,7 @@ class Scenes : public Feed {
   void probe();
   /// Leaves the resized image on the bench, and returns the size that it had.
   Size load(std::int64_t sample, Workbench& bench) const;
-  void decode(const Path& file, Workbench& bench) const;
+  void decode(const Photo& own, Workbench& bench) const;
   void write_image(const Sample& image, const BatchRow& to) const;
 
   std::shared_ptr<const Album> album_;

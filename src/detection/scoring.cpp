@@ -50,7 +50,7 @@ class PrecisionJudge : public Judge {
       masks_.add(sample, truth, found);
       // They are spread over the data.
       if (std::ssize(shown_) < kShown && sample >= std::ssize(shown_) * scenes_.size() / kShown) {
-        shown_.push_back({scenes_.photo(sample).file, std::move(truth), std::move(found)});
+        shown_.push_back({scenes_.photo(sample), std::move(truth), std::move(found)});
       }
     }
   }
@@ -73,7 +73,7 @@ class PrecisionJudge : public Judge {
     gallery = {.inputs = std::move(gallery.inputs), .samples = scenes_.size()};
     for (const Shown& one : shown_) {
       const auto picture = [&](const Objects& objects, bool is_found, std::string caption) {
-        Picture drawn = draw(one.file, objects, scenes_.classes().all(), is_found, kLongestSide);
+        Picture drawn = draw(one.photo, objects, scenes_.classes().all(), is_found, kLongestSide);
         drawn.caption = std::move(caption);
         return drawn;
       };
@@ -82,7 +82,7 @@ class PrecisionJudge : public Judge {
       const auto labelled = std::ranges::count(one.truth, false, &Object::is_crowd);
       try {
         gallery.triples.insert(gallery.triples.end(),
-                               {picture({}, false, one.file.filename().string()),
+                               {picture({}, false, one.photo.file.filename().string()),
                                 picture(one.truth, false, counted(labelled, "object")),
                                 picture(one.found, true, fmt::format("{} found", sure))});
       } catch (const InputError&) {
@@ -94,7 +94,7 @@ class PrecisionJudge : public Judge {
  private:
   static constexpr std::int64_t kShown = 6, kLongestSide = 200;
   struct Shown {
-    Path file;
+    Photo photo;
     Objects truth, found;
   };
 

@@ -44,6 +44,7 @@ void reorder_axes(Sample& sample, AxisOrder order) {
   sample.visit([&]<class Value>(std::span<const Value> values) {
     gather(values.data() + start, turned.make<Value>(turned_shape).data(), sizes, strides);
   });
+  turned.missing = sample.missing;
   sample = std::move(turned);
 }
 

@@ -82,19 +82,16 @@ Palette grey_palette(unsigned bits) {
   return greys;
 }
 
-void decode_image(std::string_view bytes, const std::string& name, const ImageRequest& request,
-                  Sample& image) {
+ImageFacts decode_image(std::string_view bytes, const std::string& name,
+                        const ImageRequest& request, Sample& image) {
   const Decoder* decoder = decoder_for(bytes.substr(0, kHeadBytes));
   if (decoder == nullptr) refuse_unknown(name, bytes.empty());
-  if (decoder->decode({bytes, name}, request, image).has_bands) return;
-  if (request.mask) {
-    keep_mask_channel(image, name);
-  } else {
-    convert_channels(image, request.channels);
-  }
+  ImageFacts facts = decoder->decode({bytes, name}, request, image);
+  if (!facts.has_bands && !request.mask) convert_channels(image, request.channels);
+  return facts;
 }
 
-void read_image(const Path& path, const ImageRequest& request, Sample& image) {
+ImageFacts read_image(const Path& path, const ImageRequest& request, Sample& image) {
   const File file = File::open(path);
   const std::uint64_t size = file.size();
   if (size > kMaxImageFileBytes) {
@@ -104,7 +101,7 @@ void read_image(const Path& path, const ImageRequest& request, Sample& image) {
   }
   constexpr std::uint64_t kWorthALookFirst = 16U << 20U;
   if (size > kWorthALookFirst && !has_image_signature(file)) refuse_unknown(path.string(), false);
-  decode_image(file.head(size), path.string(), request, image);
+  return decode_image(file.head(size), path.string(), request, image);
 }
 
 bool has_image_signature(const File& file) { return decoder_for(file.head(kHeadBytes)) != nullptr; }

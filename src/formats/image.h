@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/sample.h"
+#include "formats/page_use.h"
 
 namespace trainer {
 
@@ -20,7 +21,8 @@ inline constexpr std::uint64_t kMaxImageFileBytes = std::uint64_t{1} << 32;
 struct ImageRequest {
   Shape least_size;   ///< A JPEG may be decoded as small as this (height, width). Empty for all.
   int channels = 0;   ///< Grey and colour are converted to 1, 3 or 4 channels. Zero for the file's.
-  bool mask = false;  ///< Gives a palette's indices and not its colours, in one channel.
+  bool mask = false;  ///< Gives a palette's indices and not its colours, and converts nothing.
+  PageUse pages;
 };
 
 /// Red, green and blue for each index.
@@ -34,11 +36,12 @@ struct ImageFacts {
 };
 
 /// Gives (height, width, channels), turned as the EXIF orientation says. A TIFF of several pages
-/// gives (pages, height, width, channels), and NIfTI gives (x, y, z, channels). Values of up to 8
-/// bits become bytes, and all others floats of the same value. `name` is for messages.
-void decode_image(std::string_view bytes, const std::string& name, const ImageRequest& request,
-                  Sample& image);
-void read_image(const Path& path, const ImageRequest& request, Sample& image);
+/// gives (depth, height, width, channels) unless they are its channels, and NIfTI gives (x, y, z,
+/// channels). Values of up to 8 bits become bytes, and all others floats of the same value. `name`
+/// is for messages.
+ImageFacts decode_image(std::string_view bytes, const std::string& name,
+                        const ImageRequest& request, Sample& image);
+ImageFacts read_image(const Path& path, const ImageRequest& request, Sample& image);
 
 bool has_image_signature(const File& file);
 

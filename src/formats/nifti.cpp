@@ -87,11 +87,11 @@ Shape shape_of(const Layout& layout) {
   return shape.size() > 4 ? Shape{} : shape;
 }
 
-NiftiHeader::Affine from_quaternion(const Layout& layout) {
+Affine from_quaternion(const Layout& layout) {
   const auto term = [&](std::size_t i) { return layout.real(layout.at.quatern, i); };
   const double b = term(0), c = term(1), d = term(2);
   const double a = std::sqrt(std::max(0.0, 1 - b * b - c * c - d * d));
-  NiftiHeader::Affine affine{
+  Affine affine{
       {{a * a + b * b - c * c - d * d, 2 * (b * c - a * d), 2 * (b * d + a * c), term(3)},
        {2 * (b * c + a * d), a * a + c * c - b * b - d * d, 2 * (c * d - a * b), term(4)},
        {2 * (b * d - a * c), 2 * (c * d + a * b), a * a + d * d - b * b - c * c, term(5)}}};
@@ -102,21 +102,13 @@ NiftiHeader::Affine from_quaternion(const Layout& layout) {
   return affine;
 }
 
-std::optional<NiftiHeader::Affine> affine_of(const Layout& layout) {
+std::optional<Affine> affine_of(const Layout& layout) {
   if (!layout.has_sform()) {
     return layout.has_qform() ? std::optional(from_quaternion(layout)) : std::nullopt;
   }
-  NiftiHeader::Affine affine{};
+  Affine affine{};
   for (std::size_t i = 0; i < 12; ++i) affine[i / 4][i % 4] = layout.real(layout.at.srow, i);
   return affine;
-}
-
-/// Of the angle between an axis of one volume and an axis of another.
-double cosine(const NiftiHeader::Affine& first, std::size_t i, const NiftiHeader::Affine& second,
-              std::size_t j) {
-  return (first[0][i] * second[0][j] + first[1][i] * second[1][j] + first[2][i] * second[2][j]) /
-         std::hypot(first[0][i], first[1][i], first[2][i]) /
-         std::hypot(second[0][j], second[1][j], second[2][j]);
 }
 
 /// Starts from zeros, as free text such as a description can name a patient.
@@ -174,7 +166,7 @@ class NiftiHeaderWriter {
       put(at_.qform_code + 2, static_cast<std::int16_t>(from_.form_code(1)));
     }
     put_real(at_.pixdim, 0, from_.real(at_.pixdim));
-    const NiftiHeader::Affine qform = from_quaternion(from_);
+    const Affine qform = from_quaternion(from_);
     for (std::size_t row = 0; row < 3; ++row) {
       put_real(at_.pixdim, row + 1, from_.real(at_.pixdim, row + 1) * placement[row].step);
       put_real(at_.quatern, row, from_.real(at_.quatern, row));
@@ -261,22 +253,6 @@ std::string NiftiHeader::for_result(const Shape& result, int bits,
   header.put_type(bits);
   header.put_geometry(placement);
   return header.bytes;
-}
-
-std::optional<AxisOrder> turn_onto(const NiftiHeader& mask, const NiftiHeader& image) {
-  if (!mask.affine || !image.affine || mask.shape.size() != image.shape.size()) return AxisOrder{};
-  constexpr double kParallel = 0.9998;  // About one degree.
-  const std::size_t axes = image.shape.size() - 1;
-  AxisOrder order;
-  for (std::size_t axis = 0; axis < axes; ++axis) {
-    for (std::size_t from = 0; from < axes && order.size() == axis; ++from) {
-      const double along = cosine(*image.affine, axis, *mask.affine, from);
-      if (std::abs(along) > kParallel && std::ranges::count(order, from, &AxisOrigin::axis) == 0) {
-        order.push_back({from, along < 0});
-      }
-    }
-  }
-  return order.size() == axes ? std::optional(order) : std::nullopt;
 }
 
 }  // namespace trainer

@@ -12,13 +12,11 @@
 #include "formats/axes.h"
 #include "formats/number_format.h"
 #include "formats/placement.h"
+#include "formats/pose.h"
 
 namespace trainer {
 
 struct NiftiHeader {
-  /// From a voxel's indices, and a 1, to millimetres towards the right, the front and the top.
-  using Affine = std::array<std::array<double, 4>, 3>;
-
   static constexpr std::size_t kMaxBytes = 540;
 
   static bool has_signature(std::string_view head);
@@ -35,12 +33,8 @@ struct NiftiHeader {
   NumberFormat format;
   std::uint64_t values_at = 0;
   double slope = 1, intercept = 0;
-  std::optional<Affine> affine;
-  std::string stored;  ///< The header as the file has it.
+  std::optional<Affine> affine;  ///< To millimetres towards the right, the front and the top.
+  std::string stored;            ///< The header as the file has it.
 };
-
-/// The transposes and flips that lay a mask over its image. Nothing if their axes are oblique to
-/// each other, so that only resampling could.
-std::optional<AxisOrder> turn_onto(const NiftiHeader& mask, const NiftiHeader& image);
 
 }  // namespace trainer

@@ -125,6 +125,7 @@ SourceOptions source_options(const DataSettings& data, Purpose purpose) {
           .horizon = data.horizon,
           .missing_value = data.missing_value,
           .skip_bad_samples = data.skip_bad_samples,
+          .images = data.images,
           .table = data.table};
 }
 

@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "data/description.h"
+#include "data/sources/image_settings.h"
 #include "data/sources/source.h"
 #include "data/splits/order.h"
 
@@ -26,6 +27,7 @@ struct DataSettings {
   std::optional<double> missing_value;
   TableSettings table;
   bool skip_bad_samples = false;
+  ImageSettings images;
 
   std::int64_t repeat = 1;
   float rescale = 1;
@@ -46,9 +48,9 @@ struct DataSettings {
 
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
 inline constexpr std::array kLastingDataKeys{
-    "rescale",        "standardize",     "augment", "repeat",  "validation-split",
-    "split",          "split-by",        "window",  "horizon", "missing-value",
-    "sample-weights", "rescale-targets", "series",  "time",    "time-format",
-    "one-hot",        "categories"};
+    "rescale",        "standardize",     "augment", "repeat",    "validation-split",
+    "split",          "split-by",        "window",  "horizon",   "missing-value",
+    "sample-weights", "rescale-targets", "series",  "time",      "time-format",
+    "one-hot",        "categories",      "labels",  "alignment", "tiff-pages"};
 
 }  // namespace trainer

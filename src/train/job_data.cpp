@@ -122,6 +122,9 @@ class Opener {
     if (trained.targets.size() == 1) options.classes = trained.targets[0].classes;
 
     Source source = open_source(path, options);
+    for (const Description& target : trained.targets) {
+      if (!target.classes.empty()) source.images.complete({target.labels});
+    }
     const auto is_here = [&](const std::string& name) {
       return std::ranges::any_of(source.arrays, [&](const ArrayEntry& entry) {
         return &entry == source.find_in_any_case(name) ||

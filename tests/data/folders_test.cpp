@@ -117,15 +117,6 @@ TEST_F(Folders, OtherFoldersAreNamedAndMayHaveParts) {
   EXPECT_THAT(refusal_for("set"), HasSubstr("Did you mean 'change'?"));
 }
 
-TEST_F(Folders, ANiftiMaskIsTurnedOntoItsImageOrRefused) {
-  unpack_samples();
-  write("set/imagesTr/1.nii", read("images/upright.nii"));
-  write("set/labelsTr/1.nii.gz", read("images/turned.nii.gz"));
-  EXPECT_EQ(values("set", "labelsTr"), values("set", "imagesTr"));
-  write("set/labelsTr/1.nii.gz", read("images/oblique.nii"));
-  EXPECT_THAT(refusal_for("set", "labelsTr"), HasSubstr("at an angle"));
-}
-
 TEST_F(Folders, ALinkThatLeadsBackIsRefused) {
   put("cat/1.png", 1);
   std::filesystem::create_directory_symlink("..", path("set/cat/up"));

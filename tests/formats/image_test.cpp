@@ -66,12 +66,6 @@ TEST_F(Images, TextAndCommentsInPgmAreRead) {
   EXPECT_THAT(values_of(decoded("P5 2 1 255\n\n ")), ElementsAre('\n', ' '));
 }
 
-TEST_F(Images, AMaskInColoursIsRefusedAndOneInGreyColoursIsNot) {
-  EXPECT_THAT(refusal("P3 1 1 255 9 9 8", {.mask = true}), HasSubstr("with a palette"));
-  EXPECT_THAT(values_of(decoded("P3 2 1 255 9 9 9 255 255 255", {.mask = true})),
-              ElementsAre(9, 255));
-}
-
 TEST_F(Images, AFileThatIsCutShortIsRefusedAndNotFilledIn) {
   for (const char* name : {"rgb.jpg", "rgb.png", "rgb.bmp", "rgb.ppm", "big_endian.tif",
                            "upright.nii", "series.nii.gz"}) {

@@ -25,6 +25,11 @@ std::optional<std::uint64_t> Array::stamp(std::int64_t index) const {
   return file_stamp(file(index));
 }
 
+std::optional<Pose> Array::pose(std::int64_t index) const {
+  const Path path = file(index);
+  return path.empty() ? std::nullopt : std::optional(pose_of(path));
+}
+
 std::optional<std::uint64_t> file_stamp(const Path& path) {
   struct stat status {};
   if (path.empty() || ::stat(path.c_str(), &status) != 0) return std::nullopt;

@@ -46,9 +46,7 @@ Source open_data_folder(const Path& folder, const SourceOptions& options) {
   return source;
 }
 
-}  // namespace
-
-Source open_source(const Path& path, const SourceOptions& options) {
+Source open_by_content(const Path& path, const SourceOptions& options) {
   std::error_code unreadable;
   if (std::filesystem::is_directory(path, unreadable)) return open_data_folder(path, options);
   const File file = File::open(path);
@@ -79,6 +77,15 @@ Source open_source(const Path& path, const SourceOptions& options) {
   if (looks_like_text(head)) return open_tables(path, {path}, options);
   throw InputError(path.string() + " is not HDF5, NumPy, IDX, CSV, an image or a volume.",
                    "Save the samples as one of these: see docs/sources.md.");
+}
+
+}  // namespace
+
+Source open_source(const Path& path, const SourceOptions& options) {
+  Source source = open_by_content(path, options);
+  const ImageSettings packed = std::exchange(source.images, options.images);
+  source.images.complete(packed);
+  return source;
 }
 
 }  // namespace trainer

@@ -15,15 +15,20 @@
 #include "base/text.h"
 #include "data/categories.h"
 #include "data/patch.h"
+#include "data/sources/image_settings.h"
+#include "formats/pose.h"
 
 namespace trainer {
 
 class CopyFile;
+struct MaskStyle;
 
 /// What the reader will make of an image, so that its decoder can save work.
 struct ReadHint {
   Shape least_size;  ///< It may be decoded as small as this (height, width). Empty for all of it.
   int channels = 0;  ///< Grey and colour are converted to 1, 3 or 4 channels. Zero for the file's.
+  PageUse pages;
+  const MaskStyle* mask_style = nullptr;
 };
 
 /// Samples on disk. Nothing is read until it is asked for, and many threads may ask at once.
@@ -45,6 +50,10 @@ class Array {
   /// Equal stamps promise equal samples. Images that have one are cached once they are decoded.
   /// By default it is that of `file`.
   virtual std::optional<std::uint64_t> stamp(std::int64_t index) const;
+  /// What the header of its file says. Nothing if it has none, or lies on its image already.
+  virtual std::optional<Pose> pose(std::int64_t index) const;
+  /// Those refusals of `read` that need no more than the files' headers.
+  virtual void check_headers(std::int64_t /*index*/) const {}
 };
 
 /// Made of a file's path, size and times. Nothing if there is no such file.
@@ -65,6 +74,8 @@ struct ArrayEntry {
   Names classes;  ///< Of labels.
   Names columns;  ///< A table's columns or tags, as they are stacked along the last axis.
   std::vector<Categories> categories;  ///< Of the columns that hold text.
+  MaskLabels labels;    ///< By which its values have become the numbers of `classes`.
+  std::string reading;  ///< All else that decides how its files are read, for the cache.
 
   bool sizes_vary() const { return content == Content::images || content == Content::masks; }
 };
@@ -104,6 +115,8 @@ struct Source {
 
   Names remarks;  ///< Whole sentences for the summary, such as how many cells were missing.
   Names skipped;  ///< Under --skip-bad-samples, the cause for each sample that the scan left out.
+
+  ImageSettings images;  ///< The job's, and else those that it was packed with.
 
   const ArrayEntry* find(std::string_view name) const;
   /// The same, or else the only array with that name in another letter case.
@@ -148,6 +161,7 @@ struct SourceOptions {
   std::int64_t horizon = 1;
   std::optional<double> missing_value;
   bool skip_bad_samples = false;
+  ImageSettings images;
 
   /// Whether a file or a sub-folder is trainer's own, and no data: see own_results.h.
   std::function<bool(const std::filesystem::directory_entry&)> is_result = [](const auto&) {

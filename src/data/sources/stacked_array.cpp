@@ -3,24 +3,32 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
+#include "data/gaps.h"
+#include "data/masks/mask_files.h"
 #include "data/shapes.h"
+#include "data/sources/aligned_array.h"
 
 namespace trainer {
 namespace {
 
 class StackedArray : public Array {
  public:
-  explicit StackedArray(const std::vector<ArrayEntry>& parts) {
+  explicit StackedArray(const std::vector<ArrayEntry>& parts) : content_(parts[0].content) {
     for (const ArrayEntry& part : parts) parts_.push_back(part.open());
   }
 
-  void read(std::int64_t index, const ReadHint& /*hint*/, Sample& sample) const override {
+  void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
+    ReadHint each{.pages = hint.pages};
+    if (!each.pages.wanted.empty()) each.pages.wanted.back() = kFree;
+    bool has_gaps = false;
     std::vector<Sample> parts(parts_.size());
     std::int64_t channels = 0;
     for (std::size_t p = 0; p < parts.size(); ++p) {
-      parts_[p]->read(index, {}, parts[p]);
+      parts_[p]->read(index, each, parts[p]);
+      has_gaps |= mark_own_gaps(parts[p]);
       if (parts[p].shape().empty()) parts[p].reshape({1});
       channels += parts[p].shape().back();
       if (without_last(parts[p].shape()) == without_last(parts[0].shape())) continue;
@@ -35,12 +43,18 @@ class StackedArray : public Array {
     } else {
       interleave(parts, channels, sample.make_floats(shape).data());
     }
+    if (has_gaps) sample.missing = NAN;
   }
 
   std::uint64_t decoding_bytes(std::int64_t /*index*/, std::uint64_t decoded) const override {
     return 2 * decoded;
   }
   Path file(std::int64_t index) const override { return parts_[0]->file(index); }
+
+  std::optional<Pose> pose(std::int64_t index) const override { return parts_[0]->pose(index); }
+  void check_headers(std::int64_t index) const override {
+    for (const auto& part : parts_) part->check_headers(index);
+  }
 
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
     std::uint64_t all = 0;
@@ -53,6 +67,15 @@ class StackedArray : public Array {
   }
 
  private:
+  /// Each file may have another value for "no data". Returns whether it has one.
+  bool mark_own_gaps(Sample& part) const {
+    if (!part.missing) return false;
+    Workbench bench{std::move(part)};
+    mark_gaps(bench, content_, std::nullopt);
+    part = std::move(bench.sample);
+    return true;
+  }
+
   template <class Value>
   static void interleave(const std::vector<Sample>& parts, std::size_t channels, Value* to) {
     for (const Sample& part : parts) {
@@ -66,6 +89,7 @@ class StackedArray : public Array {
     }
   }
 
+  Content content_;
   std::vector<std::unique_ptr<Array>> parts_;
 };
 
@@ -73,9 +97,12 @@ Shape with_channels(const Shape& shape) { return shape.size() == 1 ? with_last(s
 
 }  // namespace
 
-ArrayEntry stack(const std::vector<ArrayEntry>& parts, const Path& path) {
+ArrayEntry stack(const std::vector<ArrayEntry>& parts, const Path& path,
+                 const ImageSettings& images) {
   const ArrayEntry& first = parts.front();
   Names names;
+  std::vector<ArrayEntry> laid;
+  std::string reading;
   std::int64_t channels = 0;
   for (const ArrayEntry& part : parts) {
     if (part.sizes_vary() != first.sizes_vary() ||
@@ -87,10 +114,13 @@ ArrayEntry stack(const std::vector<ArrayEntry>& parts, const Path& path) {
                        "differ only in their last axis.");
     }
     names.push_back(part.name);
+    laid.push_back(with_mask_style(aligned_to(part, first, images.alignment), images.labels));
+    reading += laid.back().reading;
     channels += with_channels(part.shape).back();
   }
   ArrayEntry stacked{join(names, ","), first.shape,
-                     [parts] { return std::make_unique<StackedArray>(parts); }, first.content};
+                     [laid] { return std::make_unique<StackedArray>(laid); }, first.content};
+  stacked.reading = reading;
   if (first.sizes_vary()) return stacked;
   stacked.content = Content::numbers;
   stacked.shape = with_last(without_last(with_channels(first.shape)), channels);

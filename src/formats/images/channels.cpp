@@ -1,8 +1,7 @@
 #include "formats/images/channels.h"
 
+#include <algorithm>
 #include <utility>
-
-#include "base/error.h"
 
 namespace trainer {
 namespace {
@@ -16,17 +15,48 @@ float luma(const float* rgb) {
 }
 
 template <class Value>
-void convert(std::span<const Value> from, std::size_t stored, Value* to, int wanted) {
-  constexpr Value kOpaque = sizeof(Value) == 1 ? 255 : 65535;
+constexpr Value kOpaque = sizeof(Value) == 1 ? 255 : 65535;
+
+template <class Value>
+void convert(std::span<const Value> from, std::size_t stored, Value* to, int wanted,
+             std::optional<float> missing) {
   const bool coloured = stored >= 3, has_alpha = stored % 2 == 0;
   for (std::size_t at = 0; at < from.size(); at += stored) {
     const Value* pixel = &from[at];
+    if (missing) {
+      // A zero in one band of a photograph is a colour, so there all bands must agree.
+      const auto gaps = std::count(pixel, pixel + (coloured ? 3 : 1), *missing);
+      if (gaps >= (coloured && sizeof(Value) == 1 ? 3 : 1)) {
+        to = std::fill_n(to, wanted, static_cast<Value>(*missing));
+        continue;
+      }
+    }
     if (wanted == 1) {
       *to++ = coloured ? luma(pixel) : *pixel;
       continue;
     }
     for (int colour = 0; colour < 3; ++colour) *to++ = pixel[coloured ? colour : 0];
-    if (wanted == 4) *to++ = has_alpha ? pixel[stored - 1] : kOpaque;
+    if (wanted == 4) *to++ = has_alpha ? pixel[stored - 1] : kOpaque<Value>;
+  }
+}
+
+/// Without its alpha, a drawing in one colour would be a blank picture.
+template <class Value>
+void blend_drawing(std::span<Value> values, std::size_t stored) {
+  const std::size_t alpha = stored - 1;
+  bool varies = false;
+  for (std::size_t at = 0; at < values.size(); at += stored) {
+    if (!std::equal(&values[at], &values[at + alpha], values.data())) return;
+    varies |= values[at + alpha] != values[alpha];
+  }
+  if (!varies) return;
+  const float white = kOpaque<Value>;
+  const float paper = (alpha == 3 ? luma(values.data()) : values[0]) < white / 2 ? white : 0;
+  const float rounding = sizeof(Value) == 1 ? 0.5F : 0;
+  for (std::size_t at = 0; at < values.size(); at += stored) {
+    for (Value& value : values.subspan(at, alpha)) {
+      value = static_cast<Value>(paper + (value - paper) * values[at + alpha] / white + rounding);
+    }
   }
 }
 
@@ -36,23 +66,16 @@ void convert_channels(Sample& image, int channels) {
   Shape shape = image.shape();
   const std::int64_t stored = std::exchange(shape.back(), channels);
   if (stored == channels || (channels != 1 && channels != 3 && channels != 4)) return;
+  if (stored % 2 == 0 && channels != 4) {
+    image.holds_bytes() ? blend_drawing(image.values<std::uint8_t>(), stored)
+                        : blend_drawing(image.values<float>(), stored);
+  }
   Sample converted;
   image.visit([&]<class Value>(std::span<const Value> values) {
-    convert(values, stored, converted.make<Value>(shape).data(), channels);
+    convert(values, stored, converted.make<Value>(shape).data(), channels, image.missing);
   });
+  converted.missing = image.missing;
   image = std::move(converted);
-}
-
-void keep_mask_channel(Sample& mask, const std::string& name) {
-  const std::size_t stored = mask.shape().back();
-  mask.visit([&](auto values) {
-    for (std::size_t at = 0; stored >= 3 && at < values.size(); at += stored) {
-      if (values[at] == values[at + 1] && values[at] == values[at + 2]) continue;
-      throw InputError(name + " is a mask in colours, which do not say which class is which.",
-                       "Save it with a palette, or in grey with the class numbers as values.");
-    }
-  });
-  convert_channels(mask, 1);
 }
 
 }  // namespace trainer

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "formats/image.h"
+#include "formats/pose.h"
 
 namespace trainer {
 
@@ -35,6 +36,10 @@ ImageFacts decode_gif(const ImageFile& file, const ImageRequest& request, Sample
 ImageFacts decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& image);
 ImageFacts decode_netpbm(const ImageFile& file, const ImageRequest& request, Sample& image);
 ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Sample& image);
+
+/// With the size as it is stored. The start of the file is enough.
+Pose jpeg_pose(const ImageFile& file);
+Pose png_pose(const ImageFile& file);
 
 /// From black to white.
 Palette grey_palette(unsigned bits);

@@ -1,8 +1,10 @@
 #include "formats/images/georeference.h"
 
 #include <array>
-#include <memory>
+#include <cmath>
+#include <limits>
 
+#include "base/text.h"
 #include "formats/images/decoders.h"
 #include "formats/images/tiff_file.h"
 
@@ -10,7 +12,8 @@ namespace trainer {
 namespace {
 
 constexpr std::uint32_t kPixelScaleTag = 33550, kTiePointsTag = 33922, kMatrixTag = 34264,
-                        kGeoKeysTag = 34735, kGeoParametersTag = 34736, kCitationsTag = 34737;
+                        kGeoKeysTag = 34735, kGeoParametersTag = 34736, kCitationsTag = 34737,
+                        kNoDataTag = 42113;
 
 /// libtiff does not know these tags, and hands them over as lists with their lengths.
 template <class Value>
@@ -18,6 +21,12 @@ std::vector<Value> unknown_tag(TIFF* tiff, std::uint32_t tag, TIFFDataType type)
   const TIFFField* field = TIFFFindField(tiff, tag, type);
   std::uint32_t count = 0;
   const Value* values = nullptr;
+  // Newer versions know GDAL's text, and hand it over without a length.
+  if (field != nullptr && type == TIFF_ASCII && TIFFFieldPassCount(field) == 0 &&
+      TIFFGetField(tiff, tag, &values) != 0) {
+    while (values[count] != 0) ++count;
+    return {values, values + count};
+  }
   if (field == nullptr || TIFFFieldReadCount(field) != TIFF_VARIABLE2 ||
       TIFFGetField(tiff, tag, &count, &values) == 0) {
     return {};
@@ -60,8 +69,10 @@ void resample_axis(Georeference& place, std::size_t axis, const AxisPlacement& a
 
 std::optional<Georeference> Georeference::of_file(const Path& path) {
   if (!std::filesystem::exists(path) || !is_tiff(File::open(path).head(4))) return std::nullopt;
-  catch_tiff_errors();
-  const std::unique_ptr<TIFF, void (*)(TIFF*)> file(TIFFOpen(path.c_str(), "rm"), TIFFClose);
+  return of_page(TiffFile(File::open(path)));
+}
+
+std::optional<Georeference> Georeference::of_page(const TiffFile& file) {
   TIFF* tiff = file.get();
   if (tiff == nullptr) return std::nullopt;
   const std::vector<char> text = unknown_tag<char>(tiff, kCitationsTag, TIFF_ASCII);
@@ -89,6 +100,35 @@ void Georeference::write(TIFF* tiff, const Placement& placement) const {
   set_unknown_tag(tiff, kGeoKeysTag, TIFF_SHORT, keys);
   set_unknown_tag(tiff, kGeoParametersTag, TIFF_DOUBLE, parameters);
   set_unknown_tag(tiff, kCitationsTag, TIFF_ASCII, citations);
+}
+
+std::optional<Affine> Georeference::grid() const {
+  Affine affine{{{}, {}, {0, 0, 1, 0}}};
+  if (matrix.size() == 16) {
+    affine[0] = {matrix[1], matrix[0], 0, matrix[3]};
+    affine[1] = {matrix[5], matrix[4], 0, matrix[7]};
+  } else if (pixel_scale.size() >= 2 && tie_points.size() >= 6) {
+    affine[0] = {0, pixel_scale[0], 0, tie_points[3] - tie_points[0] * pixel_scale[0]};
+    affine[1] = {-pixel_scale[1], 0, 0, tie_points[4] + tie_points[1] * pixel_scale[1]};
+  } else {
+    return std::nullopt;
+  }
+  const double to_centre = counts_from_centres(keys) ? 0 : 0.5;
+  for (auto& row : affine) row[3] += to_centre * (row[0] + row[1]);
+  return affine;
+}
+
+std::optional<float> no_data_value(const TiffFile& tiff) {
+  const std::vector<char> stored = unknown_tag<char>(tiff.get(), kNoDataTag, TIFF_ASCII);
+  std::string text = lower_case({stored.data(), stored.size()});
+  std::erase_if(text, [](char letter) { return letter == '\0' || letter == ' '; });
+  const float endless = text.starts_with('-') ? -INFINITY : INFINITY;
+  if (text.find("nan") != std::string::npos) return NAN;
+  if (text.find("inf") != std::string::npos) return endless;
+  const std::optional<double> value = parse_number(text);
+  if (!value) return std::nullopt;
+  if (std::abs(*value) < kNearlyLargestFloat) return static_cast<float>(*value);
+  return std::copysign(std::numeric_limits<float>::max(), endless);
 }
 
 }  // namespace trainer

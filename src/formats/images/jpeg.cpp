@@ -34,6 +34,15 @@ class Decompressor {
     calls();
   }
 
+  void read_header() {
+    run([&] {
+      jpeg_mem_src(&state, reinterpret_cast<const unsigned char*>(file_.bytes.data()),
+                   file_.bytes.size());
+      jpeg_save_markers(&state, JPEG_APP0 + 1, 0xffff);
+      jpeg_read_header(&state, TRUE);
+    });
+  }
+
   jpeg_decompress_struct state{};
 
  private:
@@ -93,15 +102,16 @@ void cmyk_to_rgb(Sample& image) {
 
 bool is_jpeg(std::string_view head) { return head.starts_with("\xff\xd8\xff"); }
 
+Pose jpeg_pose(const ImageFile& file) {
+  Decompressor jpeg(file);
+  jpeg.read_header();
+  return {{jpeg.state.image_height, jpeg.state.image_width}, orientation_of(jpeg.state)};
+}
+
 ImageFacts decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample& image) {
   Decompressor jpeg(file);
   jpeg_decompress_struct& state = jpeg.state;
-  jpeg.run([&] {
-    jpeg_mem_src(&state, reinterpret_cast<const unsigned char*>(file.bytes.data()),
-                 file.bytes.size());
-    jpeg_save_markers(&state, JPEG_APP0 + 1, 0xffff);
-    jpeg_read_header(&state, TRUE);
-  });
+  jpeg.read_header();
   file.require_within_limit({state.image_height, state.image_width, state.num_components});
   if (state.out_color_space == JCS_UNKNOWN) file.refuse_unsupported("an unknown colour space");
 

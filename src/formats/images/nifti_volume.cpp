@@ -11,9 +11,17 @@ namespace {
 
 void scale(const NiftiHeader& header, std::span<float> values) {
   for (float& value : values) {
-    // Neuroimaging programs write NaN for the voxels that lie outside the scan.
-    value = std::isnan(value) ? 0 : static_cast<float>(value * header.slope + header.intercept);
+    value = static_cast<float>(value * header.slope + header.intercept);
   }
+}
+
+/// Neuroimaging programs write NaN for the voxels that lie outside the scan, or outside a mask.
+void declare_gaps(bool is_mask, Sample& image) {
+  if (!is_mask) {
+    image.missing = NAN;
+    return;
+  }
+  for (float& value : image.values<float>()) value = std::isnan(value) ? 0 : value;
 }
 
 }  // namespace
@@ -22,7 +30,7 @@ bool is_nifti(std::string_view head) {
   return NiftiHeader::has_signature(inflated_head(head, NiftiHeader::kMaxBytes));
 }
 
-ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& /*request*/, Sample& image) {
+ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Sample& image) {
   const NiftiHeader header =
       NiftiHeader::parse(inflated_head(file.bytes, NiftiHeader::kMaxBytes), file.name);
   file.require_within_limit(header.shape);
@@ -45,6 +53,7 @@ ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& /*request*/, 
   is_gzipped ? inflate_all(file.bytes, file.name, take) : take(file.bytes);
   if (!filler.is_whole()) file.refuse_damaged("it is cut short");
   if (!is_bytes) scale(header, image.values<float>());
+  if (header.format.kind == NumberFormat::Kind::floating) declare_gaps(request.mask, image);
   return {.has_bands = true};
 }
 

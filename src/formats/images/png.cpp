@@ -83,6 +83,12 @@ class PngReader {
 
 bool is_png(std::string_view head) { return head.starts_with("\x89PNG\r\n\x1a\n"); }
 
+Pose png_pose(const ImageFile& file) {
+  PngReader reader(file);
+  reader.run([&] { png_read_info(reader.png, reader.info); });
+  return {{reader.shape()[0], reader.shape()[1]}, reader.orientation()};
+}
+
 ImageFacts decode_png(const ImageFile& file, const ImageRequest& request, Sample& image) {
   PngReader reader(file);
   reader.run([&] { png_read_info(reader.png, reader.info); });

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <vector>
 
 #include "base/error.h"
 #include "formats/images/decoders.h"
 #include "formats/images/exif.h"
+#include "formats/images/georeference.h"
+#include "formats/images/tiff_axes.h"
 #include "formats/images/tiff_file.h"
 #include "formats/number_format.h"
 
@@ -56,7 +59,10 @@ class TiffDecoder {
     }
   }
 
-  ImageFacts decode(Sample& image) {
+  ImageFacts decode(const ImageRequest& request, Sample& image) {
+    const std::optional<float> missing = no_data_value(tiff_);
+    const std::string description = tiff_.tag<const char*>(TIFFTAG_IMAGEDESCRIPTION, "");
+    const bool planar = is_planar();
     const int orientation = tiff_.tag<std::uint16_t>(TIFFTAG_ORIENTATION);
     ImageFacts facts{has_bands(), is_lossy(), mask_ ? mask_palette() : Palette{}};
     const bool to_rgb = !layout_.is_plain() || (layout_.has_palette() && !mask_);
@@ -64,8 +70,12 @@ class TiffDecoder {
     file_.require_within_limit(shape);
     const std::int64_t page_size = element_count(shape);
     const std::int64_t pages = count_pages();
-    if (pages > 1) shape = with_batch(pages, shape);
-    file_.require_within_limit(shape);
+    file_.require_within_limit(pages > 1 ? with_batch(pages, shape) : shape);
+    const std::uint64_t page_bytes =
+        layout_.height * layout_.width * layout_.samples * layout_.bits / 8;
+    const TiffAxes axes =
+        stated_axes({pages, shape[0], shape[1], shape[2], page_bytes, planar, description}, file_);
+    shape = with_batch(pages, shape);
 
     const bool bytes = to_rgb || layout_.format().is_byte();
     bytes ? void(image.make_bytes(shape)) : void(image.make_floats(shape));
@@ -78,6 +88,9 @@ class TiffDecoder {
         read_floats(image.values<float>().subspan(page * page_size, page_size));
       }
     }
+    if (missing && !to_rgb) declare_missing(*missing, image);
+    place_axes(axes, request, file_, image);
+    facts.has_bands |= image.shape().back() != shape.back();
     turn_upright(image, std::clamp(orientation, 1, 8));
     return facts;
   }
@@ -95,6 +108,19 @@ class TiffDecoder {
             tiff_.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE),
             tiff_.tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT),
             tiff_.tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)};
+  }
+
+  static void declare_missing(float missing, Sample& image) {
+    image.missing = missing;
+    if (image.holds_bytes() || !(std::abs(missing) >= kNearlyLargestFloat)) return;
+    const float sign = std::copysign(1.0F, missing);
+    for (float& value : image.values<float>()) {
+      if (value * sign >= kNearlyLargestFloat) value = missing;
+    }
+  }
+
+  bool is_planar() const {
+    return tiff_.tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   }
 
   bool is_lossy() const {
@@ -192,12 +218,11 @@ class TiffDecoder {
   template <class Value>
   void read_plain(Value* page) const {
     const bool tiled = TIFFIsTiled(tiff_.get()) != 0;
-    const bool planar = tiff_.tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
     const std::int64_t strip_rows = tiff_.tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP);
     const Shape size{
         tiled ? tiff_.tag<std::uint32_t>(TIFFTAG_TILELENGTH) : std::min(strip_rows, layout_.height),
         tiled ? tiff_.tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : layout_.width,
-        planar ? 1 : layout_.samples};
+        is_planar() ? 1 : layout_.samples};
     file_.require_within_limit(size);
     const std::int64_t row_bytes = (size[1] * size[2] * layout_.bits + 7) / 8;
     std::vector<std::byte> stored(size[0] * row_bytes);
@@ -250,7 +275,7 @@ bool is_tiff(std::string_view head) {
 }
 
 ImageFacts decode_tiff(const ImageFile& file, const ImageRequest& request, Sample& image) {
-  return TiffDecoder(file, request.mask).decode(image);
+  return TiffDecoder(file, request.mask).decode(request, image);
 }
 
 }  // namespace trainer

@@ -31,6 +31,11 @@ void catch_tiff_errors() {
 
 const std::string& last_tiff_error() { return last_error; }
 
+TiffFile::TiffFile(const File& file) {
+  catch_tiff_errors();
+  tiff_.reset(TIFFOpen(file.path().c_str(), "rm"));
+}
+
 TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes) {
   const auto read = [](thandle_t handle, void* to, tmsize_t count) -> tmsize_t {
     auto& self = *static_cast<TiffFile*>(handle);

@@ -6,13 +6,17 @@
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
+
 namespace trainer {
 
-/// A TIFF file in memory, opened with libtiff.
+/// A TIFF file, opened with libtiff.
 class TiffFile {
  public:
   /// Reads `bytes`, which must outlive it.
   explicit TiffFile(std::string_view bytes);
+  /// For a look at the tags of a file on disk.
+  explicit TiffFile(const File& file);
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 

@@ -37,7 +37,7 @@ std::vector<std::vector<float>> palette_of(const Description& mask, std::size_t 
   for (std::size_t k = 0; k < classes; ++k) {
     const float number = static_cast<float>(mask.is_white && labels.empty() ? 255 * k : k);
     const float value =
-        k < labels.classes.size() ? labels.value_of(labels.classes[k]).value_or(number) : number;
+        k < mask.classes.size() ? labels.value_of(mask.classes[k]).value_or(number) : number;
     if (const std::optional<Rgb> colour = colour_of(value)) {
       palette.emplace_back(colour->begin(), colour->end());
     } else {

@@ -33,10 +33,17 @@ bool inflate_sample(std::string_view contents, Sample& sample) {
   if (length / kLargestRatio > contents.size()) return false;
   std::vector<std::byte> plain(length);
   uLongf bytes = length;
+  uLong used = contents.size();
   Shape unused;
-  return uncompress(reinterpret_cast<Bytef*>(plain.data()), &bytes,
-                    reinterpret_cast<const Bytef*>(contents.data()), contents.size()) == Z_OK &&
-         read_record(plain, sample, unused);
+  if (uncompress2(reinterpret_cast<Bytef*>(plain.data()), &bytes,
+                  reinterpret_cast<const Bytef*>(contents.data()), &used) != Z_OK ||
+      !read_record(plain, sample, unused)) {
+    return false;
+  }
+  if (contents.size() == used + sizeof(float)) {
+    std::memcpy(&sample.missing.emplace(), &contents[used], sizeof(float));
+  }
+  return true;
 }
 
 class PackedImages : public Array {
@@ -47,7 +54,8 @@ class PackedImages : public Array {
   void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
     const Record record = records_->read(index);
     if (record.encoding == Record::Encoding::file) {
-      decode_image(record.contents, record.name, {hint.least_size, hint.channels}, sample);
+      decode_image(record.contents, record.name,
+                   {hint.least_size, hint.channels, false, hint.pages}, sample);
     } else if (!inflate_sample(record.contents, sample)) {
       refuse_damaged_pack(path_, in_quotes(record.name));
     }
@@ -56,6 +64,11 @@ class PackedImages : public Array {
     return 2 * decoded;
   }
   Path file(std::int64_t index) const override { return records_->name(index); }
+  std::optional<Pose> pose(std::int64_t index) const override {
+    const Record record = records_->read(index);
+    if (record.encoding != Record::Encoding::file) return std::nullopt;
+    return pose_of(std::string_view(record.contents));
+  }
   std::optional<std::uint64_t> stamp(std::int64_t /*index*/) const override { return stamp_; }
 
  private:
@@ -106,6 +119,10 @@ void require_same_settings(const Config& packed, const Source& source,
               "categories");
     }
   }
+  const Alignment alignment = options.images.alignment, as_packed = source.images.alignment;
+  require(alignment == as_packed || alignment == Alignment::unstated ||
+              as_packed == Alignment::unstated,
+          "alignment");
   if (options.purpose != Purpose::training) return;
   const auto are_alike = [](const Names& one, const Names& other) {
     return lower_case(join(one)) == lower_case(join(other));
@@ -230,6 +247,7 @@ Source open_pack(const Path& path, const SourceOptions& options) {
   }
   if (source.arrays.empty()) refuse_damaged_pack(path, in_quotes(part));
   const Config& packed = contents.at("settings");
+  source.images = ImageSettings::parse(packed);
   require_same_settings(packed, source, options);
   number_as_the_model(source, options);
   source.key_names = texts_of(about, "keys");

@@ -15,7 +15,8 @@ namespace trainer {
 struct Record {
   enum class Encoding {
     file,    ///< An image's file as it was, so that it decodes to the same values at any scale.
-    sample,  ///< See sample_record.h. Deflated, after its inflated length in 64 bits.
+    sample,  ///< See sample_record.h. Deflated, after its inflated length in 64 bits,
+             ///< and before the float that means "no data", if it has one.
   };
   std::string name;
   std::string contents;

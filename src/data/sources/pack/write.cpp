@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "data/column.h"
 #include "data/loader/loader.h"
+#include "data/masks/mask_files.h"
+#include "data/sources/aligned_array.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
 #include "data/sources/pack/sample_record.h"
@@ -37,7 +39,22 @@ std::string deflated(const Sample& sample) {
                                reinterpret_cast<const Bytef*>(plain.data()), length, Z_BEST_SPEED);
   if (status != Z_OK) throw std::bad_alloc();
   result.resize(sizeof length + bytes);
+  if (sample.missing) result.append(reinterpret_cast<const char*>(&*sample.missing), sizeof(float));
   return result;
+}
+
+/// Masks are stored decoded, so whatever their files' headers and palettes say is applied now.
+void settle_masks(Source& source, bool hold_classes) {
+  const auto first = std::ranges::find(source.arrays, Content::images, &ArrayEntry::content);
+  const ArrayEntry* named = source.inputs.empty() ? nullptr : source.find(source.inputs[0]);
+  for (ArrayEntry& entry : source.arrays) {
+    if (entry.content != Content::masks) continue;
+    if (first != source.arrays.end()) {
+      entry = aligned_to(entry, named && named->sizes_vary() ? *named : *first,
+                         source.images.alignment);
+    }
+    entry = with_mask_style(entry, source.images.labels, hold_classes);
+  }
 }
 
 /// Writes one source as a group of the pack.
@@ -142,8 +159,19 @@ class PartWriter {
     }
   }
 
+  /// The pages of a mask are its depth where its image has one.
+  ReadHint hint_for_masks() const {
+    ReadHint hint{.pages = {.stated = options_.images.pages}};
+    if (!options_.input_shapes.empty()) hint.pages.wanted = options_.input_shapes[0];
+    Sample image;
+    source_.arrays.front().open()->read(kept_[0], hint, image);
+    hint.pages.wanted.assign(image.shape().size(), kFree);
+    return hint;
+  }
+
   void write_images(const std::string& name, const ArrayEntry& entry) {
     const std::unique_ptr<Array> array = entry.open();
+    const ReadHint hint = entry.content == Content::masks ? hint_for_masks() : ReadHint{};
     RecordWriter writer(file_, name, kept_.size());
     Sample sample;
     for (std::int64_t row = 0; row < kept_.size(); ++row) {
@@ -153,7 +181,7 @@ class PartWriter {
         const File image = File::open(path);
         writer.add({path.string(), image.head(image.size()), Record::Encoding::file});
       } else {
-        array->read(kept_[row], {}, sample);
+        array->read(kept_[row], hint, sample);
         writer.add({path.string(), deflated(sample), Record::Encoding::sample});
       }
       options_.progress("samples", row);
@@ -225,6 +253,7 @@ Config settings_of(const SourceOptions& options) {
   settings.set("time", list_of(options.table.time));
   settings.set("one-hot", list_of(options.table.one_hot));
   settings.set("categories", list_of(options.table.categories));
+  options.images.write(settings);
   return settings;
 }
 
@@ -282,6 +311,7 @@ PackResult write_pack(const Path& data, SourceOptions options, int threads, cons
     }
     if (std::ranges::count(packed, identity) > 0) continue;
     packed.push_back(identity);
+    settle_masks(*source, !options.targets_are_values || !options.images.labels.empty());
     PartWriter writer(file, *source, options, part);
     std::ranges::copy(writer.leave_out_bad_samples(threads), std::back_inserter(result.skipped));
     contents.set(part, writer.write());
