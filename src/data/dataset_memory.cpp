@@ -26,13 +26,15 @@ void add_cache_in_memory(const CacheSettings& settings, std::uint64_t uncached,
 
 LoaderMemory Dataset::memory() const {
   const Transforms& transforms = augmentations_[columns_->leader.value_or(0)];
-  const bool crops = std::ranges::any_of(transforms, &Transform::is_crop);
+  const bool crops = geometry_.is_tiled || std::ranges::any_of(transforms, &Transform::is_crop);
   LoaderMemory memory;
   std::uint64_t bench = 0, uncached = 0;
   for (const Column* column : columns_->all()) {
     Shape shape = column->shape();
     const bool is_cropped = crops && is_spatial(shape);
-    if (is_cropped) {
+    if (is_cropped && geometry_.is_tiled) {
+      shape = with_last(geometry_.tile, shape.back());
+    } else if (is_cropped) {
       shape = with_last(patch_for(without_last(shape), transforms, {}, Subject::input).size,
                         shape.back());
     }

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <climits>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,10 @@
 
 namespace trainer {
 namespace {
+
+// The library opens a virtual array's sources with locks, whatever the array's own file was told,
+// and takes one that it cannot lock for a missing one. Only this variable reaches them.
+[[maybe_unused]] const int kHdf5LocksAreOff = ::setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
 
 Hdf5Handle file_access() {
   Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
@@ -61,9 +66,9 @@ std::optional<NumberFormat> plain_format(hid_t stored) {
 
 /// The library looks for raw files in the working folder only, but they travel with their file.
 Hdf5Handle open_dataset(hid_t file, const std::string& name) {
-  {
-    Hdf5Handle dataset(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
-    if (dataset < 0 || H5Dget_offset(dataset) != HADDR_UNDEF) return dataset;
+  // This fails too if the array is open already, in the second way.
+  if (Hdf5Handle dataset(H5Dopen2(file, name.c_str(), H5P_DEFAULT)); dataset >= 0) {
+    if (H5Dget_offset(dataset) != HADDR_UNDEF) return dataset;
     const Hdf5Handle creation(H5Dget_create_plist(dataset));
     std::array<char, PATH_MAX> raw{};
     std::error_code missing;

@@ -102,6 +102,8 @@ std::string describe_memory(const Outlook& outlook) {
   if (columns[0]->decoding >= kWorthALine) {
     add_bytes("    for samples not yet cached", &RankOutlook::decoding);
   }
+  if (columns[0]->joining >= kWorthALine)
+    add_bytes("  of it, joining tiles", &RankOutlook::joining);
   if (columns[0]->cache > 0) add_bytes("  of it, the cache on tmpfs", &RankOutlook::cache);
   return fmt::format("\nMemory at batch {}, on {} in {}\n\n", with_commas(outlook.batch_size),
                      outlook.device, outlook.precision) +
@@ -155,6 +157,7 @@ Json json_of(const RankOutlook& rank) {
           {"host_bytes", rank.host},
           {"loader_bytes", rank.loader},
           {"decoding_bytes", rank.decoding},
+          {"joining_bytes", rank.joining},
           {"cache_bytes", rank.cache},
           {"limit_bytes", or_null(rank.limit)},
           {"savings", rank.savings}};

@@ -28,8 +28,7 @@ struct RankOutlook {
   std::size_t live = 0;     ///< The most of them that is needed at one time.
   std::size_t reserve = 0;  ///< For CUDA and NCCL, beside the plan.
   std::size_t host = 0;
-  std::size_t loader = 0,
-              cache = 0;     ///< Parts of `host`. The cache counts where it lies in memory.
+  std::size_t loader = 0, joining = 0, cache = 0;  ///< Parts of `host`.
   std::size_t decoding = 0;  ///< The part of `loader` that a filled cache saves.
   std::optional<std::size_t> limit;
   std::string savings;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/shapes.h"
 #include "device/cpu/cpu_device.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
@@ -9,14 +10,12 @@
 
 namespace trainer {
 
-ImageScorer::Compiled::Compiled(const Objective& objective, const Tiles& tiles, std::int64_t image,
-                                Device& device)
+ImageScorer::Compiled::Compiled(const Objective& objective, const Tiles& tiles, std::int64_t image)
     : image_size(tiles.grid(image).image_size()),
       data(tiles.data().joined(image_size, tiles.whole_outputs(image))),
-      layout(data.fields().placed(1, 0)) {
-  Graph graph;
+      layout(data.fields().placed(1, 0)),
+      input_bytes(layout.bytes) {
   Lowered model;
-  std::size_t input_bytes = layout.bytes;
   for (const Shape& shape : data.geometry().outputs) {
     output_offsets.push_back(input_bytes);
     model.outputs.push_back(graph.source({with_batch(1, shape)}, {{Region::input, input_bytes}}));
@@ -29,6 +28,9 @@ ImageScorer::Compiled::Compiled(const Objective& objective, const Tiles& tiles, 
     store(graph, sums, place);
     place = place + graph.spec(sums).bytes();
   }
+}
+
+void ImageScorer::Compiled::allocate(Device& device) {
   program = std::make_unique<Program>(fuse(std::move(graph), fusion_target(device)), device);
 
   PerRegion<std::size_t> bytes = program->plan().bytes;
@@ -45,11 +47,26 @@ ImageScorer::ImageScorer(const Objective& objective, const Tiles& tiles, Session
       own_device_(session.device().info().is_gpu() ? open_cpu_device({}) : nullptr),
       device_(own_device_ ? *own_device_ : session.device()) {}
 
+std::uint64_t ImageScorer::bytes_for(const Objective& objective, const Tiles& tiles) {
+  Compiled largest(objective, tiles, tiles.largest_image());
+  Graph graph = fuse(std::move(largest.graph), {});
+  graph.prune();
+  const std::vector<std::size_t> no_workspaces(graph.nodes().size());
+  std::uint64_t target = 0;  // On the bench, before it becomes floats in the batch.
+  for (const Column& column : tiles.data().columns().targets) {
+    const Shape shape = column.shape();
+    if (!is_spatial(shape)) continue;
+    target = std::max(target, column.bytes_of(with_last(largest.image_size, shape.back())));
+  }
+  return largest.input_bytes + plan_memory(graph, no_workspaces).bytes[Region::arena] + target;
+}
+
 void ImageScorer::add(std::int64_t image, const std::vector<Sample>& outputs, Totals& totals,
                       Judge* judge) {
   if (!compiled_ || compiled_->image_size != tiles_.grid(image).image_size()) {
     compiled_.reset();
-    compiled_ = std::make_unique<Compiled>(objective_, tiles_, image, device_);
+    compiled_ = std::make_unique<Compiled>(objective_, tiles_, image);
+    compiled_->allocate(device_);
   }
   PerRegion<std::byte*> memory;
   std::ranges::transform(compiled_->memory.values, memory.values.begin(), &Buffer::get);

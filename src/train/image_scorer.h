@@ -14,18 +14,24 @@ class ImageScorer {
  public:
   ImageScorer(const Objective& objective, const Tiles& tiles, Session& session);
 
+  /// What the largest image will take of the host. Nothing is allocated.
+  static std::uint64_t bytes_for(const Objective& objective, const Tiles& tiles);
+
   /// `judge` may be null.
   void add(std::int64_t image, const std::vector<Sample>& outputs, Totals& totals, Judge* judge);
 
  private:
   /// For the images of one size.
   struct Compiled {
-    Compiled(const Objective& objective, const Tiles& tiles, std::int64_t image, Device& device);
+    Compiled(const Objective& objective, const Tiles& tiles, std::int64_t image);
+    void allocate(Device& device);
 
     Shape image_size;
     Dataset data;
     BatchLayout layout;
     std::vector<std::size_t> output_offsets;  ///< In the input region, behind the batch.
+    std::size_t input_bytes;
+    Graph graph;
     std::unique_ptr<Program> program;
     PerRegion<Buffer> memory;
   };

@@ -84,6 +84,11 @@ class Rehearsal {
       outlook.ranks.push_back(is_alike ? outlook.ranks.back()
                                        : plan_rank(rank, shares[rank], outlook));
     }
+    try {
+      if (site_.usable_bytes) require_room_to_join(data_.loader);
+    } catch (const InputError& error) {
+      outlook.refusal = error.what() + ("\n" + error.remedy());
+    }
     if (has_limit()) outlook.fits = outlook.refusal.empty();
   }
 
@@ -158,7 +163,8 @@ class Rehearsal {
     if (validates(rank)) hold_validation(planner, samples, outlook.batch_size);
     split_up(planner, *step, result);
     if (rank == 0) result.cache = data_.loader.cache_held + data_.loader.cache_to_come;
-    result.host += result.cache;
+    if (rank == 0) result.joining = data_.loader.joining;
+    result.host += result.cache + result.joining;
     if (has_limit()) result.limit = planner.limit();
     return result;
   }

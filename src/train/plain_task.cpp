@@ -1,4 +1,5 @@
 #include "train/data_needs.h"
+#include "train/image_scorer.h"
 #include "train/job_data.h"
 #include "train/prediction/prediction.h"
 #include "train/showcase.h"
@@ -11,7 +12,12 @@ namespace {
 class PlainExamples : public Examples {
  public:
   PlainExamples(const Job& job, Dataset data, World& world, Log& log)
-      : job_(job), data_(std::move(data)), tiles_(lay_tiles(data_, world, log)) {}
+      : job_(job), data_(std::move(data)), tiles_(lay_tiles(data_, world, log)) {
+    if (!tiles_) return;
+    world.together([&] {
+      tiles_->reserve_for_scoring(ImageScorer::bytes_for(job.objective.value(), *tiles_));
+    });
+  }
 
   const Feed& feed() const override { return tiles_ ? static_cast<const Feed&>(*tiles_) : data_; }
   const Tiles* tiles() const override { return tiles_.get(); }

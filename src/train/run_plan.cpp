@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/host_memory.h"
 #include "device/machine.h"
 #include "train/batch_sharing.h"
 #include "train/channel_sizes.h"
@@ -151,11 +152,20 @@ class TrainingPlanner {
 
 }  // namespace
 
+void require_room_to_join(const LoaderMemory& loader) {
+  if (loader.joining == 0 || loader.joining <= free_host_bytes()) return;
+  throw InputError(
+      fmt::format("joining the tiles of the largest image takes {} of host memory, but {} is free.",
+                  format_bytes(loader.joining), format_bytes(free_host_bytes())),
+      "Give the job more memory, or cut that data's images into smaller files.");
+}
+
 std::size_t left_by_loader(std::size_t usable, std::size_t batch_bytes, const LoaderMemory& loader,
                            std::int64_t ranks_on_host) {
   const std::size_t ring = batch_bytes * Pass::ring_depth(batch_bytes, 1);
   usable -= std::min(ring + loader.cache_to_come / ranks_on_host, usable / 2);
-  return usable - std::min(loader.threads + loader.decoding, usable / 8 * 7);
+  return usable - std::min(loader.threads + loader.decoding + loader.joining / ranks_on_host,
+                           usable / 8 * 7);
 }
 
 StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map, const Feed& data,
@@ -168,12 +178,13 @@ StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map,
       job, map, session.precision(), &device, machine.is_gpu, job.memory.batch_norm};
   connect_nccl(session, recipe, data, kind);
   const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
+  const LoaderMemory loader = larger_of(data.memory(), validation);
+  world.on_root([&] { require_room_to_join(loader); });
   std::size_t usable = usable_bytes(device, neighbours);
   if (!machine.is_gpu) {
     const std::int64_t share =
         share_of(std::min(job.batch_size, data.size()), 0, world.size()).count;
-    usable = left_by_loader(usable, with_capacity(data.fields(), share).bytes,
-                            larger_of(data.memory(), validation), neighbours);
+    usable = left_by_loader(usable, with_capacity(data.fields(), share).bytes, loader, neighbours);
   }
   const std::size_t stated = job.memory.limit_for(world.rank());
   if (!job.memory.limits.empty() && usable < stated) {

@@ -6,6 +6,9 @@
 
 namespace trainer {
 
+/// Refuses images whose outputs this host could not hold.
+void require_room_to_join(const LoaderMemory& loader);
+
 /// On a CPU, the loader and its batches take the same memory as the plan.
 std::size_t left_by_loader(std::size_t usable, std::size_t batch_bytes, const LoaderMemory& loader,
                            std::int64_t ranks_on_host);

@@ -133,7 +133,10 @@ TEST_F(ArrayFiles, AWholeVirtualArrayIsReadHoweverItIsMapped) {
   EXPECT_EQ(values("nested.h5"), counting(8));
   save_virtual("woven.h5", 4,
                {{"a.h5", {0, 2, 2}, Rows{0, 2, 2}}, {"a.h5", {1, 2, 2}, Rows{1, 2, 2}}});
+  // A source that is open twice, once for another array, is no missing one.
+  const Hdf5File also_open = Hdf5File::open(path("a.h5"));
   EXPECT_EQ(values("woven.h5"), counting(4));
+  run(kNoLauncher, job("woven.h5"));
 }
 
 TEST_F(ArrayFiles, AVirtualArrayThatWouldReadAsZerosIsRefused) {
@@ -184,6 +187,7 @@ TEST_F(ArrayFiles, RawFilesAndLinksMustBeThereAndWhole) {
   write("values.raw", raw.substr(0, 40));
   EXPECT_THAT(refusal_for("raw.h5"), HasSubstr("values.raw, which is cut short"));
   write("values.raw", raw);
+  const std::unique_ptr<Array> also_open = open("raw.h5").find("x")->open();
   EXPECT_EQ(values("raw.h5"), counting(4));
 
   save("set/0.h5", 2, 2, 0, contiguous);

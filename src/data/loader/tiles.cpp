@@ -82,6 +82,21 @@ std::vector<Shape> Tiles::whole_outputs() const {
   return shapes;
 }
 
+std::int64_t Tiles::largest_image() const {
+  return std::ranges::max_element(sizes_, {}, element_count) - sizes_.begin();
+}
+
+LoaderMemory Tiles::memory() const {
+  LoaderMemory memory = data_.memory();
+  memory.joining = scoring_bytes_;
+  for (const Shape& output : whole_outputs(largest_image())) {
+    // A mosaic has a weight beside each position's sums.
+    const std::int64_t positions = is_spatial(output) ? element_count(without_last(output)) : 1;
+    memory.joining += (element_count(output) + positions) * sizeof(float);
+  }
+  return memory;
+}
+
 void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to,
                  Workbench& bench) const {
   const std::int64_t image =

@@ -43,11 +43,17 @@ class Tiles : public Feed {
             Workbench& bench) const override;
   int threads() const override { return 1; }
   Names take_notes() const override { return data_.take_notes(); }
+  LoaderMemory memory() const override;
+
+  std::int64_t largest_image() const;
+  /// What else rank 0 takes for an image once it is joined.
+  void reserve_for_scoring(std::uint64_t bytes) { scoring_bytes_ = bytes; }
 
  private:
   const Dataset& data_;
   std::vector<Shape> sizes_;
   std::vector<std::int64_t> first_tiles_;  ///< Of each image, and then the total.
+  std::uint64_t scoring_bytes_ = 0;
 };
 
 /// Puts one image's output together. A tile counts the less the nearer its border is, where it saw
