@@ -218,7 +218,9 @@ TensorId Lowering::declare(Variable variable) {
 }
 
 void Lowering::average_into(TensorId statistic, TensorId observed, double momentum) {
-  const auto position = std::ranges::find(result_.values, statistic) - result_.values.begin();
+  // Tensors are numbered as they are made, so the values are in order.
+  const auto position =
+      std::ranges::lower_bound(result_.values, statistic) - result_.values.begin();
   TensorId& proposal = result_.proposals[position];
   proposal = add(graph_, proposal ? proposal : statistic, observed, static_cast<float>(momentum),
                  static_cast<float>(1 - momentum));

@@ -19,6 +19,21 @@ struct Span {
 /// In order, and with a gap between any two.
 using Spans = std::vector<Span>;
 
+/// Counts the smaller half of the gaps as taken. In so long a list, nearly all of them are: by
+/// blocks in the lists of other periods.
+void close_small_gaps(Spans& spans) {
+  std::vector<std::size_t> gaps(spans.size() - 1);
+  for (std::size_t i = 0; i < gaps.size(); ++i) gaps[i] = spans[i + 1].begin - spans[i].end;
+  const auto median = gaps.begin() + std::ssize(gaps) / 2;
+  std::ranges::nth_element(gaps, median);
+  Spans joined{spans[0]};
+  for (std::size_t i = 1; i < spans.size(); ++i) {
+    if (spans[i].begin - joined.back().end > *median) joined.push_back(spans[i]);
+    joined.back().end = spans[i].end;
+  }
+  spans = std::move(joined);
+}
+
 void include(Spans& spans, Span span) {
   const auto first = std::ranges::lower_bound(spans, span.begin, {}, &Span::end);
   const auto last = std::ranges::upper_bound(spans, span.end, {}, &Span::begin);
@@ -26,6 +41,9 @@ void include(Spans& spans, Span span) {
     span = {std::min(span.begin, first->begin), std::max(span.end, std::prev(last)->end)};
   }
   spans.insert(spans.erase(first, last), span);
+  // Only an unrolled recurrence comes near this, and its time would grow with the square.
+  constexpr std::size_t kMostSpans = 128;
+  if (spans.size() > kMostSpans) close_small_gaps(spans);
 }
 
 /// Which memory is taken when: a segment tree over time. Neighbours in memory merge, so a step of

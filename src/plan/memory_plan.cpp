@@ -41,7 +41,7 @@ class Sharing {
       blocks_[held_by.index].last = n;
     }
     if (node.operation.traits().is_view) {
-      owner_[node.outputs[0].index] = node.inputs[0].index;
+      owner_[node.outputs[0].index] = owner(node.inputs[0]).index;
       return;
     }
     for (const TensorId output : node.outputs) {
@@ -73,7 +73,7 @@ class Sharing {
     taken_at_[owner(input).index] = n;
     old_value.last = new_value.last;
     new_value = {};
-    owner_[output.index] = input.index;
+    owner_[output.index] = owner(input).index;
   }
 
   const Graph& graph_;

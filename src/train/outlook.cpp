@@ -35,7 +35,8 @@ Outlook outline(const Model& model, const std::vector<LayerShapes>& calls) {
   return outlook;
 }
 
-void add_costs(Outlook& outlook, const StepRecipe& recipe, const BatchLayout& fields) {
+/// Returns the number of operations in a step.
+std::size_t add_costs(Outlook& outlook, const StepRecipe& recipe, const BatchLayout& fields) {
   Graph graph = recipe.training(with_capacity(fields, 1), {});
   graph.prune();
   std::map<std::string, std::size_t> kept = kept_by_layer(graph);
@@ -47,6 +48,7 @@ void add_costs(Outlook& outlook, const StepRecipe& recipe, const BatchLayout& fi
     layer.kept_bytes = std::exchange(kept[layer.name], 0);
     layer.flops = std::exchange(flops[layer.name], 0);
   }
+  return graph.nodes().size();
 }
 
 /// Plans for every rank, as they would for themselves.
@@ -247,7 +249,7 @@ Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Lo
     rough.fusion = {};
     estimated.machine.workspace_bytes = absent_gpu().workspace_bytes;
   }
-  add_costs(outlook, rough, data.training);
+  const std::size_t operations = add_costs(outlook, rough, data.training);
 
   const Rehearsal rehearsal(recipe, data, site);
   rehearsal.plan(outlook);
@@ -256,8 +258,10 @@ Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Lo
   const std::int64_t largest = std::min(search.largest_plain_batch(), data.samples);
   outlook.holds_all_samples = largest == data.samples;
   outlook.largest_plain_batch = largest;
-  if (largest >= outlook.batch_size && largest < data.samples &&
-      2 * largest <= Config::kLargestInteger) {
+  // That advice plans the step some hundred times more.
+  constexpr std::size_t kMostOperationsForAdvice = 10'000;
+  if (operations <= kMostOperationsForAdvice && largest >= outlook.batch_size &&
+      largest < data.samples && 2 * largest <= Config::kLargestInteger) {
     outlook.larger_batch = search.what_about(std::min(2 * largest, data.samples));
   }
   return outlook;

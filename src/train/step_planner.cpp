@@ -15,6 +15,44 @@ void raise_to(PerRegion<std::size_t>& bytes, const PerRegion<std::size_t>& other
 
 std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
 
+/// The largest count up to `most` that fits, where `bytes_for` gives the memory of one that does.
+/// Each try plans a whole step. Memory is nearly a straight line, so this takes a quarter as many
+/// as bisection, on which it falls back.
+std::int64_t largest_within(
+    std::int64_t most, std::size_t limit,
+    const std::function<std::optional<std::size_t>(std::int64_t)>& bytes_for) {
+  constexpr std::int64_t kLongestLeap = 64;
+  constexpr int kMostGuesses = 14;
+  struct Fit {
+    std::int64_t count = 0;
+    double bytes = 0;
+  };
+  Fit good, earlier;
+  std::int64_t bad = most + 1;
+  std::int64_t retreat = 1 << 16;  // From a guess that was too high, by this part of the gap.
+  for (int tries = 0; bad - good.count > 1; ++tries) {
+    const std::int64_t gap = bad - good.count;
+    auto leap = static_cast<double>(std::min(kLongestLeap * good.count, gap - 1));
+    if (earlier.count > 0 && good.bytes > earlier.bytes) {
+      const double each =
+          (good.bytes - earlier.bytes) / static_cast<double>(good.count - earlier.count);
+      leap = std::min(leap, (static_cast<double>(limit) - good.bytes) / each);
+    }
+    std::int64_t step = tries < kMostGuesses ? static_cast<std::int64_t>(leap) : gap / 2;
+    if (bad <= most) step = std::min(step, gap - gap / retreat);
+    const std::int64_t count = good.count + std::max<std::int64_t>(step, 1);
+    if (const std::optional<std::size_t> bytes = bytes_for(count)) {
+      // Alignment would blur the slope between close neighbours.
+      if (count > 2 * good.count) earlier = good;
+      good = {count, static_cast<double>(*bytes)};
+    } else {
+      bad = count;
+      retreat = std::max<std::int64_t>(retreat / 32, 2);
+    }
+  }
+  return good.count;
+}
+
 }  // namespace
 
 std::int64_t largest_that(std::int64_t most, const std::function<bool(std::int64_t)>& works) {
@@ -101,10 +139,11 @@ std::optional<PlannedStep> StepPlanner::attempt(const BatchLayout& fields, const
 
 std::optional<PlannedStep> StepPlanner::split_evenly(const BatchLayout& fields,
                                                      const BatchShare& share) const {
-  const std::int64_t largest = largest_that(share.local - 1, [&](std::int64_t size) {
+  const std::int64_t largest = largest_within(share.local - 1, limit_, [&](std::int64_t size) {
     // Three runs have all the graphs that a million would have.
     const BatchShare few{std::min(share.local, 3 * size), share.global, share.has_peers};
-    return attempt(fields, few, size, forced_savings_).has_value();
+    const std::optional<PlannedStep> step = attempt(fields, few, size, forced_savings_);
+    return step ? std::optional(total(step->bytes)) : std::nullopt;
   });
   if (largest == 0) return std::nullopt;
   const std::int64_t even = parts_of(share.local, parts_of(share.local, largest));
@@ -194,10 +233,17 @@ PlannedStep StepPlanner::training(const BatchLayout& layout, const BatchShare& s
 
 std::int64_t StepPlanner::largest_share(const BatchLayout& fields, BatchShare share,
                                         std::int64_t most, bool with_savings) const {
-  return largest_that(most, [&](std::int64_t local) {
-    share = {local, std::max(local, share.global), share.has_peers};
-    return (with_savings ? choose(fields, share) : attempt(fields, share, local, forced_savings_))
-        .has_value();
+  const auto share_of_size = [&](std::int64_t local) {
+    return BatchShare{local, std::max(local, share.global), share.has_peers};
+  };
+  if (with_savings) {
+    return largest_that(
+        most, [&](std::int64_t local) { return choose(fields, share_of_size(local)).has_value(); });
+  }
+  return largest_within(most, limit_, [&](std::int64_t local) {
+    const std::optional<PlannedStep> step =
+        attempt(fields, share_of_size(local), local, forced_savings_);
+    return step ? std::optional(total(step->bytes)) : std::nullopt;
   });
 }
 

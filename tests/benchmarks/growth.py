@@ -33,6 +33,7 @@ class Row:
     size: int
     prepare: Callable[[Path, int], list[str]]
     has_limit: bool = False
+    export: str = ""  # The file that model.yaml becomes first.
 
 
 def training(folder: Path, layers: str, data: str) -> list[str]:
@@ -72,7 +73,40 @@ def groups(folder: Path, depth: int) -> list[str]:
     return training(folder, dense(4), "deep.h5")
 
 
+def planning(folder: Path, layers: list[str], model: str = "model.yaml") -> list[str]:
+    (folder / "model.yaml").write_text("".join(f"- {layer}\n" for layer in layers))
+    return ["plan", "--model", model, "--device", "cpu", "--threads", "1"]
+
+
+def dense_chain(folder: Path, count: int) -> list[str]:
+    layers = ["Dense: {units: 8, activation: relu}"] * count
+    return planning(folder, ["Input: {shape: [8]}", *layers])
+
+
+def residual_chain(folder: Path, count: int, model: str = "model.yaml") -> list[str]:
+    layers = ["Input: {shape: [8, 8, 4], name: sum0}"]
+    for block in range(count // 4):
+        layers += ["Conv2D: {filters: 4, kernel_size: 3, padding: same}", "BatchNormalization"]
+        layers.append(f"ReLU: {{name: relu{block}}}")
+        layers.append(f"Add: {{inputs: [sum{block}, relu{block}], name: sum{block + 1}}}")
+    return planning(folder, layers, model)
+
+
+def exported_chain(things: str, file: str) -> Row:
+    return Row(things, 300, lambda folder, count: residual_chain(folder, count, file), export=file)
+
+
+def unrolled_steps(folder: Path, count: int) -> list[str]:
+    return planning(folder, [f"Input: {{shape: [{count}, 4]}}", "LSTM: {units: 8, unroll: true}"])
+
+
 ROWS = {
+    "dense": Row("Dense layers in a plan", 300, dense_chain),
+    "many-dense": Row("Dense layers in a plan", 3000, dense_chain, has_limit=True),
+    "residual": Row("named layers with skips in a plan", 300, residual_chain),
+    "keras": exported_chain("layers of a Keras file in a plan", "model.keras"),
+    "onnx": exported_chain("layers of an ONNX file in a plan", "model.onnx"),
+    "unrolled": Row("unrolled steps in a plan", 100, unrolled_steps),
     "shards": Row("gzipped HDF5 shards", 250, shards),
     "groups": Row("HDF5 groups within each other", 500, groups, has_limit=True),
 }
@@ -84,6 +118,9 @@ def measure(trainer: Path, row: Row, size: int, repeats: int) -> tuple[float, bo
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         command = [str(trainer), *row.prepare(folder, size)]
+        if row.export:
+            export = [str(trainer), "export", "--model", "model.yaml", "--out", row.export]
+            subprocess.run(export, cwd=folder, capture_output=True, check=True)
         for _ in range(repeats):
             shutil.rmtree(folder / "cache", ignore_errors=True)
             start = time.perf_counter()

@@ -8,6 +8,7 @@ namespace {
 struct PlacedBytes {
   TensorId tensor;
   std::size_t begin, end;
+  std::size_t reach = 0;  ///< The furthest end so far.
 };
 
 /// For each region, in rising order of their beginnings.
@@ -19,7 +20,11 @@ std::vector<std::vector<PlacedBytes>> placed_tensors(const Graph& graph) {
           {{t}, place->offset, place->offset + graph.spec({t}).bytes()});
     }
   }
-  for (auto& region : regions) std::ranges::sort(region, {}, &PlacedBytes::begin);
+  for (auto& region : regions) {
+    std::ranges::sort(region, {}, &PlacedBytes::begin);
+    std::size_t reach = 0;
+    for (PlacedBytes& bytes : region) bytes.reach = reach = std::max(reach, bytes.end);
+  }
   return regions;
 }
 
@@ -34,9 +39,11 @@ TensorIds overlapping(const Graph& graph, const std::vector<std::vector<PlacedBy
   const std::optional<Location>& place = graph.location(graph.owner(tensor));
   if (!place) return {};
   TensorIds found;
-  for (const PlacedBytes& other : regions[static_cast<std::size_t>(place->region)]) {
-    if (other.begin >= place->offset + graph.spec(tensor).bytes()) break;
-    if (other.end > place->offset) found.push_back(other.tensor);
+  const std::vector<PlacedBytes>& region = regions[static_cast<std::size_t>(place->region)];
+  const std::size_t end = place->offset + graph.spec(tensor).bytes();
+  for (auto other = std::ranges::upper_bound(region, place->offset, {}, &PlacedBytes::reach);
+       other != region.end() && other->begin < end; ++other) {
+    if (other->end > place->offset) found.push_back(other->tensor);
   }
   return found;
 }
