@@ -3,22 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "check/case_runner.h"
-
 namespace trainer {
 namespace {
 
 using Memory = CaseRunner::Memory;
-
-double worst_error(const CaseRunner::Results& actual, const CaseRunner::Results& expected) {
-  double worst = 0;
-  for (const auto part : {&CaseRunner::Results::outputs, &CaseRunner::Results::gradients}) {
-    for (std::size_t i = 0; i < (expected.*part).size(); ++i) {
-      worst = std::max(worst, relative_error((actual.*part)[i], (expected.*part)[i]));
-    }
-  }
-  return worst;
-}
 
 /// The slope of the cotangent times the first output, along one element of one input.
 float central_difference(CaseRunner& runner, Arrays inputs, std::size_t input, std::size_t element,
@@ -46,6 +34,16 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
   }
   const double error = difference == 0 ? 0 : std::sqrt(difference / size);
   return std::isnan(error) ? INFINITY : error;
+}
+
+double worst_error(const CaseRunner::Results& actual, const CaseRunner::Results& expected) {
+  double worst = 0;
+  for (const auto part : {&CaseRunner::Results::outputs, &CaseRunner::Results::gradients}) {
+    for (std::size_t i = 0; i < (expected.*part).size(); ++i) {
+      worst = std::max(worst, relative_error((actual.*part)[i], (expected.*part)[i]));
+    }
+  }
+  return worst;
 }
 
 double gradient_error(const Case& problem, Device& device) {

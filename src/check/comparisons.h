@@ -5,12 +5,12 @@
 
 #include <span>
 
-#include "check/cases.h"
-#include "device/device.h"
+#include "check/case_runner.h"
 
 namespace trainer {
 
 double relative_error(std::span<const float> actual, std::span<const float> expected);
+double worst_error(const CaseRunner::Results& actual, const CaseRunner::Results& expected);
 
 /// The case's gradients against central differences of its own forward pass, in fp32.
 double gradient_error(const Case& problem, Device& device);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "check/comparisons.h"
+#include "check/library_cases.h"
 #include "comm/channel_check.h"
 #include "comm/cores.h"
 #include "device/cpu/cpu_device.h"
@@ -21,12 +22,12 @@ constexpr const char* kGpuRemedy =
     "and report it with 'trainer doctor --json'.";
 
 /// Measures every case, and sums them up in one finding.
+template <class Problem, class Measure>
 Finding run_cases(const std::string& check, const std::string& subject, double tolerance,
-                  const std::vector<Case>& cases, const std::function<double(const Case&)>& measure,
-                  const char* remedy) {
+                  const std::vector<Problem>& cases, const Measure& measure, const char* remedy) {
   double worst = 0;
   Names failures;
-  for (const Case& problem : cases) {
+  for (const Problem& problem : cases) {
     try {
       const double error = measure(problem);
       worst = std::max(worst, error);
@@ -87,6 +88,27 @@ class Doctor {
         [&](const Case& problem) { return gradient_error(problem, session_.device()); },
         "Report it with 'trainer doctor --json'. If only recurrent layers fail, try "
         "ONEDNN_MAX_CPU_ISA=AVX2 or another oneDNN."));
+    for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+      try {
+        const std::unique_ptr<Device> cpu =
+            open_cpu_device({precision, session_.ranks()[world_.rank()].threads});
+        check_libraries(*cpu, precision, *cpu,
+                        "Try ONEDNN_MAX_CPU_ISA=AVX2 or another oneDNN, and report it with "
+                        "'trainer doctor --json'.");
+      } catch (const InputError&) {
+        // No job runs in a precision that the processor lacks.
+      }
+    }
+  }
+
+  void check_libraries(Device& device, Precision precision, Device& cpu, const char* remedy) {
+    constexpr unsigned kSeeds = 24;
+    const std::vector<LibraryCase> cases = library_cases(kSeeds);
+    findings_.push_back(run_cases(
+        "libraries", fmt::format("{} in {} against plain loops", who_, name_of(precision)),
+        plain_tolerance(precision), cases,
+        [&](const LibraryCase& problem) { return plain_error(problem, device, precision, cpu); },
+        remedy));
   }
 
   /// Whether its kernels are right shows in the operations, which run fused if this passes.
@@ -123,6 +145,7 @@ class Doctor {
           parity_tolerance(precision), cases,
           [&](const Case& problem) { return parity_error(problem, *gpu, precision, *cpu); },
           kGpuRemedy));
+      check_libraries(*gpu, precision, *cpu, kGpuRemedy);
       for (const std::string& notice : gpu->notices()) {
         findings_.push_back({"operations", note,
                              fmt::format("{} in {}: {}", who_, name_of(precision), notice),

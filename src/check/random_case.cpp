@@ -3,9 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <random>
-
 #include "check/case_inputs.h"
+#include "check/dice.h"
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/reduction.h"
@@ -13,20 +12,6 @@
 
 namespace trainer {
 namespace {
-
-/// The engine's numbers are the same with every standard library; its distributions' are not.
-class Dice {
- public:
-  explicit Dice(unsigned seed) : engine_(seed) {}
-  std::size_t below(std::size_t count) { return engine_() % count; }
-  template <class Item>
-  Item among(const std::vector<Item>& items) {
-    return items[below(items.size())];
-  }
-
- private:
-  std::mt19937 engine_;
-};
 
 Shape with_some_ones(Shape shape, Dice& dice) {
   for (std::int64_t& size : shape) size = dice.below(2) == 0 ? 1 : size;

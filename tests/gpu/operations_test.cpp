@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "check/comparisons.h"
+#include "check/library_cases.h"
 #include "device/cpu/cpu_device.h"
 #include "gpu/gpu_under_test.h"
 
@@ -42,6 +43,21 @@ TEST_F(GpuOperations, EqualTheCpuChannelsFirst) {
   expect_all_equal_the_cpu({.channels_first = true});
 }
 TEST_F(GpuOperations, EqualTheCpuWhenTuned) { expect_all_equal_the_cpu({.tune = true}); }
+
+TEST_F(GpuOperations, LibrariesEqualPlainLoopsOnDrawnShapes) {
+  const std::unique_ptr<Device> cpu = open_cpu_device({});
+  unsigned seed = 100;
+  for (const Precision precision :
+       {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
+    if (precision != Precision::fp32 && platform->list()[0].capability < 80) continue;
+    const std::unique_ptr<Device> gpu = platform->open(0, {precision});
+    for (const unsigned end = seed + 18; seed < end; ++seed) {
+      const LibraryCase problem = library_case(seed);
+      EXPECT_LE(plain_error(problem, *gpu, precision, *cpu), plain_tolerance(precision))
+          << problem.name << " in " << name_of(precision);
+    }
+  }
+}
 
 TEST_F(GpuOperations, ReplayGivesTheBitsOfEagerSteps) {
   const std::unique_ptr<Device> gpu = platform->open(0, {});

@@ -230,8 +230,10 @@ TEST_F(Cards, TheDoctorFailsOnAFaultyOneAndOnFaultyNccl) {
   for (const Config& finding : report.at("findings").items) {
     if (finding.at("status").text == "failed") failures.push_back(finding.at("detail").text);
   }
-  EXPECT_THAT(failures, ::testing::UnorderedElementsAre(HasSubstr("rank 1, cuda:1 in fp32"),
-                                                        HasSubstr("a test all-reduce gave")));
+  EXPECT_THAT(failures, ::testing::UnorderedElementsAre(
+                            HasSubstr("rank 1, cuda:1 in fp32 against the CPU"),
+                            HasSubstr("rank 1, cuda:1 in fp32 against plain loops"),
+                            HasSubstr("a test all-reduce gave")));
 }
 
 }  // namespace
