@@ -2,11 +2,12 @@
 
 #include "base/config.h"
 #include "base/files.h"
+#include "cli/options.h"
 #include "report/log.h"
 
 namespace trainer {
 
 /// Takes the layers from an ONNX file, and its weights unless others are given.
-void take_from_onnx(Config& settings, const Path& file, Log& log);
+void take_from_onnx(Config& settings, const Path& file, Command command, Log& log);
 
 }  // namespace trainer

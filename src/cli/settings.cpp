@@ -164,7 +164,7 @@ void load_model(Config& settings, Command command, Log& log) {
                      "Pass it as --weights. For timm's, see docs/fine-tuning.md.");
   }
   if (onnx::is_onnx(path)) {
-    take_from_onnx(settings, path, log);
+    take_from_onnx(settings, path, command, log);
     return take_from_export(settings, path, command, log);
   }
   if (const auto file = keras::KerasFile::open(path)) {

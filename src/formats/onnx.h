@@ -84,6 +84,7 @@ struct Graph {
   std::vector<Port> outputs;
   std::vector<Tensor> initializers;
   std::vector<Node> nodes;  ///< Each after those whose outputs it reads.
+  std::map<std::string, std::map<std::string, std::string>> value_metadata;  ///< Only read.
 };
 
 struct Model {
@@ -91,7 +92,7 @@ struct Model {
   std::int64_t opset = 0;  ///< Of ONNX's own operators.
   std::string producer;
   std::string producer_version;
-  std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> metadata;  ///< Reading adds that of the graph.
   Graph graph;
 };
 

@@ -108,16 +108,18 @@ Port port_from(const ::onnx::ValueInfoProto& proto) {
   return port;
 }
 
-/// Read from the wire, because libraries older than ONNX 1.16 do not know the field.
-std::map<std::string, std::string> metadata_of(const ::onnx::NodeProto& proto) {
-  constexpr int kMetadataField = 9;
+constexpr int kNodeMetadata = 9, kValueMetadata = 4, kGraphMetadata = 16;
+
+/// Read from the wire, because libraries older than ONNX 1.16 do not know these fields.
+std::map<std::string, std::string> metadata_of(const google::protobuf::MessageLite& proto,
+                                               int field_number) {
   std::map<std::string, std::string> metadata;
   google::protobuf::UnknownFieldSet fields;
   if (!fields.ParseFromString(proto.SerializeAsString())) return metadata;
   for (int i = 0; i < fields.field_count(); ++i) {
     const auto& field = fields.field(i);
     ::onnx::StringStringEntryProto entry;
-    if (field.number() == kMetadataField &&
+    if (field.number() == field_number &&
         field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
         entry.ParseFromString(field.length_delimited())) {
       metadata[entry.key()] = entry.value();
@@ -139,6 +141,9 @@ class Reader {
     for (const auto& port : proto.output()) graph.outputs.push_back(port_from(port));
     for (const auto& one : proto.initializer()) graph.initializers.push_back(tensor_from(one));
     for (const auto& node : proto.node()) graph.nodes.push_back(node_from(node));
+    for (const auto& value : proto.value_info()) {
+      graph.value_metadata[value.name()] = metadata_of(value, kValueMetadata);
+    }
     return graph;
   }
 
@@ -154,7 +159,7 @@ class Reader {
               .outputs = {proto.output().begin(), proto.output().end()},
               .name = proto.name(),
               .domain = proto.domain() == "ai.onnx" ? "" : proto.domain(),
-              .metadata = metadata_of(proto)};
+              .metadata = metadata_of(proto, kNodeMetadata)};
     for (const auto& one : proto.attribute()) node.attributes[one.name()] = attribute_from(one);
     return node;
   }
@@ -271,6 +276,9 @@ Model read(const Path& path) {
   for (const auto& opset : proto.opset_import()) {
     if (opset.domain().empty() || opset.domain() == "ai.onnx") model.opset = opset.version();
   }
+  proto.mutable_graph()->clear_initializer();
+  proto.mutable_graph()->clear_node();
+  model.metadata = metadata_of(proto.graph(), kGraphMetadata);
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   return model;
 }

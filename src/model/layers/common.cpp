@@ -18,7 +18,14 @@ WeightArguments::WeightArguments(Arguments& arguments, std::string weight_name,
       regularizer(read_regularizer(arguments, name + "_regularizer")) {}
 
 TensorId WeightArguments::declare(Lowering& lowering, const Shape& shape) const {
+  if (is_constant) return lowering.stored(name, shape, initializer);
   return lowering.weight(name, shape, initializer, regularizer);
+}
+
+WeightArguments main_weight(Arguments& arguments, std::string name, const Initializer& fallback) {
+  WeightArguments weight(arguments, std::move(name), fallback);
+  weight.is_constant = arguments.boolean("constant", false);
+  return weight;
 }
 
 BiasAndActivation::BiasAndActivation(Arguments& arguments)

@@ -19,7 +19,11 @@ struct WeightArguments {
   std::string name;
   Initializer initializer;
   Regularizer regularizer;
+  bool is_constant = false;
 };
+
+/// A layer's kernel or table, which never trains if the layer says `constant`.
+WeightArguments main_weight(Arguments& arguments, std::string name, const Initializer& fallback);
 
 /// The end of a dense or convolution layer: activation(x + bias).
 class BiasAndActivation {

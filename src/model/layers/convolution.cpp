@@ -114,7 +114,7 @@ Layer convolution_layer(Arguments& arguments, std::size_t rank) {
   const std::int64_t filters = arguments.require("filters").integer(1);
   const Sliding sliding(arguments, rank, true);
   const std::int64_t groups = arguments.integer("groups", 1, 1);
-  const WeightArguments kernel(arguments, "kernel", Initializer::glorot_uniform());
+  const WeightArguments kernel = main_weight(arguments, "kernel", Initializer::glorot_uniform());
   const BiasAndActivation ending(arguments);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
@@ -138,7 +138,7 @@ Layer transposed_layer(Arguments& arguments, std::size_t rank) {
   const Sliding sliding(arguments, rank, false);
   const Config* extra = arguments.find("output_padding");
   const Shape output_padding = extra ? read_sizes(*extra, rank, 0) : Shape{};
-  const WeightArguments kernel(arguments, "kernel", Initializer::glorot_uniform());
+  const WeightArguments kernel = main_weight(arguments, "kernel", Initializer::glorot_uniform());
   const BiasAndActivation ending(arguments);
   arguments.choice("groups", {"1"});
 
@@ -161,7 +161,7 @@ Layer transposed_layer(Arguments& arguments, std::size_t rank) {
 Layer depthwise_layer(Arguments& arguments, std::size_t rank) {
   const Sliding sliding(arguments, rank, false);
   const std::int64_t multiplier = arguments.integer("depth_multiplier", 1, 1);
-  WeightArguments kernel(arguments, "depthwise", Initializer::glorot_uniform());
+  WeightArguments kernel = main_weight(arguments, "depthwise", Initializer::glorot_uniform());
   kernel.name = "kernel";
   const BiasAndActivation ending(arguments);
   arguments.choice("groups", {"1"});

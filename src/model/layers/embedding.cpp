@@ -36,7 +36,8 @@ Layer embedding_layer(Arguments& arguments) {
   constexpr std::int64_t kLargestIndex = 1 << 24;  // Indices are floats.
   const Shape shape{arguments.require("input_dim").integer(1, kLargestIndex),
                     arguments.require("output_dim").integer(1)};
-  const WeightArguments embeddings(arguments, "embeddings", Initializer::uniform(-0.05, 0.05));
+  const WeightArguments embeddings =
+      main_weight(arguments, "embeddings", Initializer::uniform(-0.05, 0.05));
   const bool masks_zero = arguments.boolean("mask_zero", false);
   arguments.find("input_length");  // The input's shape says the same.
 
@@ -52,8 +53,9 @@ Layer embedding_layer(Arguments& arguments) {
       std::optional<std::int64_t>& limit = lowering.use_of(*origin).index_limit;
       limit = std::min(limit.value_or(shape[0]), shape[0]);
     }
-    const TensorId y =
-        gather_rows(graph, embeddings.declare(lowering, shape), indices, lowering.compute_type());
+    // A constant may be any number that a formula needs, so it is not rounded.
+    const DataType type = embeddings.is_constant ? DataType::f32 : lowering.compute_type();
+    const TensorId y = gather_rows(graph, embeddings.declare(lowering, shape), indices, type);
     if (masks_zero) lowering.set_mask(y, binary(graph, ScalarOp::not_equal, indices, 0.0F));
     return y;
   };

@@ -7,6 +7,22 @@
 #include "onnx/import/names.h"
 
 namespace trainer::onnx::importing {
+namespace {
+
+/// For the attributes that no rule supports at any other value.
+bool is_at_its_default(const std::string& name, const Attribute& value) {
+  static const std::map<std::string, std::int64_t> kDefaults{{"antialias", 0}, {"input_forget", 0},
+                                                             {"layout", 0},    {"saturate", 1},
+                                                             {"spatial", 1},   {"stash_type", 1}};
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return name == "keep_aspect_ratio_policy" && *text == "stretch";
+  }
+  if (const auto* list = std::get_if<Floats>(&value)) return list->empty();
+  const auto* number = std::get_if<std::int64_t>(&value);
+  return number && kDefaults.contains(name) && kDefaults.at(name) == *number;
+}
+
+}  // namespace
 
 bool Call::is_constant(std::size_t input) const {
   return has(input) && std::holds_alternative<Constant>(inputs_[input]);
@@ -18,6 +34,7 @@ bool Call::is_read(std::size_t output) const {
 
 const Value& Call::value(std::size_t input) const {
   require(has(input), fmt::format("lacks its input {}", input));
+  is_used_[input] = true;
   return inputs_[input];
 }
 
@@ -95,21 +112,28 @@ Axes Call::axes(const Integers& given, std::size_t rank) const {
   return result;
 }
 
+std::string Call::choice(const std::string& name, const Names& names) {
+  std::string given = text(name, names[0]);
+  if (std::ranges::count(names, given) > 0) return given;
+  refuse(fmt::format("has the {} {}, which is not supported", name, in_quotes(given)));
+}
+
+void Call::pass_over(const Names& attributes, const std::vector<std::size_t>& inputs) {
+  asked_.insert(attributes.begin(), attributes.end());
+  for (const std::size_t input : inputs) {
+    if (has(input)) is_used_[input] = true;
+  }
+}
+
 void Call::finish() const {
-  // They are said twice, or matter only together with something that is refused.
-  static const std::set<std::string> kIdle{"consumed_inputs",
-                                           "cubic_coeff_a",
-                                           "exclude_outside",
-                                           "extrapolation_value",
-                                           "kernel_shape",
-                                           "saturate",
-                                           "seed",
-                                           "stash_type",
-                                           "storage_order",
-                                           "training_mode"};
   for (const auto& [name, value] : node_.attributes) {
-    if (asked_.contains(name) || kIdle.contains(name)) continue;
-    refuse(fmt::format("has the attribute {}, which is not supported", in_quotes(name)));
+    if (asked_.contains(name) || is_at_its_default(name, value)) continue;
+    refuse(fmt::format("sets the attribute {}, which is not supported", in_quotes(name)));
+  }
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (!has(i) || is_used_[i] || (is_constant(i) && count_of(tensor(i)) == 0)) continue;
+    refuse(fmt::format("has {} as its input {}, which is not supported", in_quotes(node_.inputs[i]),
+                       i));
   }
 }
 
@@ -122,17 +146,26 @@ std::string Call::add_weighted(const std::string& type, const Settings& settings
                                const Names& inputs, std::map<std::string, Weight> weights,
                                const std::string& origin) {
   return context_.layers.add(
-      {type, map_of(settings), inputs, std::move(weights), weighted_name(node_, origin)});
+      {type, map_of(settings), inputs, std::move(weights), weighted_name(node_, origin), site()});
 }
 
 Constant Call::folded(Tensor tensor) const {
   Constant result{std::make_shared<const Tensor>(std::move(tensor))};
+  if (!is_floating(result.tensor->type)) return result;
+  std::int64_t own_values = 0;
+  bool is_entangled = false;
   for (const Value& input : inputs_) {
     const auto* source = std::get_if<Constant>(&input);
-    if (source && result.origin.empty() && is_floating(source->tensor->type)) {
-      result.origin = source->origin;
-    }
+    if (!source || !is_floating(source->tensor->type)) continue;
+    const Provenance& origin = source->origin;
+    if (result.origin.name.empty() || origin.evidence > result.origin.evidence)
+      result.origin = origin;
+    if (origin.evidence == Evidence::constant) continue;
+    own_values += count_of(*source->tensor);
+    is_entangled |= origin.is_entangled;
   }
+  // It repeats values, or has fixed ones among them.
+  result.origin.is_entangled = is_entangled || count_of(*result.tensor) > own_values;
   return result;
 }
 

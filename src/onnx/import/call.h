@@ -6,8 +6,11 @@ namespace trainer::onnx::importing {
 
 /// What all nodes of one graph share.
 struct Context {
+  const Provenances& provenances;
   std::int64_t opset = 0;
   bool is_from_pytorch = false;
+  bool has_free_sizes = false;
+  std::string first_row;  ///< The layer that gives each sample a 0, to look an array up with.
   Layers layers;
   Names notes;
   std::map<std::string, int> readers;  ///< How many need each name's values, not just its shape.
@@ -20,10 +23,11 @@ struct Context {
 class Call {
  public:
   Call(const Node& node, Values inputs, Context& context)
-      : node_(node), inputs_(std::move(inputs)), context_(context) {}
+      : node_(node), inputs_(std::move(inputs)), context_(context), is_used_(inputs_.size()) {}
 
   const Node& node() const { return node_; }
   const std::string& op() const { return node_.op_type; }
+  std::string site() const { return node_.outputs.empty() ? "" : node_.outputs[0]; }
   Context& context() const { return context_; }
 
   std::size_t input_count() const { return inputs_.size(); }
@@ -39,7 +43,7 @@ class Call {
   /// A flow that may be folded, for operators that treat each row by itself.
   const Flow& rows(std::size_t input) const;
 
-  /// Null where it is absent. `finish` refuses the attributes that were never asked for.
+  /// Null where it is absent.
   template <class Kind>
   const Kind* find(const std::string& name) {
     asked_.insert(name);
@@ -67,6 +71,12 @@ class Call {
   /// One that may count from the end.
   std::size_t axis(std::int64_t given, std::size_t rank) const;
   Axes axes(const Integers& given, std::size_t rank) const;
+  /// One of `names`, of which the first is the default.
+  std::string choice(const std::string& name, const Names& names);
+
+  /// For attributes and inputs that cannot change the result, given what else the node has.
+  void pass_over(const Names& attributes, const std::vector<std::size_t>& inputs = {});
+  /// Refuses each attribute and input that the rule has not asked for, unless it is the default.
   void finish() const;
 
   /// Adds a layer without weights, and returns its name. `role` names one that only helps.
@@ -75,7 +85,7 @@ class Call {
   /// It is named after the initializer `origin`, if that says more than the node.
   std::string add_weighted(const std::string& type, const Settings& settings, const Names& inputs,
                            std::map<std::string, Weight> weights, const std::string& origin);
-  /// The result of folding, which comes from the same initializer as the first input that has one.
+  /// The result of folding, which comes from the input that is most like a parameter.
   Constant folded(Tensor tensor) const;
   /// To be called before a constant of this shape is computed.
   void reserve(const Shape& shape) const;
@@ -90,6 +100,7 @@ class Call {
   Values inputs_;
   Context& context_;
   std::set<std::string> asked_;
+  mutable std::vector<bool> is_used_;  ///< For each input.
 };
 
 }  // namespace trainer::onnx::importing

@@ -20,7 +20,8 @@ Values constant(Call& call) {
   } else {
     tensor = filled({}, call.get("value_float", 0.0F));
   }
-  return {call.folded(std::move(tensor))};
+  const Provenance origin = call.context().provenances.of_literal(call.site(), tensor);
+  return {Constant{std::make_shared<const Tensor>(std::move(tensor)), origin}};
 }
 
 Values shape(Call& call) {
@@ -78,6 +79,7 @@ const std::map<std::string, Function>& functions() {
       {"Equal", [](D a, D b, D) -> D { return a == b; }},
       {"Exp", [](D a, D, D) { return std::exp(a); }},
       {"Floor", [](D a, D, D) { return std::floor(a); }},
+      {"Fmod", [](D a, D b, D) { return std::fmod(a, b); }},
       {"Greater", [](D a, D b, D) -> D { return a > b; }},
       {"GreaterOrEqual", [](D a, D b, D) -> D { return a >= b; }},
       {"Less", [](D a, D b, D) -> D { return a < b; }},
@@ -92,11 +94,14 @@ const std::map<std::string, Function>& functions() {
       {"Or", [](D a, D b, D) { return std::max(a, b); }},
       {"Pow", [](D a, D b, D) { return std::pow(a, b); }},
       {"Reciprocal", [](D a, D, D) { return 1 / a; }},
+      {"Relu", [](D a, D, D) { return std::max(a, 0.0); }},
       {"Round", [](D a, D, D) { return std::nearbyint(a); }},
       {"Sigmoid", [](D a, D, D) { return 1 / (1 + std::exp(-a)); }},
       {"Sin", [](D a, D, D) { return std::sin(a); }},
+      {"Softplus", [](D a, D, D) { return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a))); }},
       {"Sqrt", [](D a, D, D) { return std::sqrt(a); }},
       {"Sub", [](D a, D b, D) { return a - b; }},
+      {"Tanh", [](D a, D, D) { return std::tanh(a); }},
       {"Where", [](D a, D b, D c) { return a != 0 ? b : c; }},
   };
   return kFunctions;
@@ -106,15 +111,14 @@ const std::map<std::string, Function>& functions() {
 
 Constant fold_elementwise(Call& call) {
   constexpr double kLargest = 9e18;  // Such sizes only ever mean "to the end".
-  const auto function = functions().find(call.op());
+  const auto function = functions().find(call.integer("fmod", 0) == 0 ? call.op() : "Fmod");
   if (function == functions().end() || call.input_count() > (call.op() == "Where" ? 3 : 2)) {
     Call::refuse("cannot be computed on constants", "Export the model with constant folding.");
   }
-  Tensor result{.type = call.type(call.op() == "Where" ? 1 : 0)};
-  if (call.op().starts_with("Less") || call.op().starts_with("Greater") || call.op() == "Equal") {
-    result.type = Type::boolean;
-  }
+  Tensor result{.type = result_type(call)};
+  std::vector<Constant> operands;
   for (std::size_t i = 0; i < call.input_count(); ++i) {
+    operands.push_back(call.constant(i));
     result.shape = common_shape(result.shape, call.shape(i));
   }
   call.reserve(result.shape);
@@ -130,7 +134,7 @@ Constant fold_elementwise(Call& call) {
       result.integers.push_back(static_cast<std::int64_t>(std::clamp(value, -kLargest, kLargest)));
     }
   }
-  return call.folded(std::move(result));
+  return derived(call.folded(std::move(result)), formula_of(call), operands);
 }
 
 Rules constant_rules() {

@@ -16,18 +16,50 @@ bool is_uniform(const Weight& weight) {
 
 bool have_same_weights(const DraftLayer& a, const DraftLayer& b) {
   return std::ranges::equal(a.weights, b.weights, [](const auto& one, const auto& other) {
-    return one.second.origin == other.second.origin && one.second.shape == other.second.shape &&
-           one.second.values() == other.second.values();
+    return one.second.origin.name == other.second.origin.name &&
+           one.second.shape == other.second.shape && one.second.values() == other.second.values();
   });
 }
 
 const Weight* leading_weight(const DraftLayer& layer) {
-  for (const char* name : {"kernel", "forward/kernel", "embeddings", "gamma", "alpha"}) {
+  for (const char* name : {"kernel", "forward/kernel", "embeddings", "gamma", "alpha", "beta"}) {
     const auto found = layer.weights.find(name);
-    if (found != layer.weights.end() && !found->second.origin.empty()) return &found->second;
+    if (found != layer.weights.end() && !found->second.origin.name.empty()) return &found->second;
   }
   return nullptr;
 }
+
+void decide_training(DraftLayer& layer) {
+  Learning most = Learning::fixed;
+  for (const auto& [name, weight] : layer.weights) {
+    if (name.starts_with("moving_")) continue;
+    layer.learning = std::min(layer.learning, weight.learning);
+    most = std::max(most, weight.learning);
+  }
+  if (trains(layer.learning)) return;
+  if (trains(most)) layer.obstacle = "has both parameters and buffers, which it cannot train apart";
+  // No pattern in the job's `freeze` thaws a constant.
+  const bool is_constant =
+      layer.learning == Learning::fixed && layer.weights.size() == 1 &&
+      (layer.weights.contains("kernel") || layer.weights.contains("embeddings"));
+  layer.arguments.set(is_constant ? "constant" : "trainable", Argument::spelt(is_constant));
+}
+
+void find_entangled_weights(DraftLayer& layer) {
+  for (const auto& [name, weight] : layer.weights) {
+    if (!weight.origin.is_entangled || !trains(weight.learning) || name.starts_with("moving_")) {
+      continue;
+    }
+    layer.obstacle = fmt::format("has weights that are computed from {}, and cannot train that",
+                                 in_quotes(weight.origin.name));
+  }
+}
+
+/// The layers that have their weights from one initializer.
+struct Borrowers {
+  std::vector<const DraftLayer*> layers;
+  std::int64_t values = 0;
+};
 
 }  // namespace
 
@@ -46,10 +78,11 @@ Weight weight_of(const Constant& constant, const Axes& order, const Shape& shape
                      "");
   }
   return {shape.empty() ? turned : shape,
-          [=] { return floats_of(transposed(*constant.tensor, order)); }, constant.origin};
+          [=] { return floats_of(transposed(*constant.tensor, order)); }, constant.origin,
+          learning_of(constant.origin.evidence, Reading::weight)};
 }
 
-Weight weight_of(Tensor tensor, const std::string& origin) {
+Weight weight_of(Tensor tensor, const Provenance& origin) {
   const Axes order = axes_between(0, tensor.shape.size());
   return weight_of({std::make_shared<const Tensor>(std::move(tensor)), origin}, order);
 }
@@ -63,7 +96,8 @@ std::string Layers::add(DraftLayer layer) {
   while (positions_.contains(layer.name)) {
     layer.name = fmt::format("{}_{}", wanted, ++repeats_[wanted]);
   }
-  layer.follows_weights = !layer.weights.empty();
+  decide_training(layer);
+  layer.follows_weights = !layer.weights.empty() && trains(layer.learning);
   for (const std::string& input : layer.inputs) layer.follows_weights |= at(input).follows_weights;
   positions_[layer.name] = layers_.size();
   return layers_.emplace_back(std::move(layer)).name;
@@ -71,9 +105,10 @@ std::string Layers::add(DraftLayer layer) {
 
 DraftLayer& Layers::at(const std::string& name) { return layers_[positions_.at(layer_of(name))]; }
 
-void Layers::finish(const Names& outputs, Names& notes) {
+void Layers::finish(const Names& outputs, bool merges_equal_arrays) {
   drop_unused(outputs);
-  share_weights(notes);
+  share_weights(merges_equal_arrays);
+  std::ranges::for_each(layers_, find_entangled_weights);
 }
 
 void Layers::drop_unused(const Names& outputs) {
@@ -87,22 +122,31 @@ void Layers::drop_unused(const Names& outputs) {
   positions_.clear();
 }
 
-void Layers::share_weights(Names& notes) {
-  std::map<std::string, const DraftLayer*> owners;
+void Layers::share_weights(bool merges_equal_arrays) {
+  std::map<std::string, Borrowers> by_origin;
   for (DraftLayer& layer : layers_) {
     const Weight* weight = leading_weight(layer);
     if (!weight) continue;
-    const auto [entry, is_first] = owners.try_emplace(weight->origin, &layer);
-    if (is_first || is_uniform(*weight)) continue;
-    const DraftLayer& owner = *entry->second;
-    if (owner.type == layer.type && is_same(owner.arguments, layer.arguments) &&
-        have_same_weights(owner, layer)) {
-      layer = {"Reuse", map_of({{"layer", owner.name}}), layer.inputs, {}, layer.name};
-    } else {
-      notes.push_back(fmt::format("the layers {} and {} both start from {}, and train apart.",
-                                  in_quotes(owner.name), in_quotes(layer.name),
-                                  in_quotes(weight->origin)));
+    Borrowers& earlier = by_origin[weight->origin.name];
+    const bool may_be_chance =
+        !earlier.layers.empty() && merges_equal_arrays && is_uniform(*weight);
+    const auto owner = std::ranges::find_if(earlier.layers, [&](const DraftLayer* other) {
+      return (!may_be_chance || other->site == layer.site) && other->type == layer.type &&
+             is_same(other->arguments, layer.arguments) && have_same_weights(*other, layer);
+    });
+    if (owner != earlier.layers.end()) {
+      layer = {"Reuse", map_of({{"layer", (*owner)->name}}), layer.inputs, {}, layer.name};
+      continue;
     }
+    // Slices that lie side by side train apart as they would together.
+    earlier.values += element_count(weight->shape);
+    if (!earlier.layers.empty() && earlier.values > weight->origin.size && !may_be_chance &&
+        trains(layer.learning)) {
+      layer.obstacle =
+          fmt::format("shares {} with {}, and can only train a copy of its own",
+                      in_quotes(weight->origin.name), in_quotes(earlier.layers[0]->name));
+    }
+    earlier.layers.push_back(&layer);
   }
 }
 

@@ -36,7 +36,7 @@ Config map_of(const Settings& settings);
 
 /// The constant with its axes in that order, and then with that shape, if one is given.
 Weight weight_of(const Constant& constant, const Axes& order, const Shape& shape = {});
-Weight weight_of(Tensor tensor, const std::string& origin = "");
+Weight weight_of(Tensor tensor, const Provenance& origin = {});
 
 struct DraftLayer {
   std::string type;
@@ -44,24 +44,28 @@ struct DraftLayer {
   Names inputs;
   std::map<std::string, Weight> weights;  ///< By the variable's name.
   std::string name;
-  bool follows_weights = false;  ///< It, or a layer before it, has some.
+  std::string site;  ///< Its node, which a loop applies more than once.
+  Learning learning = Learning::trained;
+  std::string obstacle;          ///< Why it cannot train as it did before the export.
+  bool follows_weights = false;  ///< It, or a layer before it, has some that train.
 };
 
 /// The model's layers so far.
 class Layers {
  public:
-  /// Returns its name, which is the one that it asks for unless that is taken.
+  /// Returns its name, which is the one that it asks for unless that is taken. Its weights decide
+  /// whether it trains.
   std::string add(DraftLayer layer);
   /// Also by the name of an output, such as "lstm:1".
   DraftLayer& at(const std::string& name);
 
   /// Drops what leads to no output. A layer with the weights of an earlier one reuses that.
-  void finish(const Names& outputs, Names& notes);
+  void finish(const Names& outputs, bool merges_equal_arrays);
   const std::vector<DraftLayer>& all() const { return layers_; }
 
  private:
   void drop_unused(const Names& outputs);
-  void share_weights(Names& notes);
+  void share_weights(bool merges_equal_arrays);
 
   std::vector<DraftLayer> layers_;
   std::map<std::string, std::size_t> positions_;

@@ -3,6 +3,8 @@
 
 #include "onnx/import/model.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "onnx/import/limits.h"
 #include "onnx/import/walk.h"
@@ -27,6 +29,15 @@ void open_differing_size(Config& target, const Config& other) {
   }
 }
 
+/// Fixed arrays may be computed from the sizes too.
+bool have_same_constants(const DraftLayer& a, const DraftLayer& b) {
+  return std::ranges::equal(a.weights, b.weights, [](const auto& one, const auto& other) {
+    return one.second.learning != Learning::fixed || one.first.starts_with("moving_") ||
+           std::ranges::equal(one.second.values(), other.second.values(),
+                              [](float x, float y) { return !std::islessgreater(x, y); });
+  });
+}
+
 void reconcile(Draft& draft, Draft other, bool has_free_sizes) {
   for (std::size_t i = 0; i < draft.layers.size(); ++i) {
     DraftLayer& layer = draft.layers[i];
@@ -36,6 +47,7 @@ void reconcile(Draft& draft, Draft other, bool has_free_sizes) {
       open_differing_size(twin.arguments.items[0], layer.arguments.items[0]);
     }
     if (layer.type == twin.type && is_same(layer.arguments, twin.arguments) &&
+        have_same_constants(layer, twin) &&
         (i + 1 < draft.layers.size() || other.layers.size() == draft.layers.size())) {
       continue;
     }
@@ -47,8 +59,8 @@ void reconcile(Draft& draft, Draft other, bool has_free_sizes) {
   }
 }
 
-Draft draft_for_all_sizes(const Model& model, const Constants& initializers,
-                          const std::vector<InputPort>& inputs) {
+Draft draft_for_all_sizes(const Model& model, const Provenances& provenances,
+                          const Constants& initializers, const std::vector<InputPort>& inputs) {
   bool has_free_sizes = false;
   for (const InputPort& input : inputs) {
     Shape sample = *input.port.shape;
@@ -57,7 +69,7 @@ Draft draft_for_all_sizes(const Model& model, const Constants& initializers,
   }
   const auto walk_with = [&](Probe probe) {
     try {
-      return walk(model, initializers, inputs, probe);
+      return walk(model, provenances, initializers, inputs, probe);
     } catch (const InputError& error) {
       if (!error.remedy().empty()) throw;
       if (!has_free_sizes) {
@@ -89,7 +101,7 @@ void set_origin(Config& config, const std::string& origin) {
 }
 
 ImportedModel spelt_out(const Draft& draft, const Path& path) {
-  ImportedModel imported{.notes = draft.notes};
+  ImportedModel imported{.notes = draft.notes, .training_notes = draft.training_notes};
   Config layers = Config::list();
   std::string previous;
   for (const DraftLayer& layer : draft.layers) {
@@ -101,6 +113,10 @@ ImportedModel spelt_out(const Draft& draft, const Path& path) {
     layers.items.push_back(map_of({{layer.type.c_str(), arguments}}));
     for (const auto& [name, weight] : layer.weights) {
       imported.weights[layer.name + "/" + name] = weight;
+    }
+    if (!layer.obstacle.empty() || is_guess(layer.learning)) {
+      imported.doubts.push_back({layer.name, layer.type, layer.weights.begin()->second.origin.name,
+                                 trains(layer.learning), layer.obstacle});
     }
     previous = layer.name;
   }
@@ -122,12 +138,20 @@ Draft draft_of(Model model, const InputShapes& input_shapes) {
   require_known_operators(model.graph);
   if (model.graph.outputs.empty()) throw InputError("it has no output.", "Export it again.");
   const std::vector<InputPort> inputs = inputs_of(model.graph, input_shapes);
+  const Provenances provenances(model);
   Constants initializers;
   for (Tensor& tensor : model.graph.initializers) {
-    const std::string name = tensor.name;
-    initializers[name] = {std::make_shared<const Tensor>(std::move(tensor)), name};
+    Constant& constant = initializers[tensor.name];
+    constant.origin = provenances.of_initializer(tensor.name, tensor);
+    constant.tensor = std::make_shared<const Tensor>(std::move(tensor));
   }
-  return draft_for_all_sizes(model, initializers, inputs);
+  Draft draft = draft_for_all_sizes(model, provenances, initializers, inputs);
+  if (provenances.has_lost_batch_norms()) {
+    draft.training_notes.emplace_back(
+        "the exporter has folded batch norm into other layers, which train without it. Export with "
+        "optimize=False to keep it.");
+  }
+  return draft;
 }
 
 }  // namespace

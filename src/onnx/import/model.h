@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "base/config.h"
-#include "formats/onnx.h"
+#include "onnx/import/provenance.h"
 
 namespace trainer::onnx::importing {
 
@@ -11,13 +11,24 @@ namespace trainer::onnx::importing {
 struct Weight {
   Shape shape;
   std::function<Floats()> values;
-  std::string origin;  ///< The initializer that it is made from, if any.
+  Provenance origin;
+  Learning learning = Learning::fixed;
+};
+
+/// A layer of which the file does not say whether it trains, or that cannot train as it did.
+struct DoubtfulLayer {
+  std::string name, type;
+  std::string array;  ///< The initializer that its weights come from.
+  bool trains = false;
+  std::string obstacle;  ///< Continues "the layer 'x' ...". Empty for a mere guess.
 };
 
 struct ImportedModel {
   Config definition;                      ///< As a YAML model would spell it.
   std::map<std::string, Weight> weights;  ///< By the variable's path.
   Names notes;                            ///< For the user.
+  Names training_notes;
+  std::vector<DoubtfulLayer> doubts;
 };
 
 /// Gives the shape of an input's samples, in the file's own order of axes, where the file's is not

@@ -62,6 +62,11 @@ std::string weighted_name(const Node& node, const std::string& origin) {
   return lower_case(node.op_type);
 }
 
+std::string array_name(const Node& node, const std::string& origin, bool is_part) {
+  if (origin.empty() || origin.starts_with("onnx::")) return unweighted_name(node, "array");
+  return plain_name(is_part || !origin.ends_with(".weight") ? origin : module_of(origin));
+}
+
 std::string unweighted_name(const Node& node, const std::string& role) {
   std::string word = role.empty() ? lower_case(node.op_type) : role;
   const std::string module = module_of(node);

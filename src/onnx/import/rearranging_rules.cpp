@@ -12,17 +12,19 @@ Values with_shape(Call& call, const Shape& shape, std::optional<std::size_t> bat
         reshaped(call, call.rows(0), shape, call.rows(0).is_folded ? std::nullopt : batch_axis)};
   }
   call.reserve(shape);
-  Tensor result = call.tensor(0);
-  call.require(element_count(shape) == count_of(result),
-               fmt::format("cannot make {} of {}", to_string(shape), to_string(result.shape)));
-  result.shape = shape;
-  return {call.folded(std::move(result))};
+  call.require(element_count(shape) == count_of(call.tensor(0)),
+               fmt::format("cannot make {} of {}", to_string(shape), to_string(call.shape(0))));
+  return {reshaped(call.constant(0), shape)};
 }
 
 Values identity(Call& call) {
-  if (!call.is_constant(0) || call.constant(0).origin.empty()) return {call.value(0)};
-  // PyTorch stores equal parameters once, and gives the others their own names in this way.
-  return {Constant{call.constant(0).tensor, call.node().outputs.at(0)}};
+  const Provenances& provenances = call.context().provenances;
+  if (!call.is_constant(0) || call.constant(0).origin.name != call.node().inputs[0] ||
+      !provenances.is_alias(call.node())) {
+    return {call.value(0)};
+  }
+  return {
+      Constant{call.constant(0).tensor, provenances.of_initializer(call.site(), call.tensor(0))}};
 }
 
 Values reshape(Call& call) {
@@ -65,9 +67,8 @@ Values without_axes(Call& call, const Axes& axes) {
 
 Values squeeze(Call& call) {
   const Shape input = call.shape(0);
-  if (const auto given = call.integers("axes", 1)) {
-    return without_axes(call, call.axes(*given, input.size()));
-  }
+  const Integers given = call.integers("axes", 1).value_or(Integers{});
+  if (!given.empty()) return without_axes(call, call.axes(given, input.size()));
   Axes ones = axes_between(0, input.size());
   std::erase_if(ones, [&](std::size_t axis) { return input[axis] != 1; });
   return without_axes(call, ones);
@@ -112,7 +113,14 @@ Value sliced(Call& call, const Value& value, std::size_t axis, std::int64_t star
   const std::int64_t first = place(start, 0);
   const std::int64_t last = place(end, -back);
   shape[axis] = std::max<std::int64_t>((last - first + step + (step < 0 ? 1 : -1)) / step, 0);
-  if (step == 1 && shape[axis] == size) return value;
+  // A bound beyond this size may lie within another.
+  const auto is_open = [&](std::int64_t bound) {
+    return !call.context().has_free_sizes || constant ||
+           axis == std::get<Flow>(value).batch_axis() || bound == 0 || bound == size ||
+           bound == -size || bound <= -kMaxElements || bound >= kMaxElements;
+  };
+  if (step == 1 && shape[axis] == size && is_open(start) && is_open(end)) return value;
+  if (step < 0 && start < -size) start = 0;  // NumPy would take nothing.
   if (constant) {
     call.reserve(shape);
     Integers indices(shape[axis]);
@@ -184,14 +192,18 @@ Values split_to_sequence(Call& call) {
 
 Values embedding(Call& call) {
   const Constant& table = call.constant(0);
-  const Flow x = arranged(call, call.flow(1));
+  Flow x = arranged(call, call.flow(1));
   if (call.integer("axis", 0) != 0 || table.tensor->shape.size() != 2) {
     Call::refuse("takes indices from the data, for something other than the rows of a matrix");
   }
   const Shape& sizes = table.tensor->shape;
+  // An index may count from the end. The loader checks those that an input gives directly.
+  if (call.context().layers.at(x.layer).type != "Input") {
+    x = computed(call, fmt::format("x + (x < 0) * {}", sizes[0]), {x}, x.shape, "index");
+  }
   const std::string layer =
       call.add_weighted("Embedding", {{"input_dim", sizes[0]}, {"output_dim", sizes[1]}}, {x.layer},
-                        {{"embeddings", weight_of(table, {0, 1})}}, table.origin);
+                        {{"embeddings", weight_of(table, {0, 1})}}, table.origin.name);
   Shape shape = x.shape;
   Axes order = x.order;
   order.push_back(shape.size());
@@ -213,7 +225,10 @@ Values gather(Call& call) {
     call.reserve(shape);
     Tensor result = picked_along(call.tensor(0), axis, indices.integers);
     result.shape = shape;
-    return {call.folded(std::move(result))};
+    Constant rows = call.folded(std::move(result));
+    const std::set<std::int64_t> distinct(indices.integers.begin(), indices.integers.end());
+    rows.origin.is_entangled |= distinct.size() < indices.integers.size();
+    return {rows};
   }
   if (size == 1 && indices.shape.empty()) return without_axes(call, {axis});
   const Flow x = arranged(call, call.flow(0));
@@ -250,12 +265,20 @@ Values concat(Call& call) {
     call.reserve(shape);
     return {call.folded(joined(constants, axis))};
   }
-  const Flow& first = call.flow(0);
+  std::size_t data = 0;
+  while (call.is_constant(data)) ++data;
+  const Flow& first = call.flow(data);
   keep_batch(first, axis);
-  Names layers(call.input_count());
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    layers[i] = arranged(call, call.flow(i), first.order).layer;
+  Names layers;
+  for (std::size_t i = 0; i < call.input_count(); ++i) {
+    if (!call.is_constant(i)) {
+      layers.push_back(arranged(call, call.flow(i), first.order).layer);
+    } else if (call.shape(i)[axis] > 0) {
+      FormulaInputs part(call, first, reading_beside(call, first));
+      layers.push_back(part.only(call.constant(i)).layer);
+    }
   }
+  if (layers.size() == 1) return {first};
   return {flow_of(call.add("Concatenate", {{"axis", first.place_of(axis)}}, layers), shape,
                   first.order)};
 }
@@ -267,15 +290,19 @@ Values repeated(Call& call, const Shape& input, const Shape& times) {
   Shape shape = input;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) shape[axis] *= times[axis];
   if (call.is_constant(0)) {
+    if (element_count(shape) == element_count(input)) return with_shape(call, shape);
     call.reserve(shape);
+    bool is_broadcast = true;
     Offsets offsets = offsets_of(input);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      is_broadcast &= input[axis] == 1 || times[axis] == 1;
       offsets[axis].resize(shape[axis]);
       for (std::int64_t i = input[axis]; i < shape[axis]; ++i) {
         offsets[axis][i] = offsets[axis][i - input[axis]];
       }
     }
-    return {call.folded(picked(call.tensor(0), offsets))};
+    const Constant result = call.folded(picked(call.tensor(0), offsets));
+    return {is_broadcast ? derived(result, "{}", {call.constant(0)}) : result};
   }
   const Flow& given = call.flow(0);
   Flow x = reshaped(call, given, input, given.batch_axis() + input.size() - given.rank());
@@ -307,7 +334,7 @@ Values depth_to_space(Call& call) {
   call.require(x.rank() == 4 && block > 0 && block <= x.shape[1], "has no blocks that fit");
   const Shape& in = x.shape;
   const std::int64_t depth = in[1] / (block * block);
-  const bool depth_is_last = call.text("mode", "DCR") == "DCR";
+  const bool depth_is_last = call.choice("mode", {"DCR", "CRD"}) == "DCR";
   const Flow blocks = reshaped(call, x,
                                depth_is_last ? Shape{in[0], block, block, depth, in[2], in[3]}
                                              : Shape{in[0], depth, block, block, in[2], in[3]},

@@ -20,16 +20,14 @@ class Recurrence {
         gates_(type_ == "LSTM"  ? Integers{0, 2, 3, 1}
                : type_ == "GRU" ? Integers{0, 1, 2}
                                 : Integers{0}),
-        direction_(call.text("direction", "forward")),
+        direction_(call.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == "bidirectional" ? 2 : 1),
         states_(type_ == "LSTM" ? 2 : 1),
         units_(call.shape(recurrent_kernel).at(2)),
         resets_after_(call.integer("linear_before_reset", 0) != 0) {
     call.require(call.integer("hidden_size", units_) == units_ && call.flow(sequence).rank() == 3,
                  "has sizes that do not fit each other");
-    if (call.integer("layout", 0) != 0 || call.integer("input_forget", 0) != 0 || call.has(7)) {
-      Call::refuse("has a layout of 1, coupled gates or peepholes, which are not supported");
-    }
+    if (call.integer("layout", 0) != 0) Call::refuse("has a layout of 1, which is not supported");
   }
 
   Values add() {
@@ -48,12 +46,18 @@ class Recurrence {
       settings = {{"layer", map_of({{type_.c_str(), map_of(settings)}})}};
     }
     return outputs_of(call_.add_weighted(directions_ == 2 ? "Bidirectional" : type_, settings,
-                                         inputs, weights, call_.constant(kernel).origin),
+                                         inputs, weights, call_.constant(kernel).origin.name),
                       x);
   }
 
  private:
   std::int64_t width() const { return std::ssize(gates_) * units_; }
+
+  /// An exporter may compute zeros for a layer that has none.
+  bool has_bias() const {
+    return call_.has(bias) && (call_.constant(bias).origin.evidence != Evidence::constant ||
+                               !is_filled_with(call_.tensor(bias), 0));
+  }
 
   /// One direction's part of an input, as (groups, gates * units, rest) with Keras's gates.
   Tensor part(Input input, std::int64_t direction, std::int64_t groups, std::int64_t rest) const {
@@ -73,7 +77,7 @@ class Recurrence {
     };
     weights[scope + "kernel"] = matrix(kernel, features);
     weights[scope + "recurrent_kernel"] = matrix(recurrent_kernel, units_);
-    if (!call_.has(bias)) return;
+    if (!has_bias()) return;
     Tensor both = part(bias, direction, 2, 1);
     both.shape = {2, width()};
     if (!resets_after_) {
@@ -83,7 +87,9 @@ class Recurrence {
       both.floats.resize(width());
       std::ranges::transform(both.floats, second.floats, both.floats.begin(), std::plus());
     }
-    weights[scope + "bias"] = weight_of(both, call_.constant(bias).origin);
+    Weight& sum = weights[scope + "bias"] = weight_of(both, call_.constant(bias).origin);
+    // A new layer's zeros and ones look like a constant.
+    if (is_guess(sum.learning)) sum.learning = weights[scope + "kernel"].learning;
   }
 
   void add_activations(Settings& settings) {
@@ -110,7 +116,7 @@ class Recurrence {
 
   Settings cell_settings() {
     Settings settings{
-        {"units", units_}, {"use_bias", call_.has(bias)}, {"return_sequences", call_.is_read(0)}};
+        {"units", units_}, {"use_bias", has_bias()}, {"return_sequences", call_.is_read(0)}};
     if (gives_states()) settings.emplace_back("return_state", true);
     if (direction_ == "reverse") settings.emplace_back("go_backwards", true);
     if (type_ == "GRU") settings.emplace_back("reset_after", resets_after_);
@@ -120,22 +126,31 @@ class Recurrence {
     return settings;
   }
 
+  /// A learnt state may start from zero too, but then it has a name.
+  bool is_zero(std::size_t input) const {
+    if (!call_.has(input)) return true;
+    if (!call_.is_constant(input) || !is_filled_with(call_.tensor(input), 0)) return false;
+    const Evidence evidence = call_.constant(input).origin.evidence;
+    return evidence == Evidence::constant || evidence == Evidence::unnamed;
+  }
+
+  Flow state_of(std::size_t input, const Flow& x) {
+    const Shape shape{directions_, x.batch(), units_};
+    call_.require(!call_.has(input) || call_.shape(input) == shape,
+                  "has a first state that does not fit it");
+    FormulaInputs state(call_, x, Reading::learnt);
+    if (is_zero(input)) return state.only({std::make_shared<const Tensor>(filled(shape, 0))});
+    if (call_.is_constant(input)) return state.only(call_.constant(input));
+    return arranged(call_, call_.flow(input), {1, 0, 2});
+  }
+
   /// None where all are zero.
   Names first_states(const Flow& x) {
-    std::size_t zeros = 0;
-    for (std::size_t input = first_state; input < first_state + states_; ++input) {
-      const bool is_zero =
-          !call_.has(input) || (call_.is_constant(input) && is_filled_with(call_.tensor(input), 0));
-      zeros += is_zero ? 1 : 0;
-    }
-    if (zeros == states_) return {};
+    if (is_zero(first_state) && (states_ == 1 || is_zero(first_state + 1))) return {};
     Names layers;
     for (std::int64_t direction = 0; direction < directions_; ++direction) {
       for (std::size_t input = first_state; input < first_state + states_; ++input) {
-        const Flow& given = call_.flow(input);
-        call_.require(given.shape == Shape{directions_, x.batch(), units_},
-                      "has a first state that does not fit it");
-        const Flow state = arranged(call_, given, {1, 0, 2});
+        const Flow state = state_of(input, x);
         layers.push_back(call_.add("Expression", {{"formula", fmt::format("x[:, {}]", direction)}},
                                    {state.layer}, "state"));
       }

@@ -53,18 +53,32 @@ Values global_pool(Call& call) {
 Values product(Call& call) {
   const Tensor& factors = call.tensor(0);
   if (factors.shape.size() != 1 || is_floating(factors.type)) Call::refuse("is not of a shape");
-  call.integers("axes", 1);
-  call.integer("noop_with_empty_axes", 0);
+  const bool has_axes = !call.integers("axes", 1).value_or(Integers{}).empty();
+  const bool keeps_axes = call.integer("keepdims", 1) != 0;
+  if (call.integer("noop_with_empty_axes", 0) != 0 && !has_axes) return {call.value(0)};
   Tensor result = integer_list({element_count(factors.integers)});
-  if (call.integer("keepdims", 1) == 0) result.shape = {};
+  if (!keeps_axes) result.shape = {};
   return {call.folded(std::move(result))};
+}
+
+/// What a reduction makes of each element, even where it has no axes to reduce.
+Value unreduced(Call& call) {
+  const Value& x = call.value(0);
+  if (call.op() == "ReduceL1" || call.op() == "ReduceL2") return applied(call, "Abs", {x});
+  if (call.op() != "ReduceSumSquare") return x;
+  return applied(call, "Mul", {x, x});
 }
 
 Values reduce(Call& call) {
   const Flow& x = call.flow(0);
   Axes axes = call.axes(call.integers("axes", 1).value_or(Integers{}), x.rank());
   const bool keeps_axes = call.integer("keepdims", 1) != 0;
-  if (call.integer("noop_with_empty_axes", 0) != 0 && axes.empty()) return {x};
+  if (call.integer("noop_with_empty_axes", 0) != 0 && axes.empty()) return {unreduced(call)};
+  const bool has_fractions =
+      call.op() == "ReduceMean" || call.op() == "ReduceL2" || call.op() == "ReduceLogSumExp";
+  if (has_fractions && !is_floating(x.type)) {
+    Call::refuse("rounds its result to integers", "Cast its input to floats first.");
+  }
   if (axes.empty()) axes = axes_between(0, x.rank());
   const Flow y = reduced(call, x, axes);
   if (keeps_axes) return {y};

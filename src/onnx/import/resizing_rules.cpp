@@ -70,9 +70,7 @@ Values pad(Call& call) {
     border.before[axes[i]] = pads[i];
     border.after[axes[i]] = pads[axes.size() + i];
   }
-  const std::string mode = call.text("mode", "constant");
-  call.require(mode == "constant" || mode == "edge" || mode == "reflect" || mode == "wrap",
-               "has an unknown mode");
+  const std::string mode = call.choice("mode", {"constant", "edge", "reflect", "wrap"});
   const float value = call.number("value", 2, 0);
   if (mode != "constant" || value == 0 || border.is_empty()) return {padded(call, x, border, mode)};
   const Flow y = arranged(call, padded(call, x, border));
@@ -81,41 +79,47 @@ Values pad(Call& call) {
                    {y, padded(call, ones, border)}, y.shape)};
 }
 
-/// Where each output of one axis lies in its input.
+/// Where each output of one axis lies in its input. ONNX Runtime computes that in floats, whose
+/// rounding decides which pixel is the nearest. Keras's layers are exact.
+template <class Real>
 struct Resampling {
   std::string transformation, rounding;
   bool is_linear;
 
-  double source(double at, double input, double output, double scale) const {
+  Real source(Real at, Real input, Real output, Real scale) const {
+    constexpr Real kHalf = 0.5;
     if (transformation == "asymmetric") return at / scale;
     if (transformation == "align_corners") return output > 1 ? at * (input - 1) / (output - 1) : 0;
-    if (transformation == "tf_half_pixel_for_nn") return (at + 0.5) / scale;
+    if (transformation == "tf_half_pixel_for_nn") return (at + kHalf) / scale;
     if (transformation == "pytorch_half_pixel" && output == 1) return 0;
-    if (transformation == "half_pixel" || transformation == "pytorch_half_pixel") {
-      return (at + 0.5) / scale - 0.5;
-    }
-    Call::refuse("has the coordinate transformation " + in_quotes(transformation));
+    return (at + kHalf) / scale - kHalf;
   }
 
-  double rounded(double place) const {
+  double rounded(double place, Real scale) const {
     constexpr double kSlack = 1e-6;  // What is a whole number or a half, but for rounding.
     if (is_linear) return place;
-    if (rounding == "floor") return std::floor(place + kSlack);
-    if (rounding == "ceil") return std::ceil(place - kSlack);
+    if (rounding == "exact") return std::floor(place + kSlack);
+    if (rounding == "ceil" || (rounding == "by_scale" && scale < 1)) return std::ceil(place);
+    if (rounding == "floor" || rounding == "by_scale") return std::floor(place);
     return std::floor(place + 0.5 + (rounding == "round_prefer_ceil" ? kSlack : -kSlack));
   }
 
-  std::vector<double> sources(std::int64_t input, std::int64_t output, double scale) const {
+  std::vector<double> sources(std::int64_t input, std::int64_t output, Real scale) const {
     std::vector<double> places(output);
-    const auto size = static_cast<double>(input);
+    const auto size = static_cast<Real>(input);
     for (std::int64_t at = 0; at < output; ++at) {
-      const double place =
-          source(static_cast<double>(at), size, static_cast<double>(output), scale);
-      places[at] = std::clamp(rounded(place), 0.0, size - 1);
+      const auto position = static_cast<Real>(at);
+      const Real place = source(position, size, static_cast<Real>(output), scale);
+      places[at] = scale == 1 ? position : std::clamp<double>(rounded(place, scale), 0, size - 1);
     }
     return places;
   }
 };
+
+bool are_same_places(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::ranges::equal(
+      a, b, [](double one, double other) { return std::abs(one - other) <= 3e-7 * (1 + one); });
+}
 
 /// What no layer of Keras's does is a product with a fixed matrix.
 Flow interpolated(Call& call, const Flow& given, std::size_t axis,
@@ -140,7 +144,7 @@ Flow interpolated(Call& call, const Flow& given, std::size_t axis,
 
 struct Sizing {
   Shape shape;
-  std::vector<double> scales;
+  Floats scales;
 };
 
 Sizing read_sizing(Call& call, const Flow& x) {
@@ -148,46 +152,52 @@ Sizing read_sizing(Call& call, const Flow& x) {
   const Axes axes = named ? call.axes(*named, x.rank()) : axes_between(0, x.rank());
   const std::size_t input = call.op() == "Upsample" || call.context().opset < 11 ? 1 : 2;
   const Floats scales = call.get("scales", call.has(input) ? call.tensor(input).floats : Floats{});
-  Sizing sizing{x.shape, std::vector<double>(x.rank(), 1)};
+  Sizing sizing{x.shape, Floats(x.rank(), 1)};
+  call.require((scales.empty() ? count_of(call.tensor(3)) : std::ssize(scales)) == std::ssize(axes),
+               "has no size or scale for each axis");
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    const auto size = static_cast<double>(x.shape[axes[i]]);
-    const double wanted =
-        scales.empty() ? number_at(call.tensor(3), i) : static_cast<float>(size * scales.at(i));
+    const auto size = static_cast<float>(x.shape[axes[i]]);
+    const float wanted =
+        scales.empty() ? static_cast<float>(number_at(call.tensor(3), i)) : size * scales.at(i);
     call.require(wanted >= 1 && wanted <= kMaxExtent, "gives an impossible size");
     sizing.shape[axes[i]] = static_cast<std::int64_t>(wanted);
     sizing.scales[axes[i]] = scales.empty() ? wanted / size : scales[i];
   }
-  if (sizing.shape[x.batch_axis()] != x.batch()) keep_batch(x, x.batch_axis());
+  if (sizing.scales[x.batch_axis()] != 1) keep_batch(x, x.batch_axis());
   return sizing;
 }
 
-Resampling read_resampling(Call& call) {
-  const std::string mode = call.text("mode", "nearest");
-  if (mode == "cubic" || call.integer("antialias", 0) != 0 ||
-      call.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
-    Call::refuse("is cubic, antialiased, or keeps the aspect ratio, which is not supported");
+Resampling<float> read_resampling(Call& call) {
+  // They matter only to cubic weights and to a crop.
+  call.pass_over({"cubic_coeff_a", "exclude_outside", "extrapolation_value"}, {1});
+  const bool is_linear = call.choice("mode", {"nearest", "linear", "bilinear"}) != "nearest";
+  if (is_linear && !is_floating(call.type(0))) {
+    Call::refuse("interpolates integers", "Cast them to floats first.");
   }
-  const bool is_old = call.op() == "Upsample" || call.context().opset < 11;
-  return {call.text("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel"),
-          call.text("nearest_mode", is_old ? "floor" : "round_prefer_floor"), mode != "nearest"};
+  if (call.op() == "Upsample" || call.context().opset < 11)
+    return {"asymmetric", "by_scale", is_linear};
+  return {
+      call.choice("coordinate_transformation_mode", {"half_pixel", "align_corners", "asymmetric",
+                                                     "pytorch_half_pixel", "tf_half_pixel_for_nn"}),
+      call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+      is_linear};
 }
 
 Values resize(Call& call) {
   Flow x = call.flow(0);
+  const Resampling<float> rule = read_resampling(call);
   const auto [shape, scales] = read_sizing(call, x);
-  const Resampling rule = read_resampling(call);
   if (shape == x.shape) return {x};
-  const Resampling of_keras{rule.is_linear ? "half_pixel" : "tf_half_pixel_for_nn", "floor",
-                            rule.is_linear};
-  const std::size_t last = x.order.back();
-  bool is_like_keras = shape[last] == x.shape[last] && x.rank() >= 3 && x.rank() <= 5;
+  const Resampling<double> of_keras{rule.is_linear ? "half_pixel" : "tf_half_pixel_for_nn", "exact",
+                                    rule.is_linear};
+  bool is_like_keras = scales[x.order.back()] == 1 && x.rank() >= 3 && x.rank() <= 5;
   bool is_multiple = true;
   Shape factors;
   for (std::size_t place = 1; place + 1 < x.rank(); ++place) {
     const std::size_t axis = x.order[place];
     const double ratio = static_cast<double>(shape[axis]) / static_cast<double>(x.shape[axis]);
-    is_like_keras &= rule.sources(x.shape[axis], shape[axis], scales[axis]) ==
-                     of_keras.sources(x.shape[axis], shape[axis], ratio);
+    is_like_keras &= are_same_places(rule.sources(x.shape[axis], shape[axis], scales[axis]),
+                                     of_keras.sources(x.shape[axis], shape[axis], ratio));
     is_multiple &= shape[axis] % x.shape[axis] == 0;
     factors.push_back(shape[axis] / x.shape[axis]);
   }
@@ -204,7 +214,8 @@ Values resize(Call& call) {
   }
   const Axes order = x.order;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == x.shape[axis]) continue;
+    // A scale moves the samples, even where it is too near 1 to change the size.
+    if (scales[axis] == 1) continue;
     x = interpolated(call, x, axis, rule.sources(x.shape[axis], shape[axis], scales[axis]));
   }
   return {arranged(call, x, order)};

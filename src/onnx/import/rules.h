@@ -3,7 +3,7 @@
 // One rule for each operator: it adds the layers that do the same, or computes the result at once
 // where all inputs are constants.
 
-#include "onnx/import/layout.h"
+#include "onnx/import/arrays.h"
 
 namespace trainer::onnx::importing {
 
@@ -19,13 +19,25 @@ Rules resizing_rules();
 Rules weighted_rules();
 Rules recurrent_rules();
 
+/// An arithmetic operator as a step of another node's rule.
+Value applied(Call& call, const std::string& op, Values inputs);
+/// Of an element-wise node, with a {} for each input.
+std::string formula_of(Call& call);
+std::string filled_in(const std::string& formula, Names operands);
+Type result_type(const Call& call);
+
 /// An element-wise operator on constants.
 Constant fold_elementwise(Call& call);
 
-/// x times or plus a constant that varies only with the last axis in memory, as a weight that
-/// trains. Nothing where the constant is no such weight.
+/// x times or plus a constant that varies only with the last axis in memory, as a weight.
+/// Nothing where the constant is no such weight.
 std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& constant,
                                    bool is_scale);
+
+/// x plus a bias. It joins x's layer where both train alike.
+Flow shifted(Call& call, const Flow& x, const Value& bias);
+/// An input with one number for each channel of x, in a shape that broadcasts.
+Constant by_channel(Call& call, std::size_t input, const Flow& x);
 
 /// For each axis of ONNX's, how much is added before and after.
 struct Border {

@@ -5,14 +5,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "onnx/import/provenance.h"
 #include "onnx/import/tensors.h"
 
 namespace trainer::onnx::importing {
 
+struct Derivation;
+
 /// What does not depend on the data: weights, and all arithmetic on shapes.
 struct Constant {
   std::shared_ptr<const Tensor> tensor;
-  std::string origin;  ///< The initializer that it was made from, if any.
+  Provenance origin;
+  std::shared_ptr<const Derivation> derivation;
+};
+
+/// Element-wise arithmetic on constants, of which some may train.
+struct Derivation {
+  std::string formula;  ///< With a {} for each operand. By itself, that is a broadcast.
+  std::vector<Constant> operands;
+  std::size_t steps = 1;  ///< With those of the operands.
 };
 
 /// A layer's output, as ONNX sees it. Transposes and most reshapes change only this view, and a

@@ -77,10 +77,22 @@ Flow stacked(Call& call, const Values& steps) {
                  first.shape, first.order);
 }
 
+/// The type matters for what is whole or true, since all layers compute in floats.
+Values apply_rule(Call& call) {
+  Values outputs = all_rules().at(call.op())(call);
+  if (call.op().starts_with("Cast")) return outputs;
+  for (Value& output : outputs) {
+    if (auto* flow = std::get_if<Flow>(&output)) flow->type = result_type(call);
+  }
+  return outputs;
+}
+
 class Walk {
  public:
-  Walk(const Model& model, const Constants& initializers)
-      : context_{.opset = model.opset, .is_from_pytorch = model.producer == "pytorch"},
+  Walk(const Model& model, const Provenances& provenances, const Constants& initializers)
+      : context_{.provenances = provenances,
+                 .opset = model.opset,
+                 .is_from_pytorch = model.producer == "pytorch"},
         values_(initializers.begin(), initializers.end()) {
     // Weights may be turned and cast a few times on their way to their node.
     constexpr std::int64_t kCopies = 8;
@@ -105,6 +117,7 @@ class Walk {
       if (size.text == std::to_string(kFree)) size = {};
     }
     if (shape[input.batch_axis] == kFree) shape[input.batch_axis] = probe.batch;
+    context_.has_free_sizes |= std::ranges::count(shape, kFree) > 0;
     std::ranges::replace(shape, kFree, probe.size);
     Flow x =
         flow_of(context_.layers.add({"Input", map_of({{"shape", sample}}), {}, {}, input.layer}),
@@ -157,7 +170,7 @@ class Walk {
   }
 
   Draft finish() && {
-    context_.layers.finish(draft_.outputs, context_.notes);
+    context_.layers.finish(draft_.outputs, context_.provenances.merges_equal_arrays());
     draft_.layers = context_.layers.all();
     draft_.notes = context_.notes;
     return std::move(draft_);
@@ -196,7 +209,7 @@ class Walk {
     const Values outputs = node.op_type == "If"     ? choose(call)
                            : node.op_type == "Loop" ? unroll(call)
                            : node.op_type == kPick  ? pick(call)
-                                                    : all_rules().at(node.op_type)(call);
+                                                    : apply_rule(call);
     call.finish();
     if (node.op_type == "SplitToSequence") {
       sequences_[node.outputs.at(0)] = outputs;
@@ -281,7 +294,8 @@ class Walk {
 
   Values run_within(const Graph& graph) {
     for (const Tensor& tensor : graph.initializers) {
-      values_[tensor.name] = Constant{std::make_shared<const Tensor>(tensor), tensor.name};
+      values_[tensor.name] = Constant{std::make_shared<const Tensor>(tensor),
+                                      context_.provenances.of_initializer(tensor.name, tensor)};
     }
     for (const Port& port : graph.outputs) ++context_.readers[port.name];
     run(graph);
@@ -339,9 +353,9 @@ void require_known_operators(const Graph& graph) {
                    "docs/onnx.md lists those that can. " + likely_remedy(unknown.begin()->first));
 }
 
-Draft walk(const Model& model, const Constants& initializers, const std::vector<InputPort>& inputs,
-           Probe probe) {
-  Walk walk(model, initializers);
+Draft walk(const Model& model, const Provenances& provenances, const Constants& initializers,
+           const std::vector<InputPort>& inputs, Probe probe) {
+  Walk walk(model, provenances, initializers);
   for (const InputPort& input : inputs) {
     const std::int64_t batch = (*input.port.shape)[input.batch_axis];
     if (batch != kFree) probe.batch = batch;

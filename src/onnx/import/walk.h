@@ -16,14 +16,14 @@ struct Draft {
   std::vector<DraftLayer> layers;
   Names outputs;
   Names channels_first;  ///< Inputs and outputs.
-  Names notes;
+  Names notes, training_notes;
 };
 
 /// Refuses, in one list, all operators that have no rule.
 void require_known_operators(const Graph& graph);
 
 /// Applies each node's rule, with all sizes known.
-Draft walk(const Model& model, const Constants& initializers, const std::vector<InputPort>& inputs,
-           Probe probe);
+Draft walk(const Model& model, const Provenances& provenances, const Constants& initializers,
+           const std::vector<InputPort>& inputs, Probe probe);
 
 }  // namespace trainer::onnx::importing

@@ -1,7 +1,6 @@
 // Matrix products, normalisations and PRelu.
 
-#include <array>
-
+#include "onnx/import/names.h"
 #include "onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
@@ -9,27 +8,32 @@ namespace {
 
 using Weights = std::map<std::string, Weight>;
 
-/// Any constant with `size` numbers, or one.
-Weight vector_of(const Constant& constant, std::int64_t size, float factor = 1) {
-  Tensor values = converted(*constant.tensor, Type::float32);
-  values.shape = {count_of(values)};
-  values = stretched(values, {size});
-  for (float& value : values.floats) value *= factor;
-  return weight_of(std::move(values), constant.origin);
+Weight vector_of(const Constant& constant) {
+  return weight_of(reshaped(constant, {count_of(*constant.tensor)}), {0});
+}
+
+/// What an exporter writes for a scale or a bias that the layer does not have.
+bool is_neutral(const Value& value, double neutral) {
+  const auto* constant = std::get_if<Constant>(&value);
+  return constant && constant->origin.evidence == Evidence::constant &&
+         is_filled_with(*constant->tensor, neutral);
+}
+
+Value times(Call& call, const Value& x, float factor) {
+  if (factor == 1) return x;
+  return applied(call, "Mul", {x, Constant{std::make_shared<const Tensor>(filled({}, factor))}});
 }
 
 /// x's last axis times a matrix, whose axes go in that `order`.
-Flow dense(Call& call, const Flow& given, const Axes& order, std::optional<Weight> bias = {}) {
+Flow dense(Call& call, const Flow& given, const Axes& order) {
   const Flow x = arranged(call, given, with_last(given, given.rank() - 1));
-  Weights weights{{"kernel", weight_of(call.constant(1), order)}};
-  const Shape kernel = weights["kernel"].shape;
+  const Weights weights{{"kernel", weight_of(call.constant(1), order)}};
+  const Shape kernel = weights.at("kernel").shape;
   call.require(kernel[0] == x.shape.back(),
                fmt::format("takes {}, but gets {}", counted(kernel[0], "feature"),
                            with_commas(x.shape.back())));
-  if (bias) weights["bias"] = *bias;
-  Flow y =
-      like(x, call.add_weighted("Dense", {{"units", kernel[1]}, {"use_bias", bias.has_value()}},
-                                {x.layer}, weights, call.constant(1).origin));
+  Flow y = like(x, call.add_weighted("Dense", {{"units", kernel[1]}, {"use_bias", false}},
+                                     {x.layer}, weights, call.constant(1).origin.name));
   y.shape.back() = y.stored.back() = kernel[1];
   return y;
 }
@@ -37,10 +41,13 @@ Flow dense(Call& call, const Flow& given, const Axes& order, std::optional<Weigh
 Values gemm(Call& call) {
   const Flow x = call.integer("transA", 0) == 0 ? call.rows(0) : transposed(call.flow(0), {1, 0});
   const Axes order = call.integer("transB", 0) == 0 ? Axes{0, 1} : Axes{1, 0};
-  if (call.get("alpha", 1.0F) != 1) Call::refuse("has an alpha other than 1");
+  const Flow y = std::get<Flow>(times(call, dense(call, x, order), call.get("alpha", 1.0F)));
   const float beta = call.get("beta", 1.0F);
-  if (!call.has(2) || beta == 0) return {dense(call, x, order)};
-  return {dense(call, x, order, vector_of(call.constant(2), call.shape(1).at(order[1]), beta))};
+  if (beta == 0) call.pass_over({}, {2});
+  if (!call.has(2) || beta == 0) return {y};
+  const bool is_row = call.is_constant(2) && call.shape(2).size() == 2 && call.shape(2)[0] == 1;
+  const Value bias = is_row ? reshaped(call.constant(2), {call.shape(2)[1]}) : call.value(2);
+  return {shifted(call, y, times(call, bias, beta))};
 }
 
 Values matmul(Call& call) {
@@ -58,37 +65,68 @@ Values matmul(Call& call) {
   return {computed(call, "sum(x1[..., None] * x2[..., None, :, :], axis=-2)", {a, b}, shape)};
 }
 
+/// A norm's scale and bias, in shapes that broadcast. Either may be left out.
+struct Affine {
+  Value scale, bias;
+};
+
+/// The layer takes those of the two that are plain parameters of its `sizes`. Others follow it.
+Flow normalized(Call& call, const std::string& type, const Flow& x, Settings settings,
+                const Affine& affine, const Shape& sizes, Weights weights = {}) {
+  const auto is_there = [](const Value& value, double neutral) {
+    return value.index() > 0 && !is_neutral(value, neutral);
+  };
+  const auto take = [&](const char* name, const Value& value) {
+    const auto* constant = std::get_if<Constant>(&value);
+    if (!constant || constant->derivation || count_of(*constant->tensor) != element_count(sizes) ||
+        !trains(learning_of(*constant, Reading::weight))) {
+      return false;
+    }
+    weights[name] = vector_of(*constant);
+    weights[name].shape = sizes;
+    return true;
+  };
+  const bool has_scale = take("gamma", affine.scale);
+  const bool scales_after = !has_scale && is_there(affine.scale, 1);
+  const bool has_bias = !scales_after && take("beta", affine.bias);
+  if (type != "BatchNormalization" || !has_scale || !has_bias) {
+    settings.emplace_back("scale", has_scale);
+    settings.emplace_back("center", has_bias);
+  }
+  if (type != "BatchNormalization") settings.emplace_back("epsilon", call.get("epsilon", 1e-5F));
+  const std::string origin = call.is_constant(1) ? call.constant(1).origin.name : "";
+  Flow y = like(x, call.add_weighted(type, settings, {x.layer}, weights, origin));
+  if (scales_after) y = std::get<Flow>(applied(call, "Mul", {y, affine.scale}));
+  return !has_bias && is_there(affine.bias, 0) ? shifted(call, y, affine.bias) : y;
+}
+
+Affine channel_affine(Call& call, const Flow& x) {
+  return {by_channel(call, 1, x), by_channel(call, 2, x)};
+}
+
 Values batch_normalization(Call& call) {
-  if (call.integer("spatial", 1) != 1) Call::refuse("has statistics for each position");
+  call.pass_over({"training_mode"});  // The run decides which statistics it takes.
   const Flow& given = call.flow(0);
   const Flow x = arranged(call, given, channels_last(given.rank()));
-  Weights weights;
-  std::size_t input = 1;
-  for (const char* name : {"gamma", "beta", "moving_mean", "moving_variance"}) {
-    weights[name] = vector_of(call.constant(input++), x.shape.at(1));
-  }
+  Weights weights{{"moving_mean", vector_of(by_channel(call, 3, x))},
+                  {"moving_variance", vector_of(by_channel(call, 4, x))}};
   Settings settings{{"epsilon", call.get("epsilon", 1e-5F)},
                     {"momentum", call.get("momentum", 0.9F)}};
   // PyTorch's running variance is the unbiased one.
   if (call.context().is_from_pytorch) settings.emplace_back("fused", true);
-  return {like(x, call.add_weighted("BatchNormalization", settings, {x.layer}, weights,
-                                    call.constant(1).origin))};
-}
-
-/// A normalisation within each sample, with the node's scale and bias where `sizes` are given.
-Flow normalized(Call& call, const std::string& type, const Flow& x, Settings settings,
-                const std::optional<Shape>& sizes) {
-  Weights weights;
-  const auto take = [&](const char* name, std::size_t input) {
-    if (!sizes || !call.has(input)) return false;
-    weights[name] = vector_of(call.constant(input), element_count(*sizes));
-    weights[name].shape = *sizes;
-    return true;
+  const Constant scale = by_channel(call, 1, x);
+  const Constant bias = by_channel(call, 2, x);
+  // A frozen batch norm has a scale and a bias, but as buffers.
+  const auto is_buffer = [](const Constant& constant) {
+    return !trains(learning_of(constant, Reading::weight));
   };
-  settings.emplace_back("scale", take("gamma", 1));
-  settings.emplace_back("center", take("beta", 2));
-  settings.emplace_back("epsilon", call.get("epsilon", 1e-5F));
-  return like(x, call.add_weighted(type, settings, {x.layer}, weights, call.constant(1).origin));
+  if (is_buffer(scale) && is_buffer(bias) && !(is_neutral(scale, 1) && is_neutral(bias, 0))) {
+    weights.insert({{"gamma", vector_of(scale)}, {"beta", vector_of(bias)}});
+    return {like(x, call.add_weighted("BatchNormalization", settings, {x.layer}, weights,
+                                      scale.origin.name))};
+  }
+  return {
+      normalized(call, "BatchNormalization", x, settings, {scale, bias}, {x.shape[1]}, weights)};
 }
 
 Values layer_normalization(Call& call) {
@@ -96,30 +134,47 @@ Values layer_normalization(Call& call) {
   const Axes axes = axes_between(call.axis(call.integer("axis", -1), given.rank()), given.rank());
   Flow wanted = given;
   for (const std::size_t axis : axes) wanted.order = with_last(wanted, axis);
-  return {normalized(call, "LayerNormalization", arranged(call, given, wanted.order),
-                     {{"axis", axes}}, permuted(given.shape, axes))};
+  const Flow x = arranged(call, given, wanted.order);
+  const Shape sizes = permuted(given.shape, axes);
+  const Affine affine{call.value(1), call.has(2) ? call.value(2) : Value{}};
+  // They may vary along other axes than those that are normalised.
+  const auto fits = [&](std::size_t input) {
+    return !call.has(input) || raised(call.shape(input), x.rank()) == raised(sizes, x.rank());
+  };
+  if (fits(1) && fits(2))
+    return {normalized(call, "LayerNormalization", x, {{"axis", axes}}, affine, sizes)};
+  const Flow plain = normalized(call, "LayerNormalization", x, {{"axis", axes}}, {}, sizes);
+  const Flow y = std::get<Flow>(applied(call, "Mul", {plain, affine.scale}));
+  return {call.has(2) ? shifted(call, y, affine.bias) : y};
 }
 
 Values group_normalization(Call& call) {
   const Flow x = arranged_as_image(call, call.flow(0));
-  return {normalized(call, "GroupNormalization", x, {{"groups", call.integer("num_groups", 1)}},
-                     Shape{x.shape[1]})};
+  const std::int64_t groups = call.integer("num_groups", 1);
+  if (call.shape(1) == Shape{groups} && groups != x.shape[1]) {
+    Call::refuse("has a scale for each group, not for each channel", "Export it with opset 21.");
+  }
+  return {normalized(call, "GroupNormalization", x, {{"groups", groups}}, channel_affine(call, x),
+                     {x.shape[1]})};
 }
 
 Values instance_normalization(Call& call) {
   const Flow& given = call.flow(0);
   const Settings groups{{"groups", given.shape.at(1)}};
-  const bool is_plain = is_filled_with(call.tensor(1), 1) && is_filled_with(call.tensor(2), 0);
+  const bool is_plain = is_filled_with(call.tensor(1), 1) && is_filled_with(call.tensor(2), 0) &&
+                        call.constant(1).origin.evidence != Evidence::parameter;
   // PyTorch writes a group norm as one of these, between two reshapes.
   const Flow* image = given.before_reshape.get();
   if (is_plain && image && image->rank() >= 3 && image->rank() <= 5 && !image->is_folded &&
-      image->batch_axis() == 0 && image->shape[1] % given.shape[1] == 0) {
+      image->batch_axis() == 0 && given.batch_axis() == 0 &&
+      image->shape[1] % given.shape[1] == 0) {
     const Flow x = arranged_as_image(call, *image);
-    return {reshaped(call, normalized(call, "GroupNormalization", x, groups, {}), given.shape, 0)};
+    return {
+        reshaped(call, normalized(call, "GroupNormalization", x, groups, {}, {}), given.shape, 0)};
   }
-  const bool has_weights = !is_plain || call.constant(1).origin.ends_with("weight");
-  return {normalized(call, "GroupNormalization", arranged_as_image(call, given), groups,
-                     has_weights ? std::optional(Shape{given.shape[1]}) : std::nullopt)};
+  const Flow x = arranged_as_image(call, given);
+  return {normalized(call, "GroupNormalization", x, groups,
+                     is_plain ? Affine{} : channel_affine(call, x), {x.shape[1]})};
 }
 
 Values prelu(Call& call) {
@@ -132,9 +187,9 @@ Values prelu(Call& call) {
   Axes shared = axes_between(1, x.rank());
   std::erase_if(shared, [&](std::size_t place) { return slopes.shape[place] != 1; });
   slopes.shape = without_batch(slopes.shape);
-  const std::string& origin = call.constant(1).origin;
+  const Provenance& origin = call.constant(1).origin;
   return {like(x, call.add_weighted("PReLU", {{"shared_axes", shared}}, {x.layer},
-                                    {{"alpha", weight_of(slopes, origin)}}, origin))};
+                                    {{"alpha", weight_of(slopes, origin)}}, origin.name))};
 }
 
 /// Gives the layer a weight that it was made without, where that comes last in its formula.
@@ -146,24 +201,32 @@ bool complete(DraftLayer& layer, const Weight& weight, bool is_scale) {
   const auto give = [&](const char* flag, const char* name) {
     layer.arguments.set(flag, Config::scalar("true"));
     layer.weights[name] = weight;
+    layer.follows_weights |= trains(weight.learning);
     return true;
   };
-  if (lacks("trainable") || layer.weights.contains("recurrent_kernel")) return false;
+  // The job must be able to overrule each guess by itself.
+  const bool is_alike = is_guess(layer.learning)
+                            ? weight.learning == layer.learning
+                            : weight.learning == Learning::trained && !lacks("trainable");
+  if (!is_alike || layer.weights.contains("recurrent_kernel")) return false;
   if (!is_scale && lacks("use_bias")) return give("use_bias", "bias");
   if (!lacks("center") || layer.type == "LayerNormalization") return false;
   return is_scale ? lacks("scale") && give("scale", "gamma") : give("center", "beta");
 }
 
-/// PyTorch's exporters also keep plain numbers as initializers, under names that they make up.
-void note_fixed_number(Context& context, const std::string& name) {
-  constexpr std::array kMadeUp{"val_", "scalar_", "const", "convert_", "clone", "onnx::", "_", "/"};
-  const auto starts = [&](const char* start) { return name.starts_with(start); };
-  if (!context.is_from_pytorch || std::ranges::any_of(kMadeUp, starts)) return;
-  context.notes.push_back(
-      fmt::format("{} is a single number, and does not train.", in_quotes(name)));
+}  // namespace
+
+Constant by_channel(Call& call, std::size_t input, const Flow& x) {
+  Shape shape(x.rank() - 1, 1);
+  shape.at(0) = x.shape[1];
+  call.require(count_of(call.tensor(input)) == x.shape[1],
+               "has weights for other channels than it gets");
+  return reshaped(call.constant(input), shape);
 }
 
-}  // namespace
+Flow shifted(Call& call, const Flow& x, const Value& bias) {
+  return is_neutral(bias, 0) ? x : std::get<Flow>(applied(call, "Add", {x, bias}));
+}
 
 std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& constant,
                                    bool is_scale) {
@@ -175,30 +238,32 @@ std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& co
     held.pop_back();
     sizes.pop_back();
   }
-  // What comes before all weights prepares the data, and must stay as it is.
-  if (constant.origin.empty() || !layers.at(x.layer).follows_weights) return std::nullopt;
-  if (x.stored.empty() || size != x.stored.back() ||
+  if (constant.derivation || x.stored.empty() || size != x.stored.back() ||
       (size != 1 && (size != sizes.back() || size != held.back()))) {
-    if (size == 1) note_fixed_number(call.context(), constant.origin);
     return std::nullopt;
   }
-  const Weight weight = vector_of(constant, size);
+  Weight weight = vector_of(constant);
   const bool is_number = constant.tensor->shape.empty();
   if (!is_number && x.is_sole && complete(layers.at(x.layer), weight, is_scale)) {
     return like(x, x.layer);
   }
-  if (size == 1) {
-    note_fixed_number(call.context(), constant.origin);
-    return std::nullopt;
-  }
+  weight.learning = learning_of(constant, reading_beside(call, x));
+  if (size == 1 || weight.learning == Learning::fixed) return std::nullopt;
   // A batch norm that never leaves its statistics of 0 and 1 is Keras's only such layer.
   const Settings settings{
       {"scale", is_scale}, {"center", !is_scale}, {"epsilon", 0}, {"training", false}};
   const Weights weights{{is_scale ? "gamma" : "beta", weight},
                         {"moving_mean", weight_of(filled({size}, 0))},
                         {"moving_variance", weight_of(filled({size}, 1))}};
+  std::string name = weighted_name(call.node(), constant.origin.name);
+  // A node outside all modules has no name to speak of.
+  if ((name == lower_case(call.op()) || name.starts_with('_')) &&
+      constant.origin.evidence != Evidence::unnamed) {
+    name = array_name(call.node(), constant.origin.name, false);
+  }
   return like(
-      x, call.add_weighted("BatchNormalization", settings, {x.layer}, weights, constant.origin));
+      x,
+      layers.add({"BatchNormalization", map_of(settings), {x.layer}, weights, name, call.site()}));
 }
 
 Rules weighted_rules() {

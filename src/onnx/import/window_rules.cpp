@@ -11,11 +11,13 @@ struct Sliding {
       : size(std::move(window)),
         strides(call.extents("strides", x.rank() - 2, 1)),
         dilations(call.extents("dilations", x.rank() - 2, 1)),
-        auto_pad(call.text("auto_pad", "NOTSET")),
+        auto_pad(call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})),
         border{Shape(x.rank()), Shape(x.rank())} {
     const std::size_t rank = x.rank() - 2;
     call.require(size.size() == rank, "has a window of another rank than its input");
+    call.require(call.get("kernel_shape", size) == size, "has a kernel_shape unlike its kernel's");
     const Shape pads = call.extents("pads", 2 * rank, 0);
+    call.require(auto_pad != "VALID" || pads == Shape(2 * rank), "has both pads and auto_pad");
     std::copy_n(pads.begin(), rank, border.before.begin() + 2);
     std::copy_n(pads.begin() + rank, rank, border.after.begin() + 2);
   }
@@ -62,23 +64,21 @@ Shape taps_of(Call& call, const Flow& x) {
 }
 
 /// Completes a convolution of any kind. ONNX's kernels have their channels first, and swapped.
-std::string add_convolution(Call& call, const std::string& type, const Flow& x,
-                            const Sliding& sliding, Settings settings, std::int64_t filters,
-                            const Shape& kernel_shape = {}) {
+Flow add_convolution(Call& call, const std::string& type, const Flow& x, const Sliding& sliding,
+                     Settings settings, const Shape& shape, const Shape& kernel_shape = {}) {
   Axes order = axes_between(2, x.rank());
   order.insert(order.end(), {1, 0});
-  std::map<std::string, Weight> weights{
-      {"kernel", weight_of(call.constant(1), order, kernel_shape)}};
-  // An exporter may compute zeros for a layer that has no bias.
-  if (call.has(2) && !(call.constant(2).origin.empty() && is_filled_with(call.tensor(2), 0))) {
-    weights["bias"] = weight_of(call.constant(2), {0}, {filters});
-  }
   const Shape ones(sliding.size.size(), 1);
   settings.emplace_back("kernel_size", sliding.size);
   if (sliding.strides != ones) settings.emplace_back("strides", sliding.strides);
   if (sliding.dilations != ones) settings.emplace_back("dilation_rate", sliding.dilations);
-  settings.emplace_back("use_bias", weights.contains("bias"));
-  return call.add_weighted(type, settings, {x.layer}, weights, call.constant(1).origin);
+  settings.emplace_back("use_bias", false);
+  const Constant& kernel = call.constant(1);
+  const Flow y = flow_of(
+      call.add_weighted(type, settings, {x.layer},
+                        {{"kernel", weight_of(kernel, order, kernel_shape)}}, kernel.origin.name),
+      shape, x.order);
+  return call.has(2) ? shifted(call, y, by_channel(call, 2, y)) : y;
 }
 
 Values convolution(Call& call) {
@@ -105,8 +105,7 @@ Values convolution(Call& call) {
     if (groups > 1) settings.emplace_back("groups", groups);
   }
   const std::string type = spatial_type(is_depthwise ? "DepthwiseConv" : "Conv", x);
-  return {flow_of(add_convolution(call, type, x, sliding, settings, kernel[0], kernel_shape), shape,
-                  x.order)};
+  return {add_convolution(call, type, x, sliding, settings, shape, kernel_shape)};
 }
 
 /// The whole of it, from which ONNX's padding is then cropped.
@@ -126,17 +125,18 @@ Values transposed_convolution(Call& call) {
     const std::int64_t plain = (x.shape[a + 2] - 1) * sliding.strides[a] + sliding.reach(a);
     if (is_sized || sliding.auto_pad.starts_with("SAME")) {
       const std::int64_t wanted = is_sized ? sizes[a] : x.shape[a + 2] * sliding.strides[a];
-      extra[a] = std::max(extra[a], wanted - plain);
-      sliding.share(a, plain + extra[a] - wanted, sliding.auto_pad == "SAME_UPPER");
+      // ONNX Runtime falls short of `wanted` where the window is narrower than its stride.
+      if (is_sized) extra[a] = std::max(extra[a], wanted - plain);
+      sliding.share(a, std::max<std::int64_t>(plain + extra[a] - wanted, 0),
+                    sliding.auto_pad == "SAME_UPPER");
     }
     shape.push_back(plain + extra[a]);
     crop.before[a + 2] = -sliding.border.before[a + 2];
     crop.after[a + 2] = -sliding.border.after[a + 2];
   }
-  const std::string layer =
-      add_convolution(call, spatial_type("Conv", x) + "Transpose", x, sliding,
-                      {{"filters", kernel[1]}, {"output_padding", extra}}, kernel[1]);
-  return {padded(call, flow_of(layer, shape, x.order), crop)};
+  const Flow y = add_convolution(call, spatial_type("Conv", x) + "Transpose", x, sliding,
+                                 {{"filters", kernel[1]}, {"output_padding", extra}}, shape);
+  return {padded(call, y, crop)};
 }
 
 /// What ceil_mode adds after each axis: enough for one more window, if that starts in the input.
@@ -160,6 +160,7 @@ Values pool(Call& call) {
   Sliding sliding(call, x, call.extents("kernel_shape", x.rank() - 2, 1));
   if (sliding.dilations != Shape(x.rank() - 2, 1)) Call::refuse("is a dilated pool");
   if (call.is_read(1)) Call::refuse("gives the places of its maxima, which is not supported");
+  call.pass_over({"storage_order"});  // Of those places.
   const bool is_max = call.op() == "MaxPool";
   bool is_same = sliding.settle(x);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && !is_same;
