@@ -10,6 +10,7 @@
 #include "formats/images/decoders.h"
 #include "formats/images/exif.h"
 #include "formats/images/georeference.h"
+#include "formats/images/tiff_file.h"
 #include "formats/nifti.h"
 
 namespace trainer {
