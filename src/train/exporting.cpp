@@ -145,6 +145,11 @@ std::string input_line(const Export& job, std::size_t i, const Path& file) {
     line += fmt::format(", but for the steps that are padding ({:g})", *description.padding);
   }
   if (!description.columns.empty()) line += "; the columns " + join(description.columns);
+  for (const Categories& column : description.categories) {
+    const bool is_number = column.encoding == Categories::Encoding::number;
+    line += fmt::format("; {} {} in the order {}", column.column,
+                        is_number ? "numbered from 0" : "one-hot", join(column.values));
+  }
   const bool has_colours = input.shape.size() == 3 && (input.shape[2] == 3 || input.shape[2] == 4);
   if (has_colours) line += input.shape[2] == 3 ? "; image files as RGB" : "; image files as RGBA";
   return line;

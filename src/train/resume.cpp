@@ -40,7 +40,10 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   keys.insert(keys.end(), kLastingDataKeys.begin(), kLastingDataKeys.end());
   for (const std::string& key : keys) {
     const Config* before = saved.find(key);
-    if (same_meaning(before, job.settings.find(key))) continue;
+    const Config* now = job.settings.find(key);
+    if (same_meaning(before, now)) continue;
+    // Where that moves a row, the data's fingerprint tells.
+    if (!before && now && now->text == "none" && (key == "time" || key == "series")) continue;
     refuse_change(checkpoint,
                   before && before->is_scalar()
                       ? fmt::format("the setting '{}', which was {},", key, before->text)

@@ -100,6 +100,13 @@ def unrolled_steps(folder: Path, count: int) -> list[str]:
     return planning(folder, [f"Input: {{shape: [{count}, 4]}}", "LSTM: {units: 8, unroll: true}"])
 
 
+def columns(folder: Path, count: int) -> list[str]:
+    values = numpy.random.default_rng(0).random((20, count + 1))
+    header = ",".join([*(f"c{index}" for index in range(count)), "y"])
+    numpy.savetxt(folder / "wide.csv", values, "%.4f", ",", header=header, comments="")
+    return [*training(folder, dense(count), "wide.csv"), "--standardize"]
+
+
 ROWS = {
     "dense": Row("Dense layers in a plan", 300, dense_chain),
     "many-dense": Row("Dense layers in a plan", 3000, dense_chain, has_limit=True),
@@ -108,6 +115,7 @@ ROWS = {
     "onnx": exported_chain("layers of an ONNX file in a plan", "model.onnx"),
     "unrolled": Row("unrolled steps in a plan", 100, unrolled_steps),
     "shards": Row("gzipped HDF5 shards", 250, shards),
+    "columns": Row("CSV columns", 5000, columns),
     "groups": Row("HDF5 groups within each other", 500, groups, has_limit=True),
 }
 

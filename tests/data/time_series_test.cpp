@@ -106,6 +106,7 @@ TEST_F(TimeSeries, TimesMayBeYearsQuartersMonthsOrSeveralColumns) {
             [](int i) { return fmt::format("{},{}", 2000 + (i + 30) / 52, 1 + (i + 30) % 52); }},
            {"year,month,day,hour", hourly("%Y,%m,%d,%H")},
            {"Time,Date", hourly("%R,%F")},
+           {"Datum,Uhrzeit", hourly("%d.%m.%Y,%R")},
            {"date,hour", hourly("%F,%H")}}) {
     SCOPED_TRACE(header);
     Names lines = rows(40, cells);
@@ -160,6 +161,8 @@ TEST_F(TimeSeries, WindowsCrossWeekendsAndHolidaysButNoHole) {
     return spelt(kMonday + i / 8 * kDay + (9 + i % 8) * kHour, "%F %R");
   };
   EXPECT_EQ(windows_in(table("date,v", rows(60, office_hour))), 57);
+  const auto day_number = [](int i) { return std::to_string(i / 5 * 7 + i % 5); };
+  EXPECT_EQ(windows_in(table("day,v", rows(20, day_number))), 17);
   const auto event = [](int i) { return spelt(kMonday + i * i * 100L, "%F %T"); };
   EXPECT_EQ(windows_in(table("date,v", rows(60, event))), 57);
 
@@ -217,6 +220,22 @@ TEST_F(TimeSeries, SeriesThatAlternateOrFollowEachOtherAreRefusedUntilNamed) {
     follow_remedy(header, lines);
     EXPECT_EQ(windows_in(table(header, lines)), 4 * 17);
   }
+}
+
+TEST_F(TimeSeries, ASeriesWithoutItsNameOrWithASlipInItIsRefused) {
+  options.table.series = {"shop"};
+  Names lines = rows(9, [](int) { return "North"; });
+  lines.back() = "north.,8";
+  EXPECT_THAT(refusal("shop,v", lines), HasSubstr("'north.' at t.csv:10"));
+  lines.back() = ",8";
+  EXPECT_THAT(refusal("shop,v", lines), HasSubstr("empty at t.csv:10"));
+}
+
+TEST_F(TimeSeries, NumbersThatTakeTurnsAreSeriesUntilTheUserDeniesIt) {
+  const Names lines = rows(30, [](int i) { return std::to_string(i % 3); });
+  EXPECT_THAT(refusal("k,v", lines), HasSubstr("--series k"));
+  options.table.series = {"none"};
+  EXPECT_EQ(windows_in(table("k,v", lines)), 27);
 }
 
 TEST_F(TimeSeries, ACountThatStartsAgainBeginsASeries) {

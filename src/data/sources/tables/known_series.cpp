@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
+#include "data/sources/names.h"
 
 namespace trainer {
 namespace {
@@ -19,13 +21,38 @@ void require_filled(const TableRows& rows, const TextColumn& column) {
   }
 }
 
+/// "north" in a few rows among many of "North" would become a series too short for a window.
+void require_one_spelling(const TableRows& rows, const TextColumn& column,
+                          const RowNumbers& numbers, std::int64_t window) {
+  std::vector<std::int64_t> counts(count_distinct(numbers)), first_rows(counts.size());
+  for (std::int64_t row = 0; row < rows.size(); ++row) {
+    if (counts[numbers[row]]++ == 0) first_rows[numbers[row]] = row;
+  }
+  std::map<Names, std::size_t> by_words;
+  for (std::size_t own = 0; own < counts.size(); ++own) {
+    const std::size_t other =
+        by_words.try_emplace(words_of(column[first_rows[own]]), own).first->second;
+    const auto [rare, usual] =
+        counts[own] < counts[other] ? std::pair(own, other) : std::pair(other, own);
+    if (counts[rare] >= window || counts[usual] < window || plain_number(column[first_rows[rare]]))
+      continue;
+    throw InputError(
+        fmt::format("the series {} at {} is spelt much like {}.",
+                    in_quotes(column[first_rows[rare]]), rows.place_of(first_rows[rare]),
+                    in_quotes(column[first_rows[usual]])),
+        "Spell them alike if they are one series, and else rename one.");
+  }
+}
+
 }  // namespace
 
 RowNumbers known_series(const TableRows& rows, const SourceOptions& options) {
   RowNumbers series(rows.size());
   for (const TextColumn& column : rows.series_columns()) {
     require_filled(rows, column);
-    series = number_pairs(series, number_cells(column));
+    const RowNumbers numbers = number_cells(column);
+    require_one_spelling(rows, column, numbers, options.window);
+    series = number_pairs(series, numbers);
   }
   if (!rows.series_columns().empty()) return series;
 

@@ -136,7 +136,7 @@ class RowSorter {
     const bool is_input =
         std::ranges::count(options_.inputs, lower_case(time_names()), lower_case) > 0;
     if (mostly_falls && has_many_ties()) refuse_falling_ties();
-    if (!mostly_rises && ties_ == 0 && (rhythm_.is_regular || !is_input)) refuse_disorder();
+    if (!mostly_rises && !has_many_ties() && (rhythm_.is_regular || !is_input)) refuse_disorder();
     sort_by_series();
     if (mostly_rises && !go_round(times_)) {
       // A count that starts again begins another series.
@@ -168,8 +168,8 @@ class RowSorter {
                     in_quotes(time_names()), in_quotes(rows_.time_columns()[0][conflict_->first])),
         std::string(
             "Keep one row for each time, or name the column that tells them apart in --series.") +
-            (3 * trend_.falls <= trend_.rises ? " With --time none, rows are taken as they come."
-                                              : ""));
+            (3 * trend_.rises > trend_.falls ? " With --time none, rows are taken as they come."
+                                             : ""));
   }
 
   void drop_repeats() {

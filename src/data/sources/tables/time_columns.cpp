@@ -55,9 +55,11 @@ class TimeFinder {
     return filled > 0 && 10 * passed >= 9 * filled;
   }
 
+  bool holds_clock(std::size_t column) const {
+    return mostly(column, [](const auto& cell) { return parse_time_of_day(cell).has_value(); });
+  }
   bool is_clock(std::size_t column) const {
-    return is_name_of_time(name(column)) &&
-           mostly(column, [](const auto& cell) { return parse_time_of_day(cell).has_value(); });
+    return is_name_of_time(name(column)) && holds_clock(column);
   }
 
   bool is_date(std::size_t column) const {
@@ -118,7 +120,7 @@ class TimeFinder {
     };
     if (!mostly(date, lacks_clock)) return names;
     for (const std::size_t i : free_) {
-      if (is_clock(i)) return {name(date), name(i)};
+      if (is_clock(i) || (i == date + 1 && holds_clock(i))) return {name(date), name(i)};
     }
     std::ranges::copy(calendar_parts(TimeUnit::hour), std::back_inserter(names));
     return names;

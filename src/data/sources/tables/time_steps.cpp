@@ -41,11 +41,13 @@ TimeSteps::Rhythm TimeSteps::rhythm() const {
       steps_, [&](double step) { return std::abs(step - usual) <= 0.12 * usual; });
   if (10 * alike < 7 * std::ssize(steps_)) return {false, INFINITY};
 
+  // Steps that are often skipped belong to the series.
+  const auto jumps = std::ranges::count_if(steps_, [&](double step) { return step > missed; });
+  const bool are_rare = jumps <= std::max<std::int64_t>(4, std::ssize(steps_) / 12);
+  const double longest = are_rare ? missed : 15 * usual;
   if (scale_ == Times::Scale::numbers) {
-    // Without a calendar, only their rarity tells holes from weekends.
-    const auto jumps = std::ranges::count_if(steps_, [&](double step) { return step > missed; });
-    const bool are_rare = jumps <= std::max<std::int64_t>(2, std::ssize(steps_) / 100);
-    return {true, are_rare ? missed : 15 * usual};
+    const bool are_weekends = jumps > 1 && 6 * jumps > std::ssize(steps_) - 6;
+    return {true, are_weekends ? 15 * usual : longest};
   }
   constexpr double kLongestHoliday = 14 * kSecondsPerDay;
   const auto closures = std::ranges::count_if(overnight_, [&](double step) {
@@ -56,7 +58,7 @@ TimeSteps::Rhythm TimeSteps::rhythm() const {
                             [&](double step) { return step > kLongestHoliday ? 0 : step; });
   const bool closes_weekly = usual < 2 * kSecondsPerDay && closures > 0 &&
                              static_cast<double>(closures + 1) > span / (10 * kSecondsPerDay);
-  return {true, closes_weekly ? kLongestHoliday : missed};
+  return {true, closes_weekly ? kLongestHoliday : longest};
 }
 
 void pass_clock_changes(std::span<const std::int32_t> rows, std::vector<double>& times) {

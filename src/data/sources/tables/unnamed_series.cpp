@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
@@ -16,11 +17,12 @@ namespace {
 
 /// Such as "store", "patient_id" or "StationId", but not "unit_price".
 bool is_name_of_series(const std::string& name) {
-  static const Names kNouns{"series",  "shop",    "store",   "ticker", "symbol",  "stock",
-                            "site",    "station", "sensor",  "unit",   "patient", "subject",
-                            "machine", "engine",  "device",  "meter",  "city",    "country",
-                            "region",  "item",    "product", "sku",    "user",    "customer",
-                            "company", "name",    "group"};
+  static const Names kNouns{
+      "series",  "shop",    "store",   "ticker",  "symbol",   "stock",   "site",     "station",
+      "sensor",  "unit",    "patient", "subject", "machine",  "engine",  "device",   "meter",
+      "city",    "country", "region",  "item",    "product",  "sku",     "user",     "customer",
+      "company", "name",    "group",   "branch",  "location", "plant",   "building", "account",
+      "asset",   "turbine", "vehicle", "trial",   "episode",  "session", "sequence"};
   Names words = words_of(name);
   if (words.empty()) return false;
   if (words.back() == "id" || name.ends_with("Id") || name.ends_with("ID")) return true;
@@ -54,14 +56,17 @@ class SeriesFinder {
       : rows_(rows), choice_(choice), series_(series), options_(options) {}
 
   /// Reads the columns that are worth a look.
-  void gather(bool wants_text, bool wants_numbers) {
+  void gather(bool has_times, bool has_ties) {
     constexpr std::size_t kMostCandidates = 12;
     const TableFile table = open_table(rows_.path(), options_);
+    std::unordered_set<std::string> used;
+    for (const ColumnGroup& group : choice_.groups)
+      used.insert(group.columns.begin(), group.columns.end());
     for (std::size_t i = 0; i < table.columns().size(); ++i) {
       const std::string& name = table.columns()[i];
       const bool is_named = is_name_of_series(name);
       const bool is_text = table.kind_of(i) == TableFile::Kind::text;
-      if (!(is_named || (is_text ? wants_text : wants_numbers)) || name.empty() ||
+      if (!(is_named || has_ties || (!has_times && !used.contains(name))) || name.empty() ||
           !table.is_unique(name) || is_name_of_time(name) || is_among(name, choice_.targets) ||
           is_among(name, choice_.series) || !could_name_series(table, i)) {
         continue;
@@ -107,7 +112,8 @@ class SeriesFinder {
     return {};
   }
 
-  /// A column whose name says so, or without times one of text in blocks or in turns.
+  /// A column whose name says so, or without times an unused one that takes turns, or of text in
+  /// blocks.
   Names by_looks(bool has_times) const {
     for (const SeriesCandidate& one : candidates_) {
       const std::int64_t parts = count_distinct(number_pairs(series_, one.values));
@@ -115,8 +121,7 @@ class SeriesFinder {
       if (changes == 0 || parts * (options_.window + 1) > rows_.size()) continue;
       const bool is_in_blocks = changes < parts;
       if (one.is_named ? is_in_blocks || !one.is_input
-                       : one.is_text && !has_times && !one.is_input &&
-                             (is_in_blocks || takes_turns(one.values))) {
+                       : !has_times && ((one.is_text && is_in_blocks) || takes_turns(one.values))) {
         return {one.name};
       }
     }
@@ -177,7 +182,7 @@ void require_series_named(const TableRows& rows, const ColumnChoice& choice,
       !options.table.series.empty() && lower_case(options.table.series[0]) == "none";
   if (says_none || (!choice.series.empty() && !has_ties)) return;
   SeriesFinder finder(rows, choice, series, options);
-  finder.gather(has_ties || times.values.empty(), has_ties);
+  finder.gather(!times.values.empty(), has_ties);
   Names found = has_ties ? finder.by_ties(times) : Names{};
   if (found.empty() && choice.series.empty()) found = finder.by_looks(!times.values.empty());
   if (found.empty()) return;
