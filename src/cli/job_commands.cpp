@@ -53,14 +53,12 @@ Job job_for(const Invocation& invocation, Command command) {
 ExitCode train_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_train);
   Session session = invocation.open_session();
-  for (const std::string& note : job.objective.value().notes()) invocation.log.note(note);
   return train(job, session);
 }
 
 ExitCode evaluate_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_evaluate);
   Session session = invocation.open_session();
-  for (const std::string& note : job.objective.value().notes()) invocation.log.note(note);
   const Evaluation result = evaluate(job, session);
   invocation.print(
       invocation.wants_json()

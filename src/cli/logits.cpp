@@ -1,9 +1,13 @@
 #include "cli/logits.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "cli/job_reader.h"
 #include "graph/operations/activation.h"
+#include "model/objective/loss_term.h"
+#include "model/objective/spelling.h"
 
 namespace trainer {
 namespace {
@@ -83,6 +87,28 @@ void fit_loss_to_logits(Config& settings, Log& log) {
   log.note(
       "the model ends without softmax or sigmoid, so the loss gets 'from_logits: true'. "
       "Write 'from_logits: false' if it gives probabilities all the same.");
+}
+
+void require_stated_logits(const Config& loss, const Model& model) {
+  const PerOutput losses = losses_by_output(loss, model.outputs());
+  for (std::size_t k = 0; k < losses.size(); ++k) {
+    const ModelOutput& output = model.outputs()[k];
+    for (const Config& spelling : losses[k]) {
+      Arguments arguments(spelling, "loss");
+      const std::optional<LossTerm> term = LossTerm::read(arguments, output);
+      if (!output.is_linear || !term || !term->is_crossentropy() || arguments.find("from_logits")) {
+        continue;
+      }
+      throw InputError(
+          fmt::format("{}: {} takes probabilities, but {} ends without softmax or sigmoid.",
+                      arguments.place(), arguments.name(),
+                      losses.size() == 1 ? "the model" : "the output " + in_quotes(output.name)),
+          fmt::format(
+              "Add the activation, or write the loss as {{{}: {{from_logits: true}}}}. With "
+              "'from_logits: false' it clips the outputs to 0..1, as Keras does.",
+              arguments.name()));
+    }
+  }
 }
 
 bool takes_logits(const Config& loss) {

@@ -3,6 +3,7 @@
 // PyTorch keeps the softmax in the loss, so its models end without one.
 
 #include "base/config.h"
+#include "model/model.h"
 #include "report/log.h"
 
 namespace trainer {
@@ -10,6 +11,9 @@ namespace trainer {
 /// If the model gives logits, each loss that takes probabilities and does not say otherwise gets
 /// `from_logits: true`, with a note.
 void fit_loss_to_logits(Config& settings, Log& log);
+
+/// Refuses a cross-entropy on an output without an activation, unless it says `from_logits`.
+void require_stated_logits(const Config& loss, const Model& model);
 
 /// Whether any of its terms has `from_logits: true`.
 bool takes_logits(const Config& loss);

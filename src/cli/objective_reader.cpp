@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/logits.h"
 #include "cli/setting_values.h"
 #include "model/objective/spelling.h"
 
@@ -63,6 +64,9 @@ void read_objective(const Config& settings, Command command, Job& job) {
   const std::optional<OwnObjective>& own = job.model.own_objective();
   job.objective = own ? own_objective(settings, *own) : chosen_objective(settings, job.model);
   if (command != command_train) return;
+  if (!own && resumed_checkpoint(settings).empty()) {
+    require_stated_logits(settings.at("loss"), job.model);
+  }
   if (const Config* weights = settings.find("class-weight")) read_class_weights(*weights, job);
   if (const Config* ranks = settings.find("validate-on")) {
     job.validates_on_all = ranks->choice({"rank0", "all"}) == 1;

@@ -38,8 +38,8 @@ constexpr auto kModelOptions = std::to_array<Option>({
      "Take the weights from this checkpoint, Keras, ONNX or .safetensors file"},
     {"Model", "new-layers", yaml, "A[,B]", command_export | kJobs,
      "Start these layers afresh where the weights do not fit them"},
-    {"Model", "keras", yaml, "2|3", command_export | kTrain,
-     "The Keras to write the model for (default: the one that it came from)"},
+    {"Model", "keras", yaml, "VERSION", command_export | kJobs,
+     "The Keras to write the model for (default: the one that it came from), or that saved a JSON"},
 
     {"Model", "replace", yaml, "R", command_export | kJobs,
      "Change layers by name: '{lambda_1: {Expression: {formula: x / 255}}}'"},

@@ -47,4 +47,11 @@ inline bool is_on(const Config& settings, const char* key) {
   return value && value->boolean();
 }
 
+/// Empty for a run that starts afresh, with --resume or without.
+inline Path resumed_checkpoint(const Config& settings) {
+  const Path last = path_of(settings, "out") / "last.h5";
+  std::error_code missing;
+  return is_on(settings, "resume") && std::filesystem::exists(last, missing) ? last : Path();
+}
+
 }  // namespace trainer

@@ -244,7 +244,22 @@ void Hdf5Tree::set_text(const std::string& object, const char* attribute, const 
 void Hdf5Tree::set_texts(const std::string& object, const char* attribute, const Names& texts) {
   const Hdf5Lock lock;
   const hsize_t count = texts.size();
-  set_strings(object, attribute, texts, Hdf5Handle(H5Screate_simple(1, &count, nullptr)));
+  const Hdf5Handle space(H5Screate_simple(1, &count, nullptr));
+  std::size_t width = 1;
+  for (const std::string& text : texts) width = std::max(width, text.size());
+  // Keras 2.2.4 reads only lists of one width, and those must fit the object's header.
+  constexpr std::size_t kMostBytes = 64'000;
+  if (texts.empty() || width * count > kMostBytes)
+    return set_strings(object, attribute, texts, space);
+  const Hdf5Handle type(H5Tcopy(H5T_C_S1));
+  H5Tset_size(type, width);
+  H5Tset_strpad(type, H5T_STR_NULLPAD);
+  std::string padded;
+  for (const std::string& text : texts) padded += text + std::string(width - text.size(), '\0');
+  const Hdf5Handle stored(writing(H5Acreate_by_name(file_, object.c_str(), attribute, type, space,
+                                                    H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+                                  path_));
+  writing(H5Awrite(stored, type, padded.data()), path_);
 }
 
 void Hdf5Tree::set_strings(const std::string& object, const char* attribute, const Names& texts,

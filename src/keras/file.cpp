@@ -19,15 +19,38 @@ constexpr const char* kMetadata = "metadata.json";
 constexpr const char* kWeights = "model.weights.h5";
 
 bool has_key(const Config& tree, std::string_view key) {
-  return std::ranges::any_of(
-      tree.items, [&](const Config& item) { return item.key == key || has_key(item, key); });
+  return holds(tree, [&](const Config& value) { return value.key == key; });
 }
 
 /// Keras 3's to_json, and get_config of any version, leave the version out.
 Version evident_version(const Config& model) {
   if (has_key(model, "W_regularizer")) return Version::parse("1");
-  return Version::parse(has_key(model, "batch_input_shape") || !has_key(model, "module") ? "2"
-                                                                                         : "3");
+  if (has_key(model, "batch_input_shape") || !has_key(model, "module")) return Version::parse("2");
+  Version version;
+  version.earliest = "3.0";
+  if (holds(model, [](const Config& value) { return value.text.ends_with("DTypePolicy"); })) {
+    version.earliest = "3.4";
+  }
+  using FirstSaved = std::pair<const char*, const char*>;
+  for (const auto& [key, since] :
+       {FirstSaved{"ragged", "3.9"}, {"optional", "3.13"}, {"renorm", "3.14"}}) {
+    if (has_key(model, key)) version.earliest = since;
+  }
+  return version;
+}
+
+/// TensorFlow 1.13 to 2.1 all call their Keras 2.2.4-tf. Only TensorFlow 1's initializers have a
+/// type, and its inputs say whether they are ragged from 1.15 on.
+Version within_tensorflow(const Version& stated, const Config& model) {
+  const auto is_typed_initializer = [](const Config& value) {
+    return value.key.ends_with("_initializer") && has_key(value, "dtype");
+  };
+  if (stated.text != "2.2.4-tf" || !holds(model, is_typed_initializer)) return stated;
+  const bool has_input = has_key(model, "sparse");
+  Version version =
+      Version::parse(has_input && !has_key(model, "ragged") ? "2.2.4-tf1.14" : "2.2.4-tf1.15");
+  if (!has_input) version.earliest = "2.2.4-tf1.14";
+  return version;
 }
 
 KerasFile with_model(KerasFile file, std::string_view text, std::string version) {
@@ -36,7 +59,7 @@ KerasFile with_model(KerasFile file, std::string_view text, std::string version)
   if (file.model.is_scalar()) file.model = parse_json(file.model.text, file.path.string());
   entry_of(file.model, "class_name", Config::Kind::scalar);
   if (version.empty()) version = text_of(file.model, "keras_version");
-  file.version = Version::parse(version);
+  file.version = within_tensorflow(Version::parse(version), file.model);
   if (file.version.major == 0) file.version = evident_version(file.model);
   if (file.version.major < 2 || file.version.major > 3) {
     throw InputError(

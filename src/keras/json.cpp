@@ -159,4 +159,24 @@ Config list_of(const Names& names) {
   return list;
 }
 
+bool holds(const Config& tree, const ValueTest& test) {
+  return test(tree) ||
+         std::ranges::any_of(tree.items, [&](const Config& item) { return holds(item, test); });
+}
+
+void erase_everywhere(Config& tree, const ValueTest& test) {
+  std::erase_if(tree.items, test);
+  for (Config& item : tree.items) erase_everywhere(item, test);
+}
+
+void erase_keys(Config& map, const Names& keys) {
+  std::erase_if(map.items, [&](const Config& entry) { return is_among(entry.key, keys); });
+}
+
+void rename_key(Config& map, const char* from, const char* to) {
+  for (Config& entry : map.items) {
+    if (entry.key == from) entry.key = to;
+  }
+}
+
 }  // namespace trainer::keras

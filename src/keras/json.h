@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -31,5 +32,12 @@ const Config& entry_of(const Config& map, std::string_view key, Config::Kind kin
 Config spelling_of(const std::string& name, Config arguments, const std::string& origin);
 
 Config list_of(const Names& names);
+
+using ValueTest = std::function<bool(const Config&)>;
+/// Whether the tree, or any value in it, passes. They are tried in the order written.
+bool holds(const Config& tree, const ValueTest& test);
+void erase_everywhere(Config& tree, const ValueTest& test);
+void erase_keys(Config& map, const Names& keys);
+void rename_key(Config& map, const char* from, const char* to);
 
 }  // namespace trainer::keras

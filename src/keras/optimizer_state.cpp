@@ -40,13 +40,14 @@ std::optional<OptimizerState> OptimizerState::read(const KerasFile& file, const 
   const std::map<std::string, Shape> shapes = tree.arrays();
   Names arrays = saved_arrays(tree, shapes);
   if (arrays.empty()) return OptimizerState{};
-  if (!shapes.at(arrays[0]).empty()) return std::nullopt;
-  std::array<float, 1> iterations{};
-  tree.read(arrays[0], iterations);
+  // Up to Keras 2.2.5, only SGD and the Adams save their count.
+  const bool is_counted = shapes.at(arrays[0]).empty();
+  std::array<float, 1> iterations{1};
+  if (is_counted) tree.read(arrays[0], iterations);
   if (!(iterations[0] >= 0 && iterations[0] < static_cast<float>(kMaxElements))) {
     return std::nullopt;
   }
-  OptimizerState state{static_cast<std::int64_t>(iterations[0])};
+  OptimizerState state{static_cast<std::int64_t>(iterations[0]), is_counted};
   if (state.iterations == 0 || slot_names.empty()) return state;
 
   // The other scalars follow from the settings and the count.
@@ -57,7 +58,12 @@ std::optional<OptimizerState> OptimizerState::read(const KerasFile& file, const 
     arrays.resize(slot_names.size() * trained.size());
   }
   if (arrays.size() != slot_names.size() * trained.size()) return std::nullopt;
-  const std::size_t together = interleaved_slots(file, slot_names);
+  // Keras makes the weights' averages first, and we have them last.
+  Names moments = slot_names;
+  if (std::erase(moments, "average") > 0) {
+    std::rotate(arrays.begin(), arrays.begin() + std::ssize(trained), arrays.end());
+  }
+  const std::size_t together = interleaved_slots(file, moments);
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const bool is_interleaved = i < together * trained.size();
     const std::size_t slot = is_interleaved ? i % together : i / trained.size();

@@ -12,6 +12,7 @@ struct OptimizerState {
     SavedArray array;
   };
   std::int64_t iterations = 0;
+  bool is_counted = true;  ///< Otherwise the file only tells that there has been a step.
   std::vector<Slot> slots;
 
   /// Zero iterations where the file has none. Nothing where it has another optimizer's, or that of

@@ -17,15 +17,24 @@ Version read_version(const Config& value) {
 }  // namespace
 
 Version Version::parse(const std::string& text) {
-  Names parts = split(text, '.');
-  parts.resize(2, std::to_string(kLatest));
+  constexpr std::string_view kOfTensorFlow1 = "-tf1.";
+  Names parts = split(text.substr(0, text.find('-')), '.');
+  if (text.empty()) parts = {"0"};
+  if (parts.size() < 2) parts.resize(2, std::to_string(kLatest));
+  parts.resize(3, "0");
   const auto number = [](const std::string& part) {
     return static_cast<int>(std::clamp<std::int64_t>(parse_integer(part).value_or(0), 0, kLatest));
   };
   // The text goes into files that we write.
   const bool is_plain =
       std::ranges::all_of(text, [](char c) { return c >= '+' && c <= 'z' && c != '\\'; });
-  return {is_plain ? text : std::to_string(number(parts[0])), number(parts[0]), number(parts[1])};
+  Version version{is_plain ? text : std::to_string(number(parts[0])), number(parts[0]),
+                  number(parts[1]), number(parts[2])};
+  if (const std::size_t at = text.find(kOfTensorFlow1); at != std::string::npos) {
+    version.tensorflow_1 = number(text.substr(at + kOfTensorFlow1.size()));
+  }
+  version.is_standalone = version.is_before(2, 4) && text.find("-tf") == std::string::npos;
+  return version;
 }
 
 Origin Origin::from_config(const Config* setting) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 
 #include "base/config.h"
 
@@ -9,13 +10,22 @@ namespace trainer::keras {
 struct Version {
   static constexpr int kLatest = 1000;
 
-  std::string text = "3";  ///< Such as "2.2.4-tf".
+  /// Such as "2.2.4-tf". TensorFlow 1.13 to 2.1 all say that, so ours may go on: "2.2.4-tf1.15".
+  std::string text = "3";
   int major = 3;
   int minor = kLatest;  ///< Where the text does not say.
+  int patch = 0;
+  int tensorflow_1 = kLatest;  ///< The minor version of a TensorFlow 1.
+  bool is_standalone = false;  ///< Keras 2.0 to 2.3.1, which were no part of TensorFlow.
+  /// Where a file leaves its version open, the earliest that fits it. The rest is the latest.
+  std::string earliest;
 
   static Version parse(const std::string& text);
   bool is_before(int later_major, int later_minor) const {
     return std::pair(major, minor) < std::pair(later_major, later_minor);
+  }
+  std::tuple<bool, int, int, int, int> order() const {
+    return {!is_standalone, major, minor, patch, tensorflow_1};
   }
 };
 

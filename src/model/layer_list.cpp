@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/operations/elementwise.h"
 #include "model/layer_names.h"
 #include "model/layer_problems.h"
 #include "model/layers/common.h"
@@ -45,6 +46,18 @@ void require_colours(const Shape& sample) {
       fmt::format("takes RGB images of shape (height, width, 3), but gets {}.", to_string(sample)),
       "Give the Input 3 channels: grey image files are converted. Repeat a grey array with\n"
       "Concatenate: {inputs: [image, image, image]}.");
+}
+
+void drop_mask(LayerCall& call) {
+  call.traits.keeps_mask = false;
+  call.layer = [layer = call.layer](Lowering& lowering, const TensorIds& inputs) {
+    TensorIds outputs = layer(lowering, inputs).tensors;
+    // A mask belongs to a tensor, which other layers may still read with it.
+    for (TensorId& y : outputs) {
+      if (lowering.mask_of(y)) y = elementwise(lowering.graph(), ScalarOp::copy, {y});
+    }
+    return outputs;
+  };
 }
 
 /// Reads the layers of one model, which may lie within another.
@@ -91,6 +104,9 @@ class ListReader {
     call.trainable = arguments.boolean("trainable", true);
     call.rate_factor = static_cast<float>(arguments.non_negative("learning_rate_factor", 1));
     call.activity = read_regularizer(arguments, "activity_regularizer");
+    call.sums_activity = arguments.choice("activity_reduction", {"mean", "sum"}) == 1;
+    call.penalizes_frozen = arguments.boolean("penalize_frozen", true);
+    if (!arguments.boolean("keeps_mask", true)) drop_mask(call);
     if (const Config* training = arguments.find("training")) call.training = training->boolean();
   }
 

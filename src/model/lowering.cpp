@@ -110,7 +110,8 @@ Lowering::Frame Lowering::frame_for(const LayerCall& call, bool is_output) const
           .trainable = frame_.trainable && call.trainable,
           .training = call.training ? call.training : frame_.training,
           .rate_factor = frame_.rate_factor * call.rate_factor,
-          .is_output = frame_.is_output && is_output};
+          .is_output = frame_.is_output && is_output,
+          .penalizes_frozen = frame_.penalizes_frozen && call.penalizes_frozen};
 }
 
 TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_output) {
@@ -120,6 +121,7 @@ TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_
   const std::size_t record = result_.layers.size();
   if (!call.name.empty()) {
     result_.layers.push_back({frame_.path, frame_.owner, call.type, sample_shapes(inputs)});
+    result_.layers.back().is_masked = !inputs.empty() && mask_of(inputs[0]);
   }
   TensorIds outputs;
   try {
@@ -163,7 +165,10 @@ void Lowering::follow_up(const LayerCall& call, const TensorIds& inputs, const T
                        "Join some of them with Reshape.");
     }
     if (!call.activity) continue;
-    const TensorId term = penalty(graph_, output, call.activity.l1, call.activity.l2);
+    const float factor = call.sums_activity ? static_cast<float>(global_samples_) : 1;
+    result_.sums_activity |= call.sums_activity;
+    const TensorId term =
+        penalty(graph_, output, call.activity.l1 * factor, call.activity.l2 * factor);
     TensorId& total = result_.activity_penalty;
     total = total ? add(graph_, total, term) : term;
   }
@@ -202,6 +207,7 @@ TensorId Lowering::declare(Variable variable) {
   variable.path = joined(frame_.owner, variable.path);
   variable.rate_factor = frame_.rate_factor;
   if (!frame_.trainable) variable.role = Variable::Role::frozen;
+  if (!frame_.trainable && !frame_.penalizes_frozen) variable.regularizer = {};
 
   const auto [entry, is_new] = variable_at_.try_emplace(variable.path, result_.variables.size());
   if (is_new) {

@@ -46,6 +46,7 @@ struct LayerShapes {
   std::string owner;  ///< The path that its variables start with.
   std::string type;
   std::vector<Shape> inputs, outputs;
+  bool is_masked = false;  ///< Its first input has a mask.
 };
 
 /// A model in a graph. Its sources have no location yet.
@@ -54,7 +55,8 @@ struct Lowered {
   TensorId step_input;
   TensorIds outputs;  ///< In fp32.
   TensorIds masks;    ///< For each output, 1 or 0 for each of its rows; null where all count.
-  TensorId activity_penalty;  ///< Summed over this rank's samples. Null where there is none.
+  TensorId activity_penalty;   ///< Summed over this rank's samples. Null where there is none.
+  bool sums_activity = false;  ///< That penalty grows with the global batch.
   Variables variables;
   TensorIds values;     ///< One for each variable.
   TensorIds proposals;  ///< For each statistic, its value after this step; null for the others.
@@ -90,6 +92,8 @@ class Lowering {
   TensorId weight(const std::string& name, const Shape& shape, const Initializer& initializer,
                   const Regularizer& regularizer = {});
   TensorId statistic(const std::string& name, const Shape& shape, const Initializer& initializer);
+  /// For a layer that takes statistics of the batch although it is frozen.
+  void use_batch_statistics() { result_.has_batch_statistics |= may_train(); }
   /// A variable that only a file sets.
   TensorId stored(const std::string& name, const Shape& shape, const Initializer& initializer);
   /// Moves a statistic towards `observed`, provided that the step is applied.
@@ -143,10 +147,14 @@ class Lowering {
     std::optional<bool> training;
     float rate_factor = 1;
     bool is_output = true;
+    bool penalizes_frozen = true;
   };
 
   Lowering(Graph& graph, const Mode& mode)
-      : graph_(graph), mode_(mode), samples_(mode.share.local) {}
+      : graph_(graph),
+        mode_(mode),
+        samples_(mode.share.local),
+        global_samples_(mode.share.global) {}
   TensorId add_input(const LayerCall& call);
   Frame frame_for(const LayerCall& call, bool is_output) const;
   void follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs);
@@ -157,6 +165,7 @@ class Lowering {
   Graph& graph_;
   Mode mode_;
   std::int64_t samples_;  ///< On this rank, even where steps are folded into the batch.
+  std::int64_t global_samples_;
   Lowered result_;
   Frame frame_;
   std::map<std::string, std::size_t> variable_at_;

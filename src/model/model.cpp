@@ -7,11 +7,25 @@
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "model/backbones.h"
+#include "model/found_layers.h"
 #include "model/input_scaling.h"
 #include "model/layer_list.h"
 
 namespace trainer {
 namespace {
+
+bool is_weighted_sum(const Graph& graph, TensorId y) {
+  while (const Node* node = graph.producer(y)) {
+    const Traits& traits = node->operation.traits();
+    if (traits.name == "matmul" || traits.name == "convolution") return true;
+    const bool adds_bias = applies(node, ScalarOp::add) && node->inputs.size() == 2 &&
+                           graph.shape(node->inputs[1]).size() == 1;
+    if (!traits.is_view && !adds_bias && !applies(node, ScalarOp::copy)) break;
+    if (node->inputs.empty()) break;
+    y = node->inputs[0];
+  }
+  return false;
+}
 
 ModelOutput output_of(const Graph& graph, TensorId y) {
   while (const Node* node = graph.producer(y)) {
@@ -21,6 +35,7 @@ ModelOutput output_of(const Graph& graph, TensorId y) {
   }
   ModelOutput output{.ends_in_sigmoid = static_cast<bool>(sigmoid_logits(graph, y))};
   output.gives_probabilities = output.ends_in_sigmoid || softmax_logits(graph, y);
+  output.is_linear = is_weighted_sum(graph, y);
   const Node* last = graph.producer(y);
   const bool is_tanh = applies(last, ScalarOp::tanh);
   if (output.gives_probabilities || is_tanh) output.most = 1;
@@ -49,6 +64,27 @@ void require_same_variables(const Variables& wanted, const Variables& found,
       fmt::format("{}: the shape of {} depends on a size that the model's input leaves free.",
                   place, in_quotes(first->path)),
       "Fix the size in the Input or with --input-shape, or use a global pooling for Flatten.");
+}
+
+/// Targets that are images follow a crop, and so they would not match what is predicted.
+void require_centred_crops(Config definition, const std::vector<ModelOutput>& outputs) {
+  const auto is_image = [](const ModelOutput& output) {
+    return output.shape.size() == 3 && (output.shape[0] != 1 || output.shape[1] != 1);
+  };
+  if (std::ranges::none_of(outputs, is_image)) return;
+  for (const FoundLayer& layer : all_layers(definition)) {
+    const Config& spelling = *layer.spelling;
+    const Config* way = spelling.is_map() ? spelling.items[0].find("inference") : nullptr;
+    if (!way || way->text == "center") continue;
+    throw InputError(
+        fmt::format(
+            "{}: layer {} crops in training, but has 'inference: {}', so the model's output "
+            "would cover another part of the image in prediction.",
+            definition.place(), in_quotes(layer.path), way->text),
+        fmt::format(
+            "To crop there too, add to the job file:\nreplace: {{{}: {{inference: center}}}}",
+            layer.path));
+  }
 }
 
 }  // namespace
@@ -80,7 +116,7 @@ Model::Model(Config definition)
   }
   variables_ = first.lowered.variables;
   has_batch_statistics_ = first.lowered.has_batch_statistics;
-  has_activity_penalty_ = static_cast<bool>(first.lowered.activity_penalty);
+  sums_activity_ = first.lowered.sums_activity;
   own_objective_ = first.lowered.own_objective;
   if (own_objective_ && (definition_.find("outputs") || has_free_sizes())) {
     throw InputError(
@@ -98,6 +134,7 @@ Model::Model(Config definition)
     output.name = network_.calls[port.call].name + suffix;
     output.shape = first.outputs[o];
   }
+  require_centred_crops(definition_, outputs_);
 
   // The flat buffers are tensors too, and pad each variable.
   constexpr std::int64_t kMaxParameters = 2'000'000'000;

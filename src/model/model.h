@@ -20,6 +20,7 @@ struct ModelOutput {
   bool gives_probabilities = false;  ///< The last operation is a softmax or a sigmoid.
   bool ends_in_sigmoid = false;
   double least = -INFINITY, most = INFINITY;  ///< What its last operation can give.
+  bool is_linear = false;  ///< It is a dense or convolution layer's, without an activation.
 };
 
 /// A network of layers, checked: every name is known and every shape fits. As in Keras, its
@@ -40,7 +41,8 @@ class Model {
   bool has_free_sizes() const;
   /// Whether a batch norm takes statistics of the batch in training.
   bool has_batch_statistics() const { return has_batch_statistics_; }
-  bool has_activity_penalty() const { return has_activity_penalty_; }
+  /// Whether an activity penalty grows with the batch.
+  bool sums_activity() const { return sums_activity_; }
   const std::optional<OwnObjective>& own_objective() const { return own_objective_; }
 
   /// Each call's shapes, with kFree where they follow a free size.
@@ -63,7 +65,7 @@ class Model {
   Variables variables_;
   std::vector<LayerShapes> layers_;
   bool has_batch_statistics_ = false;
-  bool has_activity_penalty_ = false;
+  bool sums_activity_ = false;
   std::optional<OwnObjective> own_objective_;
 };
 

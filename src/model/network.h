@@ -56,6 +56,8 @@ struct LayerCall {
   std::optional<bool> training;
   float rate_factor = 1;
   Regularizer activity;
+  bool sums_activity = false;    ///< Over the batch, where the default is its mean.
+  bool penalizes_frozen = true;  ///< A frozen weight's regularizer counts in the loss.
 };
 
 struct Network {

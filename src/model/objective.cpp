@@ -44,19 +44,10 @@ Objective::Objective(const Model& model, const Config& loss, const Config* loss_
   for (const ModelOutput& output : model.outputs()) {
     const std::size_t o = all.size();
     all.emplace_back(output, losses[o], weights[o], measures[o]);
-    const auto takes_probabilities = [](const LossTerm& term) {
-      return term.is_crossentropy() && !term.from_logits;
-    };
-    if (output.gives_probabilities || std::ranges::none_of(all[o].terms, takes_probabilities)) {
-      continue;
-    }
-    notes_.push_back(fmt::format(
-        "{} does not end in softmax or sigmoid, yet the loss takes its outputs for probabilities. "
-        "Add the activation, or give the loss 'from_logits: true'.",
-        losses.size() == 1 ? "the model" : in_quotes(output.name)));
   }
   outputs_ = std::make_shared<const std::vector<Output>>(std::move(all));
   name_columns(metrics ? metrics->place() : loss.place());
+  couples_samples_ = model.sums_activity();
   try_lowering();
 }
 

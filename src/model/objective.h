@@ -48,8 +48,6 @@ class Objective {
   std::vector<TargetNeeds> target_needs() const;
   /// Whether a sample's score depends on the rest of its batch, as in a whole-batch Dice.
   bool couples_samples() const { return couples_samples_; }
-  /// What may be a mistake, as lines for the user.
-  const Names& notes() const { return notes_; }
   /// Equal for objectives whose losses compute the same, however they were spelt.
   std::string loss_meaning() const;
 
@@ -77,7 +75,6 @@ class Objective {
   std::shared_ptr<const std::vector<Output>> outputs_;
   std::vector<double> own_weights_;  ///< One for each of the model's own losses.
   std::vector<ScoreColumn> columns_;
-  Names notes_;
   bool couples_samples_ = false;
 };
 

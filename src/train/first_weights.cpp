@@ -199,17 +199,17 @@ std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& o
   }
   Names slots = optimizer.slot_names();
   // A centred RMSprop has that slot even where Keras's has none.
-  if (slots.size() == 3 && slots[1] == "momentum" && optimizer.rule.beta_1 == 0) {
+  if (optimizer.rule.kind == kernels::UpdateRule::Kind::rmsprop && optimizer.rule.beta_1 == 0) {
     std::erase(slots, "momentum");
   }
   const Hdf5Tree tree = file->open_weights();
   const auto state = keras::OptimizerState::read(*file, tree, slots, source.model.variables(),
                                                  trained_in_keras_order(source.model));
   if (state && state->iterations == 0) return 0;
-  if (!state || optimizer.averaging) {
+  if (!state) {
     log.note(fmt::format(
-        "the optimizer starts afresh: its state in {} {}.", source.file.string(),
-        optimizer.averaging ? "holds averaged weights" : "is not for the layers that train now"));
+        "the optimizer starts afresh: its state in {} is not for the layers that train now.",
+        source.file.string()));
     return 0;
   }
   for (const keras::OptimizerState::Slot& slot : state->slots) {
@@ -222,7 +222,7 @@ std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& o
   }
   log.say(fmt::format(
       "The optimizer goes on from its {} in Keras. To start it afresh, pass --optimizer",
-      counted(state->iterations, "step")));
+      state->is_counted ? counted(state->iterations, "step") : "state"));
   return state->iterations;
 }
 

@@ -257,7 +257,7 @@ TEST(Objective, RefusesWhatItWouldGetWrong) {
       {"[null, null]", "at least one loss"},
       {"categorical_crossentropy", "one output unit"},
       {"Huber: {detla: 1}", "'delta'"},
-      {"mse: {reduction: none}", "sum_over_batch_size"},
+      {"mse: {reduction: median}", "sum_over_batch_size"},
       {"Expression: {formula: y_true}", "does not depend"},
       {"Expression: {formula: max(y_pred)}", "job:1: Expression has a mistake"},
       {"Expression: {formula: 'y_pred[:, 2]'}", "takes nothing"}};

@@ -111,6 +111,19 @@ Json folded(const std::string& function, const std::vector<Json>& operands) {
       "Write the result as a number.");
 }
 
+/// A constant list with axes of size 1 after its own, as in [r, g, b][:, None, None].
+std::optional<Json> with_new_axes(const Term& term, Json values) {
+  if (term.name != "get_item" || !values.is_array()) return std::nullopt;
+  const Subscript& first = term.subscripts.at(0);
+  if (first.kind != Subscript::Kind::range || first.start || first.stop || first.step != 1)
+    return std::nullopt;
+  for (std::size_t a = 1; a < term.subscripts.size(); ++a) {
+    if (term.subscripts[a].kind != Subscript::Kind::new_axis) return std::nullopt;
+    for (Json& value : values) value = Json::array({value});
+  }
+  return values;
+}
+
 class FormulaWriter {
  public:
   FormulaWriter(Network& network, std::string name)
@@ -118,7 +131,10 @@ class FormulaWriter {
 
   Json call(const Term& term, const std::vector<Json>& x) {
     const std::string& function = term.name;
-    if (std::ranges::none_of(x, &Json::is_object)) return folded(function, x);
+    if (std::ranges::none_of(x, &Json::is_object)) {
+      const std::optional<Json> column = with_new_axes(term, x[0]);
+      return column ? *column : folded(function, x);
+    }
     if (is_among(function,
                  {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})) {
       return as_float(add(function, x));

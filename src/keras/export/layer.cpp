@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "keras/versions.h"
 #include "model/layer_list.h"
 
 namespace trainer::keras {
@@ -46,10 +47,9 @@ Json hard_sigmoid(const Version& version, double slope) {
 Json saved_activation(const Version& version, const Config& activation) {
   if (activation.is_map()) return saved_spelling(version, activation, true);
   const std::string& name = activation.text;
-  if (name == "hard_sigmoid_2") {
-    return version.major == 2 ? "hard_sigmoid" : hard_sigmoid(version, 0.2);
-  }
-  if (version.major == 2 && name == "hard_sigmoid") return hard_sigmoid(version, 1.0 / 6);
+  const bool is_gentle = has(version, Behaviour::gentle_hard_sigmoid);
+  if (name == "hard_sigmoid_2") return is_gentle ? "hard_sigmoid" : hard_sigmoid(version, 0.2);
+  if (is_gentle && name == "hard_sigmoid") return hard_sigmoid(version, 1.0 / 6);
   if (version.major == 2 && name == "silu") return "swish";
   const bool is_new =
       is_among(name, {"hard_silu", "hard_swish", "hard_tanh", "log_sigmoid", "celu"});
@@ -88,12 +88,18 @@ const Config& arguments_of(const Config& spelling) {
 Json saved_layer(const Version& version, const std::string& type, const Config& arguments,
                  bool trainable) {
   // They connect the layer, or are trainer's own and leave predictions as they are.
-  static const Names kLeftOut{
-      "name",  "inputs", "input_shape",          "training",         "input_length",
-      "masks", "fused",  "learning_rate_factor", "bias_rate_factor", "constant"};
+  static const Names kLeftOut{"name",
+                              "inputs",
+                              "input_shape",
+                              "training",
+                              "input_length",
+                              "learning_rate_factor",
+                              "bias_rate_factor",
+                              "constant"};
   Json config = Json::object();
   for (const Config& argument : arguments.items) {
     if (argument.is_null() || is_among(argument.key, kLeftOut)) continue;
+    if (is_formula_argument(argument.key)) continue;  // The file's version stands for it.
     std::string key = argument.key;
     if (type == "LeakyReLU" && (key == "alpha" || key == "negative_slope")) {
       key = version.major == 2 ? "alpha" : "negative_slope";

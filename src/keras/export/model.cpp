@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "keras/export/agreement.h"
 #include "keras/export/formula.h"
 #include "keras/export/layer.h"
+#include "keras/json.h"
 #include "model/layer_list.h"
 #include "model/layer_names.h"
 
@@ -50,6 +52,13 @@ std::vector<Shape> input_shapes(const Model& model, const Scope& scope) {
     }
   }
   for (Shape& shape : common) shape.erase(shape.begin(), shape.begin() + scope.folded_axes);
+  // Behind such a RandomCrop, images have one size in training and another in prediction.
+  const auto keeps_whole = [](const Config& value) {
+    return value.key == "inference" && value.text == "whole";
+  };
+  for (Shape& shape : common) {
+    if (shape.size() == 3 && holds(model.definition(), keeps_whole)) shape[0] = shape[1] = kFree;
+  }
   return common;
 }
 
@@ -81,7 +90,8 @@ class ModelWriter {
   /// A layer that has been added, and can be called.
   struct Callable {
     std::string type, name;
-    std::string formula;  ///< Of an Expression, whose operations are added at each call.
+    std::string formula;   ///< Of an Expression, whose operations are added at each call.
+    std::string follower;  ///< A layer that completes its work.
   };
 
   void add_implied_inputs() {
@@ -133,6 +143,8 @@ class ModelWriter {
         layer = reuse(arguments.at("layer").text, name);
       } else if (type == "Expression" && task_.expands_formulas) {
         layer.formula = arguments.at("formula").text;
+      } else if (type == "RandomCrop" && task_.expands_formulas) {
+        layer = add_random_crop(arguments, name);
       } else {
         Network::Finished built = build(spelling, {scope_.path_of(name), scope_.trainable});
         // Keras 3 loses track of the calls of a layer that two models share, so it gets copies.
@@ -144,6 +156,16 @@ class ModelWriter {
       last_ = {call(layer, inputs ? tensors_named(*inputs) : last_, arguments.find("training"))};
     }
     calls_.emplace_back(layer, last_[0]);
+  }
+
+  Callable add_random_crop(const Config& arguments, const std::string& name) {
+    Names added;
+    for (const Config& spelling : random_crop_layers(arguments, task_.version)) {
+      const Network::Finished built = build(spelling, {scope_.path_of(name), scope_.trainable});
+      added.push_back(network_.add_layer(name, built.saved, built.outline));
+    }
+    return {
+        .type = "RandomCrop", .name = added.at(0), .follower = added.size() > 1 ? added[1] : ""};
   }
 
   Callable reuse(const std::string& wanted, const std::string& name) {
@@ -171,8 +193,9 @@ class ModelWriter {
       keywords["initial_state"] = std::vector(inputs.begin() + 1, inputs.end());
       inputs.resize(1);
     }
-    return network_.call(layer.name, Json::array({inputs.size() == 1 ? inputs[0] : Json(inputs)}),
-                         keywords);
+    const Json y = network_.call(
+        layer.name, Json::array({inputs.size() == 1 ? inputs[0] : Json(inputs)}), keywords);
+    return layer.follower.empty() ? y : network_.call(layer.follower, Json::array({y}));
   }
 
   Network::Finished build(const Config& spelling, Scope scope) const {
@@ -196,9 +219,12 @@ class ModelWriter {
       ++scope.folded_axes;
       auto [saved, inner] = build(arguments.at("layer"), scope);
       outline.layers.push_back(std::move(inner));
-      return {saved_object(task_.version, "keras.layers", type,
-                           {{"layer", saved}, {"trainable", scope.trainable}}),
-              outline};
+      Config own = arguments;
+      erase_keys(own, {"layer"});
+      Json wrapper = saved_layer(task_.version, type, task_.expands_formulas ? own : Config{},
+                                 scope.trainable);
+      wrapper["config"]["layer"] = saved;
+      return {wrapper, outline};
     }
     const Config* axis = arguments.find("axis");
     outline.has_scalars = type == "Normalization" && axis && axis->is_list() && axis->items.empty();
@@ -230,6 +256,7 @@ Network::Finished write_model(Task task, const Origin& origin, const Scalings& s
 }  // namespace
 
 SavedModel saved_model(const Model& model, const Origin& origin, const Scalings& scalings) {
+  require_same_predictions(model, origin.version);
   auto [saved, outline] = write_model({model, origin.version}, origin, scalings);
   constexpr bool kAsciiOnly = true;
   return {origin.version, saved.dump(-1, ' ', kAsciiOnly, Json::error_handler_t::replace),

@@ -123,7 +123,9 @@ Json Network::reference(const Json& tensor, bool is_end) const {
   Json history = history_of(tensor);
   const Json& saved = layers_[by_name_.at(history[0])].saved;
   const bool is_model = saved["config"].contains("layers");
-  if (version_.major == 2 ? is_model : is_end && saved["class_name"] == "Functional") {
+  const bool counts_itself =
+      is_end && saved["class_name"] == "Functional" && !version_.is_before(3, 3);
+  if (version_.major == 2 ? is_model : counts_itself) {
     history[1] = history[1].get<int>() + 1;
   }
   return history;
@@ -190,7 +192,7 @@ Network::Finished Network::finish(const Origin& model, const std::vector<Json>& 
   // Keras 3 would else warn about each input that is not in a list of one.
   for (const char* key : {"input_layers", "output_layers"}) {
     Json& ends = config[key];
-    if (!version_.is_before(3, 1) && ends.is_array() && ends.size() == 1) ends = Json(ends[0]);
+    if (!version_.is_before(3, 4) && ends.is_array() && ends.size() == 1) ends = Json(ends[0]);
   }
   return {saved_object(version_, "keras.src.models.functional",
                        version_.is_before(2, 4) ? "Model" : "Functional", config),

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "keras/import/layer.h"
+#include "keras/import/optimizer.h"
 #include "keras/json.h"
+#include "model/objective/loss_term.h"
+#include "model/objective/spelling.h"
 
 namespace trainer::keras {
 namespace {
@@ -42,6 +45,22 @@ bool is_metric_class(const std::string& name) {
   return std::ranges::count(kClasses, name) > 0;
 }
 
+/// Keras 2 saves the accuracy that it has chosen for its data, and ours chooses for itself.
+Config wrapped_function(const Config& wrapper) {
+  const std::string name = text_of(wrapper, "name");
+  Config function = wrapper.find("fn") ? wrapper.at("fn") : Config::scalar(name);
+  if (name.ends_with("accuracy") && function.text.ends_with("categorical_accuracy") &&
+      !name.ends_with(function.text)) {
+    function.text = "accuracy";
+  }
+  return function;
+}
+
+std::string column_of(const Config& metric) {
+  const std::string name = text_of(arguments_in(metric), "name");
+  return name.empty() ? name_in(metric) : name;
+}
+
 class CompilationReader {
  public:
   CompilationReader(const KerasFile& file, const ImportedModel& model)
@@ -52,7 +71,8 @@ class CompilationReader {
     read_metrics();
     const Config* optimizer = file_.training.find("optimizer");
     if (!optimizer) optimizer = file_.training.find("optimizer_config");
-    if (optimizer) set("optimizer", read_optimizer(*optimizer));
+    if (optimizer) set("optimizer", translate_optimizer(*optimizer, file_.version));
+    result_.obstacle = obstacle();
     return std::move(result_);
   }
 
@@ -83,16 +103,14 @@ class CompilationReader {
   std::optional<Config> read_measure(Config saved, Names& custom) const {
     const bool is_bare_name = saved.is_scalar();
     const std::string type = text_of(saved, "class_name");
+    Config arguments = is_object(saved) && type != "function"
+                           ? translate_arguments(saved, Saved::measure)
+                           : Config::map();
     if (type == "MeanMetricWrapper" || type == "LossFunctionWrapper") {
-      const Config wrapper = entry_of(saved, "config", Config::Kind::map);
-      saved = wrapper.find("fn") ? wrapper.at("fn") : Config::scalar(text_of(wrapper, "name"));
-      if (text_of(wrapper, "name").ends_with("accuracy") &&
-          !text_of(wrapper, "name").ends_with(saved.text)) {
-        saved.text = "accuracy";
-      }
+      saved = wrapped_function(saved.at("config"));
     }
-    Config spelling = translate_object(saved);
-    const std::string name = name_in(spelling);
+    erase_keys(arguments, {"fn"});
+    const std::string name = name_in(translate_object(saved));
     // Keras 3 saves a function as an object, except in an .h5 file. So a name was given as one.
     const bool names_keras =
         is_bare_name ? file_.version.major == 3 && file_.container != KerasFile::Container::hdf5
@@ -101,21 +119,45 @@ class CompilationReader {
       custom.push_back(name.substr(name.rfind('.') + 1));
       return std::nullopt;
     }
-    Config arguments = arguments_in(spelling);
-    std::erase_if(arguments.items, [](const Config& argument) {
-      return argument.key == "fn" || (argument.key == "reduction" && argument.text == "auto");
-    });
+    if (snake_case(name) == "tversky" && has(file_.version, Behaviour::tversky_swaps_its_weights)) {
+      for (Config& argument : arguments.items) {
+        if (argument.key != "alpha" && argument.key != "beta") continue;
+        argument.key = argument.key == "alpha" ? "beta" : "alpha";
+      }
+    }
     return spelling_of(name, arguments, file_.path.string());
+  }
+
+  Config read_loss(const Config& saved) {
+    const auto loss = saved.is_null() ? std::nullopt : read_measure(saved, result_.custom_losses);
+    if (!loss) return {};
+    Config arguments = arguments_in(*loss);
+    erase_keys(arguments, {"name"});
+    if (has(file_.version, Behaviour::loss_counts_masked_steps) && has_masks(file_.model)) {
+      arguments.set("counts_masked", Config::scalar("true"));
+    }
+    return spelling_of(name_in(*loss), arguments, loss->origin);
+  }
+
+  /// What may change the training, in code or in an argument that we cannot see into.
+  std::string obstacle() const {
+    const Config others = other_arguments(
+        file_.training, Saved::compilation,
+        {"loss", "loss_weights", "metrics", "weighted_metrics", "optimizer", "optimizer_config"});
+    if (!others.items.empty()) {
+      return "was compiled with the unknown argument " + in_quotes(others.items[0].key);
+    }
+    const std::string type = text_of(file_.model, "class_name");
+    if (!file_.training.find("loss") || is_among(type, {"Model", "Functional", "Sequential"}))
+      return "";
+    return "holds a " + in_quotes(type) + ", whose train_step is not in the file";
   }
 
   void read_losses() {
     const Config* given = file_.training.find("loss");
     if (!given) return;
     Config losses = Config::list();
-    for (const Config& loss : by_output(*given)) {
-      losses.items.push_back(
-          loss.is_null() ? loss : read_measure(loss, result_.custom_losses).value_or(Config{}));
-    }
+    for (const Config& loss : by_output(*given)) losses.items.push_back(read_loss(loss));
     if (result_.custom_losses.empty()) set("loss", outputs_.size() == 1 ? losses.items[0] : losses);
     const Config* weights = file_.training.find("loss_weights");
     if (!weights) return;
@@ -124,6 +166,26 @@ class CompilationReader {
       if (factor.is_null()) factor = Config::scalar("1");
     }
     set("loss-weights", factors);
+  }
+
+  /// With the name that Keras logs, less that of its output, which every column gets anyway.
+  Config named_metric(const Config& metric, std::size_t output, bool is_weighted,
+                      const Config& earlier) const {
+    std::string name = column_of(metric);
+    const std::string prefix = outputs_[output] + "_";
+    if (file_.version.major == 2 && outputs_.size() > 1 && name.starts_with(prefix)) {
+      name.erase(0, prefix.size());
+    }
+    if (is_weighted && std::ranges::count(earlier.items, name, column_of) > 0) {
+      name.insert(0, "weighted_");
+    }
+    Config arguments = arguments_in(metric);
+    erase_keys(arguments, {"name"});
+    if (is_weighted) arguments.set("weighted", Config::scalar("true"));
+    if (name != name_in(metric) || !arguments.items.empty()) {
+      arguments.set("name", Config::scalar(name));
+    }
+    return spelling_of(name_in(metric), arguments, metric.origin);
   }
 
   void add_metrics(const char* key, std::vector<Config>& lists) {
@@ -137,9 +199,8 @@ class CompilationReader {
       for (const Config& entry : saved[k].elements()) {
         auto metric = entry.is_null() ? std::nullopt : read_measure(entry, result_.custom_metrics);
         if (!metric) continue;
-        Config arguments = arguments_in(*metric);
-        if (std::string_view(key) != "metrics") arguments.set("weighted", Config::scalar("true"));
-        lists[k].items.push_back(spelling_of(name_in(*metric), arguments, metric->origin));
+        const bool is_weighted = std::string_view(key) != "metrics";
+        lists[k].items.push_back(named_metric(*metric, k, is_weighted, lists[k]));
       }
     }
   }
@@ -152,55 +213,6 @@ class CompilationReader {
     set("metrics", lists.size() == 1 ? lists[0] : Config::list(lists));
   }
 
-  Config read_optimizer(const Config& saved) const {
-    // Loss scaling is a matter of --precision.
-    const Config* config = saved.find("config");
-    if (const Config* inner = config ? config->find("inner_optimizer") : nullptr) {
-      return read_optimizer(*inner);
-    }
-    const Config spelling = translate_object(saved);
-    std::string name = name_in(spelling);
-    if (name.starts_with("Custom>")) name.erase(0, name.find('>') + 1);  // TensorFlow 2.11's own.
-    Config arguments = arguments_in(spelling);
-    if (arguments.find("decay") || arguments.find("lr")) adapt_old_optimizer(name, arguments);
-    // Keras without TensorFlow in its name clipped by the norm of all gradients.
-    if (file_.version.is_before(2, 4) && !file_.version.text.ends_with("-tf")) {
-      for (Config& argument : arguments.items) {
-        if (argument.key == "clipnorm") argument.key = "global_clipnorm";
-      }
-    }
-    const bool averages = text_of(arguments, "use_ema") == "true";
-    std::erase_if(arguments.items, [&](const Config& argument) {
-      static const Names kUnused{"jit_compile", "is_legacy_optimizer", "loss_scale_factor",
-                                 "decay",       "schedule_decay",      "lr"};
-      return std::ranges::count(kUnused, argument.key) > 0 || argument.text == "false" ||
-             (!averages && argument.key.starts_with("ema_"));
-    });
-    return spelling_of(name, arguments, saved.origin);
-  }
-
-  /// Those of Keras 2.10 and before.
-  static void adapt_old_optimizer(const std::string& name, Config& arguments) {
-    if (const Config* rate = arguments.find("lr")) arguments.set("learning_rate", *rate);
-    const auto number = [&](const char* key) {
-      return parse_number(text_of(arguments, key)).value_or(0);
-    };
-    // Nadam's decay is that of its momentum.
-    if (number("decay") > 0 && name != "Nadam" && number("learning_rate") > 0) {
-      Config schedule = Config::map();
-      schedule.set("initial_learning_rate", arguments.at("learning_rate"));
-      schedule.set("decay_steps", Config::scalar("1"));
-      schedule.set("decay_rate", arguments.at("decay"));
-      arguments.set("learning_rate", spelling_of("InverseTimeDecay", schedule, arguments.origin));
-    }
-    if (name == "RMSprop" && number("momentum") == 0) {
-      arguments.set("legacy", Config::scalar("true"));
-    }
-    if (name == "Adagrad" && !arguments.find("initial_accumulator_value")) {
-      arguments.set("initial_accumulator_value", Config::scalar("0"));
-    }
-  }
-
   const KerasFile& file_;
   Names outputs_;
   Compilation result_;
@@ -210,6 +222,28 @@ class CompilationReader {
 
 Compilation import_compilation(const KerasFile& file, const ImportedModel& model) {
   return CompilationReader(file, model).read();
+}
+
+void fit_metrics_to_losses(Config& metrics, const Config& loss, const Model& model,
+                           const Version& version) {
+  if (!has(version, Behaviour::accuracy_follows_the_loss)) return;
+  const PerOutput losses = losses_by_output(loss, model.outputs());
+  for (std::size_t k = 0; k < losses.size(); ++k) {
+    const auto is_binary = [](const Config& term) {
+      const Arguments spelt(term, "loss");
+      return spelt.is("binary_crossentropy") || spelt.is("bce");
+    };
+    if (channels_of(model.outputs()[k]) == 1 || std::ranges::none_of(losses[k], is_binary))
+      continue;
+    for (Config& metric : (losses.size() == 1 ? metrics : metrics.items.at(k)).items) {
+      const std::string name = name_in(metric);
+      if (!is_among(name, {"accuracy", "acc", "crossentropy", "ce"})) continue;
+      Config arguments = arguments_in(metric);
+      arguments.set("name", Config::scalar(column_of(metric)));
+      metric = spelling_of(name.starts_with("acc") ? "binary_accuracy" : "binary_crossentropy",
+                           arguments, metric.origin);
+    }
+  }
 }
 
 }  // namespace trainer::keras

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "keras/import/model.h"
+#include "model/model.h"
 
 namespace trainer::keras {
 
@@ -11,8 +12,14 @@ struct Compilation {
   Config settings = Config::map();
   /// Their code is not in the file. A custom loss leaves `loss` out of the settings.
   Names custom_losses, custom_metrics;
+  /// Why Keras may have trained it by another loss than that. It continues "model.keras ...".
+  std::string obstacle;
 };
 
 Compilation import_compilation(const KerasFile& file, const ImportedModel& model);
+
+/// Early versions choose what `accuracy` means by the loss. `metrics` are those of a Compilation.
+void fit_metrics_to_losses(Config& metrics, const Config& loss, const Model& model,
+                           const Version& version);
 
 }  // namespace trainer::keras

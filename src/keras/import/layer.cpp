@@ -1,56 +1,12 @@
 #include "keras/import/layer.h"
 
 #include <algorithm>
-#include <map>
 
 #include "keras/json.h"
+#include "keras/versions.h"
 
 namespace trainer::keras {
 namespace {
-
-void erase(Config& map, const Names& keys) {
-  std::erase_if(map.items, [&](const Config& entry) { return is_among(entry.key, keys); });
-}
-
-void rename(Config& map, const char* from, const char* to) {
-  for (Config& entry : map.items) {
-    if (entry.key == from) entry.key = to;
-  }
-}
-
-/// Defaults that all versions share, and switches that are off. A job file reads better without.
-bool says_nothing(const Config& argument) {
-  static const std::map<std::string, std::string> kNeutral{
-      {"trainable", "true"},
-      {"use_bias", "true"},
-      {"groups", "1"},
-      {"dilation_rate", "1"},
-      {"data_format", "channels_last"},
-      {"kernel_initializer", "GlorotUniform"},
-      {"bias_initializer", "Zeros"},
-      {"beta_initializer", "Zeros"},
-      {"gamma_initializer", "Ones"},
-      {"moving_mean_initializer", "Zeros"},
-      {"moving_variance_initializer", "Ones"},
-      {"dtype", "float32"},
-      {"go_backwards", "false"},
-      {"return_state", "false"},
-      {"zero_output_for_mask", "false"},
-      {"stateful", "false"},
-      {"time_major", "false"},
-      {"renorm", "false"},
-      {"rms_scaling", "false"},
-      {"invert", "false"},
-      {"sparse", "false"},
-      {"ragged", "false"},
-      {"optional", "false"},
-  };
-  const auto neutral = kNeutral.find(argument.key);
-  if (neutral == kNeutral.end()) return argument.is_null();
-  return argument.is_null() || std::ranges::all_of(argument.elements(), [&](const Config& value) {
-           return value.text == neutral->second;
-         });
-}
 
 Config translate_activation(const Config& activation, const Version& version) {
   if (activation.is_map() && text_of(activation, "class_name") != "function") {
@@ -58,23 +14,25 @@ Config translate_activation(const Config& activation, const Version& version) {
     return spelling_of(layer.type, layer.arguments, activation.origin);
   }
   Config name = translate_object(activation);
-  if (version.major == 2 && name.text == "hard_sigmoid") name.text = "hard_sigmoid_2";
+  if (name.text == "hard_sigmoid" && has(version, Behaviour::gentle_hard_sigmoid)) {
+    name.text = "hard_sigmoid_2";
+  }
   return name;
 }
 
 /// Any floating type computes the same, but for rounding. A quantized one does not.
-Config translate_type(const Config& type) {
+Config translate_type(const Config& type, const Version& version) {
   const Config* policy = type.find("config");
   const std::string name = policy ? text_of(*policy, "name") : type.text;
-  const bool is_plain =
-      policy ? name.find("float") != std::string::npos && name.find("_from_") == std::string::npos
-             : type.is_scalar();
-  return Config::scalar(is_plain ? "float32" : "quantized");
+  // In Keras 2 it may be the type of whatever the layer was first called with.
+  const bool is_float = name.find("float") != std::string::npos || (version.major == 2 && !policy);
+  const bool is_plain = is_float && name.find("_from_") == std::string::npos;
+  return Config::scalar(is_plain ? "float32" : name);
 }
 
 Config translate_argument(const Config& argument, const Version& version) {
   if (argument.is_null()) return argument;
-  if (argument.key == "dtype") return translate_type(argument);
+  if (argument.key == "dtype") return translate_type(argument, version);
   if (argument.key.ends_with("activation")) return translate_activation(argument, version);
   if (argument.key != "layer" && argument.key != "backward_layer" && argument.key != "cell") {
     return translate_object(argument);
@@ -96,8 +54,8 @@ void drop_mirror(Config& arguments) {
   if (!arguments.find("layer") || !arguments.find("backward_layer")) return;
   Config forward = arguments.at("layer");
   Config backward = arguments.at("backward_layer");
-  for (Config* layer : {&forward, &backward}) erase(layer->items[0], {"go_backwards"});
-  if (are_equal(forward, backward)) erase(arguments, {"backward_layer"});
+  for (Config* layer : {&forward, &backward}) erase_keys(layer->items[0], {"go_backwards"});
+  if (are_equal(forward, backward)) erase_keys(arguments, {"backward_layer"});
 }
 
 void adapt_recurrent(Translated& layer, const Version& version) {
@@ -106,7 +64,7 @@ void adapt_recurrent(Translated& layer, const Version& version) {
     const Config inner = cell->items[0];
     if (!is_among(inner.key, {"LSTMCell", "GRUCell", "SimpleRNNCell"})) return;
     layer.type = inner.key.substr(0, inner.key.find("Cell"));
-    erase(arguments, {"cell"});
+    erase_keys(arguments, {"cell"});
     for (const Config& argument : inner.items) arguments.set(argument.key, argument);
   }
   if (is_among(layer.type, {"CuDNNLSTM", "CuDNNGRU"})) {
@@ -120,38 +78,19 @@ void adapt_recurrent(Translated& layer, const Version& version) {
   if (layer.type == "Bidirectional") drop_mirror(arguments);
 }
 
-void adapt_keras_2(Translated& layer, const Version& version) {
+void adapt_keras_2(Translated& layer) {
   Config& arguments = layer.arguments;
   if (is_among(layer.type, {"BatchNormalizationV1", "BatchNormalizationV2"})) {
     layer.type = "BatchNormalization";
   }
-  if (layer.type == "LeakyReLU") rename(arguments, "alpha", "negative_slope");
+  if (layer.type == "LeakyReLU") rename_key(arguments, "alpha", "negative_slope");
   if (layer.type == "ThresholdedReLU") {
     layer.type = "ReLU";
-    rename(arguments, "theta", "threshold");
-  }
-  if (is_among(layer.type,
-               {"Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"})) {
-    arguments.set("masks", Config::scalar("all"));
-  }
-  if (layer.type == "BatchNormalization" && !version.is_before(2, 2)) {
-    arguments.set("fused", Config::scalar("true"));
+    rename_key(arguments, "theta", "threshold");
   }
   // They save what their base class has, and use none of it.
   if (layer.type.starts_with("Depthwise") || layer.type.starts_with("Separable")) {
-    erase(arguments, {"kernel_initializer", "kernel_regularizer", "kernel_constraint"});
-  }
-}
-
-/// Where None is not the default, and so must be spelt out.
-void keep_meant_nulls(Translated& layer) {
-  for (Config& argument : layer.arguments.items) {
-    if (!argument.is_null()) continue;
-    if (argument.key == "merge_mode") {
-      argument.kind = Config::Kind::scalar;
-      argument.text = "none";
-    }
-    if (argument.key == "axis" && layer.type == "Normalization") argument.kind = Config::Kind::list;
+    erase_keys(arguments, {"kernel_initializer", "kernel_regularizer", "kernel_constraint"});
   }
 }
 
@@ -178,46 +117,35 @@ Config translate_object(const Config& object) {
     if (is_foreign) name.text = "__main__." + name.text;
     return name;
   }
-  Config arguments = Config::map();
-  for (const Config& argument : entry_of(object, "config", Config::Kind::map).items) {
-    if (argument.is_null() || is_among(argument.key, {"seed", "dtype", "name"})) continue;
-    arguments.set(argument.key, translate_object(argument));
-  }
   const std::string type = class_of(object);
-  return spelling_of(type == "OrthogonalInitializer" ? "Orthogonal" : type, arguments,
-                     object.origin);
+  return spelling_of(type == "OrthogonalInitializer" ? "Orthogonal" : type,
+                     translate_arguments(object, Saved::other), object.origin);
 }
 
-Translated translate_layer(const Config& layer, const Version& version) {
-  // They say how Keras builds or runs the layer, or belong to a switch that is refused when on.
-  static const Names kUnused{"name",         "batch_input_shape", "batch_shape",    "input_shape",
-                             "input_length", "input_dtype",       "seed",           "autocast",
-                             "unroll",       "use_cudnn",         "implementation", "synchronized",
-                             "fused",        "renorm_momentum",   "renorm_clipping"};
+Config translate_arguments(const Config& object, Saved kind) {
+  Config arguments = Config::map();
+  for (const Config& argument : entry_of(object, "config", Config::Kind::map).items) {
+    if (!is_harmless(kind, argument.key)) arguments.set(argument.key, translate_object(argument));
+  }
+  keep_what_counts(arguments, kind, text_of(object, "class_name"));
+  return arguments;
+}
+
+Translated translate_layer(const Config& layer, const Version& version, const Names& handled) {
   Translated translated{class_of(layer)};
   // Its arguments are Python's bytecode.
   if (translated.type == "Lambda") return translated;
   Config& arguments = translated.arguments;
   for (const Config& argument : entry_of(layer, "config", Config::Kind::map).items) {
-    if (is_among(argument.key, kUnused)) continue;
+    if (is_harmless(Saved::layer, argument.key) || is_among(argument.key, handled)) continue;
     arguments.set(argument.key, translate_argument(argument, version));
   }
-  keep_meant_nulls(translated);
-  const bool groups_are_meant = translated.type == "GroupNormalization";
-  std::erase_if(arguments.items, [&](const Config& argument) {
-    return !(groups_are_meant && argument.key == "groups") && says_nothing(argument);
-  });
+  keep_what_counts(arguments, Saved::layer, translated.type);
   if (const Config* axis = arguments.find("axis"); axis && axis->items.size() == 1) {
     arguments.set("axis", axis->items[0]);
   }
   adapt_recurrent(translated, version);
-  if (version.major == 2) adapt_keras_2(translated, version);
-  // Keras 3 leaves the penalties of frozen weights out of the loss.
-  if (version.major == 3 && text_of(arguments, "trainable") == "false") {
-    std::erase_if(arguments.items, [](const Config& argument) {
-      return argument.key.ends_with("_regularizer") && argument.key != "activity_regularizer";
-    });
-  }
+  if (version.major == 2) adapt_keras_2(translated);
   return translated;
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 #include <map>
 
 #include "base/error.h"
@@ -11,16 +10,12 @@
 #include "keras/import/wiring.h"
 #include "keras/json.h"
 #include "keras/mask_rcnn.h"
+#include "keras/versions.h"
 
 namespace trainer::keras {
 namespace {
 
 using enum Config::Kind;
-
-bool holds(const Config& tree, const std::function<bool(const Config&)>& test) {
-  return test(tree) ||
-         std::ranges::any_of(tree.items, [&](const Config& item) { return holds(item, test); });
-}
 
 bool is_functional(const Config& layer) {
   const Config* config = layer.find("config");
@@ -70,6 +65,10 @@ Translated input_layer(const Config& layer) {
   }
   shape->items.erase(shape->items.begin());
   Translated input{"Input"};
+  if (text_of(layer, "class_name") == "InputLayer") {
+    input.arguments =
+        other_arguments(layer.at("config"), Saved::input, {"batch_shape", "batch_input_shape"});
+  }
   input.arguments.set("shape", *shape);
   return input;
 }
@@ -98,9 +97,7 @@ std::uint64_t identity_of(const Config& layer) {
 class Importer {
  public:
   explicit Importer(const KerasFile& file)
-      : version_(file.version), has_masks_(holds(file.model, [](const Config& value) {
-          return (value.key == "mask_zero" && value.text == "true") || value.key == "mask_value";
-        })) {
+      : version_(file.version), has_masks_(has_masks(file.model)) {
     holds(file.model, [&](const Config& value) {
       if (value.key == "layers" && value.find("shared_object_id")) shared_[identity_of(value)];
       return false;
@@ -109,6 +106,16 @@ class Importer {
 
   /// {layers, outputs}, where a model that ends in its last layer has no `outputs`.
   Config translate_model(const Config& model, const std::string& scope) {
+    const Config others =
+        other_arguments(model.find("config") ? model.at("config") : Config{}, Saved::model,
+                        {"layers", "input_layers", "output_layers", "trainable"});
+    if (!others.items.empty()) {
+      throw InputError(
+          fmt::format("{}: the model {} has the argument {}, which trainer does not know.",
+                      model.origin, in_quotes(name_of_layer(model)),
+                      in_quotes(others.items[0].key)),
+          "In Keras, save keras.Model(model.inputs, model.outputs) in its place.");
+    }
     return is_sequential(model) ? translate_chain(model, scope) : translate_graph(model, scope);
   }
 
@@ -155,13 +162,7 @@ class Importer {
     Translated translated;
     if (const Config* inner = wrapped_layer(layer)) {
       const Translated wrapped = translate(*inner, path);
-      translated.type = "TimeDistributed";
-      const auto is_batch_norm = [](const Config& value) {
-        return value.text == "BatchNormalization";
-      };
-      if (version_.major == 2 && holds(*inner, is_batch_norm)) {
-        translated.arguments.set("statistics", Config::scalar("all_steps"));
-      }
+      translated = translate_layer(layer, version_, {"layer", "trainable"});
       translated.arguments.set("layer", spelling_of(wrapped.type, wrapped.arguments, layer.origin));
     } else if (is_sequential(layer) || is_functional(layer)) {
       translated = {is_sequential(layer) ? "Sequential" : "Functional",
@@ -195,19 +196,31 @@ class Importer {
     return definition;
   }
 
+  /// Keras 3 saves a layer's default for `training`, and overrules it in every call.
+  bool is_recorded_default(const Config& layer, const Config& training) const {
+    if (!has(version_, Behaviour::overrules_training_argument)) return false;
+    const std::string type = text_of(layer, "class_name");
+    if (type.starts_with("Random") || is_among(type, {"Resizing", "CenterCrop"})) return true;
+    return training.text == "false" && !is_sequential(layer) && !is_functional(layer);
+  }
+
   Translated translate_call(const Wiring::Step& step, const std::string& scope, bool is_first) {
     const std::string name = name_of_layer(*step.layer);
-    if (is_operation(*step.layer, version_)) return translate_operation(*step.layer, step.call);
+    if (is_operation(*step.layer, version_)) {
+      Translated operation = translate_operation(*step.layer, step.call);
+      if (has_masks_ && operation.type == "Activation") {
+        operation.arguments.set("keeps_mask", Config::scalar("false"));
+      }
+      return operation;
+    }
     Translated call = is_first ? translate(*step.layer, joined(scope, name)) : reuse(name);
+    for (const Config& positional : step.call.arguments) {
+      if (positional.is_scalar()) call.arguments.set("positional_argument", positional);
+    }
     for (const Config& keyword : step.call.keywords.items) {
       const bool is_empty = std::ranges::all_of(keyword.elements(), &Config::is_null);
       if (is_empty || keyword.key == "initial_state" || keyword.key == "inputs") continue;
-      // Keras 3 records this default for some layers, and overrules it in training.
-      const bool is_model = is_sequential(*step.layer) || is_functional(*step.layer);
-      if (version_.major == 3 && !is_model && keyword.key == "training" &&
-          keyword.text == "false") {
-        continue;
-      }
+      if (keyword.key == "training" && is_recorded_default(*step.layer, keyword)) continue;
       call.arguments.set(keyword.key, keyword.is_scalar() ? keyword : Config::scalar("a tensor"));
     }
     return call;
@@ -288,6 +301,7 @@ ImportedModel import_model(const KerasFile& file) {
   Importer importer(file);
   ImportedModel imported{importer.translate_model(file.model, "")};
   imported.outline = importer.outline_of(file.model, "");
+  imported.open_formulas = set_formulas(imported.definition, file.version);
   imported.definition.key = "model";
   set_origin(imported.definition, file.path.string());
   imported.uses_mixed_precision = holds(file.model, [](const Config& value) {

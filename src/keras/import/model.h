@@ -2,6 +2,7 @@
 
 #include "keras/file.h"
 #include "keras/outline.h"
+#include "keras/versions.h"
 
 namespace trainer::keras {
 
@@ -13,6 +14,7 @@ struct ImportedModel {
   /// What Keras's `compile` calls the outputs.
   Names output_names;
   bool uses_mixed_precision = false;
+  std::vector<OpenFormula> open_formulas;
 };
 
 /// Refuses a file that holds no layers.

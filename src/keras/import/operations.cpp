@@ -39,6 +39,7 @@ class PythonWriter {
       return tensor(std::ranges::find(tensors_, *reference) - tensors_.begin());
     }
     if (value.is_null()) return "None";
+    if (const auto constant = write_along_one_axis(value)) return *constant;
     if (value.is_list()) return "[" + join(write_each(value)) + "]";
     if (value.is_map()) return write_subscript(value);
     if (value.text == "true" || value.text == "false") {
@@ -54,6 +55,28 @@ class PythonWriter {
   }
 
  private:
+  /// A constant such as [[[[r, g, b]]]] or [[[r]], [[g]], [[b]]]. A formula has only flat lists,
+  /// and broadcasting supplies the axes in front.
+  static std::optional<std::string> write_along_one_axis(const Config& value) {
+    const auto is_nested = [](const Config& list) {
+      return list.is_list() && !list.items.empty() && list.items[0].is_list();
+    };
+    if (!is_nested(value)) return std::nullopt;
+    const Config* row = &value;
+    while (is_nested(*row) && row->items.size() == 1) row = row->items.data();
+    Names numbers;
+    std::string new_axes;
+    for (const Config& item : row->items) {
+      const Config* number = &item;
+      for (new_axes.clear(); number->is_list() && number->items.size() == 1; new_axes += ", None") {
+        number = number->items.data();
+      }
+      if (!parse_number(number->text)) return std::nullopt;
+      numbers.push_back(number->text);
+    }
+    return "[" + join(numbers) + "]" + (new_axes.empty() ? "" : "[:" + new_axes + "]");
+  }
+
   std::string write_subscript(const Config& value) const {
     if (text_of(value, "class_name") == "__ellipsis__") return "...";
     const Config& slice = value.find("config") ? value.at("config") : value;
@@ -112,6 +135,25 @@ std::string strided_subscripts(const Config& attributes, const Config& constants
   return "[" + join(subscripts) + "]";
 }
 
+/// An attribute that is not known here becomes a keyword, which the formula then refuses.
+void add_attributes(const Config& attributes, Invocation& invocation) {
+  constexpr const char* kChannelsLast = "TkhXQw==";  // NHWC, in Base64.
+  for (const Config& attribute : attributes.items) {
+    const std::string& key = attribute.key;
+    const Config* list = attribute.find("list");
+    const bool is_harmless = attribute.find("type") || key == "N" || key.starts_with('_') ||
+                             key.ends_with("_mask") || text_of(attribute, "b") == "false" ||
+                             text_of(attribute, "s") == kChannelsLast ||
+                             (list && list->items.empty());
+    if (is_harmless) continue;
+    if (key == "squeeze_dims" && list && list->find("i")) {
+      invocation.keywords["axis"] = "[" + join(list->at("i").names()) + "]";
+    } else {
+      invocation.keywords[key == "keep_dims" ? "keepdims" : key] = "True";
+    }
+  }
+}
+
 /// TensorFlow 2.0 to 2.3 save a node of their graph, with its constant inputs by position.
 Invocation read_graph_node(const Config& config, const Call& call) {
   static const Dictionary kNames{{"add_v2", "add"},      {"sub", "subtract"},
@@ -129,9 +171,7 @@ Invocation read_graph_node(const Config& config, const Call& call) {
     const Config* constant = constants.find(std::to_string(i));
     arguments.push_back(constant ? python.write(*constant) : python.tensor(tensors++));
   }
-  if (const Config* keep = attributes.find("keep_dims"); keep && text_of(*keep, "b") == "true") {
-    invocation.keywords["keepdims"] = "True";
-  }
+  add_attributes(attributes, invocation);
   if (invocation.function == "concatenate" && count > 1) {
     arguments = {"[" + join({arguments.begin(), arguments.end() - 1}) + "]", arguments.back()};
   } else if (invocation.function == "get_item" && count == 4 && constants.items.size() == 3) {
@@ -175,6 +215,12 @@ std::optional<std::string> formula_of(const Invocation& invocation) {
       return arguments[0] +
              (arguments[1].starts_with('[') ? arguments[1] : "[" + arguments[1] + "]");
     }
+  }
+  // A bias for the channels of images that have them first.
+  if (invocation.function == "add" && arguments.size() == 2 &&
+      invocation.keywords == Dictionary{{"data_format", "'NCHW'"}}) {
+    return fmt::format("transpose(transpose({}, [0, 2, 3, 1]) + {}, [0, 3, 1, 2])", arguments[0],
+                       arguments[1]);
   }
   if (!find_function(invocation.function)) return std::nullopt;
   for (const auto& [key, value] : invocation.keywords) {

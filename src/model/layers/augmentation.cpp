@@ -1,12 +1,12 @@
 // Keras's Random* layers. The loader applies them to the training samples, so in the graph they do
-// what they do outside training: nothing, or for RandomCrop, take the centre.
+// what they do outside training: nothing, or for RandomCrop, what its `inference` says.
 
 #include "model/layers/common.h"
 
 namespace trainer {
 
 Layer augmentation_layer(Arguments& arguments) {
-  const Layer crop = arguments.is("RandomCrop") ? center_crop_layer(arguments) : Layer{};
+  const Layer crop = arguments.is("RandomCrop") ? random_crop_layer(arguments) : Layer{};
 
   // The loader reads and checks the arguments. Those that every layer has stay here.
   Config given = Config::map();

@@ -1,7 +1,8 @@
 // BatchNormalization: y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel.
 //
 // Training uses the statistics of the global batch, over all ranks, without masked steps.
-// Validation, prediction and a frozen layer use the moving ones.
+// Validation, prediction and a frozen layer use the moving ones. `fused`, `unbiased`,
+// `uses_mask` and `frozen_statistics` give the formulas of earlier versions of Keras.
 
 #include <algorithm>
 
@@ -39,12 +40,12 @@ BatchNormalized normalize_kept(Graph& graph, TensorId x, TensorId mask,
   return {binary(graph, ScalarOp::add, scaled, normalization.beta), {mean, variance}};
 }
 
-/// n / (n - 1), for the n values of a channel in the global batch. Keras 2's fused layer, which
+/// n / (n - lost), for the n values of a channel in the global batch. Keras 2's fused layer, which
 /// serves images and volumes, multiplies its moving variance by that.
-float bessel_factor(const Shape& input, const BatchShare& share) {
+float bessel_factor(const Shape& input, const BatchShare& share, double lost = 1) {
   const auto count =
       static_cast<double>(share.global * group_axes(input, 1, input.size() - 1).length);
-  return static_cast<float>(count > 1 ? count / (count - 1) : 1);
+  return static_cast<float>(count > lost ? count / (count - lost) : 1);
 }
 
 }  // namespace
@@ -57,6 +58,9 @@ Layer batch_normalization_layer(Arguments& arguments) {
   const bool scale = arguments.boolean("scale", true);
   const bool center = arguments.boolean("center", true);
   const bool fused = arguments.boolean("fused", false);
+  const bool unbiased = arguments.boolean("unbiased", false);
+  const bool uses_mask = arguments.boolean("uses_mask", true);
+  const bool frozen_uses_batch = arguments.choice("frozen_statistics", {"moving", "batch"}) == 1;
   const WeightArguments gamma(arguments, "gamma", Initializer::constant(1));
   const WeightArguments beta(arguments, "beta", Initializer::constant(0));
   const Initializer first_mean =
@@ -75,7 +79,8 @@ Layer batch_normalization_layer(Arguments& arguments) {
         center ? beta.declare(lowering, channels) : fill(graph, {channels}, 0), epsilon};
     const Statistics moving{lowering.statistic("moving_mean", channels, first_mean),
                             lowering.statistic("moving_variance", channels, first_variance)};
-    if (!lowering.training() || !lowering.trainable()) {
+    if (frozen_uses_batch) lowering.use_batch_statistics();
+    if (!lowering.training() || !(lowering.trainable() || frozen_uses_batch)) {
       return move_axis(graph, normalize(graph, x, normalization, moving), last, axis);
     }
     if (!lowering.mode().training) {
@@ -87,14 +92,20 @@ Layer batch_normalization_layer(Arguments& arguments) {
     if (lowering.mode().local_statistics) {
       share = {share.local, std::max<std::int64_t>(share.local, 1)};
     }
-    const TensorId mask = lowering.mask_of(x);
+    const TensorId mask = uses_mask ? lowering.mask_of(x) : TensorId{};
     auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, share)
                            : normalize_by_batch(graph, x, normalization, share);
     if (fused && (last == 3 || last == 4)) {
       batch.variance = affine(graph, batch.variance, bessel_factor(graph.shape(x), share));
     }
-    lowering.average_into(moving.mean, batch.mean, momentum);
-    lowering.average_into(moving.variance, batch.variance, momentum);
+    if (unbiased) {
+      batch.variance =
+          affine(graph, batch.variance, bessel_factor(graph.shape(x), share, 1 + epsilon));
+    }
+    if (lowering.trainable()) {
+      lowering.average_into(moving.mean, batch.mean, momentum);
+      lowering.average_into(moving.variance, batch.variance, momentum);
+    }
     return move_axis(graph, y, last, axis);
   };
 }

@@ -38,6 +38,41 @@ TensorId combine(Graph& graph, Merge merge, TensorId a, TensorId b) {
   return binary(graph, kind, a, b);
 }
 
+/// Combines only those inputs that keep a step. Where none does, a product is 0.
+TensorId combine_kept(Lowering& lowering, Merge merge, const TensorIds& inputs,
+                      const TensorIds& terms) {
+  Graph& graph = lowering.graph();
+  const auto kept_steps = [&](std::size_t i) {
+    const TensorId mask = lowering.mask_of(inputs[i]);
+    if (!mask) return mask;
+    Shape column = graph.shape(terms[i]);
+    column.back() = 1;
+    return reshape(graph, mask, column);
+  };
+  const auto chosen = [&](TensorId kept, TensorId x, TensorId other) {
+    return kept ? where(graph, kept, x, other) : x;
+  };
+  const bool is_product = merge == Merge::multiply;
+  const TensorId one = constant(graph, 1);
+  TensorId kept = kept_steps(0);
+  TensorId y = is_product ? chosen(kept, terms[0], one) : terms[0];
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    const TensorId own = kept_steps(i);
+    const TensorId x = chosen(own, terms[i], is_product ? one : y);
+    y = combine(graph, merge, is_product ? y : chosen(kept, y, x), x);
+    kept = kept && own ? binary(graph, ScalarOp::maximum, kept, own) : TensorId{};
+  }
+  return is_product ? chosen(kept, y, constant(graph, 0)) : y;
+}
+
+TensorId combine_all(Graph& graph, Merge merge, TensorIds terms) {
+  const Axes order = undo_transposes(graph, terms);
+  TensorId y = terms[0];
+  for (std::size_t i = 1; i < terms.size(); ++i) y = combine(graph, merge, y, terms[i]);
+  if (merge == Merge::average) y = affine(graph, y, 1 / static_cast<float>(terms.size()));
+  return transpose(graph, y, order);
+}
+
 }  // namespace
 
 TensorId merge_masks(Lowering& lowering, const TensorIds& inputs, bool needs_all) {
@@ -58,15 +93,17 @@ TensorId merge_masks(Lowering& lowering, const TensorIds& inputs, bool needs_all
 
 Layer merge_layer(Arguments& arguments, Merge merge) {
   const bool needs_all = needs_all_masks(arguments);
+  const bool may_skip =
+      merge == Merge::multiply || merge == Merge::maximum || merge == Merge::minimum;
+  const bool skips_masked = may_skip && arguments.boolean("skips_masked", false);
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
     if (merge == Merge::subtract && inputs.size() != 2) refuse_shapes(graph, inputs, "two");
-    TensorIds terms = with_equal_ranks(graph, inputs);
-    const Axes order = undo_transposes(graph, terms);
-    TensorId y = terms[0];
-    for (std::size_t i = 1; i < terms.size(); ++i) y = combine(graph, merge, y, terms[i]);
-    if (merge == Merge::average) y = affine(graph, y, 1 / static_cast<float>(terms.size()));
-    y = transpose(graph, y, order);
+    const TensorIds terms = with_equal_ranks(graph, inputs);
+    const auto is_masked = [&](TensorId x) { return static_cast<bool>(lowering.mask_of(x)); };
+    const TensorId y = skips_masked && std::ranges::any_of(inputs, is_masked)
+                           ? combine_kept(lowering, merge, inputs, terms)
+                           : combine_all(graph, merge, terms);
 
     const TensorId mask = merge_masks(lowering, inputs, needs_all);
     const Shape rows(graph.shape(y).begin(), graph.shape(y).end() - 1);

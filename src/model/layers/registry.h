@@ -86,6 +86,7 @@ Layer permute_layer(Arguments& arguments);
 Layer repeat_vector_layer(Arguments& arguments);
 Layer reshape_layer(Arguments& arguments);
 // resizing.cpp
+Layer random_crop_layer(Arguments& arguments);
 Layer resizing_layer(Arguments& arguments);
 Layer up_sampling_layer(Arguments& arguments, std::size_t rank);
 // time_distributed.cpp

@@ -41,6 +41,11 @@ class Comparison {
 
   /// The same comparison, with standardisation undone.
   Comparison in_original_units() const;
+  Comparison without_mask() const {
+    Comparison unmasked = *this;
+    unmasked.mask_ = {};
+    return unmasked;
+  }
 
   Value compute(const Formula& formula, Bindings further = {}) const;
   Value compute(const std::string& formula, const Bindings& further = {}) const;

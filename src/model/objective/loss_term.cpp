@@ -36,8 +36,8 @@ std::string LossTerm::meaning() const {
                            one.start.value_or(INT64_MAX), one.stop.value_or(INT64_MAX), one.step);
     }
   }
-  return fmt::format("{} {} {} {} {} {} {}", fused ? static_cast<int>(*fused) : -1, terms,
-                     from_logits, label_smoothing, static_cast<int>(divisor), weight,
+  return fmt::format("{} {} {} {} {} {} {} {}", fused ? static_cast<int>(*fused) : -1, terms,
+                     from_logits, label_smoothing, static_cast<int>(divisor), counts_masked, weight,
                      needs.ignored_class.value_or(INT32_MIN));
 }
 
@@ -72,7 +72,14 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
     sum = sum_loss(graph, fused.value(), input, targets).sum;
   }
   if (divisor == Divisor::weights) return {sum, comparison.count(weights)};
-  if (divisor == Divisor::rows) return {sum, comparison.count(comparison.row_weights(false))};
+  if (divisor == Divisor::rows) {
+    const Comparison counted = counts_masked ? comparison.without_mask() : comparison;
+    return {sum, comparison.count(counted.row_weights(false))};
+  }
+  if (divisor == Divisor::rows_in_score) {
+    const auto terms = static_cast<float>(terms_per_row);
+    return {affine(graph, sum, terms), affine(graph, comparison.count({}), terms)};
+  }
 
   // Each sample then counts for the whole batch's sum.
   const BatchShare& share = comparison.calculator().share();

@@ -11,8 +11,9 @@ namespace trainer {
 
 /// One loss of Keras's, or a formula. An output's loss is a weighted sum of these.
 struct LossTerm {
-  /// What the weighted sum over the rows is divided by.
-  enum class Divisor { rows, weights, nothing };
+  /// What the weighted sum over the rows is divided by. With `rows_in_score`, training follows
+  /// the sum, and the score is the mean: that is Keras's reduction None.
+  enum class Divisor { rows, weights, nothing, rows_in_score };
 
   std::string name;  ///< Keras's default.
   /// Those with a kernel of their own. With a formula too, it tells which logits that one takes.
@@ -21,6 +22,7 @@ struct LossTerm {
   bool from_logits = false;
   double label_smoothing = 0;
   Divisor divisor = Divisor::rows;
+  bool counts_masked = false;  ///< Masked rows add nothing to the sum, yet are among `rows`.
   double weight = 1;
   TargetNeeds needs;
   std::optional<double> margin;  ///< Of a contrastive loss.

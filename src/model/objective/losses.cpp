@@ -209,9 +209,9 @@ constexpr auto kLosses = std::to_array<LossEntry>({
 
 LossTerm::Divisor read_reduction(Arguments& arguments) {
   using enum LossTerm::Divisor;
-  constexpr std::array kDivisors{rows, rows, rows, weights, nothing};
-  return kDivisors.at(arguments.choice(
-      "reduction", {"sum_over_batch_size", "mean", "auto", "mean_with_sample_weight", "sum"}));
+  constexpr std::array kDivisors{rows, rows, rows, weights, nothing, rows_in_score};
+  return kDivisors.at(arguments.choice("reduction", {"sum_over_batch_size", "mean", "auto",
+                                                     "mean_with_sample_weight", "sum", "none"}));
 }
 
 }  // namespace
@@ -227,6 +227,7 @@ std::optional<LossTerm> LossTerm::read(Arguments& arguments, const ModelOutput& 
     term.name = names[0];
     term.place = arguments.place();
     term.divisor = read_reduction(arguments);
+    term.counts_masked = arguments.boolean("counts_masked", false);
     return term;
   }
   return std::nullopt;

@@ -15,6 +15,7 @@ TensorId global_count(const LossTerm& term, const Comparison& comparison, Tensor
   Graph& graph = comparison.graph();
   const BatchShare& share = comparison.calculator().share();
   if (term.divisor == LossTerm::Divisor::nothing) return scalar(graph, share.global);
+  if (term.divisor == LossTerm::Divisor::rows_in_score) return scalar(graph, 1);
   // Where rows can be left out, only the data knows how many the global batch has.
   if (comparison.row_weights(term.divisor == LossTerm::Divisor::weights)) {
     return all_reduce(graph, local_count, share);
