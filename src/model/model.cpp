@@ -30,7 +30,16 @@ bool is_weighted_sum(const Graph& graph, TensorId y) {
 ModelOutput output_of(const Graph& graph, TensorId y) {
   while (const Node* node = graph.producer(y)) {
     const std::string_view name = node->operation.traits().name;
-    if (!node->operation.traits().is_view && name != "transpose" && name != "concatenate") break;
+    if (name == "concatenate") {
+      ModelOutput joined = output_of(graph, node->inputs[0]);
+      for (std::size_t i = 1; i < node->inputs.size(); ++i) {
+        const ModelOutput part = output_of(graph, node->inputs[i]);
+        joined.least = std::min(joined.least, part.least);
+        joined.most = std::max(joined.most, part.most);
+      }
+      return joined;
+    }
+    if (!node->operation.traits().is_view && name != "transpose") break;
     y = node->inputs[0];
   }
   ModelOutput output{.ends_in_sigmoid = static_cast<bool>(sigmoid_logits(graph, y))};
