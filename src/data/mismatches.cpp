@@ -84,6 +84,9 @@ void require_settled_positions(const Dataset& data, std::size_t k) {
   const std::int64_t count = element_count(data.geometry().targets[k].rule.output_shape);
   if (description.kind != values || count < 2) return;
   if (data.columns().needs.outputs[k].stated_kind != unknown) return;
+  // Positions count from a corner, or from -1 to 1, and -1 also marks one that is hidden.
+  const Probes& probes = data.columns().targets[k].probes();
+  if (probes.least < std::min(-1.0F, -probes.most / 4)) return;
   std::string remedy = fmt::format("If they are no positions, pass {}", kind_flag(data, k, values));
   remedy += count % 2 != 0 ? "\nIf they are, keep only RandomBrightness and RandomContrast."
                            : fmt::format(
