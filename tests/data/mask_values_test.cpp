@@ -82,6 +82,7 @@ TEST_F(MaskValues, OtherValuesAreRefusedWithTheLineThatWorks) {
 TEST_F(MaskValues, AnOutlineIsIgnoredByItsIndexOrItsColour) {
   unpack("outlined/");
   const std::string proposed = labels_in(refusal("outlined", 3));
+  EXPECT_THAT(refusal("outlined", 1), HasSubstr("1: class_1, 2: class_1, 255: ignore}"));
   EXPECT_EQ(proposed, "{0: background, 1: class_1, 2: class_2, 255: ignore}");
   for (const std::string& labels :
        {proposed, std::string(R"({0: sky, "#800000": bar, "#008000": disc, 255: ignore})"),
@@ -110,6 +111,15 @@ TEST_F(MaskValues, TheLineHasAValueThatOnlyOneMaskInManyHas) {
   for (int index = 0; index < 100; ++index) write_pair(index, index == 41 ? "0 700" : "0 90");
   EXPECT_EQ(labels_in(refusal("many", 3)), "{0: background, 90: class_1, 700: class_2}");
   EXPECT_THAT(refusal("many", 3, "{0: a, 90: b}"), HasSubstr("41.pgm has the label 700"));
+}
+
+TEST_F(MaskValues, AFewWrongMasksMayBeSkippedButNotMost) {
+  DataNeeds needs = segmenter(1);
+  needs.skip_bad_samples = true;
+  for (int index = 0; index < 8; ++index) write_pair(index, index == 2 ? "0 90" : "0 1");
+  EXPECT_EQ(find_bad_samples(checked("many", needs), {}).size(), 1);
+  for (int index = 1; index < 8; ++index) write_pair(index, "0 90");
+  EXPECT_THAT(refusal_of([&] { checked("many", needs); }), HasSubstr("90: class_1"));
 }
 
 TEST_F(MaskValues, JpegCannotHoldClasses) {

@@ -44,15 +44,21 @@ class ClassMasks : public WrappedArray {
   void interpret(std::int64_t index, const ReadHint& hint, Sample& sample) const {
     const auto stray = labels_.empty() ? rule_.stray_in(sample) : labels_.apply(sample);
     if (!stray) return;
-    std::call_once(proposed_, [&] {
-      std::set<float> values = values_in_masks(inner(), count_, hint, threads_);
-      values.insert(*stray);
-      remedy_ = propose_labels(values, rule_, labels_);
-    });
+    std::call_once(proposed_, [&] { remedy_ = remedy_for(*stray, hint); });
     throw InputError(
         fmt::format("{} has the {} {}, {}.", subject(index), colour_of(*stray) ? "colour" : "label",
                     spell_mask_value(*stray), objection(*stray)),
         remedy_);
+  }
+
+  std::string remedy_for(float stray, const ReadHint& hint) const {
+    try {
+      std::set<float> values = values_in_masks(inner(), count_, hint, threads_);
+      values.insert(stray);
+      return propose_labels(values, rule_, labels_);
+    } catch (const InputError& error) {
+      return fmt::format("And {} {}", error.what(), error.remedy());
+    }
   }
 
   std::string subject(std::int64_t index) const {

@@ -54,6 +54,21 @@ void require_one_depth(const Column& column) {
       "Save all of them with the same depth, or they will not be on one scale.");
 }
 
+/// Where most masks are bad, the mistake is in the job, and skipping them would drop a class.
+void require_most_to_fit(const Dataset& data, const Array& masks, const ReadHint& hint) {
+  constexpr std::int64_t kLookedAt = 16;
+  const std::vector<std::int64_t> samples = spread_over(data.selection().size(), kLookedAt);
+  Sample mask;
+  std::size_t bad = 0;
+  for (const std::int64_t sample : samples) {
+    try {
+      masks.read(data.selection()[sample], hint, mask);
+    } catch (const InputError&) {
+      if (2 * ++bad > samples.size()) throw;
+    }
+  }
+}
+
 void check_mask_values(const Dataset& data, std::size_t k, const Part& part) {
   constexpr std::int64_t kMostValues = 1 << 25, kMostMasks = 2048;
   const Columns& columns = data.columns();
@@ -67,6 +82,7 @@ void check_mask_values(const Dataset& data, std::size_t k, const Part& part) {
           ? entry.open()
           : as_classes(entry, {columns.needs.outputs[k], entry}, {}, data.path(), columns.needs)
                 .open();
+  if (columns.needs.skip_bad_samples) return require_most_to_fit(data, *masks, column.hint());
   Sample mask;
   check_some(data, part, std::min(kMostValues / values, kMostMasks),
              [&](std::int64_t index) { masks->read(index, column.hint(), mask); });
@@ -102,18 +118,17 @@ void require_an_object(const Dataset& data, std::size_t k, const Part& part) {
 void check_files(const Dataset& data, const Part& part) {
   constexpr std::int64_t kMostHeaders = 10'000;
   const Columns& columns = data.columns();
-  // Under --skip-bad-samples, every sample is read anyway.
-  const bool reads_ahead = !columns.needs.skip_bad_samples;
   for (const Column* column : columns.all()) {
     if (column->entry().content != Content::masks) require_one_depth(*column);
-    if (!reads_ahead || !column->entry().sizes_vary()) continue;
+    // Under --skip-bad-samples, every sample is read anyway.
+    if (columns.needs.skip_bad_samples || !column->entry().sizes_vary()) continue;
     check_some(data, part, kMostHeaders,
                [&](std::int64_t index) { column->array().check_headers(index); });
   }
   for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
     const Description& description = data.descriptions().targets[k];
     if (!description.has_classes() || !is_spatial(columns.needs.targets[k].output_shape)) continue;
-    if (reads_ahead && description.scale == 1) check_mask_values(data, k, part);
+    if (description.scale == 1) check_mask_values(data, k, part);
     if (data.is_training()) require_an_object(data, k, part);
   }
 }

@@ -51,8 +51,10 @@ class Proposal {
       for (int number = 0; number < room_; ++number) rest[number] = static_cast<float>(number);
     }
     // Beside class numbers, white marks what has no label. Beside greys, it is one more class.
+    constexpr float kDarkestGrey = 32;
+    const bool has_greys = !rest.empty() && rest.back() >= kDarkestGrey;
     const bool is_white_a_class =
-        !are_numbers && (room_ == 2 || rule_.classes == 0 || std::ssize(rest) < room_);
+        !are_numbers && (std::ssize(rest) < room_ || (room_ == 2 && has_greys));
     for (const float white : {255.0F, 65535.0F}) {
       if (!values.contains(white) || is_ignored(white)) continue;
       if (is_white_a_class) rest.push_back(white);
