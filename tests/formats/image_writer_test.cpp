@@ -76,7 +76,7 @@ TEST_F(WrittenImages, ANiftiResultHasOnlyItsImagesGeometry) {
   EXPECT_EQ(first_values(file, {4, 4, 4, 1}), std::vector(4, 0.5F));
   // Voxels of half the size, the first of which lies a quarter of an old one further out.
   EXPECT_EQ(NiftiHeader::of_file(file).value().affine,
-            (NiftiHeader::Affine{{{0, -2, 0, 11}, {1, 0, 0, 19.5}, {0, 0, 3, 28.5}}}));
+            (Affine{{{0, -2, 0, 11}, {1, 0, 0, 19.5}, {0, 0, 3, 28.5}}}));
 }
 
 TEST_F(WrittenImages, AGeoTiffsResultCoversTheSameGround) {
