@@ -37,14 +37,20 @@ class OwnResults {
   OwnResults(const Path& root, const SourceOptions& options)
       : root_((root / "").parent_path()),
         inputs_(parts_of_paths(options.inputs)),
-        targets_(parts_of_paths(options.targets)) {
+        targets_(parts_of_paths(options.targets)),
+ wants_targets_(options.target_count > 0) {
     targets_.merge(parts_of_paths(options.weights));
     is_root_meant_ = holds_only_results(root_);
   }
 
   bool has(const fs::directory_entry& entry) {
+    met_prediction_ = false;
     if (is_root_meant_ || !is_result(entry)) return false;
-    left_out_.insert(entry.path().lexically_relative(root_));
+    const Path relative = entry.path().lexically_relative(root_);
+    left_out_.insert(relative);
+    if (std::error_code gone; met_prediction_ && entry.is_directory(gone)) {
+      predicted_folders_.insert(*relative.begin());
+    }
     return true;
   }
 
@@ -58,11 +64,10 @@ class OwnResults {
 
   /// For a refusal, which they may have caused.
   std::string advice() const {
-    if (left_out_.empty()) return "";
-    const Path& first = *left_out_.begin();
-    const Path name = first.extension() == ".npy" ? first.stem() : *first.begin();
-    return fmt::format("\n{} To learn from predictions, name them: --targets {}", remarks()[0],
-                       shell_word(name.string()));
+    std::string text = "\n" + join(remarks());
+    if (!wants_targets_ || predicted_folders_.empty()) return text;
+    return text + " To learn from predictions, name them: --targets " +
+           shell_word(predicted_folders_.begin()->string());
   }
 
  private:
@@ -109,7 +114,9 @@ class OwnResults {
         if (listed.manifest->lists("run")) return true;
       }
       if (is_named(file, listed.folder)) return false;
-      return !listed.manifest->label_of(file).value_or("pack").starts_with("pack");
+      const std::string label = listed.manifest->label_of(file).value_or("");
+      met_prediction_ |= label.starts_with("predict");
+      return !label.empty() && !label.starts_with("pack");  // A pack is data.
     });
   }
 
@@ -134,11 +141,13 @@ class OwnResults {
 
   Path root_;
   std::set<std::string> inputs_, targets_;
+  bool wants_targets_;
+  bool met_prediction_ = false;
   bool is_root_meant_ = false;  ///< There is nothing else in it.
   std::map<Path, std::shared_ptr<const Manifest>> manifests_;
   std::optional<Path> last_folder_;
   std::vector<Listed> chain_;
-  std::set<Path> left_out_;
+  std::set<Path> left_out_, predicted_folders_;
 };
 
 }  // namespace
