@@ -13,6 +13,7 @@ namespace trainer::testing {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::EndsWith;
 using ::testing::FloatNear;
 using ::testing::Pointwise;
 
@@ -234,6 +235,42 @@ TEST_F(Predictions, ABadSampleKeepsItsPlace) {
   for (const Tensor& written : {read_npy("p.npy"), read_hdf5("p.h5", "predictions")}) {
     EXPECT_THAT(written.values, Pointwise(::testing::NanSensitiveFloatEq(), rows));
   }
+}
+
+TEST_F(Predictions, ARowWithAGapKeepsItsPlace) {
+  write("train.csv", "a,b,y\n1,2,3\n2,2,4\n");
+  train("[{Input: {shape: [2]}}, {Dense: {units: 1, kernel_initializer: ones}}]",
+        {"--data", "train.csv", "--loss", "mse"});
+  write("new.csv", "a,b\n1,1\n2,\n3,3\n,4\n");
+  EXPECT_THAT(table("new.csv"), ElementsAre("sample,y", EndsWith(":2,2"), EndsWith(":3,nan"),
+                                            EndsWith(":4,6"), EndsWith(":5,nan")));
+  run(kNoLauncher, predict("new.csv", "p.npy"));
+  EXPECT_THAT(read_npy("p.npy").values,
+              Pointwise(::testing::NanSensitiveFloatEq(), std::vector<float>{2, NAN, 6, NAN}));
+}
+
+TEST_F(Predictions, AMaskHasTheColoursThatItsLabelsGave) {
+  draw("data/images/a", {{1, 3, 3}, {255, 0, 0, 0, 255, 0, 0, 0, 255}});
+  const std::vector<float> colours{0, 0, 0, 128, 128, 128, 255, 0, 16};
+  draw("data/masks/a", {{1, 3, 3}, colours});
+  train(centred("1, 3, 3") + "- Softmax",
+        {"--data", "data", "--loss", "sparse_categorical_crossentropy", "--rescale", "1/255",
+         "--labels", R"({0: background, 128: liver, "#ff0010": tumour})"});
+  run(kNoLauncher, predict("data", "out"));
+  EXPECT_EQ(pixels("out/a.png"), colours);
+}
+
+TEST_F(Predictions, AWindowWithAGapKeepsItsPlaceAndItsDate) {
+  const std::string days = "day,sales\n2024-03-01,1\n2024-03-02,2\n";
+  write("train.csv", days + "2024-03-03,3\n2024-03-04,4\n");
+  train("[{Input: {shape: [2, 1]}}, Flatten, {Dense: {units: 1, kernel_initializer: ones}}]",
+        {"--data", "train.csv", "--loss", "mse", "--window", "2", "--time", "day", "--inputs",
+         "sales", "--targets", "sales"});
+  write("new.csv", days + "2024-03-03,\n2024-03-04,4\n2024-03-05,5\n");
+  EXPECT_THAT(
+      table("new.csv"),
+      ElementsAre("sample,day,sales", EndsWith(",2024-03-02,3"), EndsWith(",2024-03-03,nan"),
+                  EndsWith(",2024-03-04,nan"), EndsWith(",2024-03-05,9")));
 }
 
 }  // namespace
