@@ -11,7 +11,7 @@ std::span<const Option> data_options() {
   static constexpr auto kOptions = std::to_array<Option>({
       {"Data", "data", path, "D", kReads, "A file or a folder: arrays, images, volumes or tables"},
       {"Data", "inputs", text, "A[,B]", kReads,
-       "The array, sub-folder or column for each input; several stack into one"},
+       "An array, folder, column or pattern such as 'img/{id}.png' for each input"},
       {"Data", "targets", text, "A[,B]", kLabelled, "The same for each output (default: y)"},
       {"Data", "sample-weights", text, "A[,B]", kLabelled, "The same, to weigh each sample's loss"},
       {"Data", "labels", yaml, "MAP", kLabelled,
@@ -55,7 +55,7 @@ std::span<const Option> data_options() {
       {"Data", "split", text, "random|last", kTrain,
        "Which samples are held out (default: random; last for windows)"},
       {"Data", "split-by", text, "NAME", kTrain | command_pack,
-       "Keep each patient, person or file on one side"},
+       "Keep each patient or file on one side: a column, an array or a pattern's field"},
       {"Data", "cache-dir", path, "DIR", kReads,
        "For decoded samples (default: the node's temporary folder)"},
       {"Data", "cache-size", text, "SIZE", kReads,

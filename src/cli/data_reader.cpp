@@ -12,7 +12,10 @@ namespace {
 
 Names names_of(const Config& settings, const char* key) {
   const Config* value = settings.find(key);
-  return value ? value->names() : Names{};
+  if (value == nullptr) return {};
+  // To YAML, a field such as {class} without quotes is a map.
+  const bool is_field = value->is_map() && value->items.size() == 1 && value->items[0].is_null();
+  return is_field ? Names{"{" + value->items[0].key + "}"} : value->names();
 }
 
 std::uint64_t read_size(const Config& value) {
@@ -76,7 +79,9 @@ DataSettings read_source(const Config& settings) {
       .skip_bad_samples = is_on(settings, "skip-bad-samples"),
       .images = ImageSettings::parse(settings),
       .cache_folder = path_of(settings, "cache-dir")};
-  if (const Config* name = settings.find("split-by")) data.split_by = name->string();
+  if (const Config* name = settings.find("split-by")) {
+    data.split_by = name->is_map() ? names_of(settings, "split-by").at(0) : name->string();
+  }
   data.table = {.series = names_of(settings, "series"),
                 .time = names_of(settings, "time"),
                 .categories = names_of(settings, "categories"),

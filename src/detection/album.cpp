@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "data/sources/files/path_pattern.h"
+#include "data/sources/files/proposals.h"
 #include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
 #include "data/sources/own_results.h"
@@ -93,6 +95,19 @@ void add_photos(Album& album, const ArrayEntry& images, const Path& root) {
   }
 }
 
+Album album_of_pairs(Source source, const Path& root, const SourceOptions& options) {
+  Album album{std::move(source)};
+  const std::vector<ArrayEntry> arrays = std::exchange(album.source.arrays, {});
+  add_photos(album, arrays[0], root);
+  if (options.target_count == 0) return album;
+  album.categories = {{kNamelessCategory, "1"}};
+  const auto masks = std::make_shared<const InstanceMasks>(arrays.back(), arrays.front(),
+                                                           options.images.alignment);
+  album.list_objects = [masks](std::int64_t index) { return masks->read(index, std::nullopt); };
+  album.read_objects = [masks](std::int64_t index, Size size) { return masks->read(index, size); };
+  return album;
+}
+
 std::optional<Album> open_pairs(const ImageFolder& folder, SourceOptions options) {
   const bool is_guess = options.inputs.empty() && options.targets.empty();
   options.inputs = choose_folder(folder, options.inputs, {"image", "img"}, options.purpose);
@@ -105,16 +120,7 @@ std::optional<Album> open_pairs(const ImageFolder& folder, SourceOptions options
   }
   std::optional<Source> source = open_paired_images(folder, options);
   if (!source) return std::nullopt;
-  Album album{*std::move(source)};
-  const std::vector<ArrayEntry> arrays = std::exchange(album.source.arrays, {});
-  add_photos(album, arrays[0], folder.files.root());
-  if (options.target_count == 0) return album;
-  album.categories = {{kNamelessCategory, "1"}};
-  const auto masks = std::make_shared<const InstanceMasks>(arrays.back(), arrays.front(),
-                                                           options.images.alignment);
-  album.list_objects = [masks](std::int64_t index) { return masks->read(index, std::nullopt); };
-  album.read_objects = [masks](std::int64_t index, Size size) { return masks->read(index, size); };
-  return album;
+  return album_of_pairs(*std::move(source), folder.files.root(), options);
 }
 
 Album open_images(const Path& root, const FileList& files, const SourceOptions& options) {
@@ -137,16 +143,32 @@ Album open_folder(const Path& path, const SourceOptions& options) {
   const ImageFolder folder = ImageFolder::scan(top, options);
   if (std::optional<Album> album = open_pairs(folder, options)) return *std::move(album);
   if (options.target_count == 0) return open_images(path, folder.files, options);
-  throw InputError(
+  throw LayoutError(
       fmt::format("the folder {} holds no COCO file, and no images with masks.", path.string()),
       "Give the path of a COCO file, or name the two sub-folders with --inputs and --targets.");
+}
+
+Album open_layout(const Path& path, SourceOptions options) {
+  options.mask_use = MaskUse::objects;
+  options.target_shapes.assign(options.target_count, {kFree, kFree, 1});
+  try {
+    std::optional<Source> source;
+    if (has_patterns(options.inputs) || has_patterns(options.targets)) {
+      source = open_patterns(path, options);
+      options.inputs = options.targets = {};
+    }
+    return source ? album_of_pairs(*std::move(source), path, options)
+                  : detection::open_folder(path, options);
+  } catch (const LayoutError& error) {
+    refuse_layout(error, path, options);
+  }
 }
 
 Album open_any(const Path& path, const SourceOptions& options) {
   if (std::error_code missing; fs::is_directory(path, missing)) {
     Album album;
     const Names remarks = without_own_results(path, options, [&](const SourceOptions& aware) {
-      album = detection::open_folder(path, aware);
+      album = detection::open_layout(path, aware);
     });
     album.source.remarks.insert(album.source.remarks.end(), remarks.begin(), remarks.end());
     return album;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/sources/aligned_array.h"
+#include "data/sources/images/image_files.h"
 #include "data/sources/spread.h"
 
 namespace trainer::detection {
@@ -66,13 +67,28 @@ InstanceMasks::InstanceMasks(const ArrayEntry& masks, const ArrayEntry& images, 
 }
 
 Objects InstanceMasks::read(std::int64_t index, std::optional<Size> image_size) const {
+  const std::vector<Path> paths = masks_->files(index);
+  if (paths.size() == 1) return objects_in(*masks_, index, images_->file(index), image_size);
+  // Joined into one mask, they would be one object.
+  FileList files{Path()};
+  for (const Path& path : paths) files.add(path.native());
+  const std::unique_ptr<const Array> each = mask_entry("", files).open();
+  Objects all;
+  for (std::int64_t i = 0; i < files.size(); ++i) {
+    std::ranges::move(objects_in(*each, i, images_->file(index), image_size),
+                      std::back_inserter(all));
+  }
+  return all;
+}
+
+Objects InstanceMasks::objects_in(const Array& array, std::int64_t index, const Path& image,
+                                  std::optional<Size> image_size) const {
   Size size;
-  MasksByValue masks = separate(*masks_, index, size);
+  MasksByValue masks = separate(array, index, size);
   if (image_size && size != *image_size) {
     throw InputError(
-        fmt::format("{} is {}x{}, but its image {} is {}x{}.", masks_->file(index).string(),
-                    size.height, size.width, images_->file(index).string(), image_size->height,
-                    image_size->width),
+        fmt::format("{} is {}x{}, but its image {} is {}x{}.", array.file(index).string(),
+                    size.height, size.width, image.string(), image_size->height, image_size->width),
         "Export it again at the size of its image.");
   }
   if (shows_void(masks) || (has_outlines_ && masks.size() == 1)) masks.erase(kVoidValue);

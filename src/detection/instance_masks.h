@@ -14,6 +14,9 @@ class InstanceMasks {
   Objects read(std::int64_t index, std::optional<Size> image_size) const;
 
  private:
+  Objects objects_in(const Array& array, std::int64_t index, const Path& image,
+                     std::optional<Size> image_size) const;
+
   std::unique_ptr<const Array> masks_, images_;
   bool has_outlines_ = false;  ///< Some mask shows that 255 is no object.
 };

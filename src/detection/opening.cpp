@@ -5,6 +5,7 @@
 #include "data/column.h"
 #include "data/loader/loader.h"
 #include "data/mismatches.h"
+#include "data/sources/files/path_pattern.h"
 #include "train/data_needs.h"
 #include "train/job_data.h"
 
@@ -133,7 +134,8 @@ class Opener {
     const auto fall_back = [&](Names& names, const Names& trained_on) {
       std::error_code missing;
       if (names.empty() && trained_on.size() == 1 &&
-          std::filesystem::is_directory(path / trained_on[0], missing)) {
+          (PathPattern::is_pattern(trained_on[0]) ||
+           std::filesystem::is_directory(path / trained_on[0], missing))) {
         names = trained_on;
       }
     };

@@ -136,6 +136,16 @@ std::string tidied(std::string text) {
   return text;
 }
 
+/// Whether the line holds text such as {id}.png or */masks, which YAML takes for its own signs.
+bool has_unquoted_pattern(const std::string& text, const YAML::Mark& mark) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int number = 0; number <= mark.line; ++number) std::getline(lines, line);
+  const std::size_t brace = line.find('{'), end = line.find_first_of("}:, ", brace);
+  return line.find("*/") != std::string::npos || line.find("*.") != std::string::npos ||
+         (end != std::string::npos && line[end] == '}' && end > brace + 1);
+}
+
 void emit(YAML::Emitter& out, const Config& config, int depth) {
   if (config.is_null()) {
     out << YAML::Null;
@@ -193,7 +203,10 @@ Config parse_yaml(const std::string& text, const std::string& source) {
   } catch (const YAML::Exception& error) {
     throw InputError(
         fmt::format("{}: this is not valid YAML: {}.", converter.place(error.mark), error.msg),
-        "Check the brackets, quotes and indentation near there. Indent with spaces, not tabs.");
+        has_unquoted_pattern(text, error.mark)
+            ? "Put each pattern in quotes, as in '{id}/image.png'."
+            : "Check the brackets, quotes and indentation near there. Indent with spaces, not "
+              "tabs.");
   }
 }
 

@@ -126,12 +126,20 @@ SourceOptions source_options(const DataSettings& data, Purpose purpose) {
           .missing_value = data.missing_value,
           .skip_bad_samples = data.skip_bad_samples,
           .images = data.images,
-          .table = data.table};
+          .table = data.table,
+          .insists_on_inputs = purpose == Purpose::testing && !data.inputs.empty(),
+          .insists_on_targets = purpose == Purpose::testing && !data.targets.empty()};
 }
 
 void describe_model(const DataNeeds& needs, SourceOptions& options) {
   for (const DataNeeds::Input& input : needs.inputs) options.input_shapes.push_back(input.shape);
   options.target_count = needs.targets.size();
+  for (const TargetRule& rule : needs.targets) {
+    options.target_shapes.push_back(rule.output_shape);
+    if (rule.kind == TargetRule::Kind::probabilities && rule.is_multi_label) {
+      options.mask_use = MaskUse::overlapping_labels;
+    }
+  }
   options.targets_are_values = std::ranges::any_of(needs.targets, &TargetRule::is_quantity);
   // Several steps ahead have an axis of their own.
   const std::size_t rank = options.window > 0 && options.horizon > 1 ? 2 : 1;

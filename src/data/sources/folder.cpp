@@ -5,12 +5,18 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/sources/files/file_entries.h"
+#include "data/sources/files/numpy_files.h"
+#include "data/sources/files/path_pattern.h"
+#include "data/sources/files/proposals.h"
 #include "data/sources/names.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/sources.h"
 
 namespace trainer {
 namespace {
+
+const Names kTableEndings{".csv", ".tsv"};
 
 std::vector<Path> files_ending_in(const FileList& files, const Names& endings) {
   std::vector<Path> paths;
@@ -54,26 +60,88 @@ Source open_files(const Path& folder, std::vector<Path> files, const SourceOptio
   return source;
 }
 
-}  // namespace
+/// The sub-folder that holds all of the part that is asked for.
+std::optional<std::string> part_to_enter(const FolderListing& top, std::int64_t data_files,
+                                         const SourceOptions& options) {
+  const auto is_folder = [&](const std::string& name) { return is_among(name, top.folders); };
+  if (std::ranges::any_of(options.inputs, is_folder) &&
+      (options.insists_on_inputs || std::ranges::any_of(options.targets, is_folder))) {
+    return std::nullopt;
+  }
+  std::optional<std::string> part = top.part_folder(options.purpose);
+  // train_plots and test_plots may lie beside the data.
+  if (part && data_files > 0 && !PartName(*part).rest.empty() &&
+      FileTree(top.others.root() / *part, options).samples.size() <= data_files) {
+    return std::nullopt;
+  }
+  return part;
+}
 
-Source open_folder(const Path& folder, const SourceOptions& options) {
+/// In train_images/{id_code}.png with --targets diagnosis, both are columns of a table.
+bool names_columns(const FolderListing& top, const SourceOptions& options) {
+  if (files_ending_in(top.others, kTableEndings).empty() || options.inputs.empty()) return false;
+  const PathPattern first(options.inputs[0]);
+  const auto is_column = [&](const std::string& name) {
+    return !PathPattern::is_pattern(name) && !first.field(name) && name != "x" &&
+           !is_among(name, top.folders);
+  };
+  if (!options.targets.empty()) return std::ranges::any_of(options.targets, is_column);
+  return options.target_count > 0 && !first.field("class") && !first.field("label");
+}
+
+/// Whether sub-folders of .npy files are meant, and are not just features that someone has kept.
+bool takes_numpy_folders(const ImageFolder& images, bool has_tables, const SourceOptions& options) {
+  const auto is_meant = [&](const std::string& name) {
+    const std::string rest = PartName(name).rest;
+    return is_among(name, options.inputs) || is_among(name, options.targets) ||
+           is_among(name, options.weights) ||
+           (!wants_flat_targets(options) && (is_word_for_images(rest) || is_word_for_masks(rest)));
+  };
+  if (images.numpy_folders.empty()) return false;
+  if (std::ranges::any_of(images.numpy_folders, is_meant)) return true;
+  return images.files.size() == 0 && !has_tables;
+}
+
+Source open_files_of_samples(const ImageFolder& folder, const SourceOptions& options) {
+  std::optional<Source> paired = open_paired_images(folder, options);
+  return paired ? *std::move(paired) : open_class_folders(folder, options);
+}
+
+/// Nothing where the files at the top are the data: a few previews may lie beside arrays or tables.
+std::optional<Source> open_samples(const FolderListing& top, const std::vector<Path>& arrays,
+                                   std::int64_t tables, const SourceOptions& options) {
+  const ImageFolder images = ImageFolder::scan(top, options);
+  if (arrays.empty() && takes_numpy_folders(images, tables > 0, options)) {
+    return open_files_of_samples(ImageFolder::scan(top, options, true), options);
+  }
+  if (images.files.size() > std::ssize(arrays) + tables) {
+    return open_files_of_samples(images, options);
+  }
+  const auto is_sample = [&](const Path& file) {
+    return is_numpy_name(file.native()) && !is_among(file.stem().native(), options.inputs);
+  };
+  if (arrays.empty() || !std::ranges::all_of(arrays, is_sample)) return std::nullopt;
+  const NumpyUnit unit = unit_of(top.others, options);
+  if (unit == NumpyUnit::shard || (unit == NumpyUnit::neither && images.files.size() == 0)) {
+    return std::nullopt;
+  }
+  return open_files_of_samples(ImageFolder::scan(top, options, true), options);
+}
+
+Source open_layout(const Path& folder, const SourceOptions& options) {
   const FolderListing top(folder, options);
   if (const std::optional<Path> idx = idx_images_among(top.others, options.purpose)) {
     return open_idx(*idx, options);
   }
-  if (const std::optional<std::string> part = top.part_folder(options.purpose)) {
-    Source source = open_folder(folder / *part, options);
+  auto arrays = files_ending_in(top.others, {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz"});
+  const auto tables = files_ending_in(top.others, kTableEndings);
+  if (const auto part = part_to_enter(top, std::ssize(arrays) + std::ssize(tables), options)) {
+    Source source = open_layout(folder / *part, options);
     source.has_validation = top.has_validation_folder();
     return source;
   }
-
-  // A few previews may lie beside the arrays, or a table beside the images.
-  const ImageFolder images = ImageFolder::scan(top, options);
-  auto arrays = files_ending_in(top.others, {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz"});
-  const auto tables = files_ending_in(top.others, {".csv", ".tsv"});
-  if (images.files.size() > std::ssize(arrays) + std::ssize(tables)) {
-    std::optional<Source> paired = open_paired_images(images, options);
-    return paired ? *std::move(paired) : open_class_folders(images, options);
+  if (std::optional<Source> source = open_samples(top, arrays, std::ssize(tables), options)) {
+    return *std::move(source);
   }
   // A pack beside other data was made from that, and is no part of it.
   if (arrays.size() + tables.size() > 1) {
@@ -85,6 +153,24 @@ Source open_folder(const Path& folder, const SourceOptions& options) {
   if (!tables.empty()) return open_files(folder, tables, options, open_tables);
   throw InputError(fmt::format("the folder {} holds no images, arrays or tables.", folder.string()),
                    "Check the path. docs/sources.md shows how a folder of each kind is laid out.");
+}
+
+std::optional<Source> open_by_patterns(const Path& folder, const SourceOptions& options) {
+  if (!has_patterns(options.inputs) && !has_patterns(options.targets)) return std::nullopt;
+  const FolderListing top(folder, options);
+  if (!names_columns(top, options)) return open_patterns(folder, options);
+  return open_files(folder, files_ending_in(top.others, kTableEndings), options, open_tables);
+}
+
+}  // namespace
+
+Source open_folder(const Path& folder, const SourceOptions& options) {
+  try {
+    std::optional<Source> source = open_by_patterns(folder, options);
+    return source ? *std::move(source) : open_layout(folder, options);
+  } catch (const LayoutError& error) {
+    refuse_layout(error, folder, options);
+  }
 }
 
 }  // namespace trainer

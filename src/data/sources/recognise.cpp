@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "data/sources/files/numpy_files.h"
 #include "data/sources/own_results.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/sources.h"
@@ -29,9 +30,18 @@ bool is_json(std::string_view head) {
   return second != std::string_view::npos && head[second] == '"';
 }
 
+FileList list_of_one(const Path& path) {
+  FileList files(path.parent_path());
+  files.add(path.filename().native());
+  return files;
+}
+
+bool is_single_sample(const Path& path, const SourceOptions& options) {
+  return options.target_count == 0 && unit_of(list_of_one(path), options) == NumpyUnit::sample;
+}
+
 Source open_single_image(const Path& path, const SourceOptions& options) {
-  ImageFolder folder{FileList(path.parent_path())};
-  folder.files.add(path.filename().native());
+  ImageFolder folder{list_of_one(path)};
   folder.loose_files = 1;
   Source source = open_class_folders(folder, options);
   source.path = path;
@@ -54,7 +64,10 @@ Source open_by_content(const Path& path, const SourceOptions& options) {
 
   constexpr std::size_t kHeadBytes = 512;
   const std::string head = file.head(kHeadBytes);
-  if (NpyHeader::has_signature(head)) return open_npy(path, "x", options);
+  if (NpyHeader::has_signature(head)) {
+    return is_single_sample(path, options) ? open_single_image(path, options)
+                                           : open_npy(path, "x", options);
+  }
   if (ZipArchive::has_signature(file)) return open_npz(path, options);
   if (is_pack(path)) return open_pack(path, options);
   if (Hdf5File::has_signature(file)) return open_hdf5(path, options, kHeldArrayBytes);

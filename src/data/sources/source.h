@@ -47,6 +47,8 @@ class Array {
   /// The file that holds this sample and nothing else, if there is one. It names the sample in
   /// messages and predictions.
   virtual Path file(std::int64_t /*index*/) const { return {}; }
+  /// The same, for a sample that is joined from several.
+  virtual std::vector<Path> files(std::int64_t index) const { return {file(index)}; }
   /// Equal stamps promise equal samples. Images that have one are cached once they are decoded.
   /// By default it is that of `file`.
   virtual std::optional<std::uint64_t> stamp(std::int64_t index) const;
@@ -143,6 +145,9 @@ struct LabelSet {
   Names names;             ///< Once the model has been trained.
 };
 
+/// What the masks of one image are to the model.
+enum class MaskUse { classes, overlapping_labels, objects };
+
 struct SourceOptions {
   Purpose purpose = Purpose::training;
   Path cache_folder;  ///< Empty for the default, in the host's temporary folder.
@@ -173,6 +178,11 @@ struct SourceOptions {
   TableSettings table;
   std::vector<Categories> categories;  ///< The model's, for all of its inputs.
   std::vector<LabelSet> label_sets;    ///< For each target.
+
+  std::vector<Shape> target_shapes;  ///< Of the model's outputs, where it has targets.
+  MaskUse mask_use = MaskUse::classes;
+  /// The names were given for this very data. Else they are the training data's, and are adapted.
+  bool insists_on_inputs = false, insists_on_targets = false;
 };
 
 /// Recognises a file by its content. Every rank must get the same samples in the same order.

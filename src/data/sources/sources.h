@@ -31,6 +31,8 @@ Source open_array_set(const Path& folder, const std::vector<Path>& files,
 Source open_tables(const Path& path, const std::vector<Path>& files, const SourceOptions& options);
 
 Source open_folder(const Path& folder, const SourceOptions& options);
+/// Nothing if the patterns were meant for other data, and do not fit this.
+std::optional<Source> open_patterns(const Path& folder, const SourceOptions& options);
 /// Images whose masks, or other companions, have matching names. Nothing if there are none.
 std::optional<Source> open_paired_images(const ImageFolder& folder, const SourceOptions& options);
 /// A folder for each class, or images without labels.

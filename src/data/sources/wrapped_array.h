@@ -13,6 +13,7 @@ class WrappedArray : public Array {
     return inner_->decoding_bytes(index, decoded);
   }
   Path file(std::int64_t index) const override { return inner_->file(index); }
+  std::vector<Path> files(std::int64_t index) const override { return inner_->files(index); }
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
     return inner_->stamp(index);
   }

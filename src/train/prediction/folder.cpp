@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "data/shapes.h"
+#include "data/sources/names.h"
 #include "formats/image.h"
 #include "formats/image_writer.h"
 #include "train/prediction/rendering.h"
@@ -132,8 +133,7 @@ class FolderWriter : public SampleWriter {
   Path stem_of(std::int64_t index) const {
     const Path file = file_of(index);
     if (file.empty()) return fmt::format("{:06}", index);
-    return without_image_ending(
-        fs::absolute(file).lexically_normal().lexically_relative(root_).string());
+    return sample_stem(fs::absolute(file).lexically_normal().lexically_relative(root_).string());
   }
 
   Path path_of(std::int64_t index, const Rendering& file) const {

@@ -2,6 +2,7 @@
 
 #include "data/masks/mask_files.h"
 #include "data/sources/classes.h"
+#include "data/sources/names.h"
 #include "formats/image.h"
 
 namespace trainer {
@@ -43,7 +44,7 @@ ArrayEntry image_entry(const std::string& name, FileList files) {
           Content::images};
 }
 
-ArrayEntry mask_entry(const std::string& name, FileList masks, FileList /*images*/) {
+ArrayEntry mask_entry(const std::string& name, FileList masks) {
   const auto own = std::make_shared<const FileList>(std::move(masks));
   return {name, {own->size()}, [=] { return std::make_unique<MaskArray>(own); }, Content::masks};
 }
@@ -54,7 +55,7 @@ void describe_files(const FileList& files, const SourceOptions& options, Source&
   Numbering groups;
   for (std::int64_t i = 0; i < files.size(); ++i) {
     const Path name = files.name(i);
-    const std::string stem = without_image_ending(name.filename().native());
+    const std::string stem(sample_stem(name.filename().native()));
     source.groups.push_back(
         groups.number_of(by_folder ? name.parent_path().native() : stem.substr(0, stem.find('_'))));
   }

@@ -10,8 +10,7 @@ namespace trainer {
 /// An array of one file a sample.
 ArrayEntry image_entry(const std::string& name, FileList files);
 
-/// A NIfTI mask is turned to lie on the file of the same index in `images`.
-ArrayEntry mask_entry(const std::string& name, FileList masks, FileList images);
+ArrayEntry mask_entry(const std::string& name, FileList masks);
 
 /// Adds what the summary should say about these files, and the groups of `--split-by folder`
 /// (a file's own folder) and `--split-by prefix` (its name up to the first '_').

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "base/error.h"
 #include "data/sources/names.h"
@@ -31,28 +32,36 @@ bool is_image(const fs::directory_entry& entry, const std::string& name) {
          entry.is_regular_file(unreadable) && has_image_signature(File::open(entry.path()));
 }
 
+/// A plain "train", or else the only folder of its part, where all parts are named alike.
+/// Beside a folder of masks, train_images is no part of its own.
 std::optional<std::string> folder_of_part(const Names& folders, Purpose part) {
-  const auto found = std::ranges::find_if(
-      folders, [&](const std::string& name) { return part_named(lower_case(name)) == part; });
-  return found == folders.end() ? std::nullopt : std::optional(*found);
+  Names found;
+  std::set<std::string> rests;
+  for (const std::string& folder : folders) {
+    if (part_named(lower_case(folder)) == part) return folder;
+  }
+  for (const std::string& folder : folders) {
+    const PartName name(folder);
+    if (is_word_for_masks(name.rest)) return std::nullopt;
+    if (!name.part || name.is_glued) continue;
+    rests.insert(name.rest);
+    if (name.part == part) found.push_back(folder);
+  }
+  return found.size() == 1 && rests.size() == 1 ? std::optional(found[0]) : std::nullopt;
 }
 
 class Scanner {
  public:
-  Scanner(ImageFolder& result, const SourceOptions& options)
-      : result_(result), options_(options), listing_options_(options) {
+  Scanner(ImageFolder& result, const SourceOptions& options, bool takes_numpy)
+      : result_(result), options_(options), listing_options_(options), takes_numpy_(takes_numpy) {
     listing_options_.progress = [this](std::string_view things, std::int64_t done) {
       options_.progress(things, result_.files.size() + done);
     };
   }
 
   void add_folder(const std::string& relative, int depth) {
-    constexpr int kMaxDepth = 16;
     const Path path = result_.files.root() / relative;
-    if (depth > kMaxDepth) {
-      throw InputError(fmt::format("{} lies more than {} folders deep.", path.string(), kMaxDepth),
-                       "Remove the link that leads back to a folder above it.");
-    }
+    require_shallow(path, depth);
     const FolderListing listing(path, listing_options_);
     if (const auto part = depth == 1 ? listing.part_folder(options_.purpose) : std::nullopt) {
       result_.has_validation = result_.has_validation || listing.has_validation_folder();
@@ -67,22 +76,35 @@ class Scanner {
     for (std::int64_t i = 0; i < listing.images.size(); ++i) {
       result_.files.add(prefix + std::string(listing.images.name(i)));
     }
-    if (ignored == 0 && listing.others.size() > 0) {
-      first_ignored = prefix + std::string(listing.others.name(0));
+    for (std::int64_t i = 0; i < listing.others.size(); ++i) {
+      const std::string name = prefix + std::string(listing.others.name(i));
+      numpy_files += is_numpy_name(name) ? 1 : 0;
+      if (takes_numpy_ && listing.images.size() == 0 && is_numpy_name(name)) {
+        result_.files.add(name);
+      } else if (ignored++ == 0) {
+        first_ignored = name;
+      }
     }
-    ignored += listing.others.size();
   }
 
-  std::int64_t ignored = 0;
+  std::int64_t ignored = 0, numpy_files = 0;
   std::string first_ignored;
 
  private:
   ImageFolder& result_;
   const SourceOptions& options_;
   SourceOptions listing_options_;
+  bool takes_numpy_;
 };
 
 }  // namespace
+
+void require_shallow(const Path& folder, std::int64_t depth) {
+  constexpr int kMaxDepth = 16;
+  if (depth <= kMaxDepth) return;
+  throw InputError(fmt::format("{} lies more than {} folders deep.", folder.string(), kMaxDepth),
+                   "Remove the link that leads back to a folder above it.");
+}
 
 FolderListing::FolderListing(const Path& folder, const SourceOptions& options)
     : images(folder), others(folder) {
@@ -123,16 +145,19 @@ bool FolderListing::has_validation_folder() const {
   return folder_of_part(folders, Purpose::validation).has_value();
 }
 
-ImageFolder ImageFolder::scan(const FolderListing& top, const SourceOptions& options) {
-  ImageFolder result{FileList(top.images.root()), top.images.size()};
-  Scanner scanner(result, options);
+ImageFolder ImageFolder::scan(const FolderListing& top, const SourceOptions& options,
+                              bool takes_numpy) {
+  ImageFolder result{FileList(top.images.root())};
+  Scanner scanner(result, options, takes_numpy);
   scanner.add_files(top, "");
+  result.loose_files = result.files.size();
   for (const std::string& name : top.folders) {
-    const std::int64_t first = result.files.size();
+    const std::int64_t first = result.files.size(), numpy_files = scanner.numpy_files;
     scanner.add_folder(name, 1);
     if (result.files.size() > first) {
       result.subfolders.push_back({name, first, result.files.size()});
     } else {
+      if (scanner.numpy_files > numpy_files) result.numpy_folders.push_back(name);
       result.remarks.push_back(fmt::format("The folder {} holds no images.", in_quotes(name)));
     }
   }

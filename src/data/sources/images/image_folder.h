@@ -13,7 +13,7 @@ namespace trainer {
 struct FolderListing {
   FolderListing(const Path& folder, const SourceOptions& options);
 
-  /// The sub-folder to read, where they are named like train, val and test.
+  /// The sub-folder to read, where they are named like train and val, or test_set and train_set.
   std::optional<std::string> part_folder(Purpose purpose) const;
   bool has_validation_folder() const;
 
@@ -22,6 +22,9 @@ struct FolderListing {
   FileList others;
 };
 
+/// Refuses a folder that lies so deep that a link must lead in a circle.
+void require_shallow(const Path& folder, std::int64_t depth);
+
 /// All images under a folder.
 struct ImageFolder {
   struct Subfolder {
@@ -29,7 +32,9 @@ struct ImageFolder {
     std::int64_t first = 0, end = 0;  ///< Its part of `files`.
   };
 
-  static ImageFolder scan(const FolderListing& top, const SourceOptions& options);
+  /// With `takes_numpy`, the .npy files of a folder without images count as images.
+  static ImageFolder scan(const FolderListing& top, const SourceOptions& options,
+                          bool takes_numpy = false);
 
   const Subfolder* find(std::string_view name) const;
   FileList files_between(std::int64_t first, std::int64_t end) const;
@@ -39,6 +44,7 @@ struct ImageFolder {
   std::vector<Subfolder> subfolders;  ///< Those that hold images, at any depth.
   bool has_validation = false;        ///< The sub-folders have parts, as in images/val.
   Names remarks;
+  Names numpy_folders;  ///< The sub-folders that hold .npy files and no images.
 };
 
 }  // namespace trainer

@@ -11,6 +11,7 @@
 #include "data/loader/loader.h"
 #include "data/masks/mask_files.h"
 #include "data/sources/aligned_array.h"
+#include "data/sources/names.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
 #include "data/sources/pack/sample_record.h"
@@ -177,7 +178,7 @@ class PartWriter {
     for (std::int64_t row = 0; row < kept_.size(); ++row) {
       const Path path = array->file(kept_[row]);
       // A mask may have been turned to lie on its image, which its file alone does not show.
-      if (entry.content == Content::images) {
+      if (entry.content == Content::images && !is_numpy_name(path.native())) {
         const File image = File::open(path);
         writer.add({path.string(), image.head(image.size()), Record::Encoding::file});
       } else {
@@ -236,8 +237,9 @@ std::string identity_of(const Source& source) {
                      "Check that it is the right data.");
   }
   const ArrayEntry& first = source.arrays.front();
+  const std::string name = source.name_of ? source.name_of(0) : "";
   return fmt::format("{} {}", source.path.string(),
-                     first.sizes_vary() ? first.open()->file(0).string() : "");
+                     first.sizes_vary() ? first.open()->file(0).string() : name);
 }
 
 Config settings_of(const SourceOptions& options) {

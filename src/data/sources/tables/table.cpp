@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "data/sources/encoded_array.h"
-#include "data/sources/images/image_files.h"
 #include "data/sources/sources.h"
 #include "data/sources/tables/table_categories.h"
 #include "data/sources/tables/windows.h"
@@ -88,11 +87,13 @@ FileList files_of(const TableRows::Field& field, const Windows& windows) {
 ArrayEntry entry_for(const TableRows::Field& field, const SharedWindows& windows,
                      const Source& source, const SourceOptions& options) {
   const ColumnGroup& group = field.group;
-  if (group.content == Content::images) return image_entry(group.name, files_of(field, *windows));
-  if (group.content == Content::masks) {
+  if (group.content == Content::images || group.content == Content::masks) {
+    FileUse use = FileUse::weights(options);
+    if (group.role == Role::input) use = FileUse::input(options, source.inputs.size() - 1);
+    if (group.role == Role::target) use = FileUse::target(options, "", source.targets.size() - 1);
     const TableRows::Field& first = windows->rows().fields().front();
-    return mask_entry(group.name, files_of(field, *windows),
-                      files_of(first.group.content == Content::images ? first : field, *windows));
+    return listed_entry(group.name, files_of(field, *windows), use,
+                        files_of(first.group.content == Content::images ? first : field, *windows));
   }
   Cut cut = cut_for(field, options);
   ArrayEntry entry{group.name, with_batch(windows->count(), cut.shape)};
@@ -225,7 +226,7 @@ Source open_tables(const Path& path, const std::vector<Path>& files, const Sourc
       source.groups.push_back(groups[windows->named_row(index)]);
     }
   }
-  describe_files(files_of(rows.fields().front(), *windows), options, source);
+  describe_samples(files_of(rows.fields().front(), *windows), options, source);
   add_keys(windows, source);
 
   if (rows.fields().front().group.content != Content::images) {

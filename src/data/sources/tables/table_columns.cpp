@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "data/sources/classes.h"
+#include "data/sources/files/path_columns.h"
 #include "data/sources/names.h"
 #include "data/sources/tables/default_inputs.h"
 #include "data/sources/tables/table_categories.h"
@@ -84,8 +85,15 @@ class ColumnChooser {
     const bool lists_files = std::ranges::any_of(
         table_.columns(), [&](const std::string& name) { return has_image_paths(name); });
     if (found.empty() && lists_files) {
-      found =
-          free_columns([](auto&, Kind kind) { return kind != Kind::paths && kind != Kind::empty; });
+      found = free_columns([&](const std::string& name, Kind kind) {
+        return kind != Kind::paths && kind != Kind::empty && !is_field_of_patterns(name, options_);
+      });
+      // Beside boxes or sizes, the column of a trained model's classes is evident too.
+      const auto holds_classes = [&](const std::string& name) {
+        return !table_.head().empty() && table_.is_unique(name) &&
+               is_among(table_.head().front().cells[table_.column(name)], options_.classes);
+      };
+      if (found.size() > 1) std::erase_if(found, std::not_fn(holds_classes));
       // People are both the classes of pairs and the groups of their split.
       if (found.empty() && table_.has_column(options_.split_by)) found = {options_.split_by};
     }

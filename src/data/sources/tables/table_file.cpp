@@ -9,7 +9,8 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "formats/image.h"
+#include "data/sources/files/path_columns.h"
+#include "data/sources/names.h"
 
 namespace trainer {
 namespace {
@@ -19,7 +20,7 @@ using Kind = TableFile::Kind;
 Kind kind_of_cell(const std::string& cell) {
   if (is_missing_cell(cell)) return Kind::empty;
   if (NumberStyle::could_be_number(cell)) return Kind::numbers;
-  return has_image_ending(cell) ? Kind::paths : Kind::text;
+  return is_sample_name(cell) ? Kind::paths : Kind::text;
 }
 
 using NameSet = std::unordered_set<std::string>;
@@ -77,7 +78,9 @@ bool is_data(const CsvRow& row, const CsvRow& next) {
 TableFile open_table(const Path& path, const SourceOptions& options) {
   Names expected = options.inputs;
   expected.insert(expected.end(), options.targets.begin(), options.targets.end());
-  return {path, expected};
+  TableFile table(path, expected);
+  add_path_columns(table, options);
+  return table;
 }
 
 TableFile::TableFile(const Path& path, const Names& expected)
@@ -198,7 +201,15 @@ std::size_t TableFile::column(const std::string& name) const {
                                            : fmt::format("Its columns are {}.", join(known)));
 }
 
+void TableFile::add_column(const std::string& name, const CellMaker& make) {
+  exact_[name] = {columns_.size()};
+  columns_.push_back(name);
+  added_.push_back(make);
+  for (CsvRow& row : head_) row.cells.push_back(make(row));
+}
+
 TableFile::Kind TableFile::kind_of(std::size_t column) const {
+  if (column + added_.size() >= columns_.size()) return Kind::paths;
   std::map<Kind, int> counts;
   for (const CsvRow& row : head_) ++counts[kind_of_cell(row.cells[column])];
   counts[Kind::empty] = 0;
@@ -211,13 +222,15 @@ void TableFile::expect_numbers_in(std::size_t column) {
 }
 
 void TableFile::fit_to_columns(CsvRow& row) const {
-  if (row.filled_width() > columns_.size()) {
+  const std::size_t width = columns_.size() - added_.size();
+  if (row.filled_width() > width) {
     throw InputError(fmt::format("line {} of {} has {}, but the table has {}.", row.line,
                                  path_.string(), counted(std::ssize(row.cells), "cell"),
-                                 counted(std::ssize(columns_), "column")),
+                                 counted(static_cast<std::int64_t>(width), "column")),
                      "Put each cell that holds the separator in quotes.");
   }
-  row.cells.resize(columns_.size());
+  row.cells.resize(width);
+  for (const CellMaker& make : added_) row.cells.push_back(make(row));
 }
 
 bool TableFile::take(CsvRow& row) {

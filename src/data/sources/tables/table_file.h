@@ -36,6 +36,10 @@ class TableFile {
   /// What most of its first cells are. To be asked before any row is read.
   Kind kind_of(std::size_t column) const;
 
+  using CellMaker = std::function<std::string(const CsvRow&)>;
+  /// A column of paths, which are made of each row's own cells. Before any row is read.
+  void add_column(const std::string& name, const CellMaker& make);
+
   /// Lets a column's first cells settle the decimal mark, before any is read.
   void expect_numbers_in(std::size_t column);
   /// Gives rows with a cell for each column, but not the last ones of totals. False at the end.
@@ -63,6 +67,7 @@ class TableFile {
   NumberStyle style_;
   std::deque<CsvRow> head_;  ///< Rows that have been read ahead.
   Names columns_;
+  std::vector<CellMaker> added_;  ///< Of the last columns.
   bool has_header_ = true;
   /// By their names, and by those in lower case.
   std::unordered_map<std::string, Places> exact_, folded_;

@@ -98,7 +98,10 @@ std::vector<TableRows::Text> TableRows::texts_in(const TableFile& table,
 }
 
 void TableRows::read(TableFile& table, const SourceOptions& options) {
-  for (Field& field : fields_) field.files.begin_table(table.path());
+  for (Field& field : fields_) {
+    const bool is_input = field.group.role == ColumnGroup::Role::input;
+    field.files.begin_table(table.path(), field.group.columns[0], is_input, options.purpose);
+  }
   cells_ = cells_in(table, options);
   texts_ = texts_in(table, options);
   files_.push_back(table.path());
