@@ -114,7 +114,7 @@ ROWS = {
     "keras": exported_chain("layers of a Keras file in a plan", "model.keras"),
     "onnx": exported_chain("layers of an ONNX file in a plan", "model.onnx"),
     "unrolled": Row("unrolled steps in a plan", 100, unrolled_steps),
-    "shards": Row("gzipped HDF5 shards", 250, shards),
+    "shards": Row("gzipped HDF5 shards", 1000, shards),
     "columns": Row("CSV columns", 5000, columns),
     "groups": Row("HDF5 groups within each other", 500, groups, has_limit=True),
 }
