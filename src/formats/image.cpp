@@ -36,6 +36,12 @@ const Decoder* decoder_for(std::string_view head) {
   return decoder == kDecoders.end() ? nullptr : decoder;
 }
 
+constexpr std::uint64_t kWorthALookFirst = 16U << 20U;
+
+bool is_streamed(const File& file) {
+  return file.size() > kWorthALookFirst && is_nifti(file.head(kHeadBytes));
+}
+
 [[noreturn]] void refuse_unknown(const std::string& name, bool empty) {
   if (empty) throw InputError(name + " is empty.", "Copy it again, or remove it.");
   throw InputError(name + " is not a JPEG, PNG, TIFF, GIF, BMP, PGM, PPM or NIfTI file.",
@@ -99,9 +105,15 @@ ImageFacts read_image(const Path& path, const ImageRequest& request, Sample& ima
         fmt::format("{} is larger than {}.", path.string(), format_bytes(kMaxImageFileBytes)),
         "Cut it into tiles, or scale it down.");
   }
-  constexpr std::uint64_t kWorthALookFirst = 16U << 20U;
+  if (is_streamed(file)) {
+    return decode_nifti({file.head(kHeadBytes), path.string(), &file}, request, image);
+  }
   if (size > kWorthALookFirst && !has_image_signature(file)) refuse_unknown(path.string(), false);
   return decode_image(file.head(size), path.string(), request, image);
+}
+
+std::uint64_t bytes_held_to_decode(const File& file) {
+  return is_streamed(file) ? kWorthALookFirst : file.size();
 }
 
 bool has_image_signature(const File& file) { return decoder_for(file.head(kHeadBytes)) != nullptr; }

@@ -43,6 +43,9 @@ ImageFacts decode_image(std::string_view bytes, const std::string& name,
                         const ImageRequest& request, Sample& image);
 ImageFacts read_image(const Path& path, const ImageRequest& request, Sample& image);
 
+/// About what `read_image` holds of the file, beside the decoded values.
+std::uint64_t bytes_held_to_decode(const File& file);
+
 bool has_image_signature(const File& file);
 
 /// In any letter case. Formats that cannot be decoded count too, so that none is passed over.

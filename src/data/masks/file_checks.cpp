@@ -94,16 +94,27 @@ void require_an_object(const Dataset& data, std::size_t k, const Part& part) {
       static_cast<float>(data.columns().needs.targets[k].ignored_class.value_or(0));
   const auto is_object = [&](float value) { return value > 0 && value != ignored; };
   if (is_object(column.probes().most)) return;
-  Sample mask;
+  Workbench bench;
+  const Sample& mask = bench.sample;
+  bool is_found = false;
+  const auto look = [&] {
+    const auto is_labelled = [&](float value) { return is_object(value) && value != mask.missing; };
+    is_found |= mask.visit([&](auto values) { return std::ranges::any_of(values, is_labelled); });
+  };
   for (std::int64_t sample = 0; sample < data.selection().size(); ++sample) {
     try {
-      column.array().read(data.selection()[sample], column.hint(), mask);
+      // A small object may vanish as it is resized. Otherwise the cache saves decoding.
+      if (column.fitted_size().empty()) {
+        column.read_slabs(data.selection()[sample], bench, look);
+      } else {
+        column.array().read(data.selection()[sample], column.hint(), bench.sample);
+        look();
+      }
     } catch (const InputError& error) {
       if (data.columns().needs.skip_bad_samples) continue;
       refuse_sample(error.what(), error.remedy());
     }
-    const auto is_labelled = [&](float value) { return is_object(value) && value != mask.missing; };
-    if (mask.visit([&](auto values) { return std::ranges::any_of(values, is_labelled); })) return;
+    if (is_found) return;
     part.progress("masks", sample);
   }
   throw InputError(

@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "data/sources/source.h"
+#include "formats/image.h"
 
 namespace trainer {
 
@@ -16,9 +18,12 @@ void Array::read_floats(std::int64_t first, std::int64_t count, float* values) c
 }
 
 std::uint64_t Array::decoding_bytes(std::int64_t index, std::uint64_t decoded) const {
-  std::error_code none;
-  const std::uintmax_t stored = std::filesystem::file_size(file(index), none);
-  return decoded + (none ? 0 : stored);
+  const Path own = file(index);
+  try {
+    return decoded + (own.empty() ? 0 : bytes_held_to_decode(File::open(own)));
+  } catch (const InputError&) {
+    return decoded;  // It is named, or skipped, when it is read.
+  }
 }
 
 std::optional<std::uint64_t> Array::stamp(std::int64_t index) const {

@@ -14,6 +14,8 @@ namespace trainer {
 struct ImageFile {
   std::string_view bytes;
   const std::string& name;
+  /// Set for a large NIfTI file, which is read piece by piece. `bytes` is then only its start.
+  const File* streamed = nullptr;
 
   [[noreturn]] void refuse_damaged(std::string_view cause) const;
   [[noreturn]] void refuse_unsupported(std::string_view what) const;
