@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
 #include <fstream>
-#include <numeric>
 #include <thread>
 
 #include "data/cache/bricks.h"
@@ -12,6 +12,7 @@
 #include "data/survey.h"
 #include "formats/axes.h"
 #include "formats/column_major.h"
+#include "formats/image.h"
 #include "formats/yaml.h"
 #include "support/source_test.h"
 
@@ -31,7 +32,8 @@ void fill_with_noise(Sample& sample, const Shape& shape, bool holds_bytes, unsig
 }
 
 bool has_same_bits(const Sample& one, const Sample& other) {
-  return one.shape() == other.shape() && std::ranges::equal(one.memory(), other.memory());
+  return one.shape() == other.shape() && one.type() == other.type() &&
+         std::memcmp(one.memory().data(), other.memory().data(), one.memory().size()) == 0;
 }
 
 /// What this process has asked the system to read.
@@ -259,6 +261,27 @@ TEST_F(LargeSamplesTest, PlainArraysAreCroppedWhereTheyLie) {
       }
     }
   }
+}
+
+TEST_F(LargeSamplesTest, ALargeNiftiFileIsReadPieceByPiece) {
+  std::string file(352, '\0');
+  const auto put = [&](std::size_t at, auto number) {
+    std::memcpy(&file[at], &number, sizeof number);
+  };
+  put(0, std::int32_t{348});
+  put(40, std::array<std::int16_t, 4>{3, 170, 161, 155});
+  put(70, std::int16_t{16});
+  put(344, std::to_array("n+1"));
+  Sample stored, streamed, expected;
+  fill_with_noise(stored, {170, 161, 155}, false, 0);
+  file.append(reinterpret_cast<const char*>(stored.memory().data()), stored.memory().size());
+  decode_image(file, "volume", {}, expected);
+  read_image(write("volume.nii", file), {}, streamed);
+  EXPECT_TRUE(has_same_bits(streamed, expected));
+  EXPECT_LT(bytes_held_to_decode(File::open(path("volume.nii"))), file.size());
+  std::filesystem::resize_file(path("volume.nii"), file.size() - 1);
+  EXPECT_THAT(refusal_of([&] { read_image(path("volume.nii"), {}, streamed); }),
+              HasSubstr("cut short"));
 }
 
 TEST_F(LargeSamplesTest, AColumnMajorVolumeIsTurnedAsItArrives) {
