@@ -106,6 +106,8 @@ INSTANTIATE_TEST_SUITE_P(Layouts, ProposedForMasks, ::testing::Values(
     KnownLayout{"SpaceNet", 1, {"RGB-Pan/RGB-Pan_AOI_2_img#.tif", "RGB-Pan/RGB-Pan_AOI_3_img#.tif"},
                 {"roofs/roofs_AOI_2_img#.tif", "roofs/roofs_AOI_3_img#.tif"}, 6,
                 {"RGB-Pan/RGB-Pan_{id}.tif roofs/roofs_{id}.tif"}},
+    KnownLayout{"TwoHospitals", 1, {"CXR/CHN_#_0.png", "CXR/MCU_#_1.png"}, {"masks/CHN_#_0_mask.png", "masks/MCU_#_1.png"}, 6,
+                {"CXR/{id}.png masks/{id}*.png"}},
     KnownLayout{"Lungs", 1, {"CXR/M_#.png"}, {"Manual/leftMask/M_#.png", "Manual/rightMask/M_#.png"}, 3,
                 {"CXR/{id}.png Manual/leftMask/{id}.png", "CXR/{id}.png Manual/rightMask/{id}.png", "CXR/{id}.png Manual/*tMask/{id}.png"}}),
     [](const auto& one) { return std::string(one.param.name); });
@@ -153,6 +155,21 @@ TEST_F(Proposed, ClassesComeFromNamesOrFromDeeperFolders) {
   lay_out("deep", {"seg_train/seg_train/sea/#.jpg", "seg_train/seg_train/hill/#.jpg",
                    "seg_test/seg_test/sea/#.jpg"});
   EXPECT_EQ(follow(6, "--data deep --validation deep").size(), 1);
+}
+
+TEST_F(Proposed, ValidationsLabelsMayBeInAList) {
+  classify();
+  lay_out("set", {"train/n1/images/#.JPEG", "train/n2/images/#.JPEG", "val/images/val_#.JPEG"});
+  write("set/val/notes.txt", "val_1.JPEG\tn2\t0\t9\nval_2.JPEG\tn1\t4\t7\n");
+  EXPECT_THAT(follow(6, "--validation set"), ElementsAre("--validation set/val/notes.txt"));
+}
+
+TEST_F(Proposed, APackWithoutAModelTakesNoMasksForClasses) {
+  lay_out("set", {"n#/images/a.png"}, {"n#/masks/#1.png", "n#/masks/#2.png"});
+  const Names lines = proposals_in(shell("pack --data set --out set.h5").err);
+  ASSERT_EQ(lines.size(), 1);
+  EXPECT_EQ(shell("pack --data set --out set.h5 " + lines[0]).code, 0);
+  EXPECT_EQ(train("--data set.h5").code, 0);
 }
 
 TEST_F(Proposed, ATableOfIdsLeadsToItsFiles) {

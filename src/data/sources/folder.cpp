@@ -79,7 +79,11 @@ std::optional<std::string> part_to_enter(const FolderListing& top, std::int64_t 
 
 /// In train_images/{id_code}.png with --targets diagnosis, both are columns of a table.
 bool names_columns(const FolderListing& top, const SourceOptions& options) {
-  if (files_ending_in(top.others, kTableEndings).empty() || options.inputs.empty()) return false;
+  const std::vector<Path> tables = files_ending_in(top.others, kTableEndings);
+  if (tables.empty() || options.inputs.empty()) return false;
+  // labels.csv does not list what is to be predicted, but test.csv does.
+  const auto is_named_for_part = [](const Path& table) { return part_of(table).has_value(); };
+  if (options.target_count == 0 && std::ranges::none_of(tables, is_named_for_part)) return false;
   const PathPattern first(options.inputs[0]);
   const auto is_column = [&](const std::string& name) {
     return !PathPattern::is_pattern(name) && !first.field(name) && name != "x" &&

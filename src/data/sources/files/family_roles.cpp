@@ -150,12 +150,16 @@ SortedFamilies::SortedFamilies(const std::vector<Family>& families) {
   }
 }
 
-SortedFamilies SortedFamilies::among(const FileList& files, const SourceOptions& options) {
+std::vector<SortedFamilies> SortedFamilies::among(const FileList& files,
+                                                  const SourceOptions& options) {
+  constexpr std::size_t kMost = 3;
   const std::vector<std::vector<Family>> readings = find_families(files, options);
-  for (const std::vector<Family>& families : readings) {
-    if (SortedFamilies sorted(families); !sorted.masks.empty()) return sorted;
+  std::vector<SortedFamilies> likeliest;
+  for (std::size_t i = 0; i < readings.size() && likeliest.size() < kMost; ++i) {
+    if (SortedFamilies sorted(readings[i]); !sorted.masks.empty()) likeliest.push_back(sorted);
   }
-  return SortedFamilies(readings.empty() ? std::vector<Family>() : readings.front());
+  if (likeliest.empty() && !readings.empty()) likeliest.emplace_back(readings.front());
+  return likeliest;
 }
 
 std::vector<std::int64_t> without_masks(const FileList& files,

@@ -26,8 +26,8 @@ struct SortedFamilies {
   };
 
   explicit SortedFamilies(const std::vector<Family>& families);
-  /// The likeliest reading of the names that has masks, or else the likeliest. It may be empty.
-  static SortedFamilies among(const FileList& files, const SourceOptions& options);
+  /// The likeliest readings of the names that have masks, or else the likeliest of all.
+  static std::vector<SortedFamilies> among(const FileList& files, const SourceOptions& options);
 
   std::vector<Member> images, masks;
 };

@@ -105,11 +105,11 @@ std::string joined_pattern(const std::string& one, const std::string& other) {
 
 class MaskProposer {
  public:
-  MaskProposer(const FileList& files, const SourceOptions& options, Proposals& proposals)
-      : files_(files),
-        options_(options),
-        proposals_(proposals),
-        sorted_(SortedFamilies::among(files, options)) {}
+  MaskProposer(const FileList& files, const SourceOptions& options, const SortedFamilies& sorted,
+               Proposals& proposals)
+      : files_(files), options_(options), proposals_(proposals), sorted_(sorted) {}
+
+  std::int64_t most_samples = 0;  ///< Of any line.
 
   void propose() {
     if (options_.target_count == 0) return propose_inputs_alone();
@@ -258,6 +258,7 @@ class MaskProposer {
     std::string line = "--inputs " + shell_word(join(tried.inputs, ","));
     if (!tried.targets.empty()) line += " --targets " + shell_word(join(tried.targets, ","));
     if (!matching.lacking.empty()) line += " --skip-bad-samples";
+    most_samples = std::max(most_samples, matching.samples());
     Names& lines = proposals_.lines;
     proposals_.leaves_samples_out =
         !matching.lacking.empty() && (lines.empty() || proposals_.leaves_samples_out);
@@ -267,13 +268,23 @@ class MaskProposer {
   const FileList& files_;
   const SourceOptions& options_;
   Proposals& proposals_;
-  SortedFamilies sorted_;
+  const SortedFamilies& sorted_;
 };
 
 }  // namespace
 
 void propose_masks(const FileList& files, const SourceOptions& options, Proposals& proposals) {
-  MaskProposer(files, options, proposals).propose();
+  const Proposals none = proposals;
+  std::int64_t most_samples = 0;
+  // Once its patterns have been loosened, a less likely reading may take more samples.
+  for (const SortedFamilies& sorted : SortedFamilies::among(files, options)) {
+    Proposals own = none;
+    MaskProposer proposer(files, options, sorted, own);
+    proposer.propose();
+    if (proposer.most_samples <= most_samples) continue;
+    most_samples = proposer.most_samples;
+    proposals = own;
+  }
 }
 
 }  // namespace trainer

@@ -28,6 +28,17 @@ bool sorts_into_classes(const std::string& text, const FileList& files, std::int
   return classes.size() > 1 && std::ssize(classes) * per_class <= files.size();
 }
 
+/// Those in a folder named like "images", if there is one at the top: its neighbours are no
+/// classes.
+FileList within_images_folder(const FileList& files) {
+  std::vector<std::int64_t> within;
+  for (std::int64_t i = 0; i < files.size(); ++i) {
+    const std::string_view name = files.name(i);
+    if (is_word_for_images(PartName(name.substr(0, name.find('/'))).rest)) within.push_back(i);
+  }
+  return within.empty() ? files : files.select(within);
+}
+
 /// The classes are the first folders that differ, or else the start of each file's name.
 Names propose_classes(const FileList& files) {
   std::string_view common = files.name(0);
@@ -70,11 +81,16 @@ Proposals::Proposals(const Path& folder, const SourceOptions& options) {
   const FileTree tree(folder, options);
   const FileList files = OnePart(tree.samples, options.purpose).files;
   if (files.size() == 0) return;
+  if (options.purpose == Purpose::validation) {
+    // The other flags are those of the training data too, which they do fit.
+    lines = propose_tables(tree, options);
+    return;
+  }
   if (!wants_flat_targets(options)) propose_masks(files, options, *this);
   if (lines.empty()) lines = propose_tables(tree, options);
   const bool may_classify = wants_flat_targets(options) || options.input_shapes.empty();
   if (lines.empty() && may_classify && !wants_dense_targets(options) && options.target_count > 0) {
-    lines = propose_classes(files);
+    lines = propose_classes(within_images_folder(files));
   }
   if (!lines.empty()) return;
   if (const std::optional<Path> annotation = annotation_among(tree)) {
@@ -93,8 +109,6 @@ std::string offer(const Names& lines) {
 }
 
 void refuse_layout(const LayoutError& error, const Path& folder, const SourceOptions& options) {
-  // The flags are those of the training data too, which they do fit.
-  if (options.purpose == Purpose::validation) throw error;
   const Proposals proposals(folder, options);
   const bool may_skip = error.remedy().find("--skip-bad-samples") != std::string::npos;
   if (may_skip && (proposals.leaves_samples_out || proposals.kinds_of_masks == 0)) throw error;

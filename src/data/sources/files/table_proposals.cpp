@@ -169,7 +169,8 @@ Names propose_tables(const FileTree& tree, const SourceOptions& options) {
     const Path name = tree.others.name(i);
     const bool is_for_training =
         part_in(name.stem().native()).value_or(options.purpose) == Purpose::training;
-    if (name.has_parent_path() || is_for_training != (options.purpose == Purpose::training) ||
+    const bool is_near = !name.has_parent_path() || part_named(name.parent_path().native());
+    if (!is_near || is_for_training != (options.purpose == Purpose::training) ||
         !is_among(lower_case(name.extension().native()), {".csv", ".tsv", ".txt"})) {
       continue;
     }
@@ -177,7 +178,11 @@ Names propose_tables(const FileTree& tree, const SourceOptions& options) {
     try {
       const Path path = tree.others.path(i).lexically_normal();
       for (const std::string& flags : flags_for_table(path, tree.samples, options)) {
-        lines.push_back("--data " + shell_word(path.string()) + flags);
+        // A pattern starts at its table's folder, and would replace that of the training data.
+        const bool validates = options.purpose == Purpose::validation;
+        if (!flags.empty() && (validates || name.has_parent_path())) continue;
+        lines.push_back((validates ? "--validation " : "--data ") + shell_word(path.string()) +
+                        flags);
       }
     } catch (const InputError&) {
       continue;  // A README is no table.

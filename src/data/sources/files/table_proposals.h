@@ -7,7 +7,7 @@
 
 namespace trainer {
 
-/// A line of flags for each table at the top of `tree` that lists its files.
+/// A line of flags for each table at the top of `tree`, or of a part in it, that lists its files.
 Names propose_tables(const FileTree& tree, const SourceOptions& options);
 
 /// Refuses a table that cannot fill the model's input, but holds the ids of files that could.
