@@ -131,8 +131,11 @@ Meaning kind_without_targets(const DataNeeds::Output& output, const TargetRule& 
     const bool had_masks = is_usual || lower_case(output.trained_target).starts_with("mask");
     return had_masks ? classes_in(shape, true) : Meaning::image;
   }
-  // Binary cross-entropy trains a segmenter and an autoencoder alike.
-  const bool is_open = !had_folders && (is_like_input(output, columns) || shape.back() == 3);
+  // Binary cross-entropy trains a segmenter and an autoencoder alike, but only the first has a
+  // use for skips: with them, the second would copy its input.
+  const bool is_unet = output.follows_skips && shape.back() == 1;
+  const bool is_open =
+      !had_folders && !is_unet && (is_like_input(output, columns) || shape.back() == 3);
   return is_open ? Meaning::unknown : by_loss;
 }
 

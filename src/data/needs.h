@@ -34,6 +34,8 @@ struct DataNeeds {
     /// For a checkpoint that does not say what its outputs are: the target that training named.
     std::string trained_target;
     bool was_its_input = false;
+    bool follows_skips =
+        false;  ///< The model joins earlier features to later ones, as a U-Net does.
   };
   std::vector<Input> inputs;
   std::vector<TargetRule> targets;  ///< None for prediction.

@@ -36,6 +36,8 @@ std::vector<DataNeeds::Output> outputs_of(const Job& job) {
   using enum DataNeeds::Output::Activation;
   const std::vector<TargetNeeds> needs =
       job.objective ? job.objective->target_needs() : job.trained_needs;
+  const bool has_skips =
+      std::ranges::count(job.model.describe(), "Concatenate", &LayerShapes::type) > 0;
   std::vector<DataNeeds::Output> outputs;
   for (const ModelOutput& from : job.model.outputs()) {
     const std::size_t k = outputs.size();
@@ -48,6 +50,7 @@ std::vector<DataNeeds::Output> outputs_of(const Job& job) {
     if (output.rule && k < trained.size() && !trained[k].name.empty()) {
       output.rule->name = trained[k].name;
     }
+    output.follows_skips = has_skips;
     if (k < job.data.output_kinds.size()) output.stated_kind = job.data.output_kinds[k];
     if (job.data.trained_targets.size() != job.model.outputs().size()) continue;
     output.trained_target = job.data.trained_targets[k];

@@ -57,7 +57,7 @@ class Opener {
   ClassCounts check(const Dataset& data) {
     ClassCounts counts;
     world_.together([&] {
-      require_fitting_settings(data);
+      if (!job_.continues_a_run()) require_fitting_settings(data);
       counts = check_targets(data, part_);
       Workbench bench;
       if (world_.is_root()) data.check(0, bench);
