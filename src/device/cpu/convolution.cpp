@@ -102,8 +102,14 @@ class ConvolutionRoutine : public Routine {
 /// Only oneDNN uses Intel's matrix units, and they need a tile's worth of channels to gain.
 bool suits_amx(const Convolution& p) {
   constexpr std::int64_t kTileChannels = 16;
-  // oneDNN 2.6 gives wrong weight gradients for shallow volumes in bf16.
-  if (p.pass == Pass::weight_gradient && p.window.size() == 3) return false;
+  // oneDNN 2.6 gives wrong weight gradients in bf16 where an axis is hardly longer than the window.
+  const auto is_short = [](const WindowAxis& axis) {
+    return axis.input < 2 * axis.reach() + axis.stride;
+  };
+  if (p.pass == Pass::weight_gradient &&
+      (p.window.size() == 3 || std::ranges::any_of(p.window, is_short))) {
+    return false;
+  }
   return p.type == DataType::bf16 &&
          std::min(p.in_channels, p.out_channels) / p.groups >= kTileChannels;
 }
