@@ -171,12 +171,16 @@ class PendingGradients {
     }
     outputs_.push_back(gradient);
     bytes_ += graph_.spec(gradient).bytes();
+    starts_[place->offset + graph_.spec(gradient).bytes()] = place->offset;
     return true;
   }
 
   bool are_due_before(const Node& node) const {
     const auto is_waiting = [&](TensorId input) {
-      return std::ranges::any_of(outputs_, [&](TensorId output) { return overlap(input, output); });
+      const std::optional<Location>& place = graph_.location(graph_.owner(input));
+      if (!place || place->region != Region::gradients) return false;
+      const auto next = starts_.upper_bound(place->offset);
+      return next != starts_.end() && next->second < place->offset + graph_.spec(input).bytes();
     };
     return bytes_ > kMostBytes || node.operation.traits().has_effect ||
            std::ranges::any_of(node.inputs, is_waiting);
@@ -187,6 +191,7 @@ class PendingGradients {
     result.append({Operation(std::exchange(repack_, {.unpacks = true})), std::exchange(inputs_, {}),
                    std::exchange(outputs_, {}), "", true});
     bytes_ = 0;
+    starts_.clear();
   }
 
  private:
@@ -196,13 +201,6 @@ class PendingGradients {
 
   std::optional<Location> place_of(const GradientTerm& term) const {
     return term.is_filter ? std::nullopt : graph_.location(graph_.owner(term.tensor));
-  }
-
-  bool overlap(TensorId a, TensorId b) const {
-    const std::optional<Location>& x = graph_.location(graph_.owner(a));
-    const std::optional<Location>& y = graph_.location(b);
-    return x && y && x->region == y->region && x->offset < y->offset + graph_.spec(b).bytes() &&
-           y->offset < x->offset + graph_.spec(a).bytes();
   }
 
   GradientTerms terms_of(TensorId x, std::size_t most) const {
@@ -264,6 +262,7 @@ class PendingGradients {
   std::map<TensorId, GradientTerm> filters_;
   Repack repack_{.unpacks = true};
   TensorIds inputs_, outputs_;
+  std::map<std::size_t, std::size_t> starts_;  ///< Of the outputs, by their ends.
   std::size_t bytes_ = 0;
 };
 

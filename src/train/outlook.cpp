@@ -259,7 +259,7 @@ Outlook look_ahead(const Job& job, const DataOutline& data, const Site& site, Lo
   outlook.holds_all_samples = largest == data.samples;
   outlook.largest_plain_batch = largest;
   // That advice plans the step some hundred times more.
-  constexpr std::size_t kMostOperationsForAdvice = 10'000;
+  constexpr std::size_t kMostOperationsForAdvice = 5'000;
   if (operations <= kMostOperationsForAdvice && largest >= outlook.batch_size &&
       largest < data.samples && 2 * largest <= Config::kLargestInteger) {
     outlook.larger_batch = search.what_about(std::min(2 * largest, data.samples));

@@ -15,17 +15,27 @@ void raise_to(PerRegion<std::size_t>& bytes, const PerRegion<std::size_t>& other
 
 std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
 
-/// The largest count up to `most` that fits, where `bytes_for` gives the memory of one that does.
-/// Each try plans a whole step. Memory is nearly a straight line, so this takes a quarter as many
-/// as bisection, on which it falls back.
-std::int64_t largest_within(
-    std::int64_t most, std::size_t limit,
-    const std::function<std::optional<std::size_t>(std::int64_t)>& bytes_for) {
+/// How near a step comes to the limit of its memory, or to that of a tensor's size.
+double fullness_of(const PlannedStep& step, std::size_t bytes, std::size_t limit) {
+  std::int64_t elements = 0;
+  for (const Graph& graph : step.graphs.graphs) {
+    for (int t = 0; t < graph.tensor_count(); ++t)
+      elements = std::max(elements, graph.spec({t}).count());
+  }
+  return std::max(static_cast<double>(bytes) / static_cast<double>(limit),
+                  static_cast<double>(elements) / kMaxElements);
+}
+
+/// The largest count up to `most` that fits, where `fullness` answers for those that do. Each try
+/// plans a whole step. Fullness is nearly a straight line, so this takes a quarter as many as
+/// bisection, on which it falls back.
+std::int64_t largest_within(std::int64_t most,
+                            const std::function<std::optional<double>(std::int64_t)>& fullness) {
   constexpr std::int64_t kLongestLeap = 64;
   constexpr int kMostGuesses = 14;
   struct Fit {
     std::int64_t count = 0;
-    double bytes = 0;
+    double fullness = 0;
   };
   Fit good, earlier;
   std::int64_t bad = most + 1;
@@ -33,18 +43,18 @@ std::int64_t largest_within(
   for (int tries = 0; bad - good.count > 1; ++tries) {
     const std::int64_t gap = bad - good.count;
     auto leap = static_cast<double>(std::min(kLongestLeap * good.count, gap - 1));
-    if (earlier.count > 0 && good.bytes > earlier.bytes) {
+    if (earlier.count > 0 && good.fullness > earlier.fullness) {
       const double each =
-          (good.bytes - earlier.bytes) / static_cast<double>(good.count - earlier.count);
-      leap = std::min(leap, (static_cast<double>(limit) - good.bytes) / each);
+          (good.fullness - earlier.fullness) / static_cast<double>(good.count - earlier.count);
+      leap = std::min(leap, (1 - good.fullness) / each);
     }
     std::int64_t step = tries < kMostGuesses ? static_cast<std::int64_t>(leap) : gap / 2;
     if (bad <= most) step = std::min(step, gap - gap / retreat);
     const std::int64_t count = good.count + std::max<std::int64_t>(step, 1);
-    if (const std::optional<std::size_t> bytes = bytes_for(count)) {
+    if (const std::optional<double> found = fullness(count)) {
       // Alignment would blur the slope between close neighbours.
       if (count > 2 * good.count) earlier = good;
-      good = {count, static_cast<double>(*bytes)};
+      good = {count, *found};
     } else {
       bad = count;
       retreat = std::max<std::int64_t>(retreat / 32, 2);
@@ -139,11 +149,11 @@ std::optional<PlannedStep> StepPlanner::attempt(const BatchLayout& fields, const
 
 std::optional<PlannedStep> StepPlanner::split_evenly(const BatchLayout& fields,
                                                      const BatchShare& share) const {
-  const std::int64_t largest = largest_within(share.local - 1, limit_, [&](std::int64_t size) {
+  const std::int64_t largest = largest_within(share.local - 1, [&](std::int64_t size) {
     // Three runs have all the graphs that a million would have.
     const BatchShare few{std::min(share.local, 3 * size), share.global, share.has_peers};
     const std::optional<PlannedStep> step = attempt(fields, few, size, forced_savings_);
-    return step ? std::optional(total(step->bytes)) : std::nullopt;
+    return step ? std::optional(fullness_of(*step, total(step->bytes), limit_)) : std::nullopt;
   });
   if (largest == 0) return std::nullopt;
   const std::int64_t even = parts_of(share.local, parts_of(share.local, largest));
@@ -240,10 +250,10 @@ std::int64_t StepPlanner::largest_share(const BatchLayout& fields, BatchShare sh
     return largest_that(
         most, [&](std::int64_t local) { return choose(fields, share_of_size(local)).has_value(); });
   }
-  return largest_within(most, limit_, [&](std::int64_t local) {
+  return largest_within(most, [&](std::int64_t local) {
     const std::optional<PlannedStep> step =
         attempt(fields, share_of_size(local), local, forced_savings_);
-    return step ? std::optional(total(step->bytes)) : std::nullopt;
+    return step ? std::optional(fullness_of(*step, total(step->bytes), limit_)) : std::nullopt;
   });
 }
 
