@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -13,21 +14,29 @@
 
 namespace trainer {
 
+// What tells most problems apart, so that a model of many widths need not compare them all.
+inline Shape main_sizes(const Convolution& p) { return {p.batch, p.in_channels, p.out_channels}; }
+inline Shape main_sizes(const Matmul& p) { return {p.m, p.n, p.k}; }
+inline Shape main_sizes(const Recurrent& p) { return {p.batch, p.features, p.units}; }
+inline Shape main_sizes(const FusedGroup& group) { return group.domain; }
+
 /// A model repeats its shapes, and the planner asks again for each variant of a step.
 template <class... Problem>
 class RoutineCache {
  public:
   template <class Library>
   std::shared_ptr<Routine> get(Library& library, const Problem&... problem) {
-    for (const auto& [known, routine] : entries_) {
+    Entries& alike = entries_[main_sizes(std::get<0>(std::tie(problem...)))];
+    for (const auto& [known, routine] : alike) {
       if (known == std::tie(problem...)) return routine;
     }
     std::shared_ptr<Routine> routine = make_routine(library, problem...);
-    return entries_.emplace_back(std::tuple(problem...), std::move(routine)).second;
+    return alike.emplace_back(std::tuple(problem...), std::move(routine)).second;
   }
 
  private:
-  std::vector<std::pair<std::tuple<Problem...>, std::shared_ptr<Routine>>> entries_;
+  using Entries = std::vector<std::pair<std::tuple<Problem...>, std::shared_ptr<Routine>>>;
+  std::map<Shape, Entries> entries_;
 };
 
 }  // namespace trainer
