@@ -6,9 +6,9 @@
 namespace trainer {
 
 /// The engine's numbers are the same with every standard library; its distributions' are not.
-class Dice {
+class CaseDice {
  public:
-  explicit Dice(unsigned seed) : engine_(seed) {}
+  explicit CaseDice(unsigned seed) : engine_(seed) {}
   std::size_t below(std::size_t count) { return engine_() % count; }
   template <class Item>
   Item among(const std::vector<Item>& items) {

@@ -74,11 +74,11 @@ Shape filter_shape_of(const ConvolutionSizes& sizes) {
   return shape;
 }
 
-std::int64_t some_width(Dice& dice) {
+std::int64_t some_width(CaseDice& dice) {
   return dice.among<std::int64_t>({1, 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 24, 32, 33, 64, 130});
 }
 
-WindowAxis some_axis(Dice& dice, std::size_t rank) {
+WindowAxis some_axis(CaseDice& dice, std::size_t rank) {
   WindowAxis axis{dice.among<std::int64_t>({1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, rank == 1 ? 70 : 17}),
                   dice.among<std::int64_t>({1, 2, 3, 3, 3, 4, 5, 7})};
   if (dice.below(5) == 0) {
@@ -91,7 +91,7 @@ WindowAxis some_axis(Dice& dice, std::size_t rank) {
                is_valid ? Padding::valid : Padding::same)[0];
 }
 
-ConvolutionSizes some_convolution(Dice& dice) {
+ConvolutionSizes some_convolution(CaseDice& dice) {
   ConvolutionSizes sizes{dice.among<std::int64_t>({1, 2, 3, 5}), some_width(dice), some_width(dice),
                          1};
   const std::size_t rank = 1 + dice.below(3);
@@ -116,7 +116,7 @@ ConvolutionSizes some_convolution(Dice& dice) {
 }
 
 /// A large matrix takes other code.
-ConvolutionSizes some_product(Dice& dice) {
+ConvolutionSizes some_product(CaseDice& dice) {
   if (dice.below(4) > 0) return {some_width(dice), some_width(dice), some_width(dice), 1};
   const auto channels = dice.among<std::int64_t>({3, 65, 513, 1024, 4099});
   return {dice.among<std::int64_t>({1, 2, 3, 7}), channels, 270'000 / channels + some_width(dice),
@@ -168,7 +168,7 @@ TensorId plain_recurrence(Graph& graph, const Recurrent& p, const TensorIds& in)
   return concatenate(graph, states, 1);
 }
 
-LibraryCase some_recurrence(Dice& dice) {
+LibraryCase some_recurrence(CaseDice& dice) {
   // The CPU has its own routine for an LSTM that is not this wide.
   constexpr std::int64_t kManyUnits = 261;
   const std::size_t cell = dice.below(4);
@@ -237,7 +237,7 @@ LibraryCase library_case(const ConvolutionSizes& sizes) {
 }
 
 LibraryCase library_case(unsigned seed) {
-  Dice dice(seed);
+  CaseDice dice(seed);
   if (seed % 6 == 0) return some_recurrence(dice);
   while (true) {
     const ConvolutionSizes sizes = seed % 6 == 1 ? some_product(dice) : some_convolution(dice);

@@ -13,7 +13,7 @@
 namespace trainer {
 namespace {
 
-Shape with_some_ones(Shape shape, Dice& dice) {
+Shape with_some_ones(Shape shape, CaseDice& dice) {
   for (std::int64_t& size : shape) size = dice.below(2) == 0 ? 1 : size;
   return shape;
 }
@@ -78,14 +78,14 @@ class RandomGraph {
   Graph& graph_;
   TensorIds made_;
   Shape whole_;
-  Dice dice_;
+  CaseDice dice_;
 };
 
 }  // namespace
 
 Case random_case(unsigned seed) {
   constexpr std::int64_t kMostElements = 20000;
-  Dice dice(seed);
+  CaseDice dice(seed);
   Shape whole;
   for (std::size_t rank = 1 + dice.below(4); rank > 0; --rank) {
     const auto size = dice.among<std::int64_t>({1, 2, 3, 5, 8, 16, 24, 33, 64, 130, 600, 4100});

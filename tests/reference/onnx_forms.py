@@ -3,7 +3,7 @@
     onnx_forms.py OUT.zip COUNT [FIRST_SEED]   seeded chains of operators, in every opset
     onnx_forms.py OUT.zip nodes                the node cases of ONNX's own test suite
 
-onnx_files/forms.zip has 300 seeds. The test takes another archive from TRAINER_ONNX_FORMS. Each graph
+onnx_files/forms.zip has 300 seeds. The test takes another from TRAINER_ONNX_FORMS. Each graph
 carries its input and its output as the initializers `given` and `wanted`, which no node reads.
 """
 
@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
 import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 END = 2**63 - 1
 onnxruntime.set_default_logger_severity(4)
@@ -128,7 +128,7 @@ def clip(g: Chain) -> None:
 
 def arithmetic(g: Chain) -> None:
     x = g.last
-    op = g.choice("Add Sub Mul Div Min Max Sum Mean Mod Pow PRelu".split())
+    op = g.choice(["Add", "Sub", "Mul", "Div", "Min", "Max", "Sum", "Mean", "Mod", "Pow", "PRelu"])
     other = g.broadcast()
     if op == "Pow":
         other = np.abs(np.round(other * 2)) if g.maybe() else g.choice([2.0, 3.0, 1.0])
@@ -175,7 +175,7 @@ def integers(g: Chain) -> None:
 
 
 def reduction(g: Chain) -> None:
-    op = "Reduce" + g.choice("Sum Mean Min Max L1 L2 SumSquare LogSumExp".split())
+    op = "Reduce" + g.choice(["Sum", "Mean", "Min", "Max", "L1", "L2", "SumSquare", "LogSumExp"])
     since = 13 if op == "ReduceSum" else 18
     options = g.some(keepdims=[0, 1])
     axes = g.axes()
@@ -355,7 +355,9 @@ def recurrence(g: Chain) -> None:
     options |= g.some(layout=[0]) if g.opset >= 14 else {}
     if g.maybe(0.3):
         gate, other = g.choice(["Sigmoid", "HardSigmoid"]), g.choice(["Tanh", "Relu", "Sigmoid"])
-        options["activations"] = ([other] if op == "RNN" else [gate, other, other][:functions]) * ways
+        options["activations"] = (
+            [other] if op == "RNN" else [gate, other, other][:functions]
+        ) * ways
     if g.maybe(0.1):
         options["clip"] = 0.5
     g.then("Reshape", [0, 0, -1])

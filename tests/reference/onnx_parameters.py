@@ -98,7 +98,9 @@ def exported(module: nn.Module, x: Tensor, dynamo: bool, folds: bool) -> bytes:
         options = {"do_constant_folding": folds, "dynamic_axes": {"x": {0: "batch"}}}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
-        torch.onnx.export(module.eval(), (x[:1],), path, input_names=["x"], dynamo=dynamo, **options)
+        torch.onnx.export(
+            module.eval(), (x[:1],), path, input_names=["x"], dynamo=dynamo, **options
+        )
         model = onnx.load(path)
     for node in model.graph.node:  # Stack traces would tell where it was recorded.
         kept = [entry for entry in node.metadata_props if entry.key == "namespace"]

@@ -58,15 +58,15 @@ Constant reshaped(const Constant& constant, const Shape& shape) {
   return derived(result, constant.derivation->formula, operands);
 }
 
-Reading reading_beside(Call& call, const Flow& x) {
-  if (!call.context().layers.at(x.layer).follows_weights) return Reading::preparation;
+ReadAs reading_beside(Call& call, const Flow& x) {
+  if (!call.context().layers.at(x.layer).follows_weights) return ReadAs::preparation;
   const bool is_usual = call.op() == "Add" || call.op() == "Mul" || call.op() == "Concat";
-  return is_usual ? Reading::learnt : Reading::operand;
+  return is_usual ? ReadAs::learnt : ReadAs::operand;
 }
 
-Learning learning_of(const Constant& constant, Reading reading) {
+Learning learning_of(const Constant& constant, ReadAs reading) {
   const bool is_literal = constant.origin.evidence == Evidence::unnamed &&
-                          reading != Reading::weight && count_of(*constant.tensor) == 1;
+                          reading != ReadAs::weight && count_of(*constant.tensor) == 1;
   return is_literal ? Learning::fixed : learning_of(constant.origin.evidence, reading);
 }
 

@@ -16,15 +16,15 @@ Constant reshaped(const Constant& constant, const Shape& shape);
 Constant derived(Constant result, std::string formula, std::vector<Constant> operands);
 
 /// Where the node reads a constant that it combines with x.
-Reading reading_beside(Call& call, const Flow& x);
-Learning learning_of(const Constant& constant, Reading reading);
+ReadAs reading_beside(Call& call, const Flow& x);
+Learning learning_of(const Constant& constant, ReadAs reading);
 
 /// Collects the inputs of an Expression layer. Each array is the one row of an Embedding, since
 /// Keras has no other layer for a bare weight.
 class FormulaInputs {
  public:
   /// All inputs have their axes in the order of `leader`.
-  FormulaInputs(Call& call, Flow leader, Reading reading)
+  FormulaInputs(Call& call, Flow leader, ReadAs reading)
       : call_(call), leader_(std::move(leader)), reading_(reading) {}
 
   // How the formula spells each.
@@ -42,7 +42,7 @@ class FormulaInputs {
 
   Call& call_;
   Flow leader_;
-  Reading reading_;
+  ReadAs reading_;
   std::vector<Flow> flows_;
 };
 

@@ -85,7 +85,7 @@ Values clip(Call& call) {
   const auto is_number = [&](std::size_t input) {
     return !call.has(input) ||
            (call.is_constant(input) &&
-            learning_of(call.constant(input), Reading::operand) == Learning::fixed);
+            learning_of(call.constant(input), ReadAs::operand) == Learning::fixed);
   };
   if (call.context().opset >= 11 && (call.is_constant(0) || !is_number(1) || !is_number(2))) {
     const Value y =

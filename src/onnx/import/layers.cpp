@@ -79,7 +79,7 @@ Weight weight_of(const Constant& constant, const Axes& order, const Shape& shape
   }
   return {shape.empty() ? turned : shape,
           [=] { return floats_of(transposed(*constant.tensor, order)); }, constant.origin,
-          learning_of(constant.origin.evidence, Reading::weight)};
+          learning_of(constant.origin.evidence, ReadAs::weight)};
 }
 
 Weight weight_of(Tensor tensor, const Provenance& origin) {

@@ -63,17 +63,17 @@ bool looks_designed(const Floats& values, float resolution) {
 
 }  // namespace
 
-Learning learning_of(Evidence evidence, Reading reading) {
-  const bool is_usual = reading == Reading::weight || reading == Reading::learnt;
+Learning learning_of(Evidence evidence, ReadAs reading) {
+  const bool is_usual = reading == ReadAs::weight || reading == ReadAs::learnt;
   switch (evidence) {
     case Evidence::constant: return Learning::fixed;
     case Evidence::statistic:
-      return reading == Reading::preparation ? Learning::fixed : Learning::guessed_fixed;
+      return reading == ReadAs::preparation ? Learning::fixed : Learning::guessed_fixed;
     case Evidence::likely_constant: return Learning::guessed_fixed;
     case Evidence::unclear:
-      return reading == Reading::preparation ? Learning::guessed_fixed : Learning::guessed_trained;
+      return reading == ReadAs::preparation ? Learning::guessed_fixed : Learning::guessed_trained;
     case Evidence::unnamed:
-      if (reading == Reading::weight) return Learning::trained;
+      if (reading == ReadAs::weight) return Learning::trained;
       return is_usual ? Learning::guessed_trained : Learning::guessed_fixed;
     case Evidence::likely_parameter: return Learning::guessed_trained;
     default: return Learning::trained;

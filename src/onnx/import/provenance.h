@@ -25,7 +25,7 @@ struct Provenance {
 };
 
 /// Where a graph reads a constant.
-enum class Reading {
+enum class ReadAs {
   weight,   ///< As a layer's kernel or bias.
   learnt,   ///< It scales, shifts or joins what weights have computed.
   operand,  ///< Anywhere else after some weights.
@@ -39,7 +39,7 @@ inline bool trains(Learning learning) { return learning >= Learning::guessed_tra
 inline bool is_guess(Learning learning) {
   return learning == Learning::guessed_fixed || learning == Learning::guessed_trained;
 }
-Learning learning_of(Evidence evidence, Reading reading);
+Learning learning_of(Evidence evidence, ReadAs reading);
 
 /// Judges a file's arrays.
 class Provenances {

@@ -138,7 +138,7 @@ class Recurrence {
     const Shape shape{directions_, x.batch(), units_};
     call_.require(!call_.has(input) || call_.shape(input) == shape,
                   "has a first state that does not fit it");
-    FormulaInputs state(call_, x, Reading::learnt);
+    FormulaInputs state(call_, x, ReadAs::learnt);
     if (is_zero(input)) return state.only({std::make_shared<const Tensor>(filled(shape, 0))});
     if (call_.is_constant(input)) return state.only(call_.constant(input));
     return arranged(call_, call_.flow(input), {1, 0, 2});

@@ -79,7 +79,7 @@ Flow normalized(Call& call, const std::string& type, const Flow& x, Settings set
   const auto take = [&](const char* name, const Value& value) {
     const auto* constant = std::get_if<Constant>(&value);
     if (!constant || constant->derivation || count_of(*constant->tensor) != element_count(sizes) ||
-        !trains(learning_of(*constant, Reading::weight))) {
+        !trains(learning_of(*constant, ReadAs::weight))) {
       return false;
     }
     weights[name] = vector_of(*constant);
@@ -118,7 +118,7 @@ Values batch_normalization(Call& call) {
   const Constant bias = by_channel(call, 2, x);
   // A frozen batch norm has a scale and a bias, but as buffers.
   const auto is_buffer = [](const Constant& constant) {
-    return !trains(learning_of(constant, Reading::weight));
+    return !trains(learning_of(constant, ReadAs::weight));
   };
   if (is_buffer(scale) && is_buffer(bias) && !(is_neutral(scale, 1) && is_neutral(bias, 0))) {
     weights.insert({{"gamma", vector_of(scale)}, {"beta", vector_of(bias)}});
