@@ -118,6 +118,8 @@ DataSettings read_data(const Config& settings) {
   }
   if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
   data.standardize = is_on(settings, "standardize");
+  data.new_statistics = is_on(settings, "new-statistics");
+  if (const Config* classes = settings.find("classes")) data.classes = *classes;
   if (const Config* kinds = settings.find("output-kind")) data.output_kinds = read_kinds(*kinds);
   if (const Config* tile = settings.find("tile")) data.tile = read_tile(*tile);
   if (const Config* augment = settings.find("augment")) {

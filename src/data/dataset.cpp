@@ -57,9 +57,10 @@ void Dataset::leave_out(const std::vector<std::int64_t>& samples) {
   prepare_pairs();
 }
 
-Dataset Dataset::hold_out(const Selection::Split& split) {
+Dataset Dataset::hold_out(const Division& division) {
   Dataset rest = *this;
-  rest.selection_ = selection_.hold_out(columns_->source, split);
+  selection_ = division.training;
+  rest.selection_ = division.validation;
   rest.is_training_ = false;
   rest.geometry_ = Geometry(*columns_, false);
   rest.configure();

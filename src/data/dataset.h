@@ -24,7 +24,8 @@ class Dataset : public Feed {
 
   // Before the first batch, and in this order.
   void leave_out(const std::vector<std::int64_t>& samples);
-  Dataset hold_out(const Selection::Split& split);
+  /// Keeps the training side, and returns the other.
+  Dataset hold_out(const Division& division);
   /// Takes over a training run's statistics, and counts classes as it did.
   void adopt(const Descriptions& trained);
   /// An epoch takes each sample this often, each time with other draws.

@@ -5,9 +5,12 @@
 #include "data/column.h"
 #include "data/loader/loader.h"
 #include "data/mismatches.h"
+#include "data/sources/digest.h"
 #include "data/sources/files/path_pattern.h"
 #include "train/data_needs.h"
+#include "train/inheritance.h"
 #include "train/job_data.h"
+#include "train/splitter.h"
 
 namespace trainer::detection {
 namespace {
@@ -28,6 +31,7 @@ struct Count {
 struct Surveyed {
   Scenes scenes;
   std::vector<Count> counts;  ///< For each of the album's images.
+  std::string fingerprint;
 };
 
 Count count_of(const Objects& objects) {
@@ -42,6 +46,35 @@ Count count_of(const Objects& objects) {
   return {static_cast<double>(objects.size()) - crowds, crowds, static_cast<double>(hash >> 12U)};
 }
 
+/// An image is the same sample with any annotations. The scenes must outlive the result.
+Population population_of(const Scenes& scenes, const std::string& fingerprint) {
+  const Album& album = scenes.album();
+  const auto identify = [&album](std::int64_t index, Workbench& /*bench*/) {
+    const Path& file = album.photos[index].file;
+    return identity_of(digest_of_file(file).value_or(0), file);
+  };
+  return {.source = &album.source,
+          .source_size = std::ssize(album.photos),
+          .selection = scenes.selection(),
+          .fingerprint = fingerprint,
+          .identify = identify,
+          .name_of = [&album](std::int64_t index) { return album.photos[index].file.string(); },
+          .threads = scenes.threads()};
+}
+
+/// The kept head's classes, unless the album has others for all of its units.
+Descriptions classes_to_train(const Inheritance& inheritance, const Album& album, Log& log) {
+  Descriptions kept = inheritance.kept();
+  if (kept.targets.empty() || kept.targets[0].classes.size() != album.categories.size())
+    return kept;
+  Names found;
+  for (const Category& category : album.categories) found.push_back(category.name);
+  if (found == Names{kNamelessCategory}) return kept;
+  Names& classes = kept.targets[0].classes;
+  classes = inheritance.classes_for(0, found, album.source.path, log);
+  return kept;
+}
+
 class Opener {
  public:
   Opener(const Job& job, World& world, Log& log)
@@ -51,18 +84,26 @@ class Opener {
         part_(part_of(world, log)),
         threads_(loader_threads(job.data, world)) {}
 
-  Surveyed open(const Path& path, Purpose purpose, const Descriptions& trained) {
+  /// `trained` gives the model's classes, once the album is open.
+  Surveyed open(const Path& path, Purpose purpose,
+                const std::function<Descriptions(const Album&)>& trained) {
     std::optional<Scenes> scenes;
     world_.together([&] {
-      scenes.emplace(job_, open_album(path, options_for(path, purpose)), purpose, trained,
-                     threads_);
+      Album album = open_album(path, options_for(path, purpose));
+      const Descriptions classes = trained(album);
+      scenes.emplace(job_, std::move(album), purpose, classes, threads_);
+      const std::int64_t count = scenes->needs().classes;
+      if (!job_.data.classes.is_null() && std::ssize(classes.targets[0].classes) != count) {
+        job_.data.classes.refuse(fmt::format("{} names, without the background", count));
+      }
     });
     require_same_data(std::to_string(scenes->digest()), world_);
     std::vector<Count> counts = survey(*scenes);
     const std::string_view bytes(reinterpret_cast<const char*>(counts.data()),
                                  counts.size() * sizeof(Count));
-    fingerprint += fmt::format("{:016x}", stable_hash(bytes, scenes->digest()));
-    return {*std::move(scenes), std::move(counts)};
+    const std::string own = fmt::format("{:016x}", stable_hash(bytes, scenes->digest()));
+    fingerprint += own;
+    return {*std::move(scenes), std::move(counts), own};
   }
 
   void introduce(const char* title, const Scenes& scenes, const std::vector<Count>& counts,
@@ -209,13 +250,14 @@ class Opener {
 TrainingScenes open_training_scenes(const Job& job, World& world, Log& log) {
   const DataSettings& settings = job.data;
   Opener opener(job, world, log);
-  Surveyed all = opener.open(settings.path, Purpose::training, {});
+  const Inheritance inheritance(job, world);
+  Surveyed all = opener.open(settings.path, Purpose::training, [&](const Album& album) {
+    return classes_to_train(inheritance, album, log);
+  });
   TrainingScenes data{all.scenes};
-  if (settings.validation_share > 0) {
-    world.together([&] {
-      data.validation = data.training.hold_out(
-          {settings.validation_share, settings.split, job.seed, settings.split_by});
-    });
+  Splitter splitter(job, world, log);
+  if (const auto division = splitter.divide(population_of(all.scenes, all.fingerprint))) {
+    data.validation = data.training.hold_out(*division);
   }
   opener.require_scaled_once(data.training);
   opener.introduce("Training data: ", data.training, all.counts);
@@ -225,23 +267,28 @@ TrainingScenes open_training_scenes(const Job& job, World& world, Log& log) {
   if (data.validation) opener.introduce("Validation data: ", *data.validation, all.counts, true);
   opener.report_crowded(all.scenes, all.counts);
   if (!settings.validation.empty()) {
-    Surveyed other =
-        opener.open(settings.validation, Purpose::validation, all.scenes.classes().to_save());
+    Surveyed other = opener.open(settings.validation, Purpose::validation,
+                                 [&](const Album&) { return all.scenes.classes().to_save(); });
+    other.scenes.leave_out(splitter.screen(population_of(other.scenes, other.fingerprint)));
     opener.introduce("Validation data: ", other.scenes, other.counts);
     opener.report_crowded(other.scenes, other.counts);
     data.validation = std::move(other.scenes);
   }
+  for (const std::string& remark : splitter.remarks()) log.say("  " + remark);
   if (!data.validation && all.scenes.album().source.has_validation) {
     log.note("the data has a part for validation. To use it, add --validation " +
              shell_word(settings.path.string()));
   }
   data.fingerprint = opener.fingerprint;
+  data.exposures = std::move(splitter).exposures();
   return data;
 }
 
 Scenes open_test_scenes(const Job& job, World& world, Log& log) {
   Opener opener(job, world, log);
-  Surveyed data = opener.open(job.data.path, Purpose::testing, job.data.trained);
+  Surveyed data = opener.open(job.data.path, Purpose::testing, [&](const Album&) {
+    return with_stated_classes(job.data.trained, job);
+  });
   opener.introduce("Data: ", data.scenes, data.counts);
   opener.report_crowded(data.scenes, data.counts);
   return std::move(data.scenes);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "comm/world.h"
+#include "data/splits/exposure.h"
 #include "detection/scenes.h"
 #include "report/log.h"
 
@@ -15,6 +16,7 @@ struct TrainingScenes {
   Scenes training;
   std::optional<Scenes> validation;
   std::string fingerprint;  ///< Of both.
+  Exposures exposures;      ///< On rank 0.
 };
 
 TrainingScenes open_training_scenes(const Job& job, World& world, Log& log);

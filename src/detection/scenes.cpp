@@ -130,9 +130,10 @@ void Scenes::leave_out(const std::vector<std::int64_t>& samples) {
   selection_ = selection_.without(samples);
 }
 
-Scenes Scenes::hold_out(const Selection::Split& split) {
+Scenes Scenes::hold_out(const Division& division) {
   Scenes rest = *this;
-  rest.selection_ = selection_.hold_out(album_->source, split);
+  selection_ = division.training;
+  rest.selection_ = division.validation;
   rest.is_training_ = false;
   return rest;
 }

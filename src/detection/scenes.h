@@ -22,7 +22,7 @@ class Scenes : public Feed {
 
   // Before the first batch, and in this order.
   void leave_out(const std::vector<std::int64_t>& samples);
-  Scenes hold_out(const Selection::Split& split);
+  Scenes hold_out(const Division& division);
 
   std::int64_t size() const override { return selection_.size() * repeats(); }
   BatchLayout fields() const override;

@@ -47,7 +47,7 @@ class InstanceSegmentation : public Task {
     return {std::make_unique<SceneExamples>(job, std::move(data.training)),
             data.validation ? std::make_unique<SceneExamples>(job, *std::move(data.validation))
                             : nullptr,
-            data.fingerprint};
+            data.fingerprint, std::move(data.exposures)};
   }
 
   std::unique_ptr<Examples> open_test_data(const Job& job, World& world, Log& log) const override {

@@ -32,6 +32,7 @@ void write_checkpoint(const Path& path, const CheckpointContents& contents, cons
   file.write_text("job", to_yaml(contents.job));
   file.write_text("progress", to_yaml(contents.progress));
   file.write_text("history", contents.history);
+  if (!contents.trained_on.empty()) file.write_text("trained_on", contents.trained_on);
   std::size_t cached_bytes = 0;
   for (const CheckpointContents::Array& array : contents.arrays) {
     file.create_array(array.name, array.shape).write_whole(array.values);
@@ -82,6 +83,8 @@ Config CheckpointFile::progress() const {
 }
 
 std::string CheckpointFile::history() const { return file_.read_text("history"); }
+
+std::string CheckpointFile::trained_on() const { return file_.read_text("trained_on"); }
 
 std::optional<Shape> CheckpointFile::shape_of(const std::string& name) const {
   const std::optional<Hdf5Array> array = file_.find_array(name);

@@ -25,6 +25,7 @@ struct CheckpointContents {
   Config progress;  ///< Counters, and the state of the callbacks.
   std::string history;
   std::vector<Array> arrays;
+  std::string trained_on;  ///< Which samples the model has seen.
 };
 
 /// Replaces the file in one step. The old one goes to `previous`, if that is given. `progress` is
@@ -49,6 +50,8 @@ class CheckpointFile {
   Config job() const;
   Config progress() const;
   std::string history() const;
+  /// Only a checkpoint whose settings have the key trained-on has this.
+  std::string trained_on() const;
   std::optional<Shape> shape_of(const std::string& name) const;
   /// Refuses an array that is missing or has another shape.
   void read(const std::string& name, const Shape& shape, float* values) const;

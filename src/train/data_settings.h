@@ -33,6 +33,8 @@ struct DataSettings {
   float rescale = 1;
   std::optional<float> target_rescale;
   bool standardize = false;
+  bool new_statistics = false;
+  Config classes;  ///< --classes: names, or names by output.
   Config augment;
   Shape tile;
   Descriptions trained;  ///< For evaluate and predict: what the checkpoint's run has learnt.
@@ -51,6 +53,7 @@ inline constexpr std::array kLastingDataKeys{
     "rescale",        "standardize",     "augment", "repeat",    "validation-split",
     "split",          "split-by",        "window",  "horizon",   "missing-value",
     "sample-weights", "rescale-targets", "series",  "time",      "time-format",
-    "one-hot",        "categories",      "labels",  "alignment", "tiff-pages"};
+    "one-hot",        "categories",      "labels",  "alignment", "tiff-pages",
+    "classes"};
 
 }  // namespace trainer

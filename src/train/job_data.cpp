@@ -11,6 +11,8 @@
 #include "data/sources/named_splits.h"
 #include "data/summary.h"
 #include "train/data_needs.h"
+#include "train/inheritance.h"
+#include "train/splitter.h"
 #include "train/stopping.h"
 
 namespace trainer {
@@ -42,16 +44,36 @@ class Opener {
         threads_(loader_threads(job.data, world)) {}
 
   Dataset open(const Path& path, Purpose purpose, const Descriptions& trained) {
-    std::optional<Dataset> data;
-    world_.together([&] {
-      data = open_here(path, purpose, trained);
-      if (purpose != Purpose::training) require_trained_scale(data->columns(), trained);
-      if (!trained.inputs.empty()) data->adopt(trained);
+    return agree_on([&] {
+      Dataset data = open_here(job_.data, path, purpose, trained);
+      require_trained_scale(data.columns(), trained);
+      require_class_names(data, trained);
+      if (!trained.inputs.empty()) data.adopt(trained);
+      if (!job_.data.classes.is_null()) data.adopt(with_stated_classes(data.descriptions(), job_));
+      return data;
     });
-    require_same_data(data->columns().fingerprint, world_);
-    fingerprint += (fingerprint.empty() ? "" : " ") + data->columns().fingerprint;
-    if (job_.data.skip_bad_samples) skip_bad_samples(*data);
-    return std::move(*data);
+  }
+
+  Dataset open_training(const Inheritance& inheritance) {
+    return agree_on([&] {
+      Dataset data = open_inheriting(job_.data, inheritance.kept());
+      Descriptions descriptions = with_stated_classes(data.descriptions(), job_);
+      for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {
+        const Names& found = data.columns().targets[k].entry().classes;
+        if (found.empty() || data.columns().pairing != Pairing::none) continue;
+        descriptions.targets[k].classes = inheritance.classes_for(k, found, data.path(), log_);
+      }
+      data.adopt(descriptions);
+      return data;
+    });
+  }
+
+  /// On this rank alone.
+  Population reopen(const Path& path, const std::string& split_by, const Descriptions& kept) const {
+    DataSettings settings = job_.data;
+    settings.path = path;
+    settings.split_by = split_by;
+    return population_of(open_inheriting(settings, kept));
   }
 
   ClassCounts check(const Dataset& data) {
@@ -68,11 +90,11 @@ class Opener {
     return counts;
   }
 
-  void standardize(Dataset& data) {
+  void standardize(Dataset& data, const Inheritance& inheritance) {
     std::vector<double> sums;
     world_.together([&] { sums = sum_moments(data, part_); });
     if (!sums.empty()) world_.sum(sums);
-    data.adopt(with_moments(data, sums));
+    data.adopt(inheritance.with_statistics(with_moments(data, sums), log_));
   }
 
   /// What a checkpoint has been trained with goes on as it was.
@@ -102,11 +124,36 @@ class Opener {
   std::string fingerprint;  ///< Of all that it has opened.
 
  private:
-  Dataset open_here(const Path& path, Purpose purpose, const Descriptions& trained) const {
+  Dataset agree_on(const std::function<Dataset()>& open_on_this_rank) {
+    std::optional<Dataset> opened;
+    world_.together([&] { opened = open_on_this_rank(); });
+    Dataset data = std::move(opened).value();
+    require_same_data(data.columns().fingerprint, world_);
+    fingerprint += (fingerprint.empty() ? "" : " ") + data.columns().fingerprint;
+    if (job_.data.skip_bad_samples) skip_bad_samples(data);
+    return data;
+  }
+
+  /// Training data may have other classes and columns than the weights were trained on.
+  Dataset open_inheriting(const DataSettings& settings, Descriptions kept) const {
+    try {
+      return open_here(settings, settings.path, Purpose::training, kept);
+    } catch (const InputError&) {
+      if (kept.inputs.empty() && kept.targets.empty()) throw;
+    }
+    for (Description& input : kept.inputs) input.columns.clear();
+    for (Description& target : kept.targets) {
+      if (target.categories.empty()) target = {};
+    }
+    return open_here(settings, settings.path, Purpose::training, kept);
+  }
+
+  Dataset open_here(const DataSettings& settings, const Path& path, Purpose purpose,
+                    const Descriptions& trained) const {
     DataNeeds needs = needs_of(job_);
     needs.threads = threads_;
     needs.insists_on_threads = job_.data.loader_threads.has_value();
-    SourceOptions options = source_options(job_.data, purpose);
+    SourceOptions options = source_options(settings, purpose);
     options.progress = part_.progress;
     if (options.inputs.empty()) {
       options.inputs = trained_names(job_.data.trained_inputs, trained.inputs);
@@ -134,7 +181,6 @@ class Opener {
     const auto fall_back = [&](Names& names, const Names& trained_on) {
       if (names.empty() && std::ranges::all_of(trained_on, is_here)) names = trained_on;
     };
-    if (purpose != Purpose::training && options.classes.empty()) doubt_class_numbers(source, needs);
     fall_back(needs.input_arrays, job_.data.trained_inputs);
     fall_back(needs.target_arrays, job_.data.trained_targets);
     if (purpose == Purpose::validation && source.weights.empty() &&
@@ -146,15 +192,22 @@ class Opener {
   }
 
   /// Without the model's class names, a class that the data lacks shifts the numbers of the rest.
-  void doubt_class_numbers(const Source& source, const DataNeeds& needs) const {
-    if (needs.targets.size() != 1 || needs.targets[0].output_shape.size() != 1) return;
-    const std::int64_t units = needs.targets[0].output_shape[0];
-    for (const ArrayEntry& entry : source.arrays) {
-      if (entry.classes.empty() || std::ssize(entry.classes) >= units) continue;
-      log_.note(fmt::format(
-          "the model tells {} classes apart and does not know their names. The {} of {} count from "
-          "0 in sorted order, which is wrong if one before them is missing.",
-          units, entry.classes.size(), source.path.string()));
+  void require_class_names(const Dataset& data, const Descriptions& trained) const {
+    const Columns& columns = data.columns();
+    for (std::size_t k = 0; k < columns.targets.size() && columns.pairing == Pairing::none; ++k) {
+      const Names& found = columns.targets[k].entry().classes;
+      const ModelOutput& output = job_.model.outputs()[k];
+      if (found.empty() || std::ssize(found) >= class_capacity(output)) continue;
+      if (k < trained.targets.size() && !trained.targets[k].classes.empty()) continue;
+      throw InputError(
+          fmt::format("{} has {} of the {} classes that the model tells apart, and the model does "
+                      "not know their names. So it is not clear which unit {} is.",
+                      data.path().string(), found.size(), class_capacity(output),
+                      in_quotes(found[0])),
+          columns.targets.size() == 1
+              ? "List the model's classes in the order of its units: --classes NAME,NAME,..."
+              : fmt::format("List them in the order of its units: --classes '{{{}: [NAME, ...]}}'",
+                            output.name));
     }
   }
 
@@ -247,21 +300,26 @@ void report_skipped(const Names& causes, Log& log) {
 Datasets open_datasets(const Job& job, World& world, Log& log) {
   const DataSettings& settings = job.data;
   Opener opener(job, world, log);
-  Datasets data{opener.open(settings.path, Purpose::training, {})};
-  const bool is_split = settings.validation_share > 0;
-  if (is_split) {
-    world.together([&] {
-      data.validation = data.training.hold_out(
-          {settings.validation_share, settings.split, job.seed, settings.split_by});
-    });
-  }
+  const Inheritance inheritance(job, world);
+  Datasets data{opener.open_training(inheritance)};
+  Population all = population_of(data.training);
+  all.fingerprint = opener.fingerprint;
+  Splitter splitter(job, world, log);
+  const std::optional<Division> division =
+      splitter.divide(std::move(all), [&](const Path& path, const std::string& split_by) {
+        return opener.reopen(path, split_by, inheritance.kept());
+      });
+  const bool is_split = division.has_value();
+  if (division) world.together([&] { data.validation = data.training.hold_out(division.value()); });
   const ClassCounts counts = opener.check(data.training);
-  if (settings.standardize) opener.standardize(data.training);
+  if (settings.standardize) opener.standardize(data.training, inheritance);
   opener.check_scales(data.training);
   if (is_split) data.validation->adopt(data.training.descriptions());
   if (!settings.validation.empty()) {
     data.validation =
         opener.open(settings.validation, Purpose::validation, data.training.descriptions());
+    const std::vector<std::int64_t> copies = splitter.screen(population_of(*data.validation));
+    world.together([&] { data.validation->leave_out(copies); });
   }
   data.fingerprint = opener.fingerprint;
 
@@ -271,6 +329,7 @@ Datasets open_datasets(const Job& job, World& world, Log& log) {
   if (data.validation) {
     const ClassCounts held_out = opener.check(*data.validation);
     opener.introduce("Validation data: ", *data.validation, held_out, is_split);
+    for (const std::string& remark : splitter.remarks()) log.say("  " + remark);
     opener.repeat(*data.validation);
     if (is_split && source.rows_of && settings.split_by.empty()) {
       log.say("  These are the last windows. Those that share rows with them are not trained on.");
@@ -283,12 +342,15 @@ Datasets open_datasets(const Job& job, World& world, Log& log) {
              shell_word(settings.path.string()));
   }
   for (const std::string& doubt : doubts_about_training(data.training, counts)) log.note(doubt);
+  data.exposures = std::move(splitter).exposures();
   return data;
 }
 
 Dataset open_test_dataset(const Job& job, World& world, Log& log) {
   Opener opener(job, world, log);
-  Dataset data = opener.open(job.data.path, Purpose::testing, job.data.trained);
+  Descriptions stated;
+  world.together([&] { stated = with_stated_classes(job.data.trained, job); });
+  Dataset data = opener.open(job.data.path, Purpose::testing, stated);
   opener.check_scales(data);
   opener.introduce("Data: ", data, opener.check(data));
   opener.repeat(data);

@@ -4,6 +4,7 @@
 
 #include "comm/world.h"
 #include "data/dataset.h"
+#include "data/splits/exposure.h"
 #include "data/survey.h"
 #include "report/log.h"
 #include "train/job.h"
@@ -16,6 +17,7 @@ struct Datasets {
   Dataset training;
   std::optional<Dataset> validation;
   std::string fingerprint;  ///< Of both.
+  Exposures exposures;      ///< On rank 0.
 };
 
 Datasets open_datasets(const Job& job, World& world, Log& log);

@@ -45,7 +45,7 @@ class PlainTask : public Task {
             data.validation
                 ? std::make_unique<PlainExamples>(job, *std::move(data.validation), world, log)
                 : nullptr,
-            data.fingerprint};
+            data.fingerprint, std::move(data.exposures)};
   }
 
   std::unique_ptr<Examples> open_test_data(const Job& job, World& world, Log& log) const override {

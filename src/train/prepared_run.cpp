@@ -14,7 +14,7 @@ PreparedRun::PreparedRun(const Job& given, Session& session)
   World& world = session.world();
   world.on_root([&] {
     recorder.emplace(job, map, session.log(), world.waiter())
-        .remember(data.training->facts().descriptions);
+        .remember(data.training->facts().descriptions, std::exchange(data.exposures, {}));
   });
   std::optional<Snapshot> snapshot;
   world.together([&] { snapshot.emplace(job, map, job.optimizer.slot_names()); });

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "train/earlier_run.h"
 #include "train/exporting.h"
 #include "train/resume.h"
 
@@ -17,7 +18,9 @@ Recorder::Recorder(const Job& job, const MemoryMap& map, Log& log, Waiter& waite
       settings_(job.settings),
       background_(waiter) {}
 
-void Recorder::remember(const Descriptions& descriptions) {
+void Recorder::remember(const Descriptions& descriptions, const Exposures& exposures) {
+  trained_on_ = to_text(exposures);
+  settings_.set(kTrainedOnKey, Config::scalar(to_brief_text(exposures)));
   settings_.set("preprocessing", descriptions.to_config());
 }
 
@@ -89,7 +92,7 @@ void Recorder::save(Engine& engine, Progress& progress, bool is_best, bool is_en
   engine.read(MemoryMap::kStepState, std::as_writable_bytes(std::span(&progress.device_state, 1)));
   const auto write = [this, is_best, stopwatch, state = progress.to_config(), finished = history_,
                       rows = history(progress)](Snapshot& snapshot) {
-    const CheckpointContents contents{settings_, state, finished, snapshot.arrays()};
+    const CheckpointContents contents{settings_, state, finished, snapshot.arrays(), trained_on_};
     const auto tick = [this] { waiter_.tick(); };
     // In this order, last.h5 never claims a best score that best.h5 does not hold.
     if (is_best) write_checkpoint(folder_.best(), contents, {}, tick);

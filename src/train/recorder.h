@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "data/splits/exposure.h"
 #include "train/background.h"
 #include "train/progress.h"
 #include "train/run_folder.h"
@@ -16,7 +17,7 @@ class Recorder {
   Recorder(const Job& job, const MemoryMap& map, Log& log, Waiter& waiter);
 
   /// Checkpoints keep it, for evaluate, predict and export.
-  void remember(const Descriptions& descriptions);
+  void remember(const Descriptions& descriptions, const Exposures& exposures);
 
   /// Fills the snapshot, and returns where the run stands: from the checkpoint, or else `fresh`.
   Progress restore(Progress fresh, Snapshot& snapshot);
@@ -59,7 +60,8 @@ class Recorder {
   Waiter& waiter_;
   RunFolder folder_;
   std::string history_;  ///< The header and the finished epochs.
-  Config settings_;      ///< As checkpoints hold them.
+  std::string trained_on_;
+  Config settings_;  ///< As checkpoints hold them.
   std::vector<Path> damaged_;
   std::size_t spare_bytes_ = 0;
   std::optional<Snapshot> copy_;

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "data/splits/exposure.h"
 #include "report/gallery.h"
 #include "report/scores.h"
 #include "train/pass.h"
@@ -55,6 +56,7 @@ struct TrainingData {
   std::unique_ptr<Examples> training;
   std::unique_ptr<Examples> validation;  ///< Null if there is none.
   std::string fingerprint;               ///< Of both.
+  Exposures exposures;                   ///< On rank 0. This run's is the last.
 };
 
 class Task {

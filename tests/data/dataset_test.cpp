@@ -175,7 +175,8 @@ TEST_F(Datasets, TrainingSeesCropsWithTheirMasksAndValidationWholeImages) {
                            .targets = {{values, {kFree, kFree, 1}}},
                            .output_shapes = [](const std::vector<Shape>& inputs) { return inputs; },
                            .augmentation = AugmentSetting::parse(&list)});
-  const Dataset validation = training.hold_out({0.25, SplitRule::last});
+  const Dataset validation = training.hold_out(
+      Division::draw(training.selection(), training.columns().source, {0.25, SplitRule::last}));
   std::set<std::vector<float>> seen;
   for (std::int64_t epoch = 0; epoch < 8; ++epoch) {
     const std::vector<float> both = sample_of(training, 0, epoch);
@@ -224,7 +225,8 @@ TEST_F(Datasets, PairsComeFromOneSideOfTheSplit) {
   Dataset training = open({{"x", x}, {"y", y}}, {.inputs = {{"a", {1}}, {"b", {1}}},
                                                  .targets = {{probabilities, {1}}},
                                                  .input_arrays = {"x"}});
-  const Dataset validation = training.hold_out({0.5, SplitRule::last, 0, "y"});
+  const Dataset validation = training.hold_out(Division::draw(
+      training.selection(), training.columns().source, {0.5, SplitRule::last, 0, "y"}));
   for (std::int64_t draw = 0; draw < 60; ++draw) {
     const std::vector<float> pair = sample_of(training, draw % 6, draw / 6);
     EXPECT_LT(std::max(pair[0], pair[1]), 6);
@@ -245,7 +247,8 @@ TEST_F(Datasets, DoubtsAreRaisedAboutScaleAndMissingClasses) {
   const NamedTensors arrays{{"x", {{4, 1, 1}, {0, 90, 200, 255}}}, {"y", {{4}, {0, 0, 1, 2}}}};
   DataNeeds needs{{{"input", {1, 1, 1}}}, {{classes, {3}}}};
   Dataset training = open(arrays, needs);
-  const Dataset validation = training.hold_out({0.25, SplitRule::last});
+  const Dataset validation = training.hold_out(
+      Division::draw(training.selection(), training.columns().source, {0.25, SplitRule::last}));
   const ClassCounts counts = check_targets(training, {});
   EXPECT_THAT(doubts_about_training(training, counts),
               ElementsAre(HasSubstr("--rescale 1/255"), HasSubstr("class 2")));

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "data/sources/digest.h"
 #include "data/sources/source.h"
 #include "formats/image.h"
 
@@ -33,6 +34,10 @@ std::optional<std::uint64_t> Array::stamp(std::int64_t index) const {
 std::optional<Pose> Array::pose(std::int64_t index) const {
   const Path path = file(index);
   return path.empty() ? std::nullopt : std::optional(pose_of(path));
+}
+
+std::optional<std::uint64_t> Array::digest(std::int64_t index) const {
+  return digest_of_file(file(index));
 }
 
 std::optional<std::uint64_t> file_stamp(const Path& path) {

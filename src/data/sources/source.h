@@ -56,6 +56,8 @@ class Array {
   virtual std::optional<Pose> pose(std::int64_t index) const;
   /// Those refusals of `read` that need no more than the files' headers.
   virtual void check_headers(std::int64_t /*index*/) const {}
+  /// Equal for copies of a sample's file, wherever they lie. By default it is that of `file`.
+  virtual std::optional<std::uint64_t> digest(std::int64_t index) const;
 };
 
 /// Made of a file's path, size and times. Nothing if there is no such file.

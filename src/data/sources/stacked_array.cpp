@@ -50,6 +50,9 @@ class StackedArray : public Array {
     return 2 * decoded;
   }
   Path file(std::int64_t index) const override { return parts_[0]->file(index); }
+  std::optional<std::uint64_t> digest(std::int64_t index) const override {
+    return parts_[0]->digest(index);
+  }
 
   std::optional<Pose> pose(std::int64_t index) const override { return parts_[0]->pose(index); }
   void check_headers(std::int64_t index) const override {

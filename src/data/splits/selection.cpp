@@ -11,9 +11,7 @@
 #include "data/sources/named_splits.h"
 
 namespace trainer {
-namespace {
 
-/// A number for each of the source's samples, up to `last`.
 std::vector<std::int32_t> groups_of(const Source& source, const std::string& name,
                                     std::int64_t last) {
   if (!source.groups.empty()) return source.groups;
@@ -43,7 +41,36 @@ std::vector<std::int32_t> groups_of(const Source& source, const std::string& nam
   return groups;
 }
 
-}  // namespace
+std::vector<bool> with_overlapping_windows(const Source& source, const std::vector<bool>& flags) {
+  std::vector<bool> all = flags;
+  if (!source.rows_of) return all;
+  std::int64_t last_row = -1, first_row = INT64_MAX;
+  for (std::int64_t up = 0, down = std::ssize(flags) - 1; down >= 0; ++up, --down) {
+    const RowSpan rising = source.rows_of(up), falling = source.rows_of(down);
+    if (flags[up]) last_row = rising.last;
+    if (flags[down]) first_row = falling.first;
+    if (rising.first <= last_row) all[up] = true;
+    if (falling.last >= first_row) all[down] = true;
+  }
+  return all;
+}
+
+Division Division::draw(Selection all, const Source& source, const Selection::Split& split) {
+  Selection rest = all.hold_out(source, split);
+  return {std::move(all), std::move(rest)};
+}
+
+Division Division::of(const Selection& all, const Source& source,
+                      const std::vector<bool>& is_held_out) {
+  const std::vector<bool> is_touched = with_overlapping_windows(source, is_held_out);
+  std::vector<std::int32_t> kept, rest;
+  for (std::int64_t position = 0; position < all.size(); ++position) {
+    const auto index = static_cast<std::int32_t>(all[position]);
+    if (is_held_out[index]) rest.push_back(index);
+    if (!is_touched[index]) kept.push_back(index);
+  }
+  return {Selection(std::move(kept)), Selection(std::move(rest))};
+}
 
 Selection::Selection(std::vector<std::int32_t> members)
     : subset_(Subset::all(std::ssize(members))),

@@ -42,4 +42,23 @@ class Selection {
   std::shared_ptr<const std::vector<std::int32_t>> members_;
 };
 
+/// The two sides of a split.
+struct Division {
+  /// Refuses to leave either empty.
+  static Division draw(Selection all, const Source& source, const Selection::Split& split);
+  /// `is_held_out` has a flag for each index in the source. Windows that share a row with such a
+  /// sample are on neither side.
+  static Division of(const Selection& all, const Source& source,
+                     const std::vector<bool>& is_held_out);
+
+  Selection training, validation;
+};
+
+/// For --split-by: a number for each of the source's samples, at least up to `last`.
+std::vector<std::int32_t> groups_of(const Source& source, const std::string& name,
+                                    std::int64_t last);
+
+/// Flags also the windows that share a row with a flagged one.
+std::vector<bool> with_overlapping_windows(const Source& source, const std::vector<bool>& flags);
+
 }  // namespace trainer

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "data/sources/arrays/hdf5_array.h"
+#include "data/sources/digest.h"
 #include "data/sources/encoded_array.h"
 #include "data/sources/names.h"
 #include "data/sources/pack/pack.h"
@@ -70,6 +71,9 @@ class PackedImages : public Array {
     return pose_of(std::string_view(record.contents));
   }
   std::optional<std::uint64_t> stamp(std::int64_t /*index*/) const override { return stamp_; }
+  std::optional<std::uint64_t> digest(std::int64_t index) const override {
+    return digest_of_contents(records_->read(index).contents);
+  }
 
  private:
   Path path_;
