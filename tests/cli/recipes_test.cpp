@@ -38,7 +38,7 @@ TEST_F(Recipes, Vessels) {
   const Tensor volumes = random_tensor({2, 28, 28, 28}, 1), labels{{2, 1}, {0, 1}};
   write_hdf5("vessels.h5", {{"train_images", volumes},
                             {"train_labels", labels},
-                            {"val_images", volumes},
+                            {"val_images", random_tensor(volumes.shape, 2)},
                             {"val_labels", labels}});
   take_a_step("vessels", {"--data", "vessels.h5", "--validation", "vessels.h5"});
   EXPECT_LE(score("val_AUC"), 1);

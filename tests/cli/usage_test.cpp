@@ -37,7 +37,8 @@ TEST_F(Usage, PathsAreRelativeToTheJobFileAndFlagsWin) {
   write_small_job(20);
   write("in here/job.yaml", read("job.yaml") + "epochs: 5\nvalidation-split: 0.5\nout: result\n");
   write("in here/data.h5", read("data.h5"));
-  std::filesystem::rename(path("data.h5"), path("held.h5"));
+  std::filesystem::remove(path("data.h5"));
+  write_held_out(20);
   run(kNoLauncher,
       {"train", "in here/job.yaml", "--epochs=9", "--epochs", "2", "--validation", "held.h5"});
   EXPECT_EQ(read_json("in here/result/summary.json").at("steps").integer(0), 2 * 3);

@@ -67,14 +67,14 @@ write_arrays() {
     printf "$header" "$start 'shape': ($2, 3)}" >"$1/x.npy"
     printf "$header" "$start 'shape': ($2,)}" >"$1/y.npy"
   }
-  head --bytes $((3 * $2)) table.csv >>"$1/x.npy"
+  head --bytes $((3 * $2)) table.csv | tr 0-9 "${3:-0-9}" >>"$1/x.npy"
   head --bytes "$2" table.csv | tr --complement 0-4 '\0' | tr 0-4 '\1' >>"$1/y.npy"
 }
 
 # use_arrays TRAINING_ROWS VALIDATION_ROWS
 use_arrays() {
   write_arrays arrays "$1"
-  write_arrays held-out "$2"
+  write_arrays held-out "$2" A-J # Other bytes, so that these are other samples.
   sed -i 's/^data:.*/data: arrays/; s/^validation-split.*/validation: held-out/' job.yaml
 }
 

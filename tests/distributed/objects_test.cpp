@@ -1,5 +1,6 @@
 // The way of images with objects through the commands, on the scenes of examples/shapes.
 
+#include "formats/checkpoint.h"
 #include "formats/image.h"
 #include "support/detector_job.h"
 #include "support/run_test.h"
@@ -29,9 +30,14 @@ class Objects : public RunTest {
 };
 
 TEST_F(Objects, GetTheSameScoresOnAnyRanksAndFromEvaluate) {
+  // A byte after a PNG's end makes it another file.
+  std::filesystem::copy(path("scenes"), path("held"));
+  for (const auto& file : std::filesystem::directory_iterator(path("held"))) {
+    if (file.path().extension() == ".png") File::append_to(file.path()).write("\n");
+  }
   const Names job{"job.yaml",
                   "--validation",
-                  "scenes",
+                  "held",
                   "--learning-rate",
                   "0",
                   "--callbacks",
@@ -83,6 +89,28 @@ TEST_F(Objects, ArePredictedWithTheIdsOfTheTrainingData) {
   EXPECT_THAT(among_images.err, HasSubstr("Data: 2 images"));
   EXPECT_TRUE(is_refused(among_images, {"is one of the inputs"}));
   EXPECT_TRUE(is_refused(start(kNoLauncher, predict + Names{"a.npy"}), {"End --out with .json"}));
+}
+
+TEST_F(Objects, AreNeverValidatedOnWhatTheModelHasTrainedOn) {
+  write("scenes/again.json", read("scenes/instances.json"));
+  const Names first{"job.yaml", "--data", "scenes/instances.json", "--max-steps", "1"};
+  EXPECT_TRUE(is_refused(start(kNoLauncher, first + Names{"--validation", "scenes/again.json"}),
+                         {"own files", "--validation-split"}));
+  run(kNoLauncher, first + Names{"--validation-split", "0.1", "--out", "run"});
+
+  // The categories come in another order, and the head keeps its own.
+  replace("scenes/again.json", R"("id":1,"name")", R"("id":4,"name")");
+  replace("scenes/again.json", R"("category_id":1)", R"("category_id":4)");
+  EXPECT_THAT(
+      run(kNoLauncher, {"--model", "run/last.h5", "--data", "scenes/again.json", "--seed", "5",
+                        "--validation-split", "0.3", "--max-steps", "1", "--out", "more"})
+          .err,
+      HasSubstr("Validation data: 6 images"));
+  const auto classes = [&](const char* file) {
+    const Config settings = CheckpointFile(path(file)).job();
+    return settings.at("preprocessing").at("targets").items.at(0).at("classes").names();
+  };
+  EXPECT_EQ(classes("more/last.h5"), classes("run/last.h5"));
 }
 
 TEST_F(Objects, MustFitTheModel) {

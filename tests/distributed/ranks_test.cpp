@@ -162,7 +162,8 @@ callbacks:
   - ReduceLROnPlateau: {min_delta: 9, patience: 1, factor: 0.5}
   - EarlyStopping: {min_delta: 9, patience: 3}
 )");
-  const Names flags{"--epochs", "9", "--validation", "data.h5"};
+  write_held_out(13);
+  const Names flags{"--epochs", "9", "--validation", "held.h5"};
   EXPECT_LE(relative_error(train(3, flags), train(1, flags)), 1e-4);
   EXPECT_THAT(read_column("on3/history.csv", "learning_rate"), ElementsAre(0.2, 0.2, 0.1, 0.05));
   EXPECT_EQ(read_json("on3/summary.json").at("status").text, "stopped_early");

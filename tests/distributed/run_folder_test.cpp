@@ -90,7 +90,7 @@ TEST_F(RunFiles, ABadValidationSampleDoesNotCostTheEpoch) {
   constexpr std::int64_t kLength = 1 << 20;
   Tensor y{{20, kLength}, std::vector<float>(20 * kLength)};
   write_hdf5("data.h5", {{"x", random_tensor({1, kLength}, 1)},
-                         {"y", {{1, kLength}, std::vector<float>(kLength)}}});
+                         {"y", {{1, kLength}, std::vector<float>(kLength, 1)}}});
   const auto write_validation = [&](float label) {
     y.values[18 * kLength] = label;
     write_hdf5("held.h5", {{"y", y}});
@@ -111,7 +111,9 @@ TEST_F(RunFiles, EvaluationTakesTheArraysAndTheRescalingOfTraining) {
                           {"y", random_labels({9}, 3, 4)},
                           {"scans", random_tensor({9, 6, 6, 2}, 5)},
                           {"kinds", random_labels({9}, 3, 6)}});
-  run(kNoLauncher, {"job.yaml", "--data", "named.h5", "--validation", "named.h5", "--inputs",
+  write_hdf5("early.h5",
+             {{"scans", random_tensor({9, 6, 6, 2}, 7)}, {"kinds", random_labels({9}, 3, 8)}});
+  run(kNoLauncher, {"job.yaml", "--data", "early.h5", "--validation", "named.h5", "--inputs",
                     "scans", "--targets", "kinds", "--rescale", "3", "--out", "run"});
   const Names evaluate{"evaluate",  "--json",      "--model", "job.yaml",
                        "--weights", "run/last.h5", "--data"};
@@ -138,10 +140,11 @@ TEST_F(RunFiles, ResumingOnOtherRanksAgreesWithinRounding) {
 }
 
 TEST_F(RunFiles, ANewRateOrBatchIsAnnouncedAndAWorseEpochLeavesTheBestAlone) {
-  run(2, {"job.yaml", "--max-steps", "7", "--validation", "data.h5", "--out", "run"});
+  write_held_out(13);
+  run(2, {"job.yaml", "--max-steps", "7", "--validation", "held.h5", "--out", "run"});
   const std::string best = read("run/best.h5");
   const std::string said =
-      run(2, {"job.yaml", "--epochs", "2", "--validation", "data.h5", "--out", "run", "--resume",
+      run(2, {"job.yaml", "--epochs", "2", "--validation", "held.h5", "--out", "run", "--resume",
               "--learning-rate", "500", "--batch-size", "6"})
           .err;
   EXPECT_THAT(said, HasSubstr("learning rate changes from 0.2 to 500"));
@@ -196,13 +199,14 @@ TEST_F(RunFiles, AFailedSaveKeepsTheLastCheckpoint) {
 }
 
 TEST_F(RunFiles, ACheckpointAsTheModelBringsItsWeightsLossAndRescaling) {
-  run(kNoLauncher, {"job.yaml", "--rescale", "0.5", "--validation", "data.h5", "--out", "first"});
+  write_held_out(13);
+  run(kNoLauncher, {"job.yaml", "--rescale", "0.5", "--validation", "held.h5", "--out", "first"});
   run(kNoLauncher,
       {"--model", "first/last.h5", "--data", "data.h5", "--learning-rate", "0", "--out", "second"});
   EXPECT_EQ(read_weights("second/last.h5", "weights/last/"),
             read_weights("first/last.h5", "weights/last/"));
   const Config scores = parse_json(
-      run(kNoLauncher, {"evaluate", "--model", "first/last.h5", "--data", "data.h5", "--json"})
+      run(kNoLauncher, {"evaluate", "--model", "first/last.h5", "--data", "held.h5", "--json"})
           .out);
   EXPECT_NEAR(scores.at("loss").number(), read_column("first/history.csv", "val_loss")[0], 1e-6);
 

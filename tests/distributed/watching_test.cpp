@@ -80,8 +80,10 @@ TEST_F(Watching, AResumeDoublesNoStepForTensorBoard) {
 
 TEST_F(Watching, TheReportCountsWhatValidationSawAndKeepsNamesAsText) {
   for (int i = 0; i < 12; ++i) {
-    write(fmt::format("pets/{}/<u>{}.pgm", i < 5 ? "<script>\"&" : "dog", i),
-          "P5 2 2 255\n" + std::string(4, 'a'));
+    for (const char* part : {"train", "val"}) {
+      write(fmt::format("pets/{}/{}/<u>{}.pgm", part, i < 5 ? "<script>\"&" : "dog", i),
+            "P5 2 2 255\n" + std::string(4, part[0]));
+    }
   }
   // With equal images, one class is all wrong.
   write("pets.yaml",

@@ -15,7 +15,8 @@ class GpuRun : public RunTest {
     if (gpus.empty()) GTEST_SKIP() << "There is no GPU.";
     variables.clear();
     write_small_job(kSamples);
-    append_to_job("epochs: 2\nvalidation: data.h5\n");
+    write_held_out(kSamples);
+    append_to_job("epochs: 2\nvalidation: held.h5\n");
   }
 
   void append_to_job(const std::string& lines) const {

@@ -16,8 +16,7 @@ std::vector<float> minus(std::vector<float> a, const std::vector<float>& b) {
 TEST_P(AgainstKeras, TrainsReportsAndPredictsAlike) {
   const std::string stem = source_file("tests/reference/") + GetParam();
   const std::string keras = stem + ".h5";
-  run(3, {stem + ".yaml", "--data", keras, "--validation", keras, "--weights", keras,
-          "--no-shuffle", "--out", "run"});
+  run(3, {stem + ".yaml", "--data", keras, "--weights", keras, "--no-shuffle", "--out", "run"});
 
   // The change of the weights is a far sharper test than the weights are.
   const std::vector<float> first = read_weights(keras);
@@ -25,13 +24,20 @@ TEST_P(AgainstKeras, TrainsReportsAndPredictsAlike) {
                            minus(read_weights(keras, "trained/"), first)),
             1e-4);
 
+  // Keras validated on its training data, which only evaluate may score.
+  const Config scores =
+      parse_json(run(3, {"evaluate", "--model", "run/last.h5", "--data", keras, "--json"}).out);
   int columns = 0;
   for (const std::string& array : Hdf5File::open(keras).array_names()) {
     if (!array.starts_with("history/")) continue;
-    const std::vector<double> column = read_column("run/history.csv", split(array, '/')[1]);
-    EXPECT_LE(relative_error(std::vector<float>(column.begin(), column.end()),
-                             read_hdf5(keras, array).values),
-              1e-4)
+    const std::string name = split(array, '/')[1];
+    const bool is_validated = name.starts_with("val_");
+    const std::vector<double> column = is_validated
+                                           ? std::vector{scores.at(name.substr(4)).number()}
+                                           : read_column("run/history.csv", name);
+    std::vector<float> expected = read_hdf5(keras, array).values;
+    if (is_validated) expected = {expected.back()};
+    EXPECT_LE(relative_error(std::vector<float>(column.begin(), column.end()), expected), 1e-4)
         << array;
     ++columns;
   }

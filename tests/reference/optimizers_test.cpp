@@ -52,9 +52,11 @@ TEST_F(Optimizers, ResumeWithTheirStateAndTheirPlaceInTheSchedule) {
 }
 
 TEST_F(Optimizers, ValidationScoresTheAveragedWeightsThatAreSaved) {
-  train(2, reference.at("optimizers").at("averaged"), {"--validation", keras, "--out", "run"});
+  const Tensor x = read_hdf5(keras, "x");
+  write_hdf5("held.h5", {{"x", random_tensor(x.shape, 1)}, {"y", read_hdf5(keras, "y")}});
+  train(2, reference.at("optimizers").at("averaged"), {"--validation", "held.h5", "--out", "run"});
   const Outcome scores =
-      run(kNoLauncher, {"evaluate", "--model", "run/best.h5", "--data", keras, "--json"});
+      run(kNoLauncher, {"evaluate", "--model", "run/best.h5", "--data", "held.h5", "--json"});
   EXPECT_NEAR(parse_json(scores.out).at("loss").number(),
               read_column("run/history.csv", "val_loss")[0], 1e-5);
 }

@@ -7,7 +7,6 @@ model:
     - Dense: {name: kind, units: 3, activation: softmax}
   outputs: [mask, kind]
 data: two_outputs.h5
-validation: two_outputs.h5
 weights: two_outputs.h5
 inputs: x
 targets: [mask, kind]

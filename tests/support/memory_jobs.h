@@ -38,6 +38,7 @@ inline void write_mask_job(const RunTest& test) {
   // The first samples have far fewer labelled pixels, so a count by micro-batch would show.
   std::fill_n(masks.values.begin(), 250, 3);
   test.write_hdf5("data.h5", {{"x", random_tensor({37, 8, 8, 2}, 1)}, {"y", masks}});
+  test.write_hdf5("held.h5", {{"x", random_tensor({37, 8, 8, 2}, 3)}, {"y", masks}});
   test.write("job.yaml", R"(
 model:
   - Input: {shape: [8, 8, 2]}
@@ -48,7 +49,7 @@ model:
   - Concatenate: {inputs: [down, up]}
   - Conv2D: {filters: 3, kernel_size: 3, padding: same, activation: softmax}
 data: data.h5
-validation: data.h5
+validation: held.h5
 loss: {SparseCategoricalCrossentropy: {ignore_class: 3}}
 class-weight: {0: 0.5, 2: 3}
 metrics: [accuracy]

@@ -22,6 +22,11 @@ Outcome RunTest::run(int ranks, const Names& arguments) const {
   return outcome;
 }
 
+void RunTest::write_held_out(std::int64_t samples) const {
+  write_hdf5("held.h5",
+             {{"x", random_tensor({samples, 6, 6, 2}, 3)}, {"y", random_labels({samples}, 3, 4)}});
+}
+
 void RunTest::write_small_job(std::int64_t samples) const {
   write_hdf5("data.h5",
              {{"x", random_tensor({samples, 6, 6, 2}, 1)}, {"y", random_labels({samples}, 3, 2)}});

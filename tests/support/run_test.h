@@ -26,6 +26,9 @@ class RunTest : public ::testing::Test, public Workspace {
   /// connection and L2, for 6 x 6 x 2 inputs and 3 classes, trained by plain SGD at batch 8.
   void write_small_job(std::int64_t samples) const;
 
+  /// Writes held.h5: other samples for that job, to validate on.
+  void write_held_out(std::int64_t samples) const;
+
   /// JSON is YAML too.
   Config read_json(const std::string& name) const;
   static Config parse_json(const std::string& text);

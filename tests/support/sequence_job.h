@@ -7,7 +7,7 @@
 
 namespace trainer::testing {
 
-/// Writes job.yaml and data.h5. `layers` stand between an Input "x" of 6 steps and a Dense layer.
+/// Writes job.yaml and its data. `layers` stand between an Input "x" of 6 steps and a Dense layer.
 /// Steps of zeros fall anywhere, and one sample has no others. The last batch has one sample.
 inline void write_sequence_job(const Workspace& workspace, const std::string& layers) {
   constexpr std::int64_t kSamples = 17;
@@ -21,10 +21,12 @@ inline void write_sequence_job(const Workspace& workspace, const std::string& la
     }
   }
   workspace.write_hdf5("data.h5", {{"x", x}, {"y", random_tensor({kSamples, 2}, 3)}});
+  for (float& value : x.values) value *= 0.5F;
+  workspace.write_hdf5("held.h5", {{"x", x}, {"y", random_tensor({kSamples, 2}, 4)}});
   workspace.write("job.yaml", "model:\n  - Input: {shape: [6, 3], name: x}" + layers + R"(
   - Dense: {units: 2}
 data: data.h5
-validation: data.h5
+validation: held.h5
 loss: mean_squared_error
 optimizer: sgd
 learning-rate: 0.2

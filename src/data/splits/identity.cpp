@@ -20,13 +20,23 @@ std::uint64_t hash_in(Number number, std::uint64_t hash) {
 
 std::uint64_t digest_of_values(const Column& column, std::int64_t index, Workbench& bench) {
   column.array().read(index, {}, bench.sample);
-  const std::span<const std::byte> bytes = bench.sample.memory();
   // A class's number depends on which other classes there are.
   if (column.entry().content == Content::labels && !column.entry().classes.empty()) {
     float label = 0;
     bench.sample.to_floats(&label);
     return stable_hash(column.entry().classes.at(static_cast<std::size_t>(label)));
   }
+  // Bytes are the same sample when a copy stores them in a wider type.
+  const auto is_byte = [](float value) {
+    return value >= 0 && value <= 255 && value == std::floor(value);
+  };
+  if (!bench.sample.holds_bytes() && std::ranges::all_of(bench.sample.values<float>(), is_byte)) {
+    std::ranges::transform(bench.sample.values<float>(),
+                           bench.spare.make_bytes(bench.sample.shape()).begin(),
+                           [](float value) { return static_cast<std::uint8_t>(value); });
+    bench.advance();
+  }
+  const std::span<const std::byte> bytes = bench.sample.memory();
   return stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 

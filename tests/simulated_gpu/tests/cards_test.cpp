@@ -144,7 +144,7 @@ TEST_F(Cards, EnginesAreTimedOnlyUnderTuneAndOnceAShape) {
   EXPECT_THAT(take_trace("wait for an event"), IsEmpty());
   const auto timings = [&](const char* epochs) {
     run(kNoLauncher,
-        job(fp32 + Names{"--tune", "--cuda-graph", "--validation", "data.h5", "--epochs", epochs}));
+        job(fp32 + Names{"--tune", "--cuda-graph", "--validation", "held.h5", "--epochs", epochs}));
     return take_trace("wait for an event").size();
   };
   const std::size_t in_two_epochs = timings("2");

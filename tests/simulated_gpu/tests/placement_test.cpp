@@ -14,7 +14,7 @@ class GpuPlacement : public SimulatedRun {
 };
 
 TEST_F(GpuPlacement, EachRankTouchesItsOwnCardAndTheFirstCarriesNothingExtra) {
-  const Outcome outcome = run(4, job({"--validation", "data.h5", "--max-steps", "2"}));
+  const Outcome outcome = run(4, job({"--validation", "held.h5", "--max-steps", "2"}));
   EXPECT_THAT(cards_used(), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT(outcome.err, Not(HasSubstr("To use them all")));
   const Config summary = read_json("gpu/summary.json");

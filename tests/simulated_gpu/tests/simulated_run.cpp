@@ -8,6 +8,7 @@ SimulatedRun::SimulatedRun() {
   variables = {"SIMULATED_TRACE=" + write("trace", "").string()};
   // Seven steps, so the ring of input buffers goes round. The last has a sample for one rank only.
   write_small_job(49);
+  write_held_out(49);
 }
 
 Outcome SimulatedRun::start_each(const std::vector<Names>& ranks, const Names& arguments) const {
