@@ -18,7 +18,12 @@ std::optional<EarlierRun> EarlierRun::of(const Job& job) {
     }
   }
   if (job.weights.empty()) return std::nullopt;
-  Config settings = saved_settings(job.weights);
+  Config settings;
+  try {
+    settings = saved_settings(job.weights);
+  } catch (const InputError&) {
+    // Loading the weights will say what is wrong with the file, if anything is.
+  }
   if (!settings.find("preprocessing") && !settings.find("data")) return std::nullopt;
   return EarlierRun{job.weights, std::move(settings)};
 }

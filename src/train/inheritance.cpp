@@ -92,7 +92,7 @@ Descriptions kept_of(const Job& job, const EarlierRun& run) {
   const std::set<std::string> loaded = loaded_layers(job);
   Descriptions kept;
   const std::vector<keras::SavedLayer> weighted = weighted_layers(job.model.variables());
-  if (!weighted.empty() && loaded.contains(weighted[0].path) &&
+  if (!job.data.new_statistics && !weighted.empty() && loaded.contains(weighted[0].path) &&
       saved.inputs.size() == job.model.inputs().size()) {
     kept.inputs = saved.inputs;
   }

@@ -130,8 +130,8 @@ std::vector<std::int64_t> Splitter::files_on_both_sides(const Selection& validat
       fmt::format("{} names its files several times, so each that is held out is also trained on, "
                   "as {} is.",
                   data_.source->path.string(), data_.name_of(validation[twice[0]])),
-      "Name each file once; --repeat and --class-weight make samples count more. Or give "
-      "--split-by the column of the paths.");
+      "Name each file once; --repeat and --class-weight make samples count more. Or name "
+      "the column of the paths in both --inputs and --split-by.");
 }
 
 std::vector<std::int64_t> Splitter::screen(Population validation) {

@@ -128,7 +128,7 @@ TEST_F(TrustedScores, OneFileIsNeverOnBothSides) {
   const Names twice{"pets.yaml", "--data",  "twice.csv", "--validation-split",
                     "0.2",       "--split", "last"};
   EXPECT_TRUE(is_refused(start(kNoLauncher, twice), {"several times", "--split-by"}));
-  run(kNoLauncher, twice + Names{"--split-by", "file"});
+  run(kNoLauncher, twice + Names{"--inputs", "file", "--split-by", "file"});
 }
 
 TEST_F(TrustedScores, ACheckpointsSplitGoesOnAndResumesExactly) {
@@ -205,7 +205,7 @@ TEST_F(TrustedScores, AKeptHeadKeepsItsClassesAndANewOneTakesNewOnes) {
   EXPECT_THAT(classes_after({"bee", "cat"}), ElementsAre("ant", "bee", "cat"));
   EXPECT_EQ(last("more", "accuracy"), 1);
   EXPECT_THAT(classes_after({"bee", "cat", "dog"}), ElementsAre("dog", "bee", "cat"));
-  EXPECT_NEAR(last("more", "accuracy"), 0.83, 0.17);
+  EXPECT_GE(last("more", "accuracy"), 0.66);
   EXPECT_THAT(classes_after({"dog", "emu"}), ElementsAre("dog", "emu"));
   EXPECT_THAT(classes_after({"bee", "cat"}, {"--replace", "{dense: {units: 2}}"}),
               ElementsAre("bee", "cat"));

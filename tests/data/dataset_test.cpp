@@ -185,8 +185,10 @@ TEST_F(Datasets, TrainingSeesCropsWithTheirMasksAndValidationWholeImages) {
     seen.insert(both);
   }
   EXPECT_GT(seen.size(), 6U);
-  ASSERT_THAT(validation.geometry().inputs[0], ElementsAre(6, 7, 1));
-  EXPECT_TRUE(std::equal(x.values.end() - 42, x.values.end(), sample_of(validation, 0).begin()));
+  EXPECT_THAT(validation.geometry().tile, ElementsAre(3, 2));
+  const Dataset whole = validation.joined({6, 7}, {{6, 7, 1}});
+  ASSERT_THAT(whole.geometry().inputs[0], ElementsAre(6, 7, 1));
+  EXPECT_TRUE(std::equal(x.values.end() - 42, x.values.end(), sample_of(whole, 0).begin()));
 }
 
 TEST_F(Datasets, NoGroupAndNoRowLiesOnBothSidesOfASplit) {

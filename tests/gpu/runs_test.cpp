@@ -65,6 +65,27 @@ TEST_P(GpuRunOnRanks, TrainsValidatesAndPredictsAsTheCpuDoes) {
 INSTANTIATE_TEST_SUITE_P(OneToFour, GpuRunOnRanks, ::testing::Range(1, 5),
                          ::testing::PrintToStringParamName());
 
+TEST_F(GpuRun, ScoresWholeImagesInTilesAsTheCpuDoes) {
+  for (const unsigned seed : {1, 2}) {
+    write_hdf5(seed == 1 ? "data.h5" : "held.h5", {{"x", random_tensor({3, 13, 10, 1}, seed)},
+                                                   {"y", random_labels({3, 13, 10}, 2, seed)}});
+  }
+  write("job.yaml", R"(
+model:
+  - Input: {shape: [6, 6, 1]}
+  - Conv2D: {filters: 2, kernel_size: 3, padding: same, activation: softmax, kernel_regularizer: l2}
+data: data.h5
+validation: held.h5
+augment: [{RandomCrop: {height: 6, width: 6}}]
+loss: sparse_categorical_crossentropy
+batch-size: 4
+)");
+  train(kNoLauncher, "cpu", {"--device", "cpu"});
+  train(most_ranks(), "gpu", {"--device", "cuda", "--precision", "fp32", "--validate-on", "all"});
+  EXPECT_NEAR(read_column("gpu/history.csv", "val_loss").at(0),
+              read_column("cpu/history.csv", "val_loss").at(0), 1e-4);
+}
+
 TEST_F(GpuRun, AResumedRunGivesTheBitsOfAnUnbrokenOne) {
   const Names flags{"--device", "cuda", "--optimizer", "adam", "--learning-rate", "0.01"};
   train(most_ranks(), "broken", flags + Names{"--max-steps", "3"});

@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "data/dataset.h"
 #include "data/loader/loader.h"
+#include "data/shapes.h"
+#include "data/sources/digest.h"
 
 namespace trainer {
 namespace {
@@ -18,15 +20,21 @@ std::uint64_t hash_in(Number number, std::uint64_t hash) {
   return stable_hash({reinterpret_cast<const char*>(&number), sizeof number}, hash);
 }
 
-std::uint64_t digest_of_values(const Column& column, std::int64_t index, Workbench& bench) {
-  column.array().read(index, {}, bench.sample);
-  // A class's number depends on which other classes there are.
-  if (column.entry().content == Content::labels && !column.entry().classes.empty()) {
-    float label = 0;
-    bench.sample.to_floats(&label);
-    return stable_hash(column.entry().classes.at(static_cast<std::size_t>(label)));
-  }
-  // Bytes are the same sample when a copy stores them in a wider type.
+bool is_large_image(const Column& column) {
+  constexpr std::int64_t kManyValues = 1 << 22;
+  return is_spatial(column.shape()) && element_count(column.shape()) > kManyValues;
+}
+
+/// The part that stands for a large image or volume: a few rows through its middle.
+Shape excerpt_of(const Shape& size) {
+  Shape excerpt(size.size(), 1);
+  excerpt.end()[-2] = std::min<std::int64_t>(size.end()[-2], 64);
+  excerpt.back() = size.back();
+  return excerpt;
+}
+
+/// Bytes are the same sample when a copy stores them in a wider type.
+std::string_view narrowest_bytes(Workbench& bench) {
   const auto is_byte = [](float value) {
     return value >= 0 && value <= 255 && value == std::floor(value);
   };
@@ -36,8 +44,34 @@ std::uint64_t digest_of_values(const Column& column, std::int64_t index, Workben
                            [](float value) { return static_cast<std::uint8_t>(value); });
     bench.advance();
   }
-  const std::span<const std::byte> bytes = bench.sample.memory();
-  return stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  return {reinterpret_cast<const char*>(bench.sample.memory().data()),
+          bench.sample.memory().size()};
+}
+
+std::uint64_t digest_of_large_image(const Column& column, std::int64_t index, Workbench& bench) {
+  const Shape size = column.size_of(index, bench), excerpt = excerpt_of(size);
+  Shape origin;
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    origin.push_back((size[axis] - excerpt[axis]) / 2);
+  }
+  column.read_crop(index, origin, excerpt, bench);
+  if (!is_mostly_blank(narrowest_bytes(bench))) return stable_hash(narrowest_bytes(bench));
+  std::uint64_t hash = 0;
+  column.read_slabs(index, bench, [&] { hash = stable_hash(narrowest_bytes(bench), hash); });
+  return hash;
+}
+
+std::uint64_t digest_of_values(const Column& column, std::int64_t index, Workbench& bench) {
+  if (is_large_image(column)) return digest_of_large_image(column, index, bench);
+  column.array().read(index, {}, bench.sample);
+  const Names& classes = column.entry().classes;
+  if (column.entry().content != Content::labels || classes.empty()) {
+    return stable_hash(narrowest_bytes(bench));
+  }
+  // A class's number depends on which other classes there are.
+  float label = 0;
+  bench.sample.to_floats(&label);
+  return stable_hash(classes.at(static_cast<std::size_t>(label)));
 }
 
 /// The inputs, which stay the same when a sample is labelled anew. But a row of a few numbers is
@@ -122,7 +156,8 @@ Population population_of(const Dataset& data) {
     if (column->entry().sizes_vary()) {
       most = Population::kMostFiles;
     } else {
-      values += element_count(column->shape());
+      values += element_count(is_large_image(*column) ? excerpt_of(without_last(column->shape()))
+                                                      : column->shape());
     }
   }
   const auto name_of = [kept](std::int64_t index) {
