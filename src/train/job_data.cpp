@@ -198,6 +198,7 @@ class Opener {
       const Names& found = columns.targets[k].entry().classes;
       const ModelOutput& output = job_.model.outputs()[k];
       if (found.empty() || std::ssize(found) >= class_capacity(output)) continue;
+      if (columns.targets[k].entry().sizes_vary()) continue;  // --labels has given the order.
       if (k < trained.targets.size() && !trained.targets[k].classes.empty()) continue;
       throw InputError(
           fmt::format("{} has {} of the {} classes that the model tells apart, and the model does "

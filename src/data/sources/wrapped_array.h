@@ -12,6 +12,9 @@ class WrappedArray : public Array {
   std::uint64_t decoding_bytes(std::int64_t index, std::uint64_t decoded) const override {
     return inner_->decoding_bytes(index, decoded);
   }
+  std::optional<std::uint64_t> digest(std::int64_t index) const override {
+    return inner_->digest(index);
+  }
   Path file(std::int64_t index) const override { return inner_->file(index); }
   std::vector<Path> files(std::int64_t index) const override { return inner_->files(index); }
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
