@@ -62,6 +62,7 @@ Description learnt_part(const Description& saved) {
   learnt.deviation = saved.deviation;
   learnt.classes = saved.classes;
   learnt.class_ids = saved.class_ids;
+  learnt.labels = saved.labels;
   learnt.columns = saved.columns;
   learnt.categories = saved.categories;
   return learnt;
@@ -92,7 +93,7 @@ Descriptions kept_of(const Job& job, const EarlierRun& run) {
   const std::set<std::string> loaded = loaded_layers(job);
   Descriptions kept;
   const std::vector<keras::SavedLayer> weighted = weighted_layers(job.model.variables());
-  if (!job.data.new_statistics && !weighted.empty() && loaded.contains(weighted[0].path) &&
+  if (!weighted.empty() && loaded.contains(weighted[0].path) &&
       saved.inputs.size() == job.model.inputs().size()) {
     kept.inputs = saved.inputs;
   }
@@ -107,6 +108,7 @@ Descriptions kept_of(const Job& job, const EarlierRun& run) {
     // Its weights still fit, so its classes are good for as long as the data has no others.
     kept.targets[k] = {};
     kept.targets[k].classes = saved.targets[earlier].classes;
+    kept.targets[k].labels = saved.targets[earlier].labels;
     kept.targets[k].class_ids = saved.targets[earlier].class_ids;
   }
   return kept;
