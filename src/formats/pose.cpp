@@ -33,6 +33,14 @@ Pose shown_as(Pose stored) {
   return stored;
 }
 
+/// It leaves the first page.
+bool is_grey_stack(const TiffFile& tiff) {
+  return tiff.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) == 1 &&
+         tiff.tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC) <= PHOTOMETRIC_MINISBLACK &&
+         TIFFLastDirectory(tiff.get()) == 0 && TIFFReadDirectory(tiff.get()) != 0 &&
+         (tiff.tag<std::uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) == 0;
+}
+
 Pose tiff_pose(const TiffFile& tiff) {
   if (tiff.get() == nullptr) return {};
   const std::optional<Georeference> place = Georeference::of_page(tiff);
@@ -40,7 +48,8 @@ Pose tiff_pose(const TiffFile& tiff) {
   return shown_as(
       {{tiff.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH), tiff.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH)},
        orientation,
-       place ? place->grid() : std::nullopt});
+       place ? place->grid() : std::nullopt,
+       is_grey_stack(tiff)});
 }
 
 /// Nothing if the header is damaged, or goes on beyond `head`.

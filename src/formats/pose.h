@@ -19,6 +19,7 @@ struct Pose {
   Shape size;  ///< As it is decoded, without a stack's pages and the channels. Empty if unknown.
   int orientation = 1;  ///< EXIF's, from 1 to 8. The decoder has applied it.
   std::optional<Affine> grid;
+  bool is_grey_stack = false;  ///< A TIFF of several pages, with one plain number a pixel.
 };
 
 /// From the header alone. A file that is damaged states nothing: it is named when it is decoded.

@@ -258,7 +258,8 @@ MaskStyle MaskStyle::of(const Array& masks, std::int64_t count, const MaskLabels
   std::int64_t values = 0;
   for (const std::int64_t index : spread_over(count, kMostFiles)) {
     const std::optional<Pose> pose = masks.pose(index);
-    if (!pose || pose->size.size() > 2) break;
+    // Such a volume has no style, and decoding it would delay every start.
+    if (!pose || pose->size.size() > 2 || pose->is_grey_stack) break;
     try {
       is_doubtful |= survey.look_at(masks.file(index), mask);
     } catch (const InputError&) {

@@ -150,7 +150,11 @@ Source open_layout(const Path& folder, const SourceOptions& options) {
   // A pack beside other data was made from that, and is no part of it.
   if (arrays.size() + tables.size() > 1) {
     std::vector<Path> unpacked = arrays;
-    std::erase_if(unpacked, [](const Path& file) { return !part_of(file) && is_pack(file); });
+    std::int64_t seen = 0;
+    std::erase_if(unpacked, [&](const Path& file) {
+      options.progress("files", ++seen);
+      return !part_of(file) && is_pack(file);
+    });
     if (!unpacked.empty() || !tables.empty()) arrays = std::move(unpacked);
   }
   if (!arrays.empty()) return open_files(folder, arrays, options, open_array_set);
