@@ -57,7 +57,7 @@ epochs: 100
   EXPECT_EQ(predict("packed/best.h5", "sales.h5"), rows);
 }
 
-TEST_F(TableJobs, AModelKeepsItsCategoriesWhenItPredicts) {
+TEST_F(TableJobs, AModelKeepsItsCategoriesWhenItPredictsAndTrainsOn) {
   std::string table = "colour,y\n";
   for (int row = 0; row < 4; ++row) table += "blue,-4\ngreen,10\nred,3\n";
   write("all.csv", table);
@@ -72,8 +72,11 @@ learning-rate: 1
 epochs: 10
 )");
   run(kNoLauncher, {"job.yaml", "--out", "run"});
+  write("red.csv", "colour,y\nred,3\nred,3\n");
+  run(kNoLauncher,
+      {"--model", "run/last.h5", "--data", "red.csv", "--out", "more", "--epochs", "1"});
   write("new.csv", "colour\nred\n\ngreen\n");
-  const std::vector<Names> rows = predict("run/last.h5", "new.csv");
+  const std::vector<Names> rows = predict("more/last.h5", "new.csv");
   ASSERT_EQ(rows.size(), 3);
   EXPECT_NEAR(std::stod(rows[0][1]), 3, 0.01);
   EXPECT_EQ(rows[1][0], "new.csv:3");
