@@ -177,6 +177,13 @@ TEST_F(ImageMetadata, AMaskFollowsATurnedPhotoByItsSizeOrByTheJobsWord) {
   }
 }
 
+TEST_F(ImageMetadata, AMaskWithoutAHeaderFollowsATurnedPhotoToo) {
+  unpack("arrays/");
+  EXPECT_EQ(mismatches("arrays/oblong"), 0);
+  EXPECT_THAT(refusal_of([&] { mismatches("arrays/square"); }), HasSubstr("--alignment stored"));
+  EXPECT_EQ(mismatches("arrays/square", "alignment: stored"), 0);
+}
+
 TEST_F(ImageMetadata, ADrawingInTheAlphaChannelIsLaidOnWhite) {
   unpack("drawing/");
   unpack("want/two");

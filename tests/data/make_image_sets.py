@@ -194,17 +194,22 @@ def write_photos(root: Path) -> None:
     for shape, width in (("square", 8), ("oblong", 12)):
         values = numpy.zeros((8, width), "u1")
         values[:2, :4] = 255
+        exif = Image.Exif()
+        exif[0x0112] = 6
+        picture(values).save(made(root / f"arrays/{shape}/images/0.jpg"), exif=exif, quality=100)
+        numpy.save(made(root / f"arrays/{shape}/masks/0.npy"), values // 255)
         for tag in (2, 3, 6, 7):
-            exif = Image.Exif()
             exif[0x0112] = tag
             for way in ("stored", "shown"):
                 folder = root / f"photos/{shape}{tag}{way}"
                 picture(values).save(made(folder / "images/0.jpg"), exif=exif, quality=100)
                 with Image.open(folder / "images/0.jpg") as photo:
-                    seen = numpy.asarray(ImageOps.exif_transpose(photo) if way == "shown" else photo)
+                    drawn_on = ImageOps.exif_transpose(photo) if way == "shown" else photo
+                    seen = numpy.asarray(drawn_on)
                 picture(seen > 127).save(made(folder / "masks/0.png"))
                 image = {"id": 1, "file_name": "0.jpg", "height": len(seen), "width": seen.shape[1]}
-                coco = {"images": [image], "annotations": [], "categories": [{"id": 1, "name": "a"}]}
+                category = {"id": 1, "name": "a"}
+                coco = {"images": [image], "annotations": [], "categories": [category]}
                 (folder / "coco.json").write_text(json.dumps(coco))
 
 

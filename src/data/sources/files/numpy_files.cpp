@@ -47,7 +47,7 @@ class NumpyFiles : public Array {
                      "Only images and volumes are resized. Pad or cut these to one shape.");
   }
   Path file(std::int64_t index) const override { return files_->path(index); }
-  std::optional<Pose> pose(std::int64_t /*index*/) const override { return std::nullopt; }
+  std::optional<Pose> pose(std::int64_t /*index*/) const override { return Pose{}; }
 
  private:
   void put_channels_last(std::int64_t index, Sample& sample) const {
