@@ -49,7 +49,7 @@ std::string spell_label_key(const MaskLabels::Entry& entry) {
 /// Masks hold long runs of one value, so the list is searched only where the value changes.
 template <class From, class To>
 std::optional<float> look_up_labels(const MaskLabels& labels, std::span<const From> values,
-                                    std::optional<float> missing, To* to) {
+                                    float missing, To* to) {
   float last = NAN, number = NAN;
   for (const float value : values) {
     if (value != last) {
@@ -160,9 +160,9 @@ std::optional<float> MaskLabels::apply(Sample& mask) const {
   const bool stays_bytes = mask.holds_bytes() && !has_gaps && classes.size() <= 256;
   Sample numbers;
   const std::optional<float> stray = mask.visit([&](auto values) {
-    return stays_bytes
-               ? look_up_labels(*this, values, missing, numbers.make_bytes(mask.shape()).data())
-               : look_up_labels(*this, values, missing, numbers.make_floats(mask.shape()).data());
+    return stays_bytes ? look_up_labels(*this, values, NAN, numbers.make_bytes(mask.shape()).data())
+                       : look_up_labels(*this, values, missing.value_or(NAN),
+                                        numbers.make_floats(mask.shape()).data());
   });
   if (has_gaps) numbers.missing = NAN;
   mask = std::move(numbers);
