@@ -103,7 +103,9 @@ TEST_F(OnnxForms, EqualOnnxRuntimeOrAreRefused) {
     ++refusals;
     if (other) std::cout << entry.name << " is refused: " << split(refusal, '\n')[0] << '\n';
   }
-  if (!other) EXPECT_LE(refusals, forms.entries().size() / 5);
+  if (!other) {
+    EXPECT_LE(refusals, forms.entries().size() / 5);
+  }
 }
 
 TEST_F(OnnxForms, CrossedBoundsEmptyAxesAndOldResizingAreRight) {
