@@ -91,6 +91,8 @@ std::optional<Division> Splitter::divide(Population data, const ReopenData& reop
     return files_on_both_sides(division.validation);
   });
   division.validation = division.validation.without(twice);
+  division.validation = division.validation.without(
+      decide([&] { return copies_on_both_sides(division.validation); }));
   return split.share > 0 ? std::optional(division) : std::nullopt;
 }
 
@@ -132,6 +134,33 @@ std::vector<std::int64_t> Splitter::files_on_both_sides(const Selection& validat
                   data_.source->path.string(), data_.name_of(validation[twice[0]])),
       "Name each file once; --repeat and --class-weight make samples count more. Or name "
       "the column of the paths in both --inputs and --split-by.");
+}
+
+/// Rare classes are often saved several times over.
+std::vector<std::int64_t> Splitter::copies_on_both_sides(const Selection& validation) {
+  const auto is_trained = [&](std::uint64_t digest) {
+    return std::ranges::binary_search(own_.trained, digest);
+  };
+  if (std::ranges::none_of(own_.held_out, is_trained)) return {};
+  const Census held_out = Census::quick(data_, validation);
+  Copies copies(own_.trained, own_.coverage, held_out);
+  if (!copies.are_detailed || are_stray(copies)) return {};
+  if (!census_.is_whole() || !held_out.is_whole()) {
+    copies = Copies(Census::whole(data_, training_).digests(), 1, Census::whole(data_, validation));
+  }
+  const std::string example = data_.name_of(validation[copies.positions.at(0)]);
+  if (std::ssize(copies.positions) < validation.size()) {
+    remarks_.push_back(fmt::format("Left out {} of which training has a copy, such as {}.",
+                                   counted(std::ssize(copies.positions), "sample"), example));
+    return copies.positions;
+  }
+  if (is_resumed()) return {};
+  throw InputError(
+      fmt::format("{} holds its samples several times, so each that is held out is also trained "
+                  "on, as {} is.",
+                  data_.source->path.string(), example),
+      "Keep one copy of each; --repeat and --class-weight make samples count more. Or do without "
+      "validation: --validation-split 0.");
 }
 
 std::vector<std::int64_t> Splitter::screen(Population validation) {

@@ -28,6 +28,7 @@ class Splitter {
   void recall(const ReopenData& reopen);
   std::string carry(const Division& drawn, const Selection::Split& split);
   std::vector<std::int64_t> files_on_both_sides(const Selection& validation);
+  std::vector<std::int64_t> copies_on_both_sides(const Selection& validation);
   std::vector<std::int64_t> copies_in(const Population& validation);
   bool is_resumed() const { return earlier_run_ && earlier_run_->is_resumed; }
   void refuse_shared(const std::string& cause) const;

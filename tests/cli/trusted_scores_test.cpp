@@ -107,6 +107,21 @@ TEST_F(TrustedScores, AFewDuplicatesStayAndASharedStretchIsLeftOut) {
   EXPECT_THAT(text, AllOf(HasSubstr("data: 85 samples"), HasSubstr("Left out 15 samples")));
 }
 
+TEST_F(TrustedScores, SamplesThatWereSavedSeveralTimesStayOnOneSide) {
+  write_rows("twice/0.h5", 0, 100);
+  write_rows("twice/1.h5", 0, 120);
+  const Names job{"job.yaml", "--data", "twice"};
+  write_rows("part.h5", 30, 40);
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job + Names{"--validation", "part.h5"}),
+                         {"all of the validation samples"}));
+  const Names split = job + Names{"--split", "last", "--validation-split", "0.25"};
+  EXPECT_THAT(run(2, split).err,
+              AllOf(HasSubstr("Validation data: 20 samples"), HasSubstr("Left out 35 samples")));
+  write_rows("twice/1.h5", 0, 100);
+  EXPECT_TRUE(is_refused(start(kNoLauncher, split), {"several times", "--validation-split 0"}));
+  run(kNoLauncher, job + Names{"--validation-split", "0"});
+}
+
 TEST_F(TrustedScores, OneFileIsNeverOnBothSides) {
   write_pets("pets", {"ant", "bee", "cat"});
   write_pets("held", {"ant", "bee", "cat"}, 10);

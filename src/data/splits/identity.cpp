@@ -104,10 +104,47 @@ Identity identify(const std::vector<const Column*>& columns, std::int64_t index,
   return all;
 }
 
+bool has_many_values(const Column& column, std::int64_t index) {
+  constexpr std::size_t kManyValues = 32;
+  Sample sample;
+  try {
+    column.array().read(index, {}, sample);
+  } catch (const InputError&) {
+    return false;
+  }
+  const auto reach_many = [](const auto& values) {
+    std::unordered_set<float> different;
+    return std::ranges::any_of(values, [&](float value) {
+      if (!std::isnan(value)) different.insert(value);
+      return different.size() == kManyValues;
+    });
+  };
+  return sample.holds_bytes() ? reach_many(sample.values<std::uint8_t>())
+                              : reach_many(sample.values<float>());
+}
+
+/// Whether several different samples of the census are both known and detailed.
+bool shares_detailed_samples(const std::vector<std::uint64_t>& known, const Census& others) {
+  constexpr std::size_t kMostTried = 16;
+  constexpr int kSeveral = 4;
+  std::unordered_set<std::uint64_t> tried;
+  int detailed = 0;
+  for (std::size_t i = 0; i < others.positions.size() && tried.size() < kMostTried; ++i) {
+    const std::uint64_t digest = others.identities[i].contents;
+    if (!std::ranges::binary_search(known, digest) || !tried.insert(digest).second) continue;
+    if (others.is_detailed && others.is_detailed(others.positions[i])) ++detailed;
+    if (detailed == kSeveral) return true;
+  }
+  return false;
+}
+
 Census take_census(const Population& population, const Selection& selection, std::int64_t most) {
   const std::int64_t total = selection.size(), count = std::min(total, most);
   Census census{std::vector<std::int64_t>(count), std::vector<Identity>(count)};
   if (count < total) census.coverage = static_cast<double>(count) / static_cast<double>(total);
+  census.is_detailed = [test = population.is_detailed, selection](std::int64_t position) {
+    return test(selection[position]);
+  };
   const Subset spread(total, count, SplitRule::random, 0, true);
   constexpr std::int64_t kAtOnce = 16;
   const auto look = [&](std::int64_t part, Workbench& bench) {
@@ -164,12 +201,17 @@ Population population_of(const Dataset& data) {
     const Source& source = kept->columns().source;
     return source.name_of ? source.name_of(index) : kept->columns().inputs[0].subject(index);
   };
+  // A periodic series repeats its windows.
+  const auto is_detailed = [kept](std::int64_t index) {
+    return !kept->columns().source.rows_of && has_many_values(kept->columns().inputs[0], index);
+  };
   return {.source = &columns.source,
           .source_size = columns.size,
           .selection = data.selection(),
           .fingerprint = columns.fingerprint,
           .identify = [kept, telling](std::int64_t index,
                                       Workbench& bench) { return identify(telling, index, bench); },
+          .is_detailed = is_detailed,
           .name_of = name_of,
           .most_identified = std::clamp(kMostValues / values, kFewestSamples, most),
           .threads = data.threads()};
@@ -206,6 +248,7 @@ std::vector<std::int64_t> in_same_files(const Census& known, const Census& other
 
 Copies::Copies(const std::vector<std::uint64_t>& known, double coverage, const Census& others) {
   if (known.empty()) return;
+  are_detailed = shares_detailed_samples(known, others);
   if (known == others.digests()) {
     positions = others.positions;
     fraction = 1;
@@ -219,6 +262,10 @@ Copies::Copies(const std::vector<std::uint64_t>& known, double coverage, const C
     of_unique_ones += end - first == 1 ? 1 : 0;
   }
   const auto count = static_cast<double>(others.positions.size());
+  if (are_detailed) {
+    fraction = std::min(static_cast<double>(positions.size()) / count / coverage, 1.0);
+    return;
+  }
   const double by_chance = count * chance_of_a_repeat(known);
   if (of_unique_ones <= 1.5 * by_chance + 3 * std::sqrt(by_chance)) positions.clear();
   if (!positions.empty()) fraction = std::min((of_unique_ones - by_chance) / count / coverage, 1.0);

@@ -29,6 +29,8 @@ struct Population {
   std::string fingerprint;
   /// Takes an index in the source, on any thread.
   std::function<Identity(std::int64_t, Workbench&)> identify;
+  /// Whether a sample has so many different values that chance cannot make it twice.
+  std::function<bool(std::int64_t)> is_detailed = [](std::int64_t) { return false; };
   std::function<std::string(std::int64_t)> name_of;
   std::int64_t most_identified = kMostFiles;  ///< What a quick look can afford.
   int threads = 1;
@@ -53,6 +55,7 @@ struct Census {
   std::vector<std::int64_t> positions;  ///< In the selection.
   std::vector<Identity> identities;
   double coverage = 1;  ///< The fraction of the selection that it has seen.
+  std::function<bool(std::int64_t position)> is_detailed;
 };
 
 /// The positions of `others` whose file is among those of `known`.
@@ -67,6 +70,7 @@ struct Copies {
 
   std::vector<std::int64_t> positions;
   double fraction = 0;  ///< Of all the other samples; an estimate, unless both are known in whole.
+  bool are_detailed = false;  ///< Then no chance explains them, however often they repeat.
 };
 
 }  // namespace trainer
