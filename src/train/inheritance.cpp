@@ -83,13 +83,23 @@ std::size_t earlier_output(const Job& job, const EarlierRun& run, std::size_t ou
   return earlier_count;
 }
 
+/// A released run measured everything afresh, and does so again, but from the same columns.
+Descriptions input_columns_of(const Descriptions& saved) {
+  Descriptions kept;
+  for (const Description& input : saved.inputs) {
+    if (input.columns.empty()) return {};
+    kept.inputs.emplace_back().columns = input.columns;
+  }
+  return kept;
+}
+
 Descriptions kept_of(const Job& job, const EarlierRun& run) {
   Descriptions saved = Descriptions::from_config(run.settings.find("preprocessing"));
   for (std::vector<Description>* list : {&saved.inputs, &saved.targets}) {
     std::ranges::transform(*list, list->begin(), learnt_part);
   }
-  // A released run measured everything afresh, and does so again.
-  if (run.is_resumed) return run.settings.find(kTrainedOnKey) ? saved : Descriptions{};
+  if (run.is_resumed && run.settings.find(kTrainedOnKey)) return saved;
+  if (run.is_resumed) return input_columns_of(saved);
   const std::set<std::string> loaded = loaded_layers(job);
   Descriptions kept;
   const std::vector<keras::SavedLayer> weighted = weighted_layers(job.model.variables());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "formats/yaml.h"
+#include "train/earlier_run.h"
 
 namespace trainer {
 namespace {
@@ -61,6 +62,19 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   }
 }
 
+[[noreturn]] void refuse_other_data(const CheckpointFile& checkpoint, const Config& saved,
+                                    const Job& job) {
+  const bool is_ordered_anew = !saved.find(kTrainedOnKey) && saved.find("window") &&
+                               !(job.settings.find("time") && job.settings.find("series"));
+  if (!is_ordered_anew) refuse_change(checkpoint, "the data");
+  throw InputError(
+      fmt::format(
+          "cannot resume from {}: the data has changed, or its windows now follow its time.",
+          checkpoint.path().string()),
+      "The version that began this run took the rows as they came. To go on so, pass --time none "
+      "--series none. If the rows were not in the order of time, train again.");
+}
+
 /// A best score means nothing once the callback follows another one.
 void forget_other_scores(const Callbacks& before, const Callbacks& now, Watches& watches) {
   const auto followed = [](const Monitor& monitor) {
@@ -81,7 +95,7 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
   const Config saved = checkpoint.job();
   Progress progress = Progress::from_config(checkpoint.progress());
   require_same_run(checkpoint, saved, job);
-  if (progress.data_fingerprint != data_fingerprint) refuse_change(checkpoint, "the data");
+  if (progress.data_fingerprint != data_fingerprint) refuse_other_data(checkpoint, saved, job);
   // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
   progress.running.values.resize(job.objective.value().total_count());
   forget_other_scores(Callbacks::parse(saved.find("callbacks"), monitored_columns(job)),
