@@ -57,6 +57,29 @@ epochs: 100
   EXPECT_EQ(predict("packed/best.h5", "sales.h5"), rows);
 }
 
+TEST_F(TableJobs, FallingDatesOfAnUnknownFormAreRefusedUntilItIsGiven) {
+  std::string table = "date,y\n";
+  for (int day = 20; day > 0; --day) table += fmt::format("{0} janv. 2024,{0}\n", day);
+  write("t.csv", table);
+  write("job.yaml",
+        "model: [{Input: {shape: [3, 1]}}, Flatten, {Dense: {units: 1}}]\n"
+        "data: t.csv\nwindow: 3\nloss: mse\n");
+  EXPECT_TRUE(is_refused(start(kNoLauncher, {"job.yaml", "--out", "no"}), {"--time-format"}));
+  run(kNoLauncher, {"job.yaml", "--time-format", "%d janv. %Y", "--out", "run"});
+  EXPECT_EQ(predict("run/best.h5", "t.csv").back().at(1), "20 janv. 2024");
+}
+
+TEST_F(TableJobs, OneOfSeveralLabelsIsNotTakenForTags) {
+  write("t.csv", "size,cloud,road,water\n2.5,0,1,1\n3.5,1,0,0\n");
+  write("job.yaml",
+        "model: [{Input: {shape: [1]}}, {Dense: {units: 3, activation: sigmoid}}]\n"
+        "data: t.csv\nloss: binary_crossentropy\nout: run\noverwrite: true\n");
+  for (const Names& job : {Names{"job.yaml"}, Names{"job.yaml", "--targets", "water"}}) {
+    EXPECT_TRUE(is_refused(start(kNoLauncher, job), {"--targets cloud,road,water"}));
+  }
+  run(kNoLauncher, {"job.yaml", "--targets", "cloud,road,water"});
+}
+
 TEST_F(TableJobs, AModelKeepsItsCategoriesWhenItPredictsAndTrainsOn) {
   std::string table = "colour,y\n";
   for (int row = 0; row < 4; ++row) table += "blue,-4\ngreen,10\nred,3\n";

@@ -149,6 +149,25 @@ class ColumnChooser {
     }
   }
 
+  /// A table with a yes or no for each of the output's labels has no column of tags.
+  void require_every_label() const {
+    if (options_.label_sets.size() != 1 || choice_.targets.size() > 1) return;
+    const std::int64_t count = options_.label_sets[0].count;
+    if (count < 2 || (count == 2 && !choice_.targets.empty())) return;
+    const Names flags = free_columns([&](const std::string& name, Kind kind) {
+      return kind == Kind::numbers && table_.is_unique(name) &&
+             std::ranges::all_of(table_.head(), [&](const CsvRow& row) {
+               return is_among(row.cells[table_.column(name)], {"0", "1", "0.0", "1.0"});
+             });
+    });
+    if (std::ssize(flags) != count) return;
+    if (!choice_.targets.empty() && !is_among(choice_.targets[0], flags)) return;
+    throw InputError(
+        fmt::format("the model's output has {} labels, and {} has a column for each.", count,
+                    table_.path().string()),
+        "Name them in the order of its units: --targets " + shell_word(join(flags, ",")));
+  }
+
   void require_targets() const {
     for (const std::string& name : choice_.targets) table_.column(name);
     const bool is_told = choice_.targets.size() == 1 && inputs_.size() > 1 &&
@@ -159,6 +178,7 @@ class ColumnChooser {
                                    in_quotes(choice_.targets[0]), table_.path().string()),
                        "Take it out of --inputs. To forecast it from its past, add --window.");
     }
+    require_every_label();
     if (!choice_.targets.empty() || options_.input_shapes.empty()) return;
     Names others = free_columns([](auto&, Kind kind) { return kind != Kind::empty; });
     std::string example;

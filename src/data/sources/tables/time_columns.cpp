@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "data/sources/file_list.h"
 #include "data/sources/names.h"
 #include "data/sources/tables/times.h"
 #include "formats/csv_times.h"
@@ -33,6 +34,9 @@ class TimeFinder {
       const bool counts = is_plain_name_of_time(name(i)) && !unit_named(name(i)) && is_numbers(i);
       if (counts && turns_in(i) == 0) return {name(i)};
       if (is_clock(i) || (counts && parts.empty())) parts.push_back(name(i));
+    }
+    for (const std::size_t i : free_) {
+      if (parts.empty() && is_falling_text(i)) parts = {name(i)};
     }
     return parts;
   }
@@ -101,6 +105,24 @@ class TimeFinder {
       if (rises + falls > 0) fewest = std::min({fewest, rises, falls});
     }
     return fewest;
+  }
+
+  /// Dates in a form that is not known, such as "31 janv. 2024", whose numbers mostly fall.
+  bool is_falling_text(std::size_t column) const {
+    const auto has_digit = [](const std::string& cell) {
+      return cell.find_first_of("0123456789") != std::string::npos;
+    };
+    if (!is_plain_name_of_time(name(column)) || is_numbers(column) || !mostly(column, has_digit)) {
+      return false;
+    }
+    std::int64_t rises = 0, falls = 0;
+    for (std::size_t row = 1; row < table_.head().size(); ++row) {
+      const std::string& before = table_.head()[row - 1].cells[column];
+      const std::string& cell = table_.head()[row].cells[column];
+      rises += precedes_naturally(before, cell) ? 1 : 0;
+      falls += precedes_naturally(cell, before) ? 1 : 0;
+    }
+    return falls > 3 * (rises + 1);
   }
 
   /// The one that the rows follow best. Others are such as a date of delivery.
