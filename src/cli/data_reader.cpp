@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "cli/setting_values.h"
 #include "data/transforms/transforms.h"
+#include "formats/checkpoint.h"
 
 namespace trainer {
 namespace {
@@ -50,6 +51,20 @@ std::vector<Description::Kind> read_kinds(const Config& value) {
     kinds.push_back(kOfOutputs.at(word.choice(names)));
   }
   return kinds;
+}
+
+/// Without its crops, a model that trains on would see shrunken images in place of parts of them.
+void take_sizing(Config& settings, const Config& saved) {
+  const Config* augment = saved.find("augment");
+  if (!augment || augment->is_scalar() || settings.find("augment")) return;
+  const Path resumed = resumed_checkpoint(settings);
+  if (!resumed.empty() && !CheckpointFile(resumed).job().find("augment")) return;
+  Config sizing = Config::list();
+  for (const Config& spelling : augment->elements()) {
+    const Config one = Config::list({spelling});
+    if (AugmentSetting::parse(&one).changes_size()) sizing.items.push_back(spelling);
+  }
+  if (!sizing.items.empty() && !settings.find("input-shape")) settings.set("augment", sizing);
 }
 
 void read_split(const Config& settings, DataSettings& data) {
@@ -140,7 +155,7 @@ void take_data_defaults(Config& settings, const Config& saved, Command command) 
     const Config* value = saved.find(key);
     if (value && !settings.find(key)) settings.set(key, *value);
   }
-  if ((command & kTrain) != 0) return;
+  if ((command & kTrain) != 0) return take_sizing(settings, saved);
   for (const std::string key : {"inputs", "targets"}) {
     if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);
   }

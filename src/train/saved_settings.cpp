@@ -39,8 +39,19 @@ std::string settings_to_carry(Config settings) {
   constexpr auto kLeftBehind = std::to_array<std::string_view>(
       {"model", "weights", "new-layers", "keras", "saved-optimizer", "data", "validation",
        "cache-dir", "settings-files", "out", "overwrite", "layout"});
+  // The same weights make the same file, however their run was launched.
+  constexpr auto kOfTheLaunch =
+      std::to_array<std::string_view>({"epochs",         "max-steps",     "checkpoint-every",
+                                       "validate-on",    "memory-limit",  "micro-batch",
+                                       "recompute",      "offload",       "small-workspaces",
+                                       "shares",         "device",        "gpus",
+                                       "threads",        "tune",          "cuda-graph",
+                                       "collectives",    "cudnn-layout",  "cache-size",
+                                       "loader-threads", "stall-timeout", "quiet",
+                                       "profile",        "trace"});
   std::erase_if(settings.items, [&](const Config& setting) {
-    return setting.is_null() || std::ranges::count(kLeftBehind, setting.key) > 0;
+    return setting.is_null() || std::ranges::count(kLeftBehind, setting.key) > 0 ||
+           std::ranges::count(kOfTheLaunch, setting.key) > 0;
   });
   return settings.items.empty() ? "" : to_yaml(settings);
 }

@@ -178,7 +178,8 @@ TEST_F(KeptFiles, AResumeLeavesAFolderWithoutARunAlone) {
 TEST_F(KeptFiles, ARunNeverDeletesItsInputs) {
   fs::create_directory(path("run"));
   run(kNoLauncher, {"export", "--model", "job.yaml", "--out", "run/best.keras"});
-  fs::copy(path("data.h5"), path("run/last.h5"));
+  write_hdf5("run/last.h5",
+             {{"x", random_tensor({8, 6, 6, 2}, 7)}, {"y", random_labels({8}, 3, 8)}});
   fs::create_symlink("run/last.h5", path("link.h5"));
   const Names afresh{"job.yaml", "--out", "run", "--overwrite"};
   expect_kept("run/best.keras", afresh + Names{"--model", "run/best.keras"}, an_input);

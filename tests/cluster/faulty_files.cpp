@@ -1,7 +1,8 @@
 // Preloaded into a rank, it plays a file system in trouble:
 //
 //   BLOCK_READS_WHEN=FILE   once that exists, the loader's reads never return
-//   SLOW_READS_OF=WORD      each of its reads from a file with that in its path takes 25 ms
+//   SLOW_READS_OF=WORD      each of its reads from a file with that in its path takes 25 ms, once
+//                           the run has begun to write to the folder "run"
 //   NO_FILE_LOCKS=1
 
 #include <sys/file.h>
@@ -38,7 +39,9 @@ extern "C" ssize_t pread(int descriptor, void* bytes, size_t count, off_t offset
   const char* marker = for_the_loader("BLOCK_READS_WHEN");
   while (marker != nullptr && access(marker, F_OK) == 0) pause();
   const char* word = for_the_loader("SLOW_READS_OF");
-  if (word != nullptr && has_in_its_path(descriptor, word)) usleep(25'000);
+  if (word != nullptr && access("run/job.yaml", F_OK) == 0 && has_in_its_path(descriptor, word)) {
+    usleep(25'000);
+  }
   return syscall(SYS_pread64, descriptor, bytes, count, offset);
 }
 

@@ -196,5 +196,16 @@ TEST_F(WholeImages, TheEpochsLineAndTheReportLeadWithTheForeground) {
   EXPECT_THAT(page, Not(HasSubstr("val_Dice_class_0, best epoch")));
 }
 
+TEST_F(WholeImages, AModelThatTrainsOnKeepsItsCrops) {
+  write_job(
+      "[{Input: {shape: [8, 8, 1]}}, {Conv2D: {filters: 1, kernel_size: 1, activation: sigmoid}}]",
+      "loss: bce\naugment: [RandomFlip, {RandomCrop: {height: 8, width: 8}}]");
+  run(kNoLauncher, {"job.yaml", "--out", "run"});
+  const Names more{"--model", "run/last.h5", "--data", "train.h5", "--out", "more", "--resume"};
+  EXPECT_THAT(run(kNoLauncher, more).err, HasSubstr("cropped at random"));
+  EXPECT_THAT(read("more/job.yaml"), Not(HasSubstr("RandomFlip")));
+  run(kNoLauncher, more + Names{"--epochs", "2"});
+}
+
 }  // namespace
 }  // namespace trainer::testing

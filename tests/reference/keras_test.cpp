@@ -21,9 +21,11 @@ TEST_P(AgainstKeras, TrainsReportsAndPredictsAlike) {
   // Keras validated on its training data, which only evaluate may score. But the table's callbacks
   // follow val_loss, so it is validated on rows that are a rounding error away.
   const bool validates = stem.ends_with("table");
-  Tensor x = read_hdf5(keras, "x");
-  for (float& value : x.values) value = std::nextafter(value, INFINITY);
-  write_hdf5("held.h5", {{"x", x}, {"y", read_hdf5(keras, "y")}});
+  if (validates) {
+    Tensor x = read_hdf5(keras, "x");
+    for (float& value : x.values) value = std::nextafter(value, INFINITY);
+    write_hdf5("held.h5", {{"x", x}, {"y", read_hdf5(keras, "y")}});
+  }
   run(3,
       Names{stem + ".yaml", "--data", keras, "--weights", keras, "--no-shuffle", "--out", "run"} +
           (validates ? Names{"--validation", "held.h5"} : Names{}));
