@@ -155,6 +155,8 @@ class Opener {
     needs.insists_on_threads = job_.data.loader_threads.has_value();
     SourceOptions options = source_options(settings, purpose);
     options.progress = part_.progress;
+    // A resumed run has chosen its masks, whatever other folders there are.
+    options.insists_on_targets |= purpose == Purpose::training && job_.continues_a_run();
     if (options.inputs.empty()) {
       options.inputs = trained_names(job_.data.trained_inputs, trained.inputs);
     }

@@ -134,6 +134,42 @@ TEST_F(Proposed, PatternsServeValidationAndPrediction) {
   EXPECT_TRUE(has("new/t3.png"));
 }
 
+TEST_F(Proposed, RivalMasksWithinAPartAreNamedFromTheTop) {
+  lay_out("set", {"training/images/2#_training.tif", "test/images/0#_test.tif"},
+          {"training/manual/2#_manual1.gif", "training/mask/2#_training_mask.gif"});
+  for (const std::string name : {"manual/01_manual1", "mask/01_test_mask"}) {
+    mask("set/test/" + name + ".gif");
+  }
+  photo("set/test/images/01_test.tif");
+  EXPECT_EQ(follow(3, "--validation set --skip-bad-samples").size(), 2);
+  EXPECT_THAT(read("run/train.log"), HasSubstr("Validation data: 1 sample"));
+}
+
+TEST_F(Proposed, AnotherPartMayHaveOtherCities) {
+  lay_out("set", {"photos/train/ulm/#_left.png"}, {"fine/train/ulm/#_ids.png"});
+  photo("set/photos/val/jena/7_left.png");
+  mask("set/fine/val/jena/7_ids.png");
+  EXPECT_EQ(follow(3, "--validation set").size(), 1);
+  EXPECT_THAT(read("run/train.log"), HasSubstr("Validation data: 1 sample"));
+}
+
+TEST_F(Proposed, ARunResumesBesideANewFolderOfMasks) {
+  lay_out("set", {"images/#.png"}, {"masks/#.png"});
+  ASSERT_EQ(train().code, 0);
+  lay_out("set", {}, {"masks_old/#.png"});
+  EXPECT_EQ(shell("--out run --resume --epochs 2").code, 0);
+}
+
+TEST_F(Proposed, PredictedChannelsAreNamedAfterTheirPatterns) {
+  write("job.yaml",
+        "model: [Input: {shape: [8, 8, 1]}, Conv2D: {filters: 2, kernel_size: 1, activation: "
+        "sigmoid}]\nloss: binary_crossentropy\ndata: set\n");
+  lay_out("set", {"ct/#.png"}, {"liver/#.png", "spleen/#.png"});
+  ASSERT_EQ(follow(3).size(), 1);
+  EXPECT_EQ(shell("predict --model run/last.h5 --data set --out new/").code, 0);
+  EXPECT_TRUE(has("new/liver/1.png") && has("new/spleen/3.png"));
+}
+
 TEST_F(Proposed, OnlyTheUserKnowsWhichImagesAreTheTargets) {
   segment(1, "mse");
   lay_out("set", {"noisy/#.png", "clean/#.png"});

@@ -290,6 +290,11 @@ TEST_F(Layouts, TheModelTellsShardsFromSamples) {
   options.input_shapes = {{5, 4}};
   EXPECT_EQ(open("set").find("x")->shape, (Shape{3, 5, 4}));
   EXPECT_EQ(open("set/x_1.npy").find("x")->shape, (Shape{1, 5, 4}));
+  npy("photo.npy", {3, 6, 9});
+  npy("flattened.npy", {5, 16, 3});
+  options.input_shapes = {{4, 4, 3}};
+  EXPECT_EQ(open("photo.npy").find("x")->shape, (Shape{1}));
+  EXPECT_EQ(open("flattened.npy").find("x")->shape, (Shape{5, 16, 3}));
 }
 
 TEST_F(Layouts, APackHoldsEachPartOfPatterns) {

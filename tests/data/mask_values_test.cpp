@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
+#include "data/masks/proposal.h"
 #include "data/sources/pack/pack.h"
 #include "support/image_sets.h"
 
@@ -56,6 +59,26 @@ TEST_F(MaskValues, AnObjectIsFoundInWhiteInAlphaInAPaletteAndInJpeg) {
   unpack("smoothed/");
   EXPECT_EQ(targets("smoothed", 1), want("smoothed"));
   EXPECT_EQ(targets("smoothed", 1, "{0: sky, 255: bird}"), want("smoothed"));
+}
+
+TEST_F(MaskValues, AHeatMapIsNoSmoothedMask) {
+  std::string values = "P2 24 24 255";
+  for (int y = -12; y < 12; ++y) {
+    for (int x = -12; x < 12; ++x) {
+      values += fmt::format(" {}", std::lround(255 * std::exp(-(x * x + y * y) / 18.0)));
+    }
+  }
+  write("heat/images/0.pgm", values);
+  write("heat/masks/0.pgm", values);
+  EXPECT_THAT(refusal("heat", 1), HasSubstr("--output-kind image"));
+}
+
+TEST_F(MaskValues, MinusOneBesideOneIsTheBackground) {
+  DataNeeds::Output output;
+  output.rule = segmenter(1).targets[0];
+  const MaskRule rule(output, {});
+  EXPECT_THAT(propose_labels({-1, 1}, rule, {}), HasSubstr("{-1: class_0, 1: class_1}"));
+  EXPECT_THAT(propose_labels({-1, 0, 1}, rule, {}), HasSubstr("-1: ignore"));
 }
 
 TEST_F(MaskValues, ClassNumbersNeedNoLabels) {

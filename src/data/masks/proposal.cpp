@@ -44,7 +44,13 @@ class Proposal {
     for (const float value : values) {
       if (!is_void_value(value)) rest.push_back(value);
     }
-    const auto is_number = [&](float value) { return value < static_cast<float>(room_); };
+    // In a mask of -1 and 1, the first is the background.
+    const float least = *values.begin();
+    const bool is_signed = values.size() == 2 && least < 0 && rest.size() == 1 && rest[0] > 0;
+    if (is_signed && !is_ignored(least)) rest.insert(rest.begin(), least);
+    const auto is_number = [&](float value) {
+      return value >= 0 && value < static_cast<float>(room_);
+    };
     const bool are_numbers = rest.size() > 1 && std::ranges::all_of(rest, is_number);
     if (are_numbers) {
       rest.resize(room_);
@@ -184,13 +190,16 @@ std::string propose_labels(const std::set<float>& values, const MaskRule& rule,
   } else {
     proposal.extend(given, values);
   }
+  constexpr std::size_t kFewestShades = 16;
+  const bool may_be_pictures = proposal.is_crowded && values.size() > kFewestShades;
   return fmt::format(
-      "{}Say what each value is, in the order of the classes and with names of your own: {}.",
+      "{}{}Say what each value is, in the order of the classes and with names of your own: {}.",
       proposal.is_crowded
           ? fmt::format("The masks have {} values for {} classes, so the last layer "
                         "may need more outputs. ",
                         values.size(), rule.classes)
           : "",
+      may_be_pictures ? "If they are pictures, pass --output-kind image. " : "",
       labels_flag(proposal.labels));
 }
 

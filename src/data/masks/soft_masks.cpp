@@ -27,14 +27,19 @@ struct MaskGreys {
       if (value <= kMaskNoise || value >= 255 - kMaskNoise) continue;
       ++middling;
       sloping += least < value && value < most ? 1 : 0;
+      beside_black += least <= kMaskNoise / 8 ? 1 : 0;
     }
   }
 
   std::int64_t white = 0;
-  std::int64_t flat = 0;      ///< Among neighbours of the same grey.
-  std::int64_t plateau = 0;   ///< Or of nearly the same.
-  std::int64_t middling = 0;  ///< Further from black and white than noise reaches.
-  std::int64_t sloping = 0;   ///< Middling, between a darker neighbour and a brighter one.
+  std::int64_t flat = 0;          ///< Among neighbours of the same grey.
+  std::int64_t plateau = 0;       ///< Or of nearly the same.
+  std::int64_t middling = 0;      ///< Further from black and white than noise reaches.
+  std::int64_t sloping = 0;       ///< Middling, between a darker neighbour and a brighter one.
+  std::int64_t beside_black = 0;  ///< Middling, with a black neighbour.
+
+  /// A heat map's peak is mostly slope. So is a thin line, but that falls to black at once.
+  bool are_peaks() const { return middling > 3 * white && 2 * beside_black < middling; }
 
  private:
   std::pair<int, int> range_around(std::int64_t at) const {
@@ -123,9 +128,8 @@ void sharpen_smoothed_mask(Sample& mask) {
   if (std::count(occurs.begin() + 1, occurs.end() - 1, true) < 2) return;
   if (std::count(occurs.end() - kMaskNoise, occurs.end(), true) == 0) return;
   const MaskGreys greys(mask);
-  if (greys.flat == 0 && greys.middling > 0 && 2 * greys.sloping >= greys.middling) {
-    threshold_mask(mask);
-  }
+  if (greys.flat > 0 || greys.middling == 0 || greys.are_peaks()) return;
+  if (2 * greys.sloping >= greys.middling) threshold_mask(mask);
 }
 
 }  // namespace trainer

@@ -7,15 +7,30 @@
 #include <set>
 
 #include "data/shapes.h"
+#include "data/sources/files/path_pattern.h"
+#include "data/sources/names.h"
 
 namespace trainer {
 namespace {
+
+/// The words that a pattern spells out: "liver", of {id}/liver.nii.gz.
+std::string spelt_words(const std::string& pattern) {
+  std::string text;
+  bool is_field = false;
+  for (const char letter : sample_stem(pattern)) {
+    is_field |= letter == '{';
+    text += is_field || letter == '*' ? ' ' : letter;
+    is_field &= letter != '}';
+  }
+  return join(words_of(text), "_");
+}
 
 /// The channels' names where each makes a folder of its own, and else their numbers.
 Names channel_folders(const PredictedOutput& output) {
   Names names = output.channel_names();
   for (std::string& name : names) {
     while (name.ends_with('/')) name.pop_back();
+    if (PathPattern::is_pattern(name)) name = spelt_words(name);
   }
   const auto is_plain = [](const std::string& name) {
     constexpr std::size_t kLongest = 200;

@@ -60,9 +60,17 @@ std::string with_star_for_folders(std::string text) {
   return text;
 }
 
-/// Puts * for each folder that all patterns spell out alike, for data of several depths.
-Names with_common_folders_free(Names patterns) {
-  for (const std::string& name : split(folder_of(patterns[0]), '/')) {
+/// Those within "train", such as a city, which the other parts name otherwise.
+Names folders_within_part(const std::string& pattern) {
+  const Names folders = split(folder_of(pattern), '/');
+  const auto part = std::ranges::find_if(
+      folders, [](const std::string& name) { return part_named(lower_case(name)).has_value(); });
+  return {part, folders.end()};
+}
+
+/// Puts * for each of those folders that all patterns spell out alike.
+Names with_common_folders_free(Names patterns, const Names& folders) {
+  for (const std::string& name : folders) {
     const auto place = [&](const std::string& text) { return ('/' + text).find('/' + name + '/'); };
     const auto has_it = [&](const std::string& text) { return place(text) != std::string::npos; };
     if (PathPattern::is_pattern(name) || PartName(name).part ||
@@ -201,6 +209,14 @@ class MaskProposer {
     return choices;
   }
 
+  TriedPatterns with_folders_free(const TriedPatterns& strict, const Names& folders) const {
+    Names all = strict.inputs;
+    all.insert(all.end(), strict.targets.begin(), strict.targets.end());
+    all = with_common_folders_free(all, folders);
+    const auto first_target = all.begin() + std::ssize(strict.inputs);
+    return {files_, {all.begin(), first_target}, {first_target, all.end()}};
+  }
+
   TriedPatterns widened(TriedPatterns best) const {
     const auto changed = [](Names names, const auto& change) {
       std::ranges::transform(names, names.begin(), change);
@@ -209,11 +225,13 @@ class MaskProposer {
     TriedPatterns starred(files_, changed(best.inputs, with_star_for_folders),
                           changed(best.targets, with_star_for_folders));
     if (starred.is_no_worse_than(best)) best = std::move(starred);
-    Names all = best.inputs;
-    all.insert(all.end(), best.targets.begin(), best.targets.end());
-    all = with_common_folders_free(all);
-    const auto first_target = all.begin() + std::ssize(best.inputs);
-    TriedPatterns wide(files_, {all.begin(), first_target}, {first_target, all.end()});
+    // Without masks, a * would take them for images.
+    if (!best.targets.empty()) {
+      TriedPatterns portable = with_folders_free(best, folders_within_part(best.inputs[0]));
+      if (portable.is_no_worse_than(best)) best = std::move(portable);
+    }
+    // The data may be of several depths.
+    TriedPatterns wide = with_folders_free(best, split(folder_of(best.inputs[0]), '/'));
     if (wide.matching.clash.empty() && wide.matching.samples() > best.matching.samples()) {
       best = std::move(wide);
     }

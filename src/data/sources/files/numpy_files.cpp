@@ -95,6 +95,12 @@ bool is_picture_for(const Shape& stored, const Shape& input) {
   return stored.back() == input.back() || stored.front() == input.back();
 }
 
+/// Whether it has the input's axes, and its rows are no whole samples.
+bool is_unflattened(const Shape& stored, const Shape& input) {
+  return is_spatial(input) && stored.size() == input.size() &&
+         element_count(without_batch(stored)) != element_count(input);
+}
+
 }  // namespace
 
 void read_numpy_sample(const Path& path, Sample& sample) {
@@ -141,7 +147,9 @@ NumpyUnit unit_of(const FileList& files, const SourceOptions& options) {
     for (const Shape& input : options.input_shapes) {
       if (has_batch_axis(*stored, input)) return NumpyUnit::shard;
       // An x.npy of flattened images is no picture to resize.
-      if (conform(*stored, input) || (arrays.size() > 2 && is_picture_for(*stored, input))) {
+      const bool may_be_resized =
+          arrays.size() > 2 || (options.target_count == 0 && is_unflattened(*stored, input));
+      if (conform(*stored, input) || (may_be_resized && is_picture_for(*stored, input))) {
         unit = NumpyUnit::sample;
       }
     }

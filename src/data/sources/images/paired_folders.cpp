@@ -121,7 +121,7 @@ PairedFolders::PairedFolders(const ImageFolder& folder, const SourceOptions& opt
 
 void refuse_rival_masks(const ImageFolder& folder, const PairedFolders& chosen,
                         const SourceOptions& options) {
-  if (!options.targets.empty() || chosen.targets.empty()) return;
+  if (!options.targets.empty() || options.insists_on_targets || chosen.targets.empty()) return;
   const ImageFolder::Subfolder& masks = *folder.find(chosen.targets[0]);
   for (const ImageFolder::Subfolder& other : folder.subfolders) {
     if (&other == &masks || is_among(other.name, chosen.inputs) ||
@@ -134,7 +134,8 @@ void refuse_rival_masks(const ImageFolder& folder, const PairedFolders& chosen,
     }
     const Proposals proposals(folder.files.root(), options);
     if (proposals.kinds_of_masks < 2 || proposals.lines.empty()) return;
-    throw InputError(
+    // Patterns start at --data, so open_folder proposes them anew if this folder is one part of it.
+    throw LayoutError(
         fmt::format("both {} and {} in {} hold masks of the images.", in_quotes(other.name),
                     in_quotes(masks.name), folder.files.root().string()),
         offer(proposals.lines));
