@@ -101,7 +101,9 @@ Path fixed_path(const Path& path) {
 
 /// Pixels that are scaled twice still train, but waste what the backbone has learnt.
 void require_raw_pixels(const Job& job) {
-  if (job.data.rescale == 1 && !job.data.standardize) return;
+  // Another factor may well bring the pixels to 0 to 255. The data will show that.
+  const bool is_for_bytes = job.data.rescale * 256 >= 1 && job.data.rescale * 127 <= 1;
+  if (!is_for_bytes && !job.data.standardize) return;
   for (const Backbone& backbone : backbones_of(job.model.definition())) {
     if (!backbone.takes_raw_pixels) continue;
     refuse_second_scaling(backbone, job.data.standardize ? "'standardize'" : "'rescale'");

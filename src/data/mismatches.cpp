@@ -119,6 +119,41 @@ void require_scaled_once(const Dataset& data, std::size_t i) {
       "Remove 'rescale', or pass --rescale 1.");
 }
 
+int white_of(const Description& picture) { return picture.bits == 16 ? 65535 : 255; }
+
+/// 1, 255, 4095 or 65535, or else 0 where the values do not tell.
+int evident_white(const Description& picture) {
+  if (!picture.range || picture.range->low < 0) return 0;
+  const float most = picture.range->high;
+  if (most > 0.25 && most <= 1) return 1;
+  if (picture.range->low == 0 && most == 255) return 255;
+  if (picture.bits != 16 || most <= 2048) return 0;
+  return most < 4096 ? 4095 : 65535;
+}
+
+/// An output without bounds reaches pictures on either scale, so nothing tells which is meant.
+void require_settled_target_scale(const Dataset& data, std::size_t k) {
+  const Columns& columns = data.columns();
+  const Description& target = data.descriptions().targets[k];
+  if (!columns.leader || target.kind != Description::Kind::image || target.is_standardized() ||
+      columns.needs.target_rescale || std::isfinite(columns.needs.outputs[k].reach.high)) {
+    return;
+  }
+  const Column& input = columns.inputs[columns.leader.value()];
+  const Description& scaled = data.descriptions().inputs[columns.leader.value()];
+  const float most = columns.targets[k].probes().most;
+  const bool is_alike = target.bits <= 16 && target.bits == scaled.bits &&
+                        input.shape().back() == columns.targets[k].shape().back() &&
+                        most > input.probes().most / 2;
+  if (!is_alike || target.scale != 1 || scaled.scale * 16 > 1 || most <= 16) return;
+  throw InputError(
+      fmt::format("{} holds values up to {:g}, like the inputs, but 'rescale' scales only those.",
+                  array_in(columns, columns.targets[k]), most),
+      fmt::format("If they are pictures too, pass --rescale-targets {:.7g}\nTo learn them as they "
+                  "are stored, pass --rescale-targets 1",
+                  scaled.scale));
+}
+
 void require_reachable_targets(const Dataset& data, std::size_t k) {
   const Description& description = data.descriptions().targets[k];
   const DataNeeds::Output& output = data.columns().needs.outputs[k];
@@ -130,19 +165,21 @@ void require_reachable_targets(const Dataset& data, std::size_t k) {
   const Interval& reach = output.reach;
   const double margin = (std::isfinite(reach.high) ? reach.high - reach.low : most - least) / 4;
   if (!(least < reach.low - margin) && !(most > reach.high + margin)) return;
-  const bool is_bytes = description.kind == Description::Kind::image && least >= 0 && most <= 255 &&
-                        description.scale == 1 && most > 16;
-  const char* remedy_for_bytes =
+  const bool is_picture = description.kind == Description::Kind::image && least >= 0 &&
+                          description.scale == 1 && description.bits <= 16 && most > 16;
+  const std::string remedy_for_pictures =
       std::ranges::any_of(data.columns().needs.inputs, &DataNeeds::Input::takes_raw_pixels)
-          ? "Pass --rescale-targets 1/255, as the model scales only its input."
-          : "Pass --rescale 1/255, which scales these pictures too.";
+          ? fmt::format("Pass --rescale-targets 1/{}, as the model scales only its input.",
+                        white_of(description))
+          : fmt::format("Pass --rescale 1/{}, which scales these pictures too.",
+                        white_of(description));
   throw InputError(
       fmt::format("{} holds targets from {:g} to {:g}, but the model's last activation gives {}.",
                   array_in(data.columns(), column), least, most,
                   std::isfinite(reach.high) ? fmt::format("only {} to {}", reach.low, reach.high)
                                             : "nothing below 0"),
-      is_bytes ? remedy_for_bytes
-               : "Remove that activation, or store the targets within its range.");
+      is_picture ? remedy_for_pictures
+                 : "Remove that activation, or store the targets within its range.");
 }
 
 }  // namespace
@@ -181,28 +218,27 @@ void require_fitting_scales(const Dataset& data) {
   if (!data.is_training() || data.columns().pairing != Pairing::none) return;
   for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {
     require_reachable_targets(data, k);
+    require_settled_target_scale(data, k);
   }
 }
 
 void require_trained_scale(const Columns& columns, const Descriptions& trained) {
   const Descriptions found = describe(columns);
-  const auto is_unit = [](const Interval& range) {
-    return range.low >= 0 && range.high > 0.25 && range.high <= 1;
-  };
-  const auto is_bytes = [](const Interval& range) { return range.low == 0 && range.high == 255; };
   for (std::size_t i = 0; i < std::min(found.inputs.size(), trained.inputs.size()); ++i) {
     const Description& now = found.inputs[i];
     const Description& then = trained.inputs[i];
-    if (then.kind != Description::Kind::image || !now.range || !then.range) continue;
-    const bool has_grown = is_unit(*then.range) && is_bytes(*now.range);
-    const bool has_shrunk = is_bytes(*then.range) && is_unit(*now.range);
-    if (now.scale != then.scale || (!has_grown && !has_shrunk)) continue;
+    if (then.kind != Description::Kind::image || now.scale != then.scale) continue;
+    const int white = evident_white(now), trained_white = evident_white(then);
+    if (white == 0 || trained_white == 0 || white == trained_white) continue;
+    // In 16 bits, some pictures may simply be darker than others.
+    if (std::min(white, trained_white) > 255) continue;
+    if (trained_white > 255 && white == 255 && !columns.inputs[i].probes().all_bytes) continue;
     throw InputError(
         fmt::format("{} holds values from 0 to {}, but the training data's were from 0 to {}.",
-                    array_in(columns, columns.inputs[i]), has_grown ? 255 : 1, has_grown ? 1 : 255),
+                    array_in(columns, columns.inputs[i]), white, trained_white),
         fmt::format("Store them as the training data was. With a trained model, you can instead "
                     "pass --rescale {:.7g}",
-                    has_grown ? then.scale / 255 : then.scale * 255));
+                    static_cast<double>(then.scale) * trained_white / white));
   }
 }
 

@@ -65,9 +65,13 @@ void TargetRule::check(std::span<const float> targets) const {
       const bool is_ignored = ignored_class && value == static_cast<float>(*ignored_class);
       if (!is_class && !is_ignored) refuse_label(value, output_shape.back());
     } else if (!(value >= 0 && value <= 1)) {
-      throw InputError(fmt::format("has the target {}, but a cross-entropy needs 0 to 1.", value),
-                       "Store yes and no as 1 and 0. For class numbers, use "
-                       "sparse_categorical_crossentropy, with one output unit for each class.");
+      throw InputError(
+          fmt::format("has the target {}, but a cross-entropy needs 0 to 1.", value),
+          std::string("Store yes and no as 1 and 0. For class numbers, use "
+                      "sparse_categorical_crossentropy, with one output unit for each class.") +
+              (is_spatial(output_shape) ? "\nFor pictures, pass --rescale 1/255, or "
+                                          "--rescale-targets 1/255 if the model scales its input."
+                                        : ""));
     }
   }
 }

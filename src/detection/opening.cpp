@@ -126,10 +126,10 @@ class Opener {
     if (scenes.has_targets() && objects == 0) log_.note("no image has an object to find.");
     if (is_split_off) return;
     for (const std::string& remark : source.remarks) log_.say("  " + remark);
-    if (scenes.probes().most * scenes.needs().rescale > 255) {
+    if (!job_.weights.empty() && scenes.probes().most * scenes.needs().rescale > 255) {
       log_.note(fmt::format(
-          "the images hold values up to {:g}. For 16 bits, give a pretrained backbone 'white: "
-          "65535', or pass --rescale 1/257.",
+          "the images hold values up to {:g}. If they have 16 bits and the weights have learnt "
+          "from 8, pass --rescale 1/257.",
           scenes.probes().most));
     }
   }
@@ -137,8 +137,10 @@ class Opener {
   void require_scaled_once(const Scenes& scenes) {
     const ModelInput& input = job_.model.inputs()[0];
     if (!input.takes_raw_pixels || job_.continues_a_run()) return;
-    world_.together(
-        [&] { require_raw_values(input.name, scenes.probes(), {.scale = job_.data.rescale}); });
+    world_.together([&] {
+      require_raw_values(input.name, scenes.probes(), {.scale = job_.data.rescale});
+      require_backbone_pixels(job_, input, scenes.probes());
+    });
   }
 
   void report_crowded(const Scenes& scenes, const std::vector<Count>& counts) {

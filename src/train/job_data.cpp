@@ -10,6 +10,7 @@
 #include "data/mismatches.h"
 #include "data/sources/named_splits.h"
 #include "data/summary.h"
+#include "model/backbones.h"
 #include "train/data_needs.h"
 #include "train/inheritance.h"
 #include "train/splitter.h"
@@ -102,7 +103,11 @@ class Opener {
     const bool is_trained =
         data.is_training() ? job_.continues_a_run() : !job_.data.trained.inputs.empty();
     world_.together([&] {
-      if (!is_trained) require_fitting_scales(data);
+      if (is_trained) return;
+      require_fitting_scales(data);
+      for (std::size_t i = 0; i < data.columns().inputs.size(); ++i) {
+        require_backbone_pixels(job_, job_.model.inputs()[i], data.columns().inputs[i].probes());
+      }
     });
   }
 
@@ -298,6 +303,27 @@ void report_skipped(const Names& causes, Log& log) {
   log.note(fmt::format("{} skipped{}:", counted(std::ssize(causes), "bad sample"),
                        causes.size() > kMostShown ? ", of which these are the first" : ""));
   for (std::size_t i = 0; i < std::min(causes.size(), kMostShown); ++i) log.say("  " + causes[i]);
+}
+
+void require_backbone_pixels(const Job& job, const ModelInput& input, const Probes& probes) {
+  // The job's own weights may have learnt from any scale, and a formula may convert it.
+  if (!input.takes_raw_pixels || input.shape.size() < 3 || !job.weights.empty() ||
+      std::ranges::count(job.model.describe(), "Expression", &LayerShapes::type) > 0) {
+    return;
+  }
+  const float most = (probes.all_bytes ? 255 : probes.most) * job.data.rescale;
+  const bool is_faint = most > 0 && most < 16;
+  if (!is_faint && most < 512) return;
+  for (const Backbone& backbone : backbones_of(job.model.definition())) {
+    if (!backbone.takes_raw_pixels || backbone.weights.empty()) continue;
+    throw InputError(
+        fmt::format("{}: {} has learnt from pixels of 0 to 255, but gets values from {:g} to {:g}.",
+                    backbone.place, backbone.type, probes.least * job.data.rescale, most),
+        is_faint ? "Give it the value of white, such as 'white: 1', or 'normalize: false' for "
+                   "values that are normalised already."
+                 : "Give it the value of white, such as 'white: 65535' for 16 bits or 'white: "
+                   "4095' for 12.");
+  }
 }
 
 Datasets open_datasets(const Job& job, World& world, Log& log) {

@@ -25,6 +25,9 @@ Datasets open_datasets(const Job& job, World& world, Log& log);
 /// With targets, if the job has an objective.
 Dataset open_test_dataset(const Job& job, World& world, Log& log);
 
+/// A pretrained backbone takes white for 255, unless its line says otherwise.
+void require_backbone_pixels(const Job& job, const ModelInput& input, const Probes& probes);
+
 /// Hosts may hold different files under one path, and the ranks would then fall out of step.
 void require_same_data(const std::string& fingerprint, World& world);
 

@@ -100,6 +100,34 @@ TEST_F(Meaning, TargetsAreScaledIntoTheOutputsReachOrRefused) {
   }
 }
 
+TEST_F(Meaning, PicturesOfAnotherDepthThanInTrainingAreRefused) {
+  const Tensor y = random_tensor({4}, 2);
+  write_hdf5("data.h5", {{"x", pixels({4, 8, 8, 3}, 1)}, {"y", y}});
+  write_hdf5("deep.h5", {{"x", pixels({4, 8, 8, 3}, 1, 257)}, {"y", y}});
+  write_job(
+      "{Input: {shape: [8, 8, 3]}}, {ResNet18: {width: 2, classes: 1, classifier_activation: "
+      "linear}}",
+      "loss: mse");
+  run(kNoLauncher, job());
+  EXPECT_TRUE(is_refused(start(kNoLauncher, {"predict", "--model", "run/last.h5", "--data",
+                                             "deep.h5", "--out", "p.npy"}),
+                         {"0 to 65535", "--rescale 0.003891051"}));
+  EXPECT_LE(relative_error(predictions_for("deep.h5", {"--rescale", "0.003891051"}).values,
+                           predictions_for("data.h5").values),
+            1e-4);
+}
+
+TEST_F(Meaning, AnUnboundedOutputAsksForTheScaleOfItsPictures) {
+  write_hdf5("data.h5", {{"x", pixels({4, 3, 3, 1}, 1)}, {"y", pixels({4, 3, 3, 1}, 2)}});
+  write_job("{Input: {shape: [3, 3, 1]}}, {Conv2D: {filters: 1, kernel_size: 1}}",
+            "loss: mse\nrescale: 1/255");
+  EXPECT_TRUE(is_refused(start(kNoLauncher, job()), {"--rescale-targets 0.003921569"}));
+  run(kNoLauncher, job({"--rescale-targets", "0.003921569"}));
+  EXPECT_LT(read_column("run/history.csv", "loss").at(0), 5);
+  run(kNoLauncher, job({"--rescale-targets", "1"}));
+  EXPECT_GT(read_column("run/history.csv", "loss").at(0), 1000);
+}
+
 TEST_F(Meaning, AReluReachesItsStandardisedTargets) {
   const Tensor x = pixels({32, 1}, 1);
   write_hdf5("data.h5", {{"x", x}, {"y", x}});

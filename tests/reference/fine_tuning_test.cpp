@@ -161,9 +161,23 @@ TEST_F(FineTuning, PixelsAreNotScaledTwice) {
   EXPECT_LE(relative_error(logits.values, expected("resnet18").values), 1e-4);
 }
 
+TEST_F(FineTuning, PixelsOnAnotherScaleNeedTheirWhite) {
+  write_job("classes: 5, classifier_activation: softmax");
+  const Tensor scores = predict({"--model", "job/job.yaml"});
+  for (const int white : {65535, 1}) {
+    Tensor x = expected("x");
+    for (float& value : x.values) value *= static_cast<float>(white) / 255;
+    write_hdf5("data.h5", {{"x", x}, {"y", expected("y")}});
+    const std::string line = fmt::format("white: {}", white);
+    EXPECT_TRUE(is_refused(train(), {"0 to 255", line}));
+    const Names settled{"--model", "job/job.yaml", "--replace", "{net: {" + line + "}}"};
+    EXPECT_LE(relative_error(predict(settled).values, scores.values), 1e-4);
+  }
+}
+
 TEST_F(FineTuning, TheExampleRuns) {
   write_hdf5("faces.h5",
-             {{"x", random_tensor({5, 112, 92, 3}, 1)}, {"y", random_labels({5}, 40, 2)}});
+             {{"x", random_labels({5, 112, 92, 3}, 256, 1)}, {"y", random_labels({5}, 40, 2)}});
   const Outcome outcome = run(
       kNoLauncher, {source_file("examples/fine-tune/job.yaml"), "--data", "faces.h5", "--epochs",
                     "1", "--replace", "{backbone: {width: 2, weights: job/start.safetensors}}"});
