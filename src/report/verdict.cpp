@@ -86,16 +86,14 @@ class Judge {
 
   Verdict crowded() const {
     const Circumstances::Crowd& crowd = run_.crowd;
-    const double busy =
-        shares_[Cause::compute] + shares_[Cause::communication] + shares_[Cause::straggler];
-    const double core_each = static_cast<double>(crowd.cores) / crowd.ranks;
+    const double waiting = shares_[Cause::communication] + shares_[Cause::straggler];
     return {Cause::compute,
             {},
             fmt::format("Limited by compute: {} ranks share {} on {}, so they wait for their turn.",
                         crowd.ranks, counted(crowd.cores, "core"), crowd.host),
             fmt::format("Start only {} there, or give each a core or a GPU",
                         counted(crowd.cores, "rank")),
-            gain_without(busy - shares_[Cause::compute] * core_each)};
+            gain_without(waiting)};
   }
 
   Verdict about(Cause cause) const {

@@ -179,7 +179,7 @@ TEST_F(GpuRun, MaskRcnnTakesTheStepThatTheCpuTakes) {
 
 TEST_F(GpuRun, NanStopsAllRanksAndReachesNoCheckpoint) {
   Tensor x = random_tensor({kSamples, 6, 6, 2}, 1);
-  x.values[std::size_t{23} * 72] = NAN;
+  x.values[std::size_t{23} * 72] = 3e38F;
   write_hdf5("data.h5", {{"x", x}, {"y", random_labels({kSamples}, 3, 2)}});
   const Names flags{"job.yaml", "--no-shuffle", "--checkpoint-every", "2", "--out", "gpu"};
   EXPECT_TRUE(fails_with(start(most_ranks(), flags + strict), 1, {"step 3"}));
