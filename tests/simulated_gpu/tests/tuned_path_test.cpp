@@ -25,7 +25,6 @@ TEST_F(TunedPath, FourRanksTrainFashionMnistAsTheCpuDoes) {
   // With SGD, the weights move as the gradients say. Adam would magnify the rounding of tiny ones.
   const Names job{"--model",      source_file("examples/fashion-mnist/fashion.json"),
                   "--data",       data,
-                  "--rescale",    "1/255",
                   "--loss",       "sparse_categorical_crossentropy",
                   "--optimizer",  "sgd",
                   "--cache-dir",  "cache",
