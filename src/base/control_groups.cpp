@@ -43,8 +43,9 @@ std::vector<ControlGroup> control_groups(std::string_view controller, const Path
   for (std::string line; std::getline(memberships, line);) {
     // A number, the controllers, and a path that may have colons itself.
     const Names fields = split(line, ':');
-    if (fields.size() < 3 || !(fields[1].empty() || lists_controller(fields[1], controller)))
+    if (fields.size() < 3 || !(fields[1].empty() || lists_controller(fields[1], controller))) {
       continue;
+    }
     const int version = fields[1].empty() ? 2 : 1;
     const Path group = line.substr(fields[0].size() + fields[1].size() + 2);
     const GroupMount mount = mount_of(controller, version, group, root);

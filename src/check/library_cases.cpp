@@ -26,8 +26,9 @@ struct Contact {
 
 std::vector<Contact> contacts_of(const ConvolutionSizes& sizes) {
   std::vector<Contact> contacts;
-  for (std::int64_t sample = 0; sample < sizes.batch; ++sample)
+  for (std::int64_t sample = 0; sample < sizes.batch; ++sample) {
     contacts.push_back({sample, 0, sample});
+  }
   for (const WindowAxis& axis : sizes.window) {
     for (const Contact outer : std::exchange(contacts, {})) {
       for (std::int64_t pair = 0; pair < axis.output() * axis.size; ++pair) {
@@ -242,8 +243,9 @@ LibraryCase library_case(unsigned seed) {
   while (true) {
     const ConvolutionSizes sizes = seed % 6 == 1 ? some_product(dice) : some_convolution(dice);
     const std::int64_t positions = element_count(output_shape(sizes.window, sizes.batch, 1));
-    if (positions * element_count(filter_shape_of(sizes)) <= kMostPlainProducts)
+    if (positions * element_count(filter_shape_of(sizes)) <= kMostPlainProducts) {
       return library_case(sizes);
+    }
   }
 }
 

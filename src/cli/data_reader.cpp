@@ -42,8 +42,9 @@ std::vector<Description::Kind> read_kinds(const Config& value) {
   constexpr std::array kOfOutputs{
       values, image, one_class, labels, mask, overlapping_masks, points, relative_points};
   Names names;
-  for (const auto kind : kOfOutputs)
+  for (const auto kind : kOfOutputs) {
     names.push_back(Description::kind_names()[static_cast<int>(kind)]);
+  }
   std::vector<Description::Kind> kinds;
   for (const std::string& name : value.names()) {
     const Config word{
@@ -101,8 +102,9 @@ DataSettings read_source(const Config& settings) {
                 .time = names_of(settings, "time"),
                 .categories = names_of(settings, "categories"),
                 .one_hot = names_of(settings, "one-hot")};
-  if (const Config* format = settings.find("time-format"))
+  if (const Config* format = settings.find("time-format")) {
     data.table.time_format = format->string();
+  }
   if (const Config* rows = settings.find("window")) data.window = rows->integer(1);
   if (const Config* rows = settings.find("horizon")) data.horizon = rows->integer(0);
   if (const Config* value = settings.find("missing-value")) {

@@ -8,6 +8,6 @@ namespace trainer {
 
 /// Sets `model` to the file's layers. Its weights, and what it was compiled with, become the
 /// defaults of their settings.
-void take_from_keras(Config& settings, const keras::KerasFile& file, Command command, Log& log);
+void take_from_keras(Config& settings, const keras::KerasFile& opened, Command command, Log& log);
 
 }  // namespace trainer

@@ -48,8 +48,9 @@ class Chooser {
     if (const ArrayEntry* entry = find(name)) return take(*entry);
     // "images" for train_images, so that one name serves training and validation.
     for (const ArrayEntry& entry : left_) {
-      if (part_named_by(entry.name) && name_within_part(entry.name) == lower_case(name))
+      if (part_named_by(entry.name) && name_within_part(entry.name) == lower_case(name)) {
         return take(entry);
+      }
     }
     Names known;
     for (const ArrayEntry& entry : source_.arrays) known.push_back(entry.name);

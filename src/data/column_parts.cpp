@@ -22,8 +22,9 @@ constexpr std::int64_t kMostFilesLookedAt = 4096;
 
 std::vector<std::int64_t> spread_over(std::int64_t total, std::int64_t most) {
   std::vector<std::int64_t> indices(std::min(total, most));
-  for (std::int64_t i = 0; i < std::ssize(indices); ++i)
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
     indices[i] = i * total / std::ssize(indices);
+  }
   return indices;
 }
 

@@ -43,8 +43,9 @@ void copy_bytes(const Sample& sample, std::byte* to) {
     std::memcpy(to, sample.memory().data(), sample.size());
     return;
   }
-  for (const float value : sample.values<float>())
+  for (const float value : sample.values<float>()) {
     *to++ = static_cast<std::byte>(std::lrint(value));
+  }
 }
 
 /// Leaves on the bench what `augment` would make of the whole sample, but reads only what it needs.

@@ -92,7 +92,7 @@ Meaning kind_by_loss(const DataNeeds::Output& output, const TargetRule& rule, co
   const Shape& shape = output.shape;
   if (rule.is_distance) return Meaning::values;
   if (rule.kind == TargetRule::Kind::classes) {
-    const bool holds_numbers = column && shape.size() > 0 && shape.back() > 1 &&
+    const bool holds_numbers = column && !shape.empty() && shape.back() > 1 &&
                                (column->shape().empty() || column->shape().back() != shape.back());
     return classes_in(shape, rule.is_multi_label && !holds_numbers);
   }

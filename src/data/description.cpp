@@ -76,11 +76,13 @@ Description description_of(const Config& config) {
     description.deviation.push_back(
         static_cast<float>(item.number(std::numeric_limits<float>::min())));
   }
-  if (description.mean.size() != description.deviation.size())
+  if (description.mean.size() != description.deviation.size()) {
     config.refuse("a deviation for each mean");
+  }
   for (const Config& item : items_of(&config, "classes")) description.classes.push_back(item.text);
-  for (const Config& item : items_of(&config, "class-ids"))
+  for (const Config& item : items_of(&config, "class-ids")) {
     description.class_ids.push_back(item.text);
+  }
   for (const Config& item : items_of(&config, "columns")) description.columns.push_back(item.text);
   description.categories = categories_from_config(config.find("categories"));
   description.labels = MaskLabels::parse(config.find("labels"));
@@ -153,10 +155,12 @@ Config Descriptions::to_config() const {
 
 Descriptions Descriptions::from_config(const Config* saved) {
   Descriptions result;
-  for (const Config& item : items_of(saved, "inputs"))
+  for (const Config& item : items_of(saved, "inputs")) {
     result.inputs.push_back(description_of(item));
-  for (const Config& item : items_of(saved, "targets"))
+  }
+  for (const Config& item : items_of(saved, "targets")) {
     result.targets.push_back(description_of(item));
+  }
   return result;
 }
 

@@ -65,8 +65,9 @@ Population population_of(const Scenes& scenes, const std::string& fingerprint) {
 /// The kept head's classes, unless the album has others for all of its units.
 Descriptions classes_to_train(const Inheritance& inheritance, const Album& album, Log& log) {
   Descriptions kept = inheritance.kept();
-  if (kept.targets.empty() || kept.targets[0].classes.size() != album.categories.size())
+  if (kept.targets.empty() || kept.targets[0].classes.size() != album.categories.size()) {
     return kept;
+  }
   Names found;
   for (const Category& category : album.categories) found.push_back(category.name);
   if (found == Names{kNamelessCategory}) return kept;

@@ -249,8 +249,9 @@ void Hdf5Tree::set_texts(const std::string& object, const char* attribute, const
   for (const std::string& text : texts) width = std::max(width, text.size());
   // Keras 2.2.4 reads only lists of one width, and those must fit the object's header.
   constexpr std::size_t kMostBytes = 64'000;
-  if (texts.empty() || width * count > kMostBytes)
+  if (texts.empty() || width * count > kMostBytes) {
     return set_strings(object, attribute, texts, space);
+  }
   const Hdf5Handle type(H5Tcopy(H5T_C_S1));
   H5Tset_size(type, width);
   H5Tset_strpad(type, H5T_STR_NULLPAD);

@@ -102,8 +102,9 @@ std::string describe_memory(const Outlook& outlook) {
   if (columns[0]->decoding >= kWorthALine) {
     add_bytes("    for samples not yet cached", &RankOutlook::decoding);
   }
-  if (columns[0]->joining >= kWorthALine)
+  if (columns[0]->joining >= kWorthALine) {
     add_bytes("  of it, joining tiles", &RankOutlook::joining);
+  }
   if (columns[0]->cache > 0) add_bytes("  of it, the cache on tmpfs", &RankOutlook::cache);
   return fmt::format("\nMemory at batch {}, on {} in {}\n\n", with_commas(outlook.batch_size),
                      outlook.device, outlook.precision) +

@@ -83,8 +83,9 @@ class Curves {
   void add_row(const Names& cells) {
     Scores row = page_.scores;
     if (cells.size() != row.size() + 2) return;
-    for (std::size_t c = 0; c < row.size(); ++c)
+    for (std::size_t c = 0; c < row.size(); ++c) {
       row[c].value = parse_number(cells[c + 1]).value_or(NAN);
+    }
     row = with_foreground(row);
     for (std::size_t c = 0; c < row.size(); ++c) columns_[c].push_back(row[c].value);
     columns_.back().push_back(parse_number(cells.back()).value_or(NAN));

@@ -115,8 +115,9 @@ void Destination::commit(Replacement& replacement, const Path& file) {
 }
 
 void Destination::write(const Path& file, const std::function<void(const Path&)>& fill) {
-  if (const Path folder = file.parent_path(); swept_.insert(folder).second)
+  if (const Path folder = file.parent_path(); swept_.insert(folder).second) {
     remove_abandoned_drafts(folder);
+  }
   Replacement replacement(file);
   fill(replacement.draft());
   commit(replacement, file);

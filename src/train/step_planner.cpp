@@ -19,8 +19,9 @@ std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + p
 double fullness_of(const PlannedStep& step, std::size_t bytes, std::size_t limit) {
   std::int64_t elements = 0;
   for (const Graph& graph : step.graphs.graphs) {
-    for (int t = 0; t < graph.tensor_count(); ++t)
+    for (int t = 0; t < graph.tensor_count(); ++t) {
       elements = std::max(elements, graph.spec({t}).count());
+    }
   }
   return std::max(static_cast<double>(bytes) / static_cast<double>(limit),
                   static_cast<double>(elements) / kMaxElements);

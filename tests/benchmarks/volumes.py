@@ -89,7 +89,7 @@ class Bench:
         planned = (rank["host_bytes"] + rank["planned_bytes"] - rank["cache_bytes"]) / MIB
         start = time.perf_counter()
         _, peak = self.run(self.training(flags))
-        passed = abs(peak - planned) <= planned / 5 + 120
+        passed: bool = abs(peak - planned) <= planned / 5 + 120
         print(
             f"  {title}: plan {planned:,.0f} MiB, process {peak:,.0f} MiB, "
             f"in {time.perf_counter() - start:.1f} s{'' if passed else ', TOO FAR APART'}",

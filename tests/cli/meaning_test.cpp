@@ -38,8 +38,9 @@ TEST_F(Meaning, PaddingStaysMaskedWhateverScalesTheRest) {
   const Tensor steps = random_tensor({8, 3, 2}, 1);
   const auto padded_to = [&](std::int64_t length) {
     Tensor x{{8, length, 2}, std::vector<float>(16 * length, -1)};
-    for (std::int64_t i = 0; i < 48; ++i)
+    for (std::int64_t i = 0; i < 48; ++i) {
       x.values[i / 6 * 2 * length + i % 6] = 5 + steps.values[i];
+    }
     return NamedTensors{{"x", x}, {"y", random_labels({8}, 2, 2)}};
   };
   write_hdf5("data.h5", padded_to(4));

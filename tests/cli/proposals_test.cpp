@@ -35,7 +35,7 @@ class Proposed : public LayoutTest {
     EXPECT_TRUE(is_refused(refusal, {}));
     Names lines = proposals_in(refusal.err);
     for (const std::string& line : lines) {
-      const Outcome outcome = train(flags + " " + line);
+      const Outcome outcome = train(join({flags, line}, " "));
       EXPECT_EQ(outcome.code, 0) << line << "\n" << outcome.err;
       EXPECT_THAT(outcome.out + outcome.err,
                   HasSubstr(fmt::format("Training data: {} samples", samples)))

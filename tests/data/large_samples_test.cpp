@@ -118,8 +118,9 @@ class LargeSamplesTest : public SourceTest {
       for (std::int64_t& size : transform.size) size = 1 + static_cast<std::int64_t>(random() % 14);
       return transform;
     }
-    for (std::size_t axis = 0; axis < rank; ++axis)
+    for (std::size_t axis = 0; axis < rank; ++axis) {
       transform.factors.at(axis) = Interval{-0.6, 0.6};
+    }
     transform.clipping = static_cast<Transform::Clipping>(random() % 3);
     transform.value_range = {0, 84};
     if (transform.moves_pixels() && transform.kind != flip) {

@@ -72,8 +72,9 @@ TEST_F(OwnResultsInData, TablesOfPredictionsAndRunsAreNoMoreRows) {
 }
 
 TEST_F(OwnResultsInData, ARunsFolderIsNotCountedAmongTheParts) {
-  for (const char* name : {"cat", "dog"})
+  for (const char* name : {"cat", "dog"}) {
     write(std::string("set/train/") + name + "/1.png", picture(1));
+  }
   write_result("set/run", "history.csv", "epoch\n1\n", Destination::Kind::run);
   write("set/run/best.h5", "a checkpoint");
   write("set/run/tensorboard/events", "curves");

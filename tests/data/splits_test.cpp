@@ -15,8 +15,9 @@ namespace {
 struct Numbered {
   Numbered(std::vector<std::uint64_t> all, const std::string& name) : digests(std::move(all)) {
     source.path = name;
-    for (const std::uint64_t digest : digests)
+    for (const std::uint64_t digest : digests) {
       source.groups.push_back(static_cast<int>(digest % 37));
+    }
     data = {
         .source = &source,
         .source_size = std::ssize(digests),

@@ -202,18 +202,24 @@ TEST_F(TimeSeries, ADateMayBeCoarserThanItsRowsUnlessItFalls) {
   EXPECT_THAT(refusal("date,v", lines), HasSubstr("oldest first"));
 }
 
+/// Of 20 days each. With dates, it takes two columns to tell them apart.
+Names four_series(bool has_dates, bool alternate) {
+  Names lines;
+  for (int i = 0; i < 80; ++i) {
+    const int series = alternate ? i % 4 : i / 20, day = alternate ? i / 4 : i % 20;
+    lines.push_back(fmt::format("{},p{},{},{}", has_dates ? spelt(kMonday + day * kDay) : "0.5",
+                                has_dates ? series / 2 : series, has_dates ? series % 2 : 0,
+                                100 * series + day));
+  }
+  return lines;
+}
+
 TEST_F(TimeSeries, SeriesThatAlternateOrFollowEachOtherAreRefusedUntilNamed) {
   for (int trial = 0; trial < 12; ++trial) {
     SCOPED_TRACE(trial);
-    const bool has_dates = trial < 6, alternate = trial % 2 == 0;
+    const bool has_dates = trial < 6;
     const std::string header = has_dates ? "date,p,q,v" : (trial < 9 ? "w,shop,q,v" : "w,p,q,v");
-    Names lines;
-    for (int i = 0; i < 80; ++i) {
-      const int series = alternate ? i % 4 : i / 20, day = alternate ? i / 4 : i % 20;
-      lines.push_back(fmt::format("{},p{},{},{}", has_dates ? spelt(kMonday + day * kDay) : "0.5",
-                                  has_dates ? series / 2 : series, has_dates ? series % 2 : 0,
-                                  100 * series + day));
-    }
+    Names lines = four_series(has_dates, trial % 2 == 0);
     if (trial / 2 == 1) std::ranges::reverse(lines);
     if (trial / 2 == 2) std::ranges::shuffle(lines, random);
     options.table = {};
@@ -274,8 +280,9 @@ TEST_F(TimeSeries, EachSeriesIsValidatedOnItsOwnEnd) {
 TEST_F(TimeSeries, FilesAreSeriesIfTheyOverlapAndElseFollowEachOther) {
   const auto write_days = [&](const std::string& name, int first, int offset) {
     std::string text = "date,v\n";
-    for (int day = first; day < first + 10; ++day)
+    for (int day = first; day < first + 10; ++day) {
       text += fmt::format("{},{}\n", spelt(kMonday + day * kDay), day + offset);
+    }
     write(name, text);
   };
   write_days("stations/a.csv", 0, 0);

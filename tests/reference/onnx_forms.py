@@ -79,7 +79,7 @@ class Chain(random.Random):
         array = array.astype("float32") if array.dtype == "float64" else array
         name = f"{self.choice(['a', 'a', 'weight', 'running_mean'])}{len(self.arrays)}"
         self.arrays.append(numpy_helper.from_array(array, f"{name}.{name.rstrip('0123456789')}"))
-        return self.arrays[-1].name
+        return str(self.arrays[-1].name)
 
     def add(self, op: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> str:
         names = [f"v{len(self.nodes)}_{k}" for k in range(outputs)]
@@ -110,7 +110,7 @@ class Chain(random.Random):
 def activation(g: Chain) -> None:
     slopes = [0.1, 0.5, 1.0, 2.0, -0.5, 0.0]
     plain = "Relu Sigmoid Tanh Softplus Softsign HardSwish Mish Abs Neg Sign Erf Sin Cos Exp Floor"
-    options = {op: {} for op in [*plain.split(), "Ceil", "Round", "Identity", "Dropout"]}
+    options: dict[str, dict[str, Any]] = {op: {} for op in [*plain.split(), "Ceil", "Round", "Identity", "Dropout"]}
     options |= {op: g.some(alpha=slopes) for op in ("LeakyRelu", "Elu")}
     options |= {"Selu": g.some(alpha=slopes, gamma=slopes), "Gelu": g.some(approximate=["tanh"])}
     options |= {"HardSigmoid": g.some(alpha=[*slopes, 1 / 6], beta=[0.5, 0.1])}

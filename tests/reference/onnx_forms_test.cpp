@@ -25,8 +25,9 @@ class OnnxForms : public RunTest {
     const auto is_reordered = [](const std::string& note) {
       return note.find("batch on axis") != std::string::npos;
     };
-    if (std::ranges::any_of(imported.notes, is_reordered))
+    if (std::ranges::any_of(imported.notes, is_reordered)) {
       throw InputError("it is time-major.", "");
+    }
     if (is_channels_first(model, model.inputs()[0].name)) {
       x = importing::transposed(x, importing::channels_last(x.shape.size()));
     }
@@ -79,8 +80,9 @@ class OnnxForms : public RunTest {
 /// Also where ONNX Runtime gives infinities, or rounding errors in place of zeros.
 bool is_near_runtime(const onnx::Floats& actual, const onnx::Floats& wanted) {
   float largest = 1;
-  for (const float value : wanted)
+  for (const float value : wanted) {
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  }
   return std::ranges::equal(actual, wanted, [&](float a, float b) {
     return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= 1e-4F * largest;
   });

@@ -13,8 +13,9 @@ class OnnxParameters : public RunTest {
  public:
   void SetUp() override {
     const ZipArchive zip(source_file("tests/reference/onnx_files/parameters.zip"));
-    for (const ZipArchive::Entry& entry : zip.entries())
+    for (const ZipArchive::Entry& entry : zip.entries()) {
       write(entry.name, zip.read(entry.name, entry.size));
+    }
   }
 
   Outcome train(const std::string& file, const std::string& job_line = "",
@@ -104,8 +105,9 @@ TEST_F(OnnxParameters, TensorFlowsVariablesTrainAndItsLiteralsDoNot) {
   const Model model(imported.definition);
   Names trained;
   for (const Variable& variable : model.variables()) {
-    if (variable.role == Variable::Role::trainable)
+    if (variable.role == Variable::Role::trainable) {
       trained.push_back(imported.weights.at(variable.path).origin.name);
+    }
   }
   EXPECT_EQ(trained, (Names{names[1], names[2]}));
 }

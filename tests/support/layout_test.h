@@ -46,7 +46,7 @@ class LayoutTest : public SourceTest {
     for (int i = 1; i <= 3; ++i) {
       const auto numbered = [&](std::string name) {
         std::ranges::replace(name, '#', static_cast<char>('0' + i));
-        return root + "/" + name;
+        return (Path(root) / name).string();
       };
       for (const std::string& name : photos) photo(numbered(name), i);
       for (const std::string& name : masks) mask(numbered(name), i);
@@ -66,8 +66,9 @@ class LayoutTest : public SourceTest {
     const std::unique_ptr<Array> opened = entry.open();
     Names names;
     for (std::int64_t i = 0; i < entry.shape[0]; ++i) {
-      for (const Path& file : opened->files(i))
+      for (const Path& file : opened->files(i)) {
         names.push_back(file.lexically_relative(path(root)));
+      }
     }
     return names;
   }

@@ -126,8 +126,9 @@ bool CacheFolder::would_be_in_memory(const CacheSettings& settings) {
   Path path =
       std::filesystem::absolute(settings.folder.empty() ? temporary_folder() : settings.folder);
   struct statfs system {};
-  while (::statfs(path.c_str(), &system) != 0 && path.has_relative_path())
+  while (::statfs(path.c_str(), &system) != 0 && path.has_relative_path()) {
     path = path.parent_path();
+  }
   return is_memory(system);
 }
 

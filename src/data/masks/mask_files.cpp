@@ -246,8 +246,9 @@ class StyledMasks : public WrappedArray {
 
 void join_colours(Sample& mask) {
   const std::size_t channels = mask.shape().back();
-  if (channels > 1)
+  if (channels > 1) {
     map_pixels(mask, [&](const auto* pixel) { return pixel_value(pixel, channels); });
+  }
 }
 
 MaskStyle MaskStyle::of(const Array& masks, std::int64_t count, const MaskLabels& labels) {

@@ -37,17 +37,7 @@ class Proposal {
 
   /// In the order of the values. Known names are used first.
   void list(const std::set<float>& values, const Names& names) {
-    const auto is_ignored = [&](float value) {
-      return rule_.ignored && value == static_cast<float>(*rule_.ignored);
-    };
-    std::vector<float> rest;
-    for (const float value : values) {
-      if (!is_void_value(value)) rest.push_back(value);
-    }
-    // In a mask of -1 and 1, the first is the background.
-    const float least = *values.begin();
-    const bool is_signed = values.size() == 2 && least < 0 && rest.size() == 1 && rest[0] > 0;
-    if (is_signed && !is_ignored(least)) rest.insert(rest.begin(), least);
+    std::vector<float> rest = plain_classes(values);
     const auto is_number = [&](float value) {
       return value >= 0 && value < static_cast<float>(room_);
     };
@@ -95,6 +85,23 @@ class Proposal {
   bool is_crowded = false;  ///< Some values have no class of their own.
 
  private:
+  bool is_ignored(float value) const {
+    return rule_.ignored && value == static_cast<float>(*rule_.ignored);
+  }
+
+  /// The values that surely are classes.
+  std::vector<float> plain_classes(const std::set<float>& values) const {
+    std::vector<float> rest;
+    for (const float value : values) {
+      if (!is_void_value(value)) rest.push_back(value);
+    }
+    // In a mask of -1 and 1, the first is the background.
+    const float least = *values.begin();
+    const bool is_signed = values.size() == 2 && least < 0 && rest.size() == 1 && rest[0] > 0;
+    if (is_signed && !is_ignored(least)) rest.insert(rest.begin(), least);
+    return rest;
+  }
+
   void add(float value, const Names& names) {
     const std::size_t number = labels.classes.size();
     std::string name = number < names.size() ? names[number] : fmt::format("class_{}", number);

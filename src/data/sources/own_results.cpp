@@ -38,7 +38,7 @@ class OwnResults {
       : root_((root / "").parent_path()),
         inputs_(parts_of_paths(options.inputs)),
         targets_(parts_of_paths(options.targets)),
- wants_targets_(options.target_count > 0) {
+        wants_targets_(options.target_count > 0) {
     targets_.merge(parts_of_paths(options.weights));
     is_root_meant_ = holds_only_results(root_);
   }

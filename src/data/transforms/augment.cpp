@@ -99,8 +99,9 @@ void recolour(std::span<Value> values, std::size_t channels, const Transform& tr
   const float rounding = sizeof(Value) == 1 ? 0.5F : 0;
   for (std::size_t channel = 0; channel < channels; ++channel) {
     double lift = factor * (range.high - range.low);
-    if (transform.kind == Kind::contrast)
+    if (transform.kind == Kind::contrast) {
       lift = -factor * mean_of(values.subspan(channel), channels);
+    }
     for (std::size_t i = channel; i < values.size(); i += channels) {
       const float value = values[i] * gain + static_cast<float>(lift);
       values[i] = static_cast<Value>(std::clamp(value, low, high) + rounding);

@@ -17,19 +17,22 @@ float luma(const float* rgb) {
 template <class Value>
 constexpr Value kOpaque = sizeof(Value) == 1 ? 255 : 65535;
 
+/// A zero in one band of a photograph is a colour, so there all bands must agree.
+template <class Value>
+bool is_missing_pixel(const Value* pixel, bool coloured, float missing) {
+  const auto gaps = std::count(pixel, pixel + (coloured ? 3 : 1), missing);
+  return gaps >= (coloured && sizeof(Value) == 1 ? 3 : 1);
+}
+
 template <class Value>
 void convert(std::span<const Value> from, std::size_t stored, Value* to, int wanted,
              std::optional<float> missing) {
   const bool coloured = stored >= 3, has_alpha = stored % 2 == 0;
   for (std::size_t at = 0; at < from.size(); at += stored) {
     const Value* pixel = &from[at];
-    if (missing) {
-      // A zero in one band of a photograph is a colour, so there all bands must agree.
-      const auto gaps = std::count(pixel, pixel + (coloured ? 3 : 1), *missing);
-      if (gaps >= (coloured && sizeof(Value) == 1 ? 3 : 1)) {
-        to = std::fill_n(to, wanted, static_cast<Value>(*missing));
-        continue;
-      }
+    if (missing && is_missing_pixel(pixel, coloured, *missing)) {
+      to = std::fill_n(to, wanted, static_cast<Value>(*missing));
+      continue;
     }
     if (wanted == 1) {
       *to++ = coloured ? luma(pixel) : *pixel;

@@ -115,8 +115,9 @@ Json folded(const std::string& function, const std::vector<Json>& operands) {
 std::optional<Json> with_new_axes(const Term& term, Json values) {
   if (term.name != "get_item" || !values.is_array()) return std::nullopt;
   const Subscript& first = term.subscripts.at(0);
-  if (first.kind != Subscript::Kind::range || first.start || first.stop || first.step != 1)
+  if (first.kind != Subscript::Kind::range || first.start || first.stop || first.step != 1) {
     return std::nullopt;
+  }
   for (std::size_t a = 1; a < term.subscripts.size(); ++a) {
     if (term.subscripts[a].kind != Subscript::Kind::new_axis) return std::nullopt;
     for (Json& value : values) value = Json::array({value});

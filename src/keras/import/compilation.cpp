@@ -148,8 +148,9 @@ class CompilationReader {
       return "was compiled with the unknown argument " + in_quotes(others.items[0].key);
     }
     const std::string type = text_of(file_.model, "class_name");
-    if (!file_.training.find("loss") || is_among(type, {"Model", "Functional", "Sequential"}))
+    if (!file_.training.find("loss") || is_among(type, {"Model", "Functional", "Sequential"})) {
       return "";
+    }
     return "holds a " + in_quotes(type) + ", whose train_step is not in the file";
   }
 
@@ -233,8 +234,9 @@ void fit_metrics_to_losses(Config& metrics, const Config& loss, const Model& mod
       const Arguments spelt(term, "loss");
       return spelt.is("binary_crossentropy") || spelt.is("bce");
     };
-    if (channels_of(model.outputs()[k]) == 1 || std::ranges::none_of(losses[k], is_binary))
+    if (channels_of(model.outputs()[k]) == 1 || std::ranges::none_of(losses[k], is_binary)) {
       continue;
+    }
     for (Config& metric : (losses.size() == 1 ? metrics : metrics.items.at(k)).items) {
       const std::string name = name_in(metric);
       if (!is_among(name, {"accuracy", "acc", "crossentropy", "ce"})) continue;

@@ -48,6 +48,16 @@ float bessel_factor(const Shape& input, const BatchShare& share, double lost = 1
   return static_cast<float>(count > lost ? count / (count - lost) : 1);
 }
 
+BatchShare share_for_statistics(const Mode& mode) {
+  if (!mode.training) {
+    throw InputError(
+        "is called with training=True, so a prediction would depend on the rest of its batch.",
+        "Drop that argument, with replace: {<its name>: {training: null}}.");
+  }
+  if (!mode.local_statistics) return mode.share;
+  return {mode.share.local, std::max<std::int64_t>(mode.share.local, 1)};
+}
+
 }  // namespace
 
 Layer batch_normalization_layer(Arguments& arguments) {
@@ -83,15 +93,7 @@ Layer batch_normalization_layer(Arguments& arguments) {
     if (!lowering.training() || !(lowering.trainable() || frozen_uses_batch)) {
       return move_axis(graph, normalize(graph, x, normalization, moving), last, axis);
     }
-    if (!lowering.mode().training) {
-      throw InputError(
-          "is called with training=True, so a prediction would depend on the rest of its batch.",
-          "Drop that argument, with replace: {<its name>: {training: null}}.");
-    }
-    BatchShare share = lowering.mode().share;
-    if (lowering.mode().local_statistics) {
-      share = {share.local, std::max<std::int64_t>(share.local, 1)};
-    }
+    const BatchShare share = share_for_statistics(lowering.mode());
     const TensorId mask = uses_mask ? lowering.mask_of(x) : TensorId{};
     auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, share)
                            : normalize_by_batch(graph, x, normalization, share);

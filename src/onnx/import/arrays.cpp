@@ -31,8 +31,9 @@ Constant derived(Constant result, std::string formula, std::vector<Constant> ope
   if (!may_train(result)) return result;
   result.origin.is_entangled = true;
   std::size_t steps = 1;
-  for (const Constant& operand : operands)
+  for (const Constant& operand : operands) {
     steps += operand.derivation ? operand.derivation->steps : 0;
+  }
   if (steps > kMostDerivedSteps) return result;
   result.derivation = std::make_shared<const Derivation>(
       Derivation{std::move(formula), std::move(operands), steps});
@@ -43,7 +44,7 @@ Constant reshaped(const Constant& constant, const Shape& shape) {
   if (constant.tensor->shape == shape) return constant;
   Tensor tensor = *constant.tensor;
   tensor.shape = shape;
-  const Constant result{std::make_shared<const Tensor>(std::move(tensor)), constant.origin};
+  Constant result{std::make_shared<const Tensor>(std::move(tensor)), constant.origin};
   if (!constant.derivation) return result;
   std::vector<Constant> operands;
   for (Constant operand : constant.derivation->operands) {

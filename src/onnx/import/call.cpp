@@ -158,8 +158,9 @@ Constant Call::folded(Tensor tensor) const {
     const auto* source = std::get_if<Constant>(&input);
     if (!source || !is_floating(source->tensor->type)) continue;
     const Provenance& origin = source->origin;
-    if (result.origin.name.empty() || origin.evidence > result.origin.evidence)
+    if (result.origin.name.empty() || origin.evidence > result.origin.evidence) {
       result.origin = origin;
+    }
     if (origin.evidence == Evidence::constant) continue;
     own_values += count_of(*source->tensor);
     is_entangled |= origin.is_entangled;

@@ -274,8 +274,9 @@ Value applied(Call& call, const std::string& op, Values inputs) {
 
 std::string formula_of(Call& call) {
   if (kActivations.contains(call.op())) return kActivations.at(call.op()) + "({})";
-  if (call.op() == "Mod" && call.integer("fmod", 0) != 0)
+  if (call.op() == "Mod" && call.integer("fmod", 0) != 0) {
     return "sign({0}) * (abs({0}) % abs({1}))";
+  }
   const std::string& formula = kFormulas.at(call.op());
   call.require(std::ranges::count(formula, '{') == std::ssize(call.node().inputs),
                "has a wrong number of inputs");

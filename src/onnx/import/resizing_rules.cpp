@@ -174,8 +174,9 @@ Resampling<float> read_resampling(Call& call) {
   if (is_linear && !is_floating(call.type(0))) {
     Call::refuse("interpolates integers", "Cast them to floats first.");
   }
-  if (call.op() == "Upsample" || call.context().opset < 11)
+  if (call.op() == "Upsample" || call.context().opset < 11) {
     return {"asymmetric", "by_scale", is_linear};
+  }
   return {
       call.choice("coordinate_transformation_mode", {"half_pixel", "align_corners", "asymmetric",
                                                      "pytorch_half_pixel", "tf_half_pixel_for_nn"}),

@@ -141,8 +141,9 @@ Values layer_normalization(Call& call) {
   const auto fits = [&](std::size_t input) {
     return !call.has(input) || raised(call.shape(input), x.rank()) == raised(sizes, x.rank());
   };
-  if (fits(1) && fits(2))
+  if (fits(1) && fits(2)) {
     return {normalized(call, "LayerNormalization", x, {{"axis", axes}}, affine, sizes)};
+  }
   const Flow plain = normalized(call, "LayerNormalization", x, {{"axis", axes}}, {}, sizes);
   const Flow y = std::get<Flow>(applied(call, "Mul", {plain, affine.scale}));
   return {call.has(2) ? shifted(call, y, affine.bias) : y};

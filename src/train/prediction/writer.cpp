@@ -69,7 +69,7 @@ void PredictionWriter::append(const std::vector<Sample>& outputs) {
 std::string PredictionWriter::finish() {
   const std::int64_t total = data_.columns().size;
   skip_to(total);
-  const std::string written = writer_->finish();
+  std::string written = writer_->finish();
   if (taken_ == total) return written;
   return fmt::format("{} ({} without a prediction)", written, counted(total - taken_, "sample"));
 }

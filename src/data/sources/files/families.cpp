@@ -193,7 +193,7 @@ class FamilyFinder {
   }
 
   struct Placed {
-    auto operator<=>(const Placed&) const = default;
+    auto operator<=>(const Placed&) const = default;  // NOLINT(modernize-use-nullptr): misfires
 
     std::uint64_t id;
     std::size_t family;

@@ -134,6 +134,7 @@ SortedFamilies::SortedFamilies(const std::vector<Family>& families) {
   if (families.empty()) return;
   std::vector<Member> members;
   std::vector<int> likeness;
+  likeness.reserve(families.size());
   for (const Family& family : families) {
     likeness.push_back(
         likeness_to_masks(members.emplace_back(Member{family, Looks(family.examples)})));

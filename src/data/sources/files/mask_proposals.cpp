@@ -131,8 +131,9 @@ class MaskProposer {
  private:
   void propose_inputs_alone() {
     if (sorted_.images.empty()) return;
-    for (const Names& inputs : choices_of_inputs(sorted_.images))
+    for (const Names& inputs : choices_of_inputs(sorted_.images)) {
       add(widened({files_, inputs, {}}));
+    }
   }
 
   /// Names cannot tell the noisy from the clean.

@@ -124,8 +124,9 @@ ArrayEntry numpy_entry(const std::string& name, FileList files, const Shape& sha
             content};
   }
   std::optional<Shape> found;
-  for (std::int64_t i = 0; i < shared->size() && !found; ++i)
+  for (std::int64_t i = 0; i < shared->size() && !found; ++i) {
     found = shape_in_file(shared->path(i));
+  }
   const Shape stored = found ? *found : header_of_sample(File::open(shared->path(0))).shape;
   return {name, with_batch(shared->size(), stored),
           [=] { return std::make_unique<NumpyFiles>(shared, stored, Content::numbers); }};

@@ -107,8 +107,9 @@ Members members_in_subfolders(const ImageFolder& folder, const SourceOptions& op
     const std::string& name = chosen.targets[k];
     add(name, FileUse::target(options, name, k), source.targets);
   }
-  for (const std::string& name : chosen.weights)
+  for (const std::string& name : chosen.weights) {
     add(name, FileUse::weights(options), source.weights);
+  }
   source.has_validation = source.has_validation || chosen.has_validation;
   if (options.purpose == Purpose::training) refuse_rival_masks(folder, chosen, options);
   return members;

@@ -116,8 +116,9 @@ class PartWriter {
       about.set("content", Config::scalar(kPackContents[static_cast<std::size_t>(entry.content)]));
       about.set("classes", list_of(entry.classes));
       about.set("columns", list_of(entry.columns));
-      if (!entry.categories.empty())
+      if (!entry.categories.empty()) {
         about.set("categories", categories_to_config(entry.categories));
+      }
     }
     write_about_samples();
     Config part = Config::map();

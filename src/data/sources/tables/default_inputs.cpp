@@ -105,7 +105,7 @@ std::int64_t model_width(const SourceOptions& options) {
 
 Names default_inputs(const TableFile& table, Names numbers, const ColumnChoice& chosen,
                      const SourceOptions& options) {
-  const Names all = numbers;
+  Names all = numbers;
   const bool is_counted = model_width(options) == std::ssize(all);
   const auto is_id = [&](const std::string& name) { return numbers_the_rows(table, name); };
   if (const auto id = std::ranges::find_if(all, is_id); id != all.end() && all.size() > 1) {

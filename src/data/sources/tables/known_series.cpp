@@ -34,8 +34,10 @@ void require_one_spelling(const TableRows& rows, const TextColumn& column,
         by_words.try_emplace(words_of(column[first_rows[own]]), own).first->second;
     const auto [rare, usual] =
         counts[own] < counts[other] ? std::pair(own, other) : std::pair(other, own);
-    if (counts[rare] >= window || counts[usual] < window || plain_number(column[first_rows[rare]]))
+    if (counts[rare] >= window || counts[usual] < window ||
+        plain_number(column[first_rows[rare]])) {
       continue;
+    }
     throw InputError(
         fmt::format("the series {} at {} is spelt much like {}.",
                     in_quotes(column[first_rows[rare]]), rows.place_of(first_rows[rare]),

@@ -79,8 +79,9 @@ Cut cut_for(const TableRows::Field& field, const SourceOptions& options) {
 FileList files_of(const TableRows::Field& field, const Windows& windows) {
   if (!windows.is_in_time() || field.files.list().size() == 0) return field.files.list();
   std::vector<std::int64_t> rows(windows.count());
-  for (std::int64_t index = 0; index < windows.count(); ++index)
+  for (std::int64_t index = 0; index < windows.count(); ++index) {
     rows[index] = windows.named_row(index);
+  }
   return field.files.list().select(rows);
 }
 
@@ -111,8 +112,9 @@ ArrayEntry entry_for(const TableRows::Field& field, const SharedWindows& windows
     entry.classes = classes.names;
     if (cut.shape.empty()) entry.content = Content::labels;
   }
-  for (const Categories& one : group.categories)
+  for (const Categories& one : group.categories) {
     entry.categories.push_back({one.column, one.values});
+  }
   entry.open = [=] { return std::make_unique<TableArray>(windows, cut); };
   return with_categories(entry, group.categories, source.path);
 }
@@ -154,8 +156,9 @@ SharedWindows read_windows(const std::vector<Path>& files, const SourceOptions& 
     rows.read(table, options);
     if (table.had_totals()) remarks.push_back("Left out the totals in " + file.string() + ".");
   }
-  if (rows.subtotals > 0)
+  if (rows.subtotals > 0) {
     remarks.push_back("Left out " + counted(rows.subtotals, "row") + " of sums.");
+  }
   if (rows.missing_cells > 0) {
     remarks.push_back(fmt::format(
         "{} {} with {}.", options.target_count > 0 ? "Left out" : "Nothing is predicted from",

@@ -190,8 +190,9 @@ Tags split_tags(const Names& cells, const LabelSet& wanted, const std::string& s
     for (const std::string& label : tags.labels) known.number_of(label);
     for (const std::string& cell : cells) {
       std::vector<std::int32_t>& places = tags.of_cells.emplace_back();
-      for (const std::string& tag : tags_in(cell, separators))
+      for (const std::string& tag : tags_in(cell, separators)) {
         places.push_back(known.number_of(tag));
+      }
     }
     const std::int64_t count = std::ssize(known.names());
     if (count == wanted.count && count == std::ssize(tags.labels)) return tags;

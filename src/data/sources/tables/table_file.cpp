@@ -147,8 +147,9 @@ void TableFile::read_header(const std::vector<CsvRow>& comments, const Names& ex
   for (std::size_t i = 0; i < columns_.size(); ++i) columns_[i] = std::to_string(i + 1);
   for (const CsvRow& comment : comments) {
     const CsvRow named{without_hash(comment.cells)};
-    if (named.cells.size() != columns_.size() || (has_header_ && holds_any({columns_}, names)))
+    if (named.cells.size() != columns_.size() || (has_header_ && holds_any({columns_}, names))) {
       continue;
+    }
     // The comment may be a title that happens to have as many words.
     for (std::size_t i = 0; i < columns_.size(); ++i) folded_[std::to_string(i + 1)] = {i};
     columns_ = named.cells;

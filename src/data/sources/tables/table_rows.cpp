@@ -87,8 +87,9 @@ std::vector<TableRows::Text> TableRows::texts_in(const TableFile& table,
         {&text, is_absent ? std::nullopt : std::optional(table.column(text.name())), otherwise});
   };
   const std::string file = table.path().filename();
-  for (TextColumn& text : series_)
+  for (TextColumn& text : series_) {
     add(text, text.name() == "file" && !table.has_column("file"), file);
+  }
   for (TextColumn& text : group_) add(text, text.name().empty() || !grouping, file);
   // A file may lack a date that the job did not ask for.
   for (TextColumn& text : time_) {
@@ -121,8 +122,9 @@ void TableRows::read(TableFile& table, const SourceOptions& options) {
     options.progress("rows", size() + incomplete_rows);
     // With one column, an empty line is all that shows of a missing cell.
     if (row.cells.size() == 1 && (table.has_header() || size() > file_starts_.back())) {
-      for (std::int64_t line = row.line - row.blank_lines; line < row.line; ++line)
+      for (std::int64_t line = row.line - row.blank_lines; line < row.line; ++line) {
         add({{""}, line});
+      }
     }
     add(row);
   }
@@ -207,8 +209,9 @@ void TableRows::keep(const CsvRow& row, bool is_complete) {
       field.files.add(cell);
     }
   }
-  for (const Text& text : texts_)
+  for (const Text& text : texts_) {
     text.to->add(text.column ? row.cells[*text.column] : text.otherwise);
+  }
   row_.back() = std::bit_cast<float>(static_cast<std::uint32_t>(row.line));
   store_.append(row_);
   is_complete_.push_back(is_complete);

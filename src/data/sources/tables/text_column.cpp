@@ -49,8 +49,9 @@ void scan_columns(const std::vector<Path>& files, const Names& names, const Sour
     CsvRow chosen{Names(names.size())};
     for (CsvRow row; table.next(row); options.progress("rows", ++rows)) {
       for (std::size_t i = 0; i < columns.size(); ++i) {
-        if (const std::optional<std::size_t>& column = columns[i])
+        if (const std::optional<std::size_t>& column = columns[i]) {
           chosen.cells[i] = row.cells[*column];
+        }
       }
       chosen.line = row.line;
       visit(file, chosen);

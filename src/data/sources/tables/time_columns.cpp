@@ -154,13 +154,16 @@ class TimeFinder {
       const std::optional<TimeUnit> unit = unit_named(name(i));
       if (!unit || *unit < coarsest) continue;
       const auto is_month = [](const auto& cell) { return parse_month_name(cell).has_value(); };
-      if (is_numbers(i) || (*unit == TimeUnit::month && mostly(i, is_month)))
+      if (is_numbers(i) || (*unit == TimeUnit::month && mostly(i, is_month))) {
         parts[*unit] = name(i);
+      }
     }
-    if (parts.contains(TimeUnit::month) || parts.contains(TimeUnit::week))
+    if (parts.contains(TimeUnit::month) || parts.contains(TimeUnit::week)) {
       parts.erase(TimeUnit::quarter);
-    if (parts.contains(TimeUnit::month) && parts.contains(TimeUnit::day))
+    }
+    if (parts.contains(TimeUnit::month) && parts.contains(TimeUnit::day)) {
       parts.erase(TimeUnit::week);
+    }
     if (parts.contains(TimeUnit::week)) parts.erase(TimeUnit::month);
     if (!parts.contains(TimeUnit::year)) parts.erase(TimeUnit::quarter);
     Names names;

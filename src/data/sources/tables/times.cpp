@@ -249,6 +249,7 @@ Times read_times(const TableRows& rows, const RowNumbers& series, const SourceOp
   if (columns.empty()) return {};
   const TimeReader reader(rows, series, options);
   std::vector<TimeReading> parts;
+  parts.reserve(columns.size());
   for (const TextColumn& column : columns) parts.push_back(reader.read(column));
 
   const std::string& format = parts[0].format;

@@ -60,8 +60,9 @@ class SeriesFinder {
     constexpr std::size_t kMostCandidates = 12;
     const TableFile table = open_table(rows_.path(), options_);
     std::unordered_set<std::string> used;
-    for (const ColumnGroup& group : choice_.groups)
+    for (const ColumnGroup& group : choice_.groups) {
       used.insert(group.columns.begin(), group.columns.end());
+    }
     for (std::size_t i = 0; i < table.columns().size(); ++i) {
       const std::string& name = table.columns()[i];
       const bool is_named = is_name_of_series(name);
