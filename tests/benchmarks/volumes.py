@@ -114,7 +114,9 @@ class Bench:
         results = []
         for flags in ([], ["--standardize"]):
             shutil.rmtree(self.folder / "cache", ignore_errors=True)
-            results += [self.compare(" ".join([state, *flags]), flags) for state in ("cold", "warm")]
+            results += [
+                self.compare(" ".join([state, *flags]), flags) for state in ("cold", "warm")
+            ]
         if validates:
             results.append(self.compare("with validation", ["--validation-split", "0.5"]))
         return all([*results, self.rate()])

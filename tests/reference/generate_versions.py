@@ -168,7 +168,7 @@ MODELS = {
 
 def make_data(name: str, model: Any) -> Any:
     shape = (SAMPLES, *model.input_shape[1:])
-    x = random.normal(size=shape)
+    x: Any = random.normal(size=shape)
     if "tokens" in model.inputs[0].name:
         x = random.randint(1, 6, shape) * (numpy.arange(5) <= random.randint(5, size=(SAMPLES, 1)))
     if "pixels" in model.inputs[0].name:

@@ -110,7 +110,9 @@ class Chain(random.Random):
 def activation(g: Chain) -> None:
     slopes = [0.1, 0.5, 1.0, 2.0, -0.5, 0.0]
     plain = "Relu Sigmoid Tanh Softplus Softsign HardSwish Mish Abs Neg Sign Erf Sin Cos Exp Floor"
-    options: dict[str, dict[str, Any]] = {op: {} for op in [*plain.split(), "Ceil", "Round", "Identity", "Dropout"]}
+    options: dict[str, dict[str, Any]] = {
+        op: {} for op in [*plain.split(), "Ceil", "Round", "Identity", "Dropout"]
+    }
     options |= {op: g.some(alpha=slopes) for op in ("LeakyRelu", "Elu")}
     options |= {"Selu": g.some(alpha=slopes, gamma=slopes), "Gelu": g.some(approximate=["tanh"])}
     options |= {"HardSigmoid": g.some(alpha=[*slopes, 1 / 6], beta=[0.5, 0.1])}
@@ -178,7 +180,7 @@ def reduction(g: Chain) -> None:
     op = "Reduce" + g.choice(["Sum", "Mean", "Min", "Max", "L1", "L2", "SumSquare", "LogSumExp"])
     since = 13 if op == "ReduceSum" else 18
     options = g.some(keepdims=[0, 1])
-    axes = g.axes()
+    axes: Any = g.axes()
     if g.opset >= since and g.maybe():
         options["noop_with_empty_axes"] = 1
         axes = g.choice([axes, [], None])
@@ -190,7 +192,9 @@ def softmax(g: Chain) -> None:
 
 
 def window(g: Chain, size: list[int]) -> dict[str, Any]:
-    each = lambda *values: [g.choice(values) for _ in size]  # noqa: E731
+    def each(*values: Any) -> list[Any]:
+        return [g.choice(values) for _ in size]
+
     options = g.some(strides=[each(1, 2, 3), each(1, 2)])
     if g.maybe(0.25):
         options["dilations"] = each(1, 2)

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -93,7 +94,7 @@ class Tied(nn.Module):
 
 
 def exported(module: nn.Module, x: Tensor, dynamo: bool, folds: bool) -> bytes:
-    options = {"optimize": folds, "external_data": False, "verbose": False}
+    options: dict[str, Any] = {"optimize": folds, "external_data": False, "verbose": False}
     if not dynamo:
         options = {"do_constant_folding": folds, "dynamic_axes": {"x": {0: "batch"}}}
     with tempfile.TemporaryDirectory() as folder:
@@ -106,7 +107,7 @@ def exported(module: nn.Module, x: Tensor, dynamo: bool, folds: bool) -> bytes:
         kept = [entry for entry in node.metadata_props if entry.key == "namespace"]
         del node.metadata_props[:]
         node.metadata_props.extend(kept)
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def trained(module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
@@ -119,7 +120,7 @@ def trained(module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
 
 
 def main(path: str) -> None:
-    shapes = {Patches: (2, 4, 4), Computed: (2, 4), Misnamed: (2, 4), Tied: (2, 4)}
+    shapes: dict[Any, Any] = {Patches: (2, 4, 4), Computed: (2, 4), Misnamed: (2, 4), Tied: (2, 4)}
     with zipfile.ZipFile(path, "w") as archive:
 
         def add(name: str, contents: bytes) -> None:
