@@ -35,9 +35,10 @@ std::uint64_t hash_values(const Sample& sample, std::uint64_t hash) {
 }  // namespace
 
 void refuse_sample(const std::string& cause, const std::string& remedy) {
-  const bool is_said = remedy.find("--skip-bad-samples") != std::string::npos;
+  // Where a setting is missing, every sample would be left out.
+  const bool has_flag = remedy.find("--") != std::string::npos;
   throw InputError(cause,
-                   is_said ? remedy : remedy + " --skip-bad-samples leaves such samples out.");
+                   has_flag ? remedy : remedy + " --skip-bad-samples leaves such samples out.");
 }
 
 Column::Column(const Path& path, const ArrayEntry& entry, ReadHint hint, Tolerance tolerance,
@@ -190,7 +191,8 @@ void Column::decode(std::int64_t index, Workbench& bench, const Patch* patch) co
   }
   if (const auto stray = mark_gaps(bench, entry_.content, tolerance_.missing_value)) {
     refuse_sample(fmt::format("{} holds the value {}.", subject(index), *stray),
-                  fmt::format("If that means 'no data', pass --missing-value {}.",
+                  fmt::format("If that means 'no data', pass --missing-value {}. Else "
+                              "--skip-bad-samples leaves such samples out.",
                               std::isnan(*stray) ? NAN : *stray));
   }
   if (!is_spatial(usual)) return;
