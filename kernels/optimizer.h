@@ -19,16 +19,16 @@ struct UpdateRule {
   double schedule_decay = 1;  ///< How fast Nadam's momentum warms up.
 };
 
-/// The gate, and in the same launch what the rule needs to know of this step.
+/// The finite check, and in the same launch what the rule needs to know of this step.
 struct BeginUpdate : RowKernel {
-  Gate gate;
+  FiniteCheck check;
   UpdateRule rule;
 
   TRAINER_INLINE void run(int /*row*/) const {
-    gate.run();
+    check.run();
     const bool has_bias =
         rule.kind == UpdateRule::Kind::adam || rule.kind == UpdateRule::Kind::nadam;
-    if (has_bias && gate.state->verdict == Verdict::applied) correct_bias(gate.state);
+    if (has_bias && check.state->status == StepStatus::applied) correct_bias(check.state);
   }
 
   /// Works out what Adam and Nadam multiply their moments by.
@@ -75,7 +75,7 @@ struct Update {
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
-    if (state->verdict != Verdict::applied) return;
+    if (state->status != StepStatus::applied) return;
     const float rate = input->learning_rate * rate_factors.get(at.row);
     const float unscale = state->unscale;
     const float most = rule.clip_value;
@@ -213,7 +213,7 @@ struct AverageWeights {
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
-    if (state->verdict != Verdict::applied) return;
+    if (state->status != StepStatus::applied) return;
     const auto moved = Update::average(averages, at.index, weights.load<N>(at.index),
                                        state->updates == 1 ? 0 : momentum);
     if (overwrite_every > 0 && state->updates % overwrite_every == 0) {

@@ -174,9 +174,9 @@ struct MaxPoolScatter {
     const auto gradient = dy.load<N>(at.index);
     const auto winner = winners.load<N>(at.index);
     geometry.for_inputs(geometry.window_of(at.row), at.column, [&](int index, float tap) {
-      const auto share =
+      const auto fraction =
           lanewise([=](auto all, auto won) { return won == tap ? all : 0; }, gradient, winner);
-      dx.store(index, epilogue.apply({at.row, at.column, index}, share));
+      dx.store(index, epilogue.apply({at.row, at.column, index}, fraction));
     });
   }
 };

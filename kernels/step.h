@@ -21,7 +21,7 @@ struct StepInput {
   float requests[kRequestCount] = {};
 };
 
-enum class Verdict : std::int32_t {
+enum class StepStatus : std::int32_t {
   applied,
   skipped,     ///< fp16 gradients overflowed, and the loss scale was lowered.
   halted,      ///< A rank asked for it.
@@ -33,7 +33,7 @@ struct StepState {
   std::int64_t updates = 0;
   float loss_scale = 1;
   std::int32_t updates_at_scale = 0;
-  Verdict verdict = Verdict::applied;
+  StepStatus status = StepStatus::applied;
   float unscale = 1;  ///< Undoes the loss scale that this step ran with.
   /// Adam's and Nadam's factors for this step.
   struct Correction {
@@ -79,8 +79,8 @@ struct SquareSums {
 };
 
 /// Decides whether the step may change anything. Every rank holds the same all-reduced sums, and
-/// so reaches the same verdict.
-struct Gate {
+/// so reaches the same status.
+struct FiniteCheck {
   /// Keras's: the loss scale doubles after this many updates without an overflow.
   static constexpr int kGrowthInterval = 2000;
   static constexpr float kLargestScale = 16777216;
@@ -97,25 +97,25 @@ struct Gate {
     }
   };
   StepState* state;
-  Verdict* verdict;
+  StepStatus* status;
   Checked totals;  ///< The requests, then losses and metrics.
   Checked gradients, statistics;
   bool scales_loss;
 
-  TRAINER_INLINE Verdict judge() const {
-    // The host reads verdicts a step late, so the step after a fatal one must not apply either.
-    if (state->verdict > Verdict::skipped) return state->verdict;
-    if (totals.values.get(request_halt) != 0) return Verdict::halted;
-    if (!totals.finite() || !statistics.finite()) return Verdict::not_finite;
-    if (gradients.finite()) return Verdict::applied;
-    return scales_loss && state->loss_scale > 1 ? Verdict::skipped : Verdict::not_finite;
+  TRAINER_INLINE StepStatus decide() const {
+    // The host reads statuses a step late, so the step after a fatal one must not apply either.
+    if (state->status > StepStatus::skipped) return state->status;
+    if (totals.values.get(request_halt) != 0) return StepStatus::halted;
+    if (!totals.finite() || !statistics.finite()) return StepStatus::not_finite;
+    if (gradients.finite()) return StepStatus::applied;
+    return scales_loss && state->loss_scale > 1 ? StepStatus::skipped : StepStatus::not_finite;
   }
 
   TRAINER_INLINE void run() const {
-    *verdict = state->verdict = judge();
+    *status = state->status = decide();
     state->unscale = 1 / state->loss_scale;
-    if (state->verdict == Verdict::skipped) rescale(0.5F);
-    if (state->verdict != Verdict::applied) return;
+    if (state->status == StepStatus::skipped) rescale(0.5F);
+    if (state->status != StepStatus::applied) return;
     ++state->updates;
     if (scales_loss && ++state->updates_at_scale == kGrowthInterval) rescale(2);
   }
@@ -126,14 +126,14 @@ struct Gate {
   }
 };
 
-/// Copies x to y if the gate has let the step through.
+/// Copies x to y if the finite check has let the step through.
 struct Commit {
   const StepState* state;
   Values x, y;
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
-    if (state->verdict == Verdict::applied) y.store(at.index, x.load<N>(at.index));
+    if (state->status == StepStatus::applied) y.store(at.index, x.load<N>(at.index));
   }
 };
 

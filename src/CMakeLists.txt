@@ -1,22 +1,32 @@
 # Each folder may use only those that it names here.
 add_folder(base PUBLIC fmt::fmt Threads::Threads)
 add_folder(graph PUBLIC trainer_base trainer_kernels)
-add_folder(model PUBLIC trainer_graph)
-add_folder(plan PUBLIC trainer_model)
+add_folder(formula PUBLIC trainer_graph)
+add_folder(model PUBLIC trainer_formula)
+add_folder(objective PUBLIC trainer_model)
+add_folder(plan PUBLIC trainer_graph)
 add_folder(device PUBLIC trainer_plan PRIVATE onednn OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 add_folder(comm PUBLIC trainer_device PRIVATE MPI::MPI_CXX)
 add_folder(formats PUBLIC trainer_base PRIVATE
   nlohmann_json::nlohmann_json HDF5::HDF5 yaml-cpp::yaml-cpp ZLIB::ZLIB libzip liblzf
   JPEG::JPEG PNG::PNG TIFF::TIFF GIF::GIF pugixml::pugixml Iconv::Iconv onnx_proto)
 add_folder(data PUBLIC trainer_formats PRIVATE trainer_kernels ZLIB::ZLIB)
-add_folder(report PUBLIC trainer_base PRIVATE nlohmann_json::nlohmann_json)
-add_folder(keras PUBLIC trainer_model trainer_formats PRIVATE nlohmann_json::nlohmann_json)
-add_folder(onnx PUBLIC trainer_model trainer_formats)
-add_folder(train PUBLIC
-  trainer_keras trainer_onnx trainer_comm trainer_data trainer_formats trainer_report)
-add_folder(check PUBLIC trainer_train)
-add_folder(detection PUBLIC trainer_train PRIVATE nlohmann_json::nlohmann_json)
-add_folder(cli PUBLIC trainer_check trainer_detection PRIVATE Boost::program_options)
+add_folder(step PUBLIC trainer_objective trainer_device trainer_data)
+add_folder(runtime PUBLIC trainer_step trainer_comm)
+add_folder(train PUBLIC trainer_runtime)
+add_folder(interop PUBLIC trainer_objective trainer_formats PRIVATE nlohmann_json::nlohmann_json)
+add_folder(checkpoint PUBLIC trainer_train trainer_interop)
+add_folder(report PUBLIC trainer_checkpoint PRIVATE nlohmann_json::nlohmann_json)
+add_folder(tasks PUBLIC trainer_report PRIVATE nlohmann_json::nlohmann_json)
+add_folder(job PUBLIC trainer_tasks)
+add_folder(check PUBLIC trainer_report)
+add_folder(cli PUBLIC trainer_check trainer_job PRIVATE Boost::program_options)
+foreach(folder step runtime train interop checkpoint report tasks job check)  # UNTANGLE
+  foreach(other base graph formula model objective plan device comm formats data step runtime train interop checkpoint report tasks job cli)
+    target_include_directories(trainer_${folder} PRIVATE "${PROJECT_BINARY_DIR}/include/${other}")
+  endforeach()
+endforeach()
+target_link_libraries(trainer_model INTERFACE $<LINK_ONLY:trainer_cli>)  # UNTANGLE
 target_compile_definitions(trainer_formats PRIVATE ZLIB_CONST)
 set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES
   COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\"")
@@ -29,9 +39,9 @@ set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BIN
 
 # Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
 set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
-  formats/hdf5_chunks.cpp formats/column_major.cpp data/patch.cpp data/column.cpp
+  formats/hdf5/chunks.cpp formats/column_major.cpp data/patch.cpp data/column.cpp
   base/sample.cpp comm/mpi_collective.cpp data/transforms/resample.cpp data/transforms/augment.cpp
-  data/dataset_read.cpp data/gaps.cpp train/snapshot.cpp PROPERTIES
+  data/array_dataset_read.cpp data/gaps.cpp checkpoint/snapshot.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
 set(own_routines lstm.cpp fused/chain.cpp fused/tile_loops.cpp fused/tile_runner.cpp)
@@ -47,8 +57,8 @@ set_source_files_properties(${vector_routines} PROPERTIES
 # Wide vectors never cross a call, as all is inlined. So how a call would pass them is no matter.
 target_compile_options(trainer_device PRIVATE -Wno-psabi)
 
-foreach(folder base graph model plan device comm formats data report keras onnx train check
-    detection cli)
+foreach(folder base graph formula model objective plan device comm formats data step runtime train
+    interop checkpoint report tasks job check cli)
   compile_in_batches(trainer_${folder})
 endforeach()
 

@@ -20,18 +20,18 @@ std::string letters_of(std::string_view name) {
 
 }  // namespace
 
-Arguments::Arguments(const Config& spelling, std::string kind)
-    : kind_(std::move(kind)), place_(spelling.place()) {
-  if (spelling.is_scalar()) {
-    name_ = spelling.text;
+Arguments::Arguments(const Config& config, std::string kind)
+    : kind_(std::move(kind)), place_(config.place()) {
+  if (config.is_scalar()) {
+    name_ = config.text;
     return;
   }
-  if (!spelling.is_map() || spelling.items.size() != 1) {
+  if (!config.is_map() || config.items.size() != 1) {
     throw InputError(fmt::format("{}: this is not one {} with its arguments.", place_, kind_),
                      "Write Name, or Name: {argument: value}. Arguments on lines of their own are "
                      "indented further than the name.");
   }
-  given_ = spelling.items.front();
+  given_ = config.items.front();
   name_ = given_.key;
 }
 

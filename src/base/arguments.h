@@ -13,7 +13,7 @@ namespace trainer {
 class Arguments {
  public:
   /// `kind` is the word for messages: "layer", "loss", "optimizer".
-  Arguments(const Config& spelling, std::string kind);
+  Arguments(const Config& config, std::string kind);
 
   const std::string& name() const { return name_; }
   const std::string& place() const { return place_; }

@@ -16,7 +16,7 @@ inline CaseInput weights(const Shape& shape) {
   return spread(CaseInput::Role::weight, shape, 0.25F);
 }
 /// Between 0 and 1.
-inline CaseInput shares(CaseInput::Role role, const Shape& shape) {
+inline CaseInput local_batches(CaseInput::Role role, const Shape& shape) {
   return spread(role, shape, 1.0F / 8, 0.5F);
 }
 

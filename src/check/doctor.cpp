@@ -10,7 +10,7 @@
 #include "device/program.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/reduction.h"
-#include "train/unused_hardware.h"
+#include "runtime/unused_hardware.h"
 
 namespace trainer {
 namespace {

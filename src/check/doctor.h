@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/findings.h"
-#include "train/session.h"
+#include "runtime/session.h"
 
 namespace trainer {
 

@@ -3,11 +3,11 @@
 
 #include "check/case_inputs.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/normalization.h"
-#include "graph/operations/pooling.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/normalization.h"
+#include "graph/operations/neural/pooling.h"
 
 namespace trainer {
 namespace {

@@ -3,12 +3,12 @@
 #include "check/case_inputs.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/arithmetic.h"
-#include "graph/operations/convolution.h"
-#include "graph/operations/dropout.h"
 #include "graph/operations/gather.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/dropout.h"
+#include "graph/operations/neural/resize.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/reduction.h"
-#include "graph/operations/resize.h"
 #include "graph/operations/shape.h"
 
 namespace trainer {
@@ -96,7 +96,7 @@ void add_reductions(std::vector<Case>& cases) {
   };
   add_case("sum_of_two_axes", Reduction::sum, {2, 3, 4, 21}, {0, 2}, 1.0F / 32);
   cases.push_back(
-      single("sum_of_a_long_axis", {shares(Role::fixed, {2, 17'000})},
+      single("sum_of_a_long_axis", {local_batches(Role::fixed, {2, 17'000})},
              [](Graph& graph, const TensorIds& in) { return mean(graph, in[0], {1}); }));
   add_case("largest", Reduction::maximum, {1, 130, 1}, {1, 2}, 1.0F / 512);
   add_case("smallest", Reduction::minimum, {2, 5, 21}, {1}, 1.0F / 512);

@@ -3,12 +3,12 @@
 
 #include "check/case_inputs.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/convolution.h"
-#include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/normalization.h"
-#include "graph/operations/pooling.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/dropout.h"
+#include "graph/operations/neural/normalization.h"
+#include "graph/operations/neural/pooling.h"
 #include "graph/operations/shape.h"
 
 namespace trainer {
@@ -91,10 +91,10 @@ void add_activations(std::vector<Case>& cases) {
   add_case("bias_many_rows", ScalarOp::copy, {activations({2100, 5}), weights({5})});
   add_case("bias_many_columns", ScalarOp::copy, {activations({2, 1100}), weights({1100})});
   cases.push_back(
-      single("clipped_log", {shares(Role::weight, {3, 7})},
+      single("clipped_log", {local_batches(Role::weight, {3, 7})},
              [](Graph& graph, const TensorIds& in) { return clipped_log(graph, in[0]); }));
   cases.push_back(
-      single("clipped_logit", {shares(Role::weight, {3, 7})},
+      single("clipped_logit", {local_batches(Role::weight, {3, 7})},
              [](Graph& graph, const TensorIds& in) { return clipped_logit(graph, in[0]); }));
   cases.push_back(single("softmax", {activations({2, 3, 7})},
                          [](Graph& graph, const TensorIds& in) { return softmax(graph, in[0]); }));
@@ -115,7 +115,7 @@ void add_batch_norms(std::vector<Case>& cases) {
   }
   cases.push_back(single("batch_norm_frozen",
                          {activations({4, 21}), weights({21}), weights({21}),
-                          spread(Role::fixed, {21}), shares(Role::fixed, {21})},
+                          spread(Role::fixed, {21}), local_batches(Role::fixed, {21})},
                          [](Graph& graph, const TensorIds& in) {
                            return normalize(graph, in[0], {in[1], in[2], 1e-3F}, {in[3], in[4]});
                          }));

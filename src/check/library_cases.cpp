@@ -6,10 +6,10 @@
 #include "check/comparisons.h"
 #include "check/dice.h"
 #include "graph/operations/arithmetic.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/recurrent.h"
 #include "graph/operations/rearrange.h"
-#include "graph/operations/recurrent.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 

@@ -1,8 +1,8 @@
 // The cases for counting into bins, and for formulas that use most of the general operations.
 
 #include "check/case_inputs.h"
+#include "formula/lower_formula.h"
 #include "graph/operations/bincount.h"
-#include "model/expression/lower_formula.h"
 
 namespace trainer {
 namespace {
@@ -12,7 +12,7 @@ using Role = CaseInput::Role;
 Case formula_case(const char* name, const char* text, const Shape& shape) {
   return {
       name,
-      {shares(Role::activation, shape), labels(shape, 2)},
+      {local_batches(Role::activation, shape), labels(shape, 2)},
       [=](Graph& graph, const TensorIds& in, DataType) {
         const Calculator calculator(graph, {shape[0], shape[0]}, Calculator::Scope::whole_batch);
         const Bindings variables{{"p", calculator.samples(in[0])},
@@ -28,7 +28,7 @@ void add_objective_cases(std::vector<Case>& cases) {
   // Several stretches, of which the last is short, and values beyond the last bin.
   cases.push_back(
       {"bincount",
-       {labels({211, 3}, 9), shares(Role::fixed, {211})},
+       {labels({211, 3}, 9), local_batches(Role::fixed, {211})},
        [](Graph& graph, const TensorIds& in, DataType) {
          return TensorIds{bincount(graph, in[0], {}, 7), bincount(graph, in[0], in[1], 9)};
        }});

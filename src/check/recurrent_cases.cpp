@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "check/case_inputs.h"
-#include "graph/operations/recurrent.h"
-#include "graph/operations/sequence.h"
+#include "graph/operations/neural/recurrent.h"
+#include "graph/operations/neural/sequence.h"
 #include "graph/operations/shape.h"
 
 namespace trainer {

@@ -1,7 +1,7 @@
 // The cases for operations that choose rows or regions by value.
 
 #include "check/case_inputs.h"
-#include "graph/operations/regions.h"
+#include "graph/operations/neural/regions.h"
 #include "graph/operations/selection.h"
 
 namespace trainer {
@@ -31,7 +31,7 @@ void add_selection_cases(std::vector<Case>& cases) {
              [](Graph& graph, const TensorIds& in) { return take_rows(graph, in[0], in[1]); }));
   cases.push_back(single(
       "suppress_overlaps", {boxes(2, 70)},
-      [](Graph& graph, const TensorIds& in) { return suppress_overlaps(graph, in[0], 0.3F); }));
+      [](Graph& graph, const TensorIds& in) { return non_max_suppression(graph, in[0], 0.3F); }));
   cases.push_back(single(
       "roi_align",
       {activations({2, 8, 7, 13}), activations({2, 4, 4, 13}), boxes(2, 5), labels({2, 5}, 2)},

@@ -3,14 +3,14 @@
 #include "check/case_inputs.h"
 #include "graph/backward.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/convolution.h"
-#include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/loss.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/normalization.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/dropout.h"
+#include "graph/operations/neural/loss.h"
+#include "graph/operations/neural/normalization.h"
 #include "graph/operations/shape.h"
-#include "graph/operations/update.h"
+#include "graph/operations/step/update.h"
 
 namespace trainer {
 namespace {
@@ -33,7 +33,7 @@ void add_losses(std::vector<Case>& cases) {
                        return TensorIds{loss.sum, loss.count, accuracy.sum, accuracy.count};
                      }});
   };
-  const auto fixed = [](const Shape& shape) { return shares(Role::fixed, shape); };
+  const auto fixed = [](const Shape& shape) { return local_batches(Role::fixed, shape); };
   using enum LossKind;
   add_case("sparse_crossentropy", categorical_crossentropy, {activations({5, 7}), labels({5}, 7)});
   add_case("sparse_crossentropy_weighted_ignoring", categorical_crossentropy,
@@ -57,9 +57,9 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
   std::vector<CaseInput> inputs{step_input(),
                                 step_state(),
                                 spread(Role::fixed, blocks, 0.125F),
-                                shares(Role::fixed, {3}),
+                                local_batches(Role::fixed, {3}),
                                 spread(Role::fixed, blocks, 0.125F, 0.5F),
-                                shares(Role::fixed, blocks)};
+                                local_batches(Role::fixed, blocks)};
   inputs.insert(inputs.end(), extra.begin(), extra.end());
   return inputs;
 }
@@ -67,7 +67,7 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
 /// Gates and applies `gradients`, and returns the weights and the slots.
 TensorIds apply(Graph& graph, const TensorIds& in, TensorId gradients, const Rule& rule) {
   const StepTensors step{in[0], in[1]};
-  gate(graph, step, {post_requests(graph, step), gradients, in[5]}, true, rule);
+  check_finite(graph, step, {post_requests(graph, step), gradients, in[5]}, true, rule);
   update(graph, step, {in[2], gradients, in[3], {in[4], in[5]}}, rule);
   return {in[2], in[4], in[5]};
 }
@@ -77,7 +77,7 @@ void add_updates(std::vector<Case>& cases) {
     const Shape blocks{3, kBlockWidth};
     cases.push_back({name,
                      update_inputs({spread(Role::fixed, blocks, gradient_scale, 0.25F),
-                                    shares(Role::fixed, blocks)}),
+                                    local_batches(Role::fixed, blocks)}),
                      [=](Graph& graph, const TensorIds& in, DataType) {
                        TensorIds results = apply(graph, in, in[6], rule);
                        commit(graph, {in[0], in[1]}, in[2], in[7]);

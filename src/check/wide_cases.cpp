@@ -4,13 +4,13 @@
 #include "check/case_inputs.h"
 #include "graph/backward.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/dropout.h"
 #include "graph/operations/gather.h"
-#include "graph/operations/loss.h"
-#include "graph/operations/normalization.h"
-#include "graph/operations/pooling.h"
+#include "graph/operations/neural/dropout.h"
+#include "graph/operations/neural/loss.h"
+#include "graph/operations/neural/normalization.h"
+#include "graph/operations/neural/pooling.h"
+#include "graph/operations/neural/resize.h"
 #include "graph/operations/rearrange.h"
-#include "graph/operations/resize.h"
 #include "graph/operations/selection.h"
 #include "graph/operations/shape.h"
 
@@ -64,19 +64,20 @@ void add_wide_pools(std::vector<Case>& cases) {
 /// Its gradient is a result, as the slopes are too small for finite differences.
 Case wide_loss(const std::string& name, LossKind kind, const Shape& shape, bool is_labelled) {
   const Shape rows{shape[0]};
-  return {name,
-          {spread(Role::fixed, shape, 2),
-           is_labelled ? labels(rows, static_cast<int>(shape[1])) : shares(Role::fixed, shape),
-           shares(Role::fixed, rows)},
-          [=](Graph& graph, const TensorIds& in, DataType type) {
-            const TensorId logits = cast(graph, in[0], type);
-            const Targets targets{in[1], in[2], 3, 0.125};
-            const SumAndCount loss = sum_loss(graph, kind, logits, targets);
-            TensorIds results{loss.sum, loss.count, sum_accuracy(graph, logits, targets, 0).sum};
-            differentiate(graph, {{loss.sum, fill(graph, {}, 1)}}, {logits},
-                          [&](std::size_t, TensorId gradient) { results.push_back(gradient); });
-            return results;
-          }};
+  return {
+      name,
+      {spread(Role::fixed, shape, 2),
+       is_labelled ? labels(rows, static_cast<int>(shape[1])) : local_batches(Role::fixed, shape),
+       local_batches(Role::fixed, rows)},
+      [=](Graph& graph, const TensorIds& in, DataType type) {
+        const TensorId logits = cast(graph, in[0], type);
+        const Targets targets{in[1], in[2], 3, 0.125};
+        const SumAndCount loss = sum_loss(graph, kind, logits, targets);
+        TensorIds results{loss.sum, loss.count, sum_accuracy(graph, logits, targets, 0).sum};
+        differentiate(graph, {{loss.sum, fill(graph, {}, 1)}}, {logits},
+                      [&](std::size_t, TensorId gradient) { results.push_back(gradient); });
+        return results;
+      }};
 }
 
 void add_teams(std::vector<Case>& cases) {

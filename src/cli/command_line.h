@@ -2,7 +2,7 @@
 
 #include "base/config.h"
 #include "base/files.h"
-#include "cli/options.h"
+#include "job/options.h"
 
 namespace trainer {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command_line.h"
-#include "train/session.h"
+#include "runtime/session.h"
 
 namespace trainer {
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "checkpoint/destination.h"
 #include "cli/commands.h"
-#include "cli/job_reader.h"
-#include "cli/setting_values.h"
-#include "cli/settings.h"
-#include "train/destination.h"
-#include "train/exporting.h"
-#include "train/first_weights.h"
-#include "train/weight_files.h"
+#include "interop/exporting.h"
+#include "interop/first_weights.h"
+#include "interop/weight_files.h"
+#include "job/job_reader.h"
+#include "job/setting_values.h"
+#include "job/settings.h"
 
 namespace trainer {
 namespace {
@@ -19,8 +19,8 @@ namespace fs = std::filesystem;
 Path read_export_path(const Config& settings) {
   Path out =
       require(settings, "out", "Name the file to write, such as --out model.keras.").string();
-  const Names endings{".keras", ".h5", ".onnx", ".safetensors"};
-  if (std::ranges::count(endings, out.extension().string()) == 0 ||
+  const Names extensions{".keras", ".h5", ".onnx", ".safetensors"};
+  if (std::ranges::count(extensions, out.extension().string()) == 0 ||
       out.stem().extension() == ".weights") {
     settings.at("out").refuse(
         "a model's file that ends in .keras, .h5, .onnx or .safetensors",

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/options.h"
+#include "job/options.h"
 
 namespace trainer {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/job_reader.h"
 #include "formats/yaml.h"
-#include "train/prediction/inference.h"
+#include "job/job_reader.h"
+#include "train/inference.h"
 #include "train/task.h"
 #include "train/training.h"
 

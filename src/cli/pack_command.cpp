@@ -1,14 +1,14 @@
 #include <fmt/format.h>
 
+#include "checkpoint/destination.h"
 #include "cli/commands.h"
-#include "cli/data_reader.h"
-#include "cli/job_reader.h"
-#include "cli/setting_values.h"
-#include "cli/settings.h"
 #include "data/sources/pack/pack.h"
-#include "train/data_needs.h"
-#include "train/destination.h"
-#include "train/job_data.h"
+#include "job/data_reader.h"
+#include "job/job_reader.h"
+#include "job/setting_values.h"
+#include "job/settings.h"
+#include "tasks/data_needs.h"
+#include "tasks/opener.h"
 
 namespace trainer {
 namespace {

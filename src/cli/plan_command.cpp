@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/job_reader.h"
 #include "comm/cores.h"
 #include "device/cpu/cpu_device.h"
 #include "device/machine.h"
-#include "train/outlook.h"
+#include "job/job_reader.h"
+#include "report/plan_survey.h"
 #include "train/task.h"
 
 namespace trainer {
@@ -122,20 +122,20 @@ const char* likely_loss(const Model& model) {
 DataOutline outline_data(const Job& job, bool has_data, const Invocation& invocation) {
   if (has_data && invocation.world.size() == 1) {
     const TrainingData data = job.task->open_training_data(job, invocation.world, invocation.log);
-    return {data.training->feed().fields(),
-            data.validation ? std::optional(data.validation->feed().fields()) : std::nullopt,
-            data.training->feed().size(),
-            larger_of(data.training->feed().memory(),
-                      data.validation ? data.validation->feed().memory() : LoaderMemory{})};
+    return {data.training->dataset().fields(),
+            data.validation ? std::optional(data.validation->dataset().fields()) : std::nullopt,
+            data.training->dataset().size(),
+            larger_of(data.training->dataset().memory(),
+                      data.validation ? data.validation->dataset().memory() : LoaderMemory{})};
   }
   DataOutline outline{job.task->fields_without_data(job)};
-  if (!job.data.validation.empty() || job.data.validation_share > 0) {
+  if (!job.data.validation.empty() || job.data.validation_fraction > 0) {
     outline.validation = outline.training;
   }
   return outline;
 }
 
-Outlook plan(const Invocation& invocation) {
+PlanReport plan(const Invocation& invocation) {
   Config settings = invocation.settings;
   edit_model(settings);
   const Model model(settings.at("model"));
@@ -165,18 +165,18 @@ Outlook plan(const Invocation& invocation) {
     return outline_model(model);
   }
   const SiteVisit visit(invocation, read_ranks(invocation));
-  Outlook outlook = look_ahead(job, *data, visit.site(), invocation.log);
+  PlanReport report = report_plan(job, *data, visit.site(), invocation.log);
   for (const std::string& notice : visit.notices()) invocation.log.note(notice);
-  return outlook;
+  return report;
 }
 
 }  // namespace
 
 ExitCode plan_command(const Invocation& invocation) {
-  Outlook outlook;
-  const auto work = [&] { outlook = plan(invocation); };
+  PlanReport report;
+  const auto work = [&] { report = plan(invocation); };
   invocation.world.size() == 1 ? work() : invocation.world.on_root(work);
-  invocation.print(invocation.wants_json() ? to_json(outlook) : to_string(outlook));
+  invocation.print(invocation.wants_json() ? to_json(report) : to_string(report));
   return ExitCode::done;
 }
 

@@ -9,12 +9,12 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/hardware_reader.h"
 #include "cli/help.h"
 #include "cli/relaunch.h"
-#include "cli/setting_values.h"
-#include "cli/settings.h"
 #include "comm/signals.h"
+#include "job/hardware_reader.h"
+#include "job/setting_values.h"
+#include "job/settings.h"
 
 namespace trainer {
 namespace {

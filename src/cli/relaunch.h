@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/gpu_platform.h"
-#include "train/job.h"
+#include "job/job.h"
 
 namespace trainer {
 

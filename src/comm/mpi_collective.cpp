@@ -37,7 +37,7 @@ class MpiCollective : public Collective {
     if (std::uncaught_exceptions() == 0) MPI_Comm_free(&communicator_);
   }
 
-  void start_sum(void* values, std::size_t count, DataType type) override {
+  void start_all_reduce(void* values, std::size_t count, DataType type) override {
     const std::scoped_lock lock(mutex_);
     const std::size_t most = type == DataType::f32 ? kPieceCount : count;
     for (std::size_t first = 0; first < count; first += most) {

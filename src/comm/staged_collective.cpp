@@ -20,7 +20,7 @@ class StagedCollective : public Collective {
   }
 
   // All copies are on the compute stream, so the last sum's copies back end before these begin.
-  void start_sum(void* values, std::size_t count, DataType type) override {
+  void start_all_reduce(void* values, std::size_t count, DataType type) override {
     const Sum& sum = started_.emplace_back(Sum{values, staging_.get() + used_, count, type});
     used_ += sum.bytes();
     ensure(used_ <= capacity_, "staging memory was reserved");
@@ -29,7 +29,7 @@ class StagedCollective : public Collective {
 
   void finish() override {
     wait_for_copies();
-    for (const Sum& sum : started_) host_->start_sum(sum.staged, sum.count, sum.type);
+    for (const Sum& sum : started_) host_->start_all_reduce(sum.staged, sum.count, sum.type);
     host_->finish();
     for (const Sum& sum : started_) {
       device_.copy(sum.values, sum.staged, sum.bytes(), Stream::compute);

@@ -167,7 +167,7 @@ std::vector<float> World::gather(const float* mine, const std::vector<int>& coun
   return all;
 }
 
-void World::sum(std::span<double> values) {
+void World::all_reduce(std::span<double> values) {
   if (size_ == 1) return;
   complete(waiter_, MPI_Iallreduce, MPI_IN_PLACE, values.data(), static_cast<int>(values.size()),
            MPI_DOUBLE, MPI_SUM);

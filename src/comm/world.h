@@ -58,7 +58,7 @@ class World {
   std::vector<Names> all_gather(const Names& mine);
   /// Rank 0 gets all ranks' values, one after another; `counts` says how many each has.
   std::vector<float> gather(const float* mine, const std::vector<int>& counts);
-  void sum(std::span<double> values);
+  void all_reduce(std::span<double> values);
 
   /// A new channel for host memory. It needs two ranks or more.
   std::unique_ptr<Collective> open_channel();

@@ -105,8 +105,8 @@ std::int64_t Column::probe(std::uint64_t& hash) {
   std::int64_t decoded = 0;
   for (const std::int64_t& index : indices) {
     if (entry_.sizes_vary() && decoded >= kMostDecodedValues) break;
-    Workbench bench;
-    Sample& sample = bench.sample;
+    Scratch scratch;
+    Sample& sample = scratch.sample;
     try {
       array_->read(index, hint_, sample);
     } catch (const InputError& error) {
@@ -122,7 +122,7 @@ std::int64_t Column::probe(std::uint64_t& hash) {
     probes_.all_bytes &= sample.holds_bytes();
     probes_.any_bytes |= sample.holds_bytes();
     probes_.has_gaps |= sample.missing || tolerance_.missing_value;
-    mark_gaps(bench, entry_.content, tolerance_.missing_value);
+    mark_gaps(scratch, entry_.content, tolerance_.missing_value);
     std::as_const(sample).visit([&](auto values) { probes_.take_in(values); });
   }
   probes_.usual_shape =
@@ -145,34 +145,34 @@ Shape Column::shape() const {
   return size_.empty() ? usual : with_last(filled_from(size_, usual), usual.back());
 }
 
-void Column::read(std::int64_t index, Workbench& bench) const {
+void Column::read(std::int64_t index, Scratch& scratch) const {
   if (large_ && !reads_in_place_ && decoding_bytes_ > kDecodingBytesPerThread) {
-    read_patch(index, Patch::all_of, bench);
+    read_patch(index, Patch::all_of, scratch);
     return;
   }
   // Taken before the file is read, so that a change in between is noticed the next time.
   const std::optional<std::uint64_t> stamp = cache_ ? array_->stamp(index) : std::nullopt;
-  if (stamp && cache_->find(index, *stamp, bench)) return;
-  decode(index, bench);
-  if (stamp) cache_->keep(index, *stamp, bench);
+  if (stamp && cache_->find(index, *stamp, scratch)) return;
+  decode(index, scratch);
+  if (stamp) cache_->keep(index, *stamp, scratch);
 }
 
-void Column::decode(std::int64_t index, Workbench& bench, const Patch* patch) const {
+void Column::decode(std::int64_t index, Scratch& scratch, const Patch* patch) const {
   try {
     if (!patch) {
-      array_->read(index, hint_, bench.sample);
-    } else if (!array_->read_patch(index, *patch, bench.sample)) {
+      array_->read(index, hint_, scratch.sample);
+    } else if (!array_->read_patch(index, *patch, scratch.sample)) {
       Sample whole;  // Of a shard that is stored otherwise than the first.
       array_->read(index, hint_, whole);
-      cut_patch(whole, *patch, bench.sample);
+      cut_patch(whole, *patch, scratch.sample);
     }
   } catch (const InputError& error) {
     refuse_sample(error.what(), error.remedy());
   }
   const Shape& usual = probes_.usual_shape;
-  const Shape& shape = bench.sample.shape();
+  const Shape& shape = scratch.sample.shape();
   if (!entry_.sizes_vary()) {
-    bench.sample.reshape(patch ? with_last(patch->size, usual.back()) : usual);
+    scratch.sample.reshape(patch ? with_last(patch->size, usual.back()) : usual);
   } else if (shape.size() != usual.size() || shape.back() != usual.back()) {
     refuse_sample(fmt::format("{} has the shape {}, but others have {}.", subject(index),
                               to_string(shape), to_string(usual)),
@@ -180,24 +180,24 @@ void Column::decode(std::int64_t index, Workbench& bench, const Patch* patch) co
   }
   const bool is_measurement =
       entry_.content == Content::images || entry_.content == Content::numbers;
-  if (is_measurement && probes_.all_bytes && !bench.sample.holds_bytes()) {
+  if (is_measurement && probes_.all_bytes && !scratch.sample.holds_bytes()) {
     refuse_sample(subject(index) + " has values of more than 8 bits, unlike the others.",
                   "Save all of them with the same depth, or they will not be on one scale.");
   }
-  if (entry_.content == Content::images && !probes_.any_bytes && bench.sample.holds_bytes() &&
-      are_on_other_scales(largest_value(bench.sample), probes_.most)) {
+  if (entry_.content == Content::images && !probes_.any_bytes && scratch.sample.holds_bytes() &&
+      are_on_other_scales(largest_value(scratch.sample), probes_.most)) {
     refuse_sample(subject(index) + " has values of only 8 bits, unlike the others.",
                   "Save all of them with the same depth, or they will not be on one scale.");
   }
-  if (const auto stray = mark_gaps(bench, entry_.content, tolerance_.missing_value)) {
+  if (const auto stray = mark_gaps(scratch, entry_.content, tolerance_.missing_value)) {
     refuse_sample(fmt::format("{} holds the value {}.", subject(index), *stray),
                   fmt::format("If that means 'no data', pass --missing-value {}. Else "
                               "--skip-bad-samples leaves such samples out.",
                               std::isnan(*stray) ? NAN : *stray));
   }
   if (!is_spatial(usual)) return;
-  bench.stored_size = patch ? patch->whole : without_last(shape);
-  if (!size_.empty()) resize(bench, filled_from(size_, bench.stored_size), filter_);
+  scratch.stored_size = patch ? patch->whole : without_last(shape);
+  if (!size_.empty()) resize(scratch, filled_from(size_, scratch.stored_size), filter_);
 }
 
 std::string Column::subject(std::int64_t index) const {

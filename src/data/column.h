@@ -42,18 +42,18 @@ class Column {
 
   std::uint64_t bytes_of(const Shape& shape) const;
 
-  void read(std::int64_t index, Workbench& bench) const;
+  void read(std::int64_t index, Scratch& scratch) const;
 
   // For images and volumes. These read little more than they give, and leave no large buffer.
 
-  /// Returns what the bench then has: the chosen patch, or all of a small sample.
-  Patch read_patch(std::int64_t index, const PatchChoice& choose, Workbench& bench) const;
+  /// Returns what the scratch then has: the chosen patch, or all of a small sample.
+  Patch read_patch(std::int64_t index, const PatchChoice& choose, Scratch& scratch) const;
   /// As `read` and then `crop`. Returns the size of the whole sample.
   Shape read_crop(std::int64_t index, const Shape& origin, const Shape& size,
-                  Workbench& bench) const;
-  Shape size_of(std::int64_t index, Workbench& bench) const;
-  /// Puts any sample on the bench, a large one slab by slab, and calls `use` for each.
-  void read_slabs(std::int64_t index, Workbench& bench, const std::function<void()>& use) const;
+                  Scratch& scratch) const;
+  Shape size_of(std::int64_t index, Scratch& scratch) const;
+  /// Puts any sample on the scratch, a large one slab by slab, and calls `use` for each.
+  void read_slabs(std::int64_t index, Scratch& scratch, const std::function<void()>& use) const;
   /// Calls `measure`, unless the cache knows its result for this large sample. `what` names all
   /// else that it depends on.
   std::vector<double> remember(std::int64_t index, const std::string& what,
@@ -82,7 +82,7 @@ class Column {
   void probe_or_recall(std::uint64_t& hash);
   void prepare_for_large_samples();
   /// A patch only where `reads_in_place_`.
-  void decode(std::int64_t index, Workbench& bench, const Patch* patch = nullptr) const;
+  void decode(std::int64_t index, Scratch& scratch, const Patch* patch = nullptr) const;
   std::uint64_t uncached_bytes() const;
 
   Path path_;

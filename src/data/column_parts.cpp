@@ -66,41 +66,41 @@ void Column::prepare_for_large_samples() {
                     array_->read_patch(0, first_position_of(without_last(shape())), position);
 }
 
-Patch Column::read_patch(std::int64_t index, const PatchChoice& choose, Workbench& bench) const {
+Patch Column::read_patch(std::int64_t index, const PatchChoice& choose, Scratch& scratch) const {
   if (!large_) {
-    read(index, bench);
-    return Patch::all_of(without_last(bench.sample.shape()));
+    read(index, scratch);
+    return Patch::all_of(without_last(scratch.sample.shape()));
   }
   if (reads_in_place_) {
     Patch patch = choose(without_last(probes_.usual_shape));
-    decode(index, bench, &patch);
+    decode(index, scratch, &patch);
     return patch;
   }
   return large_->read(
       index, cache_ ? array_->stamp(index) : std::nullopt, choose,
-      [&](Workbench& own) { decode(index, own); }, bench);
+      [&](Scratch& own) { decode(index, own); }, scratch);
 }
 
-Shape Column::size_of(std::int64_t index, Workbench& bench) const {
-  return read_patch(index, first_position_of, bench).whole;
+Shape Column::size_of(std::int64_t index, Scratch& scratch) const {
+  return read_patch(index, first_position_of, scratch).whole;
 }
 
 Shape Column::read_crop(std::int64_t index, const Shape& origin, const Shape& size,
-                        Workbench& bench) const {
+                        Scratch& scratch) const {
   const Warp map = Warp::to_corner(origin);
   const auto choose = [&](const Shape& whole) {
     return source_of(Patch::all_of(size), map, whole, Fill::reflect);
   };
-  const Patch patch = read_patch(index, choose, bench);
-  warp_patch(bench.sample, patch, map, Patch::all_of(size), {}, bench.spare);
-  bench.advance();
+  const Patch patch = read_patch(index, choose, scratch);
+  warp_patch(scratch.sample, patch, map, Patch::all_of(size), {}, scratch.spare);
+  scratch.advance();
   return patch.whole;
 }
 
-void Column::read_slabs(std::int64_t index, Workbench& bench,
+void Column::read_slabs(std::int64_t index, Scratch& scratch,
                         const std::function<void()>& use) const {
   if (!large_ || bytes_of(shape()) <= kDecodingBytesPerThread / 4) {
-    read(index, bench);
+    read(index, scratch);
     return use();
   }
   std::int64_t first = 0;
@@ -112,7 +112,7 @@ void Column::read_slabs(std::int64_t index, Workbench& bench,
     return slab;
   };
   for (std::int64_t end = 1; first < end;) {
-    const Patch slab = read_patch(index, next_slab, bench);
+    const Patch slab = read_patch(index, next_slab, scratch);
     use();
     first += slab.size[0];
     end = slab.whole[0];

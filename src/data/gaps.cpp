@@ -14,14 +14,14 @@ bool is_all_finite(std::span<const float> values) {
 }
 
 /// A zero in one band of a photograph is a colour, so there all bands must agree.
-void mark(Workbench& bench, float missing) {
-  const bool is_present = bench.sample.visit(
+void mark(Scratch& scratch, float missing) {
+  const bool is_present = scratch.sample.visit(
       [&](auto values) { return std::ranges::find(values, missing) != values.end(); });
   if (!is_present) return;
-  const bool is_photograph = bench.sample.holds_bytes() && bench.sample.shape().size() > 2;
-  const std::size_t together = is_photograph ? bench.sample.shape().back() : 1;
-  bench.convert_to_floats();
-  const std::span<float> values = bench.sample.values<float>();
+  const bool is_photograph = scratch.sample.holds_bytes() && scratch.sample.shape().size() > 2;
+  const std::size_t together = is_photograph ? scratch.sample.shape().back() : 1;
+  scratch.convert_to_floats();
+  const std::span<float> values = scratch.sample.values<float>();
   for (std::size_t first = 0; first < values.size(); first += together) {
     const std::span<float> pixel = values.subspan(first, together);
     if (std::ranges::count(pixel, missing) == std::ssize(pixel)) std::ranges::fill(pixel, NAN);
@@ -30,11 +30,11 @@ void mark(Workbench& bench, float missing) {
 
 }  // namespace
 
-std::optional<float> mark_gaps(Workbench& bench, Content content, std::optional<float> stated) {
-  const std::optional<float> declared = bench.sample.missing;
+std::optional<float> mark_gaps(Scratch& scratch, Content content, std::optional<float> stated) {
+  const std::optional<float> declared = scratch.sample.missing;
   std::optional<float> stray;
-  if (!bench.sample.holds_bytes() && !is_all_finite(bench.sample.values<float>())) {
-    const std::span<float> values = bench.sample.values<float>();
+  if (!scratch.sample.holds_bytes() && !is_all_finite(scratch.sample.values<float>())) {
+    const std::span<float> values = scratch.sample.values<float>();
     const auto is_stray = [&](float value) {
       return std::isnan(value) ? !declared && !stated
                                : std::isinf(value) && value != declared && value != stated;
@@ -44,8 +44,8 @@ std::optional<float> mark_gaps(Workbench& bench, Content content, std::optional<
     }
   }
   // GIS programs tag a mask's background as "no data", so that it is drawn transparent.
-  if (declared && !(content == Content::masks && *declared == 0)) mark(bench, *declared);
-  if (stated) mark(bench, *stated);
+  if (declared && !(content == Content::masks && *declared == 0)) mark(scratch, *declared);
+  if (stated) mark(scratch, *stated);
   return stray;
 }
 

@@ -6,14 +6,14 @@
 #include <optional>
 #include <span>
 
+#include "data/scratch.h"
 #include "data/sources/source.h"
-#include "data/workbench.h"
 
 namespace trainer {
 
-/// Turns the missing values of the sample on the bench into NaN. `stated` is the job's
+/// Turns the missing values of the sample on the scratch into NaN. `stated` is the job's
 /// --missing-value. Returns the first value that is neither finite nor declared to be missing.
-std::optional<float> mark_gaps(Workbench& bench, Content content, std::optional<float> stated);
+std::optional<float> mark_gaps(Scratch& scratch, Content content, std::optional<float> stated);
 
 bool has_gap(std::span<const float> values);
 void fill_gaps(std::span<float> values, float filling);

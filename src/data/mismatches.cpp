@@ -21,7 +21,7 @@ std::string_view name_of(Description::Kind kind) {
 }
 
 /// The flag that gives one output another kind, and leaves the rest as they are.
-std::string kind_flag(const Dataset& data, std::size_t k, Description::Kind kind) {
+std::string kind_flag(const ArrayDataset& data, std::size_t k, Description::Kind kind) {
   Names kinds;
   for (const Description& output : data.descriptions().targets) {
     kinds.emplace_back(name_of(kinds.size() == k ? kind : output.kind));
@@ -44,7 +44,7 @@ void require_possible_kind(const DataNeeds::Output& output) {
 }
 
 /// All that the leading input goes through.
-Transforms transforms_of(const Dataset& data) {
+Transforms transforms_of(const ArrayDataset& data) {
   Transforms all = data.geometry().transforms;
   if (const std::optional<std::size_t>& leader = data.columns().leader) {
     std::ranges::copy(data.columns().needs.inputs[*leader].layers, std::back_inserter(all));
@@ -52,7 +52,7 @@ Transforms transforms_of(const Dataset& data) {
   return all;
 }
 
-void require_movable_points(const Dataset& data, std::size_t k) {
+void require_movable_points(const ArrayDataset& data, std::size_t k) {
   const Transforms transforms = transforms_of(data);
   const Shape& shape = data.geometry().targets[k].rule.output_shape;
   const std::string subject = array_in(data.columns(), data.columns().targets[k]);
@@ -73,7 +73,7 @@ void require_movable_points(const Dataset& data, std::size_t k) {
 }
 
 /// Coordinates look like any other quantities.
-void require_settled_positions(const Dataset& data, std::size_t k) {
+void require_settled_positions(const ArrayDataset& data, std::size_t k) {
   using enum Description::Kind;
   const auto moves_at_random = [](const Transform& transform) {
     return transform.moves_pixels() && transform.kind != Transform::Kind::center_crop;
@@ -100,7 +100,7 @@ void require_settled_positions(const Dataset& data, std::size_t k) {
       remedy);
 }
 
-void require_scaled_once(const Dataset& data, std::size_t i) {
+void require_scaled_once(const ArrayDataset& data, std::size_t i) {
   const DataNeeds::Input& input = data.columns().needs.inputs[i];
   const Column& column = data.columns().inputs[i];
   const Description& description = data.descriptions().inputs[i];
@@ -132,7 +132,7 @@ int evident_white(const Description& picture) {
 }
 
 /// An output without bounds reaches pictures on either scale, so nothing tells which is meant.
-void require_settled_target_scale(const Dataset& data, std::size_t k) {
+void require_settled_target_scale(const ArrayDataset& data, std::size_t k) {
   const Columns& columns = data.columns();
   const Description& target = data.descriptions().targets[k];
   if (!columns.leader || target.kind != Description::Kind::image || target.is_standardized() ||
@@ -154,7 +154,7 @@ void require_settled_target_scale(const Dataset& data, std::size_t k) {
                   scaled.scale));
 }
 
-void require_reachable_targets(const Dataset& data, std::size_t k) {
+void require_reachable_targets(const ArrayDataset& data, std::size_t k) {
   const Description& description = data.descriptions().targets[k];
   const DataNeeds::Output& output = data.columns().needs.outputs[k];
   const Column& column = data.columns().targets[k];
@@ -201,7 +201,7 @@ void require_raw_values(const std::string& input, const Probes& probes,
           : "Remove 'rescale' or pass --rescale 1, or take that scaling out of the model.");
 }
 
-void require_fitting_settings(const Dataset& data) {
+void require_fitting_settings(const ArrayDataset& data) {
   for (const DataNeeds::Output& output : data.columns().needs.outputs) {
     require_possible_kind(output);
   }
@@ -213,7 +213,7 @@ void require_fitting_settings(const Dataset& data) {
   }
 }
 
-void require_fitting_scales(const Dataset& data) {
+void require_fitting_scales(const ArrayDataset& data) {
   for (std::size_t i = 0; i < data.columns().inputs.size(); ++i) require_scaled_once(data, i);
   if (!data.is_training() || data.columns().pairing != Pairing::none) return;
   for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {

@@ -19,7 +19,7 @@ std::string some_of(Names names) {
   return fmt::format("{} and {} more", join(names), with_commas(total - kMostShown));
 }
 
-std::string class_name(const Dataset& data, std::size_t k, std::size_t number) {
+std::string class_name(const ArrayDataset& data, std::size_t k, std::size_t number) {
   const Names& classes = data.descriptions().targets[k].classes;
   return number < classes.size() ? in_quotes(classes[number]) : std::to_string(number);
 }
@@ -61,7 +61,7 @@ std::string treatment_of(const Description& description) {
   return text;
 }
 
-std::string describe_input(const Dataset& data, std::size_t i) {
+std::string describe_input(const ArrayDataset& data, std::size_t i) {
   const Column& column = data.columns().inputs[i];
   const Geometry& geometry = data.geometry();
   const Description& description = data.descriptions().inputs[i];
@@ -82,7 +82,8 @@ std::string describe_input(const Dataset& data, std::size_t i) {
   return text + "; " + describe_values(column) + treatment_of(description);
 }
 
-std::string describe_target(const Dataset& data, std::size_t k, const std::vector<double>& counts) {
+std::string describe_target(const ArrayDataset& data, std::size_t k,
+                            const std::vector<double>& counts) {
   const Column& column = data.columns().targets[k];
   const Geometry::Target& target = data.geometry().targets[k];
   if (const Pairing pairing = data.columns().pairing; pairing != Pairing::none) {
@@ -108,7 +109,7 @@ std::string describe_target(const Dataset& data, std::size_t k, const std::vecto
   return text + treatment_of(description);
 }
 
-Names classes_where(const Dataset& data, std::size_t k, std::size_t count,
+Names classes_where(const ArrayDataset& data, std::size_t k, std::size_t count,
                     const std::function<bool(std::size_t)>& is_meant) {
   Names names;
   for (std::size_t c = 0; c < count; ++c) {
@@ -119,7 +120,7 @@ Names classes_where(const Dataset& data, std::size_t k, std::size_t count,
 
 }  // namespace
 
-Names summarize(const Dataset& data, const ClassCounts& counts, bool is_split_off) {
+Names summarize(const ArrayDataset& data, const ClassCounts& counts, bool is_split_off) {
   const Columns& columns = data.columns();
   Names arrays;
   for (const Column* column : columns.all()) arrays.push_back(in_quotes(column->entry().name));
@@ -143,7 +144,7 @@ Names summarize(const Dataset& data, const ClassCounts& counts, bool is_split_of
   return lines;
 }
 
-Names doubts_about_training(const Dataset& data, const ClassCounts& counts) {
+Names doubts_about_training(const ArrayDataset& data, const ClassCounts& counts) {
   const Columns& columns = data.columns();
   Names doubts;
   for (std::size_t i = 0; i < (columns.pairing == Pairing::none ? columns.inputs.size() : 1); ++i) {
@@ -176,7 +177,7 @@ Names doubts_about_training(const Dataset& data, const ClassCounts& counts) {
   return doubts;
 }
 
-Names doubts_about_validation(const Dataset& training, const ClassCounts& training_counts,
+Names doubts_about_validation(const ArrayDataset& training, const ClassCounts& training_counts,
                               const ClassCounts& validation_counts) {
   Names doubts;
   for (std::size_t k = 0; k < training_counts.size(); ++k) {

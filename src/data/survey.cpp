@@ -22,7 +22,7 @@ std::int64_t class_count(const TargetRule& rule) {
   return units == 1 ? 2 : 0;
 }
 
-void require_enough_units(const Dataset& data, std::size_t k) {
+void require_enough_units(const ArrayDataset& data, std::size_t k) {
   const TargetRule& rule = data.geometry().targets[k].rule;
   const Names& classes = data.descriptions().targets[k].classes;
   if (class_count(rule) == 0 || std::ssize(classes) <= class_count(rule)) return;
@@ -32,7 +32,7 @@ void require_enough_units(const Dataset& data, std::size_t k) {
                    fmt::format("Give its last layer {} units and a softmax.", classes.size()));
 }
 
-std::vector<double> check_target(const Dataset& data, std::size_t k, const Part& part) {
+std::vector<double> check_target(const ArrayDataset& data, std::size_t k, const Part& part) {
   constexpr std::int64_t kMostValues = 1 << 24;
   constexpr std::int64_t kValuesAtOnce = 1 << 16;
   const Geometry::Target& target = data.geometry().targets[k];
@@ -57,7 +57,7 @@ std::vector<double> check_target(const Dataset& data, std::size_t k, const Part&
     }
     const std::span values = std::span(block).subspan((index - block_start) * width, width);
     // A whole read names the sample, if that value is not declared to be missing.
-    if (Workbench bench; has_gap(values)) column.read(index, bench);
+    if (Scratch scratch; has_gap(values)) column.read(index, scratch);
     data.interpret_target(k, index, values);
     const std::int64_t label = class_of(values);
     if (label >= 0 && label < std::ssize(counts)) ++counts[label];
@@ -74,7 +74,7 @@ struct Measured {
   const Description* description;
 };
 
-std::vector<Measured> measured_in(const Dataset& data) {
+std::vector<Measured> measured_in(const ArrayDataset& data) {
   const Columns& columns = data.columns();
   std::vector<Measured> all;
   for (std::size_t i = 0; i < columns.inputs.size(); ++i) {
@@ -114,18 +114,18 @@ void spare_categories(Description& description) {
   }
 }
 
-void add_moments(Workbench& bench, const Measured& measured, double* sums) {
+void add_moments(Scratch& scratch, const Measured& measured, double* sums) {
   const Description& description = *measured.description;
   if (description.padding) {
-    bench.convert_to_floats();
-    const std::span<float> values = bench.sample.values<float>();
-    const std::size_t width = bench.sample.shape().back();
+    scratch.convert_to_floats();
+    const std::span<float> values = scratch.sample.values<float>();
+    const std::size_t width = scratch.sample.shape().back();
     for (std::size_t first = 0; first < values.size(); first += width) {
       const std::span<float> step = values.subspan(first, width);
       if (description.is_padding(step)) std::ranges::fill(step, NAN);
     }
   }
-  bench.sample.visit([&](auto values) {
+  scratch.sample.visit([&](auto values) {
     for (std::size_t c = 0; c < measured.channels; ++c, sums += kMoments) {
       double count = 0, sum = 0, squares = 0;
       for (std::size_t i = c; i < values.size(); i += measured.channels) {
@@ -142,10 +142,11 @@ void add_moments(Workbench& bench, const Measured& measured, double* sums) {
   });
 }
 
-std::vector<double> moments_of(const Measured& measured, std::int64_t index, Workbench& bench) {
+std::vector<double> moments_of(const Measured& measured, std::int64_t index, Scratch& scratch) {
   const auto measure = [&] {
     std::vector<double> sums(measured.channels * kMoments);
-    measured.column->read_slabs(index, bench, [&] { add_moments(bench, measured, sums.data()); });
+    measured.column->read_slabs(index, scratch,
+                                [&] { add_moments(scratch, measured, sums.data()); });
     return sums;
   };
   const Description& description = *measured.description;
@@ -155,7 +156,7 @@ std::vector<double> moments_of(const Measured& measured, std::int64_t index, Wor
 
 }  // namespace
 
-ClassCounts check_targets(const Dataset& data, const Part& part) {
+ClassCounts check_targets(const ArrayDataset& data, const Part& part) {
   check_files(data, part);
   ClassCounts counts;
   for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {
@@ -164,13 +165,13 @@ ClassCounts check_targets(const Dataset& data, const Part& part) {
   return counts;
 }
 
-std::vector<BadSample> find_bad_samples(const Dataset& data, const Part& part) {
+std::vector<BadSample> find_bad_samples(const ArrayDataset& data, const Part& part) {
   std::vector<BadSample> bad;
   std::mutex mutex;
   const std::int64_t first = part.first(data.size());
-  const auto check = [&](std::int64_t offset, Workbench& bench) {
+  const auto check = [&](std::int64_t offset, Scratch& scratch) {
     try {
-      data.check(first + offset, bench);
+      data.check(first + offset, scratch);
     } catch (const InputError& error) {
       const std::scoped_lock lock(mutex);
       bad.push_back({first + offset, error.what()});
@@ -182,11 +183,11 @@ std::vector<BadSample> find_bad_samples(const Dataset& data, const Part& part) {
   return bad;
 }
 
-std::vector<double> sum_moments(const Dataset& data, const Part& part) {
+std::vector<double> sum_moments(const ArrayDataset& data, const Part& part) {
   constexpr std::int64_t kMostValues = 1 << 27;
   constexpr std::int64_t kFewestSamples = 64;
   std::vector<double> sums;
-  Workbench bench;
+  Scratch scratch;
   for (const Measured& measured : measured_in(data)) {
     const std::int64_t wanted = kMostValues / element_count(measured.column->shape());
     const std::int64_t count = std::min(std::max(wanted, kFewestSamples), data.size());
@@ -194,7 +195,7 @@ std::vector<double> sum_moments(const Dataset& data, const Part& part) {
     sums.resize(start + measured.channels * kMoments);
     for (std::int64_t i = part.first(count); i < part.end(count); ++i) {
       const std::vector<double> own =
-          moments_of(measured, data.selection()[i * data.size() / count], bench);
+          moments_of(measured, data.selection()[i * data.size() / count], scratch);
       for (std::size_t m = 0; m < own.size(); ++m) sums[start + m] += own[m];
       part.progress("samples", i - part.first(count));
     }
@@ -202,7 +203,7 @@ std::vector<double> sum_moments(const Dataset& data, const Part& part) {
   return sums;
 }
 
-Descriptions with_moments(const Dataset& data, std::span<const double> sums) {
+Descriptions with_moments(const ArrayDataset& data, std::span<const double> sums) {
   Descriptions result = data.descriptions();
   for (const Measured& measured : measured_in(data)) {
     Description& description =

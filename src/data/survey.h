@@ -3,7 +3,7 @@
 // Looking through a data set before the first step. Each rank takes a part, and the parts' results
 // are added up or joined.
 
-#include "data/dataset.h"
+#include "data/array_dataset.h"
 
 namespace trainer {
 
@@ -21,18 +21,18 @@ using ClassCounts = std::vector<std::vector<double>>;
 
 /// Refuses wrong targets, where they are small as labels are. Of larger ones it checks the first:
 /// a mistake in a mask is seldom in one mask only.
-ClassCounts check_targets(const Dataset& data, const Part& part);
+ClassCounts check_targets(const ArrayDataset& data, const Part& part);
 
 struct BadSample {
   std::int64_t sample;
   std::string cause;
 };
 /// Reads every sample, which also fills the cache. The result is sorted.
-std::vector<BadSample> find_bad_samples(const Dataset& data, const Part& part);
+std::vector<BadSample> find_bad_samples(const ArrayDataset& data, const Part& part);
 
 /// For --standardize: counts, sums and sums of squares, channel by channel. Of large data it takes
 /// evenly spaced samples.
-std::vector<double> sum_moments(const Dataset& data, const Part& part);
-Descriptions with_moments(const Dataset& data, std::span<const double> sums);
+std::vector<double> sum_moments(const ArrayDataset& data, const Part& part);
+Descriptions with_moments(const ArrayDataset& data, std::span<const double> sums);
 
 }  // namespace trainer

@@ -16,7 +16,7 @@ class Collective {
   virtual void reserve(std::size_t /*bytes*/) {}
 
   /// Sums f32 or f64 values in place, after the compute stream's work so far and beside the rest.
-  virtual void start_sum(void* values, std::size_t count, DataType type) = 0;
+  virtual void start_all_reduce(void* values, std::size_t count, DataType type) = 0;
   /// The compute stream's later work sees all started sums.
   virtual void finish() = 0;
 

@@ -33,7 +33,7 @@ class Event {
   /// Marks the work that the stream has been given so far.
   virtual void record(Stream stream) = 0;
   /// Keeps the stream's later work behind the marked work.
-  virtual void hold(Stream stream) = 0;
+  virtual void make_stream_wait(Stream stream) = 0;
   virtual bool done() = 0;
   /// Between two timers whose marked work is done.
   virtual double seconds_since(const Event& earlier) const = 0;

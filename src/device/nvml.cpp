@@ -22,7 +22,7 @@ Nvml::Nvml(const std::string& uuid) {
   read_ = reinterpret_cast<decltype(read_)>(dlsym(library, "nvmlDeviceGetUtilizationRates"));
 }
 
-std::optional<double> Nvml::busy_share() const {
+std::optional<double> Nvml::busy_fraction() const {
   Utilization percent{};
   if (!read_ || read_(device_, &percent) != 0) return std::nullopt;
   return percent.gpu / 100.0;

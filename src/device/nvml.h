@@ -11,7 +11,7 @@ class Nvml {
   explicit Nvml(const std::string& uuid);
 
   /// The share of the last moment in which any program's kernel ran.
-  std::optional<double> busy_share() const;
+  std::optional<double> busy_fraction() const;
 
  private:
   struct Utilization {

@@ -5,12 +5,12 @@
 
 #include "graph/fused_group.h"
 #include "graph/operands.h"
-#include "graph/operations/collective.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/recurrent.h"
-#include "graph/operations/repack.h"
-#include "graph/operations/transfer.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/recurrent.h"
+#include "graph/operations/step/collective.h"
+#include "graph/operations/step/repack.h"
+#include "graph/operations/step/transfer.h"
 
 namespace trainer {
 namespace {
@@ -61,8 +61,8 @@ std::size_t bytes_of(const Operand& operand) {
   return static_cast<std::size_t>(operand.count()) * size_of(operand.values.type);
 }
 
-void start_sum(Collective& channel, const Operand& operand) {
-  channel.start_sum(operand.values.data, operand.count(), operand.values.type);
+void start_all_reduce(Collective& channel, const Operand& operand) {
+  channel.start_all_reduce(operand.values.data, operand.count(), operand.values.type);
 }
 
 void compile_routine(Routine& routine, const Node& node, Device& device) {
@@ -203,22 +203,22 @@ void Program::execute(Instruction& instruction, std::byte* workspace, const Chan
     case Action::clear:
       for (const Operand& out : instruction.outputs) device_.clear(out.values.data, bytes_of(out));
       break;
-    case Action::start_bucket: start_sum(*channels.gradients, io.in(0)); break;
+    case Action::start_bucket: start_all_reduce(*channels.gradients, io.in(0)); break;
     case Action::finish_buckets: channels.gradients->finish(); break;
     case Action::start_transfer:
       // The source has been written, and whatever held the copy's memory has been read.
       instruction.ready->record(Stream::compute);
-      instruction.ready->hold(Stream::offload);
+      instruction.ready->make_stream_wait(Stream::offload);
       device_.copy(io.out().values.data, io.in(0).values.data, bytes_of(io.out()), Stream::offload);
       instruction.copied->record(Stream::offload);
       break;
-    case Action::finish_transfer: instruction.copied->hold(Stream::compute); break;
+    case Action::finish_transfer: instruction.copied->make_stream_wait(Stream::compute); break;
     case Action::all_reduce:
       if (io.out().values.data != io.in(0).values.data) {
         device_.copy(io.out().values.data, io.in(0).values.data, bytes_of(io.out()),
                      Stream::compute);
       }
-      start_sum(*channels.statistics, io.out());
+      start_all_reduce(*channels.statistics, io.out());
       channels.statistics->finish();
       break;
   }

@@ -8,9 +8,9 @@
 
 #include "device/device.h"
 #include "graph/fused_group.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
 

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "base/error.h"
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 
 namespace trainer {
 namespace {
@@ -78,9 +78,9 @@ class Hdf5Writer : public ArrayWriter {
 
 }  // namespace
 
-std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path, const Path& ending,
+std::unique_ptr<ArrayWriter> ArrayWriter::create(const Path& path, const Path& extension,
                                                  const std::vector<Array>& arrays) {
-  if (ending != ".npy") return std::make_unique<Hdf5Writer>(path, arrays);
+  if (extension != ".npy") return std::make_unique<Hdf5Writer>(path, arrays);
   if (arrays.size() == 1) return std::make_unique<NpyWriter>(path, arrays[0].shape);
   throw InputError(
       fmt::format("the model has {} outputs, but a .npy file holds one array.", arrays.size()),

@@ -18,7 +18,7 @@ class ArrayWriter {
 
   /// The ending .npy takes one array. Any other gives HDF5, with the array "predictions", or a
   /// group of that name with each of several under its own.
-  static std::unique_ptr<ArrayWriter> create(const Path& path, const Path& ending,
+  static std::unique_ptr<ArrayWriter> create(const Path& path, const Path& extension,
                                              const std::vector<Array>& arrays);
 
   virtual ~ArrayWriter() = default;

@@ -9,7 +9,7 @@
 
 #include "base/config.h"
 #include "base/error.h"
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 
 namespace trainer {
 

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "formats/csv_numbers.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {
@@ -68,8 +68,8 @@ bool is_blank(int letter) { return letter == ' ' || letter == '\t'; }
 /// Such as "0.5 2", "5.1 setosa" or "cat.png cat", but not "my photo 1 b.png".
 bool holds_several_values(const Names& words) {
   if (words.size() < 2) return false;
-  if (has_image_ending(words[0])) return true;
-  return !has_image_ending(words.back()) &&
+  if (has_image_extension(words[0])) return true;
+  return !has_image_extension(words.back()) &&
          std::ranges::any_of(words, NumberStyle::could_be_number);
 }
 

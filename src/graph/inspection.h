@@ -4,8 +4,8 @@
 // themselves. Each function takes a node of the operation that its comment names.
 
 #include "graph/operations/arithmetic.h"
+#include "graph/operations/neural/resize.h"
 #include "graph/operations/reduction.h"
-#include "graph/operations/resize.h"
 #include "graph/window.h"
 
 namespace trainer {

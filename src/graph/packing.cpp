@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "graph/inspection.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/convolution.h"
 #include "graph/operations/rearrange.h"
-#include "graph/operations/repack.h"
+#include "graph/operations/step/repack.h"
 
 namespace trainer {
 namespace {

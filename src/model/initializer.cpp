@@ -130,8 +130,8 @@ void orthonormalize(std::span<float> values, std::size_t columns) {
 
 }  // namespace
 
-Initializer Initializer::parse(const Config& spelling) {
-  Arguments arguments(spelling, "initializer");
+Initializer Initializer::parse(const Config& config) {
+  Arguments arguments(config, "initializer");
   const Initializer initializer = read(arguments);
   arguments.finish();
   return initializer;

@@ -21,7 +21,7 @@ struct Initializer {
   double variance = 0;       ///< For an orthogonal or identity matrix, the square of its gain.
   bool forget_bias = false;  ///< The second quarter is all ones, as in an LSTM's bias.
 
-  static Initializer parse(const Config& spelling);
+  static Initializer parse(const Config& config);
   static Initializer constant(double value) { return {.centre = value}; }
   static Initializer uniform(double low, double high) {
     return {Distribution::uniform, Fan::none, (low + high) / 2, (high - low) * (high - low) / 12};

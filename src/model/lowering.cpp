@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/loss.h"
+#include "graph/operations/neural/dropout.h"
+#include "graph/operations/neural/loss.h"
 #include "graph/operations/shape.h"
 #include "kernels/philox.h"
 #include "kernels/step.h"
@@ -145,11 +145,11 @@ TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_
 }
 
 TensorIds Lowering::run_folded(const LayerCall& call, const TensorIds& inputs, std::int64_t steps) {
-  const BatchShare whole = mode_.share;
-  mode_.share.local *= steps;
-  mode_.share.global *= steps;
+  const LocalBatch whole = mode_.local_batch;
+  mode_.local_batch.size *= steps;
+  mode_.local_batch.global_size *= steps;
   TensorIds outputs = run(call, inputs);
-  mode_.share = whole;
+  mode_.local_batch = whole;
   return outputs;
 }
 
@@ -212,7 +212,7 @@ TensorId Lowering::declare(Variable variable) {
   const auto [entry, is_new] = variable_at_.try_emplace(variable.path, result_.variables.size());
   if (is_new) {
     result_.values.push_back(graph_.source({variable.shape}));
-    result_.proposals.emplace_back();
+    result_.running_statistics.emplace_back();
     result_.variables.push_back(std::move(variable));
   } else if (const Shape& first = result_.variables[entry->second].shape; first != variable.shape) {
     throw InputError(
@@ -227,9 +227,9 @@ void Lowering::average_into(TensorId statistic, TensorId observed, double moment
   // Tensors are numbered as they are made, so the values are in order.
   const auto position =
       std::ranges::lower_bound(result_.values, statistic) - result_.values.begin();
-  TensorId& proposal = result_.proposals[position];
-  proposal = add(graph_, proposal ? proposal : statistic, observed, static_cast<float>(momentum),
-                 static_cast<float>(1 - momentum));
+  TensorId& running_statistic = result_.running_statistics[position];
+  running_statistic = add(graph_, running_statistic ? running_statistic : statistic, observed,
+                          static_cast<float>(momentum), static_cast<float>(1 - momentum));
 }
 
 Shape Lowering::by_sample(const TensorSpec& spec) const {

@@ -5,7 +5,7 @@
 
 #include "base/config.h"
 #include "graph/graph.h"
-#include "graph/operations/collective.h"
+#include "graph/operations/step/collective.h"
 #include "model/network.h"
 #include "model/own_objective.h"
 
@@ -14,7 +14,7 @@ namespace trainer {
 /// Which of a model's programs is being built.
 struct Mode {
   bool training = false;  ///< It has a backward pass.
-  BatchShare share;
+  LocalBatch local_batch;
   DataType activations = DataType::f32;
   std::vector<Shape> input_shapes;    ///< Of one sample. Needed where the model has free sizes.
   std::vector<DataType> input_types;  ///< As the batch stores them. Default: fp32.
@@ -58,8 +58,9 @@ struct Lowered {
   TensorId activity_penalty;   ///< Summed over this rank's samples. Null where there is none.
   bool sums_activity = false;  ///< That penalty grows with the global batch.
   Variables variables;
-  TensorIds values;     ///< One for each variable.
-  TensorIds proposals;  ///< For each statistic, its value after this step; null for the others.
+  TensorIds values;  ///< One for each variable.
+  TensorIds
+      running_statistics;  ///< For each statistic, its value after this step; null for the others.
   bool has_batch_statistics = false;  ///< In training, whatever this mode is.
   std::vector<InputUse> input_uses;
   std::vector<LayerShapes> layers;  ///< A nested model comes before its layers.
@@ -153,8 +154,8 @@ class Lowering {
   Lowering(Graph& graph, const Mode& mode)
       : graph_(graph),
         mode_(mode),
-        samples_(mode.share.local),
-        global_samples_(mode.share.global) {}
+        samples_(mode.local_batch.size),
+        global_samples_(mode.local_batch.global_size) {}
   TensorId add_input(const LayerCall& call);
   Frame frame_for(const LayerCall& call, bool is_output) const;
   void follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs);

@@ -1,8 +1,8 @@
 #include "plan/cost.h"
 
-#include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 #include "plan/offload.h"
 #include "plan/recompute.h"
 
@@ -15,7 +15,7 @@ namespace {
 struct Variant {
   bool small_workspaces = false;
   std::span<const Droppable> dropped;
-  double offload_share = 0;
+  double offload_fraction = 0;
   std::size_t offload_lead = 0;
   double seconds = 0;
 };
@@ -121,9 +121,9 @@ class Search {
         continue;
       }
       const bool is_light = std::ranges::all_of(dropped, &Droppable::is_cheap);
-      for (const double share : {0.25, 0.5, 0.75, 1.0}) {
-        if (share < 1 && (!is_light || savings.offload == Use::always)) continue;
-        add({variant.small_workspaces, dropped, share, kEasyLead});
+      for (const double fraction : {0.25, 0.5, 0.75, 1.0}) {
+        if (fraction < 1 && (!is_light || savings.offload == Use::always)) continue;
+        add({variant.small_workspaces, dropped, fraction, kEasyLead});
       }
       add({variant.small_workspaces, dropped, 1, 1});
     }
@@ -134,7 +134,7 @@ class Search {
     variant.seconds = plain_seconds_ * (variant.small_workspaces ? kSlowerAlgorithms : 1);
     for (const Droppable& one : variant.dropped) variant.seconds += one.seconds;
     const double moved =
-        variant.offload_share * static_cast<double>(kept_bytes_ - bytes_of(variant.dropped));
+        variant.offload_fraction * static_cast<double>(kept_bytes_ - bytes_of(variant.dropped));
     const double copying = 2 * moved / machine_.speeds.link_bytes;
     // Copies hide behind the arithmetic only in part, and hardly at all without a lead.
     const double hidden = variant.offload_lead == kEasyLead ? 0.8 : 0.2;
@@ -146,8 +146,8 @@ class Search {
     TensorIds dropped;
     for (const Droppable& one : variant.dropped) dropped.push_back(one.tensor);
     Graph graph = dropped.empty() ? graph_ : recompute(graph_, dropped);
-    if (variant.offload_share > 0) {
-      graph = offload(graph, variant.offload_share, variant.offload_lead);
+    if (variant.offload_fraction > 0) {
+      graph = offload(graph, variant.offload_fraction, variant.offload_lead);
     }
     if (variant.small_workspaces) graph = with_small_workspaces(graph);
     graph.prune();

@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/operations/transfer.h"
+#include "graph/operations/step/transfer.h"
 #include "plan/kept.h"
 
 namespace trainer {
 namespace {
 
-std::vector<Kept> choose(const Graph& graph, double share, std::size_t lead) {
+std::vector<Kept> choose(const Graph& graph, double fraction, std::size_t lead) {
   std::vector<Kept> kept = kept_tensors(graph);
   std::size_t total = 0;
   for (const Kept& one : kept) total += one.bytes;
   const std::size_t count = kept.size();
-  auto left = static_cast<std::ptrdiff_t>(share * static_cast<double>(total));
+  auto left = static_cast<std::ptrdiff_t>(fraction * static_cast<double>(total));
   std::vector<Kept> chosen;
   for (const Kept& one : kept) {
     const bool is_worth_it = 50 * one.bytes * count >= total;
@@ -90,8 +90,8 @@ class Offloading {
 
 }  // namespace
 
-Graph offload(const Graph& graph, double share, std::size_t lead) {
-  return Offloading(graph, choose(graph, share, lead), lead).run();
+Graph offload(const Graph& graph, double fraction, std::size_t lead) {
+  return Offloading(graph, choose(graph, fraction, lead), lead).run();
 }
 
 }  // namespace trainer

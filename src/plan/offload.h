@@ -7,8 +7,9 @@
 namespace trainer {
 
 /// Moves kept activations to Region::host as soon as they are made, and fetches each back before
-/// backward reads it. It takes the earliest ones, which wait longest, up to `share` of all bytes.
-/// Each copy has `lead` operations to hide behind, and holds its device memory for that long.
-Graph offload(const Graph& graph, double share, std::size_t lead);
+/// backward reads it. It takes the earliest ones, which wait longest, up to `fraction` of all
+/// bytes. Each copy has `lead` operations to hide behind, and holds its device memory for that
+/// long.
+Graph offload(const Graph& graph, double fraction, std::size_t lead);
 
 }  // namespace trainer

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "graph/operations/repack.h"
+#include "graph/operations/step/repack.h"
 
 namespace trainer {
 namespace {

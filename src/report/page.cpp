@@ -116,8 +116,8 @@ class Curves {
   std::size_t best_ = 0;
 };
 
-std::string piece(std::size_t colour, double share) {
-  return fmt::format(R"(<i class="s{}" style="width:{:.2f}%"></i>)", colour, 100 * share);
+std::string piece(std::size_t colour, double fraction) {
+  return fmt::format(R"(<i class="s{}" style="width:{:.2f}%"></i>)", colour, 100 * fraction);
 }
 
 std::string row(const std::string& name, const std::string& pieces, const std::string& note) {
@@ -136,7 +136,7 @@ std::string render_ranks(const Summary& summary) {
   std::string legend, rows;
   for (std::size_t c = 0; c < kCauseNames.size(); ++c) {
     legend += fmt::format(R"(<span class="key s{}">{} {}</span>)", c, kCauseNames[c],
-                          percent(summary.verdict.shares.values[c]));
+                          percent(summary.verdict.fractions.values[c]));
   }
   for (std::size_t r = 0; r < summary.ranks.size(); ++r) {
     const RankSummary& rank = summary.ranks[r];
@@ -158,9 +158,9 @@ std::string render_layers(const std::vector<Profile::Row>& layers) {
   if (layers.empty()) return "";
   std::string rows;
   for (std::size_t i = 0; i < std::min(layers.size(), kMostShown); ++i) {
-    rows +=
-        row(text(layers[i].name), piece(0, layers[i].share / layers[0].share),
-            fmt::format("{}, {:.3g} ms", percent(layers[i].share), 1e3 * layers[i].cost.seconds));
+    rows += row(
+        text(layers[i].name), piece(0, layers[i].fraction / layers[0].fraction),
+        fmt::format("{}, {:.3g} ms", percent(layers[i].fraction), 1e3 * layers[i].cost.seconds));
   }
   return fmt::format(
       R"(<section><h2>The costliest layers</h2><p class="soft">Their share of a step on rank 0, forward and backward together.</p><div class="rows">{}</div></section>)",

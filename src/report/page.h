@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/scores.h"
 #include "report/gallery.h"
 #include "report/profile.h"
-#include "report/scores.h"
 #include "report/summary.h"
 
 namespace trainer {

@@ -72,11 +72,11 @@ class Confusion {
   }
   std::string cell(std::size_t truth, std::size_t guess) const {
     if (count(truth, guess) == 0) return R"(<td class="soft">·</td>)";
-    const double share =
+    const double fraction =
         static_cast<double>(count(truth, guess)) / static_cast<double>(samples_of(truth));
     return fmt::format(R"html(<td style="background:rgba({},{:.2f})">{}</td>)html",
                        truth == guess ? "47,111,222" : "229,72,77",
-                       truth == guess ? 0.5 * share : std::min(0.05 + 2.5 * share, 0.6),
+                       truth == guess ? 0.5 * fraction : std::min(0.05 + 2.5 * fraction, 0.6),
                        with_commas(count(truth, guess)));
   }
 

@@ -18,10 +18,10 @@ void add_table(const std::vector<Profile::Row>& rows, Names& lines) {
   for (std::size_t r = 0; r < std::min(rows.size(), kMostRows); ++r) {
     const Profile::Cost& cost = rows[r].cost;
     const bool multiplies = cost.flops > 0;
-    lines.push_back(
-        fmt::format("{:6.1f}% {:9.3f} ms {:8.1f} {:<8} {}", 100 * rows[r].share, 1e3 * cost.seconds,
-                    (multiplies ? cost.flops : cost.bytes) / std::max(cost.seconds, 1e-12) / 1e9,
-                    multiplies ? "GFLOP/s" : "GB/s", rows[r].name));
+    lines.push_back(fmt::format(
+        "{:6.1f}% {:9.3f} ms {:8.1f} {:<8} {}", 100 * rows[r].fraction, 1e3 * cost.seconds,
+        (multiplies ? cost.flops : cost.bytes) / std::max(cost.seconds, 1e-12) / 1e9,
+        multiplies ? "GFLOP/s" : "GB/s", rows[r].name));
   }
 }
 
@@ -46,7 +46,7 @@ std::vector<Profile::Row> Profile::grouped(bool by_layer, bool by_operation) con
   for (const auto& [name, cost] : groups) {
     rows.push_back({name, cost, cost.seconds / std::max(total, 1e-12)});
   }
-  std::ranges::sort(rows, std::greater{}, &Row::share);
+  std::ranges::sort(rows, std::greater{}, &Row::fraction);
   return rows;
 }
 

@@ -17,7 +17,7 @@ class Profile {
   struct Row {
     std::string name;
     Cost cost;  ///< In one step.
-    double share = 0;
+    double fraction = 0;
   };
 
   void add(const std::string& layer, const std::string& operation, const Cost& cost);

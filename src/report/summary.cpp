@@ -31,7 +31,7 @@ std::string to_json(const Summary& summary) {
     document["verdict"] = verdict.finding + " " + verdict.advice;
     document["most_gain"] = verdict.most_gain;
   }
-  document["shares"] = by_cause(verdict.shares);
+  document["shares"] = by_cause(verdict.fractions);
   Json& ranks = document["ranks"] = Json::array();
   for (const RankSummary& rank : summary.ranks) {
     ranks.push_back({{"host", rank.host},
@@ -48,7 +48,7 @@ std::string to_json(const Summary& summary) {
                      {"own_bytes_per_step", rank.own_bytes_per_step},
                      {"wall_seconds", rank.wall_seconds},
                      {"seconds", by_cause(rank.seconds)}});
-    if (rank.nvml_busy_share) ranks.back()["nvml_busy_share"] = *rank.nvml_busy_share;
+    if (rank.nvml_busy_fraction) ranks.back()["nvml_busy_share"] = *rank.nvml_busy_fraction;
   }
   return dump(document);
 }

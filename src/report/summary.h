@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "report/scores.h"
+#include "base/scores.h"
 #include "report/times.h"
 
 namespace trainer {
@@ -23,13 +23,13 @@ struct RankSummary {
   std::int64_t own_launches_per_step = 0, own_bytes_per_step = 0;  ///< Without the libraries'.
   Times seconds;
   double wall_seconds = 0;  ///< Since the first step, by a clock of its own.
-  std::optional<double> nvml_busy_share;
+  std::optional<double> nvml_busy_fraction;
 };
 
 /// Why the run is not faster.
 struct Verdict {
   std::optional<Cause> bottleneck;  ///< Nothing, after too few steps.
-  Times shares;                     ///< The mean over the ranks.
+  Times fractions;                  ///< The mean over the ranks.
   std::string finding, advice;
   double most_gain = 0;  ///< Of the advice, as a factor.
 };

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/files.h"
+#include "base/scores.h"
 #include "report/gallery.h"
-#include "report/scores.h"
 
 namespace trainer {
 

@@ -12,12 +12,12 @@ using Ranks = std::vector<RankSummary>;
 
 constexpr std::int64_t kFewestSteps = 20;
 /// A smaller loss is not worth a user's attention.
-constexpr double kNotableShare = 0.15;
+constexpr double kNotableFraction = 0.15;
 /// How much larger a batch is advised. Steps cannot gain more than they grow.
 constexpr int kBatchFactor = 4;
 
 /// What is gained if this share of the time vanishes.
-double gain_without(double share) { return 1 / std::max(1 - share, 1e-3); }
+double gain_without(double fraction) { return 1 / std::max(1 - fraction, 1e-3); }
 
 class Judge {
  public:
@@ -40,7 +40,7 @@ class Judge {
 
   Verdict verdict() const {
     Verdict verdict = run_.steps < kFewestSteps ? Verdict{} : decide();
-    verdict.shares = shares_;
+    verdict.fractions = shares_;
     return verdict;
   }
 
@@ -54,7 +54,7 @@ class Judge {
     lost[Cause::input] += passed_on;
     lost[Cause::straggler] -= passed_on;
     lost[Cause::validation] += std::exchange(lost[Cause::checkpoints], 0);
-    lost[Cause::compute] = kNotableShare;
+    lost[Cause::compute] = kNotableFraction;
     return lost;
   }
 
@@ -129,7 +129,7 @@ class Judge {
   }
 
   std::string loader_work() const {
-    if (run_.loader_busy_share < 0.25) return "the disk";
+    if (run_.loader_busy_fraction < 0.25) return "the disk";
     const std::string decoding =
         run_.file_kind.empty() ? "reading samples" : run_.file_kind + " decoding";
     return run_.has_transforms ? decoding + " and augmentation" : decoding;
@@ -164,7 +164,7 @@ class Judge {
     if (run_.fills_cache) {
       return "Later epochs read decoded samples from the cache: keep it (--cache-dir)";
     }
-    if (run_.loader_busy_share < 0.25) {
+    if (run_.loader_busy_fraction < 0.25) {
       return run_.file_kind.empty() ? "Copy the data to the host's own disk"
                                     : "Make one file of the data with 'trainer pack'";
     }
@@ -175,27 +175,27 @@ class Judge {
   }
 
   Verdict input() const {
-    const double share = losses()[Cause::input];
-    return {
-        Cause::input,
-        {},
-        fmt::format("Limited by input: {} {} of the time, mostly for {}.", they("wait", "waits"),
-                    percent(share), loader_work()),
-        fmt::format("More GPUs will not help. {}", input_advice()),
-        unbound_cores() > 1 ? std::min(gain_without(share), unbound_cores()) : gain_without(share)};
+    const double fraction = losses()[Cause::input];
+    return {Cause::input,
+            {},
+            fmt::format("Limited by input: {} {} of the time, mostly for {}.",
+                        they("wait", "waits"), percent(fraction), loader_work()),
+            fmt::format("More GPUs will not help. {}", input_advice()),
+            unbound_cores() > 1 ? std::min(gain_without(fraction), unbound_cores())
+                                : gain_without(fraction)};
   }
 
   Verdict communication() const {
-    const double share = shares_[Cause::communication];
+    const double fraction = shares_[Cause::communication];
     const Verdict verdict{
         Cause::communication,
         {},
         fmt::format("Limited by communication: the {} wait {} of the time for sums, with {} of "
                     "gradients a step.",
-                    devices_, percent(share), format_bytes(run_.gradient_bytes)),
+                    devices_, percent(fraction), format_bytes(run_.gradient_bytes)),
         "The sums go through the host. Let NCCL make them ('trainer doctor' says why it does not)",
-        gain_without(share)};
-    return run_.sums_through_host ? verdict : with_larger_batch(verdict, "Sum less often");
+        gain_without(fraction)};
+    return run_.reduces_through_host ? verdict : with_larger_batch(verdict, "Sum less often");
   }
 
   Verdict straggler() const {
@@ -216,14 +216,14 @@ class Judge {
                         "computes at {} of their speed.",
                         slowest_, slow.host, slow.device,
                         percent(speed(slow) / std::max(others, 1e-9))),
-            run_.shares_follow_speed ? "See what else runs there, or give it less with --shares"
+            run_.split_follows_speed ? "See what else runs there, or give it less with --shares"
                                      : "Give it less of each batch, with --shares auto",
             gain_without(std::max(saved / slow.seconds.total(), shares_[Cause::straggler]))};
   }
 
   Verdict validation() const {
-    const double share = shares_[Cause::validation], saving = shares_[Cause::checkpoints];
-    if (saving > share) {
+    const double fraction = shares_[Cause::validation], saving = shares_[Cause::checkpoints];
+    if (saving > fraction) {
       return {Cause::validation,
               {},
               fmt::format("Limited by the work between steps: checkpoints take {} of the time.",
@@ -231,29 +231,30 @@ class Judge {
               "Save less often, with longer epochs (--repeat) or a larger --checkpoint-every",
               gain_without(saving)};
     }
-    Verdict verdict{Cause::validation,
-                    {},
-                    fmt::format("Limited by validation: it takes {} of the time", percent(share)),
-                    "Validate on fewer samples, or less often, with longer epochs (--repeat)",
-                    gain_without(share)};
+    Verdict verdict{
+        Cause::validation,
+        {},
+        fmt::format("Limited by validation: it takes {} of the time", percent(fraction)),
+        "Validate on fewer samples, or less often, with longer epochs (--repeat)",
+        gain_without(fraction)};
     const bool leaves_ranks_idle = ranks_.size() > 1 && !run_.validates_on_all;
     verdict.finding += leaves_ranks_idle ? ", and only rank 0 works on it." : ".";
     if (!leaves_ranks_idle) return verdict;
     verdict.advice = "Share it out, with --validate-on all";
-    verdict.most_gain = gain_without(share * (1 - 1 / static_cast<double>(ranks_.size())));
+    verdict.most_gain = gain_without(fraction * (1 - 1 / static_cast<double>(ranks_.size())));
     return verdict;
   }
 
   Verdict launch() const {
-    const double share = shares_[Cause::launch];
+    const double fraction = shares_[Cause::launch];
     const Verdict verdict{
         Cause::launch,
         {},
         fmt::format("Limited by launch overhead: the steps are so small that starting their "
                     "work takes {} of the time.",
-                    percent(share)),
+                    percent(fraction)),
         "More GPUs will not help. Replay each step whole, with --cuda-graph",
-        gain_without(share)};
+        gain_without(fraction)};
     return run_.on_gpus && !run_.replays_steps ? verdict
                                                : with_larger_batch(verdict, "Take larger steps");
   }
@@ -267,7 +268,7 @@ class Judge {
 
 }  // namespace
 
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+std::string percent(double fraction) { return fmt::format("{:.0f}%", 100 * fraction); }
 
 void separate_stragglers(Ranks& ranks) {
   double least = ranks[0].seconds[Cause::communication];
@@ -278,7 +279,7 @@ void separate_stragglers(Ranks& ranks) {
   }
 }
 
-Verdict judge(const Ranks& ranks, const Circumstances& run) {
+Verdict find_bottleneck(const Ranks& ranks, const Circumstances& run) {
   Verdict verdict = Judge(ranks, run).verdict();
   if (verdict.bottleneck) verdict.advice += fmt::format("; at most {:.1f}x.", verdict.most_gain);
   return verdict;
@@ -289,17 +290,19 @@ Names describe_times(const Summary& summary) {
   Names lines{fmt::format(kRow, "rank", "device", "samples", "memory", "busy", "input", "sums",
                           "peers", "other")};
   for (const RankSummary& rank : summary.ranks) {
-    const auto share = [&](std::initializer_list<Cause> causes) {
+    const auto fraction = [&](std::initializer_list<Cause> causes) {
       double seconds = 0;
       for (const Cause cause : causes) seconds += rank.seconds[cause];
       return percent(seconds / std::max(rank.seconds.total(), 1e-9));
     };
-    lines.push_back(fmt::format(
-        kRow, lines.size() - 1, rank.device, with_commas(rank.samples),
-        format_bytes(rank.peak_bytes) + " of " + format_bytes(rank.memory_bytes),
-        share({Cause::compute}), share({Cause::input}), share({Cause::communication}),
-        share({Cause::straggler}), share({Cause::validation, Cause::checkpoints, Cause::launch})));
-    if (rank.nvml_busy_share) lines.back() += "  NVML: " + percent(*rank.nvml_busy_share) + " busy";
+    lines.push_back(
+        fmt::format(kRow, lines.size() - 1, rank.device, with_commas(rank.samples),
+                    format_bytes(rank.peak_bytes) + " of " + format_bytes(rank.memory_bytes),
+                    fraction({Cause::compute}), fraction({Cause::input}),
+                    fraction({Cause::communication}), fraction({Cause::straggler}),
+                    fraction({Cause::validation, Cause::checkpoints, Cause::launch})));
+    if (rank.nvml_busy_fraction)
+      lines.back() += "  NVML: " + percent(*rank.nvml_busy_fraction) + " busy";
   }
   lines.insert(lines.end(), {summary.verdict.finding, summary.verdict.advice});
   return lines;

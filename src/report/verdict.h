@@ -15,11 +15,11 @@ struct Circumstances {
   std::int64_t batch_size = 1;
   std::int64_t samples = INT64_MAX;  ///< Of the training data.
   std::size_t gradient_bytes = 0;
-  bool sums_through_host = false;
+  bool reduces_through_host = false;
   bool has_wide_floats = false;  ///< Where bf16 could be had.
   bool replays_steps = false;
   bool validates_on_all = false;
-  bool shares_follow_speed = false;
+  bool split_follows_speed = false;
 
   /// The host whose CPU ranks have the fewest cores each.
   struct Crowd {
@@ -32,7 +32,7 @@ struct Circumstances {
   std::string file_kind;  ///< Such as "PNG". Empty unless each sample has a file.
   bool has_transforms = false;
   bool fills_cache = false;  ///< This is the first epoch, and later ones will find decoded samples.
-  double loader_busy_share = 1;  ///< Of its threads' working time, the part on a processor.
+  double loader_busy_fraction = 1;  ///< Of its threads' working time, the part on a processor.
   int cores = 1, permitted_cores = 1;
   std::string unbinding;  ///< The launcher's flag for all cores.
 };
@@ -41,11 +41,11 @@ struct Circumstances {
 /// that waited least was the last to come. What the others waited beyond it becomes `straggler`.
 void separate_stragglers(std::vector<RankSummary>& ranks);
 
-Verdict judge(const std::vector<RankSummary>& ranks, const Circumstances& run);
+Verdict find_bottleneck(const std::vector<RankSummary>& ranks, const Circumstances& run);
 
 /// A table with a row for each rank, and the verdict.
 Names describe_times(const Summary& summary);
 
-std::string percent(double share);
+std::string percent(double fraction);
 
 }  // namespace trainer

@@ -61,8 +61,8 @@ Callbacks Callbacks::parse(const Config* list, const std::vector<ScoreColumn>& c
   Names seen;
   bool restores_best = false;
   std::optional<Monitor> checkpointed;
-  for (const Config& spelling : list ? list->elements() : std::vector<Config>{}) {
-    Arguments arguments(spelling, "callback");
+  for (const Config& config : list ? list->elements() : std::vector<Config>{}) {
+    Arguments arguments(config, "callback");
     if (std::ranges::any_of(seen, [&](const std::string& name) { return arguments.is(name); })) {
       throw InputError(fmt::format("{}: {} is given twice.", arguments.place(), arguments.name()),
                        "Remove one of the two.");

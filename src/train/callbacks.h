@@ -6,8 +6,8 @@
 #include <string>
 
 #include "base/config.h"
-#include "model/objective.h"
-#include "report/scores.h"
+#include "base/scores.h"
+#include "objective/objective.h"
 
 namespace trainer {
 

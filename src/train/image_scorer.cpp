@@ -6,7 +6,7 @@
 #include "device/cpu/cpu_device.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
-#include "train/steps.h"
+#include "step/steps.h"
 
 namespace trainer {
 
@@ -52,7 +52,7 @@ std::uint64_t ImageScorer::bytes_for(const Objective& objective, const Tiles& ti
   Graph graph = fuse(std::move(largest.graph), {});
   graph.prune();
   const std::vector<std::size_t> no_workspaces(graph.nodes().size());
-  std::uint64_t target = 0;  // On the bench, before it becomes floats in the batch.
+  std::uint64_t target = 0;  // On the scratch, before it becomes floats in the batch.
   for (const Column& column : tiles.data().columns().targets) {
     const Shape shape = column.shape();
     if (!is_spatial(shape)) continue;
@@ -62,7 +62,7 @@ std::uint64_t ImageScorer::bytes_for(const Objective& objective, const Tiles& ti
 }
 
 void ImageScorer::add(std::int64_t image, const std::vector<Sample>& outputs, Totals& totals,
-                      Judge* judge) {
+                      Evaluator* evaluator) {
   if (!compiled_ || compiled_->image_size != tiles_.grid(image).image_size()) {
     compiled_.reset();
     compiled_ = std::make_unique<Compiled>(objective_, tiles_, image);
@@ -71,12 +71,12 @@ void ImageScorer::add(std::int64_t image, const std::vector<Sample>& outputs, To
   PerRegion<std::byte*> memory;
   std::ranges::transform(compiled_->memory.values, memory.values.begin(), &Buffer::get);
   const BatchRow row{compiled_->layout, memory[Region::input], 0};
-  compiled_->data.read(image, 0, row, bench_);
+  compiled_->data.read(image, 0, row, scratch_);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     std::ranges::copy(outputs[k].memory(), row.batch + compiled_->output_offsets[k]);
   }
-  if (judge) {
-    judge->add_image(image, row, without_batch(outputs[0].shape()), outputs[0].values<float>());
+  if (evaluator) {
+    evaluator->add_image(image, row, without_batch(outputs[0].shape()), outputs[0].values<float>());
   }
   compiled_->program->run(memory, {});
   totals.add(reinterpret_cast<const float*>(memory[Region::results]));

@@ -2,8 +2,8 @@
 
 #include "data/loader/tiles.h"
 #include "device/program.h"
+#include "objective/totals.h"
 #include "train/task.h"
-#include "train/totals.h"
 
 namespace trainer {
 
@@ -17,8 +17,9 @@ class ImageScorer {
   /// What the largest image will take of the host. Nothing is allocated.
   static std::uint64_t bytes_for(const Objective& objective, const Tiles& tiles);
 
-  /// `judge` may be null.
-  void add(std::int64_t image, const std::vector<Sample>& outputs, Totals& totals, Judge* judge);
+  /// `evaluator` may be null.
+  void add(std::int64_t image, const std::vector<Sample>& outputs, Totals& totals,
+           Evaluator* evaluator);
 
  private:
   /// For the images of one size.
@@ -27,7 +28,7 @@ class ImageScorer {
     void allocate(Device& device);
 
     Shape image_size;
-    Dataset data;
+    ArrayDataset data;
     BatchLayout layout;
     std::vector<std::size_t> output_offsets;  ///< In the input region, behind the batch.
     std::size_t input_bytes;
@@ -41,7 +42,7 @@ class ImageScorer {
   std::unique_ptr<Device> own_device_;  ///< Where the session's is a GPU.
   Device& device_;
   std::unique_ptr<Compiled> compiled_;
-  Workbench bench_;
+  Scratch scratch_;
 };
 
 }  // namespace trainer

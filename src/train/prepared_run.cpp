@@ -57,17 +57,17 @@ void PreparedRun::restore(Snapshot& snapshot) {
 std::size_t PreparedRun::compile() {
   World& world = engine.session().world();
   StepPlanner planner =
-      open_planner(engine.session(), job, map, data.training->feed(), nullptr,
-                   data.validation ? data.validation->feed().memory() : LoaderMemory{});
+      open_planner(engine.session(), job, map, data.training->dataset(), nullptr,
+                   data.validation ? data.validation->dataset().memory() : LoaderMemory{});
   world.together([&] {
     if (!data.validation) return;
-    const Feed& held_out = data.validation->feed();
+    const Dataset& held_out = data.validation->dataset();
     Validation::make_room(planner, held_out.fields(), held_out.size(), world.rank(), world.size());
   });
   training =
-      plan_training(engine, planner, data.training->feed(), progress.position, progress.split);
+      plan_training(engine, planner, data.training->dataset(), progress.position, progress.split);
   if (data.validation) {
-    validation.emplace(engine, planner, *data.validation, progress.split.shares[0]);
+    validation.emplace(engine, planner, *data.validation, progress.split.local_batches[0]);
   }
   return planner.limit();
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "train/recorder.h"
+#include "checkpoint/recorder.h"
 #include "train/validation.h"
 
 namespace trainer {
@@ -16,7 +16,7 @@ struct PreparedRun {
   MemoryMap map;
   TrainingData data;
   Engine engine;
-  std::unique_ptr<Pass> training;
+  std::unique_ptr<Runner> training;
   std::optional<Validation> validation;
   std::optional<Recorder> recorder;  ///< On rank 0.
   Progress progress;

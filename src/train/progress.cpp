@@ -19,15 +19,15 @@ Watch read_watch(const Config& config) {
   return {config.at("best").stored_number(), whole(config, "waited"), whole(config, "cooldown")};
 }
 
-Config list_config(const Shares& numbers) {
+Config list_config(const BatchSplit& numbers) {
   Config list = Config::list();
   for (const std::int64_t number : numbers) list.items.push_back(whole(number));
   return list;
 }
 
 /// Empty for a checkpoint that has none.
-Shares read_list(const Config& map, const char* key) {
-  Shares numbers;
+BatchSplit read_list(const Config& map, const char* key) {
+  BatchSplit numbers;
   for (const Config& item : map.find(key) ? map.at(key).items : std::vector<Config>{}) {
     numbers.push_back(item.integer(0));
   }
@@ -55,7 +55,7 @@ Config Progress::to_config() const {
   config.set("early_stopping", watch_config(watches.early_stopping));
   config.set("plateau", watch_config(watches.plateau));
   config.set("unfinished_row", Config::scalar(unfinished_row));
-  config.set("shares", list_config(split.shares));
+  config.set("shares", list_config(split.local_batches));
   config.set("micro_batches", list_config(split.micro_batches));
   config.set("small_workspaces", list_config(split.small_workspaces));
   return config;

@@ -4,17 +4,17 @@
 
 #include "base/config.h"
 #include "kernels/step.h"
-#include "plan/shares.h"
+#include "objective/totals.h"
+#include "plan/batch_split.h"
+#include "step/schedule.h"
 #include "train/callbacks.h"
-#include "train/schedule.h"
-#include "train/totals.h"
 
 namespace trainer {
 
 /// How a run's training steps are split among ranks and within them, by rank. It decides the order
 /// of sums, so a checkpoint records it, and a resumed run keeps it where it still fits.
 struct StepSplit {
-  Shares shares, micro_batches, small_workspaces;
+  BatchSplit local_batches, micro_batches, small_workspaces;
 };
 
 /// All that a run has to remember beside its arrays and its history.

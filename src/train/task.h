@@ -5,27 +5,27 @@
 
 #include <memory>
 
+#include "base/scores.h"
 #include "data/splits/exposure.h"
 #include "report/gallery.h"
-#include "report/scores.h"
-#include "train/pass.h"
+#include "runtime/runner.h"
 
 namespace trainer {
 
 class Tiles;
 
 /// Looks at the outputs of one pass of evaluation, on the host.
-class Judge {
+class Evaluator {
  public:
-  virtual ~Judge() = default;
+  virtual ~Evaluator() = default;
 
   /// A step of this rank. StepRecipe::evaluation says which outputs it has.
-  virtual void add(const Sweep::Step& step) = 0;
+  virtual void add(const EpochIterator::Step& step) = 0;
   /// In its place, on rank 0, for an image that was joined from tiles: its first output.
   virtual void add_image(std::int64_t /*sample*/, const BatchRow& /*row*/, const Shape& /*shape*/,
                          std::span<const float> /*output*/) {}
   /// Where the ranks have shared the pass, all call it together. The pictures stay rank 0's own.
-  virtual void sum_over(World& world) = 0;
+  virtual void all_reduce(World& world) = 0;
   /// On rank 0: one for each of the task's columns.
   virtual Scores scores() const { return {}; }
   /// Replaces all but the inputs.
@@ -33,7 +33,7 @@ class Judge {
 };
 
 /// A data set, as a run uses it. It refers to its job.
-class Examples {
+class TaskData {
  public:
   struct Facts {
     Path path;
@@ -43,18 +43,18 @@ class Examples {
     Descriptions descriptions;
   };
 
-  virtual ~Examples() = default;
+  virtual ~TaskData() = default;
 
-  virtual const Feed& feed() const = 0;
+  virtual const Dataset& dataset() const = 0;
   /// The feed again, where that consists of tiles whose outputs must be joined. Else null.
   virtual const Tiles* tiles() const { return nullptr; }
   virtual Facts facts() const = 0;
-  virtual std::unique_ptr<Judge> new_judge() const = 0;
+  virtual std::unique_ptr<Evaluator> new_evaluator() const = 0;
 };
 
 struct TrainingData {
-  std::unique_ptr<Examples> training;
-  std::unique_ptr<Examples> validation;  ///< Null if there is none.
+  std::unique_ptr<TaskData> training;
+  std::unique_ptr<TaskData> validation;  ///< Null if there is none.
   std::string fingerprint;               ///< Of both.
   Exposures exposures;                   ///< On rank 0. This run's is the last.
 };
@@ -63,7 +63,7 @@ class Task {
  public:
   virtual ~Task() = default;
 
-  /// The scores that its judges add to the objective's.
+  /// The scores that its evaluators add to the objective's.
   virtual std::vector<ScoreColumn> columns() const { return {}; }
   /// The fields of a training batch, from the model and the settings alone. No data needs more
   /// memory.
@@ -71,12 +71,12 @@ class Task {
 
   // All ranks call these together.
   virtual TrainingData open_training_data(const Job& job, World& world, Log& log) const = 0;
-  virtual std::unique_ptr<Examples> open_test_data(const Job& job, World& world,
+  virtual std::unique_ptr<TaskData> open_test_data(const Job& job, World& world,
                                                    Log& log) const = 0;
   virtual void predict(const Job& job, Session& session) const = 0;
 };
 
 /// That of most models: an array of targets for each output, and the job's loss between them.
-std::shared_ptr<const Task> plain_task();
+std::shared_ptr<const Task> supervised_task();
 
 }  // namespace trainer

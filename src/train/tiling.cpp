@@ -6,20 +6,20 @@
 #include <algorithm>
 
 #include "data/shapes.h"
-#include "train/job_data.h"
+#include "tasks/opener.h"
 
 namespace trainer {
 namespace {
 
 /// One for each image, or a single one for all.
-std::vector<Shape> image_sizes(const Dataset& data, World& world, Log& log) {
+std::vector<Shape> image_sizes(const ArrayDataset& data, World& world, Log& log) {
   const Column& images = data.columns().inputs[data.columns().leader.value()];
   if (!images.entry().sizes_vary()) return {without_last(images.shape())};
   const Part part = part_of(world, log);
   const std::int64_t first = part.first(data.size());
   Names mine(part.end(data.size()) - first);
-  const auto measure = [&](std::int64_t offset, Workbench& bench) {
-    const Shape size = images.size_of(data.selection()[first + offset], bench);
+  const auto measure = [&](std::int64_t offset, Scratch& scratch) {
+    const Shape size = images.size_of(data.selection()[first + offset], scratch);
     mine[offset] = fmt::format("{}", fmt::join(size, " "));
   };
   world.together([&] {
@@ -39,27 +39,28 @@ std::vector<Shape> image_sizes(const Dataset& data, World& world, Log& log) {
 
 }  // namespace
 
-std::unique_ptr<Tiles> lay_tiles(const Dataset& data, World& world, Log& log) {
+std::unique_ptr<Tiles> lay_tiles(const ArrayDataset& data, World& world, Log& log) {
   if (!data.geometry().is_tiled) return nullptr;
   return std::make_unique<Tiles>(data, image_sizes(data, world, log));
 }
 
-std::vector<Sample> gather_outputs(const Sweep::Step& step, const std::byte* results,
-                                   const std::vector<Shape>& outputs, const Team& team,
+std::vector<Sample> gather_outputs(const EpochIterator::Step& step, const std::byte* results,
+                                   const std::vector<Shape>& outputs, const ProcessGroup& group,
                                    World& world) {
   std::vector<Sample> batch(outputs.size());
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     const std::int64_t width = element_count(outputs[k]);
     std::vector<int> counts;
-    counts.reserve(team.size);
-    for (int rank = 0; rank < team.size; ++rank) {
-      counts.push_back(static_cast<int>(team.share(step.global_samples, rank).count * width));
+    counts.reserve(group.size);
+    for (int rank = 0; rank < group.size; ++rank) {
+      counts.push_back(
+          static_cast<int>(group.local_batch(step.global_samples, rank).count * width));
     }
     const auto* mine = reinterpret_cast<const float*>(results);
     const std::vector<float> rows =
-        team.size > 1 ? world.gather(mine, counts) : std::vector<float>(mine, mine + counts[0]);
+        group.size > 1 ? world.gather(mine, counts) : std::vector<float>(mine, mine + counts[0]);
     results += aligned(step.local_samples * width * sizeof(float));
-    if (team.rank != 0) continue;
+    if (group.rank != 0) continue;
     std::ranges::copy(rows,
                       batch[k].make_floats(with_batch(step.global_samples, outputs[k])).begin());
   }

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "comm/watchdog.h"
+#include "report/reporter.h"
+#include "runtime/stopping.h"
 #include "train/prepared_run.h"
-#include "train/reporter.h"
-#include "train/stopping.h"
 
 namespace trainer {
 namespace {
@@ -99,19 +99,19 @@ class Training {
 
   /// Up to the epoch's end or the run's. False if the run is to stop.
   bool run_steps() {
-    const std::int64_t size = run_.data.training->feed().size();
+    const std::int64_t size = run_.data.training->dataset().size();
     const SampleOrder order = job_.shuffle ? SampleOrder::shuffled(size, job_.seed, progress_.epoch)
                                            : SampleOrder::sequential();
     submitted_steps_ = progress_.step;
     progress_.unfinished_row.clear();
     std::optional<Period> period(std::in_place, accounting_, Cause::launch);
-    Sweep sweep(*run_.training, order, progress_.position,
-                std::min(run_.training->batches_from(progress_.position), steps_left()),
-                progress_.epoch, accounting_.tracer());
+    EpochIterator batches(*run_.training, order, progress_.position,
+                          std::min(run_.training->batches_from(progress_.position), steps_left()),
+                          progress_.epoch, accounting_.tracer());
     while (true) {
-      sweep.run(
+      batches.run(
           {.prepare = [&](kernels::StepInput& input) { prepare(input); },
-           .consume = [&](const Sweep::Step& step) { account(step); },
+           .consume = [&](const EpochIterator::Step& step) { account(step); },
            .pause =
                [&] { return fatal_step_ || is_checkpoint_due() || requests_.stop || has_news(); },
            .detail = [&] { return accounting_.next_detail(); }});
@@ -119,7 +119,7 @@ class Training {
       if (fatal_step_) fail(*fatal_step_);
       if (has_news()) tell_news();
       if (requests_.stop) return false;
-      if (sweep.finished()) return true;
+      if (batches.finished()) return true;
       if (is_checkpoint_due()) save_between_steps();
       period.emplace(accounting_, Cause::launch);
     }
@@ -150,12 +150,12 @@ class Training {
     return requests_.checkpoint || (interval > 0 && submitted_steps_ % interval == 0);
   }
 
-  void account(const Sweep::Step& step) {
-    using Gated = kernels::Verdict;
-    Gated gated{};
-    std::memcpy(&gated, step.results, sizeof gated);
+  void account(const EpochIterator::Step& step) {
+    using Status = kernels::StepStatus;
+    Status status{};
+    std::memcpy(&status, step.results, sizeof status);
     if (fatal_step_) return;
-    if (gated == Gated::halted || gated == Gated::not_finite) {
+    if (status == Status::halted || status == Status::not_finite) {
       fatal_step_ = step;
       return;
     }
@@ -168,14 +168,14 @@ class Training {
     progress_.position += step.global_samples;
     world_.waiter().begin_step(++progress_.step + 1);
     ++finished_steps_;
-    skipped_steps_ += gated == Gated::skipped ? 1 : 0;
+    skipped_steps_ += status == Status::skipped ? 1 : 0;
     accounting_.add_step(step);
     stopping_.note_step(accounting_.last_step_seconds());
     if (log_.wants_standing()) reporter_->show_standing(accounting_.pace().since(epoch_start_));
   }
 
   /// All ranks come here after the same step. A rank that could not read has the better message.
-  [[noreturn]] void fail(const Sweep::Step& step) {
+  [[noreturn]] void fail(const EpochIterator::Step& step) {
     world_.together([&] {
       if (step.load_error) std::rethrow_exception(step.load_error);
     });
@@ -216,14 +216,15 @@ class Training {
 
   /// False if the run is to stop before the epoch has its scores.
   bool end_epoch() {
-    const bool judges = run_.validation && (world_.is_root() || job_.validates_on_all);
-    std::unique_ptr<Judge> judge = judges ? run_.data.validation->new_judge() : nullptr;
-    const std::optional<Totals> judged =
-        run_.validation ? validate(judge.get()) : progress_.running;
-    if (!judged) return false;
+    const bool evaluates = run_.validation && (world_.is_root() || job_.validates_on_all);
+    std::unique_ptr<Evaluator> evaluator =
+        evaluates ? run_.data.validation->new_evaluator() : nullptr;
+    const std::optional<Totals> evaluated =
+        run_.validation ? validate(evaluator.get()) : progress_.running;
+    if (!evaluated) return false;
 
     const Period period(accounting_, Cause::checkpoints);
-    const bool is_whole = progress_.position == run_.data.training->feed().size();
+    const bool is_whole = progress_.position == run_.data.training->dataset().size();
     Scores scores = progress_.running.scores(*job_.objective);
     const auto advance = [&] {
       if (!is_whole) return;
@@ -233,13 +234,13 @@ class Training {
     };
     if (!world_.is_root()) advance();
     const Decision decision = decide([&] {
-      if (run_.validation) add_validation_scores(*judged, *judge, scores);
+      if (run_.validation) add_validation_scores(*evaluated, *evaluator, scores);
       log_.say(fmt::format("{}{}: {}; {} samples/s", reporter_->epoch_name(),
                            is_whole ? "" : " (cut short)", to_string(scores),
                            format_rate(accounting_.pace().since(epoch_start_))));
-      background_watch_.observe(*job_.objective, *judged, log_);
+      background_watch_.observe(*job_.objective, *evaluated, log_);
       recorder_->add_row(scores, is_whole, progress_);
-      reporter_->add_epoch(scores, std::move(judge));
+      reporter_->add_epoch(scores, std::move(evaluator));
       advance();
       if (is_whole) run_callbacks(with_foreground(scores));
       stops_early_ = job_.callbacks.should_stop(progress_.watches);
@@ -254,10 +255,10 @@ class Training {
     return true;
   }
 
-  std::optional<Totals> validate(Judge* judge) {
+  std::optional<Totals> validate(Evaluator* evaluator) {
     const Period period(accounting_, Cause::validation);
     try {
-      return run_.validation->run({judge, [&] { return stopping_.reason().has_value(); }});
+      return run_.validation->run({evaluator, [&] { return stopping_.reason().has_value(); }});
     } catch (const SharedError& error) {
       // The epoch's training is sound. A resume goes on with its validation.
       is_interrupted_ = true;
@@ -266,10 +267,11 @@ class Training {
     }
   }
 
-  void add_validation_scores(const Totals& totals, const Judge& judge, Scores& scores) {
+  void add_validation_scores(const Totals& totals, const Evaluator& evaluator, Scores& scores) {
     const Scores validated = totals.scores(*job_.objective, "val_");
     scores.insert(scores.end(), validated.begin(), validated.end());
-    for (const Score& score : judge.scores()) scores.push_back({"val_" + score.name, score.value});
+    for (const Score& score : evaluator.scores())
+      scores.push_back({"val_" + score.name, score.value});
     note_if_not_finite(validated, run_.data.validation->facts().path, log_);
   }
 
@@ -361,7 +363,7 @@ class Training {
   std::int64_t submitted_steps_ = 0;  ///< Ahead of the progress by the steps in flight.
   /// For the watchdog's thread.
   std::atomic<std::int64_t> finished_steps_ = 0, finished_epochs_ = progress_.epoch;
-  std::optional<Sweep::Step> fatal_step_;
+  std::optional<EpochIterator::Step> fatal_step_;
   struct {
     bool checkpoint = false, stop = false, verdict = false;
   } requests_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "train/job.h"
-#include "train/session.h"
+#include "job/job.h"
+#include "runtime/session.h"
 
 namespace trainer {
 

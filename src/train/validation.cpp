@@ -12,7 +12,7 @@ namespace trainer {
 namespace {
 
 /// This rank's totals, and why it could not read its samples, if it could not.
-struct Swept {
+struct Evaluated {
   Totals totals;
   std::exception_ptr error;
   bool was_stopped = false;
@@ -25,35 +25,35 @@ struct Swept {
 /// Makes totals of whole images out of the steps over their tiles. Rank 0 joins and scores them.
 class TileScoring {
  public:
-  TileScoring(const Objective& objective, const Tiles& tiles, Team team, Session& session)
+  TileScoring(const Objective& objective, const Tiles& tiles, ProcessGroup group, Session& session)
       : objective_(objective),
         tiles_(tiles),
-        team_(std::move(team)),
+        group_(std::move(group)),
         world_(session.world()),
         stitcher_(tiles) {
-    if (team_.rank == 0) scorer_ = std::make_unique<ImageScorer>(objective, tiles, session);
+    if (group_.rank == 0) scorer_ = std::make_unique<ImageScorer>(objective, tiles, session);
   }
 
-  void add(const Sweep::Step& step, Judge* judge, Swept& swept) {
-    const std::span<double> penalties = objective_.penalties_in(swept.totals.values);
+  void add(const EpochIterator::Step& step, Evaluator* evaluator, Evaluated& evaluated) {
+    const std::span<double> penalties = objective_.penalties_in(evaluated.totals.values);
     penalties[0] += *reinterpret_cast<const float*>(step.results);
     penalties[1] += static_cast<double>(step.local_samples);
     const std::vector<Sample> batch = gather_outputs(
-        step, step.results + kTileOutputs.offset, tiles_.data().geometry().outputs, team_, world_);
-    if (!scorer_ || swept.error) return;
+        step, step.results + kTileOutputs.offset, tiles_.data().geometry().outputs, group_, world_);
+    if (!scorer_ || evaluated.error) return;
     try {
       stitcher_.add(batch, [&](std::int64_t image, const std::vector<Sample>& outputs) {
-        scorer_->add(image, outputs, swept.totals, judge);
+        scorer_->add(image, outputs, evaluated.totals, evaluator);
       });
     } catch (const InputError&) {
-      swept.error = std::current_exception();
+      evaluated.error = std::current_exception();
     }
   }
 
  private:
   const Objective& objective_;
   const Tiles& tiles_;
-  Team team_;
+  ProcessGroup group_;
   World& world_;
   Stitcher stitcher_;
   std::unique_ptr<ImageScorer> scorer_;
@@ -61,28 +61,28 @@ class TileScoring {
 
 /// A step may sum over the ranks, so where others share the pass, one that has failed to read must
 /// go on to the end.
-Swept sweep(Pass& pass, const Examples& data, const Objective& objective, Session& session,
-            bool is_shared, const Validation::Hooks& hooks) {
-  Swept swept{Totals::zero(objective)};
+Evaluated evaluate_batches(Runner& runner, const TaskData& data, const Objective& objective,
+                           Session& session, bool is_shared, const Validation::Hooks& hooks) {
+  Evaluated evaluated{Totals::zero(objective)};
   std::optional<TileScoring> tiles;
   if (data.tiles()) {
-    tiles.emplace(objective, *data.tiles(), is_shared ? Team::everyone(session.world()) : Team{},
-                  session);
+    tiles.emplace(objective, *data.tiles(),
+                  is_shared ? ProcessGroup::everyone(session.world()) : ProcessGroup{}, session);
   }
-  const auto consume = [&](const Sweep::Step& step) {
-    if (!swept.error) swept.error = step.load_error;
-    if (tiles) return tiles->add(step, hooks.judge, swept);
-    swept.totals.add(reinterpret_cast<const float*>(step.results));
-    if (hooks.judge && !swept.error) hooks.judge->add(step);
+  const auto consume = [&](const EpochIterator::Step& step) {
+    if (!evaluated.error) evaluated.error = step.load_error;
+    if (tiles) return tiles->add(step, hooks.evaluator, evaluated);
+    evaluated.totals.add(reinterpret_cast<const float*>(step.results));
+    if (hooks.evaluator && !evaluated.error) hooks.evaluator->add(step);
   };
   const auto pause = [&] {
-    swept.was_stopped = hooks.wants_to_stop && hooks.wants_to_stop();
-    return swept.was_stopped || (swept.error && !is_shared);
+    evaluated.was_stopped = hooks.wants_to_stop && hooks.wants_to_stop();
+    return evaluated.was_stopped || (evaluated.error && !is_shared);
   };
   // Pausing, unlike throwing, leaves no step in flight, so a checkpoint can still be taken.
-  Sweep(pass, SampleOrder::sequential(), 0, pass.batches_from(0))
+  EpochIterator(runner, SampleOrder::sequential(), 0, runner.batches_from(0))
       .run({.consume = consume, .pause = pause});
-  return swept;
+  return evaluated;
 }
 
 /// Tiles have no targets, and no score until they are joined.
@@ -92,14 +92,15 @@ bool needs_whole_batches(const Job& job, const BatchLayout& fields) {
 
 }  // namespace
 
-Totals evaluate_together(Pass& pass, const Examples& data, const Job& job, Judge* judge,
+Totals evaluate_together(Runner& runner, const TaskData& data, const Job& job, Evaluator* evaluator,
                          Session& session) {
   World& world = session.world();
-  Swept swept = sweep(pass, data, job.objective.value(), session, world.size() > 1, {judge});
-  world.together([&] { swept.rethrow(); });
-  world.sum(swept.totals.values);
-  if (judge) judge->sum_over(world);
-  return swept.totals;
+  Evaluated evaluated =
+      evaluate_batches(runner, data, job.objective.value(), session, world.size() > 1, {evaluator});
+  world.together([&] { evaluated.rethrow(); });
+  world.all_reduce(evaluated.totals.values);
+  if (evaluator) evaluator->all_reduce(world);
+  return evaluated.totals;
 }
 
 void note_if_not_finite(const Scores& scores, const Path& data, Log& log) {
@@ -125,29 +126,29 @@ void Validation::make_room(StepPlanner& planner, const BatchLayout& fields, std:
                            int rank, int ranks) {
   const Job& job = planner.recipe().job;
   if (!job.validates_on_all && rank != 0) return;
-  const int team = job.validates_on_all ? ranks : 1;
+  const int group = job.validates_on_all ? ranks : 1;
   const std::int64_t batch = std::min(job.batch_size, samples);
   const std::int64_t least =
-      needs_whole_batches(job, fields) ? share_of(batch, rank, team).count : 1;
-  planner.hold(planner.least_inference(&StepRecipe::evaluation, fields, {least, batch, team > 1}));
+      needs_whole_batches(job, fields) ? local_range(batch, rank, group).count : 1;
+  planner.hold(planner.least_inference(&StepRecipe::evaluation, fields, {least, batch, group > 1}));
 }
 
-Validation::Validation(Engine& engine, StepPlanner& planner, const Examples& data,
-                       std::int64_t training_share)
+Validation::Validation(Engine& engine, StepPlanner& planner, const TaskData& data,
+                       std::int64_t training_batch)
     : objective_(planner.recipe().job.objective.value()),
       data_(data),
       session_(engine.session()),
       world_(engine.session().world()),
       is_shared_(planner.recipe().job.validates_on_all) {
   std::int64_t batch_size = planner.recipe().job.batch_size;
-  // Alone, rank 0 takes batches of its training share, and so needs no more memory than the others.
-  // But a score of the whole batch would then change with the rank count.
-  if (!is_shared_ && !needs_whole_batches(planner.recipe().job, data.feed().fields())) {
-    batch_size = std::max<std::int64_t>(training_share, 1);
+  // Alone, rank 0 takes batches of its training local batch, and so needs no more memory than the
+  // others. But a score of the whole batch would then change with the rank count.
+  if (!is_shared_ && !needs_whole_batches(planner.recipe().job, data.dataset().fields())) {
+    batch_size = std::max<std::int64_t>(training_batch, 1);
   }
   const auto compile = [&] {
-    pass_ = plan_inference(engine, planner, data.feed(), &StepRecipe::evaluation, batch_size,
-                           is_shared_ ? Team::everyone(world_) : Team{});
+    runner_ = plan_inference(engine, planner, data.dataset(), &StepRecipe::evaluation, batch_size,
+                             is_shared_ ? ProcessGroup::everyone(world_) : ProcessGroup{});
   };
   is_shared_ ? compile() : world_.on_root(compile);
 }
@@ -155,23 +156,24 @@ Validation::Validation(Engine& engine, StepPlanner& planner, const Examples& dat
 std::optional<Totals> Validation::run(const Hooks& hooks) {
   const auto on_any_rank = [&](bool mine) {
     double count = mine ? 1 : 0;
-    world_.sum({&count, 1});
+    world_.all_reduce({&count, 1});
     return count > 0;
   };
-  Swept swept{Totals::zero(objective_)};
+  Evaluated evaluated{Totals::zero(objective_)};
   if (is_shared_) {
-    swept = sweep(*pass_, data_, objective_, session_, world_.size() > 1,
-                  {hooks.judge, [&] { return on_any_rank(hooks.wants_to_stop()); }});
-    world_.together([&] { swept.rethrow(); });
-    world_.sum(swept.totals.values);
-    if (hooks.judge) hooks.judge->sum_over(world_);
+    evaluated =
+        evaluate_batches(*runner_, data_, objective_, session_, world_.size() > 1,
+                         {hooks.evaluator, [&] { return on_any_rank(hooks.wants_to_stop()); }});
+    world_.together([&] { evaluated.rethrow(); });
+    world_.all_reduce(evaluated.totals.values);
+    if (hooks.evaluator) hooks.evaluator->all_reduce(world_);
   } else {
     world_.on_root([&] {
-      swept = sweep(*pass_, data_, objective_, session_, false, hooks);
-      swept.rethrow();
+      evaluated = evaluate_batches(*runner_, data_, objective_, session_, false, hooks);
+      evaluated.rethrow();
     });
   }
-  return on_any_rank(swept.was_stopped) ? std::nullopt : std::optional(swept.totals);
+  return on_any_rank(evaluated.was_stopped) ? std::nullopt : std::optional(evaluated.totals);
 }
 
 }  // namespace trainer

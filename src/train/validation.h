@@ -2,15 +2,15 @@
 
 #include <optional>
 
-#include "train/run_plan.h"
+#include "objective/totals.h"
+#include "runtime/run_plan.h"
 #include "train/task.h"
-#include "train/totals.h"
 
 namespace trainer {
 
 /// The totals of one pass over the data, on every rank. All ranks call it together, and an error
-/// on one becomes a SharedError. Every rank has a share of `pass`. `judge` may be null.
-Totals evaluate_together(Pass& pass, const Examples& data, const Job& job, Judge* judge,
+/// on one becomes a SharedError. Every rank has a local batch of `runner`. `evaluator` may be null.
+Totals evaluate_together(Runner& runner, const TaskData& data, const Job& job, Evaluator* evaluator,
                          Session& session);
 
 /// Scores that are NaN or infinite stop nothing, but must not pass in silence.
@@ -33,24 +33,24 @@ class Validation {
                         int rank, int ranks);
 
   /// Compiles its programs. All ranks call it together.
-  Validation(Engine& engine, StepPlanner& planner, const Examples& data,
-             std::int64_t training_share);
+  Validation(Engine& engine, StepPlanner& planner, const TaskData& data,
+             std::int64_t training_batch);
 
   struct Hooks {
-    Judge* judge = nullptr;
+    Evaluator* evaluator = nullptr;
     std::function<bool()> wants_to_stop;
   };
-  /// All ranks call it together. Only rank 0 can rely on the totals and on its judge. All get
+  /// All ranks call it together. Only rank 0 can rely on the totals and on its evaluator. All get
   /// nothing where one that validates wants to stop.
   std::optional<Totals> run(const Hooks& hooks);
 
  private:
   const Objective& objective_;
-  const Examples& data_;
+  const TaskData& data_;
   Session& session_;
   World& world_;
   bool is_shared_;
-  std::unique_ptr<Pass> pass_;
+  std::unique_ptr<Runner> runner_;
 };
 
 }  // namespace trainer

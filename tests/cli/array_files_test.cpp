@@ -6,7 +6,7 @@
 #include <numeric>
 #include <thread>
 
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 #include "support/source_test.h"
 
 namespace trainer::testing {
@@ -206,10 +206,10 @@ TEST_F(ArrayFiles, AFileThatIsSavedAgainStopsTheRunAndIsNamed) {
   const auto replace = [&](const std::string& name) { replace_file(path(name), read("new")); };
   const std::vector<std::function<void(const std::string&)>> changes{overwrite, cut_short, replace};
   std::vector<std::pair<std::string, std::unique_ptr<Array>>> changed;
-  for (const auto& [ending, saver] : formats()) {
+  for (const auto& [extension, saver] : formats()) {
     saver("new", 4, 7);
     for (const auto& change : changes) {
-      const std::string name = std::to_string(changed.size()) + ending;
+      const std::string name = std::to_string(changed.size()) + extension;
       saver(name, 4, 0);
       backdate(name);
       changed.emplace_back(name, open(name).find("x")->open());
@@ -252,13 +252,14 @@ TEST_F(ArrayFiles, MoreShardsThanMayBeOpenAtOnceGiveTheSameWeights) {
   write("all.npy", npy_of(2 * kShards, 0));
   const std::vector<float> expected = weights_from("all.npy");
   std::vector<Mapped> mappings;
-  for (const auto& [ending, saver] : formats()) {
+  for (const auto& [extension, saver] : formats()) {
     for (hsize_t i = 0; i < kShards; ++i) {
-      const std::string name = fmt::format("{}/{}{}", ending, i, Path(ending).extension().string());
+      const std::string name =
+          fmt::format("{}/{}{}", extension, i, Path(extension).extension().string());
       saver(name, 2, 2 * static_cast<std::int64_t>(i));
-      if (ending == "contiguous.h5") mappings.push_back({name, {2 * i, 2}});
+      if (extension == "contiguous.h5") mappings.push_back({name, {2 * i, 2}});
     }
-    EXPECT_EQ(weights_from(ending), expected) << ending;
+    EXPECT_EQ(weights_from(extension), expected) << extension;
   }
   save_virtual("virtual.h5", 2 * kShards, mappings);
   EXPECT_EQ(weights_from("virtual.h5"), expected);

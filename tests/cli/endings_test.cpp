@@ -10,9 +10,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Endings : public RunTest {
+class Extensions : public RunTest {
  public:
-  Endings() { write_small_job(16); }
+  Extensions() { write_small_job(16); }
 
   /// The program is $0.
   Outcome shell(const std::string& script) const {
@@ -25,7 +25,7 @@ class Endings : public RunTest {
   }
 };
 
-TEST_F(Endings, AResultThatCannotBePrintedIsAFailure) {
+TEST_F(Extensions, AResultThatCannotBePrintedIsAFailure) {
   run(kNoLauncher, {"job.yaml", "--out", "run"});
   for (const char* command : {"plan job.yaml", "evaluate --model run/last.h5 --data data.h5"}) {
     EXPECT_TRUE(fails_with(shell(fmt::format("\"$0\" {} --json >/dev/full", command)), 1,
@@ -33,7 +33,7 @@ TEST_F(Endings, AResultThatCannotBePrintedIsAFailure) {
   }
 }
 
-TEST_F(Endings, AHangUpSavesEvenIfTheTerminalIsGoneButNotUnderNohup) {
+TEST_F(Extensions, AHangUpSavesEvenIfTheTerminalIsGoneButNotUnderNohup) {
   const auto hang_up = [&](const std::string& prefix, const std::string& out) {
     return shell(
         fmt::format("{0} \"$0\" job.yaml --epochs 100000 --out {1} 2> >(head -n 1) &\n"
@@ -48,7 +48,7 @@ TEST_F(Endings, AHangUpSavesEvenIfTheTerminalIsGoneButNotUnderNohup) {
   EXPECT_THAT(read("kept/train.log"), Not(HasSubstr("SIGHUP")));
 }
 
-TEST_F(Endings, AKilledCommandLeavesNoDraftForGood) {
+TEST_F(Extensions, AKilledCommandLeavesNoDraftForGood) {
   write("slow.yaml",
         "[{Input: {shape: [6, 6, 2]}}, {UpSampling2D: {size: 20}}, {Conv2D: {filters: 64, "
         "kernel_size: 9}}, {Conv2D: {filters: 64, kernel_size: 9}}, GlobalMaxPooling2D]");

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "formats/checkpoint.h"
-#include "formats/image.h"
-#include "formats/image_writer.h"
+#include "formats/images/image.h"
+#include "formats/images/image_writer.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -44,7 +44,7 @@ class Predictions : public RunTest {
     Sample image;
     std::ranges::copy(pixels.values, image.make_floats(pixels.shape).begin());
     std::filesystem::create_directories(path(name).parent_path());
-    write_image(path(name + image_ending(pixels.shape, {bits})), image, {bits});
+    write_image(path(name + image_extension(pixels.shape, {bits})), image, {bits});
   }
 
   std::vector<float> pixels(const std::string& name) const {

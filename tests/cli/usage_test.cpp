@@ -1,4 +1,4 @@
-#include "cli/options.h"
+#include "job/options.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

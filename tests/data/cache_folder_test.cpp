@@ -7,10 +7,10 @@
 #include <csignal>
 
 #include "base/host_memory.h"
+#include "data/array_dataset.h"
 #include "data/cache/cached_copy.h"
 #include "data/cache/memo.h"
 #include "data/cache/sample_cache.h"
-#include "data/dataset.h"
 #include "support/source_test.h"
 
 namespace trainer::testing {
@@ -29,9 +29,9 @@ class CacheFolders : public SourceTest {
     write("original", "data");
     copy_of("original", [](CopyWriter& copy) { copy.append("copy"); });
     keep_memo({options.cache_folder}, "question", "answer");
-    Workbench bench;
-    bench.sample.make_bytes({2, 2, 1});
-    EXPECT_TRUE(SampleCache({options.cache_folder}, "images", 1).keep(0, 1, bench));
+    Scratch scratch;
+    scratch.sample.make_bytes({2, 2, 1});
+    EXPECT_TRUE(SampleCache({options.cache_folder}, "images", 1).keep(0, 1, scratch));
   }
 
   static int expect_private_below(const Path& top) {
@@ -124,11 +124,12 @@ TEST_F(CacheFolders, ACacheOnTmpfsCountsAsMemory) {
   const CacheSettings cache{fmt::format("/dev/shm/trainer-test-{}", ::getpid())};
   if (!CacheFolder::would_be_in_memory(cache)) GTEST_SKIP() << "/dev/shm is not in memory";
   const ArrayEntry entry{"x", {500}, [] { return std::make_unique<Blank>(); }, Content::images};
-  const Dataset data({folder(), {entry}}, {.inputs = {{"input", {10, 10, 1}}}, .cache = cache});
+  const ArrayDataset data({folder(), {entry}},
+                          {.inputs = {{"input", {10, 10, 1}}}, .cache = cache});
   EXPECT_EQ(data.memory().cache_to_come, 500U * 100);
   EXPECT_LT(CacheFolder(cache).limit(), free_host_bytes() / 3);
-  Workbench bench;
-  for (std::int64_t i = 0; i < data.size(); ++i) data.check(i, bench);
+  Scratch scratch;
+  for (std::int64_t i = 0; i < data.size(); ++i) data.check(i, scratch);
   EXPECT_EQ(data.memory().cache_to_come, 0U);
   EXPECT_GT(data.memory().cache_held, 500U * 100);
   std::filesystem::remove_all(cache.folder);

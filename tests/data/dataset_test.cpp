@@ -33,8 +33,8 @@ struct CountedImages : Array {
 
 class Datasets : public RunTest {
  public:
-  Dataset open(const NamedTensors& arrays, DataNeeds needs,
-               Purpose purpose = Purpose::training) const {
+  ArrayDataset open(const NamedTensors& arrays, DataNeeds needs,
+                    Purpose purpose = Purpose::training) const {
     return {open_source(write_hdf5("data.h5", arrays), {}), std::move(needs), purpose};
   }
 
@@ -46,13 +46,13 @@ class Datasets : public RunTest {
   }
 
   /// The inputs, targets and weights of a sample, one after another.
-  static std::vector<float> sample_of(const Dataset& data, std::int64_t sample,
+  static std::vector<float> sample_of(const ArrayDataset& data, std::int64_t sample,
                                       std::int64_t epoch = 0) {
     const BatchLayout layout = data.fields().placed(1, 0);
     std::vector<std::byte> batch(layout.bytes);
     const BatchRow row{layout, batch.data(), 0};
-    Workbench bench;
-    data.read(sample, epoch, row, bench);
+    Scratch scratch;
+    data.read(sample, epoch, row, scratch);
     std::vector<float> all;
     const auto add = [&](const Field& field) {
       for (std::int64_t i = 0; i < element_count(field.sample_shape); ++i) {
@@ -69,7 +69,7 @@ class Datasets : public RunTest {
     return all;
   }
 
-  Dataset cached_images(std::uint64_t limit, const std::string& name = "x") const {
+  ArrayDataset cached_images(std::uint64_t limit, const std::string& name = "x") const {
     const ArrayEntry entry{
         name, {1000}, [this] { return std::make_unique<CountedImages>(images); }, Content::images};
     return {{folder(), {entry}},
@@ -77,7 +77,7 @@ class Datasets : public RunTest {
   }
 
   /// How many were decoded. All must have their right values.
-  int read_all(const Dataset& data) const {
+  int read_all(const ArrayDataset& data) const {
     *images.decoded = 0;
     for (std::int64_t i = 0; i < data.size(); ++i) {
       EXPECT_EQ(sample_of(data, i)[3], (i + *images.version) % 256);
@@ -132,7 +132,7 @@ TEST_F(Datasets, WrongTargetsAndIndicesAreRefused) {
   EXPECT_THAT(refusal_for(with(2), probabilities, {1}), HasSubstr("needs 0 to 1"));
   EXPECT_THAT(refusal_for(with(1), values, {3}), HasSubstr("the shape of the model's output, (3)"));
 
-  const Dataset words =
+  const ArrayDataset words =
       open({{"x", {{2, 2}, {0, 4, 1, 5}}}}, {.inputs = {{"words", {kFree}, 5}}, .rescale = 0.5});
   EXPECT_THAT(sample_of(words, 0), ElementsAre(0, 4));
   EXPECT_THAT(refusal_of([&] { sample_of(words, 1); }),
@@ -158,7 +158,7 @@ TEST_F(Datasets, OnlyAMaskOfNothingButBlackAndWhiteIsBinary) {
   const NamedTensors arrays{{"x", {{3, 1, 2}, {1, 2, 3, 4, 5, 6}}},
                             {"y", {{3, 1, 2}, {0, 255, 0, 1, 1, 255}}}};
   for (const TargetRule& rule : {TargetRule{probabilities, {1, 2, 1}}, {classes, {1, 2, 2}}}) {
-    const Dataset data = open(arrays, {{{"input", {1, 2, 1}}}, {rule}});
+    const ArrayDataset data = open(arrays, {{{"input", {1, 2, 1}}}, {rule}});
     EXPECT_THAT(sample_of(data, 0), ElementsAre(1, 2, 0, 1));
     EXPECT_THAT(sample_of(data, 1), ElementsAre(3, 4, 0, 1));
     EXPECT_THAT(refusal_of([&] { sample_of(data, 2); }), HasSubstr("255"));
@@ -170,12 +170,13 @@ TEST_F(Datasets, OnlyAMaskOfNothingButBlackAndWhiteIsBinary) {
 TEST_F(Datasets, TrainingSeesCropsWithTheirMasksAndValidationWholeImages) {
   const Tensor x = random_tensor({4, 6, 7}, 1);
   const Config list = parse_yaml("[{RandomCrop: {height: 3, width: 2}}, RandomFlip]", "");
-  Dataset training = open({{"x", x}, {"y", x}, {"w", {{4}, {1, 1, 1, 1}}}},
-                          {.inputs = {{"input", {kFree, kFree, 1}}},
-                           .targets = {{values, {kFree, kFree, 1}}},
-                           .output_shapes = [](const std::vector<Shape>& inputs) { return inputs; },
-                           .augmentation = AugmentSetting::parse(&list)});
-  const Dataset validation = training.hold_out(
+  ArrayDataset training =
+      open({{"x", x}, {"y", x}, {"w", {{4}, {1, 1, 1, 1}}}},
+           {.inputs = {{"input", {kFree, kFree, 1}}},
+            .targets = {{values, {kFree, kFree, 1}}},
+            .output_shapes = [](const std::vector<Shape>& inputs) { return inputs; },
+            .augmentation = AugmentSetting::parse(&list)});
+  const ArrayDataset validation = training.hold_out(
       Division::draw(training.selection(), training.columns().source, {0.25, SplitRule::last}));
   std::set<std::vector<float>> seen;
   for (std::int64_t epoch = 0; epoch < 8; ++epoch) {
@@ -186,7 +187,7 @@ TEST_F(Datasets, TrainingSeesCropsWithTheirMasksAndValidationWholeImages) {
   }
   EXPECT_GT(seen.size(), 6U);
   EXPECT_THAT(validation.geometry().tile, ElementsAre(3, 2));
-  const Dataset whole = validation.joined({6, 7}, {{6, 7, 1}});
+  const ArrayDataset whole = validation.joined({6, 7}, {{6, 7, 1}});
   ASSERT_THAT(whole.geometry().inputs[0], ElementsAre(6, 7, 1));
   EXPECT_TRUE(std::equal(x.values.end() - 42, x.values.end(), sample_of(whole, 0).begin()));
 }
@@ -224,10 +225,10 @@ TEST_F(Datasets, PairsComeFromOneSideOfTheSplit) {
     x.values.push_back(static_cast<float>(i));
     y.values.push_back(std::floor(static_cast<float>(i) / 3));
   }
-  Dataset training = open({{"x", x}, {"y", y}}, {.inputs = {{"a", {1}}, {"b", {1}}},
-                                                 .targets = {{probabilities, {1}}},
-                                                 .input_arrays = {"x"}});
-  const Dataset validation = training.hold_out(Division::draw(
+  ArrayDataset training = open({{"x", x}, {"y", y}}, {.inputs = {{"a", {1}}, {"b", {1}}},
+                                                      .targets = {{probabilities, {1}}},
+                                                      .input_arrays = {"x"}});
+  const ArrayDataset validation = training.hold_out(Division::draw(
       training.selection(), training.columns().source, {0.5, SplitRule::last, 0, "y"}));
   for (std::int64_t draw = 0; draw < 60; ++draw) {
     const std::vector<float> pair = sample_of(training, draw % 6, draw / 6);
@@ -248,8 +249,8 @@ TEST_F(Datasets, ASecondOutputIsNamedAsWhyNoPairsAreDrawn) {
 TEST_F(Datasets, DoubtsAreRaisedAboutScaleAndMissingClasses) {
   const NamedTensors arrays{{"x", {{4, 1, 1}, {0, 90, 200, 255}}}, {"y", {{4}, {0, 0, 1, 2}}}};
   DataNeeds needs{{{"input", {1, 1, 1}}}, {{classes, {3}}}};
-  Dataset training = open(arrays, needs);
-  const Dataset validation = training.hold_out(
+  ArrayDataset training = open(arrays, needs);
+  const ArrayDataset validation = training.hold_out(
       Division::draw(training.selection(), training.columns().source, {0.25, SplitRule::last}));
   const ClassCounts counts = check_targets(training, {});
   EXPECT_THAT(doubts_about_training(training, counts),
@@ -261,7 +262,7 @@ TEST_F(Datasets, DoubtsAreRaisedAboutScaleAndMissingClasses) {
 }
 
 TEST_F(Datasets, TheCacheIsSharedAndNoticesChangedAndDamagedSamples) {
-  const Dataset first = cached_images(1 << 20);
+  const ArrayDataset first = cached_images(1 << 20);
   EXPECT_LE(*images.decoded, 16) << "the summary takes no more";
   EXPECT_EQ(read_all(first), 1000);
   EXPECT_EQ(read_all(cached_images(1 << 20)), 0);
@@ -289,7 +290,7 @@ TEST_F(Datasets, AFullCacheKeepsItsLimitAndEvictsOnlyWhatIsNotInUse) {
     return bytes;
   };
   {
-    const Dataset data = cached_images(kLimit);
+    const ArrayDataset data = cached_images(kLimit);
     read_all(data);
     EXPECT_THAT(data.take_notes(), ElementsAre(HasSubstr("--cache-size")));
     const int misses = read_all(data);
@@ -298,7 +299,7 @@ TEST_F(Datasets, AFullCacheKeepsItsLimitAndEvictsOnlyWhatIsNotInUse) {
     EXPECT_EQ(read_all(data), misses);
     EXPECT_LE(total(), kLimit);
   }
-  const Dataset later = cached_images(kLimit, "later");
+  const ArrayDataset later = cached_images(kLimit, "later");
   read_all(later);
   EXPECT_LT(read_all(later), 300);
   EXPECT_LE(total(), kLimit);
@@ -318,7 +319,7 @@ TEST(Loader, StaysWithinItsDepthAndStopsAtTheFirstError) {
   for (const int threads : {1, 4}) {
     std::atomic<std::int64_t> released = 0;
     std::vector<std::atomic<int>> parts(100);
-    Loader loader({100, 3, 5, threads}, [&](std::int64_t batch, std::int64_t part, Workbench&) {
+    Loader loader({100, 3, 5, threads}, [&](std::int64_t batch, std::int64_t part, Scratch&) {
       EXPECT_LT(batch, released + 3);
       if (batch * 5 + part >= 302) throw InputError(fmt::format("{} {}", batch, part), "");
       ++parts[batch];

@@ -20,9 +20,9 @@ Transforms parse_transforms(const std::string& text) {
   return AugmentSetting::parse(&list).transforms;
 }
 
-std::vector<float> values_on(const Workbench& bench) {
-  std::vector<float> values(bench.sample.size());
-  bench.sample.to_floats(values.data());
+std::vector<float> values_on(const Scratch& scratch) {
+  std::vector<float> values(scratch.sample.size());
+  scratch.sample.to_floats(values.data());
   return values;
 }
 
@@ -51,13 +51,13 @@ TEST(Description, AStepAtTheMeanIsNoPadding) {
 }
 
 TEST(Gaps, APhotographLacksOnlyWholePixelsAndAMaskNeverItsBackground) {
-  Workbench bench;
+  Scratch scratch;
   const auto marked = [&](Content content) {
     const std::array<std::uint8_t, 4> bytes{0, 9, 0, 0};
-    std::ranges::copy(bytes, bench.sample.make_bytes({1, 2, 2}).begin());
-    bench.sample.missing = 0;
-    mark_gaps(bench, content, std::nullopt);
-    return values_on(bench);
+    std::ranges::copy(bytes, scratch.sample.make_bytes({1, 2, 2}).begin());
+    scratch.sample.missing = 0;
+    mark_gaps(scratch, content, std::nullopt);
+    return values_on(scratch);
   };
   EXPECT_THAT(marked(Content::images), ElementsAre(0, 9, IsNan(), IsNan()));
   EXPECT_THAT(marked(Content::masks), ElementsAre(0, 9, 0, 0));
@@ -68,12 +68,12 @@ TEST(ValueRange, ColoursChangeInProportionOnAnyScale) {
       parse_transforms("[{RandomContrast: {factor: 0.5}}, {RandomBrightness: {factor: 0.2}}]");
   const auto changed = [&](float unit) {
     const Interval range{-unit, 3.0 * unit};
-    Workbench bench;
+    Scratch scratch;
     std::ranges::copy(std::array{-unit, unit, 3 * unit},
-                      bench.sample.make_floats({1, 3, 1}).begin());
-    augment(bench, fit_value_ranges(transforms, {.range = range}, range, false), {.seed = 1},
+                      scratch.sample.make_floats({1, 3, 1}).begin());
+    augment(scratch, fit_value_ranges(transforms, {.range = range}, range, false), {.seed = 1},
             Subject::input);
-    std::vector<float> values = values_on(bench);
+    std::vector<float> values = values_on(scratch);
     for (float& value : values) value /= unit;
     return values;
   };
@@ -88,15 +88,15 @@ TEST(Points, FollowASpotInTheImage) {
       "constant}}]");
   constexpr int kHeight = 41, kWidth = 50;
   for (std::int64_t sample = 0; sample < 20; ++sample) {
-    Workbench bench;
-    std::span<float> pixels = bench.sample.make_floats({kHeight, kWidth, 1});
+    Scratch scratch;
+    std::span<float> pixels = scratch.sample.make_floats({kHeight, kWidth, 1});
     const auto column = [](std::size_t i) { return static_cast<float>(i % kWidth); };
     const auto row = [](std::size_t i) { return std::floor(static_cast<float>(i) / kWidth); };
     for (std::size_t i = 0; i < pixels.size(); ++i) {
       pixels[i] = std::exp(-std::pow(std::hypot(column(i) - 29, row(i) - 17), 2.0F) / 4);
     }
-    augment(bench, transforms, {.sample = sample}, Subject::input);
-    pixels = bench.sample.values<float>();
+    augment(scratch, transforms, {.sample = sample}, Subject::input);
+    pixels = scratch.sample.values<float>();
     float mass = 0, x = 0, y = 0;
     for (std::size_t i = 0; i < pixels.size(); ++i) {
       mass += pixels[i];

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "data/sources/pack/pack.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "support/image_sets.h"
 
 namespace trainer::testing {
@@ -25,8 +25,8 @@ class ImageMetadata : public ImageSetTest {
     return numbers;
   }
 
-  Dataset with_mask(const std::string& name, const Names& images, const std::string& mask,
-                    Shape shape, const std::string& settings = "{}") {
+  ArrayDataset with_mask(const std::string& name, const Names& images, const std::string& mask,
+                         Shape shape, const std::string& settings = "{}") {
     options.inputs = images;
     options.targets = {mask};
     DataNeeds needs{{{"input", shape}}};
@@ -50,11 +50,11 @@ class ImageMetadata : public ImageSetTest {
 
   /// Where photo and mask disagree.
   int mismatches(const std::string& name, const std::string& settings = "{}") {
-    const Dataset data = with_mask(name, {"images"}, "masks", {8, 8, 1}, settings);
+    const ArrayDataset data = with_mask(name, {"images"}, "masks", {8, 8, 1}, settings);
     const std::vector<float> photo = all_of(data.columns().inputs[0]);
     const std::vector<float> mask = all_of(data.columns().targets[0]);
-    Workbench bench;
-    data.check(0, bench);
+    Scratch scratch;
+    data.check(0, scratch);
     int count = 0;
     for (std::size_t i = 0; i < photo.size(); ++i) {
       count += std::abs(photo[i] / 255 - mask[i]) > 0.7F ? 1 : 0;
@@ -120,7 +120,7 @@ TEST_F(ImageMetadata, ATaggedNoDataValueIsAGapAfterConvertingStackingAndPacking)
   with_mask("gaps", {"byte", "largest"}, "masks", {2, 2, 2});
   write_pack(path("gaps"), options, 1, path("gaps.h5"));
   for (const char* name : {"gaps", "gaps.h5"}) {
-    const Dataset data = with_mask(name, {"byte", "largest"}, "masks", {2, 2, 2});
+    const ArrayDataset data = with_mask(name, {"byte", "largest"}, "masks", {2, 2, 2});
     EXPECT_THAT(all_of(data.columns().inputs[0]), ElementsAre(-1, -1, 1, 1, 2, 2, 3, 3));
     EXPECT_THAT(all_of(data.columns().targets[0]), ElementsAre(-1, 1, 0, 1));
     EXPECT_THAT(with_moments(data, sum_moments(data, {})).inputs[0].mean, ElementsAre(2, 2));
@@ -133,9 +133,9 @@ TEST_F(ImageMetadata, ATaggedNoDataValueIsAGapAfterConvertingStackingAndPacking)
 
 TEST_F(ImageMetadata, AVoxelThatIsNanIsAGapInAScanAndBackgroundInAMask) {
   unpack("volumes/");
-  const Dataset data = with_mask("volumes", {"first"}, "gaps", {2, 3, 4, 1});
+  const ArrayDataset data = with_mask("volumes", {"first"}, "gaps", {2, 3, 4, 1});
   EXPECT_EQ(all_of(data.columns().targets[0]), counting(24));
-  const Dataset scan = with_mask("volumes", {"gaps"}, "first", {2, 3, 4, 1});
+  const ArrayDataset scan = with_mask("volumes", {"gaps"}, "first", {2, 3, 4, 1});
   EXPECT_THAT(with_moments(scan, sum_moments(scan, {})).inputs[0].mean, ElementsAre(12));
 }
 
@@ -158,7 +158,7 @@ TEST_F(ImageMetadata, VolumesAreTurnedOntoTheFirstOrRefused) {
   expect_turned("volumes.h5", "swapped");
 
   options.inputs = {"first", "flipped"};
-  const Dataset two = checked("volumes", {{{"a", {2, 3, 4, 1}}, {"b", {2, 3, 4, 1}}}});
+  const ArrayDataset two = checked("volumes", {{{"a", {2, 3, 4, 1}}, {"b", {2, 3, 4, 1}}}});
   EXPECT_EQ(all_of(two.columns().inputs[1]), counting(24));
 }
 

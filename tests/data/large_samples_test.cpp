@@ -12,7 +12,7 @@
 #include "data/survey.h"
 #include "formats/axes.h"
 #include "formats/column_major.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "formats/yaml.h"
 #include "support/source_test.h"
 
@@ -70,7 +70,7 @@ struct CountedVolumes : Array {
 
 class LargeSamplesTest : public SourceTest {
  public:
-  Dataset crops_of(Source source, const CacheSettings& cache) const {
+  ArrayDataset crops_of(Source source, const CacheSettings& cache) const {
     const Config list = parse_yaml("[{RandomCrop: {depth: 8, height: 8, width: 8}}]", "augment");
     return {std::move(source),
             {.inputs = {{"input", {8, 8, 8, 1}}},
@@ -79,7 +79,7 @@ class LargeSamplesTest : public SourceTest {
              .cache = cache}};
   }
 
-  Dataset cropped_volumes(const CacheSettings& cache, std::int64_t count = 3) const {
+  ArrayDataset cropped_volumes(const CacheSettings& cache, std::int64_t count = 3) const {
     const ArrayEntry entry{"x",
                            {count},
                            [this] { return std::make_unique<CountedVolumes>(volumes); },
@@ -88,11 +88,11 @@ class LargeSamplesTest : public SourceTest {
   }
 
   /// Forty crops, on four threads.
-  static std::vector<std::byte> some_crops(const Dataset& data) {
+  static std::vector<std::byte> some_crops(const ArrayDataset& data) {
     const BatchLayout layout = data.fields().placed(40, 0);
     std::vector<std::byte> batch(layout.bytes);
-    const auto read_one = [&](std::int64_t row, Workbench& bench) {
-      data.read(row % data.size(), row, {layout, batch.data(), row}, bench);
+    const auto read_one = [&](std::int64_t row, Scratch& scratch) {
+      data.read(row % data.size(), row, {layout, batch.data(), row}, scratch);
     };
     scan(40, 4, read_one, [](std::int64_t) {});
     return batch;
@@ -139,7 +139,7 @@ TEST_F(LargeSamplesTest, TransformsOfAPatchGiveTheBitsOfTheWhole) {
     Transforms list(1 + random() % 4);
     for (Transform& one : list) one = random_transform(shape.size() - 1);
     const auto subject = static_cast<Subject>(random() % 3);
-    Workbench whole, part;
+    Scratch whole, part;
     fill_with_noise(whole.sample, shape, random() % 2 == 0, round);
     const Patch patch = patch_for(without_last(shape), list, {round}, subject);
     partial += patch.is_all() ? 0 : 1;
@@ -186,7 +186,7 @@ TEST_F(LargeSamplesTest, BricksGiveBackAnyPatchAndNoticeAnyDamagedByte) {
 
 TEST_F(LargeSamplesTest, VolumesAreDecodedOnceAndInTurnAndThenOnlyTheirCropsAreRead) {
   const std::vector<std::byte> expected = some_crops(cropped_volumes({.bytes = 0}));
-  const Dataset data = cropped_volumes({path("cache")});
+  const ArrayDataset data = cropped_volumes({path("cache")});
   volumes.counts->decoded = 0;
   EXPECT_EQ(some_crops(data), expected);
   EXPECT_EQ(volumes.counts->decoded, 3);
@@ -207,7 +207,7 @@ TEST_F(LargeSamplesTest, VolumesAreDecodedOnceAndInTurnAndThenOnlyTheirCropsAreR
 }
 
 TEST_F(LargeSamplesTest, WithoutACacheTheLatestVolumeIsHeldAndThePlanSaysSo) {
-  const Dataset data = cropped_volumes({.bytes = 0}, 1);
+  const ArrayDataset data = cropped_volumes({.bytes = 0}, 1);
   volumes.counts->decoded = 0;
   some_crops(data);
   EXPECT_EQ(volumes.counts->decoded, 1);
@@ -216,14 +216,14 @@ TEST_F(LargeSamplesTest, WithoutACacheTheLatestVolumeIsHeldAndThePlanSaysSo) {
 
 TEST_F(LargeSamplesTest, ALaterRunDecodesNothingAndPlansNoMemoryForIt) {
   volumes.shape = {160, 165, 160, 1};
-  const Dataset first = cropped_volumes({path("cache")}, 1);
+  const ArrayDataset first = cropped_volumes({path("cache")}, 1);
   EXPECT_EQ(first.memory().decoding, CountedVolumes::kDecodingBytes);
   const std::vector<double> moments = sum_moments(first, {});
   EXPECT_EQ(moments.at(0), element_count(volumes.shape));
 
   volumes.counts->decoded = 0;
   const std::int64_t before = bytes_read_so_far();
-  const Dataset later = cropped_volumes({path("cache")}, 1);
+  const ArrayDataset later = cropped_volumes({path("cache")}, 1);
   EXPECT_EQ(sum_moments(later, {}), moments);
   EXPECT_LT(bytes_read_so_far() - before, 100'000);
   EXPECT_EQ(volumes.counts->decoded, 0);
@@ -247,9 +247,9 @@ TEST_F(LargeSamplesTest, PlainArraysAreCroppedWhereTheyLie) {
               std::string(reinterpret_cast<const char*>(x.values.data()), 4 * x.values.size()));
     write_hdf5("x.h5", {{"x", x}});
     for (const char* name : {"x.npy", "x.h5"}) {
-      const Dataset data = crops_of(open(name), {path("cache")});
+      const ArrayDataset data = crops_of(open(name), {path("cache")});
       const Column& column = data.columns().inputs[0];
-      Workbench whole, part;
+      Scratch whole, part;
       column.read(1, whole);
       for (int round = 0; round < 10; ++round) {
         const Patch patch = random_patch(without_batch(shape));

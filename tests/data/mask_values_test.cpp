@@ -24,7 +24,7 @@ class MaskValues : public ImageSetTest {
   /// As the loss gets them.
   std::vector<float> targets(const std::string& name, std::int64_t classes,
                              const std::string& labels = "") {
-    const Dataset data = checked(name, segmenter(classes), "labels: " + labels);
+    const ArrayDataset data = checked(name, segmenter(classes), "labels: " + labels);
     std::vector<float> all = all_of(data.columns().targets[0], NAN);
     const std::size_t size = all.size() / data.size();
     for (std::int64_t index = 0; index < data.size(); ++index) {

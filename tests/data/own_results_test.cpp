@@ -1,8 +1,8 @@
 // What trainer has written into a data folder is no data, unless the job names it.
 
-#include "formats/png_writer.h"
+#include "checkpoint/destination.h"
+#include "formats/images/png_writer.h"
 #include "support/source_test.h"
-#include "train/destination.h"
 
 namespace trainer::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "formats/gzip.h"
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 #include "formats/npy.h"
 #include "support/source_test.h"
 

@@ -18,12 +18,11 @@ struct Numbered {
     for (const std::uint64_t digest : digests) {
       source.groups.push_back(static_cast<int>(digest % 37));
     }
-    data = {
-        .source = &source,
-        .source_size = std::ssize(digests),
-        .selection = Selection(std::ssize(digests)),
-        .fingerprint = name + ".",
-        .identify = [this](std::int64_t index, Workbench&) { return Identity{digests[index]}; }};
+    data = {.source = &source,
+            .source_size = std::ssize(digests),
+            .selection = Selection(std::ssize(digests)),
+            .fingerprint = name + ".",
+            .identify = [this](std::int64_t index, Scratch&) { return Identity{digests[index]}; }};
   }
   Census census() const { return Census::quick(data, data.selection); }
 

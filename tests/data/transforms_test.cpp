@@ -23,11 +23,11 @@ Transforms transforms_of(const std::string& yaml) {
 }
 
 /// Each value is its own position.
-Workbench counting(const Shape& shape) {
-  Workbench bench;
-  const std::span<float> values = bench.sample.make_floats(shape);
+Scratch counting(const Shape& shape) {
+  Scratch scratch;
+  const std::span<float> values = scratch.sample.make_floats(shape);
   std::iota(values.begin(), values.end(), 0.0F);
-  return bench;
+  return scratch;
 }
 
 std::vector<float> values_of(const Sample& sample) {
@@ -38,9 +38,9 @@ std::vector<float> values_of(const Sample& sample) {
 
 std::vector<float> augmented(const Shape& shape, const std::string& yaml, const Draws& draws = {},
                              Subject subject = Subject::input) {
-  Workbench bench = counting(shape);
-  augment(bench, transforms_of(yaml), draws, subject);
-  return values_of(bench.sample);
+  Scratch scratch = counting(shape);
+  augment(scratch, transforms_of(yaml), draws, subject);
+  return values_of(scratch.sample);
 }
 
 /// tests/data/generate_transforms.py records what Keras and Pillow make of one image.
@@ -53,12 +53,12 @@ TEST(Transforms, AgreeWithKerasAndPillow) {
   };
   ASSERT_GT(recorded.at("cases").items.size(), 10U);
   for (const Config& one : recorded.at("cases").items) {
-    Workbench bench;
-    std::ranges::copy(numbers(recorded.at("image")), bench.sample.make_floats({6, 7, 3}).begin());
+    Scratch scratch;
+    std::ranges::copy(numbers(recorded.at("image")), scratch.sample.make_floats({6, 7, 3}).begin());
     const AugmentSetting setting = AugmentSetting::parse(&one.at("transform"));
-    if (setting.resizing) resize(bench, setting.resizing->size, setting.resizing->filter);
-    augment(bench, setting.transforms, {}, Subject::input);
-    EXPECT_THAT(values_of(bench.sample), Pointwise(FloatNear(0.02), numbers(one.at("result"))))
+    if (setting.resizing) resize(scratch, setting.resizing->size, setting.resizing->filter);
+    augment(scratch, setting.transforms, {}, Subject::input);
+    EXPECT_THAT(values_of(scratch.sample), Pointwise(FloatNear(0.02), numbers(one.at("result"))))
         << to_yaml(one.at("transform"));
   }
 }
@@ -109,11 +109,11 @@ TEST(Transforms, CropsAndFlipsReachEveryPlaceOfAVolume) {
 TEST(Transforms, ALayerBehindARescalingActsOnTheScaledValues) {
   const Transform layer = Transform::of_layer(
       parse_yaml("{RandomBrightness: {factor: [0.25, 0.25], value_range: [-1, 1]}}", ""));
-  Workbench bench;
-  std::ranges::copy(std::array{0, 100, 250}, bench.sample.make_bytes({1, 3, 1}).begin());
-  augment(bench, {layer.before_scaling(2.0 / 255, -1)}, {}, Subject::input);
-  EXPECT_TRUE(bench.sample.holds_bytes());
-  EXPECT_THAT(values_of(bench.sample), ElementsAre(64, 164, 255));
+  Scratch scratch;
+  std::ranges::copy(std::array{0, 100, 250}, scratch.sample.make_bytes({1, 3, 1}).begin());
+  augment(scratch, {layer.before_scaling(2.0 / 255, -1)}, {}, Subject::input);
+  EXPECT_TRUE(scratch.sample.holds_bytes());
+  EXPECT_THAT(values_of(scratch.sample), ElementsAre(64, 164, 255));
 }
 
 TEST(Transforms, AModelsRandomCropBecomesAShiftThatItsCentreCropCompletes) {
@@ -121,10 +121,10 @@ TEST(Transforms, AModelsRandomCropBecomesAShiftThatItsCentreCropCompletes) {
       Transform::of_layer(parse_yaml("{RandomCrop: {height: 2, width: 2}}", ""));
   std::set<float> corners;
   for (std::int64_t sample = 0; sample < 200; ++sample) {
-    Workbench bench = counting({5, 4, 1});
-    augment(bench, {layer}, {1, 0, sample}, Subject::input);
-    crop_centre(bench, {2, 2});
-    const std::vector<float> box = values_of(bench.sample);
+    Scratch scratch = counting({5, 4, 1});
+    augment(scratch, {layer}, {1, 0, sample}, Subject::input);
+    crop_centre(scratch, {2, 2});
+    const std::vector<float> box = values_of(scratch.sample);
     ASSERT_THAT(box, ElementsAre(box[0], box[0] + 1, box[0] + 4, box[0] + 5));
     corners.insert(box[0]);
   }
@@ -150,16 +150,16 @@ TEST(Tiles, AMosaicOfAnImagesOwnTilesIsThatImage) {
       image.push_back(1 + random() % 14);
       tile.push_back(1 + random() % 8);
     }
-    Workbench bench = counting(with_last(image, 2));
+    Scratch scratch = counting(with_last(image, 2));
     const TileGrid grid(image, tile);
     Mosaic mosaic(grid, 2);
     for (std::int64_t i = 0; i < grid.count(); ++i) {
-      crop(bench.sample, grid.origin(i), tile, bench.spare);
-      mosaic.add(bench.spare.values<float>().data());
+      crop(scratch.sample, grid.origin(i), tile, scratch.spare);
+      mosaic.add(scratch.spare.values<float>().data());
     }
     ASSERT_TRUE(mosaic.is_whole());
     ASSERT_THAT(values_of(std::move(mosaic).finish()),
-                Pointwise(FloatNear(0.01), values_of(bench.sample)));
+                Pointwise(FloatNear(0.01), values_of(scratch.sample)));
   }
   EXPECT_THAT(TileGrid({512, 100}, {128, 128}).origin(1), ElementsAre(96, 0));
 }

@@ -1,5 +1,5 @@
-#include "detection/album.h"
 #include "support/image_sets.h"
+#include "tasks/detection/album.h"
 
 namespace trainer::detection {
 namespace {

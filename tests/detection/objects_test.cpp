@@ -2,11 +2,11 @@
 
 #include <random>
 
-#include "detection/album.h"
-#include "detection/patches.h"
-#include "detection/polygon.h"
-#include "detection/precision.h"
 #include "support/run_test.h"
+#include "tasks/detection/album.h"
+#include "tasks/detection/patches.h"
+#include "tasks/detection/polygon.h"
+#include "tasks/detection/precision.h"
 
 namespace trainer::detection {
 namespace {

@@ -1,15 +1,15 @@
 // What the model is given of an image with instance masks.
 
-#include "detection/scenes.h"
+#include "tasks/detection/scenes.h"
 
 #include <set>
 
-#include "cli/job_reader.h"
-#include "detection/findings.h"
-#include "formats/png_writer.h"
+#include "formats/images/png_writer.h"
 #include "formats/yaml.h"
+#include "job/job_reader.h"
 #include "support/detector_job.h"
 #include "support/run_test.h"
+#include "tasks/detection/findings.h"
 
 namespace trainer::detection {
 namespace {
@@ -51,8 +51,8 @@ class OneScene : public ::testing::Test, public testing::Workspace {
     const BatchLayout layout = scenes.fields().placed(1, 0);
     std::vector<std::uint8_t> batch(layout.bytes, 77);
     const BatchRow row{layout, reinterpret_cast<std::byte*>(batch.data()), 0};
-    Workbench bench;
-    scenes.read(0, epoch, row, bench);
+    Scratch scratch;
+    scenes.read(0, epoch, row, scratch);
     const auto bytes = [&](const Field& field) {
       return std::vector(&batch[field.offset], &batch[field.offset] + field.sample_bytes());
     };

@@ -2,12 +2,12 @@
 
 #include <gmock/gmock.h>
 
-#include "cli/job_reader.h"
-#include "cli/settings.h"
 #include "device/machine.h"
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
+#include "job/job_reader.h"
+#include "job/settings.h"
+#include "step/planner.h"
 #include "support/run_test.h"
-#include "train/step_planner.h"
 #include "train/task.h"
 
 namespace trainer::testing {

@@ -11,10 +11,10 @@
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/vectorize.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <random>
 
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

@@ -1,7 +1,7 @@
 // The way of images with objects through the commands, on the scenes of examples/shapes.
 
 #include "formats/checkpoint.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "support/detector_job.h"
 #include "support/run_test.h"
 

@@ -33,9 +33,9 @@ TEST_F(Watching, EveryRanksTimeIsAccountedFor) {
   EXPECT_NE(summary.at("bottleneck").text, "unknown");
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("Limited by"), HasSubstr("busy"), Not(HasSubstr("\r")),
                                  Not(HasSubstr("\033"))));
-  double shares = 0;
-  for (const Config& share : summary.at("shares").items) shares += share.number(0);
-  EXPECT_NEAR(shares, 1, 1e-9);
+  double fractions = 0;
+  for (const Config& fraction : summary.at("shares").items) fractions += fraction.number(0);
+  EXPECT_NEAR(fractions, 1, 1e-9);
   for (const Config& rank : summary.at("ranks").items) {
     double seconds = 0;
     for (const Config& part : rank.at("seconds").items) seconds += part.number(0);

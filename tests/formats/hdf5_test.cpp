@@ -1,11 +1,10 @@
-#include "formats/hdf5.h"
-
 #include <gtest/gtest.h>
 
 #include <bit>
 #include <cstring>
 #include <random>
 
+#include "formats/hdf5/file.h"
 #include "support/workspace.h"
 
 namespace trainer::testing {

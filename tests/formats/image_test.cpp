@@ -1,8 +1,8 @@
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 #include "formats/gzip.h"
-#include "formats/image_writer.h"
-#include "formats/nifti.h"
+#include "formats/images/image_writer.h"
+#include "formats/images/nifti.h"
 #include "formats/npy.h"
 #include "support/source_test.h"
 
@@ -107,7 +107,7 @@ TEST_F(Images, AWrittenMaskReadsBackInItsImagesFormatAndPlace) {
     float label = 0;
     for (float& value : mask.make_floats(shape)) value = label += step;
     const ImageForm form{step == 1 ? 8 : 16, original};
-    Path written = path(std::string("mask.v2") + image_ending(shape, form));
+    Path written = path(std::string("mask.v2") + image_extension(shape, form));
     write_image(written, mask, form);
     read_image(written, {.mask = true}, again);
     EXPECT_EQ(again.shape(), shape);

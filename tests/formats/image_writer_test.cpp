@@ -1,11 +1,11 @@
-#include "formats/image_writer.h"
+#include "formats/images/image_writer.h"
 
 #include <cstring>
 
 #include "formats/gzip.h"
-#include "formats/image.h"
 #include "formats/images/georeference.h"
-#include "formats/nifti.h"
+#include "formats/images/image.h"
+#include "formats/images/nifti.h"
 #include "support/source_test.h"
 
 namespace trainer::testing {
@@ -21,7 +21,7 @@ class WrittenImages : public SourceTest {
     Sample image;
     const std::span<float> pixels = image.make_floats(shape);
     for (std::size_t i = 0; i < pixels.size(); ++i) pixels[i] = values[i % values.size()];
-    Path file = path(std::string("result") + image_ending(shape, form));
+    Path file = path(std::string("result") + image_extension(shape, form));
     write_image(file, image, form);
     return file;
   }

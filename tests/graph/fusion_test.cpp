@@ -10,11 +10,11 @@
 #include "graph/fused_group.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/arithmetic.h"
-#include "graph/operations/collective.h"
-#include "graph/operations/convolution.h"
-#include "graph/operations/normalization.h"
+#include "graph/operations/neural/convolution.h"
+#include "graph/operations/neural/normalization.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
+#include "graph/operations/step/collective.h"
 
 namespace trainer {
 namespace {

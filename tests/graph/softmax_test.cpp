@@ -12,7 +12,7 @@
 #include "device/cpu/cpu_device.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/arithmetic.h"
-#include "graph/operations/loss.h"
+#include "graph/operations/neural/loss.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 

@@ -4,10 +4,10 @@
 
 #include "formats/yaml.h"
 #include "formats/zip.h"
-#include "keras/import/compilation.h"
-#include "keras/json.h"
+#include "interop/first_weights.h"
+#include "interop/keras/import/compilation.h"
+#include "interop/keras/json.h"
 #include "support/run_test.h"
-#include "train/first_weights.h"
 
 namespace trainer::testing {
 namespace {

@@ -1,13 +1,13 @@
-#include "keras/versions.h"
+#include "interop/keras/versions.h"
 
 #include <fmt/format.h>
 
 #include "formats/yaml.h"
-#include "keras/import/compilation.h"
-#include "keras/import/departures.h"
-#include "keras/json.h"
+#include "interop/keras/import/compilation.h"
+#include "interop/keras/import/departures.h"
+#include "interop/keras/json.h"
+#include "step/optimizer.h"
 #include "support/run_test.h"
-#include "train/optimizer.h"
 
 namespace trainer::testing {
 namespace {

@@ -134,32 +134,33 @@ TEST(Loss, IsExactWhereProbabilitiesSaturate) {
 
 class Gating : public ::testing::Test {
  public:
-  Verdict step(float loss, float gradient, bool scales_loss = true) {
+  StepStatus step(float loss, float gradient, bool scales_loss = true) {
     std::vector<float> totals{0, 0, loss};
-    Verdict verdict{};
-    Gate{&state, &verdict, {{totals.data()}, 3}, {{&gradient}, 1}, {{}, 0}, {scales_loss}}.run();
-    return verdict;
+    StepStatus status{};
+    FiniteCheck{&state, &status, {{totals.data()}, 3}, {{&gradient}, 1}, {{}, 0}, {scales_loss}}
+        .run();
+    return status;
   }
   StepState state{.loss_scale = 4};
 };
 
 TEST_F(Gating, AnOverflowHalvesTheScaleUntilNoneCanHelp) {
-  EXPECT_EQ(step(1, INFINITY), Verdict::skipped);
+  EXPECT_EQ(step(1, INFINITY), StepStatus::skipped);
   EXPECT_EQ(state.loss_scale, 2);
-  EXPECT_EQ(step(1, NAN), Verdict::skipped);
-  EXPECT_EQ(step(1, NAN), Verdict::not_finite);
-  EXPECT_EQ(step(1, 1), Verdict::not_finite);
+  EXPECT_EQ(step(1, NAN), StepStatus::skipped);
+  EXPECT_EQ(step(1, NAN), StepStatus::not_finite);
+  EXPECT_EQ(step(1, 1), StepStatus::not_finite);
   EXPECT_EQ(state.updates, 0);
 }
 
 TEST_F(Gating, TheScaleGrowsAfterEnoughGoodSteps) {
-  for (int i = 0; i < Gate::kGrowthInterval; ++i) ASSERT_EQ(step(1, 1), Verdict::applied);
+  for (int i = 0; i < FiniteCheck::kGrowthInterval; ++i) ASSERT_EQ(step(1, 1), StepStatus::applied);
   EXPECT_EQ(state.loss_scale, 8);
   EXPECT_EQ(state.unscale, 0.25);
 }
 
-TEST_F(Gating, NoScaleAbsorbsABadLoss) { EXPECT_EQ(step(NAN, 1), Verdict::not_finite); }
-TEST_F(Gating, OnlyFp16Skips) { EXPECT_EQ(step(1, NAN, false), Verdict::not_finite); }
+TEST_F(Gating, NoScaleAbsorbsABadLoss) { EXPECT_EQ(step(NAN, 1), StepStatus::not_finite); }
+TEST_F(Gating, OnlyFp16Skips) { EXPECT_EQ(step(1, NAN, false), StepStatus::not_finite); }
 
 }  // namespace
 }  // namespace trainer::kernels

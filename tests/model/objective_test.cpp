@@ -1,6 +1,6 @@
 // Losses, metrics and formulas against Keras, as tests/reference/generate_losses.py recorded them.
 
-#include "model/objective.h"
+#include "objective/objective.h"
 
 #include <gmock/gmock.h>
 
@@ -10,12 +10,12 @@
 #include "check/case_runner.h"
 #include "device/cpu/cpu_device.h"
 #include "formats/yaml.h"
+#include "formula/functions.h"
+#include "formula/lower_formula.h"
 #include "graph/backward.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/shape.h"
-#include "model/expression/functions.h"
-#include "model/expression/lower_formula.h"
 #include "model/layers/common.h"
 #include "support/run_test.h"
 #include "train/callbacks.h"
@@ -262,26 +262,27 @@ TEST(Objective, RefusesWhatItWouldGetWrong) {
       {"Expression: {formula: max(y_pred)}", "job:1: Expression has a mistake"},
       {"Expression: {formula: 'y_pred[:, 2]'}", "takes nothing"}};
   for (const auto& [loss, words] : mistakes) {
-    const Config spelling = job_yaml(loss);
-    EXPECT_THAT(refusal_of([&] { Objective(model, spelling, nullptr, nullptr); }),
-                HasSubstr(words));
+    const Config config = job_yaml(loss);
+    EXPECT_THAT(refusal_of([&] { Objective(model, config, nullptr, nullptr); }), HasSubstr(words));
   }
 }
 
-Value lowered(Graph& graph, const std::string& text, const TensorIds& in, const BatchShare& share) {
-  const Calculator calculator(graph, share, Calculator::Scope::whole_batch);
+Value lowered(Graph& graph, const std::string& text, const TensorIds& in,
+              const LocalBatch& local_batch) {
+  const Calculator calculator(graph, local_batch, Calculator::Scope::whole_batch);
   return lower_formula(Formula::parse(text, {"x1", "x2"}),
                        {{"x1", calculator.samples(in[0])}, {"x2", calculator.samples(in[1])}},
                        calculator);
 }
 
 /// The refusal, or else the result's shape and the collectives that lead to it.
-std::string outcome_of(const std::string& text, const BatchShare& share = {2, 5, true}) {
+std::string outcome_of(const std::string& text, const LocalBatch& local_batch = {2, 5, true}) {
   std::string outcome;
   const std::string refusal = refusal_of([&] {
     Graph graph;
-    const TensorIds in{graph.source({{share.local, 5, 3}}), graph.source({{share.local, 1, 3}})};
-    outcome = describe_shape(lowered(graph, text, in, share));
+    const TensorIds in{graph.source({{local_batch.size, 5, 3}}),
+                       graph.source({{local_batch.size, 1, 3}})};
+    outcome = describe_shape(lowered(graph, text, in, local_batch));
     for (const Node& node : graph.nodes()) {
       if (node.operation.as<AllReduce>()) outcome += " " + to_string(graph.shape(node.inputs[0]));
     }

@@ -1,6 +1,6 @@
 // Mask R-CNN's operations against torchvision's, as tests/reference/mask_rcnn recorded them.
 
-#include "graph/operations/regions.h"
+#include "graph/operations/neural/regions.h"
 
 #include <gmock/gmock.h>
 
@@ -11,9 +11,9 @@
 #include "check/case_runner.h"
 #include "device/cpu/cpu_device.h"
 #include "graph/operations/selection.h"
-#include "model/mask_rcnn/proposals.h"
-#include "model/mask_rcnn/sampling.h"
 #include "support/run_test.h"
+#include "tasks/detection/mask_rcnn/proposals.h"
+#include "tasks/detection/mask_rcnn/sampling.h"
 
 namespace trainer::testing {
 namespace {

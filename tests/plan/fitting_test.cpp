@@ -14,13 +14,13 @@
 #include "device/program.h"
 #include "graph/backward.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/dropout.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/matmul.h"
-#include "graph/operations/normalization.h"
+#include "graph/operations/neural/dropout.h"
+#include "graph/operations/neural/normalization.h"
 #include "graph/operations/shape.h"
 #include "kernels/step.h"
-#include "plan/shares.h"
+#include "plan/batch_split.h"
 #include "support/workspace.h"
 
 namespace trainer {
@@ -146,33 +146,34 @@ TEST(Fitting, BatchStatisticsAreNeverTakenTwice) {
   EXPECT_EQ(moments_in(fitted.graph), moments_in(graph));
 }
 
-TEST(Shares, FollowSpeedWithinCapacityAndNoMoveWouldHelp) {
+TEST(BatchSplit, FollowSpeedWithinCapacityAndNoMoveWouldHelp) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 500; ++trial) {
     const auto total = static_cast<std::int64_t>(1 + random() % 100);
     std::vector<double> speeds(1 + random() % 5);
-    Shares capacities;
+    BatchSplit capacities;
     for (double& speed : speeds) {
       speed = static_cast<double>(1 + random() % 6) / 3;
       capacities.push_back(static_cast<std::int64_t>(random() % 80));
     }
-    const std::optional<Shares> shares = shares_by_speed(total, speeds, capacities);
-    ASSERT_EQ(shares.has_value(), std::reduce(capacities.begin(), capacities.end()) >= total);
-    if (!shares) continue;
+    const std::optional<BatchSplit> local_batches = split_by_speed(total, speeds, capacities);
+    ASSERT_EQ(local_batches.has_value(),
+              std::reduce(capacities.begin(), capacities.end()) >= total);
+    if (!local_batches) continue;
     const auto time = [&](int r, int more) {
-      return static_cast<double>((*shares)[r] + more) / speeds[r];
+      return static_cast<double>((*local_batches)[r] + more) / speeds[r];
     };
     const auto shorter = static_cast<std::int64_t>(random() % (total + 1));
     std::int64_t next = 0;
     for (int a = 0; a < std::ssize(speeds); ++a) {
-      ASSERT_LE((*shares)[a], capacities[a]);
+      ASSERT_LE((*local_batches)[a], capacities[a]);
       for (int b = 0; b < std::ssize(speeds); ++b) {
-        ASSERT_TRUE((*shares)[b] == capacities[b] || time(a, 0) <= time(b, 1) + 1e-9);
+        ASSERT_TRUE((*local_batches)[b] == capacities[b] || time(a, 0) <= time(b, 1) + 1e-9);
       }
-      ASSERT_EQ(share_of(total, a, *shares).count, (*shares)[a]);
-      const Range part = share_of(shorter, a, *shares);
+      ASSERT_EQ(local_range(total, a, *local_batches).count, (*local_batches)[a]);
+      const Range part = local_range(shorter, a, *local_batches);
       ASSERT_EQ(part.first, next);
-      ASSERT_LE(part.count, (*shares)[a]);
+      ASSERT_LE(part.count, (*local_batches)[a]);
       next += part.count;
     }
     ASSERT_EQ(next, shorter);

@@ -11,9 +11,9 @@
 #include "graph/operations/matmul.h"
 #include "graph/operations/shape.h"
 #include "plan/arena.h"
+#include "plan/batch_split.h"
 #include "plan/memory_plan.h"
-#include "plan/shares.h"
-#include "plan/variable_layout.h"
+#include "step/variable_layout.h"
 
 namespace trainer {
 namespace {
@@ -91,15 +91,15 @@ TEST(MemoryPlan, AChainOfElementwiseOperationsTakesOneTensor) {
   EXPECT_EQ(plan_memory(graph, {}).bytes[Region::arena], 1024U);
 }
 
-TEST(Shares, CoverTheBatchInOrderAndDifferByOneAtMost) {
+TEST(BatchSplit, CoverTheBatchInOrderAndDifferByOneAtMost) {
   for (int ranks = 1; ranks <= 9; ++ranks) {
     for (std::int64_t total = 0; total <= 30; ++total) {
       std::int64_t next = 0;
       for (int rank = 0; rank < ranks; ++rank) {
-        const Range share = share_of(total, rank, ranks);
-        ASSERT_EQ(share.first, next);
-        ASSERT_LE(std::abs(share.count * ranks - total), ranks - 1);
-        next += share.count;
+        const Range local_batch = local_range(total, rank, ranks);
+        ASSERT_EQ(local_batch.first, next);
+        ASSERT_LE(std::abs(local_batch.count * ranks - total), ranks - 1);
+        next += local_batch.count;
       }
       ASSERT_EQ(next, total);
     }

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "formats/hdf5_tree.h"
+#include "formats/hdf5/tree.h"
 #include "formats/safetensors.h"
 #include "support/run_test.h"
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 #include "formats/zip.h"
 #include "support/run_test.h"
 

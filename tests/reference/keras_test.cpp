@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

@@ -4,7 +4,7 @@
 #include <onnx/checker.h>
 #include <onnx/shape_inference/implementation.h>
 
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 #include "formats/onnx.h"
 #include "formats/yaml.h"
 #include "formats/zip.h"

@@ -6,8 +6,8 @@
 #include "device/cpu/cpu_device.h"
 #include "formats/zip.h"
 #include "graph/operations/elementwise.h"
+#include "interop/onnx/import/layout.h"
 #include "model/channels_first.h"
-#include "onnx/import/layout.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -33,7 +33,7 @@ class OnnxForms : public RunTest {
     }
     Graph graph;
     const Lowered lowered = model.lower(
-        graph, {.share = {x.shape[0], x.shape[0]}, .input_shapes = {without_batch(x.shape)}});
+        graph, {.local_batch = {x.shape[0], x.shape[0]}, .input_shapes = {without_batch(x.shape)}});
     onnx::Floats memory;
     const auto put = [&](const onnx::Floats& values) {
       const Location place{Region::input, memory.size() * sizeof(float)};

@@ -2,10 +2,10 @@
 
 #include <random>
 
+#include "formats/images/png_writer.h"
 #include "formats/onnx.h"
-#include "formats/png_writer.h"
+#include "interop/onnx/import/model.h"
 #include "model/model.h"
-#include "onnx/import/model.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

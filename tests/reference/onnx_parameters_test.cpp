@@ -2,8 +2,8 @@
 
 #include "formats/onnx.h"
 #include "formats/zip.h"
+#include "interop/onnx/import/model.h"
 #include "model/model.h"
-#include "onnx/import/model.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

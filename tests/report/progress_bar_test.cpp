@@ -1,4 +1,4 @@
-#include "report/progress_bar.h"
+#include "base/progress_bar.h"
 
 #include <gmock/gmock.h>
 

@@ -20,13 +20,13 @@ Verdict verdict_on(const std::vector<Spent>& times, Circumstances run = {}) {
   }
   separate_stragglers(ranks);
   if (run.steps == 0) run.steps = 20;
-  return judge(ranks, run);
+  return find_bottleneck(ranks, run);
 }
 
 TEST(Verdict, SmallLossesLeaveItAtCompute) {
   const Verdict verdict = verdict_on({{{compute, 80}, {input, 10}, {validation, 10}}});
   EXPECT_EQ(verdict.bottleneck, compute);
-  EXPECT_DOUBLE_EQ(verdict.shares[input], 0.1);
+  EXPECT_DOUBLE_EQ(verdict.fractions[input], 0.1);
   EXPECT_DOUBLE_EQ(verdict.most_gain, 100.0 / 60);
 }
 
@@ -72,7 +72,7 @@ TEST(Verdict, StarvedGpusGetTheLaunchersFlag) {
 
 TEST(Verdict, ALoaderThatSleepsWaitsForTheDisk) {
   const Verdict verdict =
-      verdict_on({{{compute, 1}, {input, 1}}}, {.file_kind = "JPG", .loader_busy_share = 0.1});
+      verdict_on({{{compute, 1}, {input, 1}}}, {.file_kind = "JPG", .loader_busy_fraction = 0.1});
   EXPECT_THAT(verdict.finding + verdict.advice,
               AllOf(HasSubstr("the disk"), HasSubstr("trainer pack")));
 }

@@ -24,12 +24,13 @@ class ImageSetTest : public SourceTest {
   }
 
   /// With all checks that come before the first step. `settings` are lines of a job file.
-  Dataset checked(const std::string& name, DataNeeds needs, const std::string& settings = "{}") {
+  ArrayDataset checked(const std::string& name, DataNeeds needs,
+                       const std::string& settings = "{}") {
     options.images = ImageSettings::parse(parse_yaml(settings, "job.yaml"));
     options.target_count = needs.targets.size();
     needs.has_spatial_output = !needs.targets.empty();
     needs.cache.folder = options.cache_folder;
-    Dataset data(open(name), std::move(needs));
+    ArrayDataset data(open(name), std::move(needs));
     check_targets(data, {});
     return data;
   }
@@ -37,10 +38,10 @@ class ImageSetTest : public SourceTest {
   /// All samples, one after another, with `gap` in place of NaN.
   static std::vector<float> all_of(const Column& column, float gap = -1) {
     std::vector<float> all;
-    Workbench bench;
+    Scratch scratch;
     for (std::int64_t index = 0; index < column.entry().shape[0]; ++index) {
-      column.read(index, bench);
-      for (const float value : values_of(bench.sample)) {
+      column.read(index, scratch);
+      for (const float value : values_of(scratch.sample)) {
         all.push_back(std::isnan(value) ? gap : value);
       }
     }

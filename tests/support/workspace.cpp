@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 
 namespace trainer::testing {
 

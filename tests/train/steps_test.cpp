@@ -1,25 +1,25 @@
-#include "train/steps.h"
+#include "step/steps.h"
 
 #include <gmock/gmock.h>
 
-#include "cli/job_reader.h"
 #include "formats/yaml.h"
+#include "job/job_reader.h"
 
 namespace trainer {
 namespace {
 
 class TrainingStep : public ::testing::Test {
  public:
-  Graph build(const BatchShare& share) const {
+  Graph build(const LocalBatch& local_batch) const {
     Graph graph = StepRecipe{job, map, Precision::fp32}.training(
-        {{{{8, 8, 2}}}, {Field{}}, {std::nullopt}, {std::nullopt}}, share);
+        {{{{8, 8, 2}}}, {Field{}}, {std::nullopt}, {std::nullopt}}, local_batch);
     graph.prune();
     return graph;
   }
 
   /// With the size of each one's first input, where it talks to other ranks.
-  Names listing(const BatchShare& share, bool collectives_only) const {
-    const Graph graph = build(share);
+  Names listing(const LocalBatch& local_batch, bool collectives_only) const {
+    const Graph graph = build(local_batch);
     Names names;
     for (const Node& node : graph.nodes()) {
       const std::string name(node.operation.traits().name);

@@ -1,4 +1,4 @@
-#include "train/stopping.h"
+#include "runtime/stopping.h"
 
 #include <gmock/gmock.h>
 

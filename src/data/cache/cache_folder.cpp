@@ -19,11 +19,11 @@
 namespace trainer {
 namespace {
 
-constexpr std::array<std::string_view, 3> kCacheEndings{".samples", ".inflated", ".memo"};
+constexpr std::array<std::string_view, 3> kCacheExtensions{".samples", ".inflated", ".memo"};
 constexpr mode_t kOthers = S_IRWXG | S_IRWXO;
 
 std::string cache_file_name(CacheFolder::Kind kind, std::uint64_t key) {
-  return fmt::format("{:016x}{}", key, kCacheEndings.at(static_cast<std::size_t>(kind)));
+  return fmt::format("{:016x}{}", key, kCacheExtensions.at(static_cast<std::size_t>(kind)));
 }
 
 struct CacheFile {
@@ -44,7 +44,7 @@ std::vector<CacheFile> cache_files_in(const OpenFile& folder) {
     const std::string_view name = entry->d_name;
     struct stat status {};
     if (name.size() > kKeyLength &&
-        std::ranges::count(kCacheEndings, name.substr(kKeyLength)) > 0 &&
+        std::ranges::count(kCacheExtensions, name.substr(kKeyLength)) > 0 &&
         ::fstatat(folder.descriptor(), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
       files.push_back({std::string(name),
                        static_cast<std::uint64_t>(status.st_size),

@@ -61,17 +61,17 @@ std::uint64_t LargeSamples::peak_bytes(std::uint64_t decoding_bytes, int threads
 }
 
 std::optional<Patch> LargeSamples::find(std::int64_t index, std::optional<std::uint64_t> stamp,
-                                        const PatchChoice& choose, Workbench& bench) {
+                                        const PatchChoice& choose, Scratch& scratch) {
   std::unique_lock lock(mutex_);
   if (!held_ || held_->index != index || held_->stamp != stamp) {
     lock.unlock();
-    return cache_ && stamp ? cache_->find_patch(index, *stamp, choose, bench) : std::nullopt;
+    return cache_ && stamp ? cache_->find_patch(index, *stamp, choose, scratch) : std::nullopt;
   }
   const std::shared_ptr<const Held> held = held_;
   lock.unlock();
-  Patch patch = choose(without_last(held->bench.sample.shape()));
-  cut_patch(held->bench.sample, patch, bench.sample);
-  bench.stored_size = held->bench.stored_size;
+  Patch patch = choose(without_last(held->scratch.sample.shape()));
+  cut_patch(held->scratch.sample, patch, scratch.sample);
+  scratch.stored_size = held->scratch.stored_size;
   return patch;
 }
 
@@ -81,26 +81,26 @@ void LargeSamples::hold(std::shared_ptr<const Held> sample) {
 }
 
 Patch LargeSamples::read(std::int64_t index, std::optional<std::uint64_t> stamp,
-                         const PatchChoice& choose, const std::function<void(Workbench&)>& decode,
-                         Workbench& bench) {
-  if (std::optional<Patch> patch = find(index, stamp, choose, bench)) return *std::move(patch);
+                         const PatchChoice& choose, const std::function<void(Scratch&)>& decode,
+                         Scratch& scratch) {
+  if (std::optional<Patch> patch = find(index, stamp, choose, scratch)) return *std::move(patch);
   const DecodingTurn turn({this, index}, decoding_bytes_, threads_ * kDecodingBytesPerThread);
   const OpenFile::Turn among_ranks = cache_ ? cache_->take_turn(index) : OpenFile::Turn();
   // Whoever had the turn before may have decoded it.
-  if (std::optional<Patch> patch = find(index, stamp, choose, bench)) return *std::move(patch);
+  if (std::optional<Patch> patch = find(index, stamp, choose, scratch)) return *std::move(patch);
 
   hold(nullptr);
   const auto decoded = std::make_shared<Held>(Held{index, stamp});
-  Workbench& own = decoded->bench;
+  Scratch& own = decoded->scratch;
   decode(own);
   const bool is_kept = cache_ && stamp && cache_->keep(index, *stamp, own);
   Patch patch = choose(without_last(own.sample.shape()));
-  bench.stored_size = own.stored_size;
+  scratch.stored_size = own.stored_size;
   if (patch.is_all() && own.stored_size == patch.whole) {
-    std::swap(bench.sample, own.sample);
+    std::swap(scratch.sample, own.sample);
     return patch;
   }
-  cut_patch(own.sample, patch, bench.sample);
+  cut_patch(own.sample, patch, scratch.sample);
   if (!is_kept && !patch.is_all()) {
     own = {std::move(own.sample), std::move(own.stored_size)};
     hold(decoded);

@@ -19,7 +19,7 @@ class LargeSamples {
   LargeSamples(std::shared_ptr<SampleCache> cache, std::uint64_t decoding_bytes, int threads);
 
   Patch read(std::int64_t index, std::optional<std::uint64_t> stamp, const PatchChoice& choose,
-             const std::function<void(Workbench&)>& decode, Workbench& bench);
+             const std::function<void(Scratch&)>& decode, Scratch& scratch);
 
   /// The most that decoding takes at one time.
   static std::uint64_t peak_bytes(std::uint64_t decoding_bytes, int threads);
@@ -28,10 +28,10 @@ class LargeSamples {
   struct Held {
     std::int64_t index;
     std::optional<std::uint64_t> stamp;
-    Workbench bench;
+    Scratch scratch;
   };
   std::optional<Patch> find(std::int64_t index, std::optional<std::uint64_t> stamp,
-                            const PatchChoice& choose, Workbench& bench);
+                            const PatchChoice& choose, Scratch& scratch);
   void hold(std::shared_ptr<const Held> sample);
 
   std::shared_ptr<SampleCache> cache_;

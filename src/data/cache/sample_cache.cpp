@@ -64,33 +64,33 @@ bool SampleCache::has(std::int64_t index, std::uint64_t stamp) const {
   return entry && entry->stamp == stamp;
 }
 
-bool SampleCache::find(std::int64_t index, std::uint64_t stamp, Workbench& bench) const {
-  return find_patch(index, stamp, Patch::all_of, bench).has_value();
+bool SampleCache::find(std::int64_t index, std::uint64_t stamp, Scratch& scratch) const {
+  return find_patch(index, stamp, Patch::all_of, scratch).has_value();
 }
 
 std::optional<Patch> SampleCache::find_patch(std::int64_t index, std::uint64_t stamp,
-                                             const PatchChoice& choose, Workbench& bench) const {
+                                             const PatchChoice& choose, Scratch& scratch) const {
   const std::optional<Entry> entry = entry_of(index);
   if (!entry || entry->stamp != stamp) return std::nullopt;
   Patch patch = choose(without_last(entry->shape()));
-  if (!entry->bricks().read(file_, entry->offset, patch, bench.sample, bench.record)) {
+  if (!entry->bricks().read(file_, entry->offset, patch, scratch.sample, scratch.record)) {
     return std::nullopt;
   }
-  bench.stored_size.assign(entry->stored_size.begin(),
-                           entry->stored_size.begin() + entry->rank - 1);
+  scratch.stored_size.assign(entry->stored_size.begin(),
+                             entry->stored_size.begin() + entry->rank - 1);
   return patch;
 }
 
-bool SampleCache::keep(std::int64_t index, std::uint64_t stamp, Workbench& bench) {
-  const Shape& shape = bench.sample.shape();
-  ensure(is_spatial(shape) && bench.stored_size.size() < 4, "an image or a volume is cached");
+bool SampleCache::keep(std::int64_t index, std::uint64_t stamp, Scratch& scratch) {
+  const Shape& shape = scratch.sample.shape();
+  ensure(is_spatial(shape) && scratch.stored_size.size() < 4, "an image or a volume is cached");
   const std::optional<Entry> old = entry_of(index);
   if (!turns_ || (stopped_ && !old)) return false;
   Entry entry{.stamp = stamp,
               .rank = static_cast<std::uint16_t>(shape.size()),
-              .holds_bytes = bench.sample.holds_bytes()};
+              .holds_bytes = scratch.sample.holds_bytes()};
   std::ranges::copy(shape, entry.sizes.begin());
-  std::ranges::copy(bench.stored_size, entry.stored_size.begin());
+  std::ranges::copy(scratch.stored_size, entry.stored_size.begin());
   const std::uint64_t bytes = entry.bricks().bytes();
   try {
     // Data that is copied afresh for each job takes its own old place.
@@ -99,7 +99,7 @@ bool SampleCache::keep(std::int64_t index, std::uint64_t stamp, Workbench& bench
     if (!offset) return false;
     entry.offset = *offset;
     entry.checksum = entry.expected_checksum(index);
-    entry.bricks().write(bench.sample, file_, entry.offset, bench.record);
+    entry.bricks().write(scratch.sample, file_, entry.offset, scratch.record);
     file_.write_at(index * sizeof entry, &entry, sizeof entry);
     return true;
   } catch (const std::runtime_error& error) {

@@ -14,7 +14,7 @@
 
 #include "data/cache/cache_folder.h"
 #include "data/patch.h"
-#include "data/workbench.h"
+#include "data/scratch.h"
 
 namespace trainer {
 
@@ -23,12 +23,12 @@ class SampleCache {
   /// `identity` holds all, beside a sample's stamp, that its decoded form depends on.
   SampleCache(const CacheSettings& settings, const std::string& identity, std::int64_t samples);
 
-  /// These move the bench's sample and its stored size. Any thread may call them.
-  bool find(std::int64_t index, std::uint64_t stamp, Workbench& bench) const;
+  /// These move the scratch's sample and its stored size. Any thread may call them.
+  bool find(std::int64_t index, std::uint64_t stamp, Scratch& scratch) const;
   std::optional<Patch> find_patch(std::int64_t index, std::uint64_t stamp,
-                                  const PatchChoice& choose, Workbench& bench) const;
+                                  const PatchChoice& choose, Scratch& scratch) const;
   /// A cache that is full keeps what it has: under a shuffled order, no other policy hits more.
-  bool keep(std::int64_t index, std::uint64_t stamp, Workbench& bench);
+  bool keep(std::int64_t index, std::uint64_t stamp, Scratch& scratch);
 
   bool has(std::int64_t index, std::uint64_t stamp) const;
   /// What it could still take, if all files that are not in use made way.

@@ -28,7 +28,7 @@ void Loader::release() {
 }
 
 void Loader::work() {
-  Workbench bench;
+  Scratch scratch;
   std::unique_lock lock(mutex_);
   while (true) {
     room_.wait(lock,
@@ -40,7 +40,7 @@ void Loader::work() {
     lock.unlock();
     std::exception_ptr error;
     try {
-      fill_(batch, part % plan_.parts, bench);
+      fill_(batch, part % plan_.parts, scratch);
     } catch (const std::exception&) {
       error = std::current_exception();
     }
@@ -60,14 +60,13 @@ void Loader::work() {
   }
 }
 
-void scan(std::int64_t count, int threads,
-          const std::function<void(std::int64_t, Workbench&)>& work,
+void scan(std::int64_t count, int threads, const std::function<void(std::int64_t, Scratch&)>& work,
           const std::function<void(std::int64_t)>& report) {
   std::atomic<std::int64_t> done = 0;
   if (count == 0) return;
   const Loader loader({.batches = 1, .parts = count, .threads = threads},
-                      [&](std::int64_t, std::int64_t index, Workbench& bench) {
-                        work(index, bench);
+                      [&](std::int64_t, std::int64_t index, Scratch& scratch) {
+                        work(index, scratch);
                         ++done;
                       });
   while (!loader.settled(0)) {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "data/workbench.h"
+#include "data/scratch.h"
 
 namespace trainer {
 
@@ -22,7 +22,7 @@ class Loader {
     std::int64_t parts = 1;
     int threads = 1;
   };
-  using Fill = std::function<void(std::int64_t batch, std::int64_t part, Workbench&)>;
+  using Fill = std::function<void(std::int64_t batch, std::int64_t part, Scratch&)>;
 
   /// After `fill` throws, no later part is begun. The error is that of the earliest part.
   Loader(const Plan& plan, Fill fill);
@@ -59,7 +59,7 @@ class Loader {
 /// Calls `work` for 0 .. count - 1 on a pool, and rethrows its first error. Meanwhile the calling
 /// thread reports how many are done.
 void scan(std::int64_t count, int threads,
-          const std::function<void(std::int64_t index, Workbench&)>& work,
+          const std::function<void(std::int64_t index, Scratch&)>& work,
           const std::function<void(std::int64_t done)>& report);
 
 }  // namespace trainer

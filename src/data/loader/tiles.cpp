@@ -14,7 +14,7 @@ Shape with_depth(const Shape& size, std::int64_t depth) {
   return size.size() == 3 ? size : with_batch(depth, size);
 }
 
-bool has_positions(const Dataset& data, const Shape& output) {
+bool has_positions(const ArrayDataset& data, const Shape& output) {
   return is_dense_output(output, data.geometry().inputs[data.columns().leader.value()]);
 }
 
@@ -53,7 +53,7 @@ TileGrid TileGrid::collapsed() const {
   return grid;
 }
 
-Tiles::Tiles(const Dataset& data, std::vector<Shape> sizes)
+Tiles::Tiles(const ArrayDataset& data, std::vector<Shape> sizes)
     : data_(data), sizes_(std::move(sizes)), first_tiles_{0} {
   for (std::int64_t image = 0; image < data.size(); ++image) {
     first_tiles_.push_back(first_tiles_.back() + grid(image).count());
@@ -98,7 +98,7 @@ LoaderMemory Tiles::memory() const {
 }
 
 void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to,
-                 Workbench& bench) const {
+                 Scratch& scratch) const {
   const std::int64_t image =
       std::ranges::upper_bound(first_tiles_, sample) - first_tiles_.begin() - 1;
   const TileGrid tiles = grid(image);
@@ -112,20 +112,20 @@ void Tiles::read(std::int64_t sample, std::int64_t /*epoch*/, const BatchRow& to
   for (std::size_t i = 0; i < geometry.inputs.size(); ++i) {
     const Column& column = data_.columns().inputs[i];
     if (!is_spatial(geometry.inputs[i])) {
-      column.read(index, bench);
-      data_.check_indices(i, index, bench.sample);
-      data_.deliver_input(i, {}, to, bench);
+      column.read(index, scratch);
+      data_.check_indices(i, index, scratch.sample);
+      data_.deliver_input(i, {}, to, scratch);
       continue;
     }
-    const Shape size = column.read_crop(index, origin, geometry.tile, bench);
+    const Shape size = column.read_crop(index, origin, geometry.tile, scratch);
     if (size != tiles.image_size()) {
       throw InputError(
           fmt::format("{} has the size {}, where {} was expected.", column.subject(index),
                       to_string(size), to_string(tiles.image_size())),
           "Give all inputs of a sample one size.");
     }
-    resize(bench, without_last(geometry.inputs[i]), column.filter());
-    data_.deliver_input(i, {}, to, bench);
+    resize(scratch, without_last(geometry.inputs[i]), column.filter());
+    data_.deliver_input(i, {}, to, scratch);
   }
 }
 

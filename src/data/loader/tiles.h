@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/dataset.h"
+#include "data/array_dataset.h"
 
 namespace trainer {
 
@@ -23,12 +23,12 @@ class TileGrid {
 };
 
 /// All tiles of all images, as one run of samples. Ranks therefore share even a single volume.
-class Tiles : public Feed {
+class Tiles : public Dataset {
  public:
   /// `sizes` are those of the data's images: one for each, or a single one for all.
-  Tiles(const Dataset& data, std::vector<Shape> sizes);
+  Tiles(const ArrayDataset& data, std::vector<Shape> sizes);
 
-  const Dataset& data() const { return data_; }
+  const ArrayDataset& data() const { return data_; }
   /// Of the tiles' cores.
   TileGrid grid(std::int64_t image) const;
   /// The outputs' shapes once that image's tiles are joined.
@@ -40,7 +40,7 @@ class Tiles : public Feed {
   /// Only the inputs: targets belong to whole images.
   BatchLayout fields() const override { return {.inputs = data_.fields().inputs}; }
   void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
-            Workbench& bench) const override;
+            Scratch& scratch) const override;
   int threads() const override { return 1; }
   Names take_notes() const override { return data_.take_notes(); }
   LoaderMemory memory() const override;
@@ -50,7 +50,7 @@ class Tiles : public Feed {
   void reserve_for_scoring(std::uint64_t bytes) { scoring_bytes_ = bytes; }
 
  private:
-  const Dataset& data_;
+  const ArrayDataset& data_;
   std::vector<Shape> sizes_;
   std::vector<std::int64_t> first_tiles_;  ///< Of each image, and then the total.
   std::uint64_t scoring_bytes_ = 0;

@@ -15,7 +15,7 @@ namespace trainer {
 namespace {
 
 /// Calls `check` for this rank's part of up to `most` samples.
-void check_some(const Dataset& data, const Part& part, std::int64_t most,
+void check_some(const ArrayDataset& data, const Part& part, std::int64_t most,
                 const std::function<void(std::int64_t index)>& check) {
   const std::vector<std::int64_t> samples = spread_over(data.selection().size(), most);
   for (std::int64_t i = part.first(std::ssize(samples)); i < part.end(std::ssize(samples)); ++i) {
@@ -55,7 +55,7 @@ void require_one_depth(const Column& column) {
 }
 
 /// Where most masks are bad, the mistake is in the job, and skipping them would drop a class.
-void require_most_to_fit(const Dataset& data, const Array& masks, const ReadHint& hint) {
+void require_most_to_fit(const ArrayDataset& data, const Array& masks, const ReadHint& hint) {
   constexpr std::int64_t kLookedAt = 16;
   const std::vector<std::int64_t> samples = spread_over(data.selection().size(), kLookedAt);
   Sample mask;
@@ -69,7 +69,7 @@ void require_most_to_fit(const Dataset& data, const Array& masks, const ReadHint
   }
 }
 
-void check_mask_values(const Dataset& data, std::size_t k, const Part& part) {
+void check_mask_values(const ArrayDataset& data, std::size_t k, const Part& part) {
   constexpr std::int64_t kMostValues = 1 << 25, kMostMasks = 2048;
   const Columns& columns = data.columns();
   const Column& column = columns.targets[k];
@@ -88,14 +88,14 @@ void check_mask_values(const Dataset& data, std::size_t k, const Part& part) {
              [&](std::int64_t index) { masks->read(index, column.hint(), mask); });
 }
 
-void require_an_object(const Dataset& data, std::size_t k, const Part& part) {
+void require_an_object(const ArrayDataset& data, std::size_t k, const Part& part) {
   const Column& column = data.columns().targets[k];
   const auto ignored =
       static_cast<float>(data.columns().needs.targets[k].ignored_class.value_or(0));
   const auto is_object = [&](float value) { return value > 0 && value != ignored; };
   if (is_object(column.probes().most)) return;
-  Workbench bench;
-  const Sample& mask = bench.sample;
+  Scratch scratch;
+  const Sample& mask = scratch.sample;
   bool is_found = false;
   const auto look = [&] {
     const auto is_labelled = [&](float value) { return is_object(value) && value != mask.missing; };
@@ -105,9 +105,9 @@ void require_an_object(const Dataset& data, std::size_t k, const Part& part) {
     try {
       // A small object may vanish as it is resized. Otherwise the cache saves decoding.
       if (column.fitted_size().empty()) {
-        column.read_slabs(data.selection()[sample], bench, look);
+        column.read_slabs(data.selection()[sample], scratch, look);
       } else {
-        column.array().read(data.selection()[sample], column.hint(), bench.sample);
+        column.array().read(data.selection()[sample], column.hint(), scratch.sample);
         look();
       }
     } catch (const InputError& error) {
@@ -126,7 +126,7 @@ void require_an_object(const Dataset& data, std::size_t k, const Part& part) {
 
 }  // namespace
 
-void check_files(const Dataset& data, const Part& part) {
+void check_files(const ArrayDataset& data, const Part& part) {
   constexpr std::int64_t kMostHeaders = 10'000;
   const Columns& columns = data.columns();
   for (const Column* column : columns.all()) {

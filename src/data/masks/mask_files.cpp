@@ -11,7 +11,7 @@
 #include "data/shapes.h"
 #include "data/sources/spread.h"
 #include "data/sources/wrapped_array.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {
@@ -261,7 +261,7 @@ MaskStyle MaskStyle::of(const Array& masks, std::int64_t count, const MaskLabels
     const std::optional<Pose> pose = masks.pose(index);
     // Such a volume has no style, and decoding it would delay every start.
     if (!pose || pose->size.size() > 2 || pose->is_grey_stack) break;
-    if (!has_image_ending(masks.file(index).native())) break;
+    if (!has_image_extension(masks.file(index).native())) break;
     try {
       is_doubtful |= survey.look_at(masks.file(index), mask);
     } catch (const InputError&) {

@@ -151,12 +151,12 @@ std::set<float> values_in_masks(const Array& masks, std::int64_t count, const Re
   std::int64_t values_read = 0;
   std::mutex mutex;
   std::atomic<bool> is_enough = false;
-  const auto look = [&](std::int64_t i, Workbench& bench) {
+  const auto look = [&](std::int64_t i, Scratch& scratch) {
     if (is_enough) return;
     std::set<float> own;
     try {
-      masks.read(indices[i], hint, bench.sample);
-      gather_values(bench.sample, own);
+      masks.read(indices[i], hint, scratch.sample);
+      gather_values(scratch.sample, own);
     } catch (const InputError& error) {
       const std::scoped_lock lock(mutex);
       failures.emplace(indices[i], error);
@@ -164,7 +164,7 @@ std::set<float> values_in_masks(const Array& masks, std::int64_t count, const Re
     }
     const std::scoped_lock lock(mutex);
     all.merge(own);
-    values_read += std::ssize(bench.sample);
+    values_read += std::ssize(scratch.sample);
     is_enough = all.size() > kMostMaskValues || values_read > kMostValuesRead;
   };
   scan(std::ssize(indices), threads, look, [](std::int64_t) {});

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "data/sources/digest.h"
 #include "data/sources/source.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 

@@ -16,13 +16,13 @@
 namespace trainer {
 namespace {
 
-const Names kTableEndings{".csv", ".tsv"};
+const Names kTableExtensions{".csv", ".tsv"};
 
-std::vector<Path> files_ending_in(const FileList& files, const Names& endings) {
+std::vector<Path> files_with_extension(const FileList& files, const Names& extensions) {
   std::vector<Path> paths;
   for (std::int64_t i = 0; i < files.size(); ++i) {
-    const std::string ending = lower_case(Path(files.name(i)).extension().native());
-    if (std::ranges::count(endings, ending) > 0) paths.push_back(files.path(i));
+    const std::string extension = lower_case(Path(files.name(i)).extension().native());
+    if (std::ranges::count(extensions, extension) > 0) paths.push_back(files.path(i));
   }
   return paths;
 }
@@ -79,7 +79,7 @@ std::optional<std::string> part_to_enter(const FolderListing& top, std::int64_t 
 
 /// In train_images/{id_code}.png with --targets diagnosis, both are columns of a table.
 bool names_columns(const FolderListing& top, const SourceOptions& options) {
-  const std::vector<Path> tables = files_ending_in(top.others, kTableEndings);
+  const std::vector<Path> tables = files_with_extension(top.others, kTableExtensions);
   if (tables.empty() || options.inputs.empty()) return false;
   // labels.csv does not list what is to be predicted, but test.csv does.
   const auto is_named_for_part = [](const Path& table) { return part_of(table).has_value(); };
@@ -137,8 +137,8 @@ Source open_layout(const Path& folder, const SourceOptions& options) {
   if (const std::optional<Path> idx = idx_images_among(top.others, options.purpose)) {
     return open_idx(*idx, options);
   }
-  auto arrays = files_ending_in(top.others, {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz"});
-  const auto tables = files_ending_in(top.others, kTableEndings);
+  auto arrays = files_with_extension(top.others, {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz"});
+  const auto tables = files_with_extension(top.others, kTableExtensions);
   if (const auto part = part_to_enter(top, std::ssize(arrays) + std::ssize(tables), options)) {
     Source source = open_layout(folder / *part, options);
     source.has_validation = top.has_validation_folder();
@@ -167,7 +167,8 @@ std::optional<Source> open_by_patterns(const Path& folder, const SourceOptions& 
   if (!has_patterns(options.inputs) && !has_patterns(options.targets)) return std::nullopt;
   const FolderListing top(folder, options);
   if (!names_columns(top, options)) return open_patterns(folder, options);
-  return open_files(folder, files_ending_in(top.others, kTableEndings), options, open_tables);
+  return open_files(folder, files_with_extension(top.others, kTableExtensions), options,
+                    open_tables);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {
@@ -45,10 +45,13 @@ bool is_numpy_name(std::string_view name) {
   return name.ends_with(".npy") || name.ends_with(".NPY");
 }
 
-bool is_sample_name(std::string_view name) { return is_numpy_name(name) || has_image_ending(name); }
+bool is_sample_name(std::string_view name) {
+  return is_numpy_name(name) || has_image_extension(name);
+}
 
 std::string_view sample_stem(std::string_view name) {
-  return name.substr(0, is_numpy_name(name) ? name.rfind('.') : without_image_ending(name).size());
+  return name.substr(0,
+                     is_numpy_name(name) ? name.rfind('.') : without_image_extension(name).size());
 }
 
 bool is_word_for_images(std::string_view word) {

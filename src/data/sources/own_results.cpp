@@ -8,7 +8,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "formats/manifest.h"
 
 namespace trainer {
@@ -98,7 +98,7 @@ class OwnResults {
     const auto is_given = [&](const Path& name) {
       return inputs_.contains(name.string()) || targets_.contains(name.string());
     };
-    if (!has_image_ending(file.native())) {
+    if (!has_image_extension(file.native())) {
       if (is_given(file.filename()) || is_given(file.stem())) return true;
       if (written_to == root_) return false;
     }

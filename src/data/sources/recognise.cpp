@@ -8,8 +8,8 @@
 #include "data/sources/sources.h"
 #include "formats/csv.h"
 #include "formats/gzip.h"
-#include "formats/hdf5.h"
-#include "formats/image.h"
+#include "formats/hdf5/file.h"
+#include "formats/images/image.h"
 #include "formats/npy.h"
 #include "formats/zip.h"
 

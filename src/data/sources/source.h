@@ -2,7 +2,7 @@
 
 // What every kind of data looks like to the rest of the program: named arrays of equal length,
 // whose samples are read one at a time. A source finds and decodes. Choosing among its arrays,
-// splitting, resizing, caching and transforming happen once, for all sources, in Dataset.
+// splitting, resizing, caching and transforming happen once, for all sources, in ArrayDataset.
 
 #include <functional>
 #include <memory>
@@ -16,7 +16,7 @@
 #include "data/categories.h"
 #include "data/patch.h"
 #include "data/sources/image_settings.h"
-#include "formats/pose.h"
+#include "formats/images/pose.h"
 
 namespace trainer {
 

@@ -73,9 +73,9 @@ class StackedArray : public Array {
   /// Each file may have another value for "no data". Returns whether it has one.
   bool mark_own_gaps(Sample& part) const {
     if (!part.missing) return false;
-    Workbench bench{std::move(part)};
-    mark_gaps(bench, content_, std::nullopt);
-    part = std::move(bench.sample);
+    Scratch scratch{std::move(part)};
+    mark_gaps(scratch, content_, std::nullopt);
+    part = std::move(scratch.sample);
     return true;
   }
 

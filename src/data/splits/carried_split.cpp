@@ -131,9 +131,9 @@ std::vector<Selection> sides_to_hold_out(const Population& data, const Division&
             pasts.with(Past::unseen, drawn.validation)};
   }
   Selection old = pasts.with(Past::held_out, data.selection);
-  if (split.share < earlier_fraction) {
+  if (split.fraction < earlier_fraction) {
     Selection::Split smaller = split;
-    smaller.share /= earlier_fraction;
+    smaller.fraction /= earlier_fraction;
     old = part_of_samples(old, source, smaller).value_or(old);
   }
   const Selection unseen = pasts.with(Past::unseen, data.selection);

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "data/dataset.h"
+#include "data/array_dataset.h"
 #include "data/loader/loader.h"
 #include "data/shapes.h"
 #include "data/sources/digest.h"
@@ -34,43 +34,44 @@ Shape excerpt_of(const Shape& size) {
 }
 
 /// Bytes are the same sample when a copy stores them in a wider type.
-std::string_view narrowest_bytes(Workbench& bench) {
+std::string_view narrowest_bytes(Scratch& scratch) {
   const auto is_byte = [](float value) {
     return value >= 0 && value <= 255 && value == std::floor(value);
   };
-  if (!bench.sample.holds_bytes() && std::ranges::all_of(bench.sample.values<float>(), is_byte)) {
-    std::ranges::transform(bench.sample.values<float>(),
-                           bench.spare.make_bytes(bench.sample.shape()).begin(),
+  if (!scratch.sample.holds_bytes() &&
+      std::ranges::all_of(scratch.sample.values<float>(), is_byte)) {
+    std::ranges::transform(scratch.sample.values<float>(),
+                           scratch.spare.make_bytes(scratch.sample.shape()).begin(),
                            [](float value) { return static_cast<std::uint8_t>(value); });
-    bench.advance();
+    scratch.advance();
   }
-  return {reinterpret_cast<const char*>(bench.sample.memory().data()),
-          bench.sample.memory().size()};
+  return {reinterpret_cast<const char*>(scratch.sample.memory().data()),
+          scratch.sample.memory().size()};
 }
 
-std::uint64_t digest_of_large_image(const Column& column, std::int64_t index, Workbench& bench) {
-  const Shape size = column.size_of(index, bench), excerpt = excerpt_of(size);
+std::uint64_t digest_of_large_image(const Column& column, std::int64_t index, Scratch& scratch) {
+  const Shape size = column.size_of(index, scratch), excerpt = excerpt_of(size);
   Shape origin;
   for (std::size_t axis = 0; axis < size.size(); ++axis) {
     origin.push_back((size[axis] - excerpt[axis]) / 2);
   }
-  column.read_crop(index, origin, excerpt, bench);
-  if (!is_mostly_blank(narrowest_bytes(bench))) return stable_hash(narrowest_bytes(bench));
+  column.read_crop(index, origin, excerpt, scratch);
+  if (!is_mostly_blank(narrowest_bytes(scratch))) return stable_hash(narrowest_bytes(scratch));
   std::uint64_t hash = 0;
-  column.read_slabs(index, bench, [&] { hash = stable_hash(narrowest_bytes(bench), hash); });
+  column.read_slabs(index, scratch, [&] { hash = stable_hash(narrowest_bytes(scratch), hash); });
   return hash;
 }
 
-std::uint64_t digest_of_values(const Column& column, std::int64_t index, Workbench& bench) {
-  if (is_large_image(column)) return digest_of_large_image(column, index, bench);
-  column.array().read(index, {}, bench.sample);
+std::uint64_t digest_of_values(const Column& column, std::int64_t index, Scratch& scratch) {
+  if (is_large_image(column)) return digest_of_large_image(column, index, scratch);
+  column.array().read(index, {}, scratch.sample);
   const Names& classes = column.entry().classes;
   if (column.entry().content != Content::labels || classes.empty()) {
-    return stable_hash(narrowest_bytes(bench));
+    return stable_hash(narrowest_bytes(scratch));
   }
   // A class's number depends on which other classes there are.
   float label = 0;
-  bench.sample.to_floats(&label);
+  scratch.sample.to_floats(&label);
   return stable_hash(classes.at(static_cast<std::size_t>(label)));
 }
 
@@ -91,12 +92,12 @@ std::vector<const Column*> telling_columns(const Columns& columns) {
   return telling;
 }
 
-Identity identify(const std::vector<const Column*>& columns, std::int64_t index, Workbench& bench) {
+Identity identify(const std::vector<const Column*>& columns, std::int64_t index, Scratch& scratch) {
   Identity all;
   for (const Column* column : columns) {
     const std::optional<std::uint64_t> digest = column->array().digest(index);
     const Identity one = digest ? identity_of(*digest, column->array().file(index))
-                                : Identity{digest_of_values(*column, index, bench)};
+                                : Identity{digest_of_values(*column, index, scratch)};
     all.contents = column == columns[0] ? one.contents : hash_in(one.contents, all.contents);
     if (one.file != 0) all.file = hash_in(one.file, all.file);
   }
@@ -147,11 +148,11 @@ Census take_census(const Population& population, const Selection& selection, std
   };
   const Subset spread(total, count, SplitRule::random, 0, true);
   constexpr std::int64_t kAtOnce = 16;
-  const auto look = [&](std::int64_t part, Workbench& bench) {
+  const auto look = [&](std::int64_t part, Scratch& scratch) {
     for (std::int64_t i = part * kAtOnce; i < std::min((part + 1) * kAtOnce, count); ++i) {
       census.positions[i] = spread[i];
       try {
-        census.identities[i] = population.identify(selection[census.positions[i]], bench);
+        census.identities[i] = population.identify(selection[census.positions[i]], scratch);
       } catch (const InputError&) {
         // The step that meets this sample will report it.
       }
@@ -183,9 +184,9 @@ Identity identity_of(std::uint64_t digest, const Path& file) {
   return {digest, hash_in(status.st_ino, hash_in(status.st_dev, digest))};
 }
 
-Population population_of(const Dataset& data) {
+Population population_of(const ArrayDataset& data) {
   constexpr std::int64_t kMostValues = 1 << 26, kFewestSamples = 64, kMostSamples = 1 << 17;
-  const auto kept = std::make_shared<const Dataset>(data);
+  const auto kept = std::make_shared<const ArrayDataset>(data);
   const Columns& columns = kept->columns();
   const std::vector<const Column*> telling = telling_columns(columns);
   std::int64_t values = 1, most = kMostSamples;
@@ -205,16 +206,17 @@ Population population_of(const Dataset& data) {
   const auto is_detailed = [kept](std::int64_t index) {
     return !kept->columns().source.rows_of && has_many_values(kept->columns().inputs[0], index);
   };
-  return {.source = &columns.source,
-          .source_size = columns.size,
-          .selection = data.selection(),
-          .fingerprint = columns.fingerprint,
-          .identify = [kept, telling](std::int64_t index,
-                                      Workbench& bench) { return identify(telling, index, bench); },
-          .is_detailed = is_detailed,
-          .name_of = name_of,
-          .most_identified = std::clamp(kMostValues / values, kFewestSamples, most),
-          .threads = data.threads()};
+  return {
+      .source = &columns.source,
+      .source_size = columns.size,
+      .selection = data.selection(),
+      .fingerprint = columns.fingerprint,
+      .identify = [kept, telling](std::int64_t index,
+                                  Scratch& scratch) { return identify(telling, index, scratch); },
+      .is_detailed = is_detailed,
+      .name_of = name_of,
+      .most_identified = std::clamp(kMostValues / values, kFewestSamples, most),
+      .threads = data.threads()};
 }
 
 Census Census::quick(const Population& population, const Selection& selection) {

@@ -6,12 +6,12 @@
 #include <functional>
 #include <vector>
 
+#include "data/scratch.h"
 #include "data/splits/selection.h"
-#include "data/workbench.h"
 
 namespace trainer {
 
-class Dataset;
+class ArrayDataset;
 
 struct Identity {
   std::uint64_t contents = 0;  ///< Zero for a sample that cannot be read.
@@ -28,7 +28,7 @@ struct Population {
   Selection selection{0};
   std::string fingerprint;
   /// Takes an index in the source, on any thread.
-  std::function<Identity(std::int64_t, Workbench&)> identify;
+  std::function<Identity(std::int64_t, Scratch&)> identify;
   /// Whether a sample has so many different values that chance cannot make it twice.
   std::function<bool(std::int64_t)> is_detailed = [](std::int64_t) { return false; };
   std::function<std::string(std::int64_t)> name_of;
@@ -40,7 +40,7 @@ struct Population {
 };
 
 /// It keeps what it needs of the data alive.
-Population population_of(const Dataset& data);
+Population population_of(const ArrayDataset& data);
 
 /// The identities of some samples.
 struct Census {

@@ -94,11 +94,11 @@ Selection Selection::hold_out(const Source& source, const Split& split) {
   const auto require_both_sides = [&] {
     if (size_ > 0 && size_ < total) return;
     throw InputError(fmt::format("a validation split of {} leaves one side of {} empty: it has {}.",
-                                 split.share, source.path.string(), counted(total, "sample")),
+                                 split.fraction, source.path.string(), counted(total, "sample")),
                      "Change --validation-split, or leave it out.");
   };
   // As Keras rounds it.
-  size_ = static_cast<std::int64_t>(std::floor(static_cast<double>(total) * (1 - split.share)));
+  size_ = static_cast<std::int64_t>(std::floor(static_cast<double>(total) * (1 - split.fraction)));
   require_both_sides();
   const SplitRule rule = source.rows_of ? SplitRule::last : split.rule;
   Selection rest = *this;
@@ -119,7 +119,7 @@ Selection Selection::hold_out_ends(const Source& source, const Split& split) {
   for (std::int64_t first = 0, end = 0; first < size_; first = end) {
     const auto next = std::ranges::upper_bound(source.series_starts, (*this)[first]);
     while (end < size_ && (next == source.series_starts.end() || (*this)[end] < *next)) ++end;
-    const auto early = static_cast<double>(end - first) * (1 - split.share);
+    const auto early = static_cast<double>(end - first) * (1 - split.fraction);
     const std::int64_t cut = std::min(first + static_cast<std::int64_t>(early), end - 1);
     const std::int64_t boundary = source.rows_of((*this)[cut]).first;
     for (std::int64_t position = first; position < end; ++position) {
@@ -159,7 +159,7 @@ Selection Selection::hold_out_groups(const Source& source, const Split& split) {
                                 ? SampleOrder::sequential()
                                 : SampleOrder::shuffled(count, split.seed, -1);
   std::vector<bool> is_held_out(count);
-  double missing = split.share * static_cast<double>(size_);
+  double missing = split.fraction * static_cast<double>(size_);
   for (std::int64_t place = count - 1; place > 0; --place) {
     const auto size = static_cast<double>(sizes[order[place]]);
     if (place < count - 1 && size > 2 * missing) break;

@@ -25,7 +25,7 @@ class Selection {
   Selection without(const std::vector<std::int64_t>& positions) const;
 
   struct Split {
-    double share = 0;
+    double fraction = 0;
     SplitRule rule = SplitRule::random;
     std::uint64_t seed = 0;
     std::string by;  ///< --split-by

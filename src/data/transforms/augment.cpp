@@ -171,30 +171,30 @@ Patch patch_for(const Shape& size, const Transforms& transforms, const Draws& dr
   return source;
 }
 
-void augment(Workbench& bench, const Transforms& transforms, const Draws& draws, Subject subject) {
+void augment(Scratch& scratch, const Transforms& transforms, const Draws& draws, Subject subject) {
   if (transforms.empty()) return;
-  augment_patch(bench, Patch::all_of(without_last(bench.sample.shape())), transforms, draws,
+  augment_patch(scratch, Patch::all_of(without_last(scratch.sample.shape())), transforms, draws,
                 subject);
 }
 
-void augment_patch(Workbench& bench, Patch held, const Transforms& transforms, const Draws& draws,
+void augment_patch(Scratch& scratch, Patch held, const Transforms& transforms, const Draws& draws,
                    Subject subject) {
   Patch source;
   std::vector<AugmentStage> stages = stages_of(held.whole, transforms, draws, subject, source);
   for (std::uint32_t step = 0; step < transforms.size(); ++step) {
     const Transform& transform = transforms[step];
-    if (subject != Subject::mask && !transform.keeps_bytes()) bench.convert_to_floats();
+    if (subject != Subject::mask && !transform.keeps_bytes()) scratch.convert_to_floats();
     if (!transform.moves_pixels() && subject == Subject::input) {
-      recolour(bench.sample, transform, Dice(draws, step));
+      recolour(scratch.sample, transform, Dice(draws, step));
     }
     AugmentStage& stage = stages[step];
     if (!stage.map) continue;
     warp_patch(
-        bench.sample, held, *stage.map, stage.wanted,
+        scratch.sample, held, *stage.map, stage.wanted,
         subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling,
-        bench.spare);
+        scratch.spare);
     held = std::move(stage.wanted);
-    bench.advance();
+    scratch.advance();
   }
 }
 
@@ -217,8 +217,8 @@ void move_points(std::span<float> points, const Shape& size, const Transforms& t
   }
 }
 
-void crop_centre(Workbench& bench, const Shape& size) {
-  augment(bench, {{.kind = Kind::center_crop, .size = size}}, {}, Subject::mask);
+void crop_centre(Scratch& scratch, const Shape& size) {
+  augment(scratch, {{.kind = Kind::center_crop, .size = size}}, {}, Subject::mask);
 }
 
 }  // namespace trainer

@@ -92,22 +92,22 @@ void resize_axis(const Value* from, const Shape& shape, std::size_t axis, const 
 }
 
 template <class Value>
-void resize_smoothly(Workbench& bench, std::span<const std::int64_t> size, Filter filter) {
-  Shape shape = bench.sample.shape();
+void resize_smoothly(Scratch& scratch, std::span<const std::int64_t> size, Filter filter) {
+  Shape shape = scratch.sample.shape();
   const float* latest = nullptr;
   for (std::size_t axis = 0; axis < size.size(); ++axis) {
     if (shape[axis] == size[axis]) continue;
     const Taps taps(shape[axis], size[axis], filter);
-    std::swap(bench.planes[0], bench.planes[1]);
+    std::swap(scratch.planes[0], scratch.planes[1]);
     if (latest) {
-      resize_axis(latest, shape, axis, taps, bench.planes[0]);
+      resize_axis(latest, shape, axis, taps, scratch.planes[0]);
     } else {
-      resize_axis(bench.sample.values<Value>().data(), shape, axis, taps, bench.planes[0]);
+      resize_axis(scratch.sample.values<Value>().data(), shape, axis, taps, scratch.planes[0]);
     }
-    latest = bench.planes[0].data();
+    latest = scratch.planes[0].data();
     shape[axis] = size[axis];
   }
-  const std::span<Value> result = bench.sample.make<Value>(shape);
+  const std::span<Value> result = scratch.sample.make<Value>(shape);
   std::transform(latest, latest + result.size(), result.begin(),
                  [](float value) { return narrowed<Value>(value); });
 }
@@ -129,13 +129,13 @@ struct Between {
     const double place = sampling.interpolates ? coordinate : coordinate + 0.5;
     const auto truncated = static_cast<std::int64_t>(place);
     const std::int64_t below = place < static_cast<double>(truncated) ? truncated - 1 : truncated;
-    if (sampling.interpolates) share = static_cast<float>(place - static_cast<double>(below));
+    if (sampling.interpolates) fraction = static_cast<float>(place - static_cast<double>(below));
     low = folded(below, size, sampling.fill);
-    high = share == 0 ? low : folded(below + 1, size, sampling.fill);
+    high = fraction == 0 ? low : folded(below + 1, size, sampling.fill);
   }
 
   std::int64_t low, high;
-  float share = 0;  ///< Of `high`.
+  float fraction = 0;  ///< Of `high`.
 };
 
 /// Narrows `patch` along an axis to all that the coordinates from `low` to `high` can touch.
@@ -216,15 +216,18 @@ class Warper {
       return Corners{pixel(slice, y.low, x.low), pixel(slice, y.low, x.high),
                      pixel(slice, y.high, x.low), pixel(slice, y.high, x.high)};
     };
-    const auto mix = [](float low, float high, float share) { return low + share * (high - low); };
+    const auto mix = [](float low, float high, float fraction) {
+      return low + fraction * (high - low);
+    };
     const auto in_slice = [&](const Corners& at, std::int64_t c) {
-      return mix(mix(at[0][c], at[1][c], x.share), mix(at[2][c], at[3][c], x.share), y.share);
+      return mix(mix(at[0][c], at[1][c], x.fraction), mix(at[2][c], at[3][c], x.fraction),
+                 y.fraction);
     };
     const Corners front = corners(z.low);
-    const Corners back = z.share == 0 ? front : corners(z.high);
+    const Corners back = z.fraction == 0 ? front : corners(z.high);
     for (std::int64_t c = 0; c < channels_; ++c) {
       const float value = in_slice(front, c);
-      to[c] = narrowed<Value>(z.share == 0 ? value : mix(value, in_slice(back, c), z.share));
+      to[c] = narrowed<Value>(z.fraction == 0 ? value : mix(value, in_slice(back, c), z.fraction));
     }
   }
 
@@ -237,20 +240,20 @@ class Warper {
 
 }  // namespace
 
-void resize(Workbench& bench, std::span<const std::int64_t> size, Filter filter) {
-  const Shape& shape = bench.sample.shape();
+void resize(Scratch& scratch, std::span<const std::int64_t> size, Filter filter) {
+  const Shape& shape = scratch.sample.shape();
   if (std::equal(size.begin(), size.end(), shape.begin())) return;
   if (filter != Filter::nearest) {
-    return bench.sample.holds_bytes() ? resize_smoothly<std::uint8_t>(bench, size, filter)
-                                      : resize_smoothly<float>(bench, size, filter);
+    return scratch.sample.holds_bytes() ? resize_smoothly<std::uint8_t>(scratch, size, filter)
+                                        : resize_smoothly<float>(scratch, size, filter);
   }
   Warp map;
   for (std::size_t axis = 0; axis < size.size(); ++axis) {
     const double ratio = static_cast<double>(shape[axis]) / static_cast<double>(size[axis]);
     map = map.then(Warp::along(size.size() - 1 - axis, ratio, (ratio - 1) / 2));
   }
-  warp(bench.sample, map, {size.begin(), size.end()}, {.fill = Fill::nearest}, bench.spare);
-  bench.advance();
+  warp(scratch.sample, map, {size.begin(), size.end()}, {.fill = Fill::nearest}, scratch.spare);
+  scratch.advance();
 }
 
 Warp Warp::along(std::size_t axis, double scale, double shift) {

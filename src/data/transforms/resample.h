@@ -1,12 +1,12 @@
 #pragma once
 
-// Moving the pixels of the sample on a bench: (height, width, channels), or a volume with its
+// Moving the pixels of the sample on a scratch: (height, width, channels), or a volume with its
 // depth in front. Bytes stay bytes.
 
 #include <array>
 
 #include "data/patch.h"
-#include "data/workbench.h"
+#include "data/scratch.h"
 
 namespace trainer {
 
@@ -16,7 +16,7 @@ enum class Filter {
   antialiased,  ///< Pillow's bilinear: when shrinking, every pixel counts.
 };
 
-void resize(Workbench& bench, std::span<const std::int64_t> size, Filter filter);
+void resize(Scratch& scratch, std::span<const std::int64_t> size, Filter filter);
 
 /// Keras's fill modes, for places outside the sample.
 enum class Fill { reflect, constant, wrap, nearest };

@@ -144,8 +144,8 @@ Transform Transform::before_scaling(double scale, double offset) const {
   return result;
 }
 
-Transform Transform::of_layer(const Config& spelling) {
-  Arguments arguments(spelling, "layer");
+Transform Transform::of_layer(const Config& config) {
+  Arguments arguments(config, "layer");
   Transform transform = read_transform(arguments);
   finish(arguments);
   if (transform.kind == Kind::random_crop) transform.kind = Kind::shift;
@@ -159,16 +159,16 @@ AugmentSetting AugmentSetting::parse(const Config* list) {
   AugmentSetting augmentation;
   if (!list) return augmentation;
   if (list->items.size() > kMostTransforms) list->refuse("at most 64 transforms");
-  std::vector<Config> spellings = list->elements();
+  std::vector<Config> configs = list->elements();
   if (list->is_scalar()) {
-    spellings.clear();
-    for (const std::string& name : list->names()) spellings.emplace_back(*list).text = name;
+    configs.clear();
+    for (const std::string& name : list->names()) configs.emplace_back(*list).text = name;
   }
-  for (const Config& spelling : spellings) {
-    Arguments arguments(spelling, "transform");
+  for (const Config& config : configs) {
+    Arguments arguments(config, "transform");
     if (!arguments.is("Resizing")) {
       augmentation.transforms.push_back(read_transform(arguments));
-    } else if (&spelling == spellings.data()) {
+    } else if (&config == configs.data()) {
       augmentation.resizing = read_resizing(arguments);
     } else {
       throw InputError(arguments.place() + ": Resizing is not the first transform.",

@@ -46,7 +46,7 @@ struct Transform {
   Transform before_scaling(double scale, double offset) const;
 
   /// Reads a Random* layer of a model.
-  static Transform of_layer(const Config& spelling);
+  static Transform of_layer(const Config& config);
 };
 
 using Transforms = std::vector<Transform>;

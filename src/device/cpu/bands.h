@@ -6,7 +6,7 @@
 
 #include "device/cpu/packing.h"
 #include "device/cpu/product.h"
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 
 namespace trainer {
 

@@ -1,7 +1,7 @@
 // Activations stay channels-last. Filters pass through the workspace, in the blocked layout that
 // oneDNN picks for them.
 
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 
 #include <algorithm>
 

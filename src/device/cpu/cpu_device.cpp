@@ -44,7 +44,7 @@ void flush_denormals_on_all_threads() {
 
 struct FinishedEvent : Event {
   void record(Stream /*stream*/) override { recorded = std::chrono::steady_clock::now(); }
-  void hold(Stream /*stream*/) override {}
+  void make_stream_wait(Stream /*stream*/) override {}
   bool done() override { return true; }
   double seconds_since(const Event& earlier) const override {
     return std::chrono::duration<double>(recorded -

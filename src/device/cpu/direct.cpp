@@ -194,7 +194,7 @@ class Direct : public Routine {
   Bands bands_;
   int parts_ = 1;
   std::int64_t group_size_ = 0, sums_stride_ = 0;
-  Scratch own_;  ///< The staged band comes first.
+  RoutineScratch own_;  ///< The staged band comes first.
   std::int64_t filter_ = 0, patch_ = 0, sums_ = 0;
 };
 

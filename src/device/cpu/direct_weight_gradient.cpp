@@ -214,7 +214,7 @@ class DirectWeightGradient : public Routine {
   int block_parts_ = 1, band_parts_ = 1;
   Bands bands_;
   std::int64_t steps_ = 0, dy_size_ = 0, sums_stride_ = 0;
-  Scratch shared_, own_;  ///< The threads' filters and the staged band come first.
+  RoutineScratch shared_, own_;  ///< The threads' filters and the staged band come first.
   std::int64_t bias_sums_ = 0, dy_ = 0, patch_ = 0, places_ = 0, sums_ = 0;
 };
 

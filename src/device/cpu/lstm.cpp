@@ -6,7 +6,7 @@
 #include "device/cpu/own_routine.h"
 #include "device/cpu/product.h"
 #include "device/cpu/vectorize.h"
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
 namespace {
@@ -246,7 +246,7 @@ class Lstm : public Routine {
   int parts_;
   std::int64_t gates_, joined_, padded_, kept_;  ///< The widths of rows.
   Offsets by_one_, by_joined_, by_kept_;
-  Scratch own_;  ///< The weights come first.
+  RoutineScratch own_;  ///< The weights come first.
   std::int64_t inputs_ = 0, step_ = 0, gradients_ = 0, weight_sums_ = 0, bias_sums_ = 0;
 };
 

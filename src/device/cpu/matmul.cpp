@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "device/cpu/routines.h"
 #include "graph/operands.h"
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 
 namespace trainer {
 namespace {

@@ -1,7 +1,7 @@
 #include "device/cpu/onednn.h"
 
 #include "base/error.h"
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
 namespace {

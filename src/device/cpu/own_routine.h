@@ -8,7 +8,7 @@
 #include "device/cpu/packing.h"
 #include "device/device.h"
 #include "graph/operands.h"
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 
 namespace trainer {
 
@@ -39,7 +39,7 @@ struct Stretch {
 };
 
 /// Lays out arrays of floats one after another, each on a cache line of its own.
-class Scratch {
+class RoutineScratch {
  public:
   std::int64_t add(std::int64_t count) {
     constexpr std::int64_t kLine = 16;

@@ -1,7 +1,7 @@
 // oneDNN has Keras's gate order, and takes batch-major sequences as they are. The weights and their
 // gradients pass through the workspace, in the layouts that it picks for them.
 
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/recurrent.h"
 
 #include <algorithm>
 #include <cstring>

@@ -486,7 +486,7 @@ class Winograd : public Routine {
   int slice_parts_ = 1, tile_parts_ = 1;
   std::int64_t input_stride_ = 0, input_plane_ = 0, output_plane_ = 0, filter_plane_ = 0;
   Offsets by_channel_;
-  Scratch shared_, own_;  ///< The threads' filters and the inputs' points come first.
+  RoutineScratch shared_, own_;  ///< The threads' filters and the inputs' points come first.
   std::int64_t bias_sums_ = 0, output_points_ = 0, filter_points_ = 0, flipped_ = 0;
 };
 

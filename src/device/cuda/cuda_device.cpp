@@ -42,7 +42,7 @@ class CudaEvent : public Event {
   void record(Stream stream) override {
     check(cudaEventRecord(event_.get(), device_.stream(stream)), "recording an event");
   }
-  void hold(Stream stream) override {
+  void make_stream_wait(Stream stream) override {
     check(cudaStreamWaitEvent(device_.stream(stream), event_.get(), 0), "ordering two streams");
   }
   bool done() override {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "device/cuda/cudnn_descriptor.h"
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 
 namespace trainer {
 

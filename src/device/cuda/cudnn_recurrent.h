@@ -4,7 +4,7 @@
 
 #include "base/precision.h"
 #include "device/cuda/nvidia.h"
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
 

@@ -60,7 +60,7 @@ class NcclCollective : public Collective {
     complete(ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config), "joining the ranks");
   }
 
-  void start_sum(void* values, std::size_t count, DataType type) override {
+  void start_all_reduce(void* values, std::size_t count, DataType type) override {
     order(compute_, stream_);
     complete(ncclAllReduce(values, values, count, type == DataType::f64 ? ncclFloat64 : ncclFloat32,
                            ncclSum, communicator_, stream_),

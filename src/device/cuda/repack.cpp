@@ -1,4 +1,4 @@
-#include "graph/operations/repack.h"
+#include "graph/operations/step/repack.h"
 
 #include <algorithm>
 

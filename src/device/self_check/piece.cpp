@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "device/codegen/kernel_source.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/convolution.h"
 
 namespace trainer {
 namespace {

@@ -1,13 +1,13 @@
 #pragma once
 
-// What the decoders in this folder share. The rest of the program uses formats/image.h.
+// What the decoders in this folder share. The rest of the program uses formats/images/image.h.
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
-#include "formats/image.h"
-#include "formats/pose.h"
+#include "formats/images/image.h"
+#include "formats/images/pose.h"
 
 namespace trainer {
 

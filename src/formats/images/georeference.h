@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/files.h"
-#include "formats/placement.h"
-#include "formats/pose.h"
+#include "formats/images/placement.h"
+#include "formats/images/pose.h"
 
 using TIFF = struct tiff;
 

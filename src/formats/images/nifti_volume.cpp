@@ -4,7 +4,7 @@
 #include "formats/column_major.h"
 #include "formats/gzip.h"
 #include "formats/images/decoders.h"
-#include "formats/nifti.h"
+#include "formats/images/nifti.h"
 
 namespace trainer {
 namespace {

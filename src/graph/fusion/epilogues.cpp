@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "graph/fusion/passes.h"
-#include "graph/operations/convolution.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/neural/convolution.h"
 #include "graph/operations/reduction.h"
 
 namespace trainer {

@@ -1,7 +1,7 @@
 #include "graph/operations/elementwise.h"
 
 #include "graph/operands.h"
-#include "graph/operations/gates.h"
+#include "graph/operations/neural/gates.h"
 #include "graph/operations/strides.h"
 
 namespace trainer {

@@ -2,7 +2,7 @@
 
 #include "graph/backward.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/normalization.h"
+#include "graph/operations/neural/normalization.h"
 #include "graph/operations/reduction.h"
 
 namespace trainer {

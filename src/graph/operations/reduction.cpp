@@ -53,9 +53,9 @@ void Reduce::differentiate(Backward& backward) const {
   }
   // Equal peaks share the gradient, as in TensorFlow.
   const TensorId peaks = binary(graph, ScalarOp::equal, x, backward.output());
-  const TensorId share = binary(graph, ScalarOp::divide, backward.gradient(),
-                                reduce(graph, Reduction::sum, peaks, axes));
-  backward.give(0, multiply(graph, peaks, share));
+  const TensorId local_batch = binary(graph, ScalarOp::divide, backward.gradient(),
+                                      reduce(graph, Reduction::sum, peaks, axes));
+  backward.give(0, multiply(graph, peaks, local_batch));
 }
 
 TensorId reduce(Graph& graph, Reduction kind, TensorId x, const Axes& axes) {

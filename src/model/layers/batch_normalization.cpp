@@ -8,7 +8,7 @@
 
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/normalization.h"
+#include "graph/operations/neural/normalization.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
@@ -18,13 +18,13 @@ namespace trainer {
 namespace {
 
 BatchNormalized normalize_kept(Graph& graph, TensorId x, TensorId mask,
-                               const Normalization& normalization, const BatchShare& share) {
+                               const Normalization& normalization, const LocalBatch& local_batch) {
   const TensorId kept = mask_column(graph, mask);
   const Axes rows = axes_between(0, graph.shape(mask).size());
   const auto total = [&](TensorId values) {
     const TensorId sums = reduce(graph, Reduction::sum, values, rows);
     return all_reduce(graph, affine(graph, reshape(graph, sums, {graph.spec(sums).count()}), 1),
-                      share);
+                      local_batch);
   };
   const TensorId count = affine(graph, total(kept), 1, 1e-7F);
   const auto average = [&](TensorId values) {
@@ -42,20 +42,20 @@ BatchNormalized normalize_kept(Graph& graph, TensorId x, TensorId mask,
 
 /// n / (n - lost), for the n values of a channel in the global batch. Keras 2's fused layer, which
 /// serves images and volumes, multiplies its moving variance by that.
-float bessel_factor(const Shape& input, const BatchShare& share, double lost = 1) {
+float bessel_factor(const Shape& input, const LocalBatch& local_batch, double lost = 1) {
   const auto count =
-      static_cast<double>(share.global * group_axes(input, 1, input.size() - 1).length);
+      static_cast<double>(local_batch.global_size * group_axes(input, 1, input.size() - 1).length);
   return static_cast<float>(count > lost ? count / (count - lost) : 1);
 }
 
-BatchShare share_for_statistics(const Mode& mode) {
+LocalBatch batch_for_statistics(const Mode& mode) {
   if (!mode.training) {
     throw InputError(
         "is called with training=True, so a prediction would depend on the rest of its batch.",
         "Drop that argument, with replace: {<its name>: {training: null}}.");
   }
-  if (!mode.local_statistics) return mode.share;
-  return {mode.share.local, std::max<std::int64_t>(mode.share.local, 1)};
+  if (!mode.local_statistics) return mode.local_batch;
+  return {mode.local_batch.size, std::max<std::int64_t>(mode.local_batch.size, 1)};
 }
 
 }  // namespace
@@ -93,16 +93,16 @@ Layer batch_normalization_layer(Arguments& arguments) {
     if (!lowering.training() || !(lowering.trainable() || frozen_uses_batch)) {
       return move_axis(graph, normalize(graph, x, normalization, moving), last, axis);
     }
-    const BatchShare share = share_for_statistics(lowering.mode());
+    const LocalBatch local_batch = batch_for_statistics(lowering.mode());
     const TensorId mask = uses_mask ? lowering.mask_of(x) : TensorId{};
-    auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, share)
-                           : normalize_by_batch(graph, x, normalization, share);
+    auto [y, batch] = mask ? normalize_kept(graph, x, mask, normalization, local_batch)
+                           : normalize_by_batch(graph, x, normalization, local_batch);
     if (fused && (last == 3 || last == 4)) {
-      batch.variance = affine(graph, batch.variance, bessel_factor(graph.shape(x), share));
+      batch.variance = affine(graph, batch.variance, bessel_factor(graph.shape(x), local_batch));
     }
     if (unbiased) {
       batch.variance =
-          affine(graph, batch.variance, bessel_factor(graph.shape(x), share, 1 + epsilon));
+          affine(graph, batch.variance, bessel_factor(graph.shape(x), local_batch, 1 + epsilon));
     }
     if (lowering.trainable()) {
       lowering.average_into(moving.mean, batch.mean, momentum);

@@ -7,7 +7,7 @@
 //   DepthwiseConv's   (kernel_size..., channels, depth_multiplier)
 //   SeparableConv's   a depthwise one, then (1..., channels * depth_multiplier, filters)
 
-#include "graph/operations/convolution.h"
+#include "graph/operations/neural/convolution.h"
 
 #include <fmt/format.h>
 
@@ -115,7 +115,7 @@ Layer convolution_layer(Arguments& arguments, std::size_t rank) {
   const Sliding sliding(arguments, rank, true);
   const std::int64_t groups = arguments.integer("groups", 1, 1);
   const WeightArguments kernel = main_weight(arguments, "kernel", Initializer::glorot_uniform());
-  const BiasAndActivation ending(arguments);
+  const BiasAndActivation epilogue(arguments);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
@@ -129,7 +129,7 @@ Layer convolution_layer(Arguments& arguments, std::size_t rank) {
     const TensorId w = kernel.declare(lowering, sliding.kernel(channels / groups, filters));
     const TensorId y =
         groups == 1 ? convolve_parts(graph, x, w, window) : convolve(graph, x, w, window, groups);
-    return ending.apply(lowering, y, sliding.format);
+    return epilogue.apply(lowering, y, sliding.format);
   };
 }
 
@@ -139,7 +139,7 @@ Layer transposed_layer(Arguments& arguments, std::size_t rank) {
   const Config* extra = arguments.find("output_padding");
   const Shape output_padding = extra ? read_sizes(*extra, rank, 0) : Shape{};
   const WeightArguments kernel = main_weight(arguments, "kernel", Initializer::glorot_uniform());
-  const BiasAndActivation ending(arguments);
+  const BiasAndActivation epilogue(arguments);
   arguments.choice("groups", {"1"});
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
@@ -154,7 +154,7 @@ Layer transposed_layer(Arguments& arguments, std::size_t rank) {
                        "Keep it below the stride, and above 0 for an even kernel with 'same'.");
     }
     const TensorId w = kernel.declare(lowering, sliding.kernel(filters, input.back()));
-    return ending.apply(lowering, convolve_transposed(graph, x, w, window), sliding.format);
+    return epilogue.apply(lowering, convolve_transposed(graph, x, w, window), sliding.format);
   };
 }
 
@@ -163,12 +163,12 @@ Layer depthwise_layer(Arguments& arguments, std::size_t rank) {
   const std::int64_t multiplier = arguments.integer("depth_multiplier", 1, 1);
   WeightArguments kernel = main_weight(arguments, "depthwise", Initializer::glorot_uniform());
   kernel.name = "kernel";
-  const BiasAndActivation ending(arguments);
+  const BiasAndActivation epilogue(arguments);
   arguments.choice("groups", {"1"});
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     const TensorId y = convolve_depthwise(lowering, inputs[0], sliding, kernel, multiplier);
-    return ending.apply(lowering, y, sliding.format);
+    return epilogue.apply(lowering, y, sliding.format);
   };
 }
 
@@ -180,7 +180,7 @@ Layer separable_layer(Arguments& arguments, std::size_t rank) {
   WeightArguments pointwise(arguments, "pointwise", Initializer::glorot_uniform());
   depthwise.name += "_kernel";
   pointwise.name += "_kernel";
-  const BiasAndActivation ending(arguments);
+  const BiasAndActivation epilogue(arguments);
   arguments.choice("groups", {"1"});
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
@@ -191,7 +191,7 @@ Layer separable_layer(Arguments& arguments, std::size_t rank) {
     kernel.insert(kernel.end(), {graph.spec(x).channels(), filters});
     const TensorId y = convolve(graph, x, pointwise.declare(lowering, kernel),
                                 slide(graph.shape(x), ones, ones, ones, Padding::valid));
-    return ending.apply(lowering, y, sliding.format);
+    return epilogue.apply(lowering, y, sliding.format);
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "model/expression/lower_formula.h"
+#include "formula/lower_formula.h"
 #include "model/layers/registry.h"
 
 namespace trainer {

@@ -8,7 +8,7 @@
 
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/normalization.h"
+#include "graph/operations/neural/normalization.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"

@@ -5,7 +5,7 @@
 //   x  (batch, space..., channels)
 //   y  (batch, space..., channels); for the global forms (batch, channels)
 
-#include "graph/operations/pooling.h"
+#include "graph/operations/neural/pooling.h"
 
 #include "graph/operations/activation.h"
 #include "graph/operations/arithmetic.h"

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "graph/operations/recurrent.h"
+#include "graph/operations/neural/recurrent.h"
 #include "model/layers/common.h"
 
 namespace trainer {

@@ -3,8 +3,8 @@
 
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/neural/sequence.h"
 #include "graph/operations/reduction.h"
-#include "graph/operations/sequence.h"
 #include "graph/operations/shape.h"
 #include "model/layers/recurrent.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "graph/operations/elementwise.h"
+#include "graph/operations/neural/resize.h"
 #include "graph/operations/rearrange.h"
-#include "graph/operations/resize.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
 

@@ -1,5 +1,3 @@
-#include "formats/hdf5.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include "data/sources/arrays/hdf5_array.h"
 #include "data/sources/sources.h"
 #include "formats/axes.h"
+#include "formats/hdf5/file.h"
 
 namespace trainer {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "data/sources/arrays/plain_array.h"
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 
 namespace trainer {
 

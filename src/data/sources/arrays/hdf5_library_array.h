@@ -2,7 +2,7 @@
 
 #include "data/sources/arrays/data_file.h"
 #include "data/sources/source.h"
-#include "formats/hdf5.h"
+#include "formats/hdf5/file.h"
 
 namespace trainer {
 

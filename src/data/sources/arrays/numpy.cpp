@@ -33,9 +33,9 @@ void add_array(Source& source, const std::string& name, const NpyHeader& header,
 }
 
 void refuse_other_archives(const ZipArchive& zip) {
-  const auto holds = [&](std::string_view ending) {
+  const auto holds = [&](std::string_view extension) {
     return std::ranges::any_of(zip.entries(),
-                               [&](const auto& entry) { return entry.name.ends_with(ending); });
+                               [&](const auto& entry) { return entry.name.ends_with(extension); });
   };
   if (holds(".npy")) return;
   if (holds("/data.pkl")) refuse_pickle(zip.path());

@@ -10,7 +10,7 @@
 #include "data/sources/files/numpy_files.h"
 #include "data/sources/files/path_pattern.h"
 #include "data/sources/names.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {

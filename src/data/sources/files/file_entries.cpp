@@ -9,7 +9,7 @@
 #include "data/sources/files/numpy_files.h"
 #include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {

@@ -84,8 +84,8 @@ Names with_common_folders_free(Names patterns, const Names& folders) {
   return patterns;
 }
 
-std::string with_star_for_ending(const std::string& text) {
-  return PathPattern(text).with_any_ending().text();
+std::string with_star_for_extension(const std::string& text) {
+  return PathPattern(text).with_any_extension().text();
 }
 
 /// Ever looser ways to take an image's further masks: {id}_mask*, {id}_*, {id}*.
@@ -238,8 +238,8 @@ class MaskProposer {
     }
     for (const int sides : {1, 2, 3}) {
       TriedPatterns loose(
-          files_, (sides & 1) != 0 ? changed(best.inputs, with_star_for_ending) : best.inputs,
-          (sides & 2) != 0 ? changed(best.targets, with_star_for_ending) : best.targets);
+          files_, (sides & 1) != 0 ? changed(best.inputs, with_star_for_extension) : best.inputs,
+          (sides & 2) != 0 ? changed(best.targets, with_star_for_extension) : best.targets);
       if (loose.is_no_worse_than(best) && loose.matching.samples() > best.matching.samples()) {
         best = std::move(loose);
       }

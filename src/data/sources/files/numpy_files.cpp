@@ -6,7 +6,7 @@
 #include "data/shapes.h"
 #include "data/sources/names.h"
 #include "formats/axes.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "formats/npy.h"
 
 namespace trainer {

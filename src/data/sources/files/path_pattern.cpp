@@ -118,7 +118,7 @@ PathPattern::PathPattern(const std::string& text) : text_(text) {
   std::string body = text.starts_with("./") ? text.substr(2) : text;
   std::ranges::replace(body, '\\', '/');
   const std::size_t stem = body.ends_with(".*") ? body.size() - 2 : sample_stem(body).size();
-  ending_ = body.substr(stem);
+  extension_ = body.substr(stem);
   body.resize(stem);
   for (std::size_t at = 0; at < body.size(); ++at) {
     if (body.compare(at, 3, "**/") == 0) {
@@ -173,7 +173,7 @@ std::optional<std::size_t> PathPattern::field(std::string_view name) const {
 bool PathPattern::has_star() const { return text_.find('*') != kNowhere; }
 
 std::size_t PathPattern::letters() const {
-  std::size_t count = ending_ == ".*" ? 0 : std::min<std::size_t>(ending_.size(), 1);
+  std::size_t count = extension_ == ".*" ? 0 : std::min<std::size_t>(extension_.size(), 1);
   for (const Token& token : tokens_) {
     const bool is_spelt = token.kind == Token::Kind::literal || token.kind == Token::Kind::one_of;
     count += is_spelt ? 2 * token.text.size() : 0;
@@ -184,11 +184,12 @@ std::size_t PathPattern::letters() const {
 std::optional<PathPattern::Values> PathPattern::match(std::string_view path,
                                                       const Filter& accepts) const {
   const std::string_view stem = sample_stem(path);
-  const bool takes_any_ending = ending_.empty() || ending_ == ".*";
-  if (!takes_any_ending && lower_case(path.substr(stem.size())) != lower_case(ending_)) return {};
+  const bool takes_any_extension = extension_.empty() || extension_ == ".*";
+  if (!takes_any_extension && lower_case(path.substr(stem.size())) != lower_case(extension_))
+    return {};
   if (Search search(*this, stem, accepts); search.from(0, 0)) return std::move(search.values);
   // Its wildcards may reach into the ending, as in *.jp*g.
-  if (!ending_.empty()) return {};
+  if (!extension_.empty()) return {};
   if (Search search(*this, path, accepts); search.from(0, 0)) return std::move(search.values);
   return {};
 }
@@ -200,7 +201,7 @@ bool PathPattern::may_match_within(const std::string& folder) const {
 std::string PathPattern::filled(const Values& values) const {
   std::string path;
   for (const Token& token : tokens_) path += token.field ? values[*token.field] : token.text;
-  return path + ending_;
+  return path + extension_;
 }
 
 std::optional<Purpose> PathPattern::part() const {
@@ -250,7 +251,7 @@ std::string PathPattern::text_for(std::string_view path) const {
   for (const Token& token : tokens_) {
     text += token.kind == Token::Kind::one_of ? search.words[--word] : token.text;
   }
-  return text + ending_;
+  return text + extension_;
 }
 
 std::optional<PathPattern> PathPattern::without_first_folder() const {
@@ -259,11 +260,11 @@ std::optional<PathPattern> PathPattern::without_first_folder() const {
   return PathPattern(text_.substr(slash + 1));
 }
 
-PathPattern PathPattern::with_any_ending() const {
+PathPattern PathPattern::with_any_extension() const {
   PathPattern loose = *this;
-  if (ending_.empty()) return loose;
-  loose.ending_ = ".*";
-  loose.text_ = text_.substr(0, text_.size() - ending_.size()) + ".*";
+  if (extension_.empty()) return loose;
+  loose.extension_ = ".*";
+  loose.text_ = text_.substr(0, text_.size() - extension_.size()) + ".*";
   return loose;
 }
 

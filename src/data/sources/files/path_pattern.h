@@ -47,7 +47,7 @@ class PathPattern {
   std::string text_for(std::string_view path) const;
   /// Nothing unless that folder is spelt out.
   std::optional<PathPattern> without_first_folder() const;
-  PathPattern with_any_ending() const;
+  PathPattern with_any_extension() const;
 
  private:
   struct Token {
@@ -64,7 +64,7 @@ class PathPattern {
 
   std::string text_;
   std::vector<Token> tokens_;
-  std::string ending_;  ///< As written. Empty or ".*" for any.
+  std::string extension_;  ///< As written. Empty or ".*" for any.
   Names fields_;
 };
 

@@ -135,7 +135,7 @@ class FileSearch {
     const bool is_optional =
         options_.target_count == 0 && !options_.insists_on_inputs && input_count_ == 1;
     if (is_optional && has_strangers(found)) return false;
-    if (found.matching.orphans.size() > 0) refuse_other_endings(files, found);
+    if (found.matching.orphans.size() > 0) refuse_other_extensions(files, found);
     found.has_validation = has_validation || has_validation_files(folder, wanted[0].pattern);
     found_ = std::move(found);
     return true;
@@ -147,9 +147,9 @@ class FileSearch {
     return files_matching(*moved, files_in_reach(folder, {{*moved}}, options_)).size() > 0;
   }
 
-  static void refuse_other_endings(const FileList& files, const FoundFiles& found) {
+  static void refuse_other_extensions(const FileList& files, const FoundFiles& found) {
     WantedList loose = found.wanted;
-    loose[0].pattern = loose[0].pattern.with_any_ending();
+    loose[0].pattern = loose[0].pattern.with_any_extension();
     const Matching matching(files, loose);
     const std::int64_t more = matching.samples() - found.matching.samples();
     if (more <= 0 || !matching.clash.empty()) return;

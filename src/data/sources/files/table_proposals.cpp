@@ -34,7 +34,7 @@ Names patterns_like(std::string_view path, std::string_view id, const std::strin
     patterns.push_back(exact.substr(0, slash + 1) + '*' + exact.substr(end));
   }
   for (std::size_t i = 0, count = patterns.size(); i < count; ++i) {
-    patterns.push_back(PathPattern(patterns[i]).with_any_ending().text());
+    patterns.push_back(PathPattern(patterns[i]).with_any_extension().text());
   }
   return patterns;
 }

@@ -3,7 +3,7 @@
 #include "data/masks/mask_files.h"
 #include "data/sources/classes.h"
 #include "data/sources/names.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {

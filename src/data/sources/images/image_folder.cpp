@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "data/sources/names.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 
 namespace trainer {
 namespace {
@@ -24,11 +24,11 @@ bool is_litter(std::string_view name) {
 
 /// Only a name that says nothing costs a look into the file.
 bool is_image(const fs::directory_entry& entry, const std::string& name) {
-  if (has_image_ending(name)) return true;
+  if (has_image_extension(name)) return true;
   constexpr std::array<std::string_view, 8> kOthers{".txt", ".json", ".xml", ".csv",
                                                     ".npy", ".npz",  ".h5",  ".mat"};
   std::error_code unreadable;
-  return std::ranges::none_of(kOthers, [&](auto ending) { return name.ends_with(ending); }) &&
+  return std::ranges::none_of(kOthers, [&](auto extension) { return name.ends_with(extension); }) &&
          entry.is_regular_file(unreadable) && has_image_signature(File::open(entry.path()));
 }
 

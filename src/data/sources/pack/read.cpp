@@ -12,7 +12,7 @@
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
 #include "data/sources/pack/sample_record.h"
-#include "formats/image.h"
+#include "formats/images/image.h"
 #include "formats/yaml.h"
 
 namespace trainer {

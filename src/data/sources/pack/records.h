@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data/sources/arrays/data_file.h"
-#include "formats/hdf5_plain.h"
+#include "formats/hdf5/plain.h"
 
 namespace trainer {
 

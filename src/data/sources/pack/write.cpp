@@ -75,9 +75,9 @@ class PartWriter {
     for (const ArrayEntry& entry : source_.arrays) {
       if (!entry.sizes_vary()) continue;
       const std::unique_ptr<Array> array = entry.open();
-      const auto check = [&](std::int64_t index, Workbench& bench) {
+      const auto check = [&](std::int64_t index, Scratch& scratch) {
         try {
-          array->read(index, {.least_size = {1, 1}}, bench.sample);
+          array->read(index, {.least_size = {1, 1}}, scratch.sample);
         } catch (const InputError& error) {
           if (!options_.skip_bad_samples) refuse_sample(error.what(), error.remedy());
           const std::scoped_lock lock(mutex);
@@ -138,21 +138,21 @@ class PartWriter {
     constexpr std::size_t kBytesAtOnce = 4U << 20U;
     const std::unique_ptr<Array> array = entry.open();
     const Selection rows = left_out_ > 0 ? kept_ : Selection(entry.shape[0]);
-    Workbench bench;
-    array->read(rows[0], {}, bench.sample);
-    const bool holds_bytes = bench.sample.holds_bytes();
+    Scratch scratch;
+    array->read(rows[0], {}, scratch.sample);
+    const bool holds_bytes = scratch.sample.holds_bytes();
     Hdf5PlainWriter writer(file_, name, holds_bytes ? Type::bytes : Type::floats,
                            with_batch(rows.size(), without_batch(entry.shape)));
     std::vector<std::byte> block;
     for (std::int64_t row = 0, written = 0; row < rows.size(); ++row) {
-      array->read(rows[row], {}, bench.sample);
-      if (!holds_bytes) bench.convert_to_floats();
-      if (bench.sample.holds_bytes() != holds_bytes) {
+      array->read(rows[row], {}, scratch.sample);
+      if (!holds_bytes) scratch.convert_to_floats();
+      if (scratch.sample.holds_bytes() != holds_bytes) {
         throw InputError(fmt::format("{} in {} changes its type at sample {}.",
                                      in_quotes(entry.name), source_.path.string(), row),
                          "Save all of its files with one type.");
       }
-      block.insert(block.end(), bench.sample.memory().begin(), bench.sample.memory().end());
+      block.insert(block.end(), scratch.sample.memory().begin(), scratch.sample.memory().end());
       if (block.size() < kBytesAtOnce && row + 1 < rows.size()) continue;
       writer.append(block.data(), row + 1 - written);
       written = row + 1;

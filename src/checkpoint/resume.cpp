@@ -1,0 +1,126 @@
+#include "checkpoint/resume.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "checkpoint/earlier_run.h"
+#include "formats/yaml.h"
+
+namespace trainer {
+namespace {
+
+/// Equal but for the order of keys, the spelling of numbers, and where a backbone started from.
+bool same_meaning(const Config* a, const Config* b) {
+  if (!a || !b) return a == b;
+  if (a->kind != b->kind || a->items.size() != b->items.size()) return false;
+  if (a->is_scalar()) {
+    return a->text == b->text ||
+           (parse_number(a->text) && parse_number(a->text) == parse_number(b->text));
+  }
+  for (std::size_t i = 0; i < a->items.size(); ++i) {
+    const std::string& key = a->items[i].key;
+    if (key == "weights" && a->find("backbone")) continue;
+    if (!(a->is_map() ? same_meaning(a->find(key), b->find(key))
+                      : same_meaning(&a->items[i], &b->items[i]))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+[[noreturn]] void refuse_change(const CheckpointFile& checkpoint, const std::string& what) {
+  throw InputError(
+      fmt::format("cannot resume from {}: {} has changed.", checkpoint.path().string(), what),
+      "Restore it as the run's job.yaml has it. To go on from these weights as a new run, pass the "
+      "checkpoint as --weights, with another --out.");
+}
+
+void require_same_run(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
+  Names keys{"model", "metrics", "class-weight", "seed", "no-shuffle"};
+  keys.insert(keys.end(), kLastingDataKeys.begin(), kLastingDataKeys.end());
+  for (const std::string& key : keys) {
+    const Config* before = saved.find(key);
+    const Config* now = job.settings.find(key);
+    if (same_meaning(before, now)) continue;
+    // Where that moves a row, the data's fingerprint tells.
+    if (!before && now && now->text == "none" && (key == "time" || key == "series")) continue;
+    refuse_change(checkpoint,
+                  before && before->is_scalar()
+                      ? fmt::format("the setting '{}', which was {},", key, before->text)
+                      : fmt::format("the setting '{}'", key));
+  }
+  const std::optional<OwnObjective>& own = job.model.own_objective();
+  const Config* weights = saved.find("loss-weights");
+  const Objective before =
+      own ? Objective(*own, weights) : Objective(job.model, saved.at("loss"), weights, nullptr);
+  if (before.loss_meaning() != job.objective.value().loss_meaning()) {
+    refuse_change(checkpoint, "the loss");
+  }
+  if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.optimizer.slot_names()) {
+    refuse_change(checkpoint, "the kind of optimizer");
+  }
+}
+
+[[noreturn]] void refuse_other_data(const CheckpointFile& checkpoint, const Config& saved,
+                                    const Job& job) {
+  const bool is_ordered_anew = !saved.find(kTrainedOnKey) && saved.find("window") &&
+                               !(job.settings.find("time") && job.settings.find("series"));
+  if (!is_ordered_anew) refuse_change(checkpoint, "the data");
+  throw InputError(
+      fmt::format(
+          "cannot resume from {}: the data has changed, or its windows now follow its time.",
+          checkpoint.path().string()),
+      "The version that began this run took the rows as they came. To go on so, pass --time none "
+      "--series none. If the rows were not in the order of time, train again.");
+}
+
+/// A best score means nothing once the callback follows another one.
+void forget_other_scores(const Callbacks& before, const Callbacks& now, Watches& watches) {
+  const auto followed = [](const Monitor& monitor) {
+    return std::pair(monitor.name, monitor.higher_is_better);
+  };
+  const auto same = [&](const auto& a, const auto& b) {
+    return a && b && followed(a->monitor) == followed(b->monitor);
+  };
+  if (followed(before.best_model) != followed(now.best_model)) watches.best_model = {};
+  if (!same(before.early_stopping, now.early_stopping)) watches.early_stopping = {};
+  if (!same(before.plateau, now.plateau)) watches.plateau = {};
+}
+
+}  // namespace
+
+Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
+                         const std::string& data_fingerprint, Log& log) {
+  const Config saved = checkpoint.job();
+  Progress progress = Progress::from_config(checkpoint.progress());
+  require_same_run(checkpoint, saved, job);
+  if (progress.data_fingerprint != data_fingerprint) refuse_other_data(checkpoint, saved, job);
+  // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
+  progress.running.values.resize(job.objective.value().total_count());
+  forget_other_scores(Callbacks::parse(saved.find("callbacks"), monitored_columns(job)),
+                      job.callbacks, progress.watches);
+
+  log.say(fmt::format("Resuming from {} after step {}", checkpoint.path().string(),
+                      with_commas(progress.step)));
+  // An unchanged setting keeps the rate that callbacks have made of it.
+  if (saved.at("learning-rate").number() != job.optimizer.learning_rate) {
+    log.note(fmt::format("the learning rate changes from {:g} to {:g}.", progress.learning_rate,
+                         job.optimizer.learning_rate));
+    progress.learning_rate = job.optimizer.learning_rate;
+  }
+  if (saved.at("batch-size").integer(1) != job.batch_size) {
+    log.note(fmt::format("the batch size changes from {} to {}.", saved.at("batch-size").text,
+                         job.batch_size));
+  }
+  if (!same_meaning(saved.find("batch-norm"), job.settings.find("batch-norm")) ||
+      !same_meaning(saved.find("batch-norm-group"), job.settings.find("batch-norm-group"))) {
+    log.note("the samples that share batch norm's statistics are not those of before.");
+  }
+  if (!same_meaning(saved.find("optimizer"), job.settings.find("optimizer"))) {
+    log.note("the optimizer's arguments have changed; its state is kept.");
+  }
+  return progress;
+}
+
+}  // namespace trainer

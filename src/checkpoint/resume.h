@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/log.h"
+#include "formats/checkpoint.h"
+#include "job/job.h"
+#include "train/progress.h"
+
+namespace trainer {
+
+/// The checkpoint's progress, as this job takes it up. It refuses a job or data that would make
+/// it another run, and announces the changes that are allowed.
+Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
+                         const std::string& data_fingerprint, Log& log);
+
+}  // namespace trainer

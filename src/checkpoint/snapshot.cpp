@@ -1,0 +1,127 @@
+#include "checkpoint/snapshot.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "interop/first_weights.h"
+
+namespace trainer {
+namespace {
+
+/// With no early exit, so that the loop is vectorised.
+bool all_finite(std::span<const float> values) {
+  int others = 0;
+  for (const float value : values) others |= static_cast<int>(!std::isfinite(value));
+  return others == 0;
+}
+
+}  // namespace
+
+Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
+    : job_(job), map_(map) {
+  add_part("weights/", {Region::weights, 0}, map.layout().total_bytes());
+  for (std::size_t s = 0; s < slots.size(); ++s) {
+    add_part("optimizer/" + slots[s] + "/", map.slot(s), map.layout().trainable_bytes());
+  }
+}
+
+void Snapshot::add_part(std::string folder, Location location, std::size_t bytes) {
+  auto* zeros = static_cast<float*>(std::calloc(bytes + 1, 1));
+  if (!zeros) {
+    throw InputError("the host has no room for the model's " +
+                         counted(job_.model.parameter_count(), "parameter") + ".",
+                     "Make the largest layers smaller, or run fewer ranks on each host.");
+  }
+  parts_.push_back(
+      {std::move(folder),
+       location,
+       {zeros, bytes / sizeof(float)},
+       Buffer(reinterpret_cast<std::byte*>(zeros), [](std::byte* memory) { std::free(memory); })});
+}
+
+std::span<float> Snapshot::values_of(Part& part, std::size_t variable) const {
+  return part.values.subspan(map_.layout().offset(variable) / sizeof(float),
+                             element_count(job_.model.variables()[variable].shape));
+}
+
+/// Calls visit(name in a checkpoint, variable, values, is_weight).
+template <class Visit>
+void Snapshot::for_each_array(Visit visit) {
+  const Variables& variables = job_.model.variables();
+  for (Part& part : parts_) {
+    const bool is_weight = part.location.region == Region::weights;
+    for (std::size_t v = 0; v < variables.size(); ++v) {
+      if (!is_weight && variables[v].role != Variable::Role::trainable) continue;
+      // With weight averaging, the averages are what a checkpoint gives as its model.
+      const bool swaps = job_.optimizer.averaging &&
+                         variables[v].role == Variable::Role::trainable &&
+                         (is_weight || &part == &parts_.back());
+      const char* swapped = is_weight ? "optimizer/unaveraged/" : "weights/";
+      visit((swaps ? swapped : part.folder) + variables[v].path, variables[v], values_of(part, v),
+            is_weight);
+    }
+  }
+}
+
+std::int64_t Snapshot::set_first_values(Log& log) {
+  const FirstWeights source{job_.weights, job_.model, job_.replaced, job_.seed};
+  set_first_weights(
+      source, [&](std::size_t v) { return values_of(parts_[0], v); }, log);
+  const Config* saved = job_.settings.find("saved-optimizer");
+  if (!saved || !saved->boolean()) return 0;
+  const auto slot_values = [&](const std::string& slot, std::size_t v) {
+    return values_of(*std::ranges::find(parts_, "optimizer/" + slot + "/", &Part::folder), v);
+  };
+  return take_optimizer_state(source, job_.optimizer, slot_values, log);
+}
+
+void Snapshot::load(const CheckpointFile& file) {
+  for_each_array([&](const std::string& name, const Variable& variable, std::span<float> values,
+                     bool) { file.read(name, variable.shape, values.data()); });
+}
+
+std::vector<CheckpointContents::Array> Snapshot::arrays() {
+  std::vector<CheckpointContents::Array> all;
+  for_each_array(
+      [&](const std::string& name, const Variable& variable, std::span<float> values, bool) {
+        // The finite check sees gradients, not what a huge learning rate makes of them.
+        if (!all_finite(values)) {
+          throw RunError(in_quotes(name) + " has overflowed, so no checkpoint was written.",
+                         "Lower --learning-rate.");
+        }
+        all.push_back({name, variable.shape, values.data()});
+      });
+  return all;
+}
+
+void Snapshot::distribute(Engine& engine) {
+  for (Part& part : parts_) {
+    engine.session().world().broadcast(std::as_writable_bytes(part.values));
+    engine.write(part.location, std::as_bytes(part.values));
+    part.storage.reset();
+  }
+  parts_.clear();
+}
+
+std::size_t Snapshot::bytes() const {
+  std::size_t total = 0;
+  for (const Part& part : parts_) total += part.values.size_bytes();
+  return total;
+}
+
+void Snapshot::download(Engine& engine) {
+  for (Part& part : parts_) engine.read(part.location, std::as_writable_bytes(part.values));
+}
+
+void Snapshot::borrow(Engine& engine) {
+  for (Part& part : parts_) {
+    if (std::byte* in_place = engine.host_address(part.location)) {
+      part.values = {reinterpret_cast<float*>(in_place), part.values.size()};
+    } else {
+      engine.read(part.location, std::as_writable_bytes(part.values));
+    }
+  }
+}
+
+}  // namespace trainer

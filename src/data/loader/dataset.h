@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/text.h"
+#include "data/loader/batch_layout.h"
+#include "data/loader/loader_memory.h"
+#include "data/scratch.h"
+
+namespace trainer {
+
+/// Whatever fills batches.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual std::int64_t size() const = 0;
+  /// Still to be placed.
+  virtual BatchLayout fields() const = 0;
+  /// Writes what is the same in every batch.
+  virtual void begin_batch(const BatchLayout& /*layout*/, std::byte* /*batch*/) const {}
+  /// A pure function of `sample` and `epoch`. Threads may call it at once, each with its own
+  /// scratch.
+  virtual void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
+                    Scratch& scratch) const = 0;
+  /// How many are worth starting.
+  virtual int threads() const = 0;
+  /// What reading takes of the host, with the cache as it is now.
+  virtual LoaderMemory memory() const { return {}; }
+  /// What the user should know of the reads so far. Each is given once.
+  virtual Names take_notes() const = 0;
+};
+
+}  // namespace trainer

@@ -1,0 +1,40 @@
+#pragma once
+
+// The header of a single-file NIfTI-1 or NIfTI-2 volume, in either byte order. nifti_clib would
+// read it too, but conda-forge lacks that library, and it finds files by their names' endings.
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "formats/axes.h"
+#include "formats/images/placement.h"
+#include "formats/images/pose.h"
+#include "formats/number_format.h"
+
+namespace trainer {
+
+struct NiftiHeader {
+  static constexpr std::size_t kMaxBytes = 540;
+
+  static bool has_signature(std::string_view head);
+  /// `head` is inflated. `name` is for messages.
+  static NiftiHeader parse(std::string_view head, const std::string& name);
+  /// Nothing for a file of another format.
+  static std::optional<NiftiHeader> of_file(const Path& path);
+
+  /// A header and its padding, with nothing of this one but its geometry. Values of 8 or 16 bits
+  /// are unsigned, and those of 32 floats.
+  std::string for_result(const Shape& result, int bits, const Placement& placement) const;
+
+  Shape shape;  ///< (x, y, z, channels), or (x, y, 1) for a single slice. x varies fastest.
+  NumberFormat format;
+  std::uint64_t values_at = 0;
+  double slope = 1, intercept = 0;
+  std::optional<Affine> affine;  ///< To millimetres towards the right, the front and the top.
+  std::string stored;            ///< The header as the file has it.
+};
+
+}  // namespace trainer

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "base/log.h"
+#include "model/model.h"
+#include "step/optimizer.h"
+
+namespace trainer {
+
+struct FirstWeights {
+  const Path& file;  ///< Any file of weights. Without one, only backbones have files.
+  const Model& model;
+  const Names& new_layers;  ///< They start afresh, unless the file has weights that fit them.
+  std::uint64_t seed;
+};
+
+/// Where the values of the model's variable at that position belong.
+using WeightBuffers = std::function<std::span<float>(std::size_t)>;
+/// The same for one of the optimizer's slots, by name.
+using SlotBuffers = std::function<std::span<float>(const std::string&, std::size_t)>;
+
+/// Says what was loaded, left out and started afresh. Refuses, in one list, all layers whose
+/// weights do not fit.
+void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers, Log& log);
+
+bool has_pretrained_backbone(const Model& model);
+
+/// Takes over the state of a Keras file's optimizer, and returns the number of its updates. Where
+/// that state does not fit, it says so and changes nothing.
+std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& optimizer,
+                                  const SlotBuffers& buffers, Log& log);
+
+}  // namespace trainer

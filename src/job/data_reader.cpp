@@ -1,0 +1,166 @@
+#include "job/data_reader.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/sizes.h"
+#include "data/transforms/transforms.h"
+#include "formats/checkpoint.h"
+#include "job/setting_values.h"
+
+namespace trainer {
+namespace {
+
+Names names_of(const Config& settings, const char* key) {
+  const Config* value = settings.find(key);
+  if (value == nullptr) return {};
+  // To YAML, a field such as {class} without quotes is a map.
+  const bool is_field = value->is_map() && value->items.size() == 1 && value->items[0].is_null();
+  return is_field ? Names{"{" + value->items[0].key + "}"} : value->names();
+}
+
+std::uint64_t read_size(const Config& value) {
+  const std::optional<std::uint64_t> bytes = parse_bytes(value.string());
+  if (!bytes) value.refuse("a size such as 512MiB or 20GiB");
+  return *bytes;
+}
+
+Shape read_tile(const Config& value) {
+  constexpr std::int64_t kLargest = 1 << 16;
+  Shape tile;
+  for (const std::string& word : value.names()) tile.push_back(parse_integer(word).value_or(0));
+  if (tile.size() == 1) tile.push_back(tile[0]);
+  const auto is_size = [](std::int64_t size) { return size >= 1 && size <= kLargest; };
+  if (tile.empty() || tile.size() > 3 || !std::ranges::all_of(tile, is_size)) {
+    value.refuse("a size such as 256,256 or 64,128,128");
+  }
+  return tile;
+}
+
+std::vector<Description::Kind> read_kinds(const Config& value) {
+  using enum Description::Kind;
+  constexpr std::array kOfOutputs{
+      values, image, one_class, labels, mask, overlapping_masks, points, relative_points};
+  Names names;
+  for (const auto kind : kOfOutputs) {
+    names.push_back(Description::kind_names()[static_cast<int>(kind)]);
+  }
+  std::vector<Description::Kind> kinds;
+  for (const std::string& name : value.names()) {
+    const Config word{
+        .kind = Config::Kind::scalar, .text = name, .key = value.key, .origin = value.origin};
+    kinds.push_back(kOfOutputs.at(word.choice(names)));
+  }
+  return kinds;
+}
+
+/// Without its crops, a model that trains on would see shrunken images in place of parts of them.
+void take_sizing(Config& settings, const Config& saved) {
+  const Config* augment = saved.find("augment");
+  if (!augment || augment->is_scalar() || settings.find("augment")) return;
+  const Path resumed = resumed_checkpoint(settings);
+  if (!resumed.empty() && !CheckpointFile(resumed).job().find("augment")) return;
+  Config sizing = Config::list();
+  for (const Config& spelling : augment->elements()) {
+    const Config one = Config::list({spelling});
+    if (AugmentSetting::parse(&one).changes_size()) sizing.items.push_back(spelling);
+  }
+  if (!sizing.items.empty() && !settings.find("input-shape")) settings.set("augment", sizing);
+}
+
+void read_split(const Config& settings, DataSettings& data) {
+  data.validation = path_of(settings, "validation");
+  data.validation_fraction = settings.at("validation-split").fraction();
+  data.split =
+      settings.at("split").choice({"random", "last"}) == 0 ? SplitRule::random : SplitRule::last;
+  if (!data.validation.empty() && data.validation_fraction > 0) {
+    throw InputError("both 'validation' and 'validation-split' are set.", "Keep one of them.");
+  }
+  const bool is_split = data.validation_fraction > 0 || !data.validation.empty();
+  if (!data.split_by.empty() && !is_split && data.window == 0) {
+    throw InputError("'split-by' is set, but nothing is split.",
+                     "Add --validation-split, say 0.2.");
+  }
+}
+
+}  // namespace
+
+DataSettings read_source(const Config& settings) {
+  DataSettings data{
+      .path = require(settings, "data", "Give a file or a folder, as a flag or in the job file.")
+                  .string(),
+      .inputs = names_of(settings, "inputs"),
+      .targets = names_of(settings, "targets"),
+      .sample_weights = names_of(settings, "sample-weights"),
+      .skip_bad_samples = is_on(settings, "skip-bad-samples"),
+      .images = ImageSettings::parse(settings),
+      .cache_folder = path_of(settings, "cache-dir")};
+  if (const Config* name = settings.find("split-by")) {
+    data.split_by = name->is_map() ? names_of(settings, "split-by").at(0) : name->string();
+  }
+  data.table = {.series = names_of(settings, "series"),
+                .time = names_of(settings, "time"),
+                .categories = names_of(settings, "categories"),
+                .one_hot = names_of(settings, "one-hot")};
+  if (const Config* format = settings.find("time-format")) {
+    data.table.time_format = format->string();
+  }
+  if (const Config* rows = settings.find("window")) data.window = rows->integer(1);
+  if (const Config* rows = settings.find("horizon")) data.horizon = rows->integer(0);
+  if (const Config* value = settings.find("missing-value")) {
+    const bool is_finite = lower_case(value->text) != "nan" && !value->text.ends_with("inf");
+    data.missing_value = is_finite ? value->number() : value->stored_number();
+  }
+  if (const Config* size = settings.find("cache-size")) data.cache_bytes = read_size(*size);
+  if (const Config* count = settings.find("loader-threads")) {
+    data.loader_threads = count->integer(1, 256);
+  }
+  if (settings.find("horizon") && data.window == 0) {
+    throw InputError("'horizon' is set without a window.", "Add --window, or remove it.");
+  }
+  return data;
+}
+
+DataSettings read_data(const Config& settings) {
+  DataSettings data = read_source(settings);
+  read_split(settings, data);
+  data.trained_inputs = names_of(settings, "trained-inputs");
+  data.trained_targets = names_of(settings, "trained-targets");
+  data.trained = Descriptions::from_config(settings.find("preprocessing"));
+  data.rescale = static_cast<float>(settings.at("rescale").number());
+  if (data.rescale == 0) settings.at("rescale").refuse("other than zero");
+  if (const Config* factor = settings.find("rescale-targets")) {
+    data.target_rescale = static_cast<float>(factor->number());
+    if (data.target_rescale == 0) factor->refuse("other than zero");
+  }
+  if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
+  data.standardize = is_on(settings, "standardize");
+  data.new_statistics = is_on(settings, "new-statistics");
+  if (const Config* classes = settings.find("classes")) data.classes = *classes;
+  if (const Config* kinds = settings.find("output-kind")) data.output_kinds = read_kinds(*kinds);
+  if (const Config* tile = settings.find("tile")) data.tile = read_tile(*tile);
+  if (const Config* augment = settings.find("augment")) {
+    AugmentSetting::parse(augment);  // A mistake is refused before any data is scanned.
+    data.augment = *augment;
+  }
+  return data;
+}
+
+void take_data_defaults(Config& settings, const Config& saved, Command command) {
+  Names keys{"rescale",       "rescale-targets", "standardize", "window",     "horizon",
+             "missing-value", "alignment",       "tiff-pages",  "output-kind"};
+  if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
+  keys.insert(keys.end(), {"series", "time", "time-format"});
+  // A window stays within one group, in any data.
+  if (saved.find("window")) keys.emplace_back("split-by");
+  for (const std::string& key : keys) {
+    const Config* value = saved.find(key);
+    if (value && !settings.find(key)) settings.set(key, *value);
+  }
+  if ((command & kTrain) != 0) return take_sizing(settings, saved);
+  for (const std::string key : {"inputs", "targets"}) {
+    if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);
+  }
+}
+
+}  // namespace trainer

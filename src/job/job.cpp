@@ -1,0 +1,41 @@
+#include "job/job.h"
+
+#include "train/task.h"
+
+namespace trainer {
+
+std::vector<ScoreColumn> score_columns(const Job& job) {
+  std::vector<ScoreColumn> columns = job.objective.value().columns();
+  if (job.data.validation.empty() && job.data.validation_fraction == 0) return columns;
+  for (const std::vector<ScoreColumn>& validated : {columns, job.task->columns()}) {
+    for (const ScoreColumn& column : validated) {
+      columns.emplace_back(column).name = "val_" + column.name;
+    }
+  }
+  return columns;
+}
+
+Scores blank_scores(const Job& job) {
+  Scores scores;
+  for (const ScoreColumn& column : score_columns(job)) {
+    scores.push_back({column.name, NAN, column.is_of_one_class, column.is_background});
+  }
+  return scores;
+}
+
+std::vector<ScoreColumn> monitored_columns(const Job& job) {
+  std::vector<ScoreColumn> columns = score_columns(job);
+  const Scores plain = blank_scores(job);
+  for (const Score& score : with_foreground(plain)) {
+    if (!find_score(plain, score.name)) columns.push_back({score.name, true});
+  }
+  return columns;
+}
+
+Names score_names(const Job& job) {
+  Names names;
+  for (const ScoreColumn& column : score_columns(job)) names.push_back(column.name);
+  return names;
+}
+
+}  // namespace trainer

@@ -1,0 +1,209 @@
+#include "job/job_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/arguments.h"
+#include "interop/first_weights.h"
+#include "interop/keras/json.h"
+#include "interop/keras/origin.h"
+#include "job/data_reader.h"
+#include "job/memory_reader.h"
+#include "job/objective_reader.h"
+#include "job/setting_values.h"
+#include "job/settings.h"
+#include "job/tasks.h"
+#include "model/backbones.h"
+#include "model/edits.h"
+#include "model/patterns.h"
+
+namespace trainer {
+namespace {
+
+/// Keras gives a schedule to the optimizer, and so does a resolved job.
+Config with_schedule(const Config& optimizer, const Config& schedule) {
+  const std::string name = Arguments(optimizer, "optimizer").name();
+  const Config* given = optimizer.find(name);
+  Config arguments =
+      given ? *given : Config{.kind = Config::Kind::map, .origin = optimizer.place()};
+  if (!arguments.is_map()) return optimizer;
+  arguments.set("learning_rate", schedule);
+  Config config{.kind = Config::Kind::map, .origin = optimizer.origin};
+  config.set(name, arguments);
+  return config;
+}
+
+Config with_defaults(Config settings) {
+  const auto fall_back = [&](const char* key, const char* value) {
+    if (!settings.find(key)) settings.set(key, Config::scalar(value));
+  };
+  fall_back("batch-size", "32");
+  fall_back("rescale", "1");
+  fall_back("optimizer", "adam");
+  fall_back("seed", "0");
+  fall_back("split", "random");
+  fall_back("validation-split", "0");
+  fall_back("device", "auto");
+  if (const Config* rate = settings.find("learning-rate"); rate && rate->is_map()) {
+    settings.set("optimizer", with_schedule(settings.at("optimizer"), *rate));
+    settings.set("learning-rate", {});
+  }
+  if (!settings.find("max-steps")) fall_back("epochs", "1");
+  return settings;
+}
+
+CheckpointInterval read_interval(const Config& value) {
+  if (parse_integer(value.text)) return {.steps = value.integer(1)};
+  if (const auto seconds = parse_duration(value.text)) return {.seconds = *seconds};
+  value.refuse("a number of steps, or a time such as 30s, 10m or 2h");
+}
+
+void read_training(const Config& settings, Job& job) {
+  const auto is_trainable = [](const Variable& variable) {
+    return variable.role == Variable::Role::trainable;
+  };
+  if (std::ranges::none_of(job.model.variables(), is_trainable)) {
+    throw InputError(job.model.definition().place() + ": the model has nothing to train.",
+                     "Add a layer with weights, or freeze fewer layers.");
+  }
+  job.optimizer = Optimizer::parse(settings.at("optimizer"));
+  if (const Config* rate = settings.find("learning-rate")) {
+    job.optimizer.learning_rate = rate->number(0);
+  }
+  if (const Config* steps = settings.find("warmup-steps")) {
+    job.optimizer.schedule.warm_up(steps->integer(0));
+  }
+  job.callbacks = Callbacks::parse(settings.find("callbacks"), monitored_columns(job));
+  if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
+  if (const Config* steps = settings.find("max-steps")) job.max_steps = steps->integer(1);
+  if (const Config* every = settings.find("checkpoint-every")) {
+    job.checkpoint_every = read_interval(*every);
+  }
+  keras::Origin::from_config(settings.find("keras"));  // Better refused now than after the run.
+  job.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
+  job.shuffle = !is_on(settings, "no-shuffle");
+  job.time_limit = duration_of(settings, "time-limit", job.time_limit);
+  job.traces = is_on(settings, "trace");
+  job.profiles = is_on(settings, "profile");
+  job.resume = is_on(settings, "resume");
+  if (job.resume && job.overwrite) {
+    throw InputError("--resume and --overwrite contradict each other.", "Keep one of them.");
+  }
+  if (job.resume) {
+    require(settings, "out", "--resume needs the folder of the run, such as --out runs/001.");
+  }
+}
+
+Path fixed_path(const Path& path) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+}
+
+/// Pixels that are scaled twice still train, but waste what the backbone has learnt.
+void require_raw_pixels(const Job& job) {
+  // Another factor may well bring the pixels to 0 to 255. The data will show that.
+  const bool is_for_bytes = job.data.rescale * 256 >= 1 && job.data.rescale * 127 <= 1;
+  if (!is_for_bytes && !job.data.standardize) return;
+  for (const Backbone& backbone : backbones_of(job.model.definition())) {
+    if (!backbone.takes_raw_pixels) continue;
+    refuse_second_scaling(backbone, job.data.standardize ? "'standardize'" : "'rescale'");
+  }
+}
+
+bool is_all_pretrained(const Model& model) {
+  const std::vector<Backbone> backbones = backbones_of(model.definition());
+  return !backbones.empty() &&
+         std::ranges::all_of(model.variables(), [&](const Variable& variable) {
+           return std::ranges::any_of(backbones, [&](const Backbone& backbone) {
+             return !backbone.weights.empty() && variable.path.starts_with(backbone.path + "/");
+           });
+         });
+}
+
+/// Fit to run again from any folder. Where a run is written is not part of it, nor the time that
+/// one launch was given.
+Config resolved(Config settings, const Job& job) {
+  settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
+  record_objective(settings);
+  if ((!job.weights.empty() || has_pretrained_backbone(job.model)) && !job.replaced.empty()) {
+    settings.set("new-layers", keras::list_of(job.replaced));
+  }
+  settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
+  for (const char* key : {"out", "resume", "overwrite", "time-limit"}) settings.set(key, {});
+
+  Config ordered = Config::map();
+  for (const Option& option : options()) {
+    const Config* value = settings.find(option.name);
+    if (!value) continue;
+    const bool is_path = option.kind == Option::Kind::path && value->is_scalar();
+    ordered.set(value->key, is_path ? Config::scalar(fixed_path(value->text).string()) : *value);
+  }
+  return ordered;
+}
+
+}  // namespace
+
+Names edit_model(Config& settings) {
+  Config model = require(settings, "model", "Give a job file, or a model: see 'trainer --help'.");
+  Names replaced;
+  if (const Config* layers = settings.find("replace")) replaced = replace_layers(model, *layers);
+  if (const Config* layers = settings.find("new-layers")) {
+    std::ranges::copy(layers->names(), std::back_inserter(replaced));
+  }
+  model = with_backbones_expanded(std::move(model));
+  change_weight_paths(model, [](const std::string& file) { return fixed_path(file); });
+  if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
+  try {
+    if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
+    if (const Config* rates = settings.find("learning-rate-factors")) {
+      set_rate_factors(model, *rates);
+    }
+  } catch (const InputError&) {
+    // A pattern also misses a layer that is misspelt, and the model's own refusal says so.
+    const Model checked(model);
+    throw;
+  }
+  settings.set("model", std::move(model));
+  for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"}) {
+    settings.set(key, {});
+  }
+  return replaced;
+}
+
+Job read_job(const Config& given, Command command) {
+  Config settings = with_defaults(given);
+  Names replaced = edit_model(settings);
+  Job job{.model = Model(settings.at("model")),
+          .replaced = std::move(replaced),
+          .weights = path_of(settings, "weights"),
+          .data = read_data(settings),
+          .batch_size = settings.at("batch-size").integer(1),
+          .out = path_of(settings, "out"),
+          .overwrite = is_on(settings, "overwrite"),
+          .input_files = input_files_of(settings)};
+  require_raw_pixels(job);
+  if (const Config* kinds = settings.find("output-kind");
+      kinds && job.data.output_kinds.size() != job.model.outputs().size()) {
+    kinds->refuse(fmt::format("one kind for each of the model's {}",
+                              counted(std::ssize(job.model.outputs()), "output")));
+  }
+  if (command != command_train && job.weights.empty() && !is_all_pretrained(job.model)) {
+    throw InputError("the model is a list of layers, without trained weights.",
+                     "Pass a run's best.h5 as --model, or as --weights.");
+  }
+  if (command == command_predict) {
+    require(settings, "out", "Name the file to write, such as --out predictions.npy.");
+    job.trained_needs = read_trained_needs(settings, job.model);
+  } else {
+    read_objective(settings, command, job);
+  }
+  job.task = task_for(job);
+  job.memory = read_memory(settings, job);
+  if (command == command_train) {
+    read_training(settings, job);
+    job.settings = resolved(settings, job);
+  }
+  return job;
+}
+
+}  // namespace trainer

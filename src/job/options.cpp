@@ -1,0 +1,172 @@
+#include "job/options.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace trainer {
+namespace {
+
+constexpr auto kCommands = std::to_array<CommandInfo>({
+    {command_train, "train", "[JOB.yaml] [flags]", "Train a model. This is the default command",
+     "mpirun -np 4 trainer job.yaml --epochs 20"},
+    {command_plan, "plan", "[JOB.yaml] [flags]",
+     "Show the layers, the memory and what batch fits. It needs no GPU and no data",
+     "trainer plan --model unet.h5 --batch-size 32 --device cuda --memory-limit 7GiB"},
+    {command_evaluate, "evaluate", "--model M --data D",
+     "Measure a trained model's loss and metrics",
+     "trainer evaluate --model runs/001/best.h5 --data test.h5"},
+    {command_predict, "predict", "--model M --data D --out FILE", "Write a trained model's outputs",
+     "trainer predict --model runs/001/best.h5 --data new.h5 --out predictions.npy"},
+    {command_export, "export", "--model M --out FILE", "Write a model for Keras or as ONNX",
+     "trainer export --model runs/001/best.h5 --out model.keras"},
+    {command_pack, "pack", "--data D --out FILE.h5",
+     "Write any data as one file, which trains to the same result",
+     "trainer pack --data photos --out photos.h5"},
+    {command_doctor, "doctor", "[--json]", "Check this machine, its GPUs and the network",
+     "mpirun -np 2 trainer doctor"},
+});
+
+using enum Option::Kind;
+
+constexpr auto kModelOptions = std::to_array<Option>({
+    {"Model", "model", path, "M", command_export | kTrain,
+     "Keras's .keras, .h5 or .json, an ONNX file, layers in YAML, or a checkpoint"},
+    {"Model", "model", path, "M", kTrained,
+     "A checkpoint, Keras or ONNX model. Its loss, metrics and rescaling come along"},
+    {"Model", "weights", path, "F", command_export | kJobs,
+     "Take the weights from this checkpoint, Keras, ONNX or .safetensors file"},
+    {"Model", "new-layers", yaml, "A[,B]", command_export | kJobs,
+     "Start these layers afresh where the weights do not fit them"},
+    {"Model", "keras", yaml, "VERSION", command_export | kJobs,
+     "The Keras to write the model for (default: the one that it came from), or that saved a JSON"},
+
+    {"Model", "replace", yaml, "R", command_export | kJobs,
+     "Change layers by name: '{lambda_1: {Expression: {formula: x / 255}}}'"},
+    {"Model", "freeze", yaml, "P[,Q]", kTrain,
+     "Do not train the layers that fit, such as 'encoder_*'. '!head' is an exception"},
+    {"Model", "learning-rate-factors", yaml, "F", kTrain,
+     "Train the layers that fit at another rate: '{backbone: 0.1}'"},
+    {"Model", "input-shape", yaml, "S", command_export | kJobs,
+     "Give the input other sizes, such as 128,128,3. None leaves one to the data"},
+});
+
+constexpr auto kRunOptions = std::to_array<Option>({
+    {"Objective", "loss", yaml, "L", kMeasures,
+     "Keras's: sparse_categorical_crossentropy, binary_crossentropy, mse, Dice, ..."},
+    {"Objective", "loss-weights", yaml, "W", kMeasures,
+     "One for each output: '[1, 0.2]', or by name"},
+    {"Objective", "metrics", yaml, "M", kMeasures, "Keras's: accuracy, AUC, MeanIoU, mae, ..."},
+    {"Objective", "class-weight", yaml, "W", kTrain, "Weigh the loss by class: '{0: 1, 1: 5}'"},
+
+    {"Training", "optimizer", yaml, "O", kTrain,
+     "adam (default), sgd, rmsprop, ...; with arguments: '{SGD: {momentum: 0.9}}'"},
+    {"Training", "saved-optimizer", on_off, "", kTrain,
+     "Go on with the optimizer's state in the Keras file. On, unless --optimizer is given"},
+    {"Training", "learning-rate", yaml, "R", kTrain,
+     "A number, or one of Keras's schedules (default: the optimizer's, as in Keras)"},
+    {"Training", "warmup-steps", text, "N", kTrain,
+     "Raise the learning rate in a line over the first steps"},
+    {"Training", "batch-size", text, "N", kTrain,
+     "Samples in a step, over all ranks (default: 32)"},
+    {"Data", "batch-size", text, "N", kTrained, "Samples at a time, over all ranks (default: 32)"},
+    {"Training", "epochs", text, "N", kTrain, "In total, across resumes (default: 1)"},
+    {"Training", "max-steps", text, "N", kTrain, "In total. With --epochs, whichever comes first"},
+    {"Training", "callbacks", yaml, "C", kTrain,
+     "EarlyStopping, ReduceLROnPlateau, ModelCheckpoint"},
+    {"Training", "validate-on", text, "rank0|all", kTrain,
+     "Who runs the validation's forward passes (default: rank0)"},
+    {"Training", "seed", text, "N", kTrain, "For weights, order, split and dropout (default: 0)"},
+    {"Training", "no-shuffle", on_off, "", kTrain, "Take the samples in the order of the file"},
+
+    {"Memory", "memory-limit", text, "SIZE[,SIZE]", kJobs,
+     "For each rank, such as 8GiB (default: what is free)"},
+    {"Memory", "micro-batch", text, "auto|off|N", kTrain,
+     "Take a rank's share N samples at a time, and add up the gradients"},
+    {"Memory", "recompute", text, "auto|on|off", kTrain,
+     "Drop activations, and make them again in backward"},
+    {"Memory", "offload", text, "auto|on|off", kTrain,
+     "Park activations in host memory until backward"},
+    {"Memory", "small-workspaces", text, "auto|on|off", kJobs, "Prefer cuDNN's frugal algorithms"},
+    {"Memory", "shares", text, "auto|equal|3,2", kTrain,
+     "Each rank's part of the batch (default: equal on like devices, else auto)"},
+    {"Memory", "batch-norm", text, "sync|local", kTrain,
+     "Statistics of the whole batch (default), or of each rank's share"},
+    {"Memory", "batch-norm-group", text, "N", kTrain,
+     "Statistics of N samples at a time. It saves memory, and changes the result"},
+    {"Memory", "ranks", text, "N", command_plan, "Plan for this many ranks (default: 1)"},
+    {"Memory", "card", text, "NAME", command_plan,
+     "Plan for this GPU: rtx4090, h100 or b200 (default: the one here, else rtx4090)"},
+
+    {"Hardware", "device", text, "auto|cpu|cuda", kAll, "Default: GPUs where there are any"},
+    {"Hardware", "gpus", text, "all|N|0,2", kAll,
+     "Start one rank on each of these GPUs, without mpirun"},
+    {"Hardware", "threads", text, "N", kAll, "For each CPU rank (default: its share of the cores)"},
+    {"Hardware", "precision", text, "P", kJobs,
+     "fp32, tf32, bf16 or fp16 (default: tf32 where every GPU has it, else fp32)"},
+    {"Hardware", "tune", on_off, "", kJobs, "Time cuDNN's algorithms: faster, not bit-repeatable"},
+    {"Hardware", "cuda-graph", on_off, "", kJobs, "Replay each step as one CUDA graph"},
+    {"Hardware", "collectives", text, "auto|nccl|mpi", kMeasures | command_doctor,
+     "How GPUs sum (default: NCCL, or MPI through the host where NCCL fails)"},
+    {"Hardware", "cudnn-layout", text, "L", kAll, "auto, or channels-first to force the fallback"},
+
+    {"Output", "out", path, "DIR", kTrain, "The run's folder (default: a new one under runs/)"},
+    {"Output", "out", path, "FILE", command_predict,
+     "A .npy, .h5 or .csv file, in the order of the data, or a folder for masks or images"},
+    {"Model", "seed", text, "N", command_export, "For the weights that no file gives (default: 0)"},
+    {"Output", "out", path, "FILE", command_export,
+     ".keras for Keras 3, .h5 for the Keras that it came from, .onnx, or .safetensors"},
+    {"Output", "with-preprocessing", on_off, "", command_export,
+     "Build the training's --rescale and --standardize into the model"},
+    {"Output", "layout", text, "keras|timm", command_export,
+     "Of a .safetensors file: all weights as in Keras (default), or a ResNet's for timm"},
+    {"Output", "out", path, "FILE", command_pack, "The HDF5 file to write"},
+    {"Model", "model", path, "M", command_pack, "Where the model decides how the data is read"},
+    {"Model", "loss", yaml, "L", command_pack, "That model's loss"},
+    {"Output", "resume", on_off, "", kTrain,
+     "Continue the run in --out, or start it if there is none"},
+    {"Output", "overwrite", on_off, "", kTrain, "Replace the run in --out"},
+    {"Output", "overwrite", on_off, "", command_export | command_pack | command_predict,
+     "Replace --out even if trainer did not write it. An input is never replaced"},
+    {"Output", "checkpoint-every", text, "N", kTrain,
+     "Steps, or a time such as 10m. Each epoch's end is always saved"},
+    {"Output", "time-limit", text, "T", kTrain,
+     "Save and stop with exit code 75 before this time is up, such as 4h"},
+    {"Output", "stall-timeout", text, "T", kJobs,
+     "End the job if no rank gets anything done for so long (default: 5m)"},
+    {"Output", "quiet", on_off, "", kJobs, "Print only notes and errors. train.log still gets all"},
+    {"Output", "profile", on_off, "", kTrain,
+     "At the end, print what each operation of a step costs"},
+    {"Output", "trace", on_off, "", kTrain,
+     "Write the first steps of all ranks to trace.json, for Perfetto"},
+    {"Output", "json", on_off, "", command_plan | command_evaluate | command_doctor,
+     "Print one JSON document on standard output"},
+});
+
+}  // namespace
+
+std::span<const CommandInfo> commands() { return kCommands; }
+
+const CommandInfo& info_of(Command command) {
+  return *std::ranges::find(kCommands, command, &CommandInfo::command);
+}
+
+std::span<const Option> options() {
+  static const std::vector<Option> kOptions = [] {
+    std::vector<Option> all(kModelOptions.begin(), kModelOptions.end());
+    std::ranges::copy(data_options(), std::back_inserter(all));
+    std::ranges::copy(kRunOptions, std::back_inserter(all));
+    return all;
+  }();
+  return kOptions;
+}
+
+const Option* find_option(std::string_view name, Command command) {
+  const std::span<const Option> all = options();
+  const auto option = std::ranges::find_if(all, [&](const Option& candidate) {
+    return candidate.name == name && (candidate.commands & command) != 0;
+  });
+  return option == all.end() ? nullptr : &*option;
+}
+
+}  // namespace trainer

@@ -1,0 +1,74 @@
+#include "objective/output.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/operations/activation.h"
+
+namespace trainer {
+namespace {
+
+LossTerm parse_term(const Config& config, const ModelOutput& output) {
+  Arguments arguments(config, "loss");
+  std::optional<LossTerm> term = LossTerm::read(arguments, output);
+  if (!term) arguments.refuse_name(LossTerm::known_names());
+  term->weight = arguments.number("weight", 1);
+  arguments.find("name");
+  arguments.choice("dtype", {"float32"});
+  arguments.finish();
+  const char* prediction = term->from_logits && !term->fused ? "probability" : "y_pred";
+  if (term->formula && std::ranges::count(term->formula->terms, prediction, &Term::name) == 0) {
+    throw InputError(term->place + ": the loss does not depend on the model's output.",
+                     "Use y_pred in its formula.");
+  }
+  return *term;
+}
+
+/// What serves all of the terms.
+TargetNeeds needs_of(const std::vector<LossTerm>& terms) {
+  TargetNeeds all{.is_quantity = true};
+  for (const LossTerm& term : terms) {
+    all.kind = std::max(all.kind, term.needs.kind);
+    all.is_quantity &= term.needs.is_quantity;
+    all.takes_logits |= term.from_logits || term.name == "Expression";  // It may squash them.
+    all.is_distance |= term.margin.has_value();
+    all.is_overlap |= term.name == "dice" || term.name == "tversky";
+    if (!term.needs.ignored_class) continue;
+    if (all.ignored_class && all.ignored_class != term.needs.ignored_class) {
+      throw InputError(term.place + ": the losses of one output ignore different classes.",
+                       "Give ignore_class once. It holds for all of them.");
+    }
+    all.ignored_class = term.needs.ignored_class;
+  }
+  return all;
+}
+
+}  // namespace
+
+Objective::Output::Output(ModelOutput of_model, const std::vector<Config>& losses,
+                          double loss_weight, const std::vector<Config>& metric_configs)
+    : model(std::move(of_model)), weight(loss_weight) {
+  for (const Config& config : losses) terms.push_back(parse_term(config, model));
+  for (const Config& config : metric_configs) metrics.push_back(Metric::parse(config, model));
+  needs = terms.empty() ? TargetNeeds{usual_needs(model).kind} : needs_of(terms);
+  needs.is_multi_label = model.ends_in_sigmoid;
+  for (const LossTerm& term : terms) {
+    if (!term.is_crossentropy() || (model.gives_probabilities && !model.ends_in_sigmoid)) continue;
+    needs.is_multi_label = term.fused == LossKind::binary_crossentropy;
+  }
+}
+
+Comparison Objective::Output::compare(Graph& graph, const LocalBatch& local_batch, TensorId values,
+                                      TensorId mask, const Truth& truth) const {
+  const bool is_sigmoid = static_cast<bool>(sigmoid_logits(graph, values));
+  Reading reading{.is_multi_label = needs.is_multi_label};
+  for (const LossTerm& term : terms) {
+    reading.is_logits |= term.from_logits && !is_sigmoid;
+    if (term.margin) reading.margin = term.margin;
+  }
+  const Calculator calculator(graph, local_batch, Calculator::Scope::whole_batch);
+  return {calculator, values, mask, truth, needs.ignored_class, reading};
+}
+
+}  // namespace trainer

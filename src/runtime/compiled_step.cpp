@@ -1,0 +1,60 @@
+#include "runtime/compiled_step.h"
+
+#include <cstring>
+
+namespace trainer {
+namespace {
+
+std::vector<Engine::Copy> copies_of(Range rows, const BatchLayout& host,
+                                    const BatchLayout& device) {
+  std::vector<Engine::Copy> copies;
+  const auto add = [&](const Field& from, const Field& to, Range part) {
+    copies.push_back({from.offset + part.first * from.sample_bytes(), to.offset,
+                      part.count * from.sample_bytes()});
+  };
+  for (std::size_t i = 0; i < host.inputs.size(); ++i) add(host.inputs[i], device.inputs[i], rows);
+  for (std::size_t k = 0; k < host.targets.size(); ++k) {
+    add(host.targets[k], device.targets[k], rows);
+    if (host.weights[k]) add(*host.weights[k], *device.weights[k], rows);
+    if (!host.units[k]) continue;
+    add(host.units[k]->deviation, device.units[k]->deviation, {0, 1});
+    add(host.units[k]->mean, device.units[k]->mean, {0, 1});
+  }
+  return copies;
+}
+
+}  // namespace
+
+CompiledStep::CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout& host)
+    : batch_bytes_(host.bytes) {
+  std::vector<Engine::ProgramId> programs;
+  for (Graph& graph : graphs.graphs) programs.push_back(engine.compile(std::move(graph)));
+  engine.reserve(Region::input, graphs.layout.bytes);
+
+  if (graphs.runs.size() == 1 && graphs.layout.bytes == host.bytes) {
+    runs_ = {{programs[0], {{0, 0, host.bytes}}}};
+    headers_ = {{0, 0}};
+    return;
+  }
+  for (const StepGraphs::Run& run : graphs.runs) {
+    Engine::Run& compiled = runs_.emplace_back(Engine::Run{programs[run.graph]});
+    if (!run.reads_batch) continue;
+    compiled.copies = copies_of(run.rows, host, graphs.layout);
+    compiled.copies.push_back({batch_bytes_, 0, sizeof(kernels::StepInput)});
+    headers_.push_back({batch_bytes_, static_cast<std::uint32_t>(run.rows.first)});
+    batch_bytes_ += sizeof(kernels::StepInput);
+  }
+  batch_bytes_ = aligned(batch_bytes_);
+}
+
+void CompiledStep::submit(Engine& engine, const kernels::StepInput& input, std::byte* batch,
+                          Timeline::Detail detail) const {
+  for (const Header& header : headers_) {
+    kernels::StepInput part = input;
+    part.first_position += header.first_row;
+    std::memcpy(batch + header.offset, &part, sizeof part);
+  }
+  engine.submit(runs_, batch, detail);
+}
+
+}  // namespace trainer

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "data/description.h"
+#include "tasks/detection/album.h"
+
+namespace trainer::detection {
+
+/// What the model's classes mean, and which of them each of an album's categories is.
+class Classes {
+ public:
+  /// `trained` is what a run has saved. Where it has no classes, they are the album's.
+  Classes(const Album& album, std::int64_t count, const Descriptions& trained);
+
+  /// In the model's order, with the album's ids where it has the same categories.
+  const Categories& all() const { return classes_; }
+  Descriptions to_save() const;
+  /// From the album's categories to the model's. Refuses one that the model lacks.
+  void renumber(Objects& objects) const;
+
+ private:
+  static constexpr std::int64_t kUnknown = -1;
+  std::int64_t number_of(const Category& category) const;
+
+  Path path_;
+  Categories classes_, categories_;
+  std::vector<std::int64_t> numbers_;  ///< For each of the categories.
+};
+
+}  // namespace trainer::detection

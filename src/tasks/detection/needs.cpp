@@ -1,0 +1,100 @@
+#include "tasks/detection/needs.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "data/shapes.h"
+
+namespace trainer::detection {
+namespace {
+
+void refuse_other_settings(const DataSettings& data) {
+  for (const auto& [name, is_set] : {std::pair{"standardize", data.standardize},
+                                     {"sample-weights", !data.sample_weights.empty()},
+                                     {"window", data.window > 0},
+                                     {"series", !data.table.series.empty()},
+                                     {"time", !data.table.time.empty()},
+                                     {"missing-value", data.missing_value.has_value()},
+                                     {"labels", !data.images.labels.empty()},
+                                     {"tile", !data.tile.empty()}}) {
+    if (!is_set) continue;
+    throw InputError(fmt::format("'{}' does not apply to a model that finds objects.", name),
+                     "Leave it out.");
+  }
+}
+
+void require_outputs(const Model& model) {
+  const std::vector<ModelOutput>& outputs = model.outputs();
+  if (outputs.size() == 2 && outputs[0].shape.size() == 2 && outputs[1].shape.size() == 3) {
+    const std::int64_t rows = outputs[0].shape[0], side = outputs[1].shape[1];
+    if (outputs[0].shape[1] == kDetectionColumns && outputs[1].shape == Shape{rows, side, side}) {
+      return;
+    }
+  }
+  throw InputError(model.definition().place() + ": the outputs are not detections and masks.",
+                   "End the model with the layer that finds objects, and name no other outputs.");
+}
+
+Transforms transforms_of(const Job& job) {
+  const Config& setting = job.data.augment;
+  AugmentSetting augmentation = AugmentSetting::parse(setting.is_null() ? nullptr : &setting);
+  const auto require_suitable = [&](const Config& origin) {
+    const auto suits = [](const Transform& one) {
+      return !one.moves_pixels() || (one.kind == Transform::Kind::flip && !one.needs_depth());
+    };
+    if (!augmentation.resizing && std::ranges::all_of(augmentation.transforms, suits)) return;
+    throw InputError(origin.place() + ": this augmentation cannot be applied to boxes and masks.",
+                     "Use RandomFlip, RandomBrightness and RandomContrast. Images are resized to "
+                     "the model's input in any case.");
+  };
+  require_suitable(setting);
+  for (const Augmentation& layer : job.model.inputs()[0].augmentations) {
+    augmentation.transforms.push_back(
+        Transform::of_layer(layer.spelling)
+            .before_scaling(layer.scale * job.data.rescale, layer.offset));
+    require_suitable(layer.spelling);
+  }
+  return augmentation.transforms;
+}
+
+}  // namespace
+
+Needs::Needs(const Job& job) : rescale(job.data.rescale), transforms(transforms_of(job)) {
+  refuse_other_settings(job.data);
+  require_outputs(job.model);
+  const Shape& shape = job.model.inputs()[0].shape;
+  if (job.model.inputs().size() != 1 || shape.size() != 3 || has_free_size(shape)) {
+    throw InputError(job.model.definition().place() +
+                         ": a model that finds objects takes one image of a fixed "
+                         "size.",
+                     "Give its Input a shape such as [320, 320, 3]. Each image is resized to fit.");
+  }
+  input = {shape[0], shape[1]};
+  channels = shape[2];
+  const OwnObjective& objective = job.model.own_objective().value();
+  classes = objective.classes;
+  most_objects = objective.targets.at(1).shape[0];
+  patch_side = objective.targets.at(1).shape[1];
+}
+
+BatchLayout Needs::fields(DataType pixels) const {
+  return {
+      .inputs = {{.sample_shape = {input.height, input.width, channels},
+                  .type = pixels,
+                  .scale = pixels == DataType::u8 ? rescale : 1}},
+      .targets = {{.sample_shape = {most_objects, kObjectColumns}},
+                  {.sample_shape = {most_objects, patch_side, patch_side}, .type = DataType::u8}},
+      .weights = {std::nullopt, std::nullopt},
+      .units = {std::nullopt, std::nullopt}};
+}
+
+Size Needs::fitted(Size image) const {
+  const auto ratio = [](double room, double size) { return room / size; };
+  const double scale = std::min(ratio(input.height, image.height), ratio(input.width, image.width));
+  const auto scaled = [&](double size) { return std::max(std::lround(size * scale), 1L); };
+  return {scaled(image.height), scaled(image.width)};
+}
+
+}  // namespace trainer::detection
