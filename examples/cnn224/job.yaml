@@ -1,6 +1,6 @@
-# A Keras network for 224 x 224 pictures tells discs from squares, within a memory limit.
+# Trains a Keras CNN to classify 224 x 224 images as discs or squares, within a memory limit.
 model: cnn224.json
-replace: {dense_1: {units: 2}}
+replace: {dense_1: {units: 2}}  # A new head for two classes.
 memory-limit: 1GiB
 
 data: ../shapes/pictures.npz

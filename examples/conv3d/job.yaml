@@ -1,4 +1,4 @@
-# A 3D Keras network tells balls from boxes.
+# Trains a 3D Keras CNN to classify volumes as balls or boxes.
 model: conv3d.json
 input-shape: [32, 32, 32, 1]
 

@@ -1,5 +1,6 @@
-# Tells whether two photographs show the same person, also for people that it has never seen. The
-# data is the ORL Database of Faces (Olivetti Research Laboratory; Samaria and Harter 1994):
+# Trains a Siamese network to tell whether two photographs show the same person, even a person
+# who is not in the training data.
+# The data is the ORL Database of Faces (Olivetti Research Laboratory; Samaria and Harter 1994):
 # data/faces in github.com/harveyslash/Facial-Similarity-with-Siamese-Networks-in-Pytorch.
 #
 #   examples/faces/list.sh PATH/faces
@@ -19,14 +20,15 @@ model:
         - MaxPooling2D
         - Flatten
         - Dense: {units: 32}
-  - Reuse: {layer: branch, inputs: [right], name: twin}
-  - Expression:
+  - Reuse: {layer: branch, inputs: [right], name: twin}  # Shares the weights of the branch.
+  - Expression:  # The Euclidean distance between the two embeddings.
       formula: sqrt(maximum(sum(square(x1 - x2), axis=1, keepdims=True), epsilon()))
       inputs: [branch, twin]
 
-# The model has two inputs and the data one image a row, so balanced pairs are drawn.
+# The model takes two images, but the data lists single images. So trainer draws random pairs, half
+# of which show the same person.
 standardize: true
-repeat: 8  # 2,400 pairs an epoch.
+repeat: 8  # Draws 2,400 pairs in each epoch.
 loss: {Contrastive: {margin: 1}}
 metrics: [AUC]
 batch-size: 32

@@ -1,5 +1,5 @@
-# Sorts pictures of clothes into ten classes. The data is Zalando Research's Fashion-MNIST, from
-# Debian's package dataset-fashion-mnist.
+# Trains a small CNN to classify images of clothes into ten classes.
+# The data is Zalando Research's Fashion-MNIST, from Debian's package dataset-fashion-mnist.
 model:
   - Input: {shape: [28, 28, 1]}
   - Rescaling: {scale: 1/255}
@@ -12,7 +12,7 @@ model:
   - Dropout: {rate: 0.3}
   - Dense: {units: 10, activation: softmax}
 
-# From this folder, training takes the train-* files and validation the t10k-* files.
+# Both keys name the same folder. Training reads its train-* files, and validation its t10k-* files.
 data: /usr/share/datasets/fashion-mnist
 validation: /usr/share/datasets/fashion-mnist
 

@@ -1,4 +1,5 @@
-# Two Keras LSTM layers forecast a level from the last 96 rows of seven columns.
+# Trains a Keras model with two LSTM layers to forecast a time series. It predicts the next value of
+# the column 'level' from the last 96 rows of seven columns.
 model: lstm.json
 
 data: ../shapes/waves.csv

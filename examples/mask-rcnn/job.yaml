@@ -1,4 +1,5 @@
-# A small Mask R-CNN that learns made-up shapes from scratch. pedestrians.yaml is for photographs.
+# Trains a small Mask R-CNN from scratch on synthetic shapes. For photographs, start from
+# pedestrians.yaml instead.
 model:
   - Input: {shape: [128, 128, 3]}
   - ResNet18: {name: backbone, width: 16, pyramid: true}

@@ -1,4 +1,5 @@
-# Mask R-CNN on a pretrained ResNet-18, with heads narrow enough for two CPU cores.
+# Trains Mask R-CNN with a pretrained ResNet-18 backbone to find pedestrians. The heads are small
+# enough to train on two CPU cores.
 # docs/detection.md says where to get the weights and the data.
 model:
   - Input: {shape: [320, 320, 3]}

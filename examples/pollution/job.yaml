@@ -1,5 +1,6 @@
-# Forecasts the next hour's fine dust from the last 24 hours, with two LSTM layers. The data is
-# Beijing PM2.5 (Song Xi Chen; Liang et al. 2015): pollution.csv in github.com/jbrownlee/Datasets.
+# Trains two LSTM layers to forecast the next hour's air pollution from the last 24 hours.
+# The data is Beijing PM2.5 (Song Xi Chen; Liang et al. 2015):
+# pollution.csv in github.com/jbrownlee/Datasets.
 #
 #   trainer examples/pollution/job.yaml --data pollution.csv
 model: ../lstm/lstm.json
@@ -9,7 +10,7 @@ inputs: [pm2.5, DEWP, TEMP, PRES, Iws, Is, Ir]
 targets: pm2.5
 window: 24
 standardize: true
-validation-split: 0.2  # Windows are split by time, so this is the last fifth.
+validation-split: 0.2  # A time series is split by time, so this holds out the last fifth.
 
 loss: mse
 metrics: [rmse]

@@ -1,5 +1,6 @@
-# A Keras network with a shared branch says whether two pictures show the same kind of shape. It
-# has two inputs and the data one picture a sample, so balanced pairs are drawn.
+# Trains a Siamese Keras network to tell whether two images show the same kind of shape.
+# The model takes two images, but the data holds single images. So trainer draws random pairs, half
+# of which have the same class.
 model: siamese.json
 
 data: ../shapes/pictures.npz

@@ -1,6 +1,6 @@
-# A Keras U-Net learns which pixels belong to a shape.
+# Trains a Keras U-Net to segment shapes from their background.
 model: unet.json
-input-shape: [null, null, 3]  # Its size then comes from the data.
+input-shape: [null, null, 3]  # The height and width are taken from the data.
 
 data: ../shapes/pictures.npz
 inputs: images

@@ -1,6 +1,6 @@
-# A VGG-like Keras network with batch norm tells discs from squares.
+# Trains a VGG-like Keras network with batch norm to classify images as discs or squares.
 model: vgg.json
-replace: {dense_1: {units: 2}}
+replace: {dense_1: {units: 2}}  # A new head for two classes.
 
 data: ../shapes/pictures.npz
 inputs: images
