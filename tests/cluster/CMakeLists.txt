@@ -35,3 +35,5 @@ add_cluster_test(ends slurm ends)
 add_cluster_test(sweeps slurm sweeps)
 
 add_cluster_test(eight_ranks scale many_ranks 2)
+
+add_cluster_test(as_written tutorial "${PROJECT_SOURCE_DIR}/docs/tutorial.md")

@@ -24,11 +24,12 @@ fail() {
   exit 1
 }
 
+can_make_hosts() { unshare --net --mount --uts --pid --fork ip link add br0 type bridge 2>/dev/null; }
+
 # Starts this test again, beside so many hosts.
 need_hosts() {
   [[ -z ${ON_HOST:-} ]] || return 0
-  unshare --net --mount --uts --pid --fork ip link add br0 type bridge 2>/dev/null ||
-    skip "making network namespaces needs root and iproute2."
+  can_make_hosts || skip "making network namespaces needs root and iproute2."
   exec "$here/on_hosts.sh" "$1" "${invocation[@]}"
 }
 
