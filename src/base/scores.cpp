@@ -72,9 +72,9 @@ std::string format_rate(double rate) {
   return rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate));
 }
 
-std::string history_header(const Names& scores) {
+std::string history_header(const Scores& scores) {
   std::string line = "epoch";
-  for (const std::string& name : scores) line += "," + csv_cell(name);
+  for (const Score& score : scores) line += "," + csv_cell(score.name);
   return line + ",learning_rate\n";
 }
 

@@ -35,7 +35,7 @@ std::string to_string(const Scores& scores);
 std::string format_rate(double rate);
 
 /// Lines of history.csv.
-std::string history_header(const Names& scores);
+std::string history_header(const Scores& scores);
 std::string history_row(std::int64_t epoch, const Scores& scores, double learning_rate);
 
 }  // namespace trainer

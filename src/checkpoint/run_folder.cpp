@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "formats/checkpoint.h"
 #include "formats/yaml.h"
 #include "interop/keras/export/files.h"
 
@@ -61,7 +60,7 @@ void set_aside_as_damaged(const Path& file) {
 
 }  // namespace
 
-RunFolder::RunFolder(const Job& job) : path_(job.out) {
+RunFolder::RunFolder(Request request) : request_(std::move(request)), path_(request_.path) {
   std::error_code missing;
   if (path_.empty()) return;
   if (!fs::exists(path_, missing)) {
@@ -74,19 +73,19 @@ RunFolder::RunFolder(const Job& job) : path_(job.out) {
     throw InputError(fmt::format("--out {} is a file.", path_.string()),
                      "Name a folder for the run.");
   }
-  open(job);
+  open();
 }
 
 std::vector<Path> RunFolder::results() const {
   return {keras_2(), keras_3(), history(), summary(), report(), trace()};
 }
 
-void RunFolder::open(const Job& job) {
-  if (!job.resume && !job.overwrite && !fs::is_empty(path_)) refuse_used_folder(path_);
+void RunFolder::open() {
+  if (!request_.resume && !request_.overwrite && !fs::is_empty(path_)) refuse_used_folder(path_);
   lock_.emplace(path_);
   destination_ = std::make_unique<Destination>(
-      path_,
-      Destination::Request{Destination::Kind::run, InputFiles(job.input_files), job.overwrite});
+      path_, Destination::Request{Destination::Kind::run, InputFiles(request_.inputs),
+                                  request_.overwrite});
 
   // A run may lack its manifest: a copy can leave it behind, and earlier versions wrote none.
   const bool is_listed = destination_->has_earlier_output();
@@ -99,7 +98,7 @@ void RunFolder::open(const Job& job) {
     });
     unlisted_.push_back(job_file());
   }
-  claim_job_file(job);
+  claim_job_file();
   for (const Path& file : results()) {
     destination_->claim(file, std::ranges::count(unlisted_, file) > 0);
   }
@@ -111,7 +110,7 @@ void RunFolder::open(const Job& job) {
   }
 }
 
-void RunFolder::claim_job_file(const Job& job) {
+void RunFolder::claim_job_file() {
   if (fs::exists(job_file()) && !is_resolved_job(job_file())) {
     throw InputError(
         fmt::format("{} is your own file, and the run would replace it.", job_file().string()),
@@ -121,13 +120,13 @@ void RunFolder::claim_job_file(const Job& job) {
     return destination_->claim(job_file(), !unlisted_.empty());
   }
   // A resumed run goes on from its own job.yaml, and notes there the flags that it was given.
-  keeps_job_file_ = !job.resume || (unlisted_.empty() && !destination_->is_own(job_file()));
+  keeps_job_file_ = !request_.resume || (unlisted_.empty() && !destination_->is_own(job_file()));
 }
 
-void RunFolder::claim_checkpoints(const Job& job, const std::vector<Path>& damaged) {
+void RunFolder::claim_checkpoints() {
   for (const Path& file : {last(), previous(), best()}) {
-    if (job.resume && file == last() && damaged.empty() && fs::exists(file)) continue;
-    destination_->claim(file, std::ranges::count(damaged, file) > 0 || opens_as_checkpoint(file));
+    if (request_.resume && file == last() && damaged_.empty() && fs::exists(file)) continue;
+    destination_->claim(file, std::ranges::count(damaged_, file) > 0 || opens_as_checkpoint(file));
   }
 }
 
@@ -137,24 +136,48 @@ std::vector<Path> RunFolder::checkpoints() const {
   return files;
 }
 
-void RunFolder::begin(const Job& job, const std::vector<Path>& damaged, Log& messages) {
+std::optional<CheckpointFile> RunFolder::newest_sound_checkpoint(Log& messages) {
+  std::optional<InputError> first_damage;
+  for (const Path& path : checkpoints()) {
+    try {
+      CheckpointFile file(path);
+      file.verify();
+      if (first_damage) {
+        messages.note(fmt::format("{} is damaged, so the run goes back to {}: {}",
+                                  damaged_[0].string(), path.string(), first_damage->what()));
+      }
+      return file;
+    } catch (const NewerCheckpoint&) {
+      throw;
+    } catch (const InputError& error) {
+      damaged_.push_back(path);
+      if (!first_damage) first_damage = error;
+    }
+  }
+  if (!first_damage) return std::nullopt;
+  throw InputError(
+      fmt::format("every checkpoint in {} is damaged: {}", path_.string(), first_damage->what()),
+      "Restore one from a backup, or start afresh with --overwrite.");
+}
+
+void RunFolder::begin(const Config& job, Log& messages) {
   try {
     if (path_.empty()) path_ = new_numbered_folder();
     fs::create_directories(path_);
     if (!lock_) {
-      open(job);
+      open();
       // Another job has been here since this one looked.
-      if (!job.overwrite && !checkpoints().empty()) refuse_used_folder(path_);
+      if (!request_.overwrite && !checkpoints().empty()) refuse_used_folder(path_);
     }
-    claim_checkpoints(job, damaged);
+    claim_checkpoints();
 
-    const bool continues = job.resume && !checkpoints().empty();
+    const bool continues = request_.resume && !checkpoints().empty();
     std::vector<Path> files = results();
     files.insert(files.end(), {last(), previous(), best()});
     for (const Path& file : files) Replacement::remove_drafts(file);
     Replacement::remove_drafts(job_file());
     if (!unlisted_.empty()) destination_->adopt(unlisted_);
-    const std::string settings = std::string(kJobHeader) + to_yaml(job.settings);
+    const std::string settings = std::string(kJobHeader) + to_yaml(job);
     if (!keeps_job_file_) {
       destination_->update(job_file(), settings);
     } else if (File::open(job_file()).head(settings.size() + 1) != settings) {
@@ -162,11 +185,11 @@ void RunFolder::begin(const Job& job, const std::vector<Path>& damaged, Log& mes
           "{} is this job's own file, so it stays as it is and lacks this launch's flags.",
           job_file().string()));
     }
-    for (const Path& file : damaged) set_aside_as_damaged(file);
+    for (const Path& file : damaged_) set_aside_as_damaged(file);
     if (continues) return;
     for (const Path& file : files) fs::remove(file);
     if (fs::is_directory(events().parent_path())) fs::remove(events());
-    if (job.overwrite) fs::remove(log());
+    if (request_.overwrite) fs::remove(log());
   } catch (const InputError&) {
     throw;
   } catch (const std::exception&) {

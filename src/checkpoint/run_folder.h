@@ -3,23 +3,29 @@
 #include "base/log.h"
 #include "checkpoint/destination.h"
 #include "checkpoint/folder_lock.h"
-#include "job/job.h"
+#include "formats/checkpoint.h"
 
 namespace trainer {
 
 /// The folder that a run leaves. Only rank 0 has one.
 class RunFolder {
  public:
+  struct Request {
+    Path path;  ///< Empty for the next of runs/001, runs/002, ...
+    bool resume = false, overwrite = false;
+    std::vector<Path> inputs;  ///< The files and folders that the run reads.
+  };
+
   /// Refuses a folder that is in use, or in which the run would replace a file that it must not.
   /// But for its lock, it changes nothing on disk.
-  explicit RunFolder(const Job& job);
+  explicit RunFolder(Request request);
 
-  /// Those that are there, in the order in which a resume tries them.
-  std::vector<Path> checkpoints() const;
+  /// Nothing if there is none. It refuses a folder in which all are damaged.
+  std::optional<CheckpointFile> newest_sound_checkpoint(Log& messages);
 
-  /// Makes the folder, clears an earlier run unless this one resumes it, and writes job.yaml. The
-  /// `damaged` checkpoints are renamed, or the next save would keep one in place of a sound one.
-  void begin(const Job& job, const std::vector<Path>& damaged, Log& messages);
+  /// Makes the folder, clears an earlier run unless this one resumes it, and writes job.yaml.
+  /// Damaged checkpoints are renamed, or the next save would keep one in place of a sound one.
+  void begin(const Config& job, Log& messages);
   /// Once it has begun, all but checkpoints, the log and TensorBoard's file are written through it.
   Destination& destination() const { return *destination_; }
 
@@ -38,13 +44,17 @@ class RunFolder {
   Path job_file() const { return path_ / "job.yaml"; }
 
  private:
+  /// Those that are there, in the order in which a resume tries them.
+  std::vector<Path> checkpoints() const;
   /// The files that are replaced whole, and need the manifest for their proof.
   std::vector<Path> results() const;
-  void open(const Job& job);
-  void claim_job_file(const Job& job);
-  void claim_checkpoints(const Job& job, const std::vector<Path>& damaged);
+  void open();
+  void claim_job_file();
+  void claim_checkpoints();
 
+  Request request_;
   Path path_;
+  std::vector<Path> damaged_;
   std::optional<FolderLock> lock_;
   std::unique_ptr<Destination> destination_;
   std::vector<Path> unlisted_;  ///< The files of a run that has no manifest.

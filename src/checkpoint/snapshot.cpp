@@ -4,8 +4,6 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "interop/first_weights.h"
-
 namespace trainer {
 namespace {
 
@@ -18,11 +16,12 @@ bool all_finite(std::span<const float> values) {
 
 }  // namespace
 
-Snapshot::Snapshot(const Job& job, const MemoryMap& map, const Names& slots)
-    : job_(job), map_(map) {
-  add_part("weights/", {Region::weights, 0}, map.layout().total_bytes());
+Snapshot::Snapshot(const StepSpec& spec, bool with_slots) : spec_(spec), map_(spec) {
+  ensure(spec.groups.size() == 1, "a checkpoint holds one parameter group");
+  add_part("weights/", {Region::weights, 0}, map_.weight_bytes);
+  const Names slots = with_slots ? spec.groups[0].optimizer.slot_names() : Names{};
   for (std::size_t s = 0; s < slots.size(); ++s) {
-    add_part("optimizer/" + slots[s] + "/", map.slot(s), map.layout().trainable_bytes());
+    add_part("optimizer/" + slots[s] + "/", map_.groups[0].slot(s), map_.groups[0].bytes);
   }
 }
 
@@ -30,7 +29,7 @@ void Snapshot::add_part(std::string folder, Location location, std::size_t bytes
   auto* zeros = static_cast<float*>(std::calloc(bytes + 1, 1));
   if (!zeros) {
     throw InputError("the host has no room for the model's " +
-                         counted(job_.model.parameter_count(), "parameter") + ".",
+                         counted(spec_.model.parameter_count(), "parameter") + ".",
                      "Make the largest layers smaller, or run fewer ranks on each host.");
   }
   parts_.push_back(
@@ -41,20 +40,20 @@ void Snapshot::add_part(std::string folder, Location location, std::size_t bytes
 }
 
 std::span<float> Snapshot::values_of(Part& part, std::size_t variable) const {
-  return part.values.subspan(map_.layout().offset(variable) / sizeof(float),
-                             element_count(job_.model.variables()[variable].shape));
+  return part.values.subspan(map_.weights[variable].offset / sizeof(float),
+                             element_count(spec_.model.variables()[variable].shape));
 }
 
 /// Calls visit(name in a checkpoint, variable, values, is_weight).
 template <class Visit>
 void Snapshot::for_each_array(Visit visit) {
-  const Variables& variables = job_.model.variables();
+  const Variables& variables = spec_.model.variables();
   for (Part& part : parts_) {
     const bool is_weight = part.location.region == Region::weights;
     for (std::size_t v = 0; v < variables.size(); ++v) {
       if (!is_weight && variables[v].role != Variable::Role::trainable) continue;
       // With weight averaging, the averages are what a checkpoint gives as its model.
-      const bool swaps = job_.optimizer.averaging &&
+      const bool swaps = spec_.groups[0].optimizer.averaging &&
                          variables[v].role == Variable::Role::trainable &&
                          (is_weight || &part == &parts_.back());
       const char* swapped = is_weight ? "optimizer/unaveraged/" : "weights/";
@@ -64,16 +63,17 @@ void Snapshot::for_each_array(Visit visit) {
   }
 }
 
-std::int64_t Snapshot::set_first_values(Log& log) {
-  const FirstWeights source{job_.weights, job_.model, job_.replaced, job_.seed};
-  set_first_weights(
-      source, [&](std::size_t v) { return values_of(parts_[0], v); }, log);
-  const Config* saved = job_.settings.find("saved-optimizer");
-  if (!saved || !saved->boolean()) return 0;
+void Snapshot::set_first_values(const FirstWeights& source, Log& log) {
+  const auto weights = [&](std::size_t v) { return values_of(parts_[0], v); };
+  set_first_weights(source, weights, log);
+}
+
+std::int64_t Snapshot::take_optimizer_state(const FirstWeights& source, Log& log) {
   const auto slot_values = [&](const std::string& slot, std::size_t v) {
     return values_of(*std::ranges::find(parts_, "optimizer/" + slot + "/", &Part::folder), v);
   };
-  return take_optimizer_state(source, job_.optimizer, slot_values, log);
+  const Optimizer& optimizer = spec_.groups[0].optimizer;
+  return read_optimizer_state(source, optimizer.rule, optimizer.slot_names(), slot_values, log);
 }
 
 void Snapshot::load(const CheckpointFile& file) {

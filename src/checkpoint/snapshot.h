@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "formats/checkpoint.h"
+#include "interop/first_weights.h"
 #include "runtime/engine.h"
 #include "step/memory_map.h"
 
@@ -11,12 +12,13 @@ namespace trainer {
 /// A host copy of the flat buffers: the way between files, rank 0 and the devices.
 class Snapshot {
  public:
-  /// All zeros. Without `slots` it holds only the weights.
-  Snapshot(const Job& job, const MemoryMap& map, const Names& slots = {});
+  /// All zeros. Without the optimizer's slots, it holds only the weights.
+  Snapshot(const StepSpec& spec, bool with_slots);
 
-  /// From the job's weights file, or else from the initializers. Returns how many updates the
-  /// optimizer has behind it, which is zero unless its state comes from Keras.
-  std::int64_t set_first_values(Log& log);
+  /// From a file of weights, or else from the initializers.
+  void set_first_values(const FirstWeights& source, Log& log);
+  /// From a Keras file. Returns how many updates its optimizer has behind it.
+  std::int64_t take_optimizer_state(const FirstWeights& source, Log& log);
   void load(const CheckpointFile& file);
   /// Views for a checkpoint. It refuses to give a value that is not finite.
   std::vector<CheckpointContents::Array> arrays();
@@ -40,8 +42,8 @@ class Snapshot {
   template <class Visit>
   void for_each_array(Visit visit);
 
-  const Job& job_;
-  const MemoryMap& map_;
+  const StepSpec& spec_;
+  MemoryMap map_;
   std::vector<Part> parts_;  ///< The weights, then the slots.
 };
 

@@ -7,9 +7,8 @@
 #include "cli/commands.h"
 #include "formats/yaml.h"
 #include "job/job_reader.h"
-#include "train/inference.h"
-#include "train/task.h"
-#include "train/training.h"
+#include "job/run.h"
+#include "report/summary.h"
 
 namespace trainer {
 namespace {

@@ -7,7 +7,7 @@
 #include "device/cpu/cpu_device.h"
 #include "device/machine.h"
 #include "job/job_reader.h"
-#include "report/plan_survey.h"
+#include "report/plan_rehearsal.h"
 #include "train/task.h"
 
 namespace trainer {
@@ -159,13 +159,14 @@ PlanReport plan(const Invocation& invocation) {
   std::optional<DataOutline> data;
   try {
     data = outline_data(job, has_data, invocation);
+    data->validates_on_all = job.loop.validates_on_all;
   } catch (const InputError&) {
     if (has_data || !model.has_free_sizes()) throw;
     invocation.log.note("the input has free sizes. To plan memory, pass --input-shape or --data.");
     return outline_model(model);
   }
   const SiteVisit visit(invocation, read_ranks(invocation));
-  PlanReport report = report_plan(job, *data, visit.site(), invocation.log);
+  PlanReport report = report_plan(step_spec_of(job), *data, visit.site(), invocation.log);
   for (const std::string& notice : visit.notices()) invocation.log.note(notice);
   return report;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "base/error.h"
+#include "base/files.h"
 #include "device/gpu_platform.h"
-#include "job/job.h"
+#include "runtime/hardware.h"
 
 namespace trainer {
 

@@ -190,16 +190,15 @@ bool has_pretrained_backbone(const Model& model) {
                              [](const Backbone& backbone) { return !backbone.weights.empty(); });
 }
 
-std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& optimizer,
-                                  const SlotBuffers& buffers, Log& log) {
+std::int64_t read_optimizer_state(const FirstWeights& source, const kernels::UpdateRule& rule,
+                                  Names slots, const SlotBuffers& buffers, Log& log) {
   const auto file = source.file.empty() ? std::nullopt : keras::KerasFile::open(source.file);
   if (!file) {
     throw InputError("--saved-optimizer needs the weights to come from a Keras file.",
                      "Leave it out. To go on with a run of trainer's, pass --resume.");
   }
-  Names slots = optimizer.slot_names();
   // A centred RMSprop has that slot even where Keras's has none.
-  if (optimizer.rule.kind == kernels::UpdateRule::Kind::rmsprop && optimizer.rule.beta_1 == 0) {
+  if (rule.kind == kernels::UpdateRule::Kind::rmsprop && rule.beta_1 == 0) {
     std::erase(slots, "momentum");
   }
   const Hdf5Tree tree = file->open_weights();
@@ -216,7 +215,7 @@ std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& o
     const std::span<float> values = buffers(slot.name, slot.variable);
     slot.array.read(values);
     // Keras's RMSprop subtracts its momentum, where its SGD and both of ours add it.
-    if (slot.name == "momentum" && optimizer.rule.kind == kernels::UpdateRule::Kind::rmsprop) {
+    if (slot.name == "momentum" && rule.kind == kernels::UpdateRule::Kind::rmsprop) {
       std::ranges::transform(values, values.begin(), std::negate());
     }
   }

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "base/log.h"
+#include "kernels/optimizer.h"
 #include "model/model.h"
-#include "step/optimizer.h"
 
 namespace trainer {
 
@@ -29,7 +29,7 @@ bool has_pretrained_backbone(const Model& model);
 
 /// Takes over the state of a Keras file's optimizer, and returns the number of its updates. Where
 /// that state does not fit, it says so and changes nothing.
-std::int64_t take_optimizer_state(const FirstWeights& source, const Optimizer& optimizer,
-                                  const SlotBuffers& buffers, Log& log);
+std::int64_t read_optimizer_state(const FirstWeights& source, const kernels::UpdateRule& rule,
+                                  Names slots, const SlotBuffers& buffers, Log& log);
 
 }  // namespace trainer

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/config.h"
-#include "job/job.h"
+#include "runtime/hardware.h"
 
 namespace trainer {
 

@@ -1,8 +1,7 @@
 #include "job/job.h"
 
-#include "train/task.h"
-
 namespace trainer {
+namespace {
 
 std::vector<ScoreColumn> score_columns(const Job& job) {
   std::vector<ScoreColumn> columns = job.objective.value().columns();
@@ -13,6 +12,18 @@ std::vector<ScoreColumn> score_columns(const Job& job) {
     }
   }
   return columns;
+}
+
+}  // namespace
+
+StepSpec step_spec_of(const Job& job) {
+  StepSpec spec{.model = job.model,
+                .groups = {ParameterGroup::all_of(job.model, job.optimizer)},
+                .batch_size = job.batch_size,
+                .memory = job.memory,
+                .evaluates_on_host = !job.task->columns().empty()};
+  if (job.objective) spec.phases.push_back({*job.objective});
+  return spec;
 }
 
 Scores blank_scores(const Job& job) {
@@ -30,12 +41,6 @@ std::vector<ScoreColumn> monitored_columns(const Job& job) {
     if (!find_score(plain, score.name)) columns.push_back({score.name, true});
   }
   return columns;
-}
-
-Names score_names(const Job& job) {
-  Names names;
-  for (const ScoreColumn& column : score_columns(job)) names.push_back(column.name);
-  return names;
 }
 
 }  // namespace trainer

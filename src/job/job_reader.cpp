@@ -8,6 +8,7 @@
 #include "interop/first_weights.h"
 #include "interop/keras/json.h"
 #include "interop/keras/origin.h"
+#include "job/callbacks_reader.h"
 #include "job/data_reader.h"
 #include "job/memory_reader.h"
 #include "job/objective_reader.h"
@@ -74,16 +75,16 @@ void read_training(const Config& settings, Job& job) {
   if (const Config* steps = settings.find("warmup-steps")) {
     job.optimizer.schedule.warm_up(steps->integer(0));
   }
-  job.callbacks = Callbacks::parse(settings.find("callbacks"), monitored_columns(job));
-  if (const Config* epochs = settings.find("epochs")) job.epochs = epochs->integer(1);
-  if (const Config* steps = settings.find("max-steps")) job.max_steps = steps->integer(1);
+  job.callbacks = read_callbacks(settings.find("callbacks"), monitored_columns(job));
+  if (const Config* epochs = settings.find("epochs")) job.loop.epochs = epochs->integer(1);
+  if (const Config* steps = settings.find("max-steps")) job.loop.max_steps = steps->integer(1);
   if (const Config* every = settings.find("checkpoint-every")) {
     job.checkpoint_every = read_interval(*every);
   }
   keras::Origin::from_config(settings.find("keras"));  // Better refused now than after the run.
-  job.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
-  job.shuffle = !is_on(settings, "no-shuffle");
-  job.time_limit = duration_of(settings, "time-limit", job.time_limit);
+  job.loop.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
+  job.loop.shuffle = !is_on(settings, "no-shuffle");
+  job.loop.time_limit = duration_of(settings, "time-limit", job.loop.time_limit);
   job.traces = is_on(settings, "trace");
   job.profiles = is_on(settings, "profile");
   job.resume = is_on(settings, "resume");
@@ -128,7 +129,7 @@ Config resolved(Config settings, const Job& job) {
   if ((!job.weights.empty() || has_pretrained_backbone(job.model)) && !job.replaced.empty()) {
     settings.set("new-layers", keras::list_of(job.replaced));
   }
-  settings.set("no-shuffle", Config::scalar(job.shuffle ? "false" : "true"));
+  settings.set("no-shuffle", Config::scalar(job.loop.shuffle ? "false" : "true"));
   for (const char* key : {"out", "resume", "overwrite", "time-limit"}) settings.set(key, {});
 
   Config ordered = Config::map();

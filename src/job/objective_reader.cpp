@@ -69,7 +69,7 @@ void read_objective(const Config& settings, Command command, Job& job) {
   }
   if (const Config* weights = settings.find("class-weight")) read_class_weights(*weights, job);
   if (const Config* ranks = settings.find("validate-on")) {
-    job.validates_on_all = ranks->choice({"rank0", "all"}) == 1;
+    job.loop.validates_on_all = ranks->choice({"rank0", "all"}) == 1;
   }
 }
 

@@ -11,7 +11,6 @@
 namespace trainer {
 namespace {
 
-using Activity = Timeline::Activity;
 using Detail = Timeline::Detail;
 
 /// The first steps also load kernels and touch memory.
@@ -32,43 +31,46 @@ Profile::Cost cost_of(const Timeline::Span& span) {
 
 }  // namespace
 
-Accounting::Period::Period(Accounting& accounting, Cause cause)
-    : accounting_(accounting), cause_(cause) {
-  accounting.since_step_.restart();
-}
-
-Accounting::Period::~Period() { accounting_.seconds_[cause_] += stopwatch_.seconds(); }
-
-Accounting::Accounting(const Engine& engine, bool traces) : engine_(engine), traces_(traces) {
-  const Session& session = engine.session();
+Accounting::Accounting(Loop& loop, bool traces) : engine_(loop.engine()), traces_(traces) {
+  if (traces) loop.runner().set_tracer(&tracer_);
+  const Session& session = engine_.session();
   if (const GpuPlatform* gpus = session.gpu_platform()) {
     nvml_.emplace(gpus->list()[session.gpu_index()].uuid);
   }
   // All ranks leave a collective at nearly the same moment, which gives them one clock.
   session.world().together([] {});
   wall_.restart();
+  since_activity_.restart();
   tracer_.restart();
 }
 
-Detail Accounting::next_detail() {
+void Accounting::on_activity(Activity next) {
+  seconds_[cause_] += since_activity_.seconds();
+  since_activity_.restart();
+  cause_ = next == Activity::training
+               ? Cause::launch
+               : (next == Activity::validation ? Cause::validation : Cause::checkpoints);
+}
+
+void Accounting::before_step(Loop& /*loop*/, kernels::StepInput& /*input*/, Detail& detail) {
   constexpr std::int64_t kInterval = 256;
   const std::int64_t step = submitted_++;
   const bool is_early = traces_ ? step < Tracer::kSteps : step == kColdSteps;
   const bool is_sampled = step % kInterval == kInterval - 1 ||
                           (step > kColdSteps && step % 8 == 3 && step < 32 && !engine_.captures());
-  return is_early || is_sampled ? Detail::operations : Detail::waits;
+  detail = is_early || is_sampled ? Detail::operations : Detail::waits;
 }
 
-void Accounting::add_step(const EpochIterator::Step& step) {
+void Accounting::after_step(Loop& loop, const StepResult& result) {
+  const EpochIterator::Step& step = result.step;
   constexpr std::size_t kRecentSteps = 1024;
   add_spans(step);
-  ++steps_;
+  if (++steps_ == Tracer::kSteps) loop.runner().set_tracer(nullptr);
   if (engine_.workload().bytes > workload_.bytes) workload_ = engine_.workload();
   local_samples_ += step.local_samples;
   loader_seconds_ += step.loader_seconds;
   pace_.samples += step.global_samples;
-  pace_.seconds += recent_steps_.emplace_back(since_step_.seconds());
-  since_step_.restart();
+  pace_.seconds += recent_steps_.emplace_back(result.seconds);
   if (recent_steps_.size() > kRecentSteps) recent_steps_.pop_front();
 
   if (!nvml_ || since_nvml_.seconds() < 1) return;
@@ -84,11 +86,12 @@ void Accounting::add_spans(const EpochIterator::Step& step) {
   const bool is_detailed = step.timeline->detail() == Detail::operations;
   Times spent;
   for (const Timeline::Span& span : spans) {
-    const bool is_sum = span.activity == Activity::collective;
-    spent[is_sum ? Cause::communication
-                 : (span.activity == Activity::upload ? Cause::input : Cause::compute)] +=
+    const bool is_collective = span.activity == Timeline::Activity::collective;
+    spent[is_collective
+              ? Cause::communication
+              : (span.activity == Timeline::Activity::upload ? Cause::input : Cause::compute)] +=
         span.seconds;
-    if (is_detailed && span.node && steps_ >= kColdSteps && !is_sum) {
+    if (is_detailed && span.node && steps_ >= kColdSteps && !is_collective) {
       profile_.add(span.node->layer, label_of(*span.node), cost_of(span));
     }
   }
@@ -97,7 +100,7 @@ void Accounting::add_spans(const EpochIterator::Step& step) {
     if (steps_ >= kColdSteps) profile_.end_step();
     collective_fraction_ = spent[Cause::communication] / std::max(busy, 1e-12);
     launches_ = spans.size();
-    if (tracer()) add_to_trace(step, spans);
+    if (is_tracing()) add_to_trace(step, spans);
   } else if (engine_.captures()) {
     // A replayed step cannot be timed inside.
     spent[Cause::communication] = busy * collective_fraction_;
@@ -121,9 +124,10 @@ void Accounting::add_to_trace(const EpochIterator::Step& step,
                               const std::vector<Timeline::Span>& spans) {
   double start = std::max(step.traced_start, traced_until_);
   for (const Timeline::Span& span : spans) {
-    if (span.activity == Activity::upload) tracer_.add({"copy", "upload", "", start, span.seconds});
+    if (span.activity == Timeline::Activity::upload)
+      tracer_.add({"copy", "upload", "", start, span.seconds});
     if (span.node) {
-      tracer_.add({span.activity == Activity::collective ? "collective" : "compute",
+      tracer_.add({span.activity == Timeline::Activity::collective ? "collective" : "compute",
                    label_of(*span.node), span.node->layer, start, span.seconds,
                    span.workload.launches, span.workload.bytes});
     }
@@ -142,6 +146,7 @@ double Accounting::median_step_seconds() const {
 std::vector<RankSummary> Accounting::gather() const {
   // The device's idle time within steps is the loader's fault as far as the host waited for that.
   Times mine = seconds_;
+  mine[cause_] += since_activity_.seconds();
   const double idle = std::max(mine[Cause::launch] - device_seconds_, 0.0);
   const double starved = std::min(idle, loader_seconds_);
   mine[Cause::input] += starved;
@@ -160,9 +165,10 @@ std::vector<RankSummary> Accounting::gather() const {
   const std::size_t first_time = figures.size();
   for (const double seconds : mine.values) figures.push_back(fmt::format("{}", seconds));
 
-  std::vector<RankSummary> ranks = session.ranks();
+  std::vector<RankSummary> ranks;
   const std::vector<Names> all = session.world().all_gather(figures);
   for (std::size_t r = 0; r < all.size(); ++r) {
+    ranks.push_back({session.ranks()[r]});
     ranks[r].samples = std::stoll(all[r][0]);
     ranks[r].planned_bytes = std::stoll(all[r][1]);
     ranks[r].peak_bytes = std::stoll(all[r][2]);

@@ -6,37 +6,22 @@
 #include "report/profile.h"
 #include "report/summary.h"
 #include "report/trace.h"
-#include "runtime/runner.h"
+#include "train/loop.h"
 
 namespace trainer {
 
 /// Where this rank's time has gone since this launch's first step.
-class Accounting {
+class Accounting : public Observer {
  public:
-  Accounting(const Engine& engine, bool traces);
+  Accounting(Loop& loop, bool traces);
 
-  /// How closely the next step is to be timed. It is the same on all ranks.
-  Timeline::Detail next_detail();
-  void add_step(const EpochIterator::Step& step);
-
-  /// While it lives, the time goes to one cause. For training steps that is `launch`, from which
-  /// `add_step` takes what it can explain.
-  class Period {
-   public:
-    Period(Accounting& accounting, Cause cause);
-    Period(const Period&) = delete;
-    Period& operator=(const Period&) = delete;
-    ~Period();
-
-   private:
-    Accounting& accounting_;
-    Cause cause_;
-    Stopwatch stopwatch_;
-  };
+  /// Chooses how closely the step is timed, which is the same on all ranks.
+  void before_step(Loop& loop, kernels::StepInput& input, Timeline::Detail& detail) override;
+  void after_step(Loop& loop, const StepResult& result) override;
+  void on_activity(Activity next) override;
 
   std::int64_t steps() const { return steps_; }
   double wall_seconds() const { return wall_.seconds(); }
-  double last_step_seconds() const { return recent_steps_.empty() ? 0 : recent_steps_.back(); }
   double median_step_seconds() const;
 
   struct Pace {
@@ -54,8 +39,7 @@ class Accounting {
   /// Every rank's figures. All ranks call it together.
   std::vector<RankSummary> gather() const;
   const Profile& profile() const { return profile_; }
-  /// Null once the first few steps are traced, or if none are to be.
-  Tracer* tracer() { return traces_ && steps_ < Tracer::kSteps ? &tracer_ : nullptr; }
+  bool is_tracing() const { return traces_ && steps_ < Tracer::kSteps; }
   /// The document, on rank 0. All ranks call it together.
   std::string gather_trace() const;
 
@@ -65,7 +49,9 @@ class Accounting {
 
   const Engine& engine_;
   bool traces_;
-  Stopwatch wall_, since_step_, since_nvml_;
+  Stopwatch wall_, since_activity_, since_nvml_;
+  /// For training steps it is `launch`, from which `gather` takes what the device explains.
+  Cause cause_ = Cause::checkpoints;
   std::int64_t submitted_ = 0, steps_ = 0, local_samples_ = 0;
   Pace pace_;
   Times seconds_;

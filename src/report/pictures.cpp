@@ -95,4 +95,24 @@ Picture Plane::as_mask(std::string caption, float threshold) const {
   });
 }
 
+std::vector<Picture> pictures_of_inputs(const Dataset& data) {
+  constexpr std::int64_t kInputs = 8;
+  const BatchLayout layout = data.fields().placed(1, 0);
+  if (!is_spatial(layout.inputs[0].sample_shape)) return {};
+  std::vector<std::byte> batch(layout.bytes);
+  const BatchRow row{layout, batch.data(), 0};
+  std::vector<Picture> pictures;
+  Scratch scratch;
+  const std::int64_t count = std::min(kInputs, data.size());
+  for (std::int64_t i = 0; i < count; ++i) {
+    try {
+      data.read(i * data.size() / count, 0, row, scratch);
+      pictures.push_back(Plane::of_input(row).as_image(""));
+    } catch (const InputError&) {
+      // The step that meets this sample will report it.
+    }
+  }
+  return pictures;
+}
+
 }  // namespace trainer

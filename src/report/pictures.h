@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "data/loader/batch_layout.h"
+#include "data/loader/dataset.h"
 #include "report/gallery.h"
 
 namespace trainer {
@@ -24,5 +24,8 @@ struct Plane {
   int height = 0, width = 0, channels = 0;
   std::vector<float> values;
 };
+
+/// A few training samples, if they are images.
+std::vector<Picture> pictures_of_inputs(const Dataset& data);
 
 }  // namespace trainer

@@ -2,62 +2,206 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-#include <set>
-
-#include "comm/cores.h"
+#include "report/circumstances.h"
 #include "report/page.h"
-#include "tasks/supervised/gallery_evaluator.h"
+#include "report/pictures.h"
 
 namespace trainer {
-namespace {
 
-/// "PNG" for "a.png".
-std::string kind_of(const Path& file) {
-  std::string extension = file.extension().string();
-  if (extension.empty()) return "";
-  for (char& letter : extension) {
-    letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
-  }
-  return extension == ".GZ" || extension == ".NII" ? "NIfTI" : extension.substr(1);
-}
-
-/// Rank 0's control group stands for those of the other hosts.
-Circumstances::Crowd densest_host(const RankReports& ranks) {
-  const auto quota = static_cast<int>(std::ceil(processor_quota().value_or(1e6)));
-  Circumstances::Crowd densest;
-  for (const RankReport& rank : ranks) {
-    std::set<int> cores;
-    int count = 0;
-    for (const RankReport& other : ranks) {
-      if (other.host_id != rank.host_id) continue;
-      cores.insert(other.cores.begin(), other.cores.end());
-      ++count;
-    }
-    const int usable = std::clamp(static_cast<int>(cores.size()), 1, std::max(quota, 1));
-    if (count * densest.cores > densest.ranks * usable) densest = {rank.host, count, usable};
-  }
-  return densest;
-}
-
-}  // namespace
-
-Reporter::Reporter(const PreparedRun& run, const Accounting& accounting, bool is_over)
-    : job_(run.job),
-      engine_(run.engine),
-      log_(engine_.session().log()),
-      data_(run.data.training->dataset()),
-      facts_(run.data.training->facts()),
-      training_(*run.training),
+Reporter::Reporter(Loop& loop, ReportSettings settings, const Accounting& accounting,
+                   const Checkpointer& checkpointer, const RunFolder* folder)
+    : settings_(std::move(settings)),
       accounting_(accounting),
-      recorder_(*run.recorder),
-      progress_(run.progress),
-      start_seconds_(engine_.session().world().age()) {
-  const bool keeps_short_epoch = is_over && !progress_.unfinished_row.empty();
-  keep_going([&] {
-    board_.emplace(recorder_.folder().events(), progress_.epoch + (keeps_short_epoch ? 1 : 0));
+      checkpointer_(checkpointer),
+      folder_(folder),
+      log_(loop.session().log()),
+      start_seconds_(loop.world().age()),
+      owes_trace_(settings_.traces),
+      steps_(loop.progress().step),
+      epochs_(loop.progress().epoch),
+      listener_(loop.world().watchdog(), [this, &session = loop.session()](const Error& error) {
+        Summary summary{.status = "failed",
+                        .steps = steps_,
+                        .epochs = epochs_,
+                        .precision = std::string(name_of(session.precision()))};
+        for (const RankInfo& rank : session.ranks()) summary.ranks.push_back({rank});
+        if (folder_) write_failure(error, std::move(summary));
+      }) {
+  const std::optional<std::string> end = loop.reached_end();
+  loop.world().on_root([&] {
+    const bool keeps_short_epoch = end && !loop.progress().unfinished_row.empty();
+    keep_going([&] { board_.emplace(folder_->events(), epochs_ + (keeps_short_epoch ? 1 : 0)); });
+    if (end) log_.note("the run is already over: " + *end + ".");
+    if (!end || !is_final_summary(folder_->summary())) std::filesystem::remove(folder_->summary());
   });
+}
+
+/// A long run gets a first verdict early. Only rank 0's clock counts.
+void Reporter::before_step(Loop& /*loop*/, kernels::StepInput& input,
+                           Timeline::Detail& /*detail*/) {
+  constexpr double kFirstVerdictSeconds = 30;
+  if (folder_ && !has_given_verdict_ && accounting_.steps() >= 20 &&
+      accounting_.wall_seconds() >= kFirstVerdictSeconds) {
+    input.requests[kernels::request_verdict] = 1;
+  }
+}
+
+void Reporter::after_step(Loop& /*loop*/, const StepResult& result) {
+  ++steps_;
+  is_verdict_due_ |= result.asks_for(kernels::request_verdict);
+}
+
+void Reporter::on_pause(Loop& loop, bool /*goes_on*/) {
+  if (has_trace()) write_trace(loop.world());
+  if (!std::exchange(is_verdict_due_, false)) return;
+  has_given_verdict_ = true;
+  const Summary summary = summarize(loop, "running");
+  loop.world().on_root([&] {
+    say_verdict(summary);
+    write_page(loop, summary);
+  });
+}
+
+/// The page waits for this moment, when the last epoch's checkpoint is safe.
+void Reporter::on_epoch_begin(Loop& loop) {
+  if (!std::exchange(owes_page_, false)) return;
+  bool is_due = is_page_due();
+  loop.world().broadcast(std::as_writable_bytes(std::span(&is_due, 1)));
+  if (!is_due) return;
+  const Summary summary = summarize(loop, "running");
+  loop.world().on_root([&] { write_page(loop, summary); });
+}
+
+void Reporter::on_epoch_end(Loop& loop, EpochResult& epoch) {
+  epochs_ = loop.progress().epoch;
+  owes_page_ = true;
+  loop.world().on_root([&] {
+    const Stopwatch stopwatch;
+    const bool has_pictures = is_page_due();
+    evaluator_ = epoch.evaluator;
+    if (has_pictures) refresh_gallery(loop);
+    keep_going([&] {
+      if (!board_) return;
+      Scores all = epoch.scores;
+      all.push_back({"learning_rate", epoch.learning_rate});
+      board_->add(epoch.number, all);
+      if (!has_pictures) return;
+      board_->add(epoch.number, "mistakes", gallery_.mistakes);
+      board_->add(epoch.number, "image, target, prediction", gallery_.triples);
+      if (epoch.number == 1) board_->add(epoch.number, "inputs", gallery_.inputs);
+    });
+    picture_seconds_ = stopwatch.seconds();
+  });
+}
+
+void Reporter::on_end(Loop& loop) {
+  const char* status = loop.has_stopped_early() ? "stopped_early" : "finished";
+  Summary summary = summarize(loop, loop.is_interrupted() ? "interrupted" : status);
+  loop.world().on_root([&] {
+    if (loop.is_interrupted()) summary.reason = loop.stopping().reason().value_or("a signal");
+    // A launch that had nothing left to do has nothing to add.
+    if (is_final_summary(folder_->summary())) return;
+    {
+      const std::scoped_lock lock(summary_mutex_);
+      has_ended_ = true;
+      folder_->destination().update(folder_->summary(), to_json(summary));
+    }
+    write_page(loop, summary);
+  });
+  if (owes_trace_ && accounting_.steps() > 0) write_trace(loop.world());
+  loop.world().on_root([&] {
+    if (settings_.profiles) {
+      for (const std::string& line : accounting_.profile().describe()) log_.say(line);
+    }
+    say_verdict(summary);
+  });
+}
+
+void Reporter::on_failure(Loop& loop, const Error& error) {
+  const Summary summary = summarize(loop, "failed");
+  if (!folder_) return;
+  write_failure(error, summary);
+  write_page(loop, summary);
+}
+
+/// All ranks call it together, and only rank 0 gets it.
+Summary Reporter::summarize(Loop& loop, const char* status) const {
+  std::vector<RankSummary> ranks = accounting_.gather();
+  if (!folder_) return {};
+  Verdict verdict =
+      find_bottleneck(ranks, circumstances_of(loop, accounting_, settings_.has_cache));
+  return {.status = status,
+          .steps = loop.progress().step,
+          .epochs = loop.progress().epoch,
+          .samples_per_second = accounting_.pace().since({}),
+          .median_step_seconds = accounting_.median_step_seconds(),
+          .start_seconds = start_seconds_,
+          .precision = loop.progress().precision,
+          .verdict = std::move(verdict),
+          .ranks = std::move(ranks)};
+}
+
+void Reporter::write_trace(World& world) {
+  owes_trace_ = false;
+  const std::string trace = accounting_.gather_trace();
+  world.on_root([&] { folder_->destination().update(folder_->trace(), trace); });
+}
+
+void Reporter::write_failure(const Error& error, Summary summary) {
+  const std::scoped_lock lock(summary_mutex_);
+  const bool is_provisional = error.code() == ExitCode::interrupted;
+  if (is_provisional && has_ended_) return;
+  if (!is_provisional) log_.record(error);
+  summary.reason = error.what();
+  try {
+    folder_->destination().update(folder_->summary(), to_json(summary));
+  } catch (const std::exception&) {
+    // The first error is the one to report, and may well be this same full disk.
+  }
+  checkpointer_.wait_briefly();
+}
+
+void Reporter::write_page(Loop& loop, const Summary& summary) {
+  const Stopwatch stopwatch;
+  refresh_gallery(loop);
+  const StepSpec& spec = loop.spec();
+  const Progress& progress = loop.progress();
+  const Schedule& schedule = loop.optimizer().schedule;
+  const TaskData::Facts data = loop.data().training->facts();
+  const Page page{
+      .title = "Run " + std::filesystem::weakly_canonical(folder_->path()).filename().string(),
+      .description = fmt::format(
+          "{} and {}, on {} from {}; batch {}, {}, {}",
+          counted(static_cast<std::int64_t>(spec.model.layer_count()), "layer"),
+          counted(spec.model.parameter_count(), "parameter"),
+          counted(data.distinct_samples, "sample"), data.path.filename().string(), spec.batch_size,
+          summary.precision, counted(std::ssize(summary.ranks), "rank")),
+      .summary = summary,
+      .scores = settings_.columns,
+      .history = checkpointer_.history(progress),
+      .monitor = settings_.monitor.name,
+      .higher_is_better = settings_.monitor.higher_is_better,
+      .has_schedule = schedule.factor(0) != schedule.factor(progress.earlier_steps + progress.step),
+      .layers = accounting_.profile().by_layer(),
+      .gallery = gallery_};
+  keep_going([&] { folder_->destination().update(folder_->report(), page.render()); });
+
+  constexpr double kLargestFraction = 0.005;  // Of the run's time.
+  page_interval_ = (stopwatch.seconds() + picture_seconds_) / kLargestFraction;
+  since_page_.emplace();
+}
+
+void Reporter::refresh_gallery(const Loop& loop) {
+  if (!since_page_ && gallery_.inputs.empty()) {
+    gallery_.inputs = pictures_of_inputs(loop.data().training->dataset());
+  }
+  if (evaluator_) evaluator_->fill(gallery_);
+  evaluator_.reset();
+}
+
+void Reporter::say_verdict(const Summary& summary) const {
+  if (!summary.verdict.bottleneck) return;
+  for (const std::string& line : describe_times(summary)) log_.say(line);
 }
 
 /// Pictures are no reason to stop training. A full disk is for the checkpoint to report.
@@ -69,133 +213,6 @@ void Reporter::keep_going(const std::function<void()>& write) {
     log_.note(
         fmt::format("the report or TensorBoard's file is incomplete: {}", current_error().what()));
   }
-}
-
-std::string Reporter::epoch_name() const {
-  return fmt::format("Epoch {}{}", progress_.epoch + 1,
-                     job_.epochs ? fmt::format("/{}", *job_.epochs) : "");
-}
-
-void Reporter::show_standing(double samples_per_second) const {
-  const auto size = static_cast<double>(data_.size());
-  const auto position = static_cast<double>(progress_.position);
-  const double steps_an_epoch = std::ceil(size / static_cast<double>(job_.batch_size));
-  double steps_left = INFINITY;
-  if (job_.epochs) {
-    steps_left =
-        (static_cast<double>(*job_.epochs - progress_.epoch) - position / size) * steps_an_epoch;
-  }
-  if (job_.max_steps) {
-    steps_left = std::min(steps_left, static_cast<double>(*job_.max_steps - progress_.step));
-  }
-  const double seconds_a_step =
-      accounting_.wall_seconds() / static_cast<double>(accounting_.steps());
-  log_.show({epoch_name(), position / size, progress_.running.scores(*job_.objective),
-             samples_per_second, steps_left * seconds_a_step});
-}
-
-void Reporter::add_epoch(const Scores& scores, std::unique_ptr<Evaluator> evaluator) {
-  const Stopwatch stopwatch;
-  const bool has_pictures = is_page_due();
-  if (evaluator) evaluator_ = std::move(evaluator);
-  if (has_pictures) refresh_gallery();
-  if (!board_) return;
-  keep_going([&] {
-    const std::int64_t epoch = progress_.epoch + 1;
-    Scores all = scores;
-    all.push_back({"learning_rate", progress_.latest_rate(job_.optimizer.schedule)});
-    board_->add(epoch, all);
-    if (!has_pictures) return;
-    board_->add(epoch, "mistakes", gallery_.mistakes);
-    board_->add(epoch, "image, target, prediction", gallery_.triples);
-    if (epoch == 1) board_->add(epoch, "inputs", gallery_.inputs);
-  });
-  picture_seconds_ = stopwatch.seconds();
-}
-
-void Reporter::refresh_gallery() {
-  if (!since_page_ && gallery_.inputs.empty()) gallery_.inputs = pictures_of_inputs(data_);
-  if (evaluator_) evaluator_->fill(gallery_);
-  evaluator_.reset();
-}
-
-Circumstances Reporter::circumstances() const {
-  const Session& session = engine_.session();
-  const Launcher& launcher = session.world().launcher();
-  const bool on_gpus = session.gpu_platform() != nullptr;
-  const std::string file_kind = kind_of(facts_.first_file);
-  const bool in_first_epoch = accounting_.pace().samples <= data_.size();
-  std::int64_t trainable = 0;
-  for (const Variable& variable : job_.model.variables()) {
-    if (variable.role == Variable::Role::trainable) trainable += element_count(variable.shape);
-  }
-  const char* unbinding = launcher.is_srun ? "srun --cpu-bind=none" : "mpirun --bind-to none";
-  return {.steps = accounting_.steps() > 0 ? progress_.step : 0,
-          .on_gpus = on_gpus,
-          .batch_size = job_.batch_size,
-          .samples = facts_.distinct_samples,
-          .gradient_bytes = trainable * sizeof(float),
-          .reduces_through_host = on_gpus && !session.uses_nccl(),
-          .has_wide_floats = session.precision() == Precision::tf32,
-          .replays_steps = engine_.captures(),
-          .validates_on_all = job_.validates_on_all,
-          .split_follows_speed = job_.memory.split_by == MemorySettings::SplitBy::measured,
-          .crowd = on_gpus ? Circumstances::Crowd{} : densest_host(session.reports()),
-          .file_kind = file_kind,
-          .has_transforms = facts_.is_augmented,
-          .fills_cache = !file_kind.empty() && in_first_epoch && job_.data.cache_bytes != 0U,
-          .loader_busy_fraction = training_.loader_busy_fraction(),
-          .cores = static_cast<int>(session.reports()[0].cores.size()),
-          .permitted_cores = static_cast<int>(permitted_cores().size()),
-          .unbinding = launcher.speaks_mpi ? unbinding : ""};
-}
-
-Summary Reporter::summarize(const char* status, std::vector<RankSummary> ranks) const {
-  Verdict verdict = find_bottleneck(ranks, circumstances());
-  return {.status = status,
-          .steps = progress_.step,
-          .epochs = progress_.epoch,
-          .samples_per_second = accounting_.pace().since({}),
-          .median_step_seconds = accounting_.median_step_seconds(),
-          .start_seconds = start_seconds_,
-          .precision = progress_.precision,
-          .verdict = std::move(verdict),
-          .ranks = std::move(ranks)};
-}
-
-void Reporter::say_verdict(const Summary& summary) const {
-  if (!summary.verdict.bottleneck) return;
-  for (const std::string& line : describe_times(summary)) log_.say(line);
-}
-
-void Reporter::write_page(const Summary& summary) {
-  const Stopwatch stopwatch;
-  refresh_gallery();
-  const Path folder = std::filesystem::weakly_canonical(recorder_.folder().path());
-  const Monitor& monitor = job_.callbacks.best_model;
-  const Schedule& schedule = job_.optimizer.schedule;
-  const Page page{
-      .title = "Run " + folder.filename().string(),
-      .description = fmt::format(
-          "{} and {}, on {} from {}; batch {}, {}, {}",
-          counted(static_cast<std::int64_t>(job_.model.layer_count()), "layer"),
-          counted(job_.model.parameter_count(), "parameter"),
-          counted(facts_.distinct_samples, "sample"), facts_.path.filename().string(),
-          job_.batch_size, summary.precision, counted(std::ssize(summary.ranks), "rank")),
-      .summary = summary,
-      .scores = blank_scores(job_),
-      .history = recorder_.history(progress_),
-      .monitor = monitor.name,
-      .higher_is_better = monitor.higher_is_better,
-      .has_schedule =
-          schedule.factor(0) != schedule.factor(progress_.earlier_steps + progress_.step),
-      .layers = accounting_.profile().by_layer(),
-      .gallery = gallery_};
-  keep_going(
-      [&] { recorder_.folder().destination().update(recorder_.folder().report(), page.render()); });
-  constexpr double kLargestFraction = 0.005;
-  page_interval_ = (stopwatch.seconds() + picture_seconds_) / kLargestFraction;
-  since_page_.emplace();
 }
 
 }  // namespace trainer

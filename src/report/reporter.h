@@ -1,53 +1,71 @@
 #pragma once
 
-#include <optional>
+#include <mutex>
 
+#include "checkpoint/checkpointer.h"
+#include "comm/watchdog.h"
 #include "report/accounting.h"
 #include "report/tensorboard.h"
-#include "report/verdict.h"
-#include "train/prepared_run.h"
+#include "train/callbacks.h"
 
 namespace trainer {
 
-/// Tells the user what the run is doing: the bar, the verdict, TensorBoard and report.html. Only
-/// rank 0 has one.
-class Reporter {
+struct ReportSettings {
+  Scores columns;   ///< Those of an epoch, without values.
+  Monitor monitor;  ///< What chooses the best model.
+  bool traces = false, profiles = false;
+  bool has_cache = true;
+};
+
+/// Gives the verdict, and writes summary.json, report.html, TensorBoard's events and the trace.
+class Reporter : public Observer {
  public:
-  Reporter(const PreparedRun& run, const Accounting& accounting, bool is_over);
+  /// Only rank 0 has a folder.
+  Reporter(Loop& loop, ReportSettings settings, const Accounting& accounting,
+           const Checkpointer& checkpointer, const RunFolder* folder);
 
-  std::string epoch_name() const;
-  void show_standing(double samples_per_second) const;
-  /// Before the epoch's checkpoint, so that a resume finds every epoch that it has behind it.
-  void add_epoch(const Scores& scores, std::unique_ptr<Evaluator> evaluator);
-
-  /// `ranks` come from the accounting.
-  Summary summarize(const char* status, std::vector<RankSummary> ranks) const;
-  void say_verdict(const Summary& summary) const;
-  /// Whether the last page is old enough for a new one to be worth its time.
-  bool is_page_due() const { return !since_page_ || since_page_->seconds() > page_interval_; }
-  void write_page(const Summary& summary);
+  void before_step(Loop& loop, kernels::StepInput& input, Timeline::Detail& detail) override;
+  void after_step(Loop& loop, const StepResult& result) override;
+  bool wants_pause(const Loop& /*loop*/) const override { return is_verdict_due_ || has_trace(); }
+  void on_pause(Loop& loop, bool goes_on) override;
+  void on_epoch_begin(Loop& loop) override;
+  /// It must come before the checkpoint, so that a resume finds every epoch that it has behind it.
+  void on_epoch_end(Loop& loop, EpochResult& epoch) override;
+  void on_end(Loop& loop) override;
+  void on_failure(Loop& loop, const Error& error) override;
 
  private:
-  Circumstances circumstances() const;
-  void refresh_gallery();
+  bool has_trace() const { return owes_trace_ && !accounting_.is_tracing(); }
+  /// Whether the last page is old enough for a new one to be worth its time.
+  bool is_page_due() const { return !since_page_ || since_page_->seconds() > page_interval_; }
+  Summary summarize(Loop& loop, const char* status) const;
+  void write_trace(World& world);
+  void write_failure(const Error& error, Summary summary);
+  void write_page(Loop& loop, const Summary& summary);
+  void refresh_gallery(const Loop& loop);
+  void say_verdict(const Summary& summary) const;
   void keep_going(const std::function<void()>& write);
 
-  const Job& job_;
-  const Engine& engine_;
-  Log& log_;
-  const Dataset& data_;
-  TaskData::Facts facts_;
-  const Runner& training_;
+  ReportSettings settings_;
   const Accounting& accounting_;
-  const Recorder& recorder_;
-  const Progress& progress_;
+  const Checkpointer& checkpointer_;
+  const RunFolder* folder_;
+  Log& log_;
   double start_seconds_;
+  bool owes_trace_, owes_page_ = false, is_verdict_due_ = false, has_given_verdict_ = false;
+
   std::optional<TensorBoard> board_;
-  std::unique_ptr<Evaluator> evaluator_;  ///< The latest, until the gallery has it.
+  std::shared_ptr<Evaluator> evaluator_;  ///< The latest, until the gallery has it.
   Gallery gallery_;
   std::optional<Stopwatch> since_page_;
   double page_interval_ = 0, picture_seconds_ = 0;
   bool has_failed_ = false;
+
+  // The watchdog's thread writes a summary too, when the other ranks cannot be asked.
+  std::atomic<std::int64_t> steps_, epochs_;
+  std::mutex summary_mutex_;
+  bool has_ended_ = false;
+  Watchdog::Listener listener_;
 };
 
 }  // namespace trainer

@@ -1,5 +1,7 @@
 #include "report/summary.h"
 
+#include <fstream>
+
 #include "report/json.h"
 
 namespace trainer {
@@ -57,6 +59,12 @@ std::string to_json(std::int64_t samples, const Scores& scores) {
   Json document{{"samples", samples}};
   for (const Score& score : scores) document[score.name] = score.value;
   return dump(document);
+}
+
+bool is_final_summary(const Path& file) {
+  const Json summary = Json::parse(std::ifstream(file), nullptr, false);
+  const Json status = summary.is_object() ? summary.value("status", Json()) : Json();
+  return status == "finished" || status == "stopped_early";
 }
 
 }  // namespace trainer

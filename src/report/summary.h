@@ -7,15 +7,11 @@
 
 #include "base/scores.h"
 #include "report/times.h"
+#include "runtime/session.h"
 
 namespace trainer {
 
-struct RankSummary {
-  std::string host;
-  std::string device;
-  std::string device_name;
-  int threads = 1;
-  std::int64_t memory_bytes = 0;
+struct RankSummary : RankInfo {
   std::int64_t samples = 0;
   std::int64_t planned_bytes = 0;
   std::int64_t peak_bytes = 0;
@@ -49,6 +45,8 @@ struct Summary {
 };
 
 std::string to_json(const Summary& summary);
+/// Whether the file is the summary of a run that came to its end.
+bool is_final_summary(const Path& file);
 
 /// The document of `evaluate --json`.
 std::string to_json(std::int64_t samples, const Scores& scores);

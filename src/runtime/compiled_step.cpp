@@ -1,6 +1,9 @@
 #include "runtime/compiled_step.h"
 
+#include <algorithm>
 #include <cstring>
+
+#include "step/memory_advice.h"
 
 namespace trainer {
 namespace {
@@ -33,7 +36,7 @@ CompiledStep::CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout&
 
   if (graphs.runs.size() == 1 && graphs.layout.bytes == host.bytes) {
     runs_ = {{programs[0], {{0, 0, host.bytes}}}};
-    headers_ = {{0, 0}};
+    headers_ = {{0, 0, 0}};
     return;
   }
   for (const StepGraphs::Run& run : graphs.runs) {
@@ -41,20 +44,42 @@ CompiledStep::CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout&
     if (!run.reads_batch) continue;
     compiled.copies = copies_of(run.rows, host, graphs.layout);
     compiled.copies.push_back({batch_bytes_, 0, sizeof(kernels::StepInput)});
-    headers_.push_back({batch_bytes_, static_cast<std::uint32_t>(run.rows.first)});
+    headers_.push_back({batch_bytes_, static_cast<std::uint32_t>(run.rows.first), run.phase});
     batch_bytes_ += sizeof(kernels::StepInput);
   }
   batch_bytes_ = aligned(batch_bytes_);
 }
 
-void CompiledStep::submit(Engine& engine, const kernels::StepInput& input, std::byte* batch,
-                          Timeline::Detail detail) const {
+void CompiledStep::submit(Engine& engine, std::span<const kernels::StepInput> inputs,
+                          std::byte* batch, Timeline::Detail detail) const {
+  ensure(inputs.size() == headers_.back().phase + 1, "each phase has its input");
   for (const Header& header : headers_) {
-    kernels::StepInput part = input;
+    kernels::StepInput part = inputs[header.phase];
     part.first_position += header.first_row;
     std::memcpy(batch + header.offset, &part, sizeof part);
   }
   engine.submit(runs_, batch, detail);
+}
+
+CompiledStep compile(Engine& engine, const StepPlanner& planner, const BatchLayout& fields,
+                     const LocalBatch& local_batch) {
+  std::optional<PlannedStep> step = planner.choose(fields, local_batch);
+  if (!step) throw refuse_training(planner, fields, local_batch, engine.session().world().rank());
+  return {engine, std::move(step->graphs), with_capacity(fields, local_batch.size)};
+}
+
+void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state) {
+  const MemoryMap map(spec);
+  for (const MemoryMap::Group& group : map.groups) {
+    std::vector<float> factors;
+    for (const std::size_t v : group.variables) {
+      const Variable& variable = spec.model.variables()[v];
+      factors.insert(factors.end(), aligned(TensorSpec{variable.shape}.bytes()) / kAlignment,
+                     variable.rate_factor);
+    }
+    engine.write(group.rate_factors(), std::as_bytes(std::span(factors)));
+    engine.write(group.state, std::as_bytes(std::span(&state, 1)));
+  }
 }
 
 }  // namespace trainer

@@ -2,7 +2,7 @@
 
 #include "kernels/step.h"
 #include "runtime/engine.h"
-#include "step/step_graphs.h"
+#include "step/planner.h"
 
 namespace trainer {
 
@@ -16,17 +16,27 @@ class CompiledStep {
   /// The layout's, and room behind it for each micro-batch's StepInput.
   std::size_t batch_bytes() const { return batch_bytes_; }
 
-  void submit(Engine& engine, const kernels::StepInput& input, std::byte* batch,
+  /// `inputs` has one for each phase.
+  void submit(Engine& engine, std::span<const kernels::StepInput> inputs, std::byte* batch,
               Timeline::Detail detail = Timeline::Detail::none) const;
 
  private:
   struct Header {
     std::size_t offset;
     std::uint32_t first_row;
+    std::size_t phase;
   };
   std::vector<Engine::Run> runs_;
   std::vector<Header> headers_;
   std::size_t batch_bytes_ = 0;
 };
+
+/// The quickest training step that fits the planner's device and memory limit, for one size of
+/// batch. It refuses one that cannot fit.
+CompiledStep compile(Engine& engine, const StepPlanner& planner, const BatchLayout& fields,
+                     const LocalBatch& local_batch);
+
+/// Once the engine has started: gives each group its variables' learning-rate factors, and `state`.
+void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state);
 
 }  // namespace trainer

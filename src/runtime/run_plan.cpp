@@ -30,11 +30,11 @@ bool all_agree(World& world, const std::function<bool()>& mine) {
 }
 
 /// NCCL takes memory of its own as it connects, and nothing tells how much beforehand.
-void connect_nccl(Session& session, const StepRecipe& recipe, const Dataset& data,
+void connect_nccl(Session& session, const StepCompiler& compiler, const Dataset& data,
                   StepPlanner::Inference kind) {
   if (!session.uses_nccl() || session.world().size() == 1) return;
   ChannelSizes sizes;
-  session.world().together([&] { sizes = channel_sizes(recipe, data.fields(), kind); });
+  session.world().together([&] { sizes = channel_sizes(compiler, data.fields(), kind); });
   if (sizes.gradients > 0) session.channel(Session::Purpose::gradients, sizes.gradients);
   if (sizes.statistics > 0) session.channel(Session::Purpose::statistics, sizes.statistics);
 }
@@ -45,9 +45,9 @@ class TrainingPlanner {
       : session_(session),
         world_(session.world()),
         planner_(planner),
-        settings_(planner.recipe().job.memory),
+        settings_(planner.compiler().spec.memory),
         fields_(data.fields()),
-        problem_{settings_, fields_, std::min(planner.recipe().job.batch_size, data.size()),
+        problem_{settings_, fields_, std::min(planner.compiler().spec.batch_size, data.size()),
                  world_.size(), [this](const Question& question) {
                    return gather(world_, [&] { return question(planner_, world_.rank()); });
                  }} {}
@@ -170,34 +170,32 @@ std::size_t left_by_loader(std::size_t usable, std::size_t batch_bytes, const Lo
                            usable / 8 * 7);
 }
 
-StepPlanner open_planner(Session& session, const Job& job, const MemoryMap& map,
-                         const Dataset& data, StepPlanner::Inference kind,
-                         const LoaderMemory& validation) {
+StepPlanner open_planner(Session& session, const StepSpec& spec, const Dataset& data,
+                         StepPlanner::Inference kind, const LoaderMemory& validation) {
   World& world = session.world();
-  world.together([&] { require_entries_for(job.memory, world.size()); });
+  world.together([&] { require_entries_for(spec.memory, world.size()); });
   Device& device = session.device();
   const Machine machine = machine_of(device, session.ranks()[world.rank()].threads);
-  const StepRecipe recipe{
-      job, map, session.precision(), &device, machine.is_gpu, job.memory.batch_norm};
-  connect_nccl(session, recipe, data, kind);
+  const StepCompiler compiler{spec, session.precision(), &device, machine.is_gpu};
+  connect_nccl(session, compiler, data, kind);
   const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
   const LoaderMemory loader = larger_of(data.memory(), validation);
   world.on_root([&] { require_room_to_join(loader); });
   std::size_t usable = usable_bytes(device, neighbours);
   if (!machine.is_gpu) {
     const std::int64_t local_batch =
-        local_range(std::min(job.batch_size, data.size()), 0, world.size()).count;
+        local_range(std::min(spec.batch_size, data.size()), 0, world.size()).count;
     usable =
         left_by_loader(usable, with_capacity(data.fields(), local_batch).bytes, loader, neighbours);
   }
-  const std::size_t stated = job.memory.limit_for(world.rank());
-  if (!job.memory.limits.empty() && usable < stated) {
+  const std::size_t stated = spec.memory.limit_for(world.rank());
+  if (!spec.memory.limits.empty() && usable < stated) {
     device.add_notice("--memory-limit is more than is free, so the plan keeps to what is.");
   }
-  if (!machine.is_gpu && job.memory.savings.offload == Use::always) {
+  if (!machine.is_gpu && spec.memory.savings.offload == Use::always) {
     device.add_notice("on the CPU, --offload only moves activations to more of the same memory.");
   }
-  return {recipe, machine, std::min(stated, usable)};
+  return {compiler, machine, std::min(stated, usable)};
 }
 
 std::unique_ptr<Runner> plan_training(Engine& engine, StepPlanner& planner, const Dataset& data,
@@ -220,7 +218,7 @@ std::unique_ptr<Runner> plan_training(Engine& engine, StepPlanner& planner, cons
   };
   std::unique_ptr<Runner> runner;
   world.together([&] {
-    runner = std::make_unique<Runner>(engine, data, planner.recipe().job.batch_size,
+    runner = std::make_unique<Runner>(engine, data, planner.compiler().spec.batch_size,
                                       ProcessGroup{world.rank(), world.size(), split.local_batches},
                                       build, resume_position);
   });
@@ -234,8 +232,7 @@ std::unique_ptr<Runner> plan_inference(Engine& engine, StepPlanner& planner, con
   World& world = engine.session().world();
   const bool is_shared = group.size > 1;
   batch_size = std::min(batch_size, data.size());
-  const Job& job = planner.recipe().job;
-  if (data.fields().targets.empty() || !job.objective.value().couples_samples()) {
+  if (data.fields().targets.empty() || !planner.compiler().spec.couples_samples()) {
     const std::int64_t wanted = group.local_batch(batch_size, 0).count;
     const auto mine = [&] {
       return static_cast<double>(
@@ -247,7 +244,7 @@ std::unique_ptr<Runner> plan_inference(Engine& engine, StepPlanner& planner, con
       batch_size = fitting * group.size;
       engine.session().log().say(
           fmt::format("Memory plan: {} in batches of {}",
-                      kind == &StepRecipe::prediction ? "prediction" : "evaluation", batch_size));
+                      kind == &StepCompiler::prediction ? "prediction" : "evaluation", batch_size));
     }
   }
 

@@ -41,13 +41,13 @@ Runner::Runner(Engine& engine, const Dataset& data, std::int64_t batch_size, Pro
 }
 
 EpochIterator::EpochIterator(Runner& runner, SampleOrder order, std::int64_t first_position,
-                             std::int64_t batches, std::int64_t epoch, Tracer* tracer)
+                             std::int64_t batches, std::int64_t epoch)
     : runner_(runner),
       order_(order),
       first_position_(first_position),
       batches_(batches),
       epoch_(epoch),
-      tracer_(tracer),
+      tracer_(runner.tracer_),
       plan_(loader_plan()),
       loader_(plan_, std::bind_front(&EpochIterator::fill, this)) {}
 
@@ -84,12 +84,20 @@ void EpochIterator::fill(std::int64_t index, std::int64_t part, Scratch& scratch
                 tracer_->now() - seconds, seconds});
 }
 
-void EpochIterator::run(const Hooks& hooks) {
+void EpochIterator::advance(const Hooks& hooks) {
+  submit(hooks);
+  if (runner_.engine_.in_flight() == runner_.engine_.most_in_flight()) collect(hooks);
+}
+
+void EpochIterator::run(const Hooks& hooks, const std::function<bool()>& should_pause) {
   while (!finished()) {
-    submit(hooks);
-    if (runner_.engine_.in_flight() == runner_.engine_.most_in_flight()) collect(hooks);
-    if (hooks.pause && hooks.pause()) break;
+    advance(hooks);
+    if (should_pause && should_pause()) break;
   }
+  drain(hooks);
+}
+
+void EpochIterator::drain(const Hooks& hooks) {
   while (collected_ < submitted_) collect(hooks);
   for (const std::string& note : runner_.data_.take_notes())
     runner_.engine_.session().log().note(note);
@@ -113,10 +121,9 @@ void EpochIterator::submit(const Hooks& hooks) {
   kernels::StepInput input{.step = static_cast<std::uint32_t>(index),
                            .first_position = static_cast<std::uint32_t>(next.local.first)};
   input.requests[kernels::request_halt] = step.load_error ? 1 : 0;
-  if (hooks.prepare) hooks.prepare(input);
-  runner_.steps_.at(next.global.count)
-      .submit(runner_.engine_, input, next.memory,
-              hooks.detail ? hooks.detail() : Timeline::Detail::none);
+  Timeline::Detail detail = Timeline::Detail::none;
+  if (hooks.prepare) hooks.prepare(input, detail);
+  runner_.steps_.at(next.global.count).submit(runner_.engine_, {&input, 1}, next.memory, detail);
   step.submit_seconds = stopwatch.seconds() - step.loader_seconds;
 }
 
@@ -128,6 +135,29 @@ void EpochIterator::collect(const Hooks& hooks) {
   step.timeline = &runner_.engine_.timeline();
   hooks.consume(step);
   loader_.release();
+}
+
+std::vector<Sample> gather_outputs(const EpochIterator::Step& step, const std::byte* results,
+                                   const std::vector<Shape>& outputs, const ProcessGroup& group,
+                                   World& world) {
+  std::vector<Sample> batch(outputs.size());
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const std::int64_t width = element_count(outputs[k]);
+    std::vector<int> counts;
+    counts.reserve(group.size);
+    for (int rank = 0; rank < group.size; ++rank) {
+      counts.push_back(
+          static_cast<int>(group.local_batch(step.global_samples, rank).count * width));
+    }
+    const auto* mine = reinterpret_cast<const float*>(results);
+    const std::vector<float> rows =
+        group.size > 1 ? world.gather(mine, counts) : std::vector<float>(mine, mine + counts[0]);
+    results += aligned(step.local_samples * width * sizeof(float));
+    if (group.rank != 0) continue;
+    std::ranges::copy(rows,
+                      batch[k].make_floats(with_batch(step.global_samples, outputs[k])).begin());
+  }
+  return batch;
 }
 
 }  // namespace trainer

@@ -4,7 +4,6 @@
 #include <exception>
 #include <functional>
 #include <map>
-#include <mutex>
 
 #include "data/loader/dataset.h"
 #include "data/loader/loader.h"
@@ -12,8 +11,8 @@
 #include "graph/operations/step/collective.h"
 #include "kernels/step.h"
 #include "plan/batch_split.h"
-#include "report/trace.h"
 #include "runtime/compiled_step.h"
+#include "runtime/tracer.h"
 
 namespace trainer {
 
@@ -33,34 +32,12 @@ struct ProcessGroup {
   Range local_batch(std::int64_t total) const { return local_batch(total, rank); }
 };
 
-/// Collects the spans of --trace, from any thread.
-class Tracer {
- public:
-  void restart() { clock_.restart(); }
-  double now() const { return clock_.seconds(); }
-  void add(TraceSpan span) {
-    const std::scoped_lock lock(mutex_);
-    spans_.push_back(std::move(span));
-  }
-  std::vector<TraceSpan> spans() const {
-    const std::scoped_lock lock(mutex_);
-    return spans_;
-  }
-
-  static constexpr std::int64_t kSteps = 8;
-
- private:
-  Stopwatch clock_;
-  mutable std::mutex mutex_;
-  std::vector<TraceSpan> spans_;
-};
-
 /// One kind of step over one data set: its programs, and the ring of batches that feeds them.
 class Runner {
  public:
   using GraphBuilder = std::function<StepGraphs(const BatchLayout&, const LocalBatch&)>;
 
-  /// Compiles for each batch size that a sweep from the start, or from `resume_position`, meets.
+  /// Compiles for each batch size that an epoch from the start, or from `resume_position`, meets.
   Runner(Engine& engine, const Dataset& data, std::int64_t batch_size, ProcessGroup group,
          const GraphBuilder& build, std::int64_t resume_position = 0);
 
@@ -80,6 +57,9 @@ class Runner {
     return loader_busy_seconds_ / std::max(loader_seconds_.load(), 1e-9);
   }
 
+  /// Later epochs give it the loader's spans. It may be null.
+  void set_tracer(Tracer* tracer) { tracer_ = tracer; }
+
  private:
   friend class EpochIterator;
   std::byte* ring_slot(std::int64_t index) const {
@@ -94,11 +74,12 @@ class Runner {
   std::size_t slot_bytes_ = 0;
   std::int64_t ring_depth_ = 0;
   Buffer ring_;
+  Tracer* tracer_ = nullptr;
   std::map<std::int64_t, CompiledStep> steps_;  ///< By global batch size.
   std::atomic<double> loader_seconds_ = 0, loader_busy_seconds_ = 0;
 };
 
-/// Runs a pass over consecutive batches of one epoch.
+/// Runs consecutive batches of one epoch.
 class EpochIterator {
  public:
   struct Step {
@@ -118,19 +99,21 @@ class EpochIterator {
   };
 
   struct Hooks {
-    std::function<void(kernels::StepInput&)> prepare;  ///< Optional.
+    std::function<void(kernels::StepInput&, Timeline::Detail&)> prepare;  ///< Optional.
     /// Called for each step in order, while the next is already on the device.
     std::function<void(const Step&)> consume;
-    std::function<bool()> pause;               ///< Optional.
-    std::function<Timeline::Detail()> detail;  ///< Optional.
   };
 
   /// `epoch` is for the draws of augmentation and of pairs.
   EpochIterator(Runner& runner, SampleOrder order, std::int64_t first_position,
-                std::int64_t batches, std::int64_t epoch = 0, Tracer* tracer = nullptr);
+                std::int64_t batches, std::int64_t epoch = 0);
 
-  /// Until the end, or until `pause` is true. No step is in flight afterwards.
-  void run(const Hooks& hooks);
+  /// Starts the next step. On a GPU, it is the step before that one which is consumed.
+  void advance(const Hooks& hooks);
+  /// Consumes the steps that are still in flight.
+  void drain(const Hooks& hooks);
+  /// Advances to the end, or until `should_pause` is true, and drains.
+  void run(const Hooks& hooks, const std::function<bool()>& should_pause = {});
   bool finished() const { return submitted_ == batches_; }
 
  private:
@@ -157,5 +140,12 @@ class EpochIterator {
   std::int64_t collected_ = 0;
   Loader loader_;
 };
+
+/// For each output, the floats of a step's samples along the first axis. `results` are this rank's,
+/// and `outputs` their shapes for one sample. The process group calls it together, and its first
+/// rank gets them.
+std::vector<Sample> gather_outputs(const EpochIterator::Step& step, const std::byte* results,
+                                   const std::vector<Shape>& outputs, const ProcessGroup& group,
+                                   World& world);
 
 }  // namespace trainer

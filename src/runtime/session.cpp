@@ -168,8 +168,8 @@ void Session::introduce_ranks() {
   for (const Names& fields :
        world_.all_gather({world_.host(), info.id, info.name, std::to_string(threads_),
                           std::to_string(info.memory_bytes)})) {
-    const RankSummary& rank = ranks_.emplace_back(
-        RankSummary{fields[0], fields[1], fields[2], std::stoi(fields[3]), std::stoll(fields[4])});
+    const RankInfo& rank = ranks_.emplace_back(
+        RankInfo{fields[0], fields[1], fields[2], std::stoi(fields[3]), std::stoll(fields[4])});
     log_.say(fmt::format("Rank {} of {}: host {}, {} ({}), {} of {}memory, {}", ranks_.size() - 1,
                          world_.size(), rank.host, rank.device, rank.device_name,
                          format_bytes(rank.memory_bytes), platform_ ? "" : "host ",

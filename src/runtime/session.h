@@ -9,10 +9,16 @@
 #include "comm/placement.h"
 #include "comm/world.h"
 #include "device/gpu_platform.h"
-#include "job/job.h"
-#include "report/summary.h"
+#include "runtime/hardware.h"
 
 namespace trainer {
+
+/// What a rank computes on.
+struct RankInfo {
+  std::string host, device, device_name;
+  int threads = 1;
+  std::int64_t memory_bytes = 0;
+};
 
 /// This rank's device, and its channels to the others. All ranks make one together.
 class Session {
@@ -27,8 +33,7 @@ class Session {
   const Hardware& hardware() const { return hardware_; }
   Precision precision() const { return precision_; }
   const RankReports& reports() const { return reports_; }
-  /// Without the figures that only a run can give.
-  const std::vector<RankSummary>& ranks() const { return ranks_; }
+  const std::vector<RankInfo>& ranks() const { return ranks_; }
   /// Null on the CPU.
   const GpuPlatform* gpu_platform() const { return platform_.get(); }
   int gpu_index() const { return gpu_index_; }
@@ -36,8 +41,8 @@ class Session {
   const std::optional<Error>& why_no_gpu() const { return why_no_gpu_; }
 
   enum class Purpose { gradients, statistics };
-  /// The first call opens the channel, and proves it by test sums of up to `bytes`. After them NCCL
-  /// has taken its memory. All ranks call it together, and there must be two.
+  /// The first call opens the channel, and proves it by all-reduces of up to `bytes`. After them
+  /// NCCL has taken its memory. All ranks call it together, and there must be two.
   Collective& channel(Purpose purpose, std::size_t bytes);
   bool uses_nccl() const { return uses_nccl_; }
   /// Set where NCCL was tried, and MPI has taken its place.
@@ -68,7 +73,7 @@ class Session {
   std::optional<Error> why_no_gpu_, nccl_failure_;
   Names reported_notices_;
   RankReports reports_;
-  std::vector<RankSummary> ranks_;
+  std::vector<RankInfo> ranks_;
   std::vector<GpuInfo> visible_gpus_;
   std::unique_ptr<GpuPlatform> platform_;
   std::unique_ptr<Device> device_;

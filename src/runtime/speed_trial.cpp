@@ -5,7 +5,6 @@
 
 #include "base/stopwatch.h"
 #include "runtime/compiled_step.h"
-#include "step/memory_advice.h"
 
 namespace trainer {
 
@@ -21,10 +20,7 @@ double measure_speed(Session& session, const StepPlanner& planner, const BatchLa
     // Without savings where possible, as their cost is reckoned apart.
     local_batch.size = std::max<std::int64_t>(
         planner.largest_local_batch(fields, local_batch, local_batch.size, false), 1);
-    std::optional<PlannedStep> planned = planner.choose(fields, local_batch);
-    if (!planned) throw refuse_training(planner, fields, local_batch, world.rank());
-    const BatchLayout layout = with_capacity(fields, local_batch.size);
-    step = CompiledStep(engine, std::move(planned->graphs), layout);
+    step = compile(engine, planner, fields, local_batch);
     batch = session.device().allocate_pinned(step.batch_bytes());
     std::memset(batch.get(), 0, step.batch_bytes());
   };
@@ -33,8 +29,9 @@ double measure_speed(Session& session, const StepPlanner& planner, const BatchLa
     return planner.limit();
   });
   engine.start();
+  const std::vector<kernels::StepInput> inputs(planner.compiler().spec.phases.size());
   const auto run = [&] {
-    step.submit(engine, {}, batch.get());
+    step.submit(engine, inputs, batch.get());
     engine.collect();
   };
   world.together(run);  // The first one also loads kernels and touches memory.

@@ -6,22 +6,25 @@
 
 namespace trainer {
 
-ChannelSizes channel_sizes(StepRecipe recipe, const BatchLayout& fields,
+ChannelSizes channel_sizes(StepCompiler compiler, const BatchLayout& fields,
                            StepPlanner::Inference kind) {
-  // A rank without samples takes part in every sum, and its graph needs no library.
-  recipe.device = nullptr;
-  recipe.fusion = {};
+  // A rank without samples takes part in every all-reduce, and its graph needs no library.
+  compiler.device = nullptr;
+  compiler.fusion = {};
   const BatchLayout layout = with_capacity(fields, 0);
-  const LocalBatch local_batch{0, recipe.job.batch_size, true};
-  Graph graph = kind ? (recipe.*kind)(layout, local_batch) : recipe.training(layout, local_batch);
-  graph.prune();
-
+  const LocalBatch local_batch{0, compiler.spec.batch_size, true};
+  std::vector<Graph> graphs = kind
+                                  ? std::vector{(compiler.*kind)(layout, local_batch)}
+                                  : training_graphs(compiler, layout, local_batch, 1, false).graphs;
   ChannelSizes sizes;
-  for (const Node& node : graph.nodes()) {
-    const bool is_bucket = node.operation.as<StartBucket>() != nullptr;
-    if (!is_bucket && !node.operation.as<AllReduce>()) continue;
-    std::size_t& largest = is_bucket ? sizes.gradients : sizes.statistics;
-    largest = std::max(largest, graph.spec(node.inputs[0]).bytes());
+  for (Graph& graph : graphs) {
+    graph.prune();
+    for (const Node& node : graph.nodes()) {
+      const bool is_bucket = node.operation.as<StartBucket>() != nullptr;
+      if (!is_bucket && !node.operation.as<AllReduce>()) continue;
+      std::size_t& largest = is_bucket ? sizes.gradients : sizes.statistics;
+      largest = std::max(largest, graph.spec(node.inputs[0]).bytes());
+    }
   }
   return sizes;
 }

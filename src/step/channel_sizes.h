@@ -4,7 +4,8 @@
 
 namespace trainer {
 
-/// The bytes of the largest sum on each channel. A channel that a step does not use has none.
+/// The bytes of the largest all-reduce on each channel. A channel that a step does not use has
+/// none.
 struct ChannelSizes {
   std::size_t gradients = 0;
   std::size_t statistics = 0;
@@ -13,7 +14,7 @@ struct ChannelSizes {
 };
 
 /// For a step that ranks share: of this kind, or else of training. They are known before any plan.
-ChannelSizes channel_sizes(StepRecipe recipe, const BatchLayout& fields,
+ChannelSizes channel_sizes(StepCompiler compiler, const BatchLayout& fields,
                            StepPlanner::Inference kind = nullptr);
 
 }  // namespace trainer

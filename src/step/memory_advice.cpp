@@ -11,14 +11,14 @@ namespace {
 
 std::string costliest_layers(const StepPlanner& planner, const BatchLayout& fields,
                              LocalBatch local_batch, std::int64_t micro_batch) {
-  const StepRecipe& recipe = planner.recipe();
+  const StepCompiler& compiler = planner.compiler();
   local_batch.size = std::min(local_batch.size, micro_batch);
-  Graph graph = recipe.training(with_capacity(fields, local_batch.size), local_batch);
+  Graph graph = compiler.training(with_capacity(fields, local_batch.size), local_batch);
   graph.prune();
   std::map<std::string, std::size_t> by_layer = kept_by_layer(graph);
   by_layer.erase("");
-  const std::size_t copies = 2 + recipe.job.optimizer.slot_names().size();
-  for (const Variable& variable : recipe.job.model.variables()) {
+  const std::size_t copies = 2 + compiler.spec.groups[0].optimizer.slot_names().size();
+  for (const Variable& variable : compiler.spec.model.variables()) {
     by_layer[variable.path.substr(0, variable.path.rfind('/'))] +=
         TensorSpec{variable.shape}.bytes() *
         (variable.role == Variable::Role::trainable ? copies : 1);
@@ -36,21 +36,21 @@ std::string costliest_layers(const StepPlanner& planner, const BatchLayout& fiel
 /// The largest batch-norm group that would fit, or zero.
 std::int64_t group_that_fits(const StepPlanner& planner, const BatchLayout& fields,
                              const LocalBatch& local_batch) {
-  const Job& job = planner.recipe().job;
-  if (!job.model.has_batch_statistics() || job.objective->couples_samples()) return 0;
-  const std::int64_t now = planner.recipe().batch_norm.group;
+  const StepSpec& spec = planner.compiler().spec;
+  if (!spec.model.has_batch_statistics() || spec.couples_samples()) return 0;
+  const std::int64_t now = planner.compiler().batch_norm.group;
   return largest_that((now > 0 ? std::min(now, local_batch.size) : local_batch.size) - 1,
                       [&](std::int64_t group) {
-                        StepRecipe recipe = planner.recipe();
-                        recipe.batch_norm = {true, group};
-                        StepPlanner grouped(recipe, planner.machine(), planner.limit());
+                        StepCompiler compiler = planner.compiler();
+                        compiler.batch_norm = {true, group};
+                        StepPlanner grouped(compiler, planner.machine(), planner.limit());
                         grouped.hold(planner.held());
                         return grouped.choose(fields, local_batch).has_value();
                       });
 }
 
 Names forbidden_savings(const StepPlanner& planner) {
-  const MemorySettings& settings = planner.recipe().job.memory;
+  const MemorySettings& settings = planner.compiler().spec.memory;
   Names flags;
   if (planner.can_split_batches() && (!settings.allows_micro_batches || settings.micro_batch > 1)) {
     flags.emplace_back("--micro-batch");

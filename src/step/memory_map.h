@@ -1,59 +1,62 @@
 #pragma once
 
+#include <vector>
+
 #include "graph/tensor.h"
-#include "job/job.h"
 #include "kernels/step.h"
-#include "step/variable_layout.h"
+#include "step/spec.h"
 
 namespace trainer {
 
-/// Where a job keeps all that outlives a step, or that the host reads:
+/// Where a step keeps all that outlives it, or that the host reads. Everything is aligned.
 ///
-///     weights    | trainable | statistics | frozen |
-///     gradients  | trainable | requests, totals | proposed statistics | counts of loss terms |
-///     optimizer  | step state | rate factors | slot | slot |
-///     results    | status | requests, totals |        after a training step
-///                | totals | some outputs |             after an evaluation
-///                | outputs |                           after a prediction
-class MemoryMap {
- public:
-  explicit MemoryMap(const Job& job);
+///     weights    | group | group | statistics | frozen |
+///     optimizer  | step state | rate factors | slot | slot |        for each group
+///     gradients  | group | tail | running statistics | counts |     for the phase that is running
+///     results    | status | tail |                                  for each phase of training
+///                | totals | some outputs |                          after an evaluation
+///                | outputs |                                        after a prediction
+///
+/// A phase's tail holds the ranks' requests and its totals, and is all-reduced with its gradients.
+struct MemoryMap {
+  /// A slice of the gradients that is all-reduced in one go.
+  struct Bucket {
+    std::size_t offset = 0, bytes = 0;
+  };
 
-  const VariableLayout& layout() const { return layout_; }
-  /// The number of floats in the requests and the totals together.
-  std::int64_t tail_count() const { return tail_count_; }
-  std::size_t tail_bytes() const { return aligned(tail_count_ * sizeof(float)); }
+  struct Group {
+    /// In the order in which the backward pass finishes them, so that a bucket is a slice.
+    std::vector<std::size_t> variables;
+    std::vector<std::size_t> offsets;  ///< Of each of those, within weights, gradients and slots.
+    std::size_t bytes = 0;
+    Location weights, state;
 
-  Location weight(std::size_t variable) const {
-    return {Region::weights, layout_.offset(variable)};
-  }
-  Location statistics() const { return {Region::weights, layout_.trainable_bytes()}; }
+    Location rate_factors() const { return state + aligned(sizeof(kernels::StepState)); }
+    /// One for each aligned block of the variables.
+    std::size_t rate_factor_count() const { return bytes / kAlignment; }
+    Location slot(std::size_t index) const {
+      return rate_factors() + aligned(rate_factor_count() * sizeof(float)) + index * bytes;
+    }
+    /// They cover the gradients, and `extra_bytes` after them.
+    std::vector<Bucket> buckets(std::size_t extra_bytes) const;
+  };
 
-  Location gradient(std::size_t variable) const {
-    return {Region::gradients, layout_.offset(variable)};
-  }
-  Location tail() const { return {Region::gradients, layout_.trainable_bytes()}; }
-  Location running_statistics() const { return tail() + tail_bytes(); }
-  Location running_statistic(std::size_t variable) const {
-    return gradient(variable) + tail_bytes();
-  }
-  Location counts() const { return running_statistics() + layout_.statistics_bytes(); }
-
-  static constexpr Location kStepState{Region::optimizer, 0};
-  static constexpr Location kRateFactors{Region::optimizer, aligned(sizeof(kernels::StepState))};
-  /// One for each aligned block of the trainable variables.
-  std::size_t rate_factor_count() const { return layout_.trainable_bytes() / kAlignment; }
-  Location slot(std::size_t index) const {
-    return kRateFactors + aligned(rate_factor_count() * sizeof(float)) +
-           index * layout_.trainable_bytes();
-  }
+  struct PhaseBuffers {
+    std::int64_t tail_count = 0;  ///< In floats.
+    Location tail, running_statistics, counts;
+    Location status, reported_tail;
+  };
 
   static constexpr Location kResults{Region::results, 0};
-  static constexpr Location kReportedTail{Region::results, kAlignment};
 
- private:
-  VariableLayout layout_;
-  std::int64_t tail_count_ = kernels::kRequestCount;
+  explicit MemoryMap(const StepSpec& spec);
+
+  std::vector<Location> weights;  ///< For each of the model's variables.
+  std::size_t weight_bytes = 0;
+  Location statistics;
+  std::size_t statistics_bytes = 0;
+  std::vector<Group> groups;
+  std::vector<PhaseBuffers> phases;
 };
 
 }  // namespace trainer

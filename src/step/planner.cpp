@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "step/micro_batches.h"
-
 namespace trainer {
 namespace {
 
@@ -76,19 +74,15 @@ std::int64_t largest_that(std::int64_t most, const std::function<bool(std::int64
   return good;
 }
 
-BatchLayout with_capacity(const BatchLayout& fields, std::int64_t samples) {
-  return fields.placed(samples, sizeof(kernels::StepInput));
-}
-
-StepPlanner::StepPlanner(const StepRecipe& recipe, Machine machine, std::size_t limit)
-    : recipe_(recipe),
+StepPlanner::StepPlanner(StepCompiler compiler, Machine machine, std::size_t limit)
+    : compiler_(std::move(compiler)),
       machine_(std::move(machine)),
       limit_(limit),
-      savings_(recipe.job.memory.savings),
+      savings_(compiler_.spec.memory.savings),
       forced_savings_(savings_.only_forced()) {
-  const Job& job = recipe.job;
-  can_split_batches_ = job.objective && !job.objective->couples_samples() &&
-                       (!job.model.has_batch_statistics() || recipe.batch_norm.group > 0);
+  const StepSpec& spec = compiler_.spec;
+  can_split_batches_ = !spec.phases.empty() && !spec.couples_samples() &&
+                       (!spec.model.has_batch_statistics() || compiler_.batch_norm.group > 0);
 }
 
 void StepPlanner::hold(const PerRegion<std::size_t>& bytes) { raise_to(held_, bytes); }
@@ -98,8 +92,9 @@ std::size_t StepPlanner::total(const PerRegion<std::size_t>& bytes) const {
 }
 
 std::int64_t StepPlanner::forced_micro_batch() const {
-  const bool has_groups = recipe_.batch_norm.group > 0 && recipe_.job.model.has_batch_statistics();
-  return has_groups ? recipe_.batch_norm.group : recipe_.job.memory.micro_batch;
+  const bool has_groups =
+      compiler_.batch_norm.group > 0 && compiler_.spec.model.has_batch_statistics();
+  return has_groups ? compiler_.batch_norm.group : compiler_.spec.memory.micro_batch;
 }
 
 std::optional<PlannedStep> StepPlanner::fit_step(StepGraphs graphs, const Savings& savings,
@@ -139,7 +134,7 @@ std::optional<PlannedStep> StepPlanner::attempt(const BatchLayout& fields,
   const bool splits = micro_batch < local_batch.size;
   try {
     std::optional<PlannedStep> step =
-        fit_step(training_graphs(recipe_, with_capacity(fields, local_batch.size), local_batch,
+        fit_step(training_graphs(compiler_, with_capacity(fields, local_batch.size), local_batch,
                                  micro_batch, splits),
                  savings, outcome);
     if (step) step->method = {micro_batch, step->method.small_workspaces, splits};
@@ -223,11 +218,16 @@ double StepPlanner::slowdown(const PlannedStep& step, const BatchLayout& fields,
   }
   // The whole local batch may be too large for a graph, but its time is a straight line.
   const auto plain_seconds = [&](std::int64_t local) {
-    Graph graph =
-        recipe_.training(with_capacity(fields, local),
-                         {local, std::max(local, local_batch.global_size), local_batch.has_peers});
-    graph.prune();
-    return seconds_for(graph, machine_.speeds);
+    StepGraphs whole =
+        training_graphs(compiler_, with_capacity(fields, local),
+                        {local, std::max(local, local_batch.global_size), local_batch.has_peers},
+                        std::max<std::int64_t>(local, 1), false);
+    double seconds = 0;
+    for (Graph& graph : whole.graphs) {
+      graph.prune();
+      seconds += seconds_for(graph, machine_.speeds);
+    }
+    return seconds;
   };
   // A step without samples has no epilogues, so it lies a little off that line.
   const std::int64_t few = step.method.micro_batch > 1 ? 1 : 0;
@@ -241,7 +241,7 @@ PlannedStep StepPlanner::training(const BatchLayout& layout, const LocalBatch& l
                                   const Method& method) const {
   Savings savings = savings_;
   if (method.small_workspaces.value_or(false)) savings.small_workspaces = Use::always;
-  PlannedStep step = fit_step(training_graphs(recipe_, layout, local_batch, method.micro_batch,
+  PlannedStep step = fit_step(training_graphs(compiler_, layout, local_batch, method.micro_batch,
                                               method.counts_first),
                               savings, Outcome::or_the_smallest)
                          .value();
@@ -269,7 +269,7 @@ std::int64_t StepPlanner::largest_local_batch(const BatchLayout& fields, LocalBa
 PlannedStep StepPlanner::inference(Inference kind, const BatchLayout& layout,
                                    const LocalBatch& local_batch) const {
   StepGraphs graphs{layout, {}, {{0, {0, local_batch.size}}}};
-  graphs.graphs.push_back((recipe_.*kind)(layout, local_batch));
+  graphs.graphs.push_back((compiler_.*kind)(layout, local_batch));
   const Savings savings{savings_.small_workspaces, Use::never, Use::never};
   return fit_step(std::move(graphs), savings, Outcome::or_the_smallest).value();
 }
@@ -287,7 +287,7 @@ std::int64_t StepPlanner::inference_batch(Inference kind, const BatchLayout& fie
     local_batch.size = local;
     try {
       StepGraphs graphs{with_capacity(fields, local), {}, {{0, {0, local}}}};
-      graphs.graphs.push_back((recipe_.*kind)(graphs.layout, local_batch));
+      graphs.graphs.push_back((compiler_.*kind)(graphs.layout, local_batch));
       const Savings savings{savings_.small_workspaces, Use::never, Use::never};
       return fit_step(std::move(graphs), savings, Outcome::only_if_it_fits).has_value();
     } catch (const InputError&) {

@@ -4,7 +4,6 @@
 
 #include "plan/fitting.h"
 #include "step/step_graphs.h"
-#include "step/steps.h"
 
 namespace trainer {
 
@@ -28,11 +27,11 @@ struct PlannedStep {
 /// allocates what it arrives at. A layout's offsets are ignored where it is called `fields`.
 class StepPlanner {
  public:
-  using Inference = Graph (StepRecipe::*)(const BatchLayout&, const LocalBatch&) const;
+  using Inference = Graph (StepCompiler::*)(const BatchLayout&, const LocalBatch&) const;
 
-  StepPlanner(const StepRecipe& recipe, Machine machine, std::size_t limit);
+  StepPlanner(StepCompiler compiler, Machine machine, std::size_t limit);
 
-  const StepRecipe& recipe() const { return recipe_; }
+  const StepCompiler& compiler() const { return compiler_; }
   const Machine& machine() const { return machine_; }
   std::size_t limit() const { return limit_; }
   /// The most that each region has been asked to `hold`.
@@ -45,7 +44,7 @@ class StepPlanner {
   /// False where a sample's gradient depends on the rest of the batch.
   bool can_split_batches() const { return can_split_batches_; }
 
-  /// Whether the job's flags permit a method that a checkpoint has recorded.
+  /// Whether the memory settings permit a method that a checkpoint has recorded.
   bool allows(const Method& method, const LocalBatch& local_batch) const;
   /// What a step's savings are estimated to cost: 0.1 for a tenth more time.
   double slowdown(const PlannedStep& step, const BatchLayout& fields,
@@ -60,7 +59,7 @@ class StepPlanner {
   /// By a given method: the quickest that fits, or else the smallest.
   PlannedStep training(const BatchLayout& layout, const LocalBatch& local_batch,
                        const Method& method) const;
-  /// The largest share up to `most` that fits, with or without savings. Zero if none does.
+  /// The largest local batch up to `most` that fits, with or without savings. Zero if none does.
   std::int64_t largest_local_batch(const BatchLayout& fields, LocalBatch local_batch,
                                    std::int64_t most, bool with_savings) const;
 
@@ -68,7 +67,7 @@ class StepPlanner {
                         const LocalBatch& local_batch) const;
   PerRegion<std::size_t> least_inference(Inference kind, const BatchLayout& fields,
                                          const LocalBatch& local_batch) const;
-  /// The largest local batch up to `local_batch.local` that fits; at least 1.
+  /// The largest local batch up to `local_batch.size` that fits; at least 1.
   std::int64_t inference_batch(Inference kind, const BatchLayout& fields,
                                LocalBatch local_batch) const;
 
@@ -82,9 +81,11 @@ class StepPlanner {
   std::optional<PlannedStep> split_evenly(const BatchLayout& fields,
                                           const LocalBatch& local_batch) const;
   std::int64_t forced_micro_batch() const;
-  bool may_split() const { return can_split_batches_ && recipe_.job.memory.allows_micro_batches; }
+  bool may_split() const {
+    return can_split_batches_ && compiler_.spec.memory.allows_micro_batches;
+  }
 
-  StepRecipe recipe_;
+  StepCompiler compiler_;
   Machine machine_;
   std::size_t limit_;
   Savings savings_;
@@ -96,8 +97,5 @@ class StepPlanner {
 /// The largest count up to `most` that works, or zero. Small ones are tried first: they are
 /// cheaper to try, and a huge one may not even make a graph.
 std::int64_t largest_that(std::int64_t most, const std::function<bool(std::int64_t)>& works);
-
-/// A layout for so many samples, behind a step's input.
-BatchLayout with_capacity(const BatchLayout& fields, std::int64_t samples);
 
 }  // namespace trainer

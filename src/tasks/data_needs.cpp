@@ -97,7 +97,7 @@ DataNeeds needs_of(const Job& job) {
                   .standardizes = data.standardize,
                   .missing_value = data.missing_value,
                   .augmentation = augmentation_of(data),
-                  .seed = job.seed,
+                  .seed = job.loop.seed,
                   .skip_bad_samples = data.skip_bad_samples,
                   .cache = {data.cache_folder, data.cache_bytes, !data.fills_cache}};
   for (const DataNeeds::Output& output : needs.outputs) {

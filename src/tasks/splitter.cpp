@@ -64,7 +64,7 @@ std::optional<Division> Splitter::divide(Population data, const ReopenData& reop
   data_ = std::move(data);
   watch(data_);
   const DataSettings& settings = job_.data;
-  const Selection::Split split{settings.validation_fraction, settings.split, job_.seed,
+  const Selection::Split split{settings.validation_fraction, settings.split, job_.loop.seed,
                                settings.split_by};
   Division division{data_.selection, Selection(0)};
   world_.together([&] {

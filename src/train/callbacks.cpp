@@ -4,129 +4,79 @@
 
 #include <algorithm>
 
-#include "base/arguments.h"
-#include "base/error.h"
+#include "train/loop.h"
 
 namespace trainer {
 namespace {
 
-Names names_of(const std::vector<ScoreColumn>& columns) {
-  Names names(columns.size());
-  std::ranges::transform(columns, names.begin(), &ScoreColumn::name);
-  return names;
-}
-
-std::string default_score(const Names& scores) {
-  return std::ranges::count(scores, "val_loss") > 0 ? "val_loss" : "loss";
-}
-
-Monitor read_monitor(Arguments& arguments, const std::vector<ScoreColumn>& columns) {
-  const Names scores = names_of(columns);
-  const Config* given = arguments.find("monitor");
-  const std::string name = given ? given->string() : default_score(scores);
-  if (given && std::ranges::count(scores, name) == 0) {
-    given->refuse("one of " + join(scores),
-                  name.starts_with("val_") && default_score(scores) == "loss"
-                      ? "Add --validation or --validation-split."
-                      : "Monitor one of these, or add the metric if the job takes --metrics.");
-  }
-  const std::size_t mode = arguments.choice("mode", {"auto", "min", "max"});
-  if (mode != 0) return {name, mode == 2};
-  if (const auto higher_is_better =
-          std::ranges::find(columns, name, &ScoreColumn::name)->higher_is_better) {
-    return {name, *higher_is_better};
-  }
-  throw InputError(fmt::format("{}: {} cannot tell whether a higher {} is better.",
-                               arguments.place(), arguments.name(), in_quotes(name)),
-                   "Give it 'mode: min' or 'mode: max'.");
-}
-
-Monitor with_min_delta(Monitor monitor, Arguments& arguments, double fallback) {
-  monitor.min_delta = std::abs(arguments.number("min_delta", fallback));
-  return monitor;
-}
-
-}  // namespace
-
-bool Watch::observe(const Monitor& monitor, const Scores& scores) {
+/// If the scores improve on the best, they become the best.
+bool improves(const Scores& scores, const Monitor& monitor, MonitorState& state) {
   const double value = find_score(scores, monitor.name).value();
-  const double gain = monitor.higher_is_better ? value - best : best - value;
-  const bool improves = std::isnan(best) ? std::isfinite(value) : gain > monitor.min_delta;
-  if (improves) best = value;
-  return improves;
+  const double gain = monitor.higher_is_better ? value - state.best : state.best - value;
+  const bool is_better = std::isnan(state.best) ? std::isfinite(value) : gain > monitor.min_delta;
+  if (is_better) state.best = value;
+  return is_better;
 }
 
-Callbacks Callbacks::parse(const Config* list, const std::vector<ScoreColumn>& columns) {
-  Callbacks callbacks{.best_model = {default_score(names_of(columns))}};
-  Names seen;
-  bool restores_best = false;
-  std::optional<Monitor> checkpointed;
-  for (const Config& config : list ? list->elements() : std::vector<Config>{}) {
-    Arguments arguments(config, "callback");
-    if (std::ranges::any_of(seen, [&](const std::string& name) { return arguments.is(name); })) {
-      throw InputError(fmt::format("{}: {} is given twice.", arguments.place(), arguments.name()),
-                       "Remove one of the two.");
-    }
-    seen.push_back(arguments.name());
-    if (arguments.is("ModelCheckpoint")) {
-      checkpointed = read_monitor(arguments, columns);
-      arguments.boolean("save_best_only", true);  // A run keeps both the best and the last.
-    } else if (arguments.is("EarlyStopping")) {
-      callbacks.early_stopping = {with_min_delta(read_monitor(arguments, columns), arguments, 0),
-                                  arguments.integer("patience", 0, 0),
-                                  arguments.integer("start_from_epoch", 0, 0)};
-      restores_best = arguments.boolean("restore_best_weights", false);
-    } else if (arguments.is("ReduceLROnPlateau")) {
-      callbacks.plateau = {with_min_delta(read_monitor(arguments, columns), arguments, 1e-4),
-                           arguments.fraction("factor", 0.1), arguments.integer("patience", 10, 0),
-                           arguments.integer("cooldown", 0, 0),
-                           arguments.non_negative("min_lr", 0)};
-    } else {
-      arguments.refuse_name({"EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint"});
-    }
-    arguments.find("verbose");
-    arguments.finish();
+/// Returns the learning rate for the next epoch.
+double reduce_on_plateau(const Scores& scores, const CallbackSettings::Plateau& plateau,
+                         double rate, MonitorState& state) {
+  if (state.cooldown > 0) {
+    --state.cooldown;
+    state.waited = 0;
   }
-  // The model that a run gives back is always the best one, so restoring only chooses its score.
-  if (restores_best) callbacks.best_model = callbacks.early_stopping->monitor;
-  if (checkpointed && restores_best && checkpointed->name != callbacks.best_model.name) {
-    throw InputError(
-        fmt::format(
-            "{}: EarlyStopping restores the best {}, but ModelCheckpoint keeps the best {}.",
-            list->place(), callbacks.best_model.name, checkpointed->name),
-        "A run keeps one best model. Monitor the same score in both, or drop one of them.");
-  }
-  if (checkpointed) callbacks.best_model = *checkpointed;
-  return callbacks;
-}
-
-double Callbacks::end_epoch(std::int64_t epoch, const Scores& scores, double rate,
-                            Watches& watches) const {
-  if (early_stopping && epoch > early_stopping->start_from_epoch) {
-    Watch& watch = watches.early_stopping;
-    watch.waited = watch.observe(early_stopping->monitor, scores) ? 0 : watch.waited + 1;
-  }
-  if (!plateau) return rate;
-
-  Watch& watch = watches.plateau;
-  if (watch.cooldown > 0) {
-    --watch.cooldown;
-    watch.waited = 0;
-  }
-  if (watch.observe(plateau->monitor, scores)) {
-    watch.waited = 0;
-  } else if (watch.cooldown == 0 && ++watch.waited >= plateau->patience &&
-             rate > plateau->min_rate) {
-    watch.cooldown = plateau->cooldown;
-    watch.waited = 0;
-    return std::max(rate * plateau->factor, plateau->min_rate);
+  if (improves(scores, plateau.monitor, state)) {
+    state.waited = 0;
+  } else if (state.cooldown == 0 && ++state.waited >= plateau.patience && rate > plateau.min_rate) {
+    state.cooldown = plateau.cooldown;
+    state.waited = 0;
+    return std::max(rate * plateau.factor, plateau.min_rate);
   }
   return rate;
 }
 
-bool Callbacks::should_stop(const Watches& watches) const {
-  return early_stopping &&
-         watches.early_stopping.waited >= std::max<std::int64_t>(early_stopping->patience, 1);
+}  // namespace
+
+Callbacks::Callbacks(Loop& loop, CallbackSettings settings) : settings_(std::move(settings)) {
+  announce_decisions(loop);
+}
+
+void Callbacks::on_epoch_end(Loop& loop, EpochResult& epoch) {
+  loop.world().on_root([&] {
+    Progress& progress = loop.progress();
+    auto& [best, patience, plateau] = progress.callbacks;
+    const Scores scores = with_foreground(epoch.scores);
+    // A training score over a few batches is no match for an epoch's. It only fills a vacancy.
+    const bool is_comparable = epoch.is_whole || settings_.best_model.name.starts_with("val_");
+    epoch.is_best =
+        is_comparable ? improves(scores, settings_.best_model, best) : std::isnan(best.best);
+    if (!epoch.is_whole) return;
+
+    if (const auto& early = settings_.early_stopping;
+        early && epoch.number > early->start_from_epoch) {
+      patience.waited = improves(scores, early->monitor, patience) ? 0 : patience.waited + 1;
+    }
+    if (!settings_.plateau) return;
+    const double rate =
+        reduce_on_plateau(scores, *settings_.plateau, progress.learning_rate, plateau);
+    if (std::exchange(progress.learning_rate, rate) != rate) {
+      loop.session().log().say(fmt::format("The learning rate drops to {:g}", rate));
+    }
+  });
+  announce_decisions(loop);
+}
+
+void Callbacks::announce_decisions(Loop& loop) const {
+  Progress& progress = loop.progress();
+  const auto& early = settings_.early_stopping;
+  struct {
+    double learning_rate;
+    bool stops;
+  } decided{progress.learning_rate, early && progress.callbacks.early_stopping.waited >=
+                                                 std::max<std::int64_t>(early->patience, 1)};
+  loop.world().broadcast(std::as_writable_bytes(std::span(&decided, 1)));
+  progress.learning_rate = decided.learning_rate;
+  if (decided.stops) loop.stop_early("EarlyStopping has run out of patience");
 }
 
 }  // namespace trainer

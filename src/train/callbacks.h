@@ -1,13 +1,8 @@
 #pragma once
 
-#include <cmath>
-#include <cstdint>
 #include <optional>
-#include <string>
 
-#include "base/config.h"
-#include "base/scores.h"
-#include "objective/objective.h"
+#include "train/observer.h"
 
 namespace trainer {
 
@@ -18,22 +13,7 @@ struct Monitor {
   double min_delta = 0;
 };
 
-/// What a callback has seen so far.
-struct Watch {
-  double best = NAN;
-  std::int64_t waited = 0;  ///< Epochs since the best.
-  std::int64_t cooldown = 0;
-
-  /// Whether the scores improve on the best. If so, they become the best.
-  bool observe(const Monitor& monitor, const Scores& scores);
-};
-
-struct Watches {
-  Watch best_model, early_stopping, plateau;
-};
-
-/// Keras's ModelCheckpoint, EarlyStopping and ReduceLROnPlateau. Their state is in Watches.
-struct Callbacks {
+struct CallbackSettings {
   struct EarlyStopping {
     Monitor monitor;
     std::int64_t patience;
@@ -50,13 +30,21 @@ struct Callbacks {
   Monitor best_model;
   std::optional<EarlyStopping> early_stopping;
   std::optional<Plateau> plateau;
+};
 
-  /// `columns` are all that an epoch of this job will report.
-  static Callbacks parse(const Config* list, const std::vector<ScoreColumn>& columns);
+/// Keras's ModelCheckpoint, EarlyStopping and ReduceLROnPlateau. Rank 0 decides, and all ranks
+/// obey. Their state is part of the loop's progress.
+class Callbacks : public Observer {
+ public:
+  /// Stops a resumed run that had run out of patience.
+  Callbacks(Loop& loop, CallbackSettings settings);
 
-  /// `epoch` counts from 1. Returns the learning rate for the next one.
-  double end_epoch(std::int64_t epoch, const Scores& scores, double rate, Watches& watches) const;
-  bool should_stop(const Watches& watches) const;
+  void on_epoch_end(Loop& loop, EpochResult& epoch) override;
+
+ private:
+  void announce_decisions(Loop& loop) const;
+
+  CallbackSettings settings_;
 };
 
 }  // namespace trainer

@@ -6,7 +6,7 @@
 #include "device/cpu/cpu_device.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
-#include "step/steps.h"
+#include "step/compiler.h"
 
 namespace trainer {
 

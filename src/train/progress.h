@@ -1,20 +1,21 @@
 #pragma once
 
-#include <string>
+#include <cmath>
 
-#include "base/config.h"
-#include "kernels/step.h"
 #include "objective/totals.h"
-#include "plan/batch_split.h"
-#include "step/schedule.h"
-#include "train/callbacks.h"
+#include "runtime/run_plan.h"
 
 namespace trainer {
 
-/// How a run's training steps are split among ranks and within them, by rank. It decides the order
-/// of sums, so a checkpoint records it, and a resumed run keeps it where it still fits.
-struct StepSplit {
-  BatchSplit local_batches, micro_batches, small_workspaces;
+/// What a callback has seen so far.
+struct MonitorState {
+  double best = NAN;
+  std::int64_t waited = 0;  ///< Epochs since the best.
+  std::int64_t cooldown = 0;
+};
+
+struct CallbackState {
+  MonitorState best_model, early_stopping, plateau;
 };
 
 /// All that a run has to remember beside its arrays and its history.
@@ -30,19 +31,24 @@ struct Progress {
   std::int64_t earlier_steps = 0;  ///< Those that Keras has taken with this optimizer's state.
 
   // Only rank 0 keeps these up to date.
-  Watches watches;
+  CallbackState callbacks;
   /// The history line of an epoch that --max-steps cut short. Finishing the epoch replaces it.
   std::string unfinished_row;
-
   StepSplit split;
 
-  /// That of the last step.
-  double latest_rate(const Schedule& schedule) const {
-    return learning_rate * schedule.factor(earlier_steps + step - 1);
+  /// Before the first step.
+  static Progress fresh(const StepSpec& spec, Precision precision) {
+    constexpr float kFirstLossScale = 32768;  // Keras's.
+    return {.learning_rate = spec.groups.at(0).optimizer.learning_rate,
+            .running = Totals::zero(spec.objective()),
+            .precision = std::string(name_of(precision)),
+            .device_state = {.loss_scale = precision == Precision::fp16 ? kFirstLossScale : 1}};
   }
 
-  Config to_config() const;
-  static Progress from_config(const Config& config);
+  /// Steps count from 0.
+  double rate_at(std::int64_t number, const Schedule& schedule) const {
+    return learning_rate * schedule.factor(earlier_steps + number);
+  }
 };
 
 }  // namespace trainer

@@ -6,20 +6,22 @@
 #include <memory>
 
 #include "base/scores.h"
+#include "data/description.h"
 #include "data/splits/exposure.h"
-#include "report/gallery.h"
 #include "runtime/runner.h"
 
 namespace trainer {
 
 class Tiles;
+struct Gallery;
+struct Job;
 
 /// Looks at the outputs of one pass of evaluation, on the host.
 class Evaluator {
  public:
   virtual ~Evaluator() = default;
 
-  /// A step of this rank. StepRecipe::evaluation says which outputs it has.
+  /// A step of this rank. StepCompiler::evaluation says which outputs it has.
   virtual void add(const EpochIterator::Step& step) = 0;
   /// In its place, on rank 0, for an image that was joined from tiles: its first output.
   virtual void add_image(std::int64_t /*sample*/, const BatchRow& /*row*/, const Shape& /*shape*/,

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/loader/tiles.h"
 #include "train/image_scorer.h"
-#include "train/tiling.h"
 
 namespace trainer {
 namespace {
@@ -59,10 +59,11 @@ class TileScoring {
   std::unique_ptr<ImageScorer> scorer_;
 };
 
-/// A step may sum over the ranks, so where others share the pass, one that has failed to read must
+/// A step may all-reduce, so where others share the batches, one that has failed to read must
 /// go on to the end.
 Evaluated evaluate_batches(Runner& runner, const TaskData& data, const Objective& objective,
-                           Session& session, bool is_shared, const Validation::Hooks& hooks) {
+                           Session& session, bool is_shared, Evaluator* evaluator,
+                           const std::function<bool()>& wants_to_stop) {
   Evaluated evaluated{Totals::zero(objective)};
   std::optional<TileScoring> tiles;
   if (data.tiles()) {
@@ -71,36 +72,55 @@ Evaluated evaluate_batches(Runner& runner, const TaskData& data, const Objective
   }
   const auto consume = [&](const EpochIterator::Step& step) {
     if (!evaluated.error) evaluated.error = step.load_error;
-    if (tiles) return tiles->add(step, hooks.evaluator, evaluated);
+    if (tiles) return tiles->add(step, evaluator, evaluated);
     evaluated.totals.add(reinterpret_cast<const float*>(step.results));
-    if (hooks.evaluator && !evaluated.error) hooks.evaluator->add(step);
+    if (evaluator && !evaluated.error) evaluator->add(step);
   };
   const auto pause = [&] {
-    evaluated.was_stopped = hooks.wants_to_stop && hooks.wants_to_stop();
+    evaluated.was_stopped = wants_to_stop();
     return evaluated.was_stopped || (evaluated.error && !is_shared);
   };
   // Pausing, unlike throwing, leaves no step in flight, so a checkpoint can still be taken.
   EpochIterator(runner, SampleOrder::sequential(), 0, runner.batches_from(0))
-      .run({.consume = consume, .pause = pause});
+      .run({.consume = consume}, pause);
   return evaluated;
 }
 
 /// Tiles have no targets, and no score until they are joined.
-bool needs_whole_batches(const Job& job, const BatchLayout& fields) {
-  return !fields.targets.empty() && job.objective.value().couples_samples();
+bool needs_whole_batches(const StepSpec& spec, const BatchLayout& fields) {
+  return !fields.targets.empty() && spec.couples_samples();
+}
+
+bool on_any_rank(World& world, bool mine) {
+  double count = mine ? 1 : 0;
+  world.all_reduce({&count, 1});
+  return count > 0;
 }
 
 }  // namespace
 
-Totals evaluate_together(Runner& runner, const TaskData& data, const Job& job, Evaluator* evaluator,
-                         Session& session) {
+std::optional<Totals> evaluate_together(Runner& runner, const TaskData& data,
+                                        const Objective& objective, Session& session,
+                                        Evaluator* evaluator,
+                                        const std::function<bool()>& wants_to_stop) {
   World& world = session.world();
   Evaluated evaluated =
-      evaluate_batches(runner, data, job.objective.value(), session, world.size() > 1, {evaluator});
+      evaluate_batches(runner, data, objective, session, world.size() > 1, evaluator,
+                       [&] { return wants_to_stop && on_any_rank(world, wants_to_stop()); });
   world.together([&] { evaluated.rethrow(); });
+  if (evaluated.was_stopped) return std::nullopt;
   world.all_reduce(evaluated.totals.values);
   if (evaluator) evaluator->all_reduce(world);
   return evaluated.totals;
+}
+
+Scores scores_of(const Objective& objective, const Totals& totals, const Evaluator* evaluator,
+                 const std::string& prefix) {
+  Scores scores = totals.scores(objective, prefix);
+  for (const Score& score : evaluator ? evaluator->scores() : Scores{}) {
+    scores.push_back({prefix + score.name, score.value});
+  }
+  return scores;
 }
 
 void note_if_not_finite(const Scores& scores, const Path& data, Log& log) {
@@ -123,57 +143,47 @@ void BackgroundWatch::observe(const Objective& objective, const Totals& totals, 
 }
 
 void Validation::make_room(StepPlanner& planner, const BatchLayout& fields, std::int64_t samples,
-                           int rank, int ranks) {
-  const Job& job = planner.recipe().job;
-  if (!job.validates_on_all && rank != 0) return;
-  const int group = job.validates_on_all ? ranks : 1;
-  const std::int64_t batch = std::min(job.batch_size, samples);
-  const std::int64_t least =
-      needs_whole_batches(job, fields) ? local_range(batch, rank, group).count : 1;
-  planner.hold(planner.least_inference(&StepRecipe::evaluation, fields, {least, batch, group > 1}));
+                           const ProcessGroup& group) {
+  const StepSpec& spec = planner.compiler().spec;
+  const std::int64_t batch = std::min(spec.batch_size, samples);
+  const std::int64_t least = needs_whole_batches(spec, fields) ? group.local_batch(batch).count : 1;
+  planner.hold(
+      planner.least_inference(&StepCompiler::evaluation, fields, {least, batch, group.size > 1}));
 }
 
-Validation::Validation(Engine& engine, StepPlanner& planner, const TaskData& data,
+Validation::Validation(Engine& engine, StepPlanner& planner, const TaskData& data, bool is_shared,
                        std::int64_t training_batch)
-    : objective_(planner.recipe().job.objective.value()),
+    : objective_(planner.compiler().spec.objective()),
       data_(data),
       session_(engine.session()),
-      world_(engine.session().world()),
-      is_shared_(planner.recipe().job.validates_on_all) {
-  std::int64_t batch_size = planner.recipe().job.batch_size;
-  // Alone, rank 0 takes batches of its training local batch, and so needs no more memory than the
-  // others. But a score of the whole batch would then change with the rank count.
-  if (!is_shared_ && !needs_whole_batches(planner.recipe().job, data.dataset().fields())) {
-    batch_size = std::max<std::int64_t>(training_batch, 1);
-  }
-  const auto compile = [&] {
-    runner_ = plan_inference(engine, planner, data.dataset(), &StepRecipe::evaluation, batch_size,
-                             is_shared_ ? ProcessGroup::everyone(world_) : ProcessGroup{});
+      is_shared_(is_shared) {
+  const StepSpec& spec = planner.compiler().spec;
+  World& world = session_.world();
+  // Alone, rank 0 keeps to its local batch, and so needs no more memory than the others. But a
+  // score of the whole batch would then change with the rank count.
+  const bool takes_whole = is_shared || needs_whole_batches(spec, data.dataset().fields());
+  const std::int64_t batch_size =
+      takes_whole ? spec.batch_size : std::max<std::int64_t>(training_batch, 1);
+  const auto plan = [&] {
+    runner_ = plan_inference(engine, planner, data.dataset(), &StepCompiler::evaluation, batch_size,
+                             is_shared ? ProcessGroup::everyone(world) : ProcessGroup{});
   };
-  is_shared_ ? compile() : world_.on_root(compile);
+  is_shared ? plan() : world.on_root(plan);
 }
 
-std::optional<Totals> Validation::run(const Hooks& hooks) {
-  const auto on_any_rank = [&](bool mine) {
-    double count = mine ? 1 : 0;
-    world_.all_reduce({&count, 1});
-    return count > 0;
-  };
-  Evaluated evaluated{Totals::zero(objective_)};
+std::optional<Totals> Validation::run(Evaluator* evaluator,
+                                      const std::function<bool()>& wants_to_stop) {
   if (is_shared_) {
-    evaluated =
-        evaluate_batches(*runner_, data_, objective_, session_, world_.size() > 1,
-                         {hooks.evaluator, [&] { return on_any_rank(hooks.wants_to_stop()); }});
-    world_.together([&] { evaluated.rethrow(); });
-    world_.all_reduce(evaluated.totals.values);
-    if (hooks.evaluator) hooks.evaluator->all_reduce(world_);
-  } else {
-    world_.on_root([&] {
-      evaluated = evaluate_batches(*runner_, data_, objective_, session_, false, hooks);
-      evaluated.rethrow();
-    });
+    return evaluate_together(*runner_, data_, objective_, session_, evaluator, wants_to_stop);
   }
-  return on_any_rank(evaluated.was_stopped) ? std::nullopt : std::optional(evaluated.totals);
+  Evaluated evaluated{Totals::zero(objective_)};
+  session_.world().on_root([&] {
+    evaluated =
+        evaluate_batches(*runner_, data_, objective_, session_, false, evaluator, wants_to_stop);
+    evaluated.rethrow();
+  });
+  if (on_any_rank(session_.world(), evaluated.was_stopped)) return std::nullopt;
+  return evaluated.totals;
 }
 
 }  // namespace trainer

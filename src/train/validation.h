@@ -8,10 +8,17 @@
 
 namespace trainer {
 
-/// The totals of one pass over the data, on every rank. All ranks call it together, and an error
-/// on one becomes a SharedError. Every rank has a local batch of `runner`. `evaluator` may be null.
-Totals evaluate_together(Runner& runner, const TaskData& data, const Job& job, Evaluator* evaluator,
-                         Session& session);
+/// The totals of all the data, on every rank. All ranks call it together and share the batches, and
+/// an error on one becomes a SharedError. They all get nothing if any wants to stop. `evaluator`
+/// and `wants_to_stop` may be null.
+std::optional<Totals> evaluate_together(Runner& runner, const TaskData& data,
+                                        const Objective& objective, Session& session,
+                                        Evaluator* evaluator,
+                                        const std::function<bool()>& wants_to_stop = {});
+
+/// The objective's scores, and then those of the evaluator, if there is one.
+Scores scores_of(const Objective& objective, const Totals& totals, const Evaluator* evaluator,
+                 const std::string& prefix = "");
 
 /// Scores that are NaN or infinite stop nothing, but must not pass in silence.
 void note_if_not_finite(const Scores& scores, const Path& data, Log& log);
@@ -25,30 +32,25 @@ class BackgroundWatch {
   Names told_;
 };
 
-/// The pass over the held-out data after each epoch, by rank 0 or by all ranks.
+/// The evaluation of the held-out data after each epoch, by rank 0 or by all ranks.
 class Validation {
  public:
-  /// Before training is planned: holds the least that validation needs on this rank.
+  /// Before training is planned: holds the least that a member of `group` needs to validate.
   static void make_room(StepPlanner& planner, const BatchLayout& fields, std::int64_t samples,
-                        int rank, int ranks);
+                        const ProcessGroup& group);
 
   /// Compiles its programs. All ranks call it together.
-  Validation(Engine& engine, StepPlanner& planner, const TaskData& data,
+  Validation(Engine& engine, StepPlanner& planner, const TaskData& data, bool is_shared,
              std::int64_t training_batch);
 
-  struct Hooks {
-    Evaluator* evaluator = nullptr;
-    std::function<bool()> wants_to_stop;
-  };
   /// All ranks call it together. Only rank 0 can rely on the totals and on its evaluator. All get
   /// nothing where one that validates wants to stop.
-  std::optional<Totals> run(const Hooks& hooks);
+  std::optional<Totals> run(Evaluator* evaluator, const std::function<bool()>& wants_to_stop);
 
  private:
   const Objective& objective_;
   const TaskData& data_;
   Session& session_;
-  World& world_;
   bool is_shared_;
   std::unique_ptr<Runner> runner_;
 };

@@ -36,14 +36,14 @@ class DescribedCard : public RunTest, public ::testing::WithParamInterface<std::
         CommandLine::parse({"--model", model, "--data", ".", "--loss", "mean_squared_error"}), log);
     edit_model(settings);
     const Job job = read_job(settings, command_train);
-    const MemoryMap map(job);
-    const StepRecipe recipe{.job = job,
-                            .map = map,
-                            .precision = precision_,
-                            .on_gpu = true,
-                            .fusion = fuses ? machine_of(*gpu).fusion : FusionTarget::unfused()};
+    const StepSpec spec = step_spec_of(job);
+    const StepCompiler compiler{
+        .spec = spec,
+        .precision = precision_,
+        .on_gpu = true,
+        .fusion = fuses ? machine_of(*gpu).fusion : FusionTarget::unfused()};
     const Graph graph =
-        recipe.training(with_capacity(job.task->fields_without_data(job), batch), {batch, batch});
+        compiler.training(with_capacity(job.task->fields_without_data(job), batch), {batch, batch});
     std::vector<Node> nodes;
     std::ranges::copy_if(graph.nodes(), std::back_inserter(nodes), [](const Node& node) {
       return node.operation.as<Convolution>() != nullptr;

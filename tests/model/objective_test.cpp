@@ -16,9 +16,9 @@
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/shape.h"
+#include "job/callbacks_reader.h"
 #include "model/layers/common.h"
 #include "support/run_test.h"
-#include "train/callbacks.h"
 
 namespace trainer::testing {
 namespace {
@@ -225,7 +225,7 @@ TEST(Objective, TellsCallbacksWhichWayIsBetter) {
   const Objective objective(model_of({1}, "sigmoid"), job_yaml("bce"), nullptr, &metrics);
   const auto seeks_higher = [&](const std::string& score) {
     const Config callback = job_yaml("ModelCheckpoint: {monitor: " + score + "}");
-    return Callbacks::parse(&callback, objective.columns()).best_model.higher_is_better;
+    return read_callbacks(&callback, objective.columns()).best_model.higher_is_better;
   };
   EXPECT_FALSE(seeks_higher("mae"));
   EXPECT_TRUE(seeks_higher("AUC"));

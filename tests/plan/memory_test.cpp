@@ -13,7 +13,6 @@
 #include "plan/arena.h"
 #include "plan/batch_split.h"
 #include "plan/memory_plan.h"
-#include "step/variable_layout.h"
 
 namespace trainer {
 namespace {
@@ -103,27 +102,6 @@ TEST(BatchSplit, CoverTheBatchInOrderAndDifferByOneAtMost) {
       }
       ASSERT_EQ(next, total);
     }
-  }
-}
-
-TEST(VariableLayout, BucketsTileTheGradientsAndTheirTail) {
-  std::mt19937 random(2);
-  for (int trial = 0; trial < 100; ++trial) {
-    Variables variables(1 + random() % 30);
-    for (Variable& variable : variables) {
-      variable = {"",
-                  {1 + static_cast<std::int64_t>(random() >> (9 + random() % 20))},
-                  static_cast<Variable::Role>(random() % 3)};
-    }
-    const VariableLayout layout(variables);
-    ASSERT_TRUE(std::ranges::is_sorted(layout.trainable(), std::greater{}));
-    std::size_t next = 0;
-    for (const VariableLayout::Bucket& bucket : layout.buckets(kAlignment)) {
-      ASSERT_EQ(bucket.offset, next);
-      ASSERT_EQ(bucket.bytes % kAlignment, 0U);
-      next += bucket.bytes;
-    }
-    ASSERT_EQ(next, layout.trainable_bytes() + kAlignment);
   }
 }
 

@@ -14,8 +14,8 @@ using Spent = std::vector<std::pair<Cause, double>>;
 Verdict verdict_on(const std::vector<Spent>& times, Circumstances run = {}) {
   std::vector<RankSummary> ranks;
   for (const Spent& spent : times) {
-    RankSummary& rank = ranks.emplace_back(
-        RankSummary{.host = "n" + std::to_string(ranks.size()), .device = "cpu", .samples = 1000});
+    RankSummary& rank =
+        ranks.emplace_back(RankSummary{{"n" + std::to_string(ranks.size()), "cpu"}, 1000});
     for (const auto& [cause, seconds] : spent) rank.seconds[cause] = seconds;
   }
   separate_stragglers(ranks);

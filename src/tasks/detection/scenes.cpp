@@ -82,7 +82,7 @@ Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Descriptions&
       needs_(job),
       classes_(*album_, needs_.classes, trained),
       selection_(std::ssize(album_->photos)),
-      seed_(job.seed),
+      seed_(job.loop.seed),
       repeats_(job.data.repeat),
       threads_(threads),
       is_training_(purpose == Purpose::training),

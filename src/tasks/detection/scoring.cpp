@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "step/steps.h"
+#include "step/compiler.h"
 #include "tasks/detection/drawing.h"
 #include "tasks/detection/findings.h"
 #include "tasks/detection/precision.h"

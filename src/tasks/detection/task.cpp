@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "job/run.h"
 #include "tasks/detection/findings.h"
 #include "tasks/detection/opening.h"
 #include "tasks/detection/results.h"
 #include "tasks/detection/scoring.h"
-#include "train/inference.h"
 
 namespace trainer::detection {
 namespace {
@@ -64,14 +64,16 @@ class InstanceSegmentation : public Task {
     const std::vector<Shape> outputs = output_shapes(job);
     std::int64_t sample = 0;
     Scratch scratch;
-    predict_batches(job, session, scenes, outputs, [&](std::vector<Sample>& batch) {
-      const Findings findings(outputs, batch[0].values<float>().data(),
-                              batch[1].values<float>().data());
-      for (std::int64_t row = 0; row < batch[0].shape()[0]; ++row, ++sample) {
-        results->add(sample, findings.of(row, scenes.size_of(sample, scratch), needs_));
-        world.waiter().tick();
-      }
-    });
+    predict_batches(trained_model_of(job), scenes, job.data.path, outputs, session,
+                    [&](std::vector<Sample>& batch) {
+                      const Findings findings(outputs, batch[0].values<float>().data(),
+                                              batch[1].values<float>().data());
+                      for (std::int64_t row = 0; row < batch[0].shape()[0]; ++row, ++sample) {
+                        results->add(sample,
+                                     findings.of(row, scenes.size_of(sample, scratch), needs_));
+                        world.waiter().tick();
+                      }
+                    });
     world.on_root([&] {
       session.log().say(fmt::format("Wrote {} to {}", results->finish(), job.out.string()));
     });

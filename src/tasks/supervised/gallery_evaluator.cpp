@@ -5,14 +5,15 @@
 #include <algorithm>
 
 #include "data/shapes.h"
-#include "step/steps.h"
+#include "job/job.h"
+#include "step/compiler.h"
 
 namespace trainer {
 namespace {
 
 constexpr std::int64_t kMostClasses = 1000;
 constexpr std::size_t kMistakes = 8, kTriples = 4;
-constexpr std::int64_t kInputs = 8, kForecasts = 300;
+constexpr std::int64_t kForecasts = 300;
 
 std::span<const float> truth_in(const BatchRow& row) {
   const Field& field = row.layout.targets[0];
@@ -158,25 +159,6 @@ void GalleryEvaluator::fill(Gallery& gallery) const {
   }
   const Names& columns = data_.descriptions().targets[0].columns;
   gallery.quantity = columns.empty() ? target_.rule.name : columns[0];
-}
-
-std::vector<Picture> pictures_of_inputs(const Dataset& data) {
-  const BatchLayout layout = data.fields().placed(1, 0);
-  if (!is_spatial(layout.inputs[0].sample_shape)) return {};
-  std::vector<std::byte> batch(layout.bytes);
-  const BatchRow row{layout, batch.data(), 0};
-  std::vector<Picture> pictures;
-  Scratch scratch;
-  const std::int64_t count = std::min(kInputs, data.size());
-  for (std::int64_t i = 0; i < count; ++i) {
-    try {
-      data.read(i * data.size() / count, 0, row, scratch);
-      pictures.push_back(Plane::of_input(row).as_image(""));
-    } catch (const InputError&) {
-      // The step that meets this sample will report it.
-    }
-  }
-  return pictures;
 }
 
 }  // namespace trainer

@@ -46,7 +46,4 @@ class GalleryEvaluator : public Evaluator {
   std::vector<double> truths_, forecasts_;
 };
 
-/// A few training samples, if they are images.
-std::vector<Picture> pictures_of_inputs(const Dataset& data);
-
 }  // namespace trainer

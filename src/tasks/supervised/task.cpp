@@ -4,8 +4,8 @@
 #include "tasks/opener.h"
 #include "tasks/supervised/gallery_evaluator.h"
 #include "tasks/supervised/prediction/prediction.h"
+#include "tasks/supervised/tiling.h"
 #include "train/image_scorer.h"
-#include "train/tiling.h"
 
 namespace trainer {
 namespace {

@@ -244,13 +244,13 @@ TEST_P(LargeSteps, HaveWideKernelsThatKeepToTheirRegisters) {
   Config settings = gather_settings(CommandLine::parse({write("job.yaml", step.job())}), log);
   edit_model(settings);
   const Job job = read_job(settings, command_train);
-  const MemoryMap map(job);
+  const StepSpec spec = step_spec_of(job);
   const std::unique_ptr<Device> gpu = load_gpus_under_test()->open(0, {Precision::bf16});
   const BatchLayout fields{std::vector(job.model.inputs().size(), Field{{step.side, step.side, 3}}),
                            {Field{step.target_shape()}},
                            {std::nullopt},
                            {std::nullopt}};
-  Graph graph = StepRecipe{job, map, Precision::bf16, gpu.get(), true}.training(
+  Graph graph = StepCompiler{spec, Precision::bf16, gpu.get(), true}.training(
       with_capacity(fields, step.batch_size), {step.batch_size, step.batch_size});
   graph.prune();
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "job/run.h"
 #include "tasks/opener.h"
 #include "tasks/supervised/prediction/writer.h"
-#include "train/inference.h"
-#include "train/tiling.h"
+#include "tasks/supervised/tiling.h"
 
 namespace trainer {
 namespace {
@@ -35,7 +35,7 @@ class Prediction {
   }
 
   void run() {
-    predict_batches(job_, session_, dataset(), outputs_,
+    predict_batches(trained_model_of(job_), dataset(), job_.data.path, outputs_, session_,
                     [&](std::vector<Sample>& batch) { write(batch); });
     std::string written;
     world_.on_root([&] { written = writer_->finish(); });

@@ -1,4 +1,4 @@
-#include "train/progress.h"
+#include "checkpoint/progress_record.h"
 
 namespace trainer {
 namespace {
@@ -7,15 +7,15 @@ Config whole(std::int64_t number) { return Config::scalar(std::to_string(number)
 
 std::int64_t whole(const Config& map, const char* key) { return map.at(key).integer(0, INT64_MAX); }
 
-Config watch_config(const Watch& watch) {
+Config state_config(const MonitorState& state) {
   Config config = Config::map();
-  config.set("best", Config::exact(watch.best));
-  config.set("waited", whole(watch.waited));
-  config.set("cooldown", whole(watch.cooldown));
+  config.set("best", Config::exact(state.best));
+  config.set("waited", whole(state.waited));
+  config.set("cooldown", whole(state.cooldown));
   return config;
 }
 
-Watch read_watch(const Config& config) {
+MonitorState read_state(const Config& config) {
   return {config.at("best").stored_number(), whole(config, "waited"), whole(config, "cooldown")};
 }
 
@@ -36,32 +36,32 @@ BatchSplit read_list(const Config& map, const char* key) {
 
 }  // namespace
 
-Config Progress::to_config() const {
+Config to_config(const Progress& progress) {
   Config config = Config::map();
-  config.set("step", whole(step));
-  config.set("epoch", whole(epoch));
-  config.set("position", whole(position));
-  config.set("learning_rate", Config::exact(learning_rate));
+  config.set("step", whole(progress.step));
+  config.set("epoch", whole(progress.epoch));
+  config.set("position", whole(progress.position));
+  config.set("learning_rate", Config::exact(progress.learning_rate));
   Config totals = Config::list();
-  for (const double value : running.values) totals.items.push_back(Config::exact(value));
+  for (const double value : progress.running.values) totals.items.push_back(Config::exact(value));
   config.set("running_totals", totals);
-  config.set("precision", Config::scalar(precision));
-  config.set("earlier_steps", whole(earlier_steps));
-  config.set("updates", whole(device_state.updates));
-  config.set("loss_scale", Config::exact(device_state.loss_scale));
-  config.set("updates_at_scale", whole(device_state.updates_at_scale));
-  config.set("data_fingerprint", Config::scalar(data_fingerprint));
-  config.set("best_model", watch_config(watches.best_model));
-  config.set("early_stopping", watch_config(watches.early_stopping));
-  config.set("plateau", watch_config(watches.plateau));
-  config.set("unfinished_row", Config::scalar(unfinished_row));
-  config.set("shares", list_config(split.local_batches));
-  config.set("micro_batches", list_config(split.micro_batches));
-  config.set("small_workspaces", list_config(split.small_workspaces));
+  config.set("precision", Config::scalar(progress.precision));
+  config.set("earlier_steps", whole(progress.earlier_steps));
+  config.set("updates", whole(progress.device_state.updates));
+  config.set("loss_scale", Config::exact(progress.device_state.loss_scale));
+  config.set("updates_at_scale", whole(progress.device_state.updates_at_scale));
+  config.set("data_fingerprint", Config::scalar(progress.data_fingerprint));
+  config.set("best_model", state_config(progress.callbacks.best_model));
+  config.set("early_stopping", state_config(progress.callbacks.early_stopping));
+  config.set("plateau", state_config(progress.callbacks.plateau));
+  config.set("unfinished_row", Config::scalar(progress.unfinished_row));
+  config.set("shares", list_config(progress.split.local_batches));
+  config.set("micro_batches", list_config(progress.split.micro_batches));
+  config.set("small_workspaces", list_config(progress.split.small_workspaces));
   return config;
 }
 
-Progress Progress::from_config(const Config& config) {
+Progress read_progress(const Config& config) {
   Totals running;
   for (const Config& value : config.at("running_totals").items) {
     running.values.push_back(value.stored_number());
@@ -77,8 +77,8 @@ Progress Progress::from_config(const Config& config) {
                            static_cast<std::int32_t>(config.at("updates_at_scale").integer(0))},
           .data_fingerprint = config.at("data_fingerprint").text,
           .earlier_steps = config.find("earlier_steps") ? whole(config, "earlier_steps") : 0,
-          .watches = {read_watch(config.at("best_model")), read_watch(config.at("early_stopping")),
-                      read_watch(config.at("plateau"))},
+          .callbacks = {read_state(config.at("best_model")),
+                        read_state(config.at("early_stopping")), read_state(config.at("plateau"))},
           .unfinished_row = config.at("unfinished_row").text,
           .split = {read_list(config, "shares"), read_list(config, "micro_batches"),
                     read_list(config, "small_workspaces")}};

@@ -1,4 +1,4 @@
-#include "step/steps.h"
+#include "step/compiler.h"
 
 #include "device/program.h"
 #include "graph/backward.h"
@@ -6,16 +6,15 @@
 #include "graph/operations/rearrange.h"
 #include "graph/packing.h"
 #include "step/update.h"
-#include "train/task.h"
 
 namespace trainer {
 namespace {
 
-Mode mode_for(const StepRecipe& recipe, const BatchLayout& batch, const LocalBatch& local_batch,
+Mode mode_for(const StepCompiler& compiler, const BatchLayout& batch, const LocalBatch& local_batch,
               bool training) {
-  Mode mode{training, local_batch, activation_type(recipe.precision)};
-  mode.on_gpu = recipe.on_gpu;
-  mode.local_statistics = recipe.batch_norm.is_local;
+  Mode mode{training, local_batch, activation_type(compiler.precision)};
+  mode.on_gpu = compiler.on_gpu;
+  mode.local_statistics = compiler.batch_norm.is_local;
   for (const Field& input : batch.inputs) {
     mode.input_shapes.push_back(input.sample_shape);
     mode.input_types.push_back(input.type);
@@ -26,28 +25,24 @@ Mode mode_for(const StepRecipe& recipe, const BatchLayout& batch, const LocalBat
 
 class StepBuilder {
  public:
-  StepBuilder(const StepRecipe& recipe, const BatchLayout& batch, const LocalBatch& local_batch,
-              bool training, MicroBatch place = {})
-      : recipe_(recipe),
-        map_(recipe.map),
+  StepBuilder(const StepCompiler& compiler, const BatchLayout& batch, const LocalBatch& local_batch,
+              bool training, Stage stage = {})
+      : compiler_(compiler),
+        map_(compiler.map),
         batch_(batch),
         local_batch_(local_batch),
-        place_(place),
-        model_(recipe.job.model.lower(graph_, mode_for(recipe, batch, local_batch, training))) {
+        stage_(stage),
+        model_(
+            compiler.spec.model.lower(graph_, mode_for(compiler, batch, local_batch, training))) {
     graph_.place(model_.step_input, {Region::input, 0});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       graph_.place(model_.inputs[i], {Region::input, batch.inputs[i].offset});
     }
-    const Optimizer& optimizer = recipe.job.optimizer;
-    for (std::size_t v = 0; v < model_.values.size(); ++v) {
-      const bool is_averaged =
-          !training && optimizer.averaging && model_.variables[v].role == Variable::Role::trainable;
-      graph_.place(model_.values[v], is_averaged ? map_.slot(optimizer.slot_names().size() - 1) +
-                                                       map_.layout().offset(v)
-                                                 : map_.weight(v));
-    }
+    std::vector<Location> homes = map_.weights;
+    if (!training) use_averages(homes);
+    for (std::size_t v = 0; v < model_.values.size(); ++v) graph_.place(model_.values[v], homes[v]);
     for (const std::string& note : model_.notes) {
-      if (recipe.device) recipe.device->add_notice(note);
+      if (compiler.device) compiler.device->add_notice(note);
     }
   }
 
@@ -66,26 +61,25 @@ class StepBuilder {
   Graph evaluation() && {
     measure(local_batch_);
     put_totals(MemoryMap::kResults);
-    if (!recipe_.job.task->columns().empty()) {
-      put_outputs(shown_outputs_at(*recipe_.job.objective));
+    if (compiler_.spec.evaluates_on_host) {
+      put_outputs(shown_outputs_at(phase().objective));
       return fused();
     }
     TensorId shown = model_.outputs[0];
     const std::int64_t rows = shown_rows(without_batch(graph_.shape(shown)), local_batch_.size);
     if (rows < local_batch_.size) shown = slice(graph_, shown, 0, 0, rows);
-    store(graph_, cast(graph_, shown, DataType::f32), shown_outputs_at(*recipe_.job.objective));
+    store(graph_, cast(graph_, shown, DataType::f32), shown_outputs_at(phase().objective));
     return fused();
   }
 
   Graph training() && {
-    step_ = {model_.step_input,
-             graph_.source(spec_of<kernels::StepState>(), MemoryMap::kStepState)};
-    put(post_requests(graph_, step_), map_.tail());
-    measure(place_.is_counted ? with_peers() : local_batch_);
-    put_totals(map_.tail() + kernels::kRequestCount * sizeof(float));
+    step_ = {model_.step_input, graph_.source(spec_of<kernels::StepState>(), group().state)};
+    put(post_requests(graph_, step_), buffers().tail);
+    measure(stage_.is_counted ? with_peers() : local_batch_);
+    put_totals(buffers().tail + kernels::kRequestCount * sizeof(float));
     put_running_statistics();
     run_backward();
-    if (place_.is_last) add_update(graph_, step_, recipe_);
+    if (stage_.is_last) add_update(graph_, step_, compiler_, stage_.phase);
     return fused();
   }
 
@@ -95,16 +89,34 @@ class StepBuilder {
     std::size_t counts = 0;
     for (const Measured::Part& part : measured_.parts) {
       if (const TensorId count = local_count(part)) {
-        put(count, map_.counts() + counts++ * sizeof(float));
+        put(count, buffers().counts + counts++ * sizeof(float));
       }
     }
     return {fused(), counts};
   }
 
  private:
+  const Phase& phase() const { return compiler_.spec.phases.at(stage_.phase); }
+  const MemoryMap::PhaseBuffers& buffers() const { return map_.phases.at(stage_.phase); }
+  const MemoryMap::Group& group() const { return map_.groups.at(phase().group); }
+
+  /// A group with weight averaging is evaluated on its averages, which are its last slot.
+  void use_averages(std::vector<Location>& homes) const {
+    for (std::size_t g = 0; g < map_.groups.size(); ++g) {
+      const Optimizer& optimizer = compiler_.spec.groups[g].optimizer;
+      if (!optimizer.averaging) continue;
+      const MemoryMap::Group& averaged = map_.groups[g];
+      const Location averages = averaged.slot(optimizer.slot_names().size() - 1);
+      for (std::size_t i = 0; i < averaged.variables.size(); ++i) {
+        homes[averaged.variables[i]] = averages + averaged.offsets[i];
+      }
+    }
+  }
+
   Graph fused() {
-    const FusionTarget target = recipe_.device ? fusion_target(*recipe_.device) : recipe_.fusion;
-    return (recipe_.on_gpu ? pack_and_fuse : fuse)(std::move(graph_), target);
+    const FusionTarget target =
+        compiler_.device ? fusion_target(*compiler_.device) : compiler_.fusion;
+    return (compiler_.on_gpu ? pack_and_fuse : fuse)(std::move(graph_), target);
   }
 
   /// A count that depends on the data then shows as a sum over the ranks.
@@ -117,22 +129,24 @@ class StepBuilder {
   }
 
   void put(TensorId x, Location location) {
-    place_.is_first ? store(graph_, x, location) : accumulate(graph_, x, location);
+    stage_.is_first ? store(graph_, x, location) : accumulate(graph_, x, location);
   }
 
-  /// Local statistics differ, so their proposals are averaged over ranks and micro-batches.
+  /// Without SyncBatchNorm they differ, and are averaged over the ranks and the micro-batches.
   void put_running_statistics() {
     for (std::size_t v = 0; v < model_.variables.size(); ++v) {
       if (model_.variables[v].role != Variable::Role::statistic) continue;
-      const TensorId running_statistic =
+      const TensorId next =
           model_.running_statistics[v] ? model_.running_statistics[v] : model_.values[v];
-      if (!recipe_.batch_norm.is_local) {
-        store(graph_, running_statistic, map_.running_statistic(v));
+      const Location place =
+          buffers().running_statistics + (map_.weights[v].offset - map_.statistics.offset);
+      if (!compiler_.batch_norm.is_local) {
+        store(graph_, next, place);
         continue;
       }
       const float weight =
           static_cast<float>(local_batch_.size) / static_cast<float>(local_batch_.global_size);
-      put(affine(graph_, running_statistic, weight), map_.running_statistic(v));
+      put(affine(graph_, next, weight), place);
     }
   }
 
@@ -145,7 +159,7 @@ class StepBuilder {
     } else {
       truths = truths_in(graph_, batch_, local_batch_.size);
     }
-    measured_ = recipe_.job.objective.value().lower(graph_, model_, truths, local_batch);
+    measured_ = phase().objective.lower(graph_, model_, truths, local_batch);
   }
 
   /// One after another.
@@ -167,8 +181,8 @@ class StepBuilder {
     std::vector<Seed> all;
     std::size_t counts = 0;
     for (const Measured::Part& part : measured_.parts) {
-      const TensorId count = place_.is_counted && local_count(part)
-                                 ? graph_.source({}, map_.counts() + counts++ * sizeof(float))
+      const TensorId count = stage_.is_counted && local_count(part)
+                                 ? graph_.source({}, buffers().counts + counts++ * sizeof(float))
                                  : part.count;
       const TensorId seed = loss_seed(graph_, step_, count);
       all.push_back({part.sum, part.weight == 1 ? seed : affine(graph_, seed, part.weight)});
@@ -177,41 +191,40 @@ class StepBuilder {
   }
 
   void run_backward() {
-    const VariableLayout& layout = map_.layout();
-    const std::vector<std::size_t>& variables = layout.trainable();
+    const std::vector<std::size_t>& offsets = group().offsets;
     TensorIds wanted;
-    for (const std::size_t variable : variables) wanted.push_back(model_.values[variable]);
+    for (const std::size_t variable : group().variables) wanted.push_back(model_.values[variable]);
 
     // Buckets start in one order on all ranks, each as soon as it and those before it are whole.
-    std::vector<VariableLayout::Bucket> buckets;
-    const bool sums = local_batch_.has_peers && place_.is_last;
-    const std::size_t local_statistics =
-        recipe_.batch_norm.is_local ? layout.statistics_bytes() : 0;
-    if (sums) buckets = layout.buckets(map_.tail_bytes() + local_statistics);
+    const bool reduces = local_batch_.has_peers && stage_.is_last;
+    const Location end =
+        compiler_.batch_norm.is_local ? buffers().counts : buffers().running_statistics;
+    std::vector<MemoryMap::Bucket> buckets;
+    if (reduces) buckets = group().buckets(end.offset - group().bytes);
     auto next = buckets.begin();
-    std::vector<bool> finished(variables.size());
+    std::vector<bool> finished(wanted.size());
     std::size_t first_unfinished = 0;
+
     differentiate(graph_, seeds(), wanted, [&](std::size_t position, TensorId gradient) {
-      put(gradient, map_.gradient(variables[position]));
+      put(gradient, {Region::gradients, offsets[position]});
       finished[position] = true;
       while (first_unfinished < finished.size() && finished[first_unfinished]) ++first_unfinished;
-      const std::size_t whole_bytes = first_unfinished < variables.size()
-                                          ? layout.offset(variables[first_unfinished])
-                                          : SIZE_MAX;
+      const std::size_t whole_bytes =
+          first_unfinished < offsets.size() ? offsets[first_unfinished] : SIZE_MAX;
       for (; next != buckets.end() && next->offset + next->bytes <= whole_bytes; ++next) {
         const TensorId slice = blocks(graph_, {Region::gradients, next->offset}, next->bytes);
         graph_.add_node(Operation(StartBucket{}), {slice}, {});
       }
     });
     ensure(next == buckets.end(), "every bucket is started");
-    if (sums) graph_.add_node(Operation(FinishBuckets{}), {}, {});
+    if (reduces) graph_.add_node(Operation(FinishBuckets{}), {}, {});
   }
 
-  const StepRecipe& recipe_;
+  const StepCompiler& compiler_;
   const MemoryMap& map_;
   const BatchLayout& batch_;
   LocalBatch local_batch_;
-  MicroBatch place_;
+  Stage stage_;
   Graph graph_;
   Lowered model_;
   StepTensors step_;
@@ -249,33 +262,34 @@ std::vector<Truth> truths_in(Graph& graph, const BatchLayout& batch, std::int64_
   return truths;
 }
 
-Graph StepRecipe::training(const BatchLayout& batch, const LocalBatch& local_batch,
-                           MicroBatch place) const {
-  return StepBuilder(*this, batch, local_batch, true, place).training();
+Graph StepCompiler::training(const BatchLayout& batch, const LocalBatch& local_batch,
+                             Stage stage) const {
+  return StepBuilder(*this, batch, local_batch, true, stage).training();
 }
 
-std::size_t StepRecipe::data_dependent_counts(const BatchLayout& batch) const {
-  return StepBuilder(*this, batch, {0, 1}, true).counting().second;
+std::size_t StepCompiler::data_dependent_counts(const BatchLayout& batch, std::size_t phase) const {
+  return StepBuilder(*this, batch, {0, 1}, true, {phase}).counting().second;
 }
 
-Graph StepRecipe::counting(const BatchLayout& batch, const LocalBatch& local_batch,
-                           MicroBatch place) const {
-  return StepBuilder(*this, batch, local_batch, true, place).counting().first;
+Graph StepCompiler::counting(const BatchLayout& batch, const LocalBatch& local_batch,
+                             Stage stage) const {
+  return StepBuilder(*this, batch, local_batch, true, stage).counting().first;
 }
 
-Graph StepRecipe::reducing_counts(std::size_t counts) const {
+Graph StepCompiler::reducing_counts(std::size_t counts, std::size_t phase) const {
   Graph graph;
-  const TensorSpec spec{{static_cast<std::int64_t>(counts)}};
-  graph.place(graph.add(AllReduce{}, {graph.source(spec, map.counts())}, spec), map.counts());
+  const Location place = map.phases[phase].counts;
+  const TensorId mine = graph.source({{static_cast<std::int64_t>(counts)}}, place);
+  graph.place(graph.add(AllReduce{}, {mine}, graph.spec(mine)), place);
   return graph;
 }
 
-Graph StepRecipe::evaluation(const BatchLayout& batch, const LocalBatch& local_batch) const {
+Graph StepCompiler::evaluation(const BatchLayout& batch, const LocalBatch& local_batch) const {
   if (batch.targets.empty()) return StepBuilder(*this, batch, local_batch, false).tile_evaluation();
   return StepBuilder(*this, batch, local_batch, false).evaluation();
 }
 
-Graph StepRecipe::prediction(const BatchLayout& batch, const LocalBatch& local_batch) const {
+Graph StepCompiler::prediction(const BatchLayout& batch, const LocalBatch& local_batch) const {
   return StepBuilder(*this, batch, local_batch, false).prediction();
 }
 

@@ -9,7 +9,7 @@ namespace trainer {
 
 /// The checkpoint's progress, as this job takes it up. It refuses a job or data that would make
 /// it another run, and announces the changes that are allowed.
-Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
-                         const std::string& data_fingerprint, Log& log);
+Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const Progress& fresh,
+                         Log& log);
 
 }  // namespace trainer

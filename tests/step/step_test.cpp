@@ -1,17 +1,24 @@
-#include "step/steps.h"
-
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "formats/yaml.h"
-#include "job/job_reader.h"
+#include "step/compiler.h"
 
 namespace trainer {
 namespace {
 
+StepSpec ordinary_step(const std::string& layers, const std::string& loss) {
+  const Model model(parse_yaml(layers, "model"));
+  return {
+      model, {ParameterGroup::all_of(model)}, {{{model, Config::scalar(loss), nullptr, nullptr}}}};
+}
+
 class TrainingStep : public ::testing::Test {
  public:
   Graph build(const LocalBatch& local_batch) const {
-    Graph graph = StepRecipe{job, map, Precision::fp32}.training(
+    Graph graph = StepCompiler{spec}.training(
         {{{{8, 8, 2}}}, {Field{}}, {std::nullopt}, {std::nullopt}}, local_batch);
     graph.prune();
     return graph;
@@ -32,21 +39,16 @@ class TrainingStep : public ::testing::Test {
     return names;
   }
 
-  const Job job = read_job(parse_yaml(R"(
-model:
-  - Input: {shape: [8, 8, 2]}
-  - Conv2D: {filters: 16, kernel_size: 3, padding: same}
-  - BatchNormalization
-  - Flatten
-  - Dense: {units: 1024}
-  - Dense: {units: 1024}
-  - Dense: {units: 3, activation: softmax}
-data: unused
-loss: sparse_categorical_crossentropy
+  const StepSpec spec = ordinary_step(R"(
+- Input: {shape: [8, 8, 2]}
+- Conv2D: {filters: 16, kernel_size: 3, padding: same}
+- BatchNormalization
+- Flatten
+- Dense: {units: 1024}
+- Dense: {units: 1024}
+- Dense: {units: 3, activation: softmax}
 )",
-                                      "job"),
-                           command_train);
-  const MemoryMap map{job};
+                                      "sparse_categorical_crossentropy");
 };
 
 TEST_F(TrainingStep, StartsBucketsWhileBackwardStillRuns) {
@@ -57,7 +59,7 @@ TEST_F(TrainingStep, StartsBucketsWhileBackwardStillRuns) {
   EXPECT_LT(std::ranges::find(names, "finish_buckets"), std::ranges::find(names, "gate"));
 }
 
-TEST_F(TrainingStep, HasTheSameCollectivesForAnyShareAndNoneAlone) {
+TEST_F(TrainingStep, HasTheSameCollectivesForAnyLocalBatchAndNoneAlone) {
   EXPECT_EQ(listing({0, 3, true}, true), listing({3, 3, true}, true));
   EXPECT_EQ(listing({0, 3, true}, true).size(), 5U);
   EXPECT_THAT(listing({3, 3, false}, true), ::testing::IsEmpty());
@@ -67,6 +69,26 @@ TEST_F(TrainingStep, ComputesNeitherTheInputsGradientNorAnUnusedSoftmax) {
   const Names names = listing({4, 4, false}, false);
   EXPECT_EQ(std::ranges::count(names, "convolution"), 2);
   EXPECT_EQ(std::ranges::count(names, "softmax"), 0);
+}
+
+TEST(MemoryMap, BucketsTileTheGradientsAndTheirTail) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 30; ++trial) {
+    std::string layers = "- Input: {shape: [3]}\n- Dense: {units: 2}\n";
+    for (auto count = random() % 12; count > 0; --count) {
+      layers += fmt::format("- Dense: {{units: {}, trainable: {}}}\n- BatchNormalization\n",
+                            1 + (random() >> (20 + random() % 10)), random() % 3 > 0);
+    }
+    const MemoryMap::Group group = MemoryMap(ordinary_step(layers, "mse")).groups[0];
+    ASSERT_TRUE(std::ranges::is_sorted(group.variables, std::greater{}));
+    std::size_t next = 0;
+    for (const MemoryMap::Bucket& bucket : group.buckets(kAlignment)) {
+      ASSERT_EQ(bucket.offset, next);
+      ASSERT_EQ(bucket.bytes % kAlignment, 0U);
+      next += bucket.bytes;
+    }
+    ASSERT_EQ(next, group.bytes + kAlignment);
+  }
 }
 
 }  // namespace

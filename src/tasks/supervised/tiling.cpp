@@ -1,4 +1,4 @@
-#include "train/tiling.h"
+#include "tasks/supervised/tiling.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -42,29 +42,6 @@ std::vector<Shape> image_sizes(const ArrayDataset& data, World& world, Log& log)
 std::unique_ptr<Tiles> lay_tiles(const ArrayDataset& data, World& world, Log& log) {
   if (!data.geometry().is_tiled) return nullptr;
   return std::make_unique<Tiles>(data, image_sizes(data, world, log));
-}
-
-std::vector<Sample> gather_outputs(const EpochIterator::Step& step, const std::byte* results,
-                                   const std::vector<Shape>& outputs, const ProcessGroup& group,
-                                   World& world) {
-  std::vector<Sample> batch(outputs.size());
-  for (std::size_t k = 0; k < outputs.size(); ++k) {
-    const std::int64_t width = element_count(outputs[k]);
-    std::vector<int> counts;
-    counts.reserve(group.size);
-    for (int rank = 0; rank < group.size; ++rank) {
-      counts.push_back(
-          static_cast<int>(group.local_batch(step.global_samples, rank).count * width));
-    }
-    const auto* mine = reinterpret_cast<const float*>(results);
-    const std::vector<float> rows =
-        group.size > 1 ? world.gather(mine, counts) : std::vector<float>(mine, mine + counts[0]);
-    results += aligned(step.local_samples * width * sizeof(float));
-    if (group.rank != 0) continue;
-    std::ranges::copy(rows,
-                      batch[k].make_floats(with_batch(step.global_samples, outputs[k])).begin());
-  }
-  return batch;
 }
 
 }  // namespace trainer

@@ -1,4 +1,4 @@
-#include "report/plan_survey.h"
+#include "report/plan_rehearsal.h"
 
 #include <fmt/format.h>
 
@@ -36,8 +36,8 @@ PlanReport outline(const Model& model, const std::vector<LayerShapes>& calls) {
 }
 
 /// Returns the number of operations in a step.
-std::size_t add_costs(PlanReport& report, const StepRecipe& recipe, const BatchLayout& fields) {
-  Graph graph = recipe.training(with_capacity(fields, 1), {});
+std::size_t add_costs(PlanReport& report, const StepCompiler& compiler, const BatchLayout& fields) {
+  Graph graph = compiler.training(with_capacity(fields, 1), {});
   graph.prune();
   std::map<std::string, std::size_t> kept = kept_by_layer(graph);
   std::map<std::string, double> flops;
@@ -54,33 +54,34 @@ std::size_t add_costs(PlanReport& report, const StepRecipe& recipe, const BatchL
 /// Plans for every rank, as they would for themselves.
 class Rehearsal {
  public:
-  Rehearsal(const StepRecipe& recipe, const DataOutline& data, const Site& site)
-      : job_(recipe.job), data_(data), site_(site) {
-    require_entries_for(job_.memory, site.ranks);
+  Rehearsal(const StepCompiler& compiler, const DataOutline& data, const Site& site)
+      : spec_(compiler.spec), data_(data), site_(site) {
+    require_entries_for(spec_.memory, site.ranks);
     if (site.machine.is_gpu && site.ranks > 1) {
-      nccl_bytes_ = kCommunicatorBytes * channel_sizes(recipe, data.training).used();
+      nccl_bytes_ = kCommunicatorBytes * channel_sizes(compiler, data.training).used();
     }
     std::size_t usable = site.usable_bytes.value_or(SIZE_MAX);
     if (site.usable_bytes) usable -= std::min(nccl_bytes_, usable / 4);
     if (site.usable_bytes && !site.machine.is_gpu) {
       const std::int64_t samples =
-          local_range(std::min(job_.batch_size, data.samples), 0, site.ranks).count;
+          local_range(std::min(spec_.batch_size, data.samples), 0, site.ranks).count;
       usable = left_by_loader(usable, with_capacity(data.training, samples).bytes, data.loader,
                               site.ranks);
     }
     for (int rank = 0; rank < site.ranks; ++rank) {
-      StepPlanner& planner = planners_.emplace_back(recipe, site.machine,
-                                                    std::min(job_.memory.limit_for(rank), usable));
+      StepPlanner& planner = planners_.emplace_back(compiler, site.machine,
+                                                    std::min(spec_.memory.limit_for(rank), usable));
       if (validates(rank)) {
-        Validation::make_room(planner, *data.validation, data.samples, rank, site.ranks);
+        Validation::make_room(planner, *data.validation, data.samples,
+                              {rank, data.validates_on_all ? site.ranks : 1});
       }
     }
   }
 
-  bool has_limit() const { return site_.usable_bytes || !job_.memory.limits.empty(); }
+  bool has_limit() const { return site_.usable_bytes || !spec_.memory.limits.empty(); }
 
   void plan(PlanReport& report) const {
-    const BatchSplit local_batches = shares_for(report.batch_size);
+    const BatchSplit local_batches = split_for(report.batch_size);
     for (int rank = 0; rank < site_.ranks; ++rank) {
       const bool is_alike =
           rank > 1 && local_batches[rank] == local_batches[rank - 1] && same_as_before(rank);
@@ -121,7 +122,7 @@ class Rehearsal {
 
  private:
   bool validates(int rank) const {
-    return data_.validation && (rank == 0 || job_.validates_on_all);
+    return data_.validation && (rank == 0 || data_.validates_on_all);
   }
 
   bool same_as_before(int rank) const {
@@ -139,8 +140,8 @@ class Rehearsal {
     return answers;
   }
 
-  BatchSplit shares_for(std::int64_t batch) const {
-    const MemorySettings& settings = job_.memory;
+  BatchSplit split_for(std::int64_t batch) const {
+    const MemorySettings& settings = spec_.memory;
     const SplitProblem problem{settings, data_.training, batch, site_.ranks,
                                [&](const Question& question) { return poll(question); }};
     const bool is_alike =
@@ -173,13 +174,13 @@ class Rehearsal {
   }
 
   void hold_validation(StepPlanner& planner, std::int64_t samples, std::int64_t batch) const {
-    if (job_.objective->couples_samples()) return;  // It has had its whole batch from the start.
+    if (spec_.couples_samples()) return;  // It has had its whole batch from the start.
     LocalBatch local_batch{std::max<std::int64_t>(samples, 1), batch,
-                           job_.validates_on_all && site_.ranks > 1};
+                           data_.validates_on_all && site_.ranks > 1};
     local_batch.size =
-        planner.inference_batch(&StepRecipe::evaluation, *data_.validation, local_batch);
+        planner.inference_batch(&StepCompiler::evaluation, *data_.validation, local_batch);
     planner.hold(planner
-                     .inference(&StepRecipe::evaluation,
+                     .inference(&StepCompiler::evaluation,
                                 with_capacity(*data_.validation, local_batch.size), local_batch)
                      .bytes);
   }
@@ -213,7 +214,7 @@ class Rehearsal {
                 rank.loader;
   }
 
-  const Job& job_;
+  const StepSpec& spec_;
   const DataOutline& data_;
   const Site& site_;
   std::size_t nccl_bytes_ = 0;
@@ -224,28 +225,22 @@ class Rehearsal {
 
 PlanReport outline_model(const Model& model) { return outline(model, model.describe()); }
 
-PlanReport report_plan(const Job& job, const DataOutline& data, const Site& site, Log& log) {
-  const MemoryMap map(job);
-  const StepRecipe recipe{job,
-                          map,
-                          site.precision,
-                          nullptr,
-                          site.machine.is_gpu,
-                          job.memory.batch_norm,
-                          site.machine.fusion};
+PlanReport report_plan(const StepSpec& spec, const DataOutline& data, const Site& site, Log& log) {
+  const StepCompiler compiler{spec, site.precision, nullptr, site.machine.is_gpu,
+                              site.machine.fusion};
   Mode mode{
-      .training = true, .activations = activation_type(site.precision), .on_gpu = recipe.on_gpu};
+      .training = true, .activations = activation_type(site.precision), .on_gpu = compiler.on_gpu};
   for (const Field& input : data.training.inputs) mode.input_shapes.push_back(input.sample_shape);
   Graph graph;
-  const Lowered lowered = job.model.lower(graph, mode);
+  const Lowered lowered = spec.model.lower(graph, mode);
   for (const std::string& note : lowered.notes) log.note(note);
 
-  PlanReport report = outline(job.model, job.model.describe(mode.input_shapes));
+  PlanReport report = outline(spec.model, spec.model.describe(mode.input_shapes));
   report.device = site.device_name;
   report.precision = name_of(site.precision);
-  report.batch_size = std::min(job.batch_size, data.samples);
+  report.batch_size = std::min(spec.batch_size, data.samples);
   // Asking cuDNN about other batches than the job's would fill the card with its trials.
-  StepRecipe rough = recipe;
+  StepCompiler rough = compiler;
   Site estimated = site;
   if (site.machine.is_gpu) {
     rough.fusion = {};
@@ -253,7 +248,7 @@ PlanReport report_plan(const Job& job, const DataOutline& data, const Site& site
   }
   const std::size_t operations = add_costs(report, rough, data.training);
 
-  const Rehearsal rehearsal(recipe, data, site);
+  const Rehearsal rehearsal(compiler, data, site);
   rehearsal.plan(report);
   if (!rehearsal.has_limit()) return report;
   const Rehearsal search(rough, data, estimated);

@@ -1,4 +1,4 @@
-#include "train/inference.h"
+#include "tasks/inference.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "checkpoint/snapshot.h"
-#include "train/tiling.h"
+#include "data/loader/tiles.h"
 #include "train/validation.h"
 
 namespace trainer {
@@ -15,15 +15,16 @@ namespace {
 /// A trained model on every rank's device, ready to run over the data.
 class Inference {
  public:
-  Inference(const Job& job, Session& session, const Dataset& data, StepPlanner::Inference step)
-      : map_(job), engine_(session) {
+  Inference(const TrainedModel& model, Session& session, const Dataset& data,
+            StepPlanner::Inference step)
+      : engine_(session) {
     World& world = session.world();
     std::optional<Snapshot> weights;
-    world.together([&] { weights.emplace(job, map_); });
-    world.on_root([&] { weights->set_first_values(session.log()); });
+    world.together([&] { weights.emplace(model.spec, false); });
+    world.on_root([&] { weights->set_first_values(model.weights, session.log()); });
     engine_.compile_checked([&] {
-      StepPlanner planner = open_planner(session, job, map_, data, step);
-      runner_ = plan_inference(engine_, planner, data, step, job.batch_size,
+      StepPlanner planner = open_planner(session, model.spec, data, step);
+      runner_ = plan_inference(engine_, planner, data, step, model.spec.batch_size,
                                ProcessGroup::everyone(world));
       return planner.limit();
     });
@@ -34,39 +35,37 @@ class Inference {
   Runner& runner() { return *runner_; }
 
  private:
-  MemoryMap map_;
   Engine engine_;
   std::unique_ptr<Runner> runner_;
 };
 
 }  // namespace
 
-Evaluation evaluate(const Job& job, Session& session) {
-  World& world = session.world();
-  const std::unique_ptr<TaskData> data = job.task->open_test_data(job, world, session.log());
-  Inference inference(job, session, data->dataset(), &StepRecipe::evaluation);
-  const Objective& objective = job.objective.value();
+Evaluation evaluate(const TrainedModel& model, const TaskData& data, Session& session) {
+  Inference inference(model, session, data.dataset(), &StepCompiler::evaluation);
+  const Objective& objective = model.spec.objective();
   const std::unique_ptr<Evaluator> evaluator =
-      job.task->columns().empty() ? nullptr : data->new_evaluator();
-  const Totals totals = evaluate_together(inference.runner(), *data, job, evaluator.get(), session);
-  Scores scores = totals.scores(objective);
-  if (evaluator) std::ranges::copy(evaluator->scores(), std::back_inserter(scores));
+      model.spec.evaluates_on_host ? data.new_evaluator() : nullptr;
+  const Totals totals =
+      evaluate_together(inference.runner(), data, objective, session, evaluator.get()).value();
+  const Scores scores = scores_of(objective, totals, evaluator.get());
   BackgroundWatch().observe(objective, totals, session.log());
-  note_if_not_finite(scores, data->facts().path, session.log());
-  return {data->tiles() ? data->tiles()->data().size() : data->dataset().size(), scores};
+  note_if_not_finite(scores, data.facts().path, session.log());
+  return {data.tiles() ? data.tiles()->data().size() : data.dataset().size(), scores};
 }
 
-void predict_batches(const Job& job, Session& session, const Dataset& data,
-                     const std::vector<Shape>& outputs,
+void predict_batches(const TrainedModel& model, const Dataset& data, const Path& path,
+                     const std::vector<Shape>& outputs, Session& session,
                      const std::function<void(std::vector<Sample>&)>& take) {
   World& world = session.world();
   world.on_root([&] {
     for (const Shape& output : outputs) {
-      if (std::min(job.batch_size, data.size()) * element_count(output) <= kMaxElements) continue;
+      if (std::min(model.spec.batch_size, data.size()) * element_count(output) <= kMaxElements)
+        continue;
       throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
     }
   });
-  Inference inference(job, session, data, &StepRecipe::prediction);
+  Inference inference(model, session, data, &StepCompiler::prediction);
   std::int64_t not_finite = 0;
   const auto consume = [&](const EpochIterator::Step& step) {
     std::vector<Sample> batch =
@@ -85,7 +84,7 @@ void predict_batches(const Job& job, Session& session, const Dataset& data,
       .run({.consume = consume});
   if (not_finite == 0) return;
   session.log().note(fmt::format("{} of the values are NaN or infinite: the model overflows on {}.",
-                                 with_commas(not_finite), job.data.path.string()));
+                                 with_commas(not_finite), path.string()));
 }
 
 }  // namespace trainer

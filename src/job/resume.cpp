@@ -1,11 +1,12 @@
-#include "checkpoint/resume.h"
+#include "job/resume.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "checkpoint/earlier_run.h"
-#include "formats/yaml.h"
+#include "checkpoint/progress_record.h"
+#include "job/callbacks_reader.h"
 
 namespace trainer {
 namespace {
@@ -76,30 +77,32 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
 }
 
 /// A best score means nothing once the callback follows another one.
-void forget_other_scores(const Callbacks& before, const Callbacks& now, Watches& watches) {
+void forget_other_scores(const CallbackSettings& before, const CallbackSettings& now,
+                         CallbackState& state) {
   const auto followed = [](const Monitor& monitor) {
     return std::pair(monitor.name, monitor.higher_is_better);
   };
   const auto same = [&](const auto& a, const auto& b) {
     return a && b && followed(a->monitor) == followed(b->monitor);
   };
-  if (followed(before.best_model) != followed(now.best_model)) watches.best_model = {};
-  if (!same(before.early_stopping, now.early_stopping)) watches.early_stopping = {};
-  if (!same(before.plateau, now.plateau)) watches.plateau = {};
+  if (followed(before.best_model) != followed(now.best_model)) state.best_model = {};
+  if (!same(before.early_stopping, now.early_stopping)) state.early_stopping = {};
+  if (!same(before.plateau, now.plateau)) state.plateau = {};
 }
 
 }  // namespace
 
-Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
-                         const std::string& data_fingerprint, Log& log) {
+Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const Progress& fresh,
+                         Log& log) {
   const Config saved = checkpoint.job();
-  Progress progress = Progress::from_config(checkpoint.progress());
+  Progress progress = read_progress(checkpoint.progress());
   require_same_run(checkpoint, saved, job);
-  if (progress.data_fingerprint != data_fingerprint) refuse_other_data(checkpoint, saved, job);
+  if (progress.data_fingerprint != fresh.data_fingerprint)
+    refuse_other_data(checkpoint, saved, job);
   // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
   progress.running.values.resize(job.objective.value().total_count());
-  forget_other_scores(Callbacks::parse(saved.find("callbacks"), monitored_columns(job)),
-                      job.callbacks, progress.watches);
+  forget_other_scores(read_callbacks(saved.find("callbacks"), monitored_columns(job)),
+                      job.callbacks, progress.callbacks);
 
   log.say(fmt::format("Resuming from {} after step {}", checkpoint.path().string(),
                       with_commas(progress.step)));
@@ -119,6 +122,12 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job,
   }
   if (!same_meaning(saved.find("optimizer"), job.settings.find("optimizer"))) {
     log.note("the optimizer's arguments have changed; its state is kept.");
+  }
+  // A loss scale belongs to fp16: it is dropped on leaving fp16, and starts afresh on entering it.
+  if (progress.precision != fresh.precision) {
+    log.note("the precision changes from " + progress.precision + " to " + fresh.precision + ".");
+    progress.precision = fresh.precision;
+    progress.device_state = {progress.device_state.updates, fresh.device_state.loss_scale};
   }
   return progress;
 }

@@ -22,12 +22,13 @@ struct DataOutline {
   std::optional<BatchLayout> validation;
   std::int64_t samples = INT64_MAX;
   LoaderMemory loader;
+  bool validates_on_all = false;
 };
 
 /// The layers alone, with free sizes as they are.
 PlanReport outline_model(const Model& model);
 
 /// With the memory that a run would plan. Nothing is allocated.
-PlanReport report_plan(const Job& job, const DataOutline& data, const Site& site, Log& log);
+PlanReport report_plan(const StepSpec& spec, const DataOutline& data, const Site& site, Log& log);
 
 }  // namespace trainer

@@ -1,0 +1,55 @@
+#pragma once
+
+// A training step as a value: which parameters there are, and which losses update them.
+
+#include <algorithm>
+#include <vector>
+
+#include "model/model.h"
+#include "objective/objective.h"
+#include "step/memory_settings.h"
+#include "step/optimizer.h"
+
+namespace trainer {
+
+/// Trainable variables that one optimizer updates. No variable is in two groups.
+struct ParameterGroup {
+  std::vector<std::size_t> variables;  ///< Their positions in the model, in rising order.
+  Optimizer optimizer;
+
+  static ParameterGroup all_of(const Model& model, Optimizer optimizer = {}) {
+    ParameterGroup group{.optimizer = std::move(optimizer)};
+    for (std::size_t v = 0; v < model.variables().size(); ++v) {
+      if (model.variables()[v].role == Variable::Role::trainable) group.variables.push_back(v);
+    }
+    return group;
+  }
+};
+
+/// One forward pass, one backward pass, and the update of one group.
+struct Phase {
+  Objective objective;
+  std::size_t group = 0;
+};
+
+/// The phases run in turn on the same batch, and each sees the updates of those before it.
+/// Ordinary training has one group and one phase. Prediction needs no phase.
+struct StepSpec {
+  Model model;
+  std::vector<ParameterGroup> groups;
+  std::vector<Phase> phases;
+  std::int64_t batch_size = 1;  ///< Of all ranks together.
+  MemorySettings memory;
+  bool evaluates_on_host = false;  ///< The task computes scores from every output of every sample.
+
+  /// What an evaluation measures: the first phase's losses and metrics.
+  const Objective& objective() const { return phases.at(0).objective; }
+
+  /// Whether a loss or a metric needs the whole batch at once.
+  bool couples_samples() const {
+    return std::ranges::any_of(
+        phases, [](const Phase& phase) { return phase.objective.couples_samples(); });
+  }
+};
+
+}  // namespace trainer
