@@ -1,4 +1,5 @@
-// What a run shows of itself. tests/reference/tensorboard_check.py has TensorBoard's own reader.
+// What a run shows of itself. tests/reference/scripts/tensorboard_check.py has TensorBoard's own
+// reader.
 
 #include <fmt/format.h>
 

@@ -51,7 +51,7 @@ class KerasImport : public ::testing::Test, public Workspace {
   }
 
   static std::string fixture(int version, const std::string& name) {
-    return ZipArchive(source_file(fmt::format("tests/reference/keras{}.zip", version)))
+    return ZipArchive(source_file(fmt::format("tests/reference/keras_files/keras{}.zip", version)))
         .read(name, keras::kMaxJsonBytes);
   }
 };

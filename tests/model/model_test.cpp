@@ -130,7 +130,7 @@ TEST(Initializer, OrthogonalMatricesAreOrthogonalEitherWayRound) {
 
 TEST(Model, AnyTypingMistakeGivesAModelOrARefusal) {
   const std::string whole =
-      to_yaml(read_yaml(source_file("tests/reference/images.yaml")).at("model"));
+      to_yaml(read_yaml(source_file("tests/reference/keras_files/images.yaml")).at("model"));
   const std::string keys = "0123456789-.,:[]{} \nae";
   std::mt19937 random(1);
   int refused = 0;

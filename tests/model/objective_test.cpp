@@ -1,4 +1,5 @@
-// Losses, metrics and formulas against Keras, as tests/reference/generate_losses.py recorded them.
+// Losses, metrics and formulas against Keras, as tests/reference/scripts/generate_losses.py
+// recorded them.
 
 #include "objective/objective.h"
 
@@ -28,7 +29,7 @@ using Role = CaseInput::Role;
 
 Config job_yaml(const std::string& text) { return parse_yaml(text, "job"); }
 
-Config recorded() { return read_yaml(source_file("tests/reference/losses.json")); }
+Config recorded() { return read_yaml(source_file("tests/reference/keras_files/losses.json")); }
 
 std::vector<float> floats(const Config& list) {
   std::vector<float> values;

@@ -15,7 +15,8 @@ class KerasFiles : public RunTest {
  public:
   /// Takes a model's files out of the archive of that Keras.
   void unpack(int version, const std::string& model) {
-    const ZipArchive zip(source_file(fmt::format("tests/reference/keras{}.zip", version)));
+    const ZipArchive zip(
+        source_file(fmt::format("tests/reference/keras_files/keras{}.zip", version)));
     for (const ZipArchive::Entry& entry : zip.entries()) {
       if (entry.name.starts_with(model + ".")) write(entry.name, zip.read(entry.name, entry.size));
     }

@@ -16,7 +16,7 @@ std::vector<float> minus(std::vector<float> a, const std::vector<float>& b) {
 }
 
 TEST_P(AgainstKeras, TrainsReportsAndPredictsAlike) {
-  const std::string stem = source_file("tests/reference/") + GetParam();
+  const std::string stem = source_file("tests/reference/keras_files/") + GetParam();
   const std::string keras = stem + ".h5";
   // Keras validated on its training data, which only evaluate may score. But the table's callbacks
   // follow val_loss, so it is validated on rows that are a rounding error away.

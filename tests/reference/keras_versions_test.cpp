@@ -12,7 +12,7 @@ class KerasVersions : public RunTest {
  public:
   /// Returns the model's file. Its data becomes data.h5.
   std::string unpack(const std::string& version, const std::string& model) const {
-    const ZipArchive zip(source_file("tests/reference/keras_versions.zip"));
+    const ZipArchive zip(source_file("tests/reference/keras_files/keras_versions.zip"));
     std::string file = model + (version.starts_with('3') ? ".keras" : ".h5");
     write(file, zip.read(version + "/" + file, kMostBytes));
     write("data.h5", zip.read(version + "/" + model + ".data", kMostBytes));

@@ -38,7 +38,7 @@ epochs: 2
 };
 
 TEST_F(Objectives, TwoOutputsWithAWholeBatchDiceTrainAsInKerasOnAnyRankCount) {
-  const std::string stem = source_file("tests/reference/two_outputs");
+  const std::string stem = source_file("tests/reference/keras_files/two_outputs");
   const std::string keras = stem + ".h5";
   const auto change = [&](std::vector<float> trained) {
     const std::vector<float> first = read_weights(keras);

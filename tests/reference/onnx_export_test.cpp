@@ -30,7 +30,7 @@ class OnnxExport : public RunTest {
   }
 
   void unpack(const std::string& model) const {
-    const ZipArchive zip(source_file("tests/reference/keras3.zip"));
+    const ZipArchive zip(source_file("tests/reference/keras_files/keras3.zip"));
     for (const ZipArchive::Entry& entry : zip.entries()) {
       if (entry.name.starts_with(model + ".")) write(entry.name, zip.read(entry.name, entry.size));
     }
@@ -113,7 +113,8 @@ TEST_F(OnnxExport, TheCheckerAcceptsWhatCannotBeImported) {
 }
 
 TEST_F(OnnxExport, FreeSizesStayFree) {
-  for (const Config& each : read_yaml(source_file("tests/reference/onnx_export.yaml")).items) {
+  for (const Config& each :
+       read_yaml(source_file("tests/reference/onnx_files/export.yaml")).items) {
     SCOPED_TRACE(each.key);
     write("model.yaml", to_yaml(each.at("layers")));
     const Shape shape = exported("model.yaml").inputs.at(0).shape.value();

@@ -26,8 +26,8 @@ class Optimizers : public RunTest {
     return trained;
   }
 
-  const std::string keras = source_file("tests/reference/optimizers.h5");
-  const Config reference = read_yaml(source_file("tests/reference/optimizers.yaml"));
+  const std::string keras = source_file("tests/reference/keras_files/optimizers.h5");
+  const Config reference = read_yaml(source_file("tests/reference/keras_files/optimizers.yaml"));
 };
 
 TEST_F(Optimizers, ChangeTheWeightsAsKerasDoes) {

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Holds what `trainer export` writes to ONNX's checker, and ONNX Runtime to `trainer predict`.
 
-    pip install onnx onnxruntime h5py pyyaml
-    python tests/reference/onnx_export.py build/trainer            # all checks
-    python tests/reference/onnx_export.py build/trainer networks   # or some, by name
+    pip install --requirement tests/reference/requirements.txt
+    python tests/reference/scripts/onnx_export.py build/trainer            # all checks
+    python tests/reference/scripts/onnx_export.py build/trainer networks   # or some, by name
 
 Models without weights first train for a few steps, so that no bias or statistic is trivial. Each
 file then runs with two batch sizes, and with several sizes where its input leaves them free.
@@ -23,9 +23,9 @@ import onnxruntime
 import yaml
 from onnx.checker import check_model
 
-HERE = Path(__file__).parent
+REFERENCE = Path(__file__).resolve().parents[1]
 CHECKS = "networks", "fixtures", "imported", "layers", "detector", "preprocessing"
-CASES = yaml.safe_load((HERE / "onnx_export.yaml").read_text())
+CASES = yaml.safe_load((REFERENCE / "onnx_files/export.yaml").read_text())
 RANDOM = numpy.random.default_rng(0)
 Arrays = list[Any]
 
@@ -96,7 +96,8 @@ class Checker:
 
     def trained(self, model: Path, x: Arrays, *flags: object) -> Path:
         y = [5 * RANDOM.random(each.shape) for each in outputs_of(self.exported(model), x)]
-        job = ["--loss", "mse", "--epochs", 3, "--out", self.folder / "run", "--overwrite"]
+        job: list[object] = ["--loss", "mse", "--output-kind", "values", "--epochs", 3]
+        job += ["--out", self.folder / "run", "--overwrite"]
         self.run("train", "--model", model, *self.data(x=x, y=y), *job, *flags)
         return self.folder / "run/last.h5"
 
@@ -114,24 +115,24 @@ class Checker:
         self.report(name, float(numpy.max(errors)))
 
     def check_networks(self) -> None:
-        for model in sorted(HERE.parents[1].glob("examples/*/*.json")):
+        for model in sorted(REFERENCE.parents[1].glob("examples/*/*.json")):
             x = samples([port.shape[1:] for port in self.exported(model).get_inputs()])
             # Larger steps would saturate a softmax, which then hides any error.
             self.compare(model.name, self.trained(model, x, "--learning-rate", 1e-5), x)
 
     def check_fixtures(self) -> None:
-        for version, ending in (2, ".h5"), (3, ".keras"):
+        for version, extension in (2, ".h5"), (3, ".keras"):
             folder = self.folder / str(version)
-            zipfile.ZipFile(HERE / f"keras{version}.zip").extractall(folder)
+            zipfile.ZipFile(REFERENCE / f"keras_files/keras{version}.zip").extractall(folder)
             for data in sorted(folder.glob("*.data")):
                 if data.stem == "custom" or data.stem.startswith("warm"):
                     continue
                 with h5py.File(data) as file:
                     x = [file[name][()] for name in file if name.startswith("x")]
-                self.compare(f"Keras {version}'s {data.stem}", data.with_suffix(ending), x)
+                self.compare(f"Keras {version}'s {data.stem}", data.with_suffix(extension), x)
 
     def check_imported(self) -> None:
-        for data in sorted(HERE.glob("onnx_files/*.h5")):
+        for data in sorted(REFERENCE.glob("onnx_files/*.h5")):
             with h5py.File(data) as file:
                 self.compare(f"imported {data.stem}", data.with_suffix(".onnx"), [file["x"][()]])
 
@@ -167,7 +168,7 @@ class Checker:
 
     def check_preprocessing(self) -> None:
         x = [100 * samples([[3, 8, 12]])[0] + numpy.reshape([0, 50, 300], (3, 1, 1))]
-        weights = self.trained(HERE / "onnx_files/unet.onnx", x, "--standardize")
+        weights = self.trained(REFERENCE / "onnx_files/unet.onnx", x, "--standardize")
         self.compare("--standardize, channels first", weights, x, "--with-preprocessing")
 
         model = self.folder / "model.yaml"

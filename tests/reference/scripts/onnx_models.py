@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
+from onnx import helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
-
-import onnx
-from onnx import helper, numpy_helper
 
 
 class Residual(nn.Module):

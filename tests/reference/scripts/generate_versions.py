@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Records what the installed Keras computes where its versions differ.
 
-    python tests/reference/generate_versions.py [--tf] [--check build/trainer]
+    python tests/reference/scripts/generate_versions.py [--tf] [--check build/trainer]
 
 Run it with each version that keras_versions_test.cpp names; --tf takes TensorFlow's Keras 2. It
 replaces that version's part of keras_versions.zip. VERSION/NAME.data holds x and y, the outputs
@@ -23,7 +23,9 @@ import numpy
 parser = argparse.ArgumentParser()
 parser.add_argument("--tf", action="store_true")
 parser.add_argument("--check", type=lambda path: Path(path).resolve())
-parser.add_argument("--archive", type=Path, default=Path(__file__).with_name("keras_versions.zip"))
+parser.add_argument(
+    "--archive", type=Path, default=Path(__file__).parents[1] / "keras_files/keras_versions.zip"
+)
 options = parser.parse_args()
 keras = importlib.import_module("tensorflow.keras" if options.tf else "keras")
 layers, optimizers, regularizers = keras.layers, keras.optimizers, keras.regularizers

@@ -2,7 +2,7 @@
 """Runs each job in this folder in real Keras, and stores what came out beside it.
 
     python3 -m venv .venv && .venv/bin/pip install tensorflow-cpu keras pyyaml
-    .venv/bin/python tests/reference/generate.py
+    .venv/bin/python tests/reference/scripts/generate.py
 
 A job's layers and arguments go to Keras as they are written, so this also checks that the names
 are Keras's. Each .h5 file is the job's data, its starting weights, and the results to expect.
@@ -94,7 +94,7 @@ def store_weights(file: Any, folder: str, model: Any) -> None:
 
 
 def generate(make_data: Callable[[numpy.random.Generator], Arrays]) -> None:
-    path = Path(__file__).with_name(make_data.__name__ + ".yaml")
+    path = Path(__file__).parents[1] / "keras_files" / f"{make_data.__name__}.yaml"
     job = yaml.safe_load(path.read_text())
     random = numpy.random.default_rng(0)
     data = make_data(random)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Trains one small model in real Keras with each entry of optimizers.yaml.
 
-    .venv/bin/python tests/reference/optimizers.py
+    .venv/bin/python tests/reference/scripts/optimizers.py
 
 optimizers.h5 gets the data, the starting weights, and each entry's trained weights.
 """
@@ -14,7 +14,7 @@ import numpy
 import yaml
 from generate import build, instance, spelling, store_weights
 
-PATH = Path(__file__).with_suffix(".yaml")
+PATH = Path(__file__).parents[1] / "keras_files/optimizers.yaml"
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 """Records what Keras 3 makes of each loss, metric and formula, in losses.json and two_outputs.h5.
 
     python3 -m venv .venv && .venv/bin/pip install tensorflow-cpu keras pyyaml
-    .venv/bin/python tests/reference/generate_losses.py
+    .venv/bin/python tests/reference/scripts/generate_losses.py
 
 Names and arguments go to Keras as they are written, and a formula goes to Python's eval.
 """
@@ -18,7 +18,7 @@ import tensorflow as tf
 import yaml
 from keras import ops
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).parents[1] / "keras_files"
 RANDOM = numpy.random.default_rng(4)
 SHAPE = (4, 5, 3)
 ROWS = SHAPE[:-1]

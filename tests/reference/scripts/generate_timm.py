@@ -118,4 +118,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as temporary:
             check(Path(sys.argv[2]).resolve(), Path(sys.argv[3]).resolve(), Path(temporary))
     else:
-        record(Path(__file__).parent / "timm")
+        record(Path(__file__).parents[1] / "timm")

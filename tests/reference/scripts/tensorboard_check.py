@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks that TensorBoard's own reader finds the values of history.csv in a run's folder.
 
-pip install tensorboard && python tests/reference/tensorboard_check.py runs/001
+pip install tensorboard && python tests/reference/scripts/tensorboard_check.py runs/001
 """
 
 import csv

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Checks with real Keras, 2.15 or 3, what the tests cannot check without it.
 
-    python tests/reference/round_trip.py build/trainer fixtures       # Keras loads what we write
-    python tests/reference/round_trip.py build/trainer formulas       # Expression as operations
-    python tests/reference/round_trip.py build/trainer ResNet50 MobileNetV2 unet.json ...
+    python tests/reference/scripts/round_trip.py build/trainer fixtures  # Keras loads what we write
+    python tests/reference/scripts/round_trip.py build/trainer formulas  # Expression as operations
+    python tests/reference/scripts/round_trip.py build/trainer ResNet50 MobileNetV2 unet.json ...
 
 For an application or a JSON file it compares the outputs, their change in six steps of SGD with
 momentum on three ranks, and what Keras predicts with the file that the run gives back. Where the
@@ -104,7 +104,8 @@ class Checker:
     def check_fixtures(self) -> None:
         for version in range(2, int(VERSION) + 1):
             folder = self.folder / str(version)
-            zipfile.ZipFile(Path(__file__).with_name(f"keras{version}.zip")).extractall(folder)
+            archive = Path(__file__).parents[1] / f"keras_files/keras{version}.zip"
+            zipfile.ZipFile(archive).extractall(folder)
             for data in sorted(folder.glob("*.data")):
                 if data.stem == "custom" or data.stem.startswith("warm"):
                     continue

@@ -18,13 +18,12 @@ from typing import Any
 
 import h5py
 import numpy as np
+import onnx
 import onnx_models as models
 import onnxruntime
 import torch
 import torchvision
 from torch import Tensor, nn
-
-import onnx
 
 STEPS = 3
 

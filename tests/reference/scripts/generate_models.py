@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Saves the models of keras_models.py with real Keras, and records what they compute.
 
-    python tests/reference/generate_models.py [NAME...]    # once with Keras 3.15, once with 2.15
+    python tests/reference/scripts/generate_models.py [NAME...]  # with Keras 3.15, then with 2.15
 
 Without names it also writes the other kinds of file. It all goes into keras2.zip or keras3.zip,
 because these files shrink to a tenth. NAME.data holds the inputs x0, x1, ..., the targets y0, ...,
@@ -143,7 +143,7 @@ def contents(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def main(names: list[str]) -> None:
-    archive = Path(__file__).with_name(f"keras{keras.__version__[0]}.zip")
+    archive = Path(__file__).parents[1] / "keras_files" / f"keras{keras.__version__[0]}.zip"
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         if names and archive.exists():
