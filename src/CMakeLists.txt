@@ -26,7 +26,10 @@ foreach(folder step runtime train interop checkpoint report tasks job check)  # 
     target_include_directories(trainer_${folder} PRIVATE "${PROJECT_BINARY_DIR}/include/${other}")
   endforeach()
 endforeach()
-target_link_libraries(trainer_model INTERFACE $<LINK_ONLY:trainer_cli>)  # UNTANGLE
+# Nothing refers to a layer that registers itself, so a linker would leave it in its archive.
+foreach(folder model tasks)
+  target_link_libraries(trainer_${folder} INTERFACE $<TARGET_OBJECTS:trainer_${folder}>)
+endforeach()
 target_compile_definitions(trainer_formats PRIVATE ZLIB_CONST)
 set_source_files_properties(cli/program.cpp cli/doctor_command.cpp PROPERTIES
   COMPILE_DEFINITIONS "TRAINER_VERSION=\"${PROJECT_VERSION}\"")

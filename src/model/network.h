@@ -35,8 +35,9 @@ struct Port {
 
 /// What Lowering does for a layer, beside calling it.
 struct LayerTraits {
-  bool keeps_mask = false;  ///< Its first input's mask is also its output's.
-  bool scales = false;      ///< It brings raw values to a range of its own.
+  bool keeps_mask = false;    ///< Its first input's mask is also its output's.
+  bool scales = false;        ///< It brings raw values to a range of its own.
+  bool is_recurrent = false;  ///< Its inputs after the first are initial states.
   std::size_t results = 1;  ///< How many outputs it gives a model that ends in it, and names none.
 };
 

@@ -22,8 +22,6 @@ Layer named(const NamedActivation& activation) {
   };
 }
 
-}  // namespace
-
 Layer activation_layer(Arguments& arguments) {
   return named(NamedActivation::parse(&arguments.require("activation")));
 }
@@ -59,4 +57,10 @@ Layer softmax_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kActivationLayer({"Activation"}, activation_layer, kKeepsMask);
+const LayerRegistration kRectifierLayer({"ELU", "LeakyReLU", "ReLU"}, rectifier_layer, kKeepsMask);
+const LayerRegistration kPReLULayer({"PReLU"}, prelu_layer, kKeepsMask);
+const LayerRegistration kSoftmaxLayer({"Softmax"}, softmax_layer, kKeepsMask);
+
+}  // namespace
 }  // namespace trainer

@@ -2,8 +2,10 @@
 // what they do outside training: nothing, or for RandomCrop, what its `inference` says.
 
 #include "model/layers/common.h"
+#include "model/layers/crops.h"
 
 namespace trainer {
+namespace {
 
 Layer augmentation_layer(Arguments& arguments) {
   const Layer crop = arguments.is("RandomCrop") ? random_crop_layer(arguments) : Layer{};
@@ -41,4 +43,10 @@ Layer augmentation_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kAugmentationLayer({"RandomBrightness", "RandomContrast", "RandomCrop",
+                                            "RandomFlip", "RandomRotation", "RandomTranslation",
+                                            "RandomZoom"},
+                                           augmentation_layer);
+
+}  // namespace
 }  // namespace trainer

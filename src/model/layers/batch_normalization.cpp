@@ -58,8 +58,6 @@ LocalBatch batch_for_statistics(const Mode& mode) {
   return {mode.local_batch.size, std::max<std::int64_t>(mode.local_batch.size, 1)};
 }
 
-}  // namespace
-
 Layer batch_normalization_layer(Arguments& arguments) {
   const std::int64_t keras_axis = read_axis(arguments);
   const Config* given_momentum = arguments.find("momentum");
@@ -112,4 +110,7 @@ Layer batch_normalization_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kBatchNormLayer({"BatchNormalization"}, batch_normalization_layer, kScales);
+
+}  // namespace
 }  // namespace trainer

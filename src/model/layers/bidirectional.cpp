@@ -65,8 +65,6 @@ TensorIds merge(Graph& graph, MergeMode mode, TensorId a, TensorId b) {
   return {a, b};
 }
 
-}  // namespace
-
 Layer bidirectional_layer(Arguments& arguments) {
   const auto mode = static_cast<MergeMode>(
       arguments.choice("merge_mode", {"concat", "sum", "mul", "ave", "none"}));
@@ -103,4 +101,8 @@ Layer bidirectional_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kBidirectionalLayer({"Bidirectional"}, bidirectional_layer,
+                                            {.is_recurrent = true}, Arity::any);
+
+}  // namespace
 }  // namespace trainer

@@ -5,6 +5,7 @@
 
 #include "graph/operations/rearrange.h"
 #include "model/layers/common.h"
+#include "model/layers/crops.h"
 
 namespace trainer {
 namespace {
@@ -46,8 +47,6 @@ TensorId crop(Graph& graph, TensorId x, const Border& border) {
   return slice(graph, x, border.before, sizes);
 }
 
-}  // namespace
-
 Layer zero_padding_layer(Arguments& arguments, std::size_t rank) {
   const Border border = read_border(arguments.find("padding"), rank, 1);
   const DataFormat format(arguments);
@@ -67,6 +66,8 @@ Layer cropping_layer(Arguments& arguments, std::size_t rank) {
   };
 }
 
+}  // namespace
+
 Layer center_crop_layer(Arguments& arguments) {
   const Shape size{arguments.require("height").integer(1), arguments.require("width").integer(1)};
   const DataFormat format(arguments);
@@ -84,5 +85,9 @@ Layer center_crop_layer(Arguments& arguments) {
     return y;
   };
 }
+
+const LayerRegistration kZeroPaddingLayer("ZeroPadding{}D", zero_padding_layer);
+const LayerRegistration kCroppingLayer("Cropping{}D", cropping_layer);
+const LayerRegistration kCenterCropLayer({"CenterCrop"}, center_crop_layer);
 
 }  // namespace trainer

@@ -24,8 +24,6 @@ TensorId concatenate_masks(Lowering& lowering, const TensorIds& inputs, std::siz
   return concatenate(graph, masks, axis);
 }
 
-}  // namespace
-
 Layer concatenate_layer(Arguments& arguments) {
   const std::int64_t keras_axis = read_axis(arguments);
   const bool needs_all = needs_all_masks(arguments);
@@ -49,4 +47,7 @@ Layer concatenate_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kConcatenateLayer({"Concatenate"}, concatenate_layer, {}, Arity::several);
+
+}  // namespace
 }  // namespace trainer

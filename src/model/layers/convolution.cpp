@@ -108,8 +108,6 @@ Shape transposed_shape(Shape shape, const Sliding& sliding, const Shape& output_
   return shape;
 }
 
-}  // namespace
-
 Layer convolution_layer(Arguments& arguments, std::size_t rank) {
   const std::int64_t filters = arguments.require("filters").integer(1);
   const Sliding sliding(arguments, rank, true);
@@ -195,4 +193,10 @@ Layer separable_layer(Arguments& arguments, std::size_t rank) {
   };
 }
 
+const LayerRegistration kConvLayer("Conv{}D", convolution_layer);
+const LayerRegistration kConvTransposeLayer("Conv{}DTranspose", transposed_layer);
+const LayerRegistration kDepthwiseConvLayer("DepthwiseConv{}D", depthwise_layer);
+const LayerRegistration kSeparableConvLayer("SeparableConv{}D", separable_layer);
+
+}  // namespace
 }  // namespace trainer

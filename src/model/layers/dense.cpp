@@ -8,6 +8,7 @@
 #include "model/layers/common.h"
 
 namespace trainer {
+namespace {
 
 Layer dense_layer(Arguments& arguments) {
   const std::int64_t units = arguments.require("units").integer(1);
@@ -23,4 +24,7 @@ Layer dense_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kDenseLayer({"Dense"}, dense_layer, kKeepsMask);
+
+}  // namespace
 }  // namespace trainer

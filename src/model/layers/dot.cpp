@@ -11,6 +11,7 @@
 #include "model/layers/common.h"
 
 namespace trainer {
+namespace {
 
 Layer dot_layer(Arguments& arguments) {
   const Config& given = arguments.require("axes");
@@ -42,4 +43,7 @@ Layer dot_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kDotLayer({"Dot"}, dot_layer, {}, Arity::several);
+
+}  // namespace
 }  // namespace trainer

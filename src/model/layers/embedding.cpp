@@ -30,8 +30,6 @@ void declare_padding(Lowering& lowering, TensorId x, float value) {
   for (const TensorId part : node->inputs) declare_padding(lowering, part, value);
 }
 
-}  // namespace
-
 Layer embedding_layer(Arguments& arguments) {
   constexpr std::int64_t kLargestIndex = 1 << 24;  // Indices are floats.
   const Shape shape{arguments.require("input_dim").integer(1, kLargestIndex),
@@ -77,4 +75,8 @@ Layer masking_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kEmbeddingLayer({"Embedding"}, embedding_layer, {.scales = true});
+const LayerRegistration kMaskingLayer({"Masking"}, masking_layer);
+
+}  // namespace
 }  // namespace trainer

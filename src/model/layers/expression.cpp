@@ -6,6 +6,7 @@
 #include "model/layers/registry.h"
 
 namespace trainer {
+namespace {
 
 Layer expression_layer(Arguments& arguments) {
   const std::string text = arguments.require("formula").string();
@@ -32,4 +33,8 @@ Layer expression_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kExpressionLayer({"Expression"}, expression_layer, {.scales = true},
+                                         Arity::any);
+
+}  // namespace
 }  // namespace trainer

@@ -41,8 +41,6 @@ class SampleNormalization {
   WeightArguments gamma_, beta_;
 };
 
-}  // namespace
-
 Layer layer_normalization_layer(Arguments& arguments) {
   const Shape keras_axes = read_axes(arguments, "axis", {-1});
   const SampleNormalization normalization(arguments);
@@ -89,4 +87,9 @@ Layer unit_normalization_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kLayerNormLayer({"LayerNormalization"}, layer_normalization_layer, kScales);
+const LayerRegistration kGroupNormLayer({"GroupNormalization"}, group_normalization_layer, kScales);
+const LayerRegistration kUnitNormLayer({"UnitNormalization"}, unit_normalization_layer, kScales);
+
+}  // namespace
 }  // namespace trainer

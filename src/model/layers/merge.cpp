@@ -15,6 +15,8 @@
 namespace trainer {
 namespace {
 
+enum class Merge { add, subtract, multiply, average, maximum, minimum };
+
 TensorIds with_equal_ranks(Graph& graph, const TensorIds& inputs) {
   std::size_t rank = 0;
   for (const TensorId input : inputs) rank = std::max(rank, graph.shape(input).size());
@@ -91,19 +93,20 @@ TensorId merge_masks(Lowering& lowering, const TensorIds& inputs, bool needs_all
   return merged;
 }
 
-Layer merge_layer(Arguments& arguments, Merge merge) {
+template <Merge kMerge>
+static Layer merge_layer(Arguments& arguments) {
   const bool needs_all = needs_all_masks(arguments);
   const bool may_skip =
-      merge == Merge::multiply || merge == Merge::maximum || merge == Merge::minimum;
+      kMerge == Merge::multiply || kMerge == Merge::maximum || kMerge == Merge::minimum;
   const bool skips_masked = may_skip && arguments.boolean("skips_masked", false);
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    if (merge == Merge::subtract && inputs.size() != 2) refuse_shapes(graph, inputs, "two");
+    if (kMerge == Merge::subtract && inputs.size() != 2) refuse_shapes(graph, inputs, "two");
     const TensorIds terms = with_equal_ranks(graph, inputs);
     const auto is_masked = [&](TensorId x) { return static_cast<bool>(lowering.mask_of(x)); };
     const TensorId y = skips_masked && std::ranges::any_of(inputs, is_masked)
-                           ? combine_kept(lowering, merge, inputs, terms)
-                           : combine_all(graph, merge, terms);
+                           ? combine_kept(lowering, kMerge, inputs, terms)
+                           : combine_all(graph, kMerge, terms);
 
     const TensorId mask = merge_masks(lowering, inputs, needs_all);
     const Shape rows(graph.shape(y).begin(), graph.shape(y).end() - 1);
@@ -111,5 +114,14 @@ Layer merge_layer(Arguments& arguments, Merge merge) {
     return y;
   };
 }
+
+const LayerRegistration kAddLayer({"Add"}, merge_layer<Merge::add>, {}, Arity::several);
+const LayerRegistration kSubtractLayer({"Subtract"}, merge_layer<Merge::subtract>, {},
+                                       Arity::several);
+const LayerRegistration kMultiplyLayer({"Multiply"}, merge_layer<Merge::multiply>, {},
+                                       Arity::several);
+const LayerRegistration kAverageLayer({"Average"}, merge_layer<Merge::average>, {}, Arity::several);
+const LayerRegistration kMaximumLayer({"Maximum"}, merge_layer<Merge::maximum>, {}, Arity::several);
+const LayerRegistration kMinimumLayer({"Minimum"}, merge_layer<Merge::minimum>, {}, Arity::several);
 
 }  // namespace trainer

@@ -53,8 +53,6 @@ Shape draws_for(const Shape& noise_shape, const Shape& input) {
                    "Give null for the batch, and then 1 or null for each axis.");
 }
 
-}  // namespace
-
 Layer dropout_layer(Arguments& arguments) {
   const float rate = read_rate(arguments);
   const Shape noise_shape = read_noise_shape(arguments);
@@ -100,4 +98,11 @@ Layer gaussian_dropout_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kDropoutLayer({"Dropout"}, dropout_layer, kKeepsMask);
+const LayerRegistration kSpatialDropoutLayer("SpatialDropout{}D", spatial_dropout_layer);
+const LayerRegistration kGaussianNoiseLayer({"GaussianNoise"}, gaussian_noise_layer, kKeepsMask);
+const LayerRegistration kGaussianDropoutLayer({"GaussianDropout"}, gaussian_dropout_layer,
+                                              kKeepsMask);
+
+}  // namespace
 }  // namespace trainer

@@ -17,6 +17,8 @@
 namespace trainer {
 namespace {
 
+enum class Pool { max, average };
+
 TensorId apply(Graph& graph, Pool pool, TensorId x, const Window& window) {
   return pool == Pool::max ? max_pool(graph, x, window) : average_pool(graph, x, window);
 }
@@ -45,9 +47,8 @@ TensorId mean_of_kept_steps(Graph& graph, TensorId x, TensorId mask) {
                 binary(graph, ScalarOp::maximum, count, 1.0F));
 }
 
-}  // namespace
-
-Layer pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
+template <Pool kPool>
+Layer pooling_layer(Arguments& arguments, std::size_t rank) {
   const Shape size = read_sizes(arguments, "pool_size", Shape(rank, 2));
   const Shape strides = read_sizes(arguments, "strides", size);
   const Padding padding =
@@ -60,14 +61,15 @@ Layer pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
     const Window window = slide(graph.shape(x), size, strides, Shape(rank, 1), padding);
     // A pool's own padding takes no part. Nor do zeros, in the maximum of a ReLU's outputs.
     const Windowed absorbed = absorb_padding(graph, {x, window});
-    if (pool == Pool::max && is_rectified(graph, absorbed.x)) {
+    if (kPool == Pool::max && is_rectified(graph, absorbed.x)) {
       return format.leave(graph, max_pool(graph, absorbed.x, absorbed.window));
     }
-    return format.leave(graph, apply(graph, pool, x, window));
+    return format.leave(graph, apply(graph, kPool, x, window));
   };
 }
 
-Layer global_pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
+template <Pool kPool>
+Layer global_pooling_layer(Arguments& arguments, std::size_t rank) {
   const bool keep_dimensions = arguments.boolean("keepdims", false);
   const DataFormat format(arguments);
 
@@ -75,12 +77,19 @@ Layer global_pooling_layer(Arguments& arguments, std::size_t rank, Pool pool) {
     Graph& graph = lowering.graph();
     const TensorId x = format.enter(graph, inputs[0], rank);
     const Shape& input = graph.shape(x);
-    const TensorId mask = rank == 1 && pool == Pool::average ? lowering.mask_of(x) : TensorId{};
+    const TensorId mask = rank == 1 && kPool == Pool::average ? lowering.mask_of(x) : TensorId{};
     const TensorId y =
-        mask ? mean_of_kept_steps(graph, x, mask) : pool_all_of_space(graph, pool, x);
+        mask ? mean_of_kept_steps(graph, x, mask) : pool_all_of_space(graph, kPool, x);
     return keep_dimensions ? format.leave(graph, y)
                            : reshape(graph, y, {input.front(), input.back()});
   };
 }
 
+const LayerRegistration kMaxPoolLayer("MaxPooling{}D", pooling_layer<Pool::max>);
+const LayerRegistration kAveragePoolLayer("AveragePooling{}D", pooling_layer<Pool::average>);
+const LayerRegistration kGlobalMaxPoolLayer("GlobalMaxPooling{}D", global_pooling_layer<Pool::max>);
+const LayerRegistration kGlobalAveragePoolLayer("GlobalAveragePooling{}D",
+                                                global_pooling_layer<Pool::average>);
+
+}  // namespace
 }  // namespace trainer

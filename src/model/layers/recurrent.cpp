@@ -185,7 +185,7 @@ TensorId dropout_factors(Lowering& lowering, std::int64_t batch, std::int64_t wi
   return lowering.dropout(fill(lowering.graph(), {{batch, 1, width}}, 1), rate);
 }
 
-Layer recurrent_layer(Arguments& arguments) {
+static Layer recurrent_layer(Arguments& arguments) {
   return [layer = RecurrentLayer(arguments)](Lowering& lowering, const TensorIds& inputs) {
     auto [output, outputs] = layer.lower(lowering, inputs[0], {inputs.begin() + 1, inputs.end()});
     if (layer.return_sequences) lowering.set_mask(output, lowering.mask_of(inputs[0]));
@@ -193,5 +193,8 @@ Layer recurrent_layer(Arguments& arguments) {
     return outputs;
   };
 }
+
+const LayerRegistration kRecurrentLayer({"GRU", "LSTM", "SimpleRNN"}, recurrent_layer,
+                                        {.is_recurrent = true}, Arity::any);
 
 }  // namespace trainer

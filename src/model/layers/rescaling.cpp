@@ -33,8 +33,6 @@ TensorId spread_over(Graph& graph, const std::vector<float>& numbers, const Shap
                    "Give one number, or one for each.");
 }
 
-}  // namespace
-
 Layer rescaling_layer(Arguments& arguments) {
   const std::vector<float> scale = read_numbers(&arguments.require("scale"));
   std::vector<float> offset = read_numbers(arguments.find("offset"));
@@ -82,4 +80,8 @@ Layer normalization_layer(Arguments& arguments) {
   };
 }
 
+const LayerRegistration kRescalingLayer({"Rescaling"}, rescaling_layer, kScales);
+const LayerRegistration kNormalizationLayer({"Normalization"}, normalization_layer, kScales);
+
+}  // namespace
 }  // namespace trainer

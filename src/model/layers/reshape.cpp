@@ -13,6 +13,7 @@
 #include "model/layers/common.h"
 
 namespace trainer {
+namespace {
 
 Layer flatten_layer(Arguments& arguments) {
   const DataFormat format(arguments);
@@ -85,4 +86,11 @@ Layer identity_layer(Arguments& /*arguments*/) {
   return [](Lowering& /*lowering*/, const TensorIds& inputs) { return inputs[0]; };
 }
 
+const LayerRegistration kFlattenLayer({"Flatten"}, flatten_layer);
+const LayerRegistration kReshapeLayer({"Reshape"}, reshape_layer);
+const LayerRegistration kPermuteLayer({"Permute"}, permute_layer);
+const LayerRegistration kRepeatVectorLayer({"RepeatVector"}, repeat_vector_layer);
+const LayerRegistration kIdentityLayer({"Identity"}, identity_layer, kKeepsMask);
+
+}  // namespace
 }  // namespace trainer

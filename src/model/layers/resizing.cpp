@@ -9,6 +9,7 @@
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
+#include "model/layers/crops.h"
 
 namespace trainer {
 namespace {
@@ -90,8 +91,6 @@ Shape read_image_size(Arguments& arguments) {
   return {arguments.require("height").integer(1), arguments.require("width").integer(1)};
 }
 
-}  // namespace
-
 Layer up_sampling_layer(Arguments& arguments, std::size_t rank) {
   const Shape factors = read_sizes(arguments, "size", Shape(rank, 2));
   const bool is_linear =
@@ -136,6 +135,8 @@ Layer resizing_layer(Arguments& arguments) {
   };
 }
 
+}  // namespace
+
 Layer random_crop_layer(Arguments& arguments) {
   const Layer centre = center_crop_layer(arguments);
   const Shape size = read_image_size(arguments);
@@ -154,5 +155,8 @@ Layer random_crop_layer(Arguments& arguments) {
     return y;
   };
 }
+
+const LayerRegistration kUpSamplingLayer("UpSampling{}D", up_sampling_layer);
+const LayerRegistration kResizingLayer({"Resizing"}, resizing_layer);
 
 }  // namespace trainer

@@ -12,8 +12,7 @@
 #include "model/layers/common.h"
 #include "tasks/detection/mask_rcnn/losses.h"
 
-namespace trainer {
-namespace mask_rcnn {
+namespace trainer::mask_rcnn {
 namespace {
 
 void require_stages(const Lowering& lowering, const Settings& settings, const TensorIds& stages) {
@@ -64,25 +63,24 @@ Value detect(const Settings& settings, const Network& network, const Proposals& 
   return (joined({boxes, scores, classes}, 2) * stays).at(stays.largest(settings.detections));
 }
 
-}  // namespace
-}  // namespace mask_rcnn
-
 Layer mask_rcnn_layer(Arguments& arguments) {
-  using mask_rcnn::Value;
-  const mask_rcnn::Settings settings(arguments);
+  const Settings settings(arguments);
 
   return [=](Lowering& lowering, const TensorIds& stages) {
-    constexpr std::int64_t kSize = mask_rcnn::Network::kMaskSize;
-    mask_rcnn::require_stages(lowering, settings, stages);
-    const mask_rcnn::Network network(lowering, settings, stages);
-    const mask_rcnn::Proposals proposals = propose(network, settings, lowering.input_shape());
+    constexpr std::int64_t kSize = Network::kMaskSize;
+    require_stages(lowering, settings, stages);
+    const Network network(lowering, settings, stages);
+    const Proposals proposals = propose(network, settings, lowering.input_shape());
     lowering.give_losses(losses(lowering, settings, network, proposals));
 
-    const Value found = mask_rcnn::detect(settings, network, proposals, lowering.input_shape());
+    const Value found = detect(settings, network, proposals, lowering.input_shape());
     const Value logits = network.draw_masks(found.columns(0, 4), found.columns(5));
     const Value masks = logits.beside(activate(lowering.graph(), logits.id(), ScalarOp::sigmoid));
     return TensorIds{found.id(), masks.reshaped({found.batch(), found.rows(), kSize, kSize}).id()};
   };
 }
 
-}  // namespace trainer
+const LayerRegistration kMaskRCNNLayer({"MaskRCNN"}, mask_rcnn_layer, {.results = 2}, Arity::any);
+
+}  // namespace
+}  // namespace trainer::mask_rcnn
