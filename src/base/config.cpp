@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/error.h"
+#include "base/setting_error.h"
 
 namespace trainer {
 
@@ -109,8 +109,8 @@ void Config::refuse(const std::string& expected, const std::string& remedy) cons
   if (is_null()) found = "empty";
   if (is_list()) found = "a list of " + std::to_string(items.size());
   if (is_map()) found = "a map";
-  throw InputError(fmt::format("{} is {}, but it must be {}.", subject(), found, expected),
-                   remedy.empty() ? "Correct the value." : remedy);
+  throw SettingError(key, fmt::format("{} is {}, but it must be {}.", subject(), found, expected),
+                     remedy.empty() ? "Correct the value." : remedy);
 }
 
 }  // namespace trainer

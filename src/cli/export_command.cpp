@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "interop/exporting.h"
 #include "interop/first_weights.h"
-#include "interop/weight_files.h"
+#include "interop/torch/timm.h"
 #include "job/job_reader.h"
 #include "job/setting_values.h"
 #include "job/settings.h"
@@ -57,8 +57,8 @@ void export_model(Config settings, Log& log) {
                                               .inputs = InputFiles(input_files_of(settings)),
                                               .overwrite = is_on(settings, "overwrite")});
   destination.claim(out);
-  const Names new_layers = edit_model(settings);
-  const Model model(settings.at("model"));
+  const auto [description, new_layers] = edit_model(settings);
+  const Model model(description);
   const Path weights = path_of(settings, "weights");
   const Config* seed = settings.find("seed");
   const Config* rescale = settings.find("rescale");

@@ -137,8 +137,7 @@ DataOutline outline_data(const Job& job, bool has_data, const Invocation& invoca
 
 PlanReport plan(const Invocation& invocation) {
   Config settings = invocation.settings;
-  edit_model(settings);
-  const Model model(settings.at("model"));
+  const Model model(edit_model(settings).description);
   if (std::ranges::count(model.variables(), Variable::Role::trainable, &Variable::role) == 0) {
     invocation.log.note("the model has nothing to train, so there is no step to plan.");
     return outline_model(model);

@@ -11,7 +11,6 @@
 #include "interop/keras/export/model.h"
 #include "interop/onnx/export/model.h"
 #include "interop/saved_settings.h"
-#include "model/channels_first.h"
 #include "objective/by_output.h"
 
 namespace trainer {
@@ -112,21 +111,13 @@ std::map<std::string, std::string> metadata_of(const Export& job) {
   return {{kSettingsKey, text}};
 }
 
-std::string spelt(const Shape& shape) {
-  Names sizes;
-  for (const std::int64_t size : shape) {
-    sizes.push_back(size == kFree ? "None" : std::to_string(size));
-  }
-  return "(" + join(sizes) + ")";
-}
-
 /// An input or an output, as the file has it. Only ONNX keeps channels first.
 template <class Port>
-std::string spelt(const Export& job, const Port& port, const Path& file) {
+std::string port_text(const Export& job, const Port& port, const Path& file) {
   const bool was_turned = is_channels_first(job.model, port.name);
   const bool is_turned = was_turned && file.extension() == ".onnx";
   return fmt::format("{} {}{}", in_quotes(port.name),
-                     spelt(is_turned ? with_channels_first(port.shape) : port.shape),
+                     to_string(is_turned ? with_channels_first(port.shape) : port.shape),
                      was_turned && !is_turned ? ", now with its channels last" : "");
 }
 
@@ -134,7 +125,7 @@ std::string input_line(const Export& job, std::size_t i, const Path& file) {
   const ModelInput& input = job.model.inputs()[i];
   const Description description = description_at(job.descriptions.inputs, i);
   const double rescale = job.with_preprocessing ? 1 : rescale_of(job, i);
-  std::string line = fmt::format("Input {}: values as stored", spelt(job, input, file));
+  std::string line = fmt::format("Input {}: values as stored", port_text(job, input, file));
   if (rescale != 1) {
     line += fmt::format(", times {:g} (0..255 becomes 0..{:g})", rescale, 255 * rescale);
   }
@@ -158,7 +149,7 @@ std::string input_line(const Export& job, std::size_t i, const Path& file) {
 std::string output_line(const Export& job, std::size_t k, const Path& file) {
   const ModelOutput& output = job.model.outputs()[k];
   const Description description = description_at(job.descriptions.targets, k);
-  std::string line = "Output " + spelt(job, output, file);
+  std::string line = "Output " + port_text(job, output, file);
   if (!description.classes.empty()) line += ": the classes " + join(description.classes);
   if (description.is_standardized() && !job.with_preprocessing) {
     line += fmt::format(": times {}, plus {}, gives the data's units", description.deviation,
@@ -214,8 +205,7 @@ void Export::write(const Path& path, const Path& draft, Log& log) const {
   keras::SavedModel saved = keras::saved_model(model, target, scalings);
   saved.settings = carried_by(*this);
 
-  if (!is_archive && target.version.major == 3 &&
-      saved.config.find("__ellipsis__") != std::string::npos) {
+  if (!is_archive && target.version.major == 3 && saved.has_ellipsis) {
     throw InputError("a formula has '...' in a subscript, which Keras 3 cannot load from .h5.",
                      "Export to a .keras file.");
   }
@@ -224,7 +214,7 @@ void Export::write(const Path& path, const Path& draft, Log& log) const {
   const auto buffer = [&](std::size_t v) { return std::span(arrays[v]); };
   (is_archive ? keras::write_archive : keras::write_legacy_hdf5)(draft, saved, model.variables(),
                                                                  buffer);
-  if (target.version.is_before(2, 4) && saved.config.find("OpLambda") != std::string::npos) {
+  if (target.version.is_before(2, 4) && saved.has_operation_layers) {
     log.note(path.string() + " holds an Expression, and so needs Keras 2.4 or later.");
   }
 }

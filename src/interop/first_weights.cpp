@@ -160,7 +160,7 @@ void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers,
   WeightLoader loader(variables, buffers, log);
   const FileWeights trained =
       source.file.empty() ? FileWeights{} : open_weights(source.file, source.model, is_new);
-  for (const Backbone& backbone : backbones_of(source.model.definition())) {
+  for (const Backbone& backbone : backbones_of(source.model.description())) {
     // Its classes may differ. Otherwise, even a backbone that is new must fit its own file.
     const IsNew may_differ = [&](const std::string& path) {
       return path == backbone.path + "/fc" ||
@@ -186,7 +186,7 @@ void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers,
 }
 
 bool has_pretrained_backbone(const Model& model) {
-  return std::ranges::any_of(backbones_of(model.definition()),
+  return std::ranges::any_of(backbones_of(model.description()),
                              [](const Backbone& backbone) { return !backbone.weights.empty(); });
 }
 

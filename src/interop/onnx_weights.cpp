@@ -1,11 +1,9 @@
-#include "interop/onnx_weights.h"
-
 #include <algorithm>
 #include <set>
 
 #include "data/shapes.h"
 #include "interop/onnx/import/model.h"
-#include "model/channels_first.h"
+#include "interop/weight_files.h"
 
 namespace trainer {
 namespace {

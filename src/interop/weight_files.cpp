@@ -9,8 +9,7 @@
 #include "formats/onnx.h"
 #include "formats/safetensors.h"
 #include "interop/keras/export/model.h"
-#include "interop/onnx_weights.h"
-#include "model/resnet.h"
+#include "interop/torch/timm.h"
 
 namespace trainer {
 namespace {
@@ -27,51 +26,6 @@ Names layers_of(const std::set<std::string>& arrays) {
   std::set<std::string> layers;
   for (const std::string& array : arrays) layers.insert(layer_of(array));
   return {layers.begin(), layers.end()};
-}
-
-/// Empty for a variable outside the backbone.
-std::string name_in_timm(const Backbone& backbone, const std::string& variable) {
-  const std::string prefix = backbone.path + "/";
-  return variable.starts_with(prefix) ? timm_name(variable.substr(prefix.size())) : "";
-}
-
-// A kernel is (outputs, inputs, taps...) in PyTorch, and (taps..., inputs, outputs) in Keras.
-
-Shape in_keras_order(Shape shape) {
-  if (shape.size() < 2) return shape;
-  std::swap(shape[0], shape[1]);
-  std::rotate(shape.begin(), shape.begin() + 2, shape.end());
-  return shape;
-}
-
-Shape in_torch_order(Shape shape) {
-  if (shape.size() < 2) return shape;
-  std::rotate(shape.begin(), shape.end() - 2, shape.end());
-  std::swap(shape[0], shape[1]);
-  return shape;
-}
-
-/// Calls `move` with each element's position in Keras's order, and in PyTorch's.
-void pair_positions(const Shape& keras_shape, const auto& move) {
-  const std::int64_t outputs = keras_shape.back();
-  const std::int64_t inputs = keras_shape.size() < 2 ? 1 : keras_shape[keras_shape.size() - 2];
-  const std::int64_t taps = element_count(keras_shape) / (inputs * outputs);
-  for (std::int64_t in = 0; in < inputs; ++in) {
-    for (std::int64_t out = 0; out < outputs; ++out) {
-      for (std::int64_t tap = 0; tap < taps; ++tap) {
-        move((tap * inputs + in) * outputs + out, (out * inputs + in) * taps + tap);
-      }
-    }
-  }
-}
-
-SavedArray torch_array(const SafetensorsFile& file, const std::string& name) {
-  const Shape shape = in_keras_order(file.arrays().at(name).shape);
-  return {shape, [=, &file](std::span<float> values) {
-            std::vector<float> stored(values.size());
-            file.read(name, stored);
-            pair_positions(shape, [&](auto keras, auto torch) { values[keras] = stored[torch]; });
-          }};
 }
 
 /// An array has its variable's path for a name, or else timm's name within the backbone.
@@ -160,7 +114,7 @@ std::vector<SavedLayer> weighted_layers(const Variables& variables) {
 FileWeights open_weights(const Path& file, const Model& model, const IsNew& is_new) {
   const Variables& variables = model.variables();
   if (is_safetensors(file)) {
-    const std::vector<Backbone> backbones = backbones_of(model.definition());
+    const std::vector<Backbone> backbones = backbones_of(model.description());
     return from_safetensors(file, weighted_layers(variables), variables,
                             backbones.size() == 1 ? backbones.data() : nullptr);
   }
@@ -184,36 +138,6 @@ FileWeights open_weights(const Backbone& backbone, const Variables& variables) {
     return !layer.path.starts_with(backbone.path + "/");
   });
   return from_safetensors(backbone.weights, std::move(layers), variables, &backbone);
-}
-
-Names write_timm_weights(const Path& path, const Model& model,
-                         const std::vector<std::vector<float>>& values) {
-  const std::vector<Backbone> backbones = backbones_of(model.definition());
-  if (backbones.empty()) {
-    throw InputError("the model has no ResNet backbone, so nothing in it has a name in timm.",
-                     "Leave out --layout. To take a whole model to PyTorch, export it to .onnx.");
-  }
-  std::vector<std::vector<float>> reordered(values.size());
-  std::vector<NamedArray> arrays;
-  std::set<std::string> left_out;
-  for (std::size_t v = 0; v < values.size(); ++v) {
-    const Variable& variable = model.variables()[v];
-    const auto owner = std::ranges::find_if(backbones, [&](const Backbone& backbone) {
-      return !name_in_timm(backbone, variable.path).empty();
-    });
-    if (owner == backbones.end()) {
-      left_out.insert(variable.path);
-      continue;
-    }
-    reordered[v].resize(values[v].size());
-    pair_positions(variable.shape,
-                   [&](auto keras, auto torch) { reordered[v][torch] = values[v][keras]; });
-    const std::string prefix = backbones.size() > 1 ? owner->path + "." : "";
-    arrays.push_back({prefix + name_in_timm(*owner, variable.path), in_torch_order(variable.shape),
-                      reordered[v]});
-  }
-  write_safetensors(path, arrays, "timm");
-  return layers_of(left_out);
 }
 
 }  // namespace trainer

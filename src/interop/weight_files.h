@@ -28,12 +28,10 @@ std::vector<keras::SavedLayer> weighted_layers(const Variables& variables);
 /// For all of the model's layers. The file need not have those that are new.
 FileWeights open_weights(const Path& file, const Model& model, const IsNew& is_new);
 
+/// Pairs the layers of an ONNX file with the model's, by name.
+FileWeights from_onnx(const Path& file, const Model& model);
+
 /// For the layers of the backbone, from the file that it names.
 FileWeights open_weights(const Backbone& backbone, const Variables& variables);
-
-/// Writes the backbones' weights with timm's names and PyTorch's axis orders. Returns the layers
-/// that lie outside them, and so are left out.
-Names write_timm_weights(const Path& path, const Model& model,
-                         const std::vector<std::vector<float>>& values);
 
 }  // namespace trainer

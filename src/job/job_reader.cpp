@@ -17,7 +17,6 @@
 #include "job/tasks.h"
 #include "model/backbones.h"
 #include "model/edits.h"
-#include "model/patterns.h"
 
 namespace trainer {
 namespace {
@@ -65,7 +64,7 @@ void read_training(const Config& settings, Job& job) {
     return variable.role == Variable::Role::trainable;
   };
   if (std::ranges::none_of(job.model.variables(), is_trainable)) {
-    throw InputError(job.model.definition().place() + ": the model has nothing to train.",
+    throw InputError(job.model.description().place + ": the model has nothing to train.",
                      "Add a layer with weights, or freeze fewer layers.");
   }
   job.optimizer = Optimizer::parse(settings.at("optimizer"));
@@ -105,14 +104,14 @@ void require_raw_pixels(const Job& job) {
   // Another factor may well bring the pixels to 0 to 255. The data will show that.
   const bool is_for_bytes = job.data.rescale * 256 >= 1 && job.data.rescale * 127 <= 1;
   if (!is_for_bytes && !job.data.standardize) return;
-  for (const Backbone& backbone : backbones_of(job.model.definition())) {
+  for (const Backbone& backbone : backbones_of(job.model.description())) {
     if (!backbone.takes_raw_pixels) continue;
     refuse_second_scaling(backbone, job.data.standardize ? "'standardize'" : "'rescale'");
   }
 }
 
 bool is_all_pretrained(const Model& model) {
-  const std::vector<Backbone> backbones = backbones_of(model.definition());
+  const std::vector<Backbone> backbones = backbones_of(model.description());
   return !backbones.empty() &&
          std::ranges::all_of(model.variables(), [&](const Variable& variable) {
            return std::ranges::any_of(backbones, [&](const Backbone& backbone) {
@@ -144,15 +143,21 @@ Config resolved(Config settings, const Job& job) {
 
 }  // namespace
 
-Names edit_model(Config& settings) {
-  Config model = require(settings, "model", "Give a job file, or a model: see 'trainer --help'.");
+EditedModel edit_model(Config& settings) {
+  const auto with_fixed_paths = [](Config layers) {
+    change_weight_paths(layers, fixed_path);
+    return layers;
+  };
+  ModelDescription model = ModelDescription::read(with_fixed_paths(
+      require(settings, "model", "Give a job file, or a model: see 'trainer --help'.")));
   Names replaced;
-  if (const Config* layers = settings.find("replace")) replaced = replace_layers(model, *layers);
+  if (const Config* layers = settings.find("replace")) {
+    replaced = replace_layers(model, with_fixed_paths(*layers));
+  }
   if (const Config* layers = settings.find("new-layers")) {
     std::ranges::copy(layers->names(), std::back_inserter(replaced));
   }
-  model = with_backbones_expanded(std::move(model));
-  change_weight_paths(model, [](const std::string& file) { return fixed_path(file); });
+  expand_backbones(model);
   if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
   try {
     if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
@@ -164,18 +169,18 @@ Names edit_model(Config& settings) {
     const Model checked(model);
     throw;
   }
-  settings.set("model", std::move(model));
+  settings.set("model", model.to_config());
   for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"}) {
     settings.set(key, {});
   }
-  return replaced;
+  return {std::move(model), std::move(replaced)};
 }
 
 Job read_job(const Config& given, Command command) {
   Config settings = with_defaults(given);
-  Names replaced = edit_model(settings);
-  Job job{.model = Model(settings.at("model")),
-          .replaced = std::move(replaced),
+  EditedModel edited = edit_model(settings);
+  Job job{.model = Model(std::move(edited.description)),
+          .replaced = std::move(edited.replaced),
           .weights = path_of(settings, "weights"),
           .data = read_data(settings),
           .batch_size = settings.at("batch-size").integer(1),

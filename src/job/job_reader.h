@@ -8,8 +8,13 @@ namespace trainer {
 /// Checks the settings, and fills in the defaults.
 Job read_job(const Config& given, Command command);
 
-/// Works `replace`, `freeze` and `input-shape` into the settings' model, and takes them out.
-/// Returns the paths of the replaced layers.
-Names edit_model(Config& settings);
+struct EditedModel {
+  ModelDescription description;
+  Names replaced;  ///< The paths of the layers that are new.
+};
+
+/// Reads the settings' model, and works `replace`, `freeze` and `input-shape` into it. It takes
+/// those out of the settings, and leaves the edited model there, for checkpoints.
+EditedModel edit_model(Config& settings);
 
 }  // namespace trainer

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "formats/checkpoint.h"
-#include "formats/yaml.h"
 #include "interop/keras/import/compilation.h"
 #include "interop/keras/import/departures.h"
 #include "interop/keras/json.h"
 #include "interop/weight_files.h"
 #include "job/job_reader.h"
+#include "job/resume.h"
 #include "job/setting_values.h"
 #include "objective/metric.h"
 
@@ -24,10 +24,7 @@ std::string quoted_list(Names names) {
   return join(names);
 }
 
-Model edited_model(Config settings) {
-  edit_model(settings);
-  return Model(settings.at("model"));
-}
+Model edited_model(Config settings) { return Model(edit_model(settings).description); }
 
 /// A metric changes nothing in training, so one that trainer lacks is no reason to refuse a file.
 void drop_unknown_metrics(Config& settings, const Model& model, Log& log) {
@@ -129,14 +126,14 @@ void keep_first_reading(Config& settings, const Names& taken, const Path& file) 
   };
   const auto without_formulas = [&](Config model) {
     keras::erase_everywhere(model, is_formula);
-    return to_yaml(model);
+    return model;
   };
   Config edited = settings;
   edit_model(edited);
   std::error_code missing;
   const Path first = path_of(saved, "weights");
   if ((first != file && !std::filesystem::equivalent(first, file, missing)) ||
-      without_formulas(edited.at("model")) != without_formulas(saved.at("model"))) {
+      !same_model(without_formulas(edited.at("model")), without_formulas(saved.at("model")))) {
     return;
   }
   // What the job itself sets may have changed, and resuming is to refuse that.
@@ -157,7 +154,7 @@ void take_from_keras(Config& settings, const keras::KerasFile& opened, Command c
   const keras::KerasFile file = with_stated_version(opened, settings.find("keras"));
   const keras::ImportedModel imported = keras::import_model(file);
   require_known_formulas(imported, file, command);
-  settings.set("model", imported.definition);
+  settings.set("model", imported.description.to_config());
   keras::Origin origin = imported.origin;
   if (const Config* given = settings.find("keras")) {
     origin.version = keras::Origin::from_config(given).version;

@@ -58,20 +58,11 @@ bool is_squashed(const Graph& graph, const Lowered& model, TensorId y) {
 }
 
 bool gives_probabilities(const Model& model) {
-  constexpr std::int64_t kRoundSize = 256;
   if (std::ranges::any_of(model.outputs(), &ModelOutput::gives_probabilities)) return true;
-  Mode mode;
-  for (const ModelInput& input : model.inputs()) {
-    std::ranges::replace(mode.input_shapes.emplace_back(input.shape), kFree, kRoundSize);
-  }
   Graph graph;
-  try {
-    const Lowered lowered = model.lower(graph, mode);
-    return std::ranges::any_of(lowered.outputs,
-                               [&](TensorId y) { return is_squashed(graph, lowered, y); });
-  } catch (const InputError&) {
-    return false;  // It takes only other sizes.
-  }
+  const Lowered lowered = model.lower(graph, {.input_shapes = model.fitting_shapes()});
+  return std::ranges::any_of(lowered.outputs,
+                             [&](TensorId y) { return is_squashed(graph, lowered, y); });
 }
 
 }  // namespace
@@ -81,8 +72,7 @@ void fit_loss_to_logits(Config& settings, Log& log) {
   if (!add_from_logits(loss)) return;
   Config edited = settings;
   edited.set("freeze", Config::scalar("!*"));
-  edit_model(edited);
-  if (gives_probabilities(Model(edited.at("model")))) return;
+  if (gives_probabilities(Model(edit_model(edited).description))) return;
   settings.set("loss", loss);
   log.note(
       "the model ends without softmax or sigmoid, so the loss gets 'from_logits: true'. "

@@ -3,30 +3,15 @@
 #include <fnmatch.h>
 
 #include "base/error.h"
-#include "interop/onnx/import/layers.h"
+#include "interop/onnx/import/model.h"
 #include "job/logits.h"
 #include "model/edits.h"
+#include "model/layers/common.h"
 
 namespace trainer {
 namespace {
 
 using onnx::importing::DoubtfulLayer;
-using onnx::importing::map_of;
-
-/// What --input-shape gives each of `count` inputs, in any of its spellings.
-std::vector<Shape> read_input_shapes(const Config& given, std::size_t count) {
-  const Config input = map_of({{"Input", map_of({{"shape", Shape{1}}})}});
-  Config layers = Config::list(std::vector(count, input));
-  set_input_shapes(layers, given);
-  std::vector<Shape> shapes;
-  for (const Config& layer : layers.items) {
-    Shape& shape = shapes.emplace_back();
-    for (const Config& size : layer.items[0].at("shape").items) {
-      shape.push_back(size.is_null() || size.text == "None" ? kFree : size.integer(1));
-    }
-  }
-  return shapes;
-}
 
 /// Whether the job says what becomes of the layer.
 bool is_settled(const DoubtfulLayer& layer, const Config& settings) {
@@ -96,7 +81,8 @@ void take_from_onnx(Config& settings, const Path& file, Command command, Log& lo
   const Config* shapes = settings.find("input-shape");
   auto imported = onnx::importing::import_model(
       file, [&](const std::string& /*layer*/, std::size_t input, std::size_t count) {
-        return shapes ? std::optional(read_input_shapes(*shapes, count)[input]) : std::nullopt;
+        return shapes ? std::optional(read_shape(shapes_by_input(*shapes, count)[input]))
+                      : std::nullopt;
       });
   for (const std::string& note : imported.notes) log.note(note);
   if (command == command_train || command == command_plan) {

@@ -11,7 +11,7 @@
 namespace trainer {
 namespace {
 
-/// Equal but for the order of keys, the spelling of numbers, and where a backbone started from.
+/// Equal but for the order of keys, how numbers are written, and where a backbone started from.
 bool same_meaning(const Config* a, const Config* b) {
   if (!a || !b) return a == b;
   if (a->kind != b->kind || a->items.size() != b->items.size()) return false;
@@ -43,7 +43,7 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   for (const std::string& key : keys) {
     const Config* before = saved.find(key);
     const Config* now = job.settings.find(key);
-    if (same_meaning(before, now)) continue;
+    if (key == "model" && before ? same_model(*before, *now) : same_meaning(before, now)) continue;
     // Where that moves a row, the data's fingerprint tells.
     if (!before && now && now->text == "none" && (key == "time" || key == "series")) continue;
     refuse_change(checkpoint,
@@ -91,6 +91,12 @@ void forget_other_scores(const CallbackSettings& before, const CallbackSettings&
 }
 
 }  // namespace
+
+bool same_model(const Config& a, const Config& b) {
+  const Config first = ModelDescription::read(a).to_config();
+  const Config second = ModelDescription::read(b).to_config();
+  return same_meaning(&first, &second);
+}
 
 Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const Progress& fresh,
                          Log& log) {

@@ -12,4 +12,7 @@ namespace trainer {
 Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const Progress& fresh,
                          Log& log);
 
+/// Whether two configs describe one model, however they are written.
+bool same_model(const Config& a, const Config& b);
+
 }  // namespace trainer

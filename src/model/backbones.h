@@ -5,13 +5,13 @@
 
 #include <functional>
 
-#include "base/config.h"
 #include "base/files.h"
+#include "model/description.h"
 
 namespace trainer {
 
-/// Writes the lines out. A definition that has none stays as it is.
-Config with_backbones_expanded(Config definition);
+/// Writes the lines out. A model that has none stays as it is.
+void expand_backbones(ModelDescription& model);
 
 struct Backbone {
   std::string path;  ///< Of its nested model.
@@ -21,10 +21,10 @@ struct Backbone {
   bool takes_raw_pixels = false;  ///< It counts on 0..255, and its line did not say so.
 };
 
-/// Of a definition that is written out.
-std::vector<Backbone> backbones_of(Config definition);
+/// Of a model whose backbones are written out.
+std::vector<Backbone> backbones_of(const ModelDescription& model);
 
-/// Changes each `weights` argument in a definition, or in a job's replacements.
+/// Changes each `weights` argument in a model's config, or in a job's replacements.
 void change_weight_paths(Config& layers, const std::function<Path(const std::string&)>& change);
 
 /// `scaling` names what has changed the pixels before they reach the backbone.

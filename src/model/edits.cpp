@@ -1,6 +1,7 @@
 #include "model/edits.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cctype>
@@ -8,27 +9,28 @@
 
 #include "base/error.h"
 #include "model/backbones.h"
-#include "model/found_layers.h"
-#include "model/layer_list.h"
-#include "model/spelling.h"
+#include "model/layer_names.h"
 
 namespace trainer {
 namespace {
 
-Names paths_of(const std::vector<FoundLayer>& layers) {
+using EditedLayer = FoundLayer<LayerDescription>;
+using Layers = std::vector<EditedLayer>;
+
+Names paths_of(const Layers& layers) {
   Names paths;
-  for (const FoundLayer& layer : layers) paths.push_back(layer.path);
+  for (const EditedLayer& layer : layers) paths.push_back(layer.path);
   return paths;
 }
 
-FoundLayer find_layer(Config& definition, const Config& replacement) {
+EditedLayer find_layer(ModelDescription& model, const Config& replacement) {
   const std::string& name = replacement.key;
-  const std::vector<FoundLayer> all = all_layers(definition);
-  if (const auto exact = std::ranges::find(all, name, &FoundLayer::path); exact != all.end()) {
+  const Layers all = all_layers(model);
+  if (const auto exact = std::ranges::find(all, name, &EditedLayer::path); exact != all.end()) {
     return *exact;
   }
-  std::vector<FoundLayer> named = all;
-  std::erase_if(named, [&](const FoundLayer& layer) { return layer.name != name; });
+  Layers named = all;
+  std::erase_if(named, [&](const EditedLayer& found) { return found.layer->name != name; });
   if (named.size() == 1) return named[0];
   throw InputError(
       fmt::format("{}: 'replace' names {}, but the model has {} of that name.", replacement.place(),
@@ -44,72 +46,96 @@ bool names_a_layer(const Config& value) {
          std::isupper(static_cast<unsigned char>(value.items[0].key[0])) != 0;
 }
 
-void replace_layer(const FoundLayer& layer, const Config& replacement) {
+void replace_layer(LayerDescription& layer, const Config& replacement) {
   if (replacement.is_null()) replacement.refuse("a layer, a list of layers or arguments");
-  Config& old_arguments = arguments_of(*layer.spelling);
   if (replacement.is_map() && !names_a_layer(replacement)) {
-    for (const Config& argument : replacement.items) old_arguments.set(argument.key, argument);
-    std::erase_if(old_arguments.items, std::mem_fn(&Config::is_null));
+    for (const Config& argument : replacement.items) layer.set(argument);
+    std::erase_if(layer.settings.items, std::mem_fn(&Config::is_null));
     return;
   }
-  Config spelling = replacement;
+  LayerNames unused;
+  LayerDescription next = LayerDescription::read(
+      replacement.is_list() ? Config::scalar("Sequential") : replacement, &unused);
   if (replacement.is_list()) {
-    spelling = Config::scalar("Sequential");
-    spelling.origin = replacement.origin;
-    arguments_of(spelling).set("layers", replacement);
+    next.set({Config::Kind::list, "", replacement.items, "layers", replacement.origin});
   }
-  Config& arguments = arguments_of(spelling);
-  if (!arguments.is_map()) arguments.refuse("followed by named arguments");
-  for (const char* key : {"inputs", "input_shape"}) {
-    const Config* kept = old_arguments.find(key);
-    if (kept && !arguments.find(key)) arguments.set(key, *kept);
-  }
-  // It stands where the old layer stood, as far as messages are concerned.
-  spelling.origin = layer.spelling->origin;
-  *layer.spelling = std::move(spelling);
+  if (!next.settings.is_map()) next.settings.refuse("followed by named arguments");
+  if (next.inputs.names.empty()) next.inputs = layer.inputs;
+  const Config* shape = layer.settings.find("input_shape");
+  if (shape && !next.settings.find("input_shape")) next.set(*shape);
+  next.name = layer.name;
+  next.is_named = true;
+  next.place = layer.place;
+  layer = std::move(next);
 }
 
-/// A change of one layer's type must not renumber the later ones.
-void write_names(Config& definition) {
-  for (const FoundLayer& layer : all_layers(definition)) {
-    Config& arguments = arguments_of(*layer.spelling);
-    // Its layers are found again, as adding an argument may have moved them.
-    if (!arguments.is_map() || arguments.find("name")) continue;
-    const bool holds_layers = arguments.find("layers") || arguments.find("layer");
-    arguments.set("name", Config::scalar(layer.name));
-    if (holds_layers) return write_names(definition);
+/// For each layer, whether it fits by itself.
+std::vector<bool> fitting(const Layers& layers, const std::string& pattern, const Config& setting) {
+  const auto fits = [&](const std::string& text) {
+    return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+  };
+  std::vector<bool> chosen(layers.size());
+  for (const bool by_type : {false, true}) {
+    std::transform(layers.begin(), layers.end(), chosen.begin(), [&](const auto& found) {
+      const LayerDescription& layer = *found.layer;
+      return layer.may_be_frozen() &&
+             (by_type ? layer.type == pattern : fits(layer.name) || fits(found.path));
+    });
+    if (std::count(chosen.begin(), chosen.end(), true) > 0) return chosen;
+  }
+  throw InputError(fmt::format("{} has {}, which fits none of the model's layers.",
+                               setting.subject(), in_quotes(pattern)),
+                   "'trainer plan' lists their names. Name a shared layer by its first use.");
+}
+
+std::vector<bool> with_inner_layers(const Layers& layers, std::vector<bool> chosen) {
+  for (std::size_t l = 0; l < layers.size(); ++l) {
+    if (layers[l].parent && chosen[*layers[l].parent]) chosen[l] = true;
+  }
+  return chosen;
+}
+
+/// A frozen model freezes all within it, so it must hand that down to the layers that stay frozen.
+void thaw(const Layers& layers, const std::vector<bool>& chosen) {
+  const std::vector<bool> thawed = with_inner_layers(layers, chosen);
+  std::vector<bool> frozen;
+  for (const auto& found : layers) frozen.push_back(found.layer->is_frozen());
+  frozen = with_inner_layers(layers, frozen);
+  for (std::size_t l = 0; l < layers.size(); ++l) {
+    LayerDescription& layer = *layers[l].layer;
+    if (frozen[l] && layer.may_be_frozen()) layer.trainable = thawed[l] || layer.holds_layers();
   }
 }
 
 }  // namespace
 
-Names replace_layers(Config& definition, const Config& replacements) {
+Names replace_layers(ModelDescription& model, const Config& replacements) {
   if (!replacements.is_map()) {
     replacements.refuse("a map from a layer's name to what stands in for it",
                         "Write it like {lambda_1: {Expression: {formula: x / 255}}}.");
   }
-  write_names(definition);
+  // A change of one layer's type must not renumber the later ones in a checkpoint.
+  for (const EditedLayer& found : all_layers(model)) found.layer->is_named = true;
   Names paths;
   const auto apply = [&](const Config& replacement) {
-    const FoundLayer layer = find_layer(definition, replacement);
-    replace_layer(layer, replacement);
-    arguments_of(*layer.spelling).set("name", Config::scalar(layer.name));
-    paths.push_back(layer.path);
+    const EditedLayer found = find_layer(model, replacement);
+    replace_layer(*found.layer, replacement);
+    paths.push_back(found.path);
   };
   // A backbone takes other arguments only as one line, and has layers only once written out.
   std::vector<Config> inner;
   for (const Config& replacement : replacements.items) {
-    const bool is_there = std::ranges::any_of(all_layers(definition), [&](const FoundLayer& layer) {
-      return layer.name == replacement.key || layer.path == replacement.key;
+    const bool is_there = std::ranges::any_of(all_layers(model), [&](const EditedLayer& found) {
+      return found.layer->name == replacement.key || found.path == replacement.key;
     });
     is_there ? apply(replacement) : inner.push_back(replacement);
   }
-  definition = with_backbones_expanded(std::move(definition));
+  expand_backbones(model);
   std::ranges::for_each(inner, apply);
   return paths;
 }
 
-void set_input_shapes(Config& definition, const Config& shapes) {
+std::vector<Config> shapes_by_input(const Config& shapes, std::size_t count) {
   std::vector<Config> given{shapes};
   if (shapes.is_list() && !shapes.items.empty() && shapes.items[0].is_list()) given = shapes.items;
   if (shapes.is_scalar()) {
@@ -124,19 +150,53 @@ void set_input_shapes(Config& definition, const Config& shapes) {
           {Config::Kind::scalar, is_free ? "None" : size, {}, shapes.key, shapes.origin});
     }
   }
+  if (given.size() == 1) given.resize(count, given[0]);
+  if (given.size() != count) shapes.refuse(fmt::format("one shape, or a list of {}", count));
+  return given;
+}
+
+void set_input_shapes(ModelDescription& model, const Config& shapes) {
   std::vector<Config*> sizes;
-  for (Config& spelling : layers_of(definition).items) {
-    const bool is_input = layer_type_name(Arguments(spelling, "layer")) == "InputLayer";
-    if (!spelling.is_map() || !(is_input || sizes.empty())) continue;
-    Config* shape = entry_of(spelling.items[0], is_input ? "shape" : "input_shape");
-    if (shape) sizes.push_back(shape);
+  for (LayerDescription& layer : model.layers) {
+    const bool is_input = layer.kind == LayerDescription::Kind::input;
+    const auto shape =
+        std::ranges::find(layer.settings.items, is_input ? "shape" : "input_shape", &Config::key);
+    if (shape != layer.settings.items.end() && (is_input || sizes.empty()))
+      sizes.push_back(&*shape);
   }
-  if (given.size() == 1) given.resize(sizes.size(), given[0]);
-  if (given.size() != sizes.size()) {
-    shapes.refuse(fmt::format("one shape, or a list of {}", sizes.size()));
-  }
+  const std::vector<Config> given = shapes_by_input(shapes, sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i]->items = given[i].items;
   for (Config* shape : sizes) shape->kind = Config::Kind::list;
+}
+
+void freeze_layers(ModelDescription& model, const Config& patterns) {
+  const Layers layers = all_layers(model);
+  for (const std::string& pattern : patterns.names()) {
+    if (pattern.starts_with('!')) {
+      thaw(layers, fitting(layers, pattern.substr(1), patterns));
+      continue;
+    }
+    const std::vector<bool> chosen = fitting(layers, pattern, patterns);
+    for (std::size_t l = 0; l < layers.size(); ++l) {
+      if (chosen[l]) layers[l].layer->trainable = false;
+    }
+  }
+}
+
+void set_rate_factors(ModelDescription& model, const Config& factors) {
+  if (!factors.is_map()) {
+    factors.refuse("a map from a pattern to a factor", "Write it like {backbone: 0.1}.");
+  }
+  const Layers layers = all_layers(model);
+  for (const Config& factor : factors.items) {
+    const auto chosen = with_inner_layers(layers, fitting(layers, factor.key, factors));
+    const double value = factor.number(0);
+    for (std::size_t l = 0; l < layers.size(); ++l) {
+      LayerDescription& layer = *layers[l].layer;
+      // A model's factor would multiply those of its layers.
+      if (chosen[l] && layer.may_be_frozen() && !layer.holds_layers()) layer.rate_factor = value;
+    }
+  }
 }
 
 }  // namespace trainer

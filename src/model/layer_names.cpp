@@ -8,9 +8,18 @@
 namespace trainer {
 namespace {
 
-/// "MaxPooling2D" becomes "max_pooling2d", and "Conv2DTranspose" becomes "conv2d_transpose".
+/// Names become paths in HDF5 files, and items of comma-separated lists.
+bool is_usable(const std::string& name) {
+  const auto is_odd = [](const std::string& part) {
+    return part.empty() || part == "." || part == "..";
+  };
+  return name.find(',') == std::string::npos && !name.ends_with('/') &&
+         std::ranges::none_of(split(name, '/'), is_odd);
+}
+
+}  // namespace
+
 std::string snake_case(const std::string& type) {
-  if (type.starts_with("ResNet")) return "resnet" + type.substr(6);  // As in keras.applications.
   const auto is_lower = [&](std::size_t at) {
     return at < type.size() && std::islower(static_cast<unsigned char>(type[at])) != 0;
   };
@@ -23,34 +32,20 @@ std::string snake_case(const std::string& type) {
   return name;
 }
 
-/// Names become paths in HDF5 files, and items of comma-separated lists.
-bool is_usable(const std::string& name) {
-  const auto is_odd = [](const std::string& part) {
-    return part.empty() || part == "." || part == "..";
-  };
-  return name.find(',') == std::string::npos && !name.ends_with('/') &&
-         std::ranges::none_of(split(name, '/'), is_odd);
-}
-
-}  // namespace
-
 std::string LayerNames::add(const std::string& type, const Config* given) {
   std::string name = given ? given->string() : "";
   if (given && !is_usable(name)) given->refuse("a name without ',', and with words round any '/'");
-  if (given && find(name)) {
+  if (given && taken_.contains(name)) {
     given->refuse("a name that no earlier layer has", "Rename one of the two.");
   }
-  while (name.empty() || find(name)) {
+  // As in keras.applications.
+  const std::string stem = type.starts_with("ResNet") ? lower_case(type) : snake_case(type);
+  while (name.empty() || taken_.contains(name)) {
     const int number = numbered_[type]++;
-    name = snake_case(type) + (number == 0 ? "" : fmt::format("_{}", number));
+    name = stem + (number == 0 ? "" : fmt::format("_{}", number));
   }
-  positions_[name] = names_.size();
-  return names_.emplace_back(name);
-}
-
-std::optional<std::size_t> LayerNames::find(const std::string& name) const {
-  const auto entry = positions_.find(name);
-  return entry == positions_.end() ? std::nullopt : std::optional(entry->second);
+  taken_.insert(name);
+  return name;
 }
 
 }  // namespace trainer

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/config.h"
 
 namespace trainer {
+
+/// As Keras writes it: "Conv2DTranspose" becomes "conv2d_transpose", and "PReLU" "p_re_lu".
+std::string snake_case(const std::string& type);
 
 /// Names the layers of one list, in order, as Keras would: conv2d, conv2d_1, ...
 class LayerNames {
@@ -13,12 +17,8 @@ class LayerNames {
   /// `given` is the layer's `name` argument, or null.
   std::string add(const std::string& type, const Config* given);
 
-  const Names& all() const { return names_; }
-  std::optional<std::size_t> find(const std::string& name) const;
-
  private:
-  Names names_;
-  std::map<std::string, std::size_t> positions_;
+  std::set<std::string> taken_;
   std::map<std::string, int> numbered_;
 };
 

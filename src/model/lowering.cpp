@@ -14,15 +14,6 @@
 namespace trainer {
 namespace {
 
-/// It already names its layer, so the models round that layer pass it on as it is.
-struct LayerError : InputError {
-  using InputError::InputError;
-};
-
-std::string joined(const std::string& outer, const std::string& inner) {
-  return outer.empty() || inner.empty() ? outer + inner : outer + "/" + inner;
-}
-
 TensorIds tensors_at(const std::vector<Port>& ports, const Network& network,
                      const std::vector<TensorIds>& results) {
   TensorIds tensors;
@@ -104,9 +95,9 @@ TensorIds Lowering::run(const Network& network, const TensorIds& inputs) {
 }
 
 Lowering::Frame Lowering::frame_for(const LayerCall& call, bool is_output) const {
-  return {.path = joined(frame_.path, call.name),
-          .owner =
-              call.owner.starts_with('/') ? call.owner.substr(1) : joined(frame_.owner, call.owner),
+  return {.path = layer_path(frame_.path, call.name),
+          .owner = call.owner.starts_with('/') ? call.owner.substr(1)
+                                               : layer_path(frame_.owner, call.owner),
           .trainable = frame_.trainable && call.trainable,
           .training = call.training ? call.training : frame_.training,
           .rate_factor = frame_.rate_factor * call.rate_factor,
@@ -135,9 +126,11 @@ TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_
   } catch (const LayerError&) {
     throw;
   } catch (const InputError& error) {
-    throw LayerError(
+    LayerError named(
         fmt::format("{}: layer '{}' ({}) {}", call.place, frame_.path, call.type, error.what()),
         error.remedy());
+    named.period = period_at(call);
+    throw LayerError(std::move(named));
   }
   if (!call.name.empty()) result_.layers[record].outputs = sample_shapes(outputs);
   frame_ = outer;
@@ -174,6 +167,19 @@ void Lowering::follow_up(const LayerCall& call, const TensorIds& inputs, const T
   }
 }
 
+void Lowering::report_strides(TensorId x, const Shape& strides) {
+  std::int64_t& stride = strides_[graph_.shape(x)[1]];
+  stride = std::max(stride, std::ranges::max(strides));
+}
+
+/// Whether branches meet again with equal sizes repeats with the total stride.
+std::int64_t Lowering::period_at(const LayerCall& call) const {
+  constexpr std::int64_t kLargestDivisor = 32, kLongestPeriod = 128;
+  std::int64_t period = call.traits.reshapes ? kLargestDivisor : 1;
+  for (const auto& level : strides_) period = std::min(period * level.second, kLongestPeriod);
+  return period;
+}
+
 std::vector<Shape> Lowering::sample_shapes(const TensorIds& tensors) const {
   std::vector<Shape> shapes;
   for (const TensorId tensor : tensors) shapes.push_back(without_batch(graph_.shape(tensor)));
@@ -204,7 +210,7 @@ TensorId Lowering::stored(const std::string& name, const Shape& shape,
 }
 
 TensorId Lowering::declare(Variable variable) {
-  variable.path = joined(frame_.owner, variable.path);
+  variable.path = layer_path(frame_.owner, variable.path);
   variable.rate_factor = frame_.rate_factor;
   if (!frame_.trainable) variable.role = Variable::Role::frozen;
   if (!frame_.trainable && !frame_.penalizes_frozen) variable.regularizer = {};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/config.h"
+#include "base/error.h"
 #include "graph/graph.h"
 #include "graph/operations/step/collective.h"
 #include "model/network.h"
@@ -26,7 +27,7 @@ struct Mode {
 /// A Random* layer, which the loader applies. The model has made x * scale + offset of its input
 /// by then.
 struct Augmentation {
-  Config spelling;
+  Config config;
   float scale = 1;
   float offset = 0;
 };
@@ -70,6 +71,14 @@ struct Lowered {
   TensorIds own_losses;   ///< Each summed over this rank's samples.
 };
 
+/// It already names its layer, so the models round that layer pass it on as it is.
+struct LayerError : InputError {
+  using InputError::InputError;
+  /// If the input's size is to blame, one of this many consecutive sizes fits, or all are too
+  /// small.
+  std::int64_t period = 1;
+};
+
 /// What a layer sees while it lowers itself.
 class Lowering {
  public:
@@ -109,6 +118,9 @@ class Lowering {
   void give_losses(TensorIds sums) { result_.own_losses = std::move(sums); }
   /// Of the model's first input, with the batch.
   const Shape& input_shape() const { return graph_.shape(result_.inputs[0]); }
+
+  /// For a layer that downsamples x, which has its channels last.
+  void report_strides(TensorId x, const Shape& strides);
 
   /// Keras's mask: 1 or 0, in x's shape without its last axis. Null where x has none.
   TensorId mask_of(TensorId x) const;
@@ -160,6 +172,7 @@ class Lowering {
   Frame frame_for(const LayerCall& call, bool is_output) const;
   void follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs);
   std::vector<Shape> sample_shapes(const TensorIds& tensors) const;
+  std::int64_t period_at(const LayerCall& call) const;
   TensorId declare(Variable variable);
   Shape by_sample(const TensorSpec& spec) const;
 
@@ -172,6 +185,8 @@ class Lowering {
   std::map<std::string, std::size_t> variable_at_;
   std::map<TensorId, TensorId> masks_;
   std::map<TensorId, Origin> origins_;
+  /// By the size that is downsampled, so that parallel branches count once.
+  std::map<std::int64_t, std::int64_t> strides_;
   std::size_t calls_ = 0;
   std::uint32_t random_operations_ = 0;
 };

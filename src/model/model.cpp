@@ -7,9 +7,7 @@
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "model/backbones.h"
-#include "model/found_layers.h"
 #include "model/input_scaling.h"
-#include "model/layer_list.h"
 
 namespace trainer {
 namespace {
@@ -56,14 +54,6 @@ ModelOutput output_of(const Graph& graph, TensorId y) {
   return output;
 }
 
-void free_where_different(std::vector<Shape>& shapes, const std::vector<Shape>& others) {
-  for (std::size_t s = 0; s < std::min(shapes.size(), others.size()); ++s) {
-    for (std::size_t a = 0; a < std::min(shapes[s].size(), others[s].size()); ++a) {
-      if (shapes[s][a] != others[s][a]) shapes[s][a] = kFree;
-    }
-  }
-}
-
 void require_same_variables(const Variables& wanted, const Variables& found,
                             const std::string& place) {
   const auto [first, other] =
@@ -76,38 +66,46 @@ void require_same_variables(const Variables& wanted, const Variables& found,
 }
 
 /// Targets that are images follow a crop, and so they would not match what is predicted.
-void require_centred_crops(Config definition, const std::vector<ModelOutput>& outputs) {
+void require_centred_crops(const ModelDescription& model, const std::vector<ModelOutput>& outputs) {
   const auto is_image = [](const ModelOutput& output) {
     return output.shape.size() == 3 && (output.shape[0] != 1 || output.shape[1] != 1);
   };
   if (std::ranges::none_of(outputs, is_image)) return;
-  for (const FoundLayer& layer : all_layers(definition)) {
-    const Config& spelling = *layer.spelling;
-    const Config* way = spelling.is_map() ? spelling.items[0].find("inference") : nullptr;
+  for (const auto& found : all_layers(model)) {
+    const Config* way = found.layer->settings.find("inference");
     if (!way || way->text == "center") continue;
     throw InputError(
         fmt::format(
             "{}: layer {} crops in training, but has 'inference: {}', so the model's output "
             "would cover another part of the image in prediction.",
-            definition.place(), in_quotes(layer.path), way->text),
+            model.place, in_quotes(found.path), way->text),
         fmt::format(
             "To crop there too, add to the job file:\nreplace: {{{}: {{inference: center}}}}",
-            layer.path));
+            found.path));
   }
 }
 
 }  // namespace
 
+void free_where_different(std::vector<Shape>& shapes, const std::vector<Shape>& others) {
+  for (std::size_t s = 0; s < std::min(shapes.size(), others.size()); ++s) {
+    for (std::size_t a = 0; a < std::min(shapes[s].size(), others[s].size()); ++a) {
+      if (shapes[s][a] != others[s][a]) shapes[s][a] = kFree;
+    }
+  }
+}
+
 /// The model for one sample.
 struct Model::Probe {
+  std::int64_t free_size;
   Lowered lowered;
   std::vector<Shape> outputs;
   std::vector<ModelOutput> activations;  ///< Without names and shapes.
 };
 
-Model::Model(Config definition)
-    : definition_(with_backbones_expanded(std::move(definition))),
-      network_(read_network(definition_)) {
+Model::Model(ModelDescription description) : description_(std::move(description)) {
+  expand_backbones(description_);
+  network_ = build_network(description_);
   for (const LayerCall& call : network_.calls) {
     if (!call.layer) inputs_.push_back({{}, call.name, call.input_shape});
   }
@@ -116,21 +114,19 @@ Model::Model(Config definition)
   std::vector<Probe> tried = probes();
   Probe& first = tried.front();
   const Probe& last = tried.back();
-  require_same_variables(first.lowered.variables, last.lowered.variables, definition_.place());
+  require_same_variables(first.lowered.variables, last.lowered.variables, description_.place);
   free_where_different(first.outputs, last.outputs);
-  layers_ = first.lowered.layers;
-  for (std::size_t l = 0; l < std::min(layers_.size(), last.lowered.layers.size()); ++l) {
-    free_where_different(layers_[l].inputs, last.lowered.layers[l].inputs);
-    free_where_different(layers_[l].outputs, last.lowered.layers[l].outputs);
+  lowered_ = first.lowered;
+  std::vector<LayerShapes>& layers = lowered_.layers;
+  for (std::size_t l = 0; l < std::min(layers.size(), last.lowered.layers.size()); ++l) {
+    free_where_different(layers[l].inputs, last.lowered.layers[l].inputs);
+    free_where_different(layers[l].outputs, last.lowered.layers[l].outputs);
   }
-  variables_ = first.lowered.variables;
-  has_batch_statistics_ = first.lowered.has_batch_statistics;
-  sums_activity_ = first.lowered.sums_activity;
-  own_objective_ = first.lowered.own_objective;
-  if (own_objective_ && (definition_.find("outputs") || has_free_sizes())) {
+  fitting_size_ = first.free_size;
+  if (lowered_.own_objective && (!description_.outputs.names.empty() || has_free_sizes())) {
     throw InputError(
         fmt::format("{}: a model for {} needs an input of a fixed size, and no 'outputs'.",
-                    definition_.place(), own_objective_->task),
+                    description_.place, lowered_.own_objective->task),
         "Write it as a plain list of layers, and give its Input all sizes.");
   }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -143,25 +139,30 @@ Model::Model(Config definition)
     output.name = network_.calls[port.call].name + suffix;
     output.shape = first.outputs[o];
   }
-  require_centred_crops(definition_, outputs_);
+  require_centred_crops(description_, outputs_);
 
   // The flat buffers are tensors too, and pad each variable.
   constexpr std::int64_t kMaxParameters = 2'000'000'000;
   if (parameter_count() > kMaxParameters) {
     throw InputError(
-        fmt::format("{}: the model has {}, but the limit is {}.", definition_.place(),
+        fmt::format("{}: the model has {}, but the limit is {}.", description_.place,
                     counted(parameter_count(), "parameter"), with_commas(kMaxParameters)),
         "Make its largest layers smaller.");
   }
 }
 
-Model::Probe Model::probe(std::int64_t free_size) const {
-  Mode mode;
+std::vector<Shape> Model::shapes_with(std::int64_t free_size) const {
+  std::vector<Shape> shapes;
   for (const ModelInput& input : inputs_) {
-    std::ranges::replace(mode.input_shapes.emplace_back(input.shape), kFree, free_size);
+    std::ranges::replace(shapes.emplace_back(input.shape), kFree, free_size);
   }
+  return shapes;
+}
+
+Model::Probe Model::probe(std::int64_t free_size) const {
   Graph graph;
-  Probe result{Lowering::lower(network_, graph, mode)};
+  Probe result{free_size,
+               Lowering::lower(network_, graph, {.input_shapes = shapes_with(free_size)})};
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     result.lowered.input_uses[i].takes_raw_pixels =
         takes_raw_values(graph, result.lowered.inputs[i]);
@@ -173,19 +174,34 @@ Model::Probe Model::probe(std::int64_t free_size) const {
   return result;
 }
 
+/// The layers say how far it is worth looking. If no size fits, it throws the refusal of `least`.
+Model::Probe Model::first_probe_from(std::int64_t least) const {
+  std::exception_ptr refusal;
+  for (std::int64_t size = least, period = 1; size < least + std::min(period, least); ++size) {
+    try {
+      return probe(size);
+    } catch (const LayerError& error) {
+      if (!refusal) refusal = std::current_exception();
+      period = std::max(period, error.period);
+    }
+  }
+  std::rethrow_exception(refusal);
+}
+
+/// The second size is far from the first, so that every shape that follows them differs.
 std::vector<Model::Probe> Model::probes() const {
   if (!has_free_sizes()) return {probe(0)};
-  // Round sizes suit most models. Those without padding take only some of the others.
-  Shape sizes{64, 128, 256, 384, 512, 32, 96, 192, 480};
-  for (std::int64_t size = 188; size < 188 + 32; ++size) sizes.push_back(size);
+  constexpr std::int64_t kTypical = 256;  // A refusal shows the shapes at this size.
   std::vector<Probe> found;
   std::exception_ptr refusal;
-  for (const std::int64_t size : sizes) {
+  for (const std::int64_t least : {64, 128, 256, 512, 1024, 32}) {
+    const std::int64_t twice =
+        found.empty() || least < found[0].free_size ? 0 : 2 * found[0].free_size;
     try {
-      found.push_back(probe(size));
+      found.push_back(first_probe_from(std::max(least, twice)));
       if (found.size() == 2) break;
     } catch (const InputError&) {
-      if (!refusal || size == 256) refusal = std::current_exception();
+      if (least == kTypical) refusal = std::current_exception();
     }
   }
   if (found.empty()) std::rethrow_exception(refusal);
@@ -199,13 +215,13 @@ bool Model::has_free_sizes() const {
 
 std::int64_t Model::parameter_count() const {
   std::int64_t count = 0;
-  for (const Variable& variable : variables_) count += element_count(variable.shape);
+  for (const Variable& variable : variables()) count += element_count(variable.shape);
   return count;
 }
 
 Lowered Model::lower(Graph& graph, const Mode& mode) const {
   Lowered lowered = Lowering::lower(network_, graph, mode);
-  require_same_variables(variables_, lowered.variables, definition_.place());
+  require_same_variables(variables(), lowered.variables, description_.place);
   return lowered;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/config.h"
+#include "model/description.h"
 #include "model/lowering.h"
 
 namespace trainer {
@@ -27,26 +27,30 @@ struct ModelOutput {
 /// variables do not depend on its inputs' free sizes.
 class Model {
  public:
-  /// A list of layers, each of which reads the one before it unless it names its `inputs`. Or a
-  /// map with such a list as `layers`, and the names of its `outputs`.
-  explicit Model(Config definition);
+  explicit Model(ModelDescription description);
+  explicit Model(const Config& config) : Model(ModelDescription::read(config)) {}
 
-  const Config& definition() const { return definition_; }
+  /// With its backbones written out.
+  const ModelDescription& description() const { return description_; }
   const std::vector<ModelInput>& inputs() const { return inputs_; }
   const std::vector<ModelOutput>& outputs() const { return outputs_; }
   /// In the order of their first use.
-  const Variables& variables() const { return variables_; }
-  std::size_t layer_count() const { return layers_.size() - inputs_.size(); }
+  const Variables& variables() const { return lowered_.variables; }
+  std::size_t layer_count() const { return lowered_.layers.size() - inputs_.size(); }
   std::int64_t parameter_count() const;
   bool has_free_sizes() const;
+  /// A size that the layers take on all free axes at once.
+  std::int64_t fitting_size() const { return fitting_size_; }
+  /// One sample's shape for each input, with that size on its free axes.
+  std::vector<Shape> fitting_shapes() const { return shapes_with(fitting_size_); }
   /// Whether a batch norm takes statistics of the batch in training.
-  bool has_batch_statistics() const { return has_batch_statistics_; }
+  bool has_batch_statistics() const { return lowered_.has_batch_statistics; }
   /// Whether an activity penalty grows with the batch.
-  bool sums_activity() const { return sums_activity_; }
-  const std::optional<OwnObjective>& own_objective() const { return own_objective_; }
+  bool sums_activity() const { return lowered_.sums_activity; }
+  const std::optional<OwnObjective>& own_objective() const { return lowered_.own_objective; }
 
   /// Each call's shapes, with kFree where they follow a free size.
-  const std::vector<LayerShapes>& describe() const { return layers_; }
+  const std::vector<LayerShapes>& describe() const { return lowered_.layers; }
   // These take one sample's shape for each input, and refuse sizes that the layers cannot take.
   std::vector<LayerShapes> describe(const std::vector<Shape>& input_shapes) const;
   std::vector<Shape> output_shapes(const std::vector<Shape>& input_shapes) const;
@@ -55,18 +59,24 @@ class Model {
 
  private:
   struct Probe;
+  std::vector<Shape> shapes_with(std::int64_t free_size) const;
   Probe probe(std::int64_t free_size) const;
+  Probe first_probe_from(std::int64_t least) const;
   std::vector<Probe> probes() const;
 
-  Config definition_;
+  ModelDescription description_;
   Network network_;
   std::vector<ModelInput> inputs_;
   std::vector<ModelOutput> outputs_;
-  Variables variables_;
-  std::vector<LayerShapes> layers_;
-  bool has_batch_statistics_ = false;
-  bool sums_activity_ = false;
-  std::optional<OwnObjective> own_objective_;
+  Lowered lowered_;  ///< Of a graph that is gone, so its tensors mean nothing.
+  std::int64_t fitting_size_ = 0;
 };
+
+inline bool is_channels_first(const Model& model, const std::string& input_or_output) {
+  return is_among(input_or_output, model.description().channels_first);
+}
+
+/// Sets kFree on each axis where the two differ.
+void free_where_different(std::vector<Shape>& shapes, const std::vector<Shape>& others);
 
 }  // namespace trainer

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/tensor.h"
+#include "model/description.h"
 #include "model/variable.h"
 
 namespace trainer {
@@ -38,6 +39,7 @@ struct LayerTraits {
   bool keeps_mask = false;    ///< Its first input's mask is also its output's.
   bool scales = false;        ///< It brings raw values to a range of its own.
   bool is_recurrent = false;  ///< Its inputs after the first are initial states.
+  bool reshapes = false;      ///< It may take only multiples of a small number.
   std::size_t results = 1;  ///< How many outputs it gives a model that ends in it, and names none.
 };
 
@@ -65,5 +67,8 @@ struct Network {
   std::vector<LayerCall> calls;
   std::vector<Port> outputs;
 };
+
+/// Builds the layers and connects them. It refuses all layers that are wrong at once.
+Network build_network(const ModelDescription& model);
 
 }  // namespace trainer

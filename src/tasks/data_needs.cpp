@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "data/shapes.h"
-#include "model/channels_first.h"
 
 namespace trainer {
 namespace {
@@ -106,8 +105,7 @@ DataNeeds needs_of(const Job& job) {
   for (const ModelInput& input : job.model.inputs()) {
     Transforms layers;
     for (const Augmentation& layer : input.augmentations) {
-      layers.push_back(
-          Transform::of_layer(layer.spelling).before_scaling(layer.scale, layer.offset));
+      layers.push_back(Transform::of_layer(layer.config).before_scaling(layer.scale, layer.offset));
     }
     needs.inputs.push_back({input.name, input.shape, input.index_limit.value_or(0), input.is_scaled,
                             layers, is_channels_first(job.model, input.name), input.padding,

@@ -314,7 +314,7 @@ void require_backbone_pixels(const Job& job, const ModelInput& input, const Prob
   const float most = (probes.all_bytes ? 255 : probes.most) * job.data.rescale;
   const bool is_faint = most > 0 && most < 16;
   if (!is_faint && most < 512) return;
-  for (const Backbone& backbone : backbones_of(job.model.definition())) {
+  for (const Backbone& backbone : backbones_of(job.model.description())) {
     if (!backbone.takes_raw_pixels || backbone.weights.empty()) continue;
     throw InputError(
         fmt::format("{}: {} has learnt from pixels of 0 to 255, but gets values from {:g} to {:g}.",

@@ -31,7 +31,7 @@ class KerasImport : public ::testing::Test, public Workspace {
   }
 
   std::string imported(const std::string& json) const {
-    return to_yaml(keras::import_model(open(json)).definition);
+    return to_yaml(keras::import_model(open(json)).description.to_config());
   }
 
   /// All that the program does with a model's file before it trains.
@@ -39,7 +39,7 @@ class KerasImport : public ::testing::Test, public Workspace {
     const KerasFile file = open(contents);
     const keras::ImportedModel imported = keras::import_model(file);
     keras::import_compilation(file, imported);
-    const Model model(imported.definition);
+    const Model model(imported.description);
     if (!file.has_weights()) return;
     std::vector<float> values;
     Log log(false);

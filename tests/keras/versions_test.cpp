@@ -27,7 +27,7 @@ class KerasArguments : public ::testing::Test, public Workspace {
   }
 
   static std::string refusal(const keras::KerasFile& file) {
-    return refusal_of([&] { const Model model(keras::import_model(file).definition); });
+    return refusal_of([&] { const Model model(keras::import_model(file).description); });
   }
 
   keras::Compilation compilation(const std::string& version, const std::string& compiled) const {

@@ -7,8 +7,8 @@
 
 #include "formats/safetensors.h"
 #include "formats/yaml.h"
+#include "model/edits.h"
 #include "model/model.h"
-#include "model/patterns.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -16,14 +16,16 @@ namespace {
 
 Config yaml(const std::string& text) { return parse_yaml(text, "model.yaml"); }
 
-Config definition_of(const std::string& layers) {
-  return with_backbones_expanded(yaml("- Input: {shape: [32, 32, 3]}\n- " + layers));
+ModelDescription description_of(const std::string& layers) {
+  auto model = ModelDescription::read(yaml("- Input: {shape: [32, 32, 3]}\n- " + layers));
+  expand_backbones(model);
+  return model;
 }
 
 /// The operations that lead to the model's output.
 Names operations_of(const std::string& layers) {
   Graph graph;
-  graph.place(Model(definition_of(layers)).lower(graph, {}).outputs[0], {});
+  graph.place(Model(description_of(layers)).lower(graph, {}).outputs[0], {});
   graph.prune();
   Names names;
   for (const Node& node : graph.nodes()) names.emplace_back(node.operation.traits().name);
@@ -34,7 +36,7 @@ TEST(Backbones, HaveTimmsParameterCounts) {
   using Count = std::pair<const char*, std::int64_t>;
   for (const Count& count :
        {Count{"ResNet18", 11'689'512}, {"ResNet34", 21'797'672}, {"ResNet50", 25'557'032}}) {
-    const Model model(definition_of(count.first));
+    const Model model(description_of(count.first));
     std::int64_t trained = 0;
     for (const Variable& variable : model.variables()) {
       if (variable.role == Variable::Role::trainable) trained += element_count(variable.shape);
@@ -44,7 +46,7 @@ TEST(Backbones, HaveTimmsParameterCounts) {
 }
 
 TEST(Backbones, TheLayerAfterAPyramidGetsAllStages) {
-  const Model model(definition_of(
+  const Model model(description_of(
       "ResNet18: {width: 2, pyramid: true}\n"
       "- Expression: {formula: 'x4 + max(x1, axis=(1, 2, 3), keepdims=True) + "
       "max(x2, axis=(1, 2, 3), keepdims=True) + max(x3, axis=(1, 2, 3), keepdims=True)'}"));
@@ -57,7 +59,7 @@ TEST(Backbones, MayReadEachFrameOfAClip) {
       yaml("- Input: {shape: [3, 32, 32, 3]}\n- TimeDistributed: {name: frames, layer: {ResNet18: "
            "{width: 2, include_top: false, pooling: max, weights: w}}}"));
   EXPECT_EQ(model.outputs()[0].shape, (Shape{3, 16}));
-  EXPECT_EQ(backbones_of(model.definition()).at(0).path, "frames");
+  EXPECT_EQ(backbones_of(model.description()).at(0).path, "frames");
   EXPECT_EQ(model.variables()[0].path, "frames/conv1/kernel");
 }
 
@@ -72,7 +74,7 @@ TEST(Backbones, MistakesAreRefusedByTheirLine) {
       {"Rescaling: {scale: 1/255}\n- ResNet18", {"'rescaling'", "white: 1"}},
       {"Dense: {units: 1}\n- ResNet18", {"'resnet18'", "(32, 32, 1)", "3 channels"}}};
   for (const auto& mistake : mistakes) {
-    const std::string refusal = refusal_of([&] { Model(definition_of(mistake.first)); });
+    const std::string refusal = refusal_of([&] { Model(description_of(mistake.first)); });
     EXPECT_THAT(refusal, HasSubstr("model.yaml:"));
     for (const std::string& word : mistake.second) EXPECT_THAT(refusal, HasSubstr(word));
   }
@@ -91,9 +93,9 @@ TEST(Backbones, PaddingIsCopiedOnlyWhereAWindowCannotDoIt) {
 
 TEST(Patterns, FreezeByNamePathOrTypeWithExceptions) {
   const auto trained = [](const std::string& patterns) {
-    Config definition = definition_of("ResNet18: {name: net, width: 2}");
-    freeze_layers(definition, yaml(patterns));
-    const Model model(definition);
+    ModelDescription description = description_of("ResNet18: {name: net, width: 2}");
+    freeze_layers(description, yaml(patterns));
+    const Model model(description);
     Names paths;
     for (const Variable& variable : model.variables()) {
       if (variable.role != Variable::Role::frozen) paths.push_back(variable.path);

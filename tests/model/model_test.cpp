@@ -6,7 +6,6 @@
 
 #include "formats/yaml.h"
 #include "model/edits.h"
-#include "model/patterns.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -99,7 +98,7 @@ TEST(Model, SharedLayersHaveOneSetOfWeightsAndFreeSizesStayFree) {
 }
 
 TEST(Model, EditsFindLayersByNameOrPathAndKeepTheOthersNames) {
-  Config layers = parse_yaml(kTwins, "model.yaml");
+  ModelDescription layers = ModelDescription::read(parse_yaml(kTwins, "model.yaml"));
   const auto flag = [](const char* text) { return parse_yaml(text, "job.yaml"); };
   EXPECT_EQ(replace_layers(layers, flag("{branch/dense: [ReLU, ELU], dense: {units: 5}}")),
             (Names{"branch/dense", "dense"}));
@@ -111,6 +110,30 @@ TEST(Model, EditsFindLayersByNameOrPathAndKeepTheOthersNames) {
   EXPECT_THAT(refusal_of([&] { freeze_layers(layers, flag("decoder*")); }), HasSubstr("fits none"));
   EXPECT_THAT(refusal_of([&] { replace_layers(layers, flag("{twon: Identity}")); }),
               HasSubstr("'twin'"));
+}
+
+TEST(Model, FindsFreeSizesThatOnlyOneInEachStrideFits) {
+  // The branches meet only where the size leaves 40 when it is divided by 48.
+  const Model model = model_of(R"(
+- Input: {shape: [null, 1], name: x}
+- MaxPooling1D: {pool_size: 48}
+- UpSampling1D: {size: 48, name: coarse}
+- Cropping1D: {cropping: 20, inputs: x, name: fine}
+- Add: {inputs: [coarse, fine]}
+)");
+  EXPECT_EQ(model.fitting_size(), 88);
+  EXPECT_EQ(model.outputs()[0].shape, (Shape{kFree, 1}));
+}
+
+TEST(ModelDescription, WritesOneConfigForEachWayToSayTheSame) {
+  const auto written = [](const std::string& text) {
+    return to_yaml(ModelDescription::read(parse_yaml(text, "model.yaml")).to_config());
+  };
+  const std::string plain = written("[{Input: {shape: [2], name: x}}, {ReLU: {inputs: [x]}}, ELU]");
+  EXPECT_EQ(written("{layers: [{Input: {name: x, shape: [2]}}, {ReLU: {inputs: x}}, {ELU: {}}]}"),
+            plain);
+  EXPECT_EQ(written(written(kTwins)), written(kTwins));
+  EXPECT_EQ(model_of(written(kTwins)).parameter_count(), model_of(kTwins).parameter_count());
 }
 
 TEST(Initializer, OrthogonalMatricesAreOrthogonalEitherWayRound) {
@@ -145,7 +168,7 @@ TEST(Model, AnyTypingMistakeGivesAModelOrARefusal) {
 
 TEST(Initializer, DrawsKerasDistributions) {
   struct Expectation {
-    const char* spelling;
+    const char* config;
     double mean, deviation, largest;
   };
   // The kernel's fan-in is 180, and its fan-out 900.
@@ -161,15 +184,15 @@ TEST(Initializer, DrawsKerasDistributions) {
            {"truncated_normal", 0, 0.05 * 0.8796, 0.1},
            {"ones", 1, 0, 1}}) {
     std::vector<float> values(element_count(shape));
-    Initializer::parse(parse_yaml(expected.spelling, "")).fill(values, shape, 0, "kernel");
+    Initializer::parse(parse_yaml(expected.config, "")).fill(values, shape, 0, "kernel");
     const double mean = std::reduce(values.begin(), values.end(), 0.0) / 18000;
     double variance = 0;
     for (const float value : values) variance += (value - mean) * (value - mean) / 18000;
-    EXPECT_NEAR(mean, expected.mean, 0.03 * expected.deviation) << expected.spelling;
+    EXPECT_NEAR(mean, expected.mean, 0.03 * expected.deviation) << expected.config;
     EXPECT_NEAR(std::sqrt(variance), expected.deviation, 0.02 * expected.deviation)
-        << expected.spelling;
+        << expected.config;
     EXPECT_NEAR(std::ranges::max(values), expected.largest, 0.005 * expected.largest)
-        << expected.spelling;
+        << expected.config;
   }
 }
 

@@ -7,7 +7,6 @@
 #include "formats/zip.h"
 #include "graph/operations/elementwise.h"
 #include "interop/onnx/import/layout.h"
-#include "model/channels_first.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

@@ -144,13 +144,13 @@ const Config& entry_of(const Config& map, std::string_view key, Config::Kind kin
   return *value;
 }
 
-Config spelling_of(const std::string& name, Config arguments, const std::string& origin) {
-  Config spelling = arguments.items.empty() ? Config::scalar(name) : Config::map();
-  spelling.origin = origin;
+Config config_of(const std::string& name, Config arguments, const std::string& origin) {
+  Config config = arguments.items.empty() ? Config::scalar(name) : Config::map();
+  config.origin = origin;
   arguments.origin = origin;
   for (Config& argument : arguments.items) argument.origin = origin;
-  if (spelling.is_map()) spelling.set(name, std::move(arguments));
-  return spelling;
+  if (config.is_map()) config.set(name, std::move(arguments));
+  return config;
 }
 
 Config list_of(const Names& names) {

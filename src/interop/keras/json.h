@@ -29,7 +29,7 @@ inline std::string text_of(const Config& map, std::string_view key) {
 const Config& entry_of(const Config& map, std::string_view key, Config::Kind kind);
 
 /// {name: arguments}, or only the name where there are no arguments.
-Config spelling_of(const std::string& name, Config arguments, const std::string& origin);
+Config config_of(const std::string& name, Config arguments, const std::string& origin);
 
 Config list_of(const Names& names);
 

@@ -40,10 +40,10 @@ Version Version::parse(const std::string& text) {
 Origin Origin::from_config(const Config* setting) {
   if (!setting) return {};
   if (!setting->is_map()) return {read_version(*setting)};
-  Config spelling = Config::map();
-  spelling.origin = setting->place();
-  spelling.set("keras", *setting);
-  Arguments arguments(spelling, "setting");
+  Config config = Config::map();
+  config.origin = setting->place();
+  config.set("keras", *setting);
+  Arguments arguments(config, "setting");
   Origin origin{read_version(arguments.require("version"))};
   if (const Config* name = arguments.find("name")) origin.name = name->string();
   origin.is_sequential = arguments.boolean("sequential", false);

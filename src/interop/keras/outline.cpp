@@ -1,9 +1,10 @@
 #include "interop/keras/outline.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
+
+#include "model/layer_names.h"
 
 namespace trainer::keras {
 namespace {
@@ -62,19 +63,6 @@ std::vector<LeafVariable> in_legacy_order(const std::vector<Leaf>& leaves, const
 bool is_learned(const Variable& variable) {
   const std::string name = variable.path.substr(variable.path.rfind('/') + 1);
   return !name.starts_with("moving_") && name != "mean" && name != "variance" && name != "count";
-}
-
-std::string snake_case(const std::string& type) {
-  const auto is_lower = [&](std::size_t i) {
-    return i < type.size() && std::islower(static_cast<unsigned char>(type[i])) != 0;
-  };
-  std::string name;
-  for (std::size_t i = 0; i < type.size(); ++i) {
-    const auto letter = static_cast<unsigned char>(type[i]);
-    if (i > 0 && std::isupper(letter) != 0 && (is_lower(i - 1) || is_lower(i + 1))) name += '_';
-    name += static_cast<char>(std::tolower(letter));
-  }
-  return name;
 }
 
 }  // namespace trainer::keras

@@ -45,7 +45,4 @@ std::vector<LeafVariable> in_legacy_order(const std::vector<Leaf>& leaves, const
 /// Whether Keras would train it in a layer that is not frozen.
 bool is_learned(const Variable& variable);
 
-/// As Keras spells it: "Conv2DTranspose" becomes "conv2d_transpose", and "PReLU" "p_re_lu".
-std::string snake_case(const std::string& type);
-
 }  // namespace trainer::keras

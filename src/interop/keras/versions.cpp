@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "interop/keras/json.h"
-#include "model/layer_list.h"
-#include "model/spelling.h"
 
 namespace trainer::keras {
 namespace {
@@ -103,34 +102,33 @@ bool is_about(const Difference& difference, const std::string& type) {
   return is_among(type, types) || is_among(kAnyLayer, types);
 }
 
-/// By its type, or else it would count a layer that is named so.
-bool is_layer(const Config& value, std::string_view type) {
-  return value.key == type || (value.text == type && value.key != "name");
-}
-
 /// A Flatten fixes the size unless a global pooling comes right before it, and so does a nested
 /// model that was built for the crop.
-bool takes_any_image_size(const Config& definition, const Config& crop) {
-  const auto is_pooling = [](const Config& value) {
-    return is_layer(value, "GlobalAveragePooling2D") || is_layer(value, "GlobalMaxPooling2D");
+bool takes_any_image_size(const ModelDescription& model, const Config& crop) {
+  const auto is_pooling = [](const LayerDescription& layer) {
+    return layer.type == "GlobalAveragePooling2D" || layer.type == "GlobalMaxPooling2D";
   };
-  const Config* previous = nullptr;
-  const auto fixes_size = [&](const Config& value) {
-    if (value.key == "shape" && value.items.size() == 3) {
-      return std::ranges::count(value.items, text_of(crop, "height"), &Config::text) > 0 &&
-             std::ranges::count(value.items, text_of(crop, "width"), &Config::text) > 0;
+  bool follows_pooling = false;
+  const auto fixes_size = [&](const LayerDescription& layer) {
+    if (layer.name.empty()) return false;
+    const bool is_pooled = std::exchange(follows_pooling, is_pooling(layer));
+    if (const Config* shape = layer.settings.find("shape"); shape && shape->items.size() == 3) {
+      return std::ranges::count(shape->items, text_of(crop, "height"), &Config::text) > 0 &&
+             std::ranges::count(shape->items, text_of(crop, "width"), &Config::text) > 0;
     }
-    if (!value.is_map() || !value.find("name")) return false;
-    const Config* before = std::exchange(previous, &value);
-    return value.key == "Flatten" && !(before && is_pooling(*before));
+    return layer.type == "Flatten" && !is_pooled;
   };
-  return holds(definition, is_pooling) && !holds(definition, fixes_size);
+  return model.any_layer(is_pooling) && !model.any_layer(fixes_size);
+}
+
+bool masks_zero(const Config& value) {
+  return value.key == "mask_zero" && value.is_scalar() && value.boolean();
 }
 
 class FormulaSetter {
  public:
-  FormulaSetter(const Config& definition, const Version& version)
-      : definition_(definition), has_masks_(has_masks(definition)) {
+  FormulaSetter(const ModelDescription& model, const Version& version)
+      : model_(model), has_masks_(has_masks(model)) {
     const Version earliest = version.earliest.empty() ? version : Version::parse(version.earliest);
     for (const Difference& row : kDifferences) {
       const bool is_in_latest = holds_in(row, version);
@@ -140,28 +138,17 @@ class FormulaSetter {
     }
   }
 
-  void visit(Config& spelling) {
-    const std::string type = layer_type_name(Arguments(spelling, "layer"));
-    Config& arguments = arguments_of(spelling);
-    if (Config* layers = entry_of(arguments, "layers")) {
-      for (Config& layer : layers->items) visit(layer);
-      return;
-    }
-    if (Config* inner = entry_of(arguments, "layer"); inner && type == "TimeDistributed") {
-      visit(*inner);
-    }
+  void visit(LayerDescription& layer) {
+    for (LayerDescription& inner : layer.nested.layers) visit(inner);
+    if (layer.kind == LayerDescription::Kind::model) return;
     for (const auto& [row, applies, is_open] : rows_) {
-      if (!is_about(*row, type) || !concerns(row->concerns, type, arguments)) continue;
-      if (applies) arguments.set(row->argument, Config::scalar(row->value));
+      if (!is_about(*row, layer.type) || !concerns(row->concerns, layer)) continue;
+      if (applies) layer.set({Config::Kind::scalar, row->value, {}, row->argument, layer.place});
       if (!is_open) continue;
-      open_.push_back({text_of(arguments, "name"),
-                       is_mask_argument(row->argument) ||
+      open_.push_back(
+          {layer.name, is_mask_argument(row->argument) ||
                            is_among(row->argument, {"inference", "half_pixel_centers"})});
     }
-    if (!arguments.items.empty()) return;
-    spelling.text = arguments.key;
-    spelling.kind = Config::Kind::scalar;
-    spelling.items.clear();
   }
 
   const std::vector<OpenFormula>& open() const { return open_; }
@@ -172,26 +159,26 @@ class FormulaSetter {
     bool applies, is_open;
   };
 
-  bool concerns(Concerns which, const std::string& type, const Config& arguments) const {
+  bool concerns(Concerns which, const LayerDescription& layer) const {
     const auto is_weight_penalty = [](const Config& value) {
       return value.key.ends_with("_regularizer") && value.key != "activity_regularizer";
     };
     switch (which) {
       case Concerns::all: return true;
       case Concerns::masked: return has_masks_;
-      case Concerns::frozen: return text_of(arguments, "trainable") == "false";
-      case Concerns::bilinear: return text_of(arguments, "interpolation") == "bilinear";
-      case Concerns::holding_batch_norm:
-        return holds(arguments, [](const Config& value) { return is_layer(value, kBatchNorm); });
+      case Concerns::frozen: return layer.is_frozen();
+      case Concerns::bilinear: return text_of(layer.settings, "interpolation") == "bilinear";
+      case Concerns::holding_batch_norm: return layer.nested.any_layer(is_batch_norm);
       case Concerns::weight_penalty:
-        return type != "TimeDistributed" && holds(arguments, is_weight_penalty);
-      case Concerns::activity_penalty: return arguments.find("activity_regularizer") != nullptr;
-      case Concerns::any_image_size: return takes_any_image_size(definition_, arguments);
+        return layer.type != "TimeDistributed" && holds(layer.settings, is_weight_penalty);
+      case Concerns::activity_penalty:
+        return layer.settings.find("activity_regularizer") != nullptr;
+      case Concerns::any_image_size: return takes_any_image_size(model_, layer.settings);
     }
     return false;
   }
 
-  const Config& definition_;
+  const ModelDescription& model_;
   bool has_masks_;
   std::vector<Row> rows_;
   std::vector<OpenFormula> open_;
@@ -205,9 +192,9 @@ bool has(const Version& version, Behaviour behaviour) {
   });
 }
 
-std::vector<OpenFormula> set_formulas(Config& definition, const Version& version) {
-  FormulaSetter setter(definition, version);
-  for (Config& layer : layers_of(definition).items) setter.visit(layer);
+std::vector<OpenFormula> set_formulas(ModelDescription& model, const Version& version) {
+  FormulaSetter setter(model, version);
+  for (LayerDescription& layer : model.layers) setter.visit(layer);
   return setter.open();
 }
 
@@ -229,10 +216,15 @@ std::string formula_argument(const std::string& type, const std::string& key,
   return "";
 }
 
-bool has_masks(const Config& model) {
-  return holds(model, [](const Config& value) {
-    return (value.key == "mask_zero" && value.is_scalar() && value.boolean()) ||
-           is_layer(value, "Masking");
+bool has_masks(const ModelDescription& model) {
+  return model.any_layer([](const LayerDescription& layer) {
+    return layer.type == "Masking" || std::ranges::any_of(layer.settings.items, masks_zero);
+  });
+}
+
+bool has_masks(const Config& saved_model) {
+  return holds(saved_model, [](const Config& value) {
+    return masks_zero(value) || (value.key == "class_name" && value.text == "Masking");
   });
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "interop/keras/origin.h"
+#include "model/description.h"
 
 namespace trainer::keras {
 
@@ -34,7 +35,7 @@ struct OpenFormula {
 };
 
 /// Gives a model's layers the arguments with which they compute what they do in that version.
-std::vector<OpenFormula> set_formulas(Config& definition, const Version& version);
+std::vector<OpenFormula> set_formulas(ModelDescription& model, const Version& version);
 
 /// Whether `set_formulas` may write it. Such an argument is trainer's own, and unknown to Keras.
 bool is_formula_argument(const std::string& key);
@@ -45,7 +46,8 @@ bool is_mask_argument(const std::string& key);
 std::string formula_argument(const std::string& type, const std::string& key,
                              const Version& version);
 
-/// Whether any layer makes a mask. It takes a definition, or Keras's own JSON.
-bool has_masks(const Config& model);
+/// Whether any layer makes a mask.
+bool has_masks(const ModelDescription& model);
+bool has_masks(const Config& saved_model);
 
 }  // namespace trainer::keras

@@ -2,7 +2,6 @@
 // what they do outside training: nothing, or for RandomCrop, what its `inference` says.
 
 #include "model/layers/common.h"
-#include "model/layers/crops.h"
 
 namespace trainer {
 namespace {
@@ -19,9 +18,9 @@ Layer augmentation_layer(Arguments& arguments) {
     if (key == "inputs" || key == "trainable" || key == "training") continue;
     if (const Config* value = arguments.find(key)) given.set(key, *value);
   }
-  Config spelling = Config::map();
-  spelling.origin = arguments.place();
-  spelling.set(arguments.name(), given);
+  Config config = Config::map();
+  config.origin = arguments.place();
+  config.set(arguments.name(), given);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     const auto origin = lowering.origin_of(inputs[0]);
@@ -37,7 +36,7 @@ Layer augmentation_layer(Arguments& arguments) {
           "Replace both by Identity, and list them under 'augment'.");
     }
     if (lowering.may_train()) {
-      lowering.use_of(*origin).augmentations.push_back({spelling, origin->scale, origin->offset});
+      lowering.use_of(*origin).augmentations.push_back({config, origin->scale, origin->offset});
     }
     return crop ? crop(lowering, inputs) : LayerOutputs(inputs[0]);
   };

@@ -17,8 +17,8 @@ namespace {
 
 enum class MergeMode { concat, sum, mul, ave, none };
 
-RecurrentLayer read_direction(const Config& spelling, Arguments& wrapper) {
-  Arguments arguments(spelling, "recurrent layer");
+RecurrentLayer read_direction(const Config& config, Arguments& wrapper) {
+  Arguments arguments(config, "recurrent layer");
   RecurrentLayer layer(arguments);
   arguments.find("name");
   // Keras writes a frozen wrapper's flag into its layers too.
@@ -32,16 +32,16 @@ RecurrentLayer read_direction(const Config& spelling, Arguments& wrapper) {
 }
 
 RecurrentLayer read_backward(Arguments& arguments, const RecurrentLayer& forward, MergeMode mode) {
-  const Config* spelling = arguments.find("backward_layer");
-  if (!spelling) {
+  const Config* config = arguments.find("backward_layer");
+  if (!config) {
     RecurrentLayer mirror = forward;
     mirror.go_backwards = !forward.go_backwards;
     return mirror;
   }
-  RecurrentLayer backward = read_direction(*spelling, arguments);
+  RecurrentLayer backward = read_direction(*config, arguments);
   const auto require = [&](bool holds, const char* relation, const char* remedy) {
     if (holds) return;
-    throw InputError(fmt::format("{}: layer and backward_layer {}.", spelling->place(), relation),
+    throw InputError(fmt::format("{}: layer and backward_layer {}.", config->place(), relation),
                      remedy);
   };
   require(backward.go_backwards != forward.go_backwards, "run in the same direction",

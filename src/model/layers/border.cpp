@@ -5,7 +5,6 @@
 
 #include "graph/operations/rearrange.h"
 #include "model/layers/common.h"
-#include "model/layers/crops.h"
 
 namespace trainer {
 namespace {

@@ -52,14 +52,14 @@ TensorId BiasAndActivation::apply(Lowering& lowering, TensorId x, const DataForm
 
 Initializer read_initializer(Arguments& arguments, const std::string& key,
                              const Initializer& fallback) {
-  const Config* spelling = arguments.find(key);
-  return spelling ? Initializer::parse(*spelling) : fallback;
+  const Config* config = arguments.find(key);
+  return config ? Initializer::parse(*config) : fallback;
 }
 
 Regularizer read_regularizer(Arguments& layer_arguments, const std::string& key) {
-  const Config* spelling = layer_arguments.find(key);
-  if (!spelling) return {};
-  Arguments arguments(*spelling, "regularizer");
+  const Config* config = layer_arguments.find(key);
+  if (!config) return {};
+  Arguments arguments(*config, "regularizer");
   const bool both = arguments.is("L1L2");
   if (!both && !arguments.is("L1") && !arguments.is("L2")) {
     arguments.refuse_name({"L1", "L2", "L1L2"});
@@ -71,6 +71,14 @@ Regularizer read_regularizer(Arguments& layer_arguments, const std::string& key)
   const Regularizer regularizer{factor("l1"), factor("l2")};
   arguments.finish();
   return regularizer;
+}
+
+Shape read_shape(const Config& value) {
+  Shape shape;
+  for (const Config& size : value.elements()) {
+    shape.push_back(size.is_null() || size.text == "None" ? kFree : size.integer(1));
+  }
+  return shape;
 }
 
 Shape read_sizes(const Config& value, std::size_t rank, std::int64_t least) {

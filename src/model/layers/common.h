@@ -45,6 +45,9 @@ Initializer read_initializer(Arguments& arguments, const std::string& key,
                              const Initializer& fallback);
 Regularizer read_regularizer(Arguments& layer_arguments, const std::string& key);
 
+/// Sizes, of which a null one is kFree.
+Shape read_shape(const Config& value);
+
 /// One size for all spatial axes, or a list with one for each.
 Shape read_sizes(const Config& value, std::size_t rank, std::int64_t least = 1);
 Shape read_sizes(Arguments& arguments, const std::string& key, const Shape& fallback);
@@ -70,10 +73,23 @@ void require_rank(const Shape& input, std::size_t least, const char* needed);
 [[noreturn]] void refuse_shapes(const Graph& graph, const TensorIds& inputs,
                                 const std::string& rule);
 
+/// Where a merging layer's inputs have different masks, Keras 3 keeps a step that any of them
+/// keeps, and Keras 2 one that all of them keep.
+inline bool needs_all_masks(Arguments& arguments) {
+  return arguments.choice("masks", {"any", "all"}) == 1;
+}
+
+/// Null where nothing is masked.
+TensorId merge_masks(Lowering& lowering, const TensorIds& inputs, bool needs_all);
+
 /// The mask with a last axis of size 1, to multiply with.
 TensorId mask_column(Graph& graph, TensorId mask);
 
 /// x over its Euclidean length along the axes.
 TensorId to_unit_length(Graph& graph, TensorId x, const Axes& axes);
+
+Layer center_crop_layer(Arguments& arguments);
+/// What a RandomCrop does outside training.
+Layer random_crop_layer(Arguments& arguments);
 
 }  // namespace trainer

@@ -6,7 +6,6 @@
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
-#include "model/layers/merge.h"
 
 namespace trainer {
 namespace {

@@ -48,6 +48,7 @@ struct Sliding {
         is_causal ? enter(lowering, input) : format.enter(lowering.graph(), input, size.size());
     const Windowed plain{x, over(lowering.graph().shape(x))};
     const Windowed best = absorb_padding(lowering.graph(), plain);
+    lowering.report_strides(best.x, strides);
     return {lowering.in_compute_type(best.x), best.window};
   }
   Shape kernel(std::int64_t from, std::int64_t to) const {

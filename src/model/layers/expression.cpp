@@ -33,8 +33,8 @@ Layer expression_layer(Arguments& arguments) {
   };
 }
 
-const LayerRegistration kExpressionLayer({"Expression"}, expression_layer, {.scales = true},
-                                         Arity::any);
+const LayerRegistration kExpressionLayer({"Expression"}, expression_layer,
+                                         {.scales = true, .reshapes = true}, Arity::any);
 
 }  // namespace
 }  // namespace trainer

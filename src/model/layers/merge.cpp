@@ -1,8 +1,6 @@
 // Add, Subtract, Multiply, Average, Maximum and Minimum, element by element. As in Keras, an axis
 // of size 1 is repeated, and an input with fewer axes gets new ones right after the batch.
 
-#include "model/layers/merge.h"
-
 #include <algorithm>
 #include <array>
 

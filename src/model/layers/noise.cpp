@@ -30,11 +30,8 @@ TensorId drop_shared(Lowering& lowering, TensorId x, const Shape& draws, float r
 
 /// kFree stands for the input's size.
 Shape read_noise_shape(Arguments& arguments) {
-  Shape shape;
   const Config* given = arguments.find("noise_shape");
-  for (const Config& size : given ? given->elements() : std::vector<Config>{}) {
-    shape.push_back(size.is_null() || size.text == "None" ? kFree : size.integer(1));
-  }
+  Shape shape = given ? read_shape(*given) : Shape{};
   if (!shape.empty() && shape[0] == 1) {
     given->refuse("a shape that starts with null", "Each sample has draws of its own.");
   }

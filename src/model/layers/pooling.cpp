@@ -59,6 +59,7 @@ Layer pooling_layer(Arguments& arguments, std::size_t rank) {
     Graph& graph = lowering.graph();
     const TensorId x = format.enter(graph, inputs[0], rank);
     const Window window = slide(graph.shape(x), size, strides, Shape(rank, 1), padding);
+    lowering.report_strides(x, strides);
     // A pool's own padding takes no part. Nor do zeros, in the maximum of a ReLU's outputs.
     const Windowed absorbed = absorb_padding(graph, {x, window});
     if (kPool == Pool::max && is_rectified(graph, absorbed.x)) {

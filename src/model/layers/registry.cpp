@@ -47,6 +47,11 @@ const LayerType* known_layer_type(const std::string& name) {
   return type == layer_types().end() ? nullptr : &type->second;
 }
 
+LayerTraits traits_of_layer(const std::string& name) {
+  const LayerType* type = known_layer_type(name);
+  return type ? type->traits : LayerTraits{};
+}
+
 const LayerType& find_layer_type(const Arguments& arguments) {
   if (const LayerType* type = known_layer_type(arguments.name())) return *type;
   const auto refuse = [&](const std::string& remedy) {

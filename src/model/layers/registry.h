@@ -30,10 +30,12 @@ struct LayerRegistration {
 
 /// Null for an unknown name.
 const LayerType* known_layer_type(const std::string& name);
+/// The plain ones for an unknown name.
+LayerTraits traits_of_layer(const std::string& name);
 /// Refuses an unknown name.
 const LayerType& find_layer_type(const Arguments& arguments);
 
 /// A wrapper has no registration, since the model's reader builds the layer within it.
-Layer time_distributed_layer(Arguments& arguments, const LayerCall& inner);
+Layer time_distributed_layer(Arguments& arguments, const LayerCall& inner, bool holds_batch_norm);
 
 }  // namespace trainer

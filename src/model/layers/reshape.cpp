@@ -87,7 +87,7 @@ Layer identity_layer(Arguments& /*arguments*/) {
 }
 
 const LayerRegistration kFlattenLayer({"Flatten"}, flatten_layer);
-const LayerRegistration kReshapeLayer({"Reshape"}, reshape_layer);
+const LayerRegistration kReshapeLayer({"Reshape"}, reshape_layer, {.reshapes = true});
 const LayerRegistration kPermuteLayer({"Permute"}, permute_layer);
 const LayerRegistration kRepeatVectorLayer({"RepeatVector"}, repeat_vector_layer);
 const LayerRegistration kIdentityLayer({"Identity"}, identity_layer, kKeepsMask);

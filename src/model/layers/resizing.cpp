@@ -9,7 +9,6 @@
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
-#include "model/layers/crops.h"
 
 namespace trainer {
 namespace {

@@ -3,18 +3,11 @@
 // The steps are folded into the batch. Keras 3 gives a batch norm in here the statistics of each
 // step by itself, so those go step by step, unless `statistics: all_steps` asks for Keras 2's.
 
-#include <algorithm>
-
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
 namespace trainer {
 namespace {
-
-bool holds_batch_norm(const Config& spelling) {
-  if (spelling.key == "BatchNormalization" || spelling.text == "BatchNormalization") return true;
-  return std::ranges::any_of(spelling.items, holds_batch_norm);
-}
 
 /// x with `leading` in place of its first `count` axes.
 TensorId with_leading(Graph& graph, TensorId x, std::size_t count, Shape leading) {
@@ -52,9 +45,9 @@ TensorId folded(Lowering& lowering, const LayerCall& inner, TensorId x) {
 
 }  // namespace
 
-Layer time_distributed_layer(Arguments& arguments, const LayerCall& inner) {
-  const bool by_step = arguments.choice("statistics", {"each_step", "all_steps"}) == 0 &&
-                       holds_batch_norm(arguments.require("layer"));
+Layer time_distributed_layer(Arguments& arguments, const LayerCall& inner, bool holds_batch_norm) {
+  const bool by_step =
+      arguments.choice("statistics", {"each_step", "all_steps"}) == 0 && holds_batch_norm;
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
     if (inputs.size() != 1) refuse_shapes(graph, inputs, "one");

@@ -33,7 +33,7 @@ void require_outputs(const Model& model) {
       return;
     }
   }
-  throw InputError(model.definition().place() + ": the outputs are not detections and masks.",
+  throw InputError(model.description().place + ": the outputs are not detections and masks.",
                    "End the model with the layer that finds objects, and name no other outputs.");
 }
 
@@ -52,9 +52,9 @@ Transforms transforms_of(const Job& job) {
   require_suitable(setting);
   for (const Augmentation& layer : job.model.inputs()[0].augmentations) {
     augmentation.transforms.push_back(
-        Transform::of_layer(layer.spelling)
+        Transform::of_layer(layer.config)
             .before_scaling(layer.scale * job.data.rescale, layer.offset));
-    require_suitable(layer.spelling);
+    require_suitable(layer.config);
   }
   return augmentation.transforms;
 }
@@ -66,7 +66,7 @@ Needs::Needs(const Job& job) : rescale(job.data.rescale), transforms(transforms_
   require_outputs(job.model);
   const Shape& shape = job.model.inputs()[0].shape;
   if (job.model.inputs().size() != 1 || shape.size() != 3 || has_free_size(shape)) {
-    throw InputError(job.model.definition().place() +
+    throw InputError(job.model.description().place +
                          ": a model that finds objects takes one image of a fixed "
                          "size.",
                      "Give its Input a shape such as [320, 320, 3]. Each image is resized to fit.");

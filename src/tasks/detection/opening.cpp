@@ -15,9 +15,8 @@
 namespace trainer::detection {
 namespace {
 
-bool states_key(const Config& tree, std::string_view key) {
-  return std::ranges::any_of(
-      tree.items, [&](const Config& item) { return item.key == key || states_key(item, key); });
+bool states_max_objects(const LayerDescription& layer) {
+  return layer.settings.find("max_objects") != nullptr;
 }
 
 /// What a look at one image has shown. Doubles, to be summed over the ranks.
@@ -153,7 +152,7 @@ class Opener {
       if (objects > most) std::tie(fullest, most) = std::pair(sample, objects);
     }
     if (crowded == 0) return;
-    if (scenes.is_training() && !states_key(job_.model.definition(), "max_objects") &&
+    if (scenes.is_training() && !job_.model.description().any_layer(states_max_objects) &&
         !job_.continues_a_run()) {
       throw SharedError(InputError(
           fmt::format("{} has {} objects, but the losses take only {}. The rest would be learnt as "

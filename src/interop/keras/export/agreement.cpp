@@ -14,15 +14,9 @@ namespace trainer::keras {
 namespace {
 
 /// Equal for models whose outputs come about by the same operations.
-std::uint64_t fingerprint_of_outputs(const Config& definition) {
-  constexpr std::int64_t kFreeSize = 64;
-  const Model model(definition);
-  Mode mode;
-  for (const ModelInput& input : model.inputs()) {
-    std::ranges::replace(mode.input_shapes.emplace_back(input.shape), kFree, kFreeSize);
-  }
+std::uint64_t fingerprint_of_outputs(const Model& model) {
   Graph graph;
-  const Lowered lowered = model.lower(graph, mode);
+  const Lowered lowered = model.lower(graph, {.input_shapes = model.fitting_shapes()});
   std::map<TensorId, std::uint64_t> prints;
   for (const TensorId input : lowered.inputs) prints.emplace(input, prints.size() + 1);
   const auto of_all = [&](const TensorIds& tensors) {
@@ -44,52 +38,56 @@ std::uint64_t fingerprint_of_outputs(const Config& definition) {
   return stable_hash(of_all(lowered.outputs));
 }
 
-/// The definition with that version's rules for masks in place of its own.
-Config with_masks_of(Config definition, const Version& version) {
-  erase_everywhere(definition, [](const Config& value) { return is_mask_argument(value.key); });
-  set_formulas(definition, version);
-  return definition;
+void erase_settings(ModelDescription& model, const ValueTest& test) {
+  for (LayerDescription& layer : model.layers) {
+    erase_everywhere(layer.settings, test);
+    erase_settings(layer.nested, test);
+  }
 }
 
-bool treats_masks_alike(const Config& definition, const Version& version) {
-  if (!has_masks(definition)) return true;
-  const auto fingerprint = [](Config model) {
-    erase_everywhere(model, [](const Config& value) {
+bool treats_masks_alike(const ModelDescription& ours, const Version& version) {
+  if (!has_masks(ours)) return true;
+  ModelDescription theirs = ours;
+  erase_settings(theirs, [](const Config& value) { return is_mask_argument(value.key); });
+  set_formulas(theirs, version);
+  const auto fingerprint = [](ModelDescription model) {
+    erase_settings(model, [](const Config& value) {
       return is_formula_argument(value.key) && !is_mask_argument(value.key);
     });
-    return fingerprint_of_outputs(model);
+    return fingerprint_of_outputs(Model(std::move(model)));
   };
-  return fingerprint(definition) == fingerprint(with_masks_of(definition, version));
+  return fingerprint(ours) == fingerprint(theirs);
 }
 
 /// It continues "Keras 3 ...". Empty where all is the same.
-std::string disagreement(const Config& definition, const Version& version) {
+std::string disagreement(const ModelDescription& model, const Version& version) {
   std::string found;
-  holds(definition, [&](const Config& layer) {
-    const Config* centres = layer.find("half_pixel_centers");
-    if (layer.key == "UpSampling2D" && text_of(layer, "interpolation") == "bilinear" &&
+  model.any_layer([&](const LayerDescription& layer) {
+    const Config* centres = layer.settings.find("half_pixel_centers");
+    if (layer.type == "UpSampling2D" && text_of(layer.settings, "interpolation") == "bilinear" &&
         (!centres || centres->boolean()) !=
-            formula_argument(layer.key, "half_pixel_centers", version).empty()) {
+            formula_argument(layer.type, "half_pixel_centers", version).empty()) {
       found = "places the pixels of a bilinear UpSampling2D otherwise";
     }
-    if (layer.key == "RandomCrop" && random_crop_layers(layer, version).empty()) {
-      found = fmt::format("has no RandomCrop with 'inference: {}'", text_of(layer, "inference"));
+    if (layer.type == "RandomCrop" && random_crop_layers(layer, version).empty()) {
+      found = fmt::format("has no RandomCrop with 'inference: {}'",
+                          text_of(layer.settings, "inference"));
     }
     return !found.empty();
   });
-  if (!found.empty() || treats_masks_alike(definition, version)) return found;
+  if (!found.empty() || treats_masks_alike(model, version)) return found;
   return "merges masks or passes them on otherwise";
 }
 
 }  // namespace
 
 void require_same_predictions(const Model& model, const Version& version) {
-  const std::string cause = disagreement(model.definition(), version);
+  const std::string cause = disagreement(model.description(), version);
   if (cause.empty()) return;
   std::string remedy = "Export it to an .onnx file.";
   for (const char* text : {"3.16.0", "3.15", "3.7", "3.3", "2.15", "2.6", "2.3.1"}) {
     const Version other = Version::parse(text);
-    if (!disagreement(model.definition(), other).empty()) continue;
+    if (!disagreement(model.description(), other).empty()) continue;
     remedy = fmt::format("Export it to a {} file with --keras {}, or to an .onnx file.",
                          other.major == 2 ? ".h5" : ".keras", text);
     break;
@@ -99,12 +97,15 @@ void require_same_predictions(const Model& model, const Version& version) {
                    remedy);
 }
 
-std::vector<Config> random_crop_layers(const Config& arguments, const Version& version) {
+std::vector<LayerDescription> random_crop_layers(const LayerDescription& crop,
+                                                 const Version& version) {
+  const Config& arguments = crop.settings;
   const std::string ours = arguments.find("inference") ? text_of(arguments, "inference") : "center";
   const std::string theirs = formula_argument("RandomCrop", "inference", version);
-  const Config crop = spelling_of("RandomCrop", arguments, arguments.origin);
   if (ours == theirs) return {crop};
-  if (ours == "whole") return {spelling_of("Rescaling", parse_json(R"({"scale": 1})", ""), "")};
+  if (ours == "whole") {
+    return {{.type = "Rescaling", .settings = parse_json(R"({"scale": 1})", "")}};
+  }
   if (ours != "center" && ours != "resize") return {};
 
   Config size = Config::map();
@@ -112,7 +113,8 @@ std::vector<Config> random_crop_layers(const Config& arguments, const Version& v
     if (const Config* value = arguments.find(key)) size.set(key, *value);
   }
   if (ours == "resize") size.set("crop_to_aspect_ratio", Config::scalar("true"));
-  const Config same = spelling_of(ours == "resize" ? "Resizing" : "CenterCrop", size, "");
+  const LayerDescription same{.type = ours == "resize" ? "Resizing" : "CenterCrop",
+                              .settings = size};
   return theirs == "whole" ? std::vector{crop, same} : std::vector{same};
 }
 

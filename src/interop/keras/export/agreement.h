@@ -10,8 +10,9 @@ namespace trainer::keras {
 /// Refuses a model that this version cannot compute, and names a version that can.
 void require_same_predictions(const Model& model, const Version& version);
 
-/// The layers that predict in that version what a RandomCrop with these arguments does. They crop
+/// The layers that predict in that version what this RandomCrop does. They crop
 /// at random in training if the version allows it. None, where it has no such layers.
-std::vector<Config> random_crop_layers(const Config& arguments, const Version& version);
+std::vector<LayerDescription> random_crop_layers(const LayerDescription& crop,
+                                                 const Version& version);
 
 }  // namespace trainer::keras

@@ -117,7 +117,8 @@ bool was_exported(const Path& path) {
     if (!ZipArchive::has_signature(File::open(path))) {
       return !Hdf5Tree::open(path).texts("/", kMark).empty();
     }
-    return ZipArchive(path).read("metadata.json", kMaxJsonBytes).find(kMark) != std::string::npos;
+    const std::string metadata = ZipArchive(path).read("metadata.json", kMaxJsonBytes);
+    return parse_json(metadata, path.string()).find(kMark) != nullptr;
   } catch (const InputError&) {
     return false;
   }

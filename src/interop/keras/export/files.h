@@ -14,7 +14,9 @@ struct SavedModel {
   Version version;
   std::string config;  ///< JSON.
   Outline outline;
-  std::string settings;  ///< trainer's own, which Keras ignores.
+  bool has_ellipsis = false;          ///< In a subscript.
+  bool has_operation_layers = false;  ///< Those that Keras 2 has for a formula.
+  std::string settings;               ///< trainer's own, which Keras ignores.
 };
 
 /// The values of the variable at that position.

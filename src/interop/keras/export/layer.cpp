@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "interop/keras/versions.h"
-#include "model/layer_list.h"
 
 namespace trainer::keras {
 namespace {
@@ -28,9 +27,10 @@ Json typed(const Config& value) {
   return container;
 }
 
-Json saved_spelling(const Version& version, const Config& spelling, bool trainable) {
-  return saved_layer(version, layer_type_name(Arguments(spelling, "layer")), arguments_of(spelling),
-                     trainable);
+/// A layer that is the argument of another.
+Json saved_inner_layer(const Version& version, const Config& config, bool trainable) {
+  const LayerDescription layer = LayerDescription::read(config);
+  return saved_layer(version, layer.type, layer.settings, trainable && !layer.is_frozen());
 }
 
 /// clip(slope * x + 0.5, 0, 1) from two layers, for the Keras whose hard_sigmoid has another slope.
@@ -45,7 +45,7 @@ Json hard_sigmoid(const Version& version, double slope) {
 }
 
 Json saved_activation(const Version& version, const Config& activation) {
-  if (activation.is_map()) return saved_spelling(version, activation, true);
+  if (activation.is_map()) return saved_inner_layer(version, activation, true);
   const std::string& name = activation.text;
   const bool is_gentle = has(version, Behaviour::gentle_hard_sigmoid);
   if (name == "hard_sigmoid_2") return is_gentle ? "hard_sigmoid" : hard_sigmoid(version, 0.2);
@@ -64,7 +64,7 @@ Json saved_activation(const Version& version, const Config& activation) {
 Json saved_argument(const Version& version, const Config& argument, bool trainable) {
   const std::string& key = argument.key;
   if (key == "layer" || key == "backward_layer") {
-    return saved_spelling(version, argument, trainable);
+    return saved_inner_layer(version, argument, trainable);
   }
   if (key.ends_with("activation")) return saved_activation(version, argument);
   if (argument.is_map() && (key.ends_with("_initializer") || key.ends_with("_regularizer"))) {
@@ -80,21 +80,10 @@ Json saved_argument(const Version& version, const Config& argument, bool trainab
 
 }  // namespace
 
-const Config& arguments_of(const Config& spelling) {
-  static const Config kNone = Config::map();
-  return spelling.items.empty() ? kNone : spelling.items[0];
-}
-
 Json saved_layer(const Version& version, const std::string& type, const Config& arguments,
                  bool trainable) {
-  // They connect the layer, or are trainer's own and leave predictions as they are.
-  static const Names kLeftOut{"name",
-                              "inputs",
-                              "input_shape",
-                              "training",
-                              "input_length",
-                              "learning_rate_factor",
-                              "bias_rate_factor",
+  // They belong to the call, or are trainer's own and leave predictions as they are.
+  static const Names kLeftOut{"input_shape", "training", "input_length", "bias_rate_factor",
                               "constant"};
   Json config = Json::object();
   for (const Config& argument : arguments.items) {
@@ -109,8 +98,7 @@ Json saved_layer(const Version& version, const std::string& type, const Config& 
   // Keras's own default does not serve its loader.
   if (type == "Rescaling") config.emplace("offset", 0);
   const Config* constant = arguments.find("constant");
-  config["trainable"] =
-      trainable && config.value("trainable", true) && !(constant && constant->boolean());
+  config["trainable"] = trainable && !(constant && constant->boolean());
   // Keras 3.16 refuses it for these alone.
   if (type.starts_with("SpatialDropout")) config.erase("trainable");
   return saved_object(version, "keras.layers", type, config);

@@ -9,8 +9,7 @@
 #include "interop/keras/export/formula.h"
 #include "interop/keras/export/layer.h"
 #include "interop/keras/json.h"
-#include "model/layer_list.h"
-#include "model/layer_names.h"
+#include "model/layers/registry.h"
 
 namespace trainer::keras {
 namespace {
@@ -29,15 +28,10 @@ struct Scope {
   bool trainable = true;
   std::size_t folded_axes = 0;  ///< By the TimeDistributed layers that have this path too.
 
-  std::string path_of(const std::string& name) const {
-    return path.empty() ? name : path + "/" + name;
-  }
+  std::string path_of(const std::string& name) const { return layer_path(path, name); }
 };
 
-bool is_model(const std::string& type) {
-  const Arguments spelt(Config::scalar(type), "layer");
-  return spelt.is("Sequential") || spelt.is("Functional") || spelt.is("Model");
-}
+using LayerKind = LayerDescription::Kind;
 
 /// What all calls of the layer have in common.
 std::vector<Shape> input_shapes(const Model& model, const Scope& scope) {
@@ -45,19 +39,16 @@ std::vector<Shape> input_shapes(const Model& model, const Scope& scope) {
   for (const LayerShapes& call : model.describe()) {
     if (call.owner != scope.path) continue;
     if (common.empty()) common = call.inputs;
-    for (std::size_t i = 0; i < std::min(common.size(), call.inputs.size()); ++i) {
-      for (std::size_t a = 0; a < std::min(common[i].size(), call.inputs[i].size()); ++a) {
-        if (common[i][a] != call.inputs[i][a]) common[i][a] = kFree;
-      }
-    }
+    free_where_different(common, call.inputs);
   }
   for (Shape& shape : common) shape.erase(shape.begin(), shape.begin() + scope.folded_axes);
   // Behind such a RandomCrop, images have one size in training and another in prediction.
-  const auto keeps_whole = [](const Config& value) {
-    return value.key == "inference" && value.text == "whole";
+  const auto keeps_whole = [](const LayerDescription& layer) {
+    return text_of(layer.settings, "inference") == "whole";
   };
   for (Shape& shape : common) {
-    if (shape.size() == 3 && holds(model.definition(), keeps_whole)) shape[0] = shape[1] = kFree;
+    if (shape.size() == 3 && model.description().any_layer(keeps_whole))
+      shape[0] = shape[1] = kFree;
   }
   return common;
 }
@@ -72,10 +63,10 @@ class ModelWriter {
         scalings_(std::move(scalings)),
         network_(task.version) {}
 
-  Network::Finished write(const Config& layers, const Config* outputs, const Origin& origin) {
-    if (layer_type_name(Arguments(layers.items[0], "layer")) != "InputLayer") add_implied_inputs();
-    for (const Config& spelling : layers.items) add(spelling);
-    std::vector<Json> ends = outputs ? tensors_named(*outputs) : last_;
+  Network::Finished write(const ModelDescription& model, const Origin& origin) {
+    if (model.layers[0].kind != LayerKind::input) add_implied_inputs();
+    for (const LayerDescription& layer : model.layers) add(layer);
+    std::vector<Json> ends = tensors_of(model.outputs);
     for (std::size_t k = 0; k < scalings_.outputs.size(); ++k) {
       ends[k] = scaled(ends[k], scalings_.outputs[k], "original_units");
     }
@@ -96,10 +87,8 @@ class ModelWriter {
 
   void add_implied_inputs() {
     for (std::size_t i = 0; i < input_shapes_.size(); ++i) {
-      // The model's own has a name like any layer's.
-      const std::string name = scope_.path.empty() ? names_.add("InputLayer", nullptr) : "input";
-      last_.push_back(add_input(name));
-      if (scope_.path.empty()) calls_.emplace_back(Callable{}, last_.back());
+      last_.push_back(add_input(scope_.path.empty() ? kImpliedInput : "input"));
+      if (scope_.path.empty()) calls_[kImpliedInput].second = last_.back();
     }
   }
 
@@ -120,48 +109,46 @@ class ModelWriter {
                          Json::array({x}));
   }
 
-  std::vector<Json> tensors_named(const Config& given) const {
+  std::vector<Json> tensors_of(const Connections& given) const {
+    if (given.names.empty()) return last_;
     std::vector<Json> tensors;
-    for (const std::string& name : given.names()) {
-      const std::size_t end = names_.find(name) ? name.size() : name.rfind(':');
+    for (const std::string& name : given.names) {
+      const std::size_t end = calls_.contains(name) ? name.size() : name.rfind(':');
       const auto output = end < name.size() ? parse_integer(name.substr(end + 1)).value() : 0;
-      tensors.push_back(
-          Network::other_output(calls_[names_.find(name.substr(0, end)).value()].second, output));
+      tensors.push_back(Network::other_output(calls_.at(name.substr(0, end)).second, output));
     }
     return tensors;
   }
 
-  void add(const Config& spelling) {
-    const std::string type = layer_type_name(Arguments(spelling, "layer"));
-    const Config& arguments = arguments_of(spelling);
-    const std::string name = names_.add(type, arguments.find("name"));
-    Callable layer{type, name};
-    if (type == "InputLayer") {
+  void add(const LayerDescription& description) {
+    const std::string& name = description.name;
+    const Config& settings = description.settings;
+    Callable layer{description.type, name};
+    if (description.kind == LayerKind::input) {
       last_ = {add_input(name)};
     } else {
-      if (type == "Reuse") {
-        layer = reuse(arguments.at("layer").text, name);
-      } else if (type == "Expression" && task_.expands_formulas) {
-        layer.formula = arguments.at("formula").text;
-      } else if (type == "RandomCrop" && task_.expands_formulas) {
-        layer = add_random_crop(arguments, name);
+      if (description.kind == LayerKind::reuse) {
+        layer = reuse(settings.at("layer").text, name);
+      } else if (layer.type == "Expression" && task_.expands_formulas) {
+        layer.formula = settings.at("formula").text;
+      } else if (layer.type == "RandomCrop" && task_.expands_formulas) {
+        layer = add_random_crop(description, name);
       } else {
-        Network::Finished built = build(spelling, {scope_.path_of(name), scope_.trainable});
+        Network::Finished built = build(description, {scope_.path_of(name), scope_.trainable});
         // Keras 3 loses track of the calls of a layer that two models share, so it gets copies.
         if (task_.version.major == 2) built.saved["shared_object_id"] = task_.built.size() + 1;
         layer.name = network_.add_layer(name, built.saved, built.outline);
         task_.built[scope_.path_of(name)] = std::move(built);
       }
-      const Config* inputs = arguments.find("inputs");
-      last_ = {call(layer, inputs ? tensors_named(*inputs) : last_, arguments.find("training"))};
+      last_ = {call(layer, tensors_of(description.inputs), settings.find("training"))};
     }
-    calls_.emplace_back(layer, last_[0]);
+    calls_[name] = {layer, last_[0]};
   }
 
-  Callable add_random_crop(const Config& arguments, const std::string& name) {
+  Callable add_random_crop(const LayerDescription& crop, const std::string& name) {
     Names added;
-    for (const Config& spelling : random_crop_layers(arguments, task_.version)) {
-      const Network::Finished built = build(spelling, {scope_.path_of(name), scope_.trainable});
+    for (const LayerDescription& layer : random_crop_layers(crop, task_.version)) {
+      const Network::Finished built = build(layer, {scope_.path_of(name), scope_.trainable});
       added.push_back(network_.add_layer(name, built.saved, built.outline));
     }
     return {
@@ -169,9 +156,7 @@ class ModelWriter {
   }
 
   Callable reuse(const std::string& wanted, const std::string& name) {
-    if (const auto own = names_.find(wanted); own && *own < calls_.size()) {
-      return calls_[*own].first;
-    }
+    if (const auto own = calls_.find(wanted); own != calls_.end()) return own->second.first;
     const auto earlier = task_.built.find(wanted);
     if (earlier == task_.built.end()) {
       throw InputError(
@@ -187,9 +172,7 @@ class ModelWriter {
     if (!layer.formula.empty()) return add_formula(network_, layer.name, layer.formula, inputs);
     Json keywords = Json::object();
     if (training) keywords["training"] = training->boolean();
-    static const Names kRecurrent{"LSTM", "GRU", "SimpleRNN", "Bidirectional"};
-    if (task_.version.major == 3 && inputs.size() > 1 &&
-        std::ranges::count(kRecurrent, layer.type) > 0) {
+    if (task_.version.major == 3 && inputs.size() > 1 && traits_of_layer(layer.type).is_recurrent) {
       keywords["initial_state"] = std::vector(inputs.begin() + 1, inputs.end());
       inputs.resize(1);
     }
@@ -198,39 +181,33 @@ class ModelWriter {
     return layer.follower.empty() ? y : network_.call(layer.follower, Json::array({y}));
   }
 
-  Network::Finished build(const Config& spelling, Scope scope) const {
-    const std::string type = layer_type_name(Arguments(spelling, "layer"));
-    const Config& arguments = arguments_of(spelling);
-    if (const Config* own = arguments.find("trainable"); own && !own->boolean()) {
-      scope.trainable = false;
-    }
-    const auto nest = [&](const Config& layers, const Config* outputs) {
+  Network::Finished build(const LayerDescription& layer, Scope scope) const {
+    const std::string& type = layer.type;
+    if (layer.is_frozen()) scope.trainable = false;
+    const auto nest = [&](const ModelDescription& model) {
       return ModelWriter(task_, scope, input_shapes(task_.model, scope))
-          .write(layers, outputs, {.is_sequential = type == "Sequential"});
+          .write(model, {.is_sequential = type == "Sequential"});
     };
-    if (is_model(type)) return nest(arguments.at("layers"), arguments.find("outputs"));
+    if (layer.kind == LayerKind::model) return nest(layer.nested);
     // Only a wrapper brings one here, and a wrapper takes a layer rather than operations.
     if (type == "Expression" && task_.expands_formulas) {
-      return nest(Config::list({spelling}), nullptr);
+      ModelDescription alone{{layer}};
+      alone.layers[0].name = "expression";
+      return nest(alone);
     }
 
     Outline outline{"", type, scope.path, scope.trainable};
-    if (type == "TimeDistributed") {
+    Json saved = saved_layer(task_.version, type,
+                             task_.expands_formulas ? layer.settings : Config{}, scope.trainable);
+    if (layer.kind == LayerKind::wrapper) {
       ++scope.folded_axes;
-      auto [saved, inner] = build(arguments.at("layer"), scope);
-      outline.layers.push_back(std::move(inner));
-      Config own = arguments;
-      erase_keys(own, {"layer"});
-      Json wrapper = saved_layer(task_.version, type, task_.expands_formulas ? own : Config{},
-                                 scope.trainable);
-      wrapper["config"]["layer"] = saved;
-      return {wrapper, outline};
+      Network::Finished inner = build(layer.nested.layers[0], scope);
+      outline.layers.push_back(std::move(inner.outline));
+      saved["config"]["layer"] = inner.saved;
     }
-    const Config* axis = arguments.find("axis");
+    const Config* axis = layer.settings.find("axis");
     outline.has_scalars = type == "Normalization" && axis && axis->is_list() && axis->items.empty();
-    return {saved_layer(task_.version, type, task_.expands_formulas ? arguments : Config{},
-                        scope.trainable),
-            outline};
+    return {saved, outline};
   }
 
   Task& task_;
@@ -238,19 +215,21 @@ class ModelWriter {
   std::vector<Shape> input_shapes_;
   Scalings scalings_;
   Network network_;
-  LayerNames names_;
-  std::vector<std::pair<Callable, Json>> calls_;  ///< With its first output, for each name.
-  std::vector<Json> last_;                        ///< What a layer without `inputs` reads.
+  std::map<std::string, std::pair<Callable, Json>> calls_;  ///< By name, with its first output.
+  std::vector<Json> last_;  ///< What a layer without `inputs` reads.
   std::size_t input_count_ = 0;
 };
+
+bool uses_class(const Json& saved, const char* name) {
+  if (saved.contains("class_name") && saved["class_name"] == name) return true;
+  const auto uses = [&](const Json& part) { return uses_class(part, name); };
+  return saved.is_structured() && std::any_of(saved.begin(), saved.end(), uses);
+}
 
 Network::Finished write_model(Task task, const Origin& origin, const Scalings& scalings) {
   std::vector<Shape> shapes;
   for (const ModelInput& input : task.model.inputs()) shapes.push_back(input.shape);
-  const Config& definition = task.model.definition();
-  return ModelWriter(task, {}, shapes, scalings)
-      .write(definition.is_map() ? definition.at("layers") : definition, definition.find("outputs"),
-             origin);
+  return ModelWriter(task, {}, shapes, scalings).write(task.model.description(), origin);
 }
 
 }  // namespace
@@ -260,7 +239,8 @@ SavedModel saved_model(const Model& model, const Origin& origin, const Scalings&
   auto [saved, outline] = write_model({model, origin.version}, origin, scalings);
   constexpr bool kAsciiOnly = true;
   return {origin.version, saved.dump(-1, ' ', kAsciiOnly, Json::error_handler_t::replace),
-          std::move(outline)};
+          std::move(outline), uses_class(saved, "__ellipsis__"),
+          uses_class(saved, "TFOpLambda") || uses_class(saved, "SlicingOpLambda")};
 }
 
 Outline outline_of(const Model& model) { return write_model({model, {}, false}, {}, {}).outline; }

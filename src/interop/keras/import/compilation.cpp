@@ -5,6 +5,7 @@
 #include "interop/keras/import/layer.h"
 #include "interop/keras/import/optimizer.h"
 #include "interop/keras/json.h"
+#include "model/layer_names.h"
 #include "objective/by_output.h"
 #include "objective/loss_term.h"
 
@@ -13,12 +14,12 @@ namespace {
 
 bool is_object(const Config& value) { return value.find("class_name") != nullptr; }
 
-std::string name_in(const Config& spelling) {
-  return spelling.items.empty() ? spelling.text : spelling.items[0].key;
+std::string name_in(const Config& config) {
+  return config.items.empty() ? config.text : config.items[0].key;
 }
 
-Config arguments_in(const Config& spelling) {
-  return spelling.items.empty() ? Config::map() : spelling.items[0];
+Config arguments_in(const Config& config) {
+  return config.items.empty() ? Config::map() : config.items[0];
 }
 
 /// The losses and metrics that Keras has had since 2.0, or nearly. A file that names one without a
@@ -125,7 +126,7 @@ class CompilationReader {
         argument.key = argument.key == "alpha" ? "beta" : "alpha";
       }
     }
-    return spelling_of(name, arguments, file_.path.string());
+    return config_of(name, arguments, file_.path.string());
   }
 
   Config read_loss(const Config& saved) {
@@ -136,7 +137,7 @@ class CompilationReader {
     if (has(file_.version, Behaviour::loss_counts_masked_steps) && has_masks(file_.model)) {
       arguments.set("counts_masked", Config::scalar("true"));
     }
-    return spelling_of(name_in(*loss), arguments, loss->origin);
+    return config_of(name_in(*loss), arguments, loss->origin);
   }
 
   /// What may change the training, in code or in an argument that we cannot see into.
@@ -186,7 +187,7 @@ class CompilationReader {
     if (name != name_in(metric) || !arguments.items.empty()) {
       arguments.set("name", Config::scalar(name));
     }
-    return spelling_of(name_in(metric), arguments, metric.origin);
+    return config_of(name_in(metric), arguments, metric.origin);
   }
 
   void add_metrics(const char* key, std::vector<Config>& lists) {
@@ -242,8 +243,8 @@ void fit_metrics_to_losses(Config& metrics, const Config& loss, const Model& mod
       if (!is_among(name, {"accuracy", "acc", "crossentropy", "ce"})) continue;
       Config arguments = arguments_in(metric);
       arguments.set("name", Config::scalar(column_of(metric)));
-      metric = spelling_of(name.starts_with("acc") ? "binary_accuracy" : "binary_crossentropy",
-                           arguments, metric.origin);
+      metric = config_of(name.starts_with("acc") ? "binary_accuracy" : "binary_crossentropy",
+                         arguments, metric.origin);
     }
   }
 }

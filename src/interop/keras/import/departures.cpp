@@ -6,7 +6,7 @@
 
 #include "interop/keras/json.h"
 #include "interop/keras/versions.h"
-#include "model/found_layers.h"
+#include "model/layers/registry.h"
 #include "objective/by_output.h"
 #include "objective/loss_term.h"
 
@@ -22,14 +22,10 @@ class DepartureList {
   const Names& lines() const { return lines_; }
 
   void check_layers() {
-    Config definition = model_.definition();
-    for (const FoundLayer& layer : all_layers(definition)) {
-      if (layer.spelling->is_map()) check_call(layer.path, layer.spelling->items[0]);
-    }
+    for (const auto& found : all_layers(model_.description())) check_call(found.path, *found.layer);
     for (const LayerShapes& call : model_.describe()) {
       if (has(version_, Behaviour::initial_state_hides_mask) && call.is_masked &&
-          call.inputs.size() > 1 &&
-          is_among(call.type, {"LSTM", "GRU", "SimpleRNN", "Bidirectional"})) {
+          call.inputs.size() > 1 && traits_of_layer(call.type).is_recurrent) {
         add("layer " + in_quotes(call.path) + " skips masked steps",
             "loses the mask where there is an initial_state");
       }
@@ -45,8 +41,8 @@ class DepartureList {
   void check_output(const ModelOutput& output, const std::vector<Config>& losses,
                     const std::vector<Config>& metrics) {
     bool is_logits = false;
-    for (const Config& spelling : losses) {
-      Arguments arguments(spelling, "loss");
+    for (const Config& config : losses) {
+      Arguments arguments(config, "loss");
       const std::optional<LossTerm> term = LossTerm::read(arguments, output);
       if (!term || !term->is_crossentropy()) continue;
       is_logits |= term->from_logits;
@@ -57,8 +53,8 @@ class DepartureList {
             fmt::format("puts a {} in its place on TensorFlow", is_binary ? "sigmoid" : "softmax"));
       }
     }
-    for (const Config& spelling : metrics) {
-      Arguments metric(spelling, "metric");
+    for (const Config& config : metrics) {
+      Arguments metric(config, "metric");
       if ((metric.is("MeanIoU") || metric.is("IoU")) && metric.boolean("sparse_y_pred", true)) {
         add(metric.name() + " takes the likeliest class", "rounds the outputs down");
       }
@@ -71,26 +67,27 @@ class DepartureList {
   }
 
  private:
-  void check_call(const std::string& path, const Config& arguments) {
-    const Config* training = arguments.find("training");
+  void check_call(const std::string& path, const LayerDescription& layer) {
+    const Config* training = layer.settings.find("training");
     if (!training || !has(version_, Behaviour::overrules_training_argument)) return;
     if (training->boolean()) {
       add("layer " + in_quotes(path) +
               " stays in training mode, as it is called with training=True",
           "overrules that in predict and evaluate");
-    } else if (trains_ && behaves_otherwise_in_training(arguments)) {
+    } else if (trains_ && (behaves_otherwise_in_training(layer) ||
+                           layer.nested.any_layer(behaves_otherwise_in_training))) {
       add("layer " + in_quotes(path) +
               " stays in inference mode, as it is called with training=False",
           "overrules that in fit");
     }
   }
 
-  static bool behaves_otherwise_in_training(const Config& arguments) {
-    return holds(arguments, [](const Config& value) {
-      if (value.key == "BatchNormalization") return text_of(value, "trainable") != "false";
-      return value.key.find("Dropout") != std::string::npos || value.key == "GaussianNoise" ||
-             (value.key.ends_with("dropout") && parse_number(value.text).value_or(0) > 0);
-    });
+  static bool behaves_otherwise_in_training(const LayerDescription& layer) {
+    if (is_batch_norm(layer)) return !layer.is_frozen();
+    return layer.type.find("Dropout") != std::string::npos || layer.type == "GaussianNoise" ||
+           holds(layer.settings, [](const Config& value) {
+             return value.key.ends_with("dropout") && parse_number(value.text).value_or(0) > 0;
+           });
   }
 
   void add(const std::string& ours, const std::string& theirs) {

@@ -11,7 +11,7 @@ namespace {
 Config translate_activation(const Config& activation, const Version& version) {
   if (activation.is_map() && text_of(activation, "class_name") != "function") {
     const Translated layer = translate_layer(activation, version);
-    return spelling_of(layer.type, layer.arguments, activation.origin);
+    return config_of(layer.type, layer.arguments, activation.origin);
   }
   Config name = translate_object(activation);
   if (name.text == "hard_sigmoid" && has(version, Behaviour::gentle_hard_sigmoid)) {
@@ -38,9 +38,9 @@ Config translate_argument(const Config& argument, const Version& version) {
     return translate_object(argument);
   }
   const Translated inner = translate_layer(argument, version);
-  Config spelling = Config::map();
-  spelling.set(inner.type, inner.arguments);
-  return spelling;
+  Config config = Config::map();
+  config.set(inner.type, inner.arguments);
+  return config;
 }
 
 bool are_equal(const Config& a, const Config& b) {
@@ -118,8 +118,8 @@ Config translate_object(const Config& object) {
     return name;
   }
   const std::string type = class_of(object);
-  return spelling_of(type == "OrthogonalInitializer" ? "Orthogonal" : type,
-                     translate_arguments(object, Saved::other), object.origin);
+  return config_of(type == "OrthogonalInitializer" ? "Orthogonal" : type,
+                   translate_arguments(object, Saved::other), object.origin);
 }
 
 Config translate_arguments(const Config& object, Saved kind) {

@@ -13,7 +13,7 @@ Translated translate_layer(const Config& layer, const Version& version, const Na
 /// taken for Keras's class of the same name.
 std::string class_of(const Config& object);
 
-/// A saved initializer, regularizer, schedule or such, in the spelling of a job file.
+/// A saved initializer, regularizer, schedule or such, as a job file writes it.
 Config translate_object(const Config& object);
 Config translate_arguments(const Config& object, Saved kind);
 

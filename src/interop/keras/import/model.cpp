@@ -37,10 +37,6 @@ const Config* wrapped_layer(const Config& layer) {
   return &entry_of(entry_of(layer, "config", map), "layer", map);
 }
 
-std::string joined(const std::string& scope, const std::string& name) {
-  return scope.empty() ? name : scope + "/" + name;
-}
-
 /// With the batch. A Sequential may know it only from its first layer, or from being built.
 std::optional<Config> input_shape_of(const Config& layer) {
   const Config* config = layer.find("config");
@@ -134,7 +130,7 @@ class Importer {
     if (!is_sequential(layer) && !is_functional(layer)) return outline;
     for (const Config& inner : layers_of(layer).items) {
       if (is_operation(inner, version_)) continue;
-      outline.layers.push_back(outline_of(inner, joined(path, name_of_layer(inner))));
+      outline.layers.push_back(outline_of(inner, layer_path(path, name_of_layer(inner))));
     }
     return outline;
   }
@@ -144,7 +140,7 @@ class Importer {
     Config arguments = Config::map();
     arguments.set("name", Config::scalar(name));
     for (Config& argument : layer.arguments.items) arguments.items.push_back(std::move(argument));
-    return spelling_of(layer.type, std::move(arguments), file);
+    return config_of(layer.type, std::move(arguments), file);
   }
 
   static Translated reuse(const std::string& layer) {
@@ -163,7 +159,7 @@ class Importer {
     if (const Config* inner = wrapped_layer(layer)) {
       const Translated wrapped = translate(*inner, path);
       translated = translate_layer(layer, version_, {"layer", "trainable"});
-      translated.arguments.set("layer", spelling_of(wrapped.type, wrapped.arguments, layer.origin));
+      translated.arguments.set("layer", config_of(wrapped.type, wrapped.arguments, layer.origin));
     } else if (is_sequential(layer) || is_functional(layer)) {
       translated = {is_sequential(layer) ? "Sequential" : "Functional",
                     translate_model(layer, path)};
@@ -189,7 +185,7 @@ class Importer {
       // A nested chain takes whatever it is given.
       if (!scope.empty() && text_of(layer, "class_name") == "InputLayer") continue;
       const std::string name = name_of_layer(layer);
-      lines.items.push_back(line(translate(layer, joined(scope, name)), name, model.origin));
+      lines.items.push_back(line(translate(layer, layer_path(scope, name)), name, model.origin));
     }
     Config definition = Config::map();
     definition.set("layers", std::move(lines));
@@ -213,7 +209,7 @@ class Importer {
       }
       return operation;
     }
-    Translated call = is_first ? translate(*step.layer, joined(scope, name)) : reuse(name);
+    Translated call = is_first ? translate(*step.layer, layer_path(scope, name)) : reuse(name);
     for (const Config& positional : step.call.arguments) {
       if (positional.is_scalar()) call.arguments.set("positional_argument", positional);
     }
@@ -229,19 +225,19 @@ class Importer {
   Config translate_graph(const Config& model, const std::string& scope) {
     const Wiring wiring = Wiring::read(model.at("config"), version_, has_masks_);
     Names names;
-    const auto spell = [&](const std::vector<Wiring::Source>& sources) {
-      Names spelt;
+    const auto names_of = [&](const std::vector<Wiring::Source>& sources) {
+      Names ports;
       for (const auto& [step, output] : sources) {
-        spelt.push_back(output == 0 ? names[step] : fmt::format("{}:{}", names[step], output));
+        ports.push_back(output == 0 ? names[step] : fmt::format("{}:{}", names[step], output));
       }
-      return spelt;
+      return ports;
     };
     std::map<const Config*, int> calls;
     Config lines = Config::list();
     for (const Wiring::Step& step : wiring.steps) {
       const int number = ++calls[step.layer];
       Translated call = translate_call(step, scope, number == 1);
-      const Names inputs = spell(step.sources);
+      const Names inputs = names_of(step.sources);
       if (!inputs.empty() && inputs != Names{names.back()}) {
         call.arguments.set("inputs", list_of(inputs));
       }
@@ -251,7 +247,7 @@ class Importer {
     }
     Config definition = Config::map();
     definition.set("layers", std::move(lines));
-    definition.set("outputs", list_of(spell(wiring.outputs)));
+    definition.set("outputs", list_of(names_of(wiring.outputs)));
     return definition;
   }
 
@@ -299,11 +295,11 @@ ImportedModel import_model(const KerasFile& file) {
   refuse_mask_rcnn(file);
   require_layers(file);
   Importer importer(file);
-  ImportedModel imported{importer.translate_model(file.model, "")};
-  imported.outline = importer.outline_of(file.model, "");
-  imported.open_formulas = set_formulas(imported.definition, file.version);
-  imported.definition.key = "model";
-  set_origin(imported.definition, file.path.string());
+  Config layers = importer.translate_model(file.model, "");
+  set_origin(layers, file.path.string());
+  ImportedModel imported{.outline = importer.outline_of(file.model, "")};
+  imported.description = ModelDescription::read(layers);
+  imported.open_formulas = set_formulas(imported.description, file.version);
   imported.uses_mixed_precision = holds(file.model, [](const Config& value) {
     return value.text == "mixed_float16" || value.text == "mixed_bfloat16";
   });

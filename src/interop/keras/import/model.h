@@ -8,7 +8,7 @@ namespace trainer::keras {
 
 struct ImportedModel {
   /// For Model, which is the one to refuse unknown layers and arguments.
-  Config definition;
+  ModelDescription description;
   Origin origin;
   Outline outline;
   /// What Keras's `compile` calls the outputs.

@@ -7,7 +7,7 @@
 
 #include "formula/functions.h"
 #include "interop/keras/json.h"
-#include "interop/keras/outline.h"
+#include "model/layer_names.h"
 
 namespace trainer::keras {
 namespace {

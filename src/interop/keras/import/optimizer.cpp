@@ -47,7 +47,7 @@ Config translate_optimizer(const Config& saved, const Version& version) {
   if (!arguments.find("use_ema")) {
     erase_keys(arguments, {"ema_momentum", "ema_overwrite_frequency"});
   }
-  return spelling_of(name, arguments, saved.origin);
+  return config_of(name, arguments, saved.origin);
 }
 
 }  // namespace trainer::keras

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "interop/onnx/export/rules.h"
-#include "model/channels_first.h"
 
 namespace trainer::to_onnx {
 namespace {

@@ -76,19 +76,15 @@ const Node* first_extra_node(const std::deque<Trace>& traces) {
 
 std::deque<Trace> traces_of_free_sizes(const Model& model) {
   constexpr std::size_t kFewestTraces = 3;
-  constexpr std::size_t kMostDisagreements = 5;
-  // Round sizes suit most models. Those without padding take only some of the others.
-  Shape bases{64, 128, 256, 512};
-  for (std::int64_t base = 188; base < 188 + 32; ++base) bases.push_back(base);
   std::vector<Node> disagreements;
-  for (const std::int64_t base : bases) {
-    std::deque<Trace> traces = traces_from(model, base);
+  // These distances keep a size fitting, where the strides are powers of two.
+  for (const std::int64_t distance : {0, 64, 192, 448, 960}) {
+    std::deque<Trace> traces = traces_from(model, model.fitting_size() + distance);
     if (traces.size() < kFewestTraces) continue;
     // That may be chance, as a resize to the size that a trace has is left out of its graph.
     const Node* extra = first_extra_node(traces);
     if (!extra) return traces;
     disagreements.push_back(*extra);
-    if (disagreements.size() == kMostDisagreements) break;
   }
   if (!disagreements.empty()) refuse_free_size(disagreements.back());
   throw InputError("the model's input has free sizes, but its layers take only a few of them.",

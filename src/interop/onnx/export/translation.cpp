@@ -1,29 +1,8 @@
 #include "interop/onnx/export/translation.h"
 
-#include "graph/operations/strides.h"
+#include "interop/onnx/import/tensors.h"
 
 namespace trainer::to_onnx {
-namespace {
-
-Floats transposed(const Floats& values, const Shape& shape, const Axes& order) {
-  if (std::ranges::is_sorted(order)) return values;
-  const Shape sizes = in_order(shape, order);
-  const Shape steps = in_order(Strides::dense(shape).steps, order);
-  Floats result(values.size());
-  Shape position(sizes.size());
-  std::int64_t source = 0;
-  for (float& value : result) {
-    value = values[source];
-    for (std::size_t a = sizes.size(); a-- > 0;) {
-      source += steps[a];
-      if (++position[a] < sizes[a]) break;
-      source -= steps[a] * std::exchange(position[a], 0);
-    }
-  }
-  return result;
-}
-
-}  // namespace
 
 Axes channels_first(std::size_t rank) {
   Axes order = plain_order(rank);
@@ -79,7 +58,8 @@ std::string Translation::store(const SharedArray& array, const Shape& shape, con
   padded.insert(padded.begin(), order.size() - shape.size(), 1);
   Shape stored = in_order(padded, order);
   while (stored.size() > shape.size() && stored[0] == 1) stored.erase(stored.begin());
-  return name = initializer(array->name, stored, transposed(array->values, padded, order));
+  const onnx::Tensor tensor{.shape = padded, .floats = array->values};
+  return name = initializer(array->name, stored, onnx::importing::transposed(tensor, order).floats);
 }
 
 std::string Translation::read(TensorId tensor, const Axes& order) {

@@ -1,7 +1,7 @@
 #include "interop/onnx/import/layers.h"
 
 #include "base/error.h"
-#include "model/layer_list.h"
+#include "model/description.h"
 
 namespace trainer::onnx::importing {
 namespace {

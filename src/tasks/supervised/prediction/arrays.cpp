@@ -6,7 +6,6 @@
 #include "data/shapes.h"
 #include "formats/array_writer.h"
 #include "formats/axes.h"
-#include "model/channels_first.h"
 #include "tasks/supervised/prediction/writer.h"
 
 namespace trainer {
