@@ -6,26 +6,28 @@
 
 namespace trainer {
 
-std::optional<EarlierRun> EarlierRun::of(const Job& job) {
+std::optional<EarlierRun> EarlierRun::of(const StartingPoint& start) {
   for (const char* name : {"last.h5", "previous.h5", "best.h5"}) {
-    if (!job.resume || !std::filesystem::exists(job.out / name)) continue;
+    if (!start.resumed_folder) break;
+    const Path file = *start.resumed_folder / name;
+    if (!std::filesystem::exists(file)) continue;
     try {
-      EarlierRun run{job.out / name, CheckpointFile(job.out / name).job(), true};
+      EarlierRun run{file, CheckpointFile(file).job(), true};
       run.exposures();
       return run;
     } catch (const InputError&) {
       // The resume itself goes back to a sound checkpoint, and says so.
     }
   }
-  if (job.weights.empty()) return std::nullopt;
+  if (start.weights.empty()) return std::nullopt;
   Config settings;
   try {
-    settings = saved_settings(job.weights);
+    settings = saved_settings(start.weights);
   } catch (const InputError&) {
     // Loading the weights will say what is wrong with the file, if anything is.
   }
   if (!settings.find("preprocessing") && !settings.find("data")) return std::nullopt;
-  return EarlierRun{job.weights, std::move(settings)};
+  return EarlierRun{start.weights, std::move(settings)};
 }
 
 std::optional<Exposures> EarlierRun::exposures() const {

@@ -1,15 +1,10 @@
 #pragma once
 
-#include "base/config.h"
-#include "base/files.h"
-#include "job/options.h"
+#include "job/settings.h"
 
 namespace trainer {
 
-struct CommandLine {
-  Command command = command_train;
-  Path job_file;
-  Config flags = Config::map();
+struct CommandLine : GivenSettings {
   bool wants_help = false;
   bool wants_version = false;
   bool wants_out = false;  ///< --print-out, for scripts that start runs.

@@ -53,9 +53,8 @@ void export_for_timm(const Export& job, const Path& out, Destination& destinatio
 
 void export_model(Config settings, Log& log) {
   const Path out = read_export_path(settings);
-  Destination destination(out.parent_path(), {.kind = Destination::Kind::model,
-                                              .inputs = InputFiles(input_files_of(settings)),
-                                              .overwrite = is_on(settings, "overwrite")});
+  Destination destination(out.parent_path(),
+                          read_output(settings).request(Destination::Kind::model));
   destination.claim(out);
   const auto [description, new_layers] = edit_model(settings);
   const Model model(description);

@@ -69,7 +69,7 @@ ExitCode evaluate_command(const Invocation& invocation) {
 ExitCode predict_command(const Invocation& invocation) {
   const Job job = job_for(invocation, command_predict);
   Session session = invocation.open_session();
-  job.task->predict(job, session);
+  predict(job, session);
   return ExitCode::done;
 }
 

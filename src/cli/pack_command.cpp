@@ -44,10 +44,9 @@ ExitCode pack_command(const Invocation& invocation) {
   world.on_root([&] {
     const Path out =
         require(settings, "out", "Name the file to write, such as --out data.h5.").string();
-    Destination destination(out.parent_path(), {.kind = Destination::Kind::pack,
-                                                .inputs = InputFiles(input_files_of(settings)),
-                                                .overwrite = is_on(settings, "overwrite"),
-                                                .arrays = data.inputs});
+    Destination::Request request = read_output(settings).request(Destination::Kind::pack);
+    request.arrays = data.inputs;
+    Destination destination(out.parent_path(), std::move(request));
     require_no_possible_input(out);
     destination.claim(out);
     require_writable(out);
@@ -60,7 +59,7 @@ ExitCode pack_command(const Invocation& invocation) {
         throw InputError(fmt::format("data for {} cannot be packed.", own->task),
                          "Train on it as it is. Decoded images are cached on each node.");
       }
-      describe_model(needs_of(read), options);
+      describe_model(needs_of(read.task_spec()), options);
     }
     options.progress = part_of(world, invocation.log).progress;
     PackResult result;

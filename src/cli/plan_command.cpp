@@ -8,7 +8,6 @@
 #include "device/machine.h"
 #include "job/job_reader.h"
 #include "report/plan_rehearsal.h"
-#include "train/task.h"
 
 namespace trainer {
 namespace {
@@ -16,9 +15,9 @@ namespace {
 using DeviceKind = Hardware::DeviceKind;
 
 /// The device that a run would take, as far as it is here.
-class SiteVisit {
+class PlannedDevice {
  public:
-  SiteVisit(const Invocation& invocation, int ranks) : hardware_(invocation.hardware) {
+  PlannedDevice(const Invocation& invocation, int ranks) : hardware_(invocation.hardware) {
     site_.ranks = ranks;
     if (const Config* card = invocation.settings.find("card")) {
       if (hardware_.device == DeviceKind::cpu) {
@@ -121,14 +120,14 @@ const char* likely_loss(const Model& model) {
 
 DataOutline outline_data(const Job& job, bool has_data, const Invocation& invocation) {
   if (has_data && invocation.world.size() == 1) {
-    const TrainingData data = job.task->open_training_data(job, invocation.world, invocation.log);
+    const TrainingData data = job.task()->open_training_data(invocation.world, invocation.log);
     return {data.training->dataset().fields(),
             data.validation ? std::optional(data.validation->dataset().fields()) : std::nullopt,
             data.training->dataset().size(),
             larger_of(data.training->dataset().memory(),
                       data.validation ? data.validation->dataset().memory() : LoaderMemory{})};
   }
-  DataOutline outline{job.task->fields_without_data(job)};
+  DataOutline outline{job.task()->fields_without_data()};
   if (!job.data.validation.empty() || job.data.validation_fraction > 0) {
     outline.validation = outline.training;
   }
@@ -164,9 +163,9 @@ PlanReport plan(const Invocation& invocation) {
     invocation.log.note("the input has free sizes. To plan memory, pass --input-shape or --data.");
     return outline_model(model);
   }
-  const SiteVisit visit(invocation, read_ranks(invocation));
-  PlanReport report = report_plan(step_spec_of(job), *data, visit.site(), invocation.log);
-  for (const std::string& notice : visit.notices()) invocation.log.note(notice);
+  const PlannedDevice device(invocation, read_ranks(invocation));
+  PlanReport report = report_plan(step_spec_of(job), *data, device.site(), invocation.log);
+  for (const std::string& notice : device.notices()) invocation.log.note(notice);
   return report;
 }
 

@@ -6,7 +6,7 @@ namespace {
 std::vector<ScoreColumn> score_columns(const Job& job) {
   std::vector<ScoreColumn> columns = job.objective.value().columns();
   if (job.data.validation.empty() && job.data.validation_fraction == 0) return columns;
-  for (const std::vector<ScoreColumn>& validated : {columns, job.task->columns()}) {
+  for (const std::vector<ScoreColumn>& validated : {columns, job.task()->columns()}) {
     for (const ScoreColumn& column : validated) {
       columns.emplace_back(column).name = "val_" + column.name;
     }
@@ -16,12 +16,19 @@ std::vector<ScoreColumn> score_columns(const Job& job) {
 
 }  // namespace
 
+std::unique_ptr<Task> Job::task() const {
+  const std::optional<OwnObjective>& own = model.own_objective();
+  if (!own) return supervised_task(task_spec());
+  ensure(own->task == "instance segmentation", "a layer's task is a known one");
+  return instance_segmentation_task(task_spec());
+}
+
 StepSpec step_spec_of(const Job& job) {
   StepSpec spec{.model = job.model,
                 .groups = {ParameterGroup::all_of(job.model, job.optimizer)},
                 .batch_size = job.batch_size,
                 .memory = job.memory,
-                .evaluates_on_host = !job.task->columns().empty()};
+                .evaluates_on_host = !job.task()->columns().empty()};
   if (job.objective) spec.phases.push_back({*job.objective});
   return spec;
 }

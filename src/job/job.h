@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "checkpoint/checkpointer.h"
-#include "tasks/data_settings.h"
+#include "tasks/task.h"
 #include "train/callbacks.h"
 
 namespace trainer {
@@ -16,28 +16,24 @@ namespace trainer {
 struct Job {
   Config settings;  ///< As resolved, with absolute paths and the model's layers.
   Model model;
-  Names replaced;  ///< The paths of the layers that `replace` has changed.
-  Path weights;    ///< Empty for fresh ones.
+  StartingPoint start;
   std::optional<Objective> objective;
-  /// For prediction: those of the loss that the model was trained with, if its file tells.
-  std::vector<TargetNeeds> trained_needs;
-  std::shared_ptr<const Task> task;
   DataSettings data;
   std::int64_t batch_size = 0;
   MemorySettings memory;
-  Path out;
-  bool overwrite = false;
-  std::vector<Path> input_files;  ///< All files and folders that the settings name for reading.
+  OutputSettings out;
 
   // For training only.
   Optimizer optimizer;
   LoopSettings loop;
   CallbackSettings callbacks;
-  bool resume = false;
   CheckpointInterval checkpoint_every;
   bool traces = false, profiles = false;
 
-  bool continues_a_run() const { return resume && std::filesystem::exists(out / "last.h5"); }
+  TaskSpec task_spec() const { return {model, objective, data, start}; }
+  /// The one that the model asks for. It refers to the job, and refuses settings that do not suit
+  /// it.
+  std::unique_ptr<Task> task() const;
 };
 
 /// Ordinary training: one phase, which updates all trainable variables.

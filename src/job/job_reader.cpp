@@ -14,7 +14,6 @@
 #include "job/objective_reader.h"
 #include "job/setting_values.h"
 #include "job/settings.h"
-#include "job/tasks.h"
 #include "model/backbones.h"
 #include "model/edits.h"
 
@@ -60,10 +59,7 @@ CheckpointInterval read_interval(const Config& value) {
 }
 
 void read_training(const Config& settings, Job& job) {
-  const auto is_trainable = [](const Variable& variable) {
-    return variable.role == Variable::Role::trainable;
-  };
-  if (std::ranges::none_of(job.model.variables(), is_trainable)) {
+  if (ParameterGroup::all_of(job.model).variables.empty()) {
     throw InputError(job.model.description().place + ": the model has nothing to train.",
                      "Add a layer with weights, or freeze fewer layers.");
   }
@@ -82,17 +78,18 @@ void read_training(const Config& settings, Job& job) {
   }
   keras::Origin::from_config(settings.find("keras"));  // Better refused now than after the run.
   job.loop.seed = static_cast<std::uint64_t>(settings.at("seed").integer(0, INT64_MAX));
+  job.data.seed = job.loop.seed;
   job.loop.shuffle = !is_on(settings, "no-shuffle");
   job.loop.time_limit = duration_of(settings, "time-limit", job.loop.time_limit);
   job.traces = is_on(settings, "trace");
   job.profiles = is_on(settings, "profile");
-  job.resume = is_on(settings, "resume");
-  if (job.resume && job.overwrite) {
+  if (!is_on(settings, "resume")) return;
+  if (job.out.overwrite) {
     throw InputError("--resume and --overwrite contradict each other.", "Keep one of them.");
   }
-  if (job.resume) {
-    require(settings, "out", "--resume needs the folder of the run, such as --out runs/001.");
-  }
+  job.start.resumed_folder =
+      require(settings, "out", "--resume needs the folder of the run, such as --out runs/001.")
+          .string();
 }
 
 Path fixed_path(const Path& path) {
@@ -125,8 +122,9 @@ bool is_all_pretrained(const Model& model) {
 Config resolved(Config settings, const Job& job) {
   settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
   record_objective(settings);
-  if ((!job.weights.empty() || has_pretrained_backbone(job.model)) && !job.replaced.empty()) {
-    settings.set("new-layers", keras::list_of(job.replaced));
+  if ((!job.start.weights.empty() || has_pretrained_backbone(job.model)) &&
+      !job.start.new_layers.empty()) {
+    settings.set("new-layers", keras::list_of(job.start.new_layers));
   }
   settings.set("no-shuffle", Config::scalar(job.loop.shuffle ? "false" : "true"));
   for (const char* key : {"out", "resume", "overwrite", "time-limit"}) settings.set(key, {});
@@ -180,30 +178,29 @@ Job read_job(const Config& given, Command command) {
   Config settings = with_defaults(given);
   EditedModel edited = edit_model(settings);
   Job job{.model = Model(std::move(edited.description)),
-          .replaced = std::move(edited.replaced),
-          .weights = path_of(settings, "weights"),
+          .start = {.weights = path_of(settings, "weights"),
+                    .new_layers = std::move(edited.replaced),
+                    .continues_a_run = !resumed_checkpoint(settings).empty()},
           .data = read_data(settings),
           .batch_size = settings.at("batch-size").integer(1),
-          .out = path_of(settings, "out"),
-          .overwrite = is_on(settings, "overwrite"),
-          .input_files = input_files_of(settings)};
+          .out = read_output(settings)};
   require_raw_pixels(job);
   if (const Config* kinds = settings.find("output-kind");
       kinds && job.data.output_kinds.size() != job.model.outputs().size()) {
     kinds->refuse(fmt::format("one kind for each of the model's {}",
                               counted(std::ssize(job.model.outputs()), "output")));
   }
-  if (command != command_train && job.weights.empty() && !is_all_pretrained(job.model)) {
+  if (command != command_train && job.start.weights.empty() && !is_all_pretrained(job.model)) {
     throw InputError("the model is a list of layers, without trained weights.",
                      "Pass a run's best.h5 as --model, or as --weights.");
   }
   if (command == command_predict) {
     require(settings, "out", "Name the file to write, such as --out predictions.npy.");
-    job.trained_needs = read_trained_needs(settings, job.model);
+    job.data.trained_needs = read_trained_needs(settings, job.model);
   } else {
     read_objective(settings, command, job);
   }
-  job.task = task_for(job);
+  job.task();  // For its refusals.
   job.memory = read_memory(settings, job);
   if (command == command_train) {
     read_training(settings, job);

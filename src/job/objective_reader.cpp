@@ -64,7 +64,7 @@ void read_objective(const Config& settings, Command command, Job& job) {
   const std::optional<OwnObjective>& own = job.model.own_objective();
   job.objective = own ? own_objective(settings, *own) : chosen_objective(settings, job.model);
   if (command != command_train) return;
-  if (!own && resumed_checkpoint(settings).empty()) {
+  if (!own && !job.start.continues_a_run) {
     require_stated_logits(settings.at("loss"), job.model);
   }
   if (const Config* weights = settings.find("class-weight")) read_class_weights(*weights, job);

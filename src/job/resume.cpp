@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "checkpoint/earlier_run.h"
 #include "checkpoint/progress_record.h"
 #include "job/callbacks_reader.h"
 

@@ -13,13 +13,13 @@ namespace trainer {
 namespace {
 
 FirstWeights first_weights_of(const Job& job) {
-  return {job.weights, job.model, job.replaced, job.loop.seed};
+  return {job.start.weights, job.model, job.start.new_layers, job.loop.seed};
 }
 
 /// On rank 0: fills the snapshot and the history, from the run's checkpoint or else afresh.
 Progress restore(const Job& job, Progress fresh, Snapshot& snapshot, Checkpointer::Record& record,
                  Log& log) {
-  if (job.resume) {
+  if (job.start.resumed_folder) {
     if (const std::optional<CheckpointFile> saved = record.folder->newest_sound_checkpoint(log)) {
       Progress progress = resume_progress(*saved, job, fresh, log);
       snapshot.load(*saved);
@@ -43,13 +43,14 @@ ExitCode train(const Job& job, Session& session) {
   World& world = session.world();
   Log& log = session.log();
   const StepSpec spec = step_spec_of(job);
-  const TrainingData data = job.task->open_training_data(job, world, log);
+  const TrainingData data = job.task()->open_training_data(world, log);
 
   // Rank 0 finds out where the run stands, and tells the others.
   std::unique_ptr<RunFolder> folder;
   world.on_root([&] {
     folder = std::make_unique<RunFolder>(
-        RunFolder::Request{job.out, job.resume, job.overwrite, job.input_files});
+        RunFolder::Request{job.out.path, job.start.resumed_folder.has_value(), job.out.overwrite,
+                           job.out.input_files});
   });
   std::unique_ptr<Snapshot> snapshot;
   world.together([&] { snapshot = std::make_unique<Snapshot>(spec, true); });
@@ -83,10 +84,12 @@ ExitCode train(const Job& job, Session& session) {
 }
 
 Evaluation evaluate(const Job& job, Session& session) {
-  const auto data = job.task->open_test_data(job, session.world(), session.log());
-  return evaluate(trained_model_of(job), *data, session);
+  const auto data = job.task()->open_test_data(session.world(), session.log());
+  return evaluate({step_spec_of(job), first_weights_of(job)}, *data, session);
 }
 
-TrainedModel trained_model_of(const Job& job) { return {step_spec_of(job), first_weights_of(job)}; }
+void predict(const Job& job, Session& session) {
+  job.task()->predict({step_spec_of(job), first_weights_of(job)}, job.out, session);
+}
 
 }  // namespace trainer

@@ -190,7 +190,7 @@ void load_model(Config& settings, Command command, Log& log) {
 
 }  // namespace
 
-std::optional<Path> find_job_file(const CommandLine& line) {
+std::optional<Path> find_job_file(const GivenSettings& line) {
   if (!line.job_file.empty()) return line.job_file;
   if ((line.command & kTrain) == 0 || line.flags.find("model")) return std::nullopt;
   if (fs::exists("trainer.yaml")) return "trainer.yaml";
@@ -201,7 +201,7 @@ std::optional<Path> find_job_file(const CommandLine& line) {
   return std::nullopt;
 }
 
-Config gather_settings(const CommandLine& line, Log& log) {
+Config gather_settings(const GivenSettings& line, Log& log) {
   const std::optional<Path> job_file = find_job_file(line);
   Config settings = job_file ? read_job_file(*job_file) : Config::map();
   apply_flags(settings, line.flags);
@@ -220,7 +220,7 @@ Config gather_settings(const CommandLine& line, Log& log) {
   return settings;
 }
 
-std::vector<Path> input_files_of(const Config& settings) {
+OutputSettings read_output(const Config& settings) {
   std::vector<Path> files;
   for (const char* key : {"settings-files", "weights", "data", "validation"}) {
     if (!settings.find(key)) continue;
@@ -231,10 +231,10 @@ std::vector<Path> input_files_of(const Config& settings) {
     Config layers = settings.at(key);
     change_weight_paths(layers, [&](const std::string& file) { return files.emplace_back(file); });
   }
-  return files;
+  return {path_of(settings, "out"), is_on(settings, "overwrite"), files};
 }
 
-std::string named_run_folder(const CommandLine& line) {
+std::string named_run_folder(const GivenSettings& line) {
   if (const Config* out = line.flags.find("out")) return out->string();
   const std::optional<Path> job_file = find_job_file(line);
   return job_file ? path_of(read_job_file(*job_file), "out").string() : "";

@@ -17,43 +17,43 @@ std::vector<Shape> output_shapes(const Model& model, const std::vector<Shape>& i
   return shapes;
 }
 
-TargetRule rule_of(const Job& job, const ModelOutput& output, const TargetNeeds& needs) {
+TargetRule rule_of(const TaskSpec& spec, const ModelOutput& output, const TargetNeeds& needs) {
   return {.kind = static_cast<TargetRule::Kind>(needs.kind),
           .output_shape = as_rows(output.shape),
           .ignored_class = needs.ignored_class,
-          .class_weights = job.data.class_weights,
-          .named_class_weights = job.data.named_class_weights,
+          .class_weights = spec.data.class_weights,
+          .named_class_weights = spec.data.named_class_weights,
           .is_quantity = needs.is_quantity,
           .name = output.name,
-          .channels_first = is_channels_first(job.model, output.name),
+          .channels_first = is_channels_first(spec.model, output.name),
           .is_multi_label = needs.is_multi_label,
           .is_distance = needs.is_distance,
           .is_overlap = needs.is_overlap};
 }
 
-std::vector<DataNeeds::Output> outputs_of(const Job& job) {
+std::vector<DataNeeds::Output> outputs_of(const TaskSpec& spec) {
   using enum DataNeeds::Output::Activation;
   const std::vector<TargetNeeds> needs =
-      job.objective ? job.objective->target_needs() : job.trained_needs;
+      spec.objective ? spec.objective->target_needs() : spec.data.trained_needs;
   const bool has_skips =
-      std::ranges::count(job.model.describe(), "Concatenate", &LayerShapes::type) > 0;
+      std::ranges::count(spec.model.describe(), "Concatenate", &LayerShapes::type) > 0;
   std::vector<DataNeeds::Output> outputs;
-  for (const ModelOutput& from : job.model.outputs()) {
+  for (const ModelOutput& from : spec.model.outputs()) {
     const std::size_t k = outputs.size();
     DataNeeds::Output& output = outputs.emplace_back(
         DataNeeds::Output{from.name, as_rows(from.shape), other, {from.least, from.most}});
     if (from.gives_probabilities) output.activation = from.ends_in_sigmoid ? sigmoid : softmax;
-    if (k < needs.size()) output.rule = rule_of(job, from, needs[k]);
+    if (k < needs.size()) output.rule = rule_of(spec, from, needs[k]);
     // Its targets keep the name that it had in training.
-    const std::vector<Description>& trained = job.data.trained.targets;
+    const std::vector<Description>& trained = spec.data.trained.targets;
     if (output.rule && k < trained.size() && !trained[k].name.empty()) {
       output.rule->name = trained[k].name;
     }
     output.follows_skips = has_skips;
-    if (k < job.data.output_kinds.size()) output.stated_kind = job.data.output_kinds[k];
-    if (job.data.trained_targets.size() != job.model.outputs().size()) continue;
-    output.trained_target = job.data.trained_targets[k];
-    const Names& inputs = job.data.trained_inputs;
+    if (k < spec.data.output_kinds.size()) output.stated_kind = spec.data.output_kinds[k];
+    if (spec.data.trained_targets.size() != spec.model.outputs().size()) continue;
+    output.trained_target = spec.data.trained_targets[k];
+    const Names& inputs = spec.data.trained_inputs;
     output.was_its_input = inputs.empty() ? output.trained_target == "x"
                                           : std::ranges::count(inputs, output.trained_target) > 0;
   }
@@ -82,12 +82,12 @@ Shape size_after(const AugmentSetting& augmentation, const Shape& shape) {
 
 }  // namespace
 
-DataNeeds needs_of(const Job& job) {
-  const DataSettings& data = job.data;
-  DataNeeds needs{.output_shapes = std::bind_front(output_shapes, std::cref(job.model)),
+DataNeeds needs_of(const TaskSpec& spec) {
+  const DataSettings& data = spec.data;
+  DataNeeds needs{.output_shapes = std::bind_front(output_shapes, std::cref(spec.model)),
                   .has_spatial_output =
-                      std::ranges::any_of(job.model.outputs(), is_spatial, &ModelOutput::shape),
-                  .outputs = outputs_of(job),
+                      std::ranges::any_of(spec.model.outputs(), is_spatial, &ModelOutput::shape),
+                  .outputs = outputs_of(spec),
                   .input_arrays = data.inputs,
                   .target_arrays = data.targets,
                   .weight_arrays = data.sample_weights,
@@ -96,19 +96,19 @@ DataNeeds needs_of(const Job& job) {
                   .standardizes = data.standardize,
                   .missing_value = data.missing_value,
                   .augmentation = augmentation_of(data),
-                  .seed = job.loop.seed,
+                  .seed = spec.data.seed,
                   .skip_bad_samples = data.skip_bad_samples,
                   .cache = {data.cache_folder, data.cache_bytes, !data.fills_cache}};
   for (const DataNeeds::Output& output : needs.outputs) {
-    if (job.objective && output.rule) needs.targets.push_back(*output.rule);
+    if (spec.objective && output.rule) needs.targets.push_back(*output.rule);
   }
-  for (const ModelInput& input : job.model.inputs()) {
+  for (const ModelInput& input : spec.model.inputs()) {
     Transforms layers;
     for (const Augmentation& layer : input.augmentations) {
       layers.push_back(Transform::of_layer(layer.config).before_scaling(layer.scale, layer.offset));
     }
     needs.inputs.push_back({input.name, input.shape, input.index_limit.value_or(0), input.is_scaled,
-                            layers, is_channels_first(job.model, input.name), input.padding,
+                            layers, is_channels_first(spec.model, input.name), input.padding,
                             input.takes_raw_pixels});
   }
   return needs;
@@ -161,8 +161,8 @@ void describe_categories(const Descriptions& trained, SourceOptions& options) {
   }
 }
 
-BatchLayout plain_fields(const Job& job) {
-  const DataNeeds needs = needs_of(job);
+BatchLayout plain_fields(const TaskSpec& spec) {
+  const DataNeeds needs = needs_of(spec);
   BatchLayout layout;
   std::vector<Shape> shapes;
   for (const DataNeeds::Input& input : needs.inputs) {
@@ -188,7 +188,7 @@ BatchLayout plain_fields(const Job& job) {
       layout.weights.back() = Field{{rule.rows()}};
     }
     const Field vector{{rule.output_shape.back()}};
-    if (job.data.standardize && rule.is_quantity) layout.units.back() = Units{vector, vector};
+    if (spec.data.standardize && rule.is_quantity) layout.units.back() = Units{vector, vector};
   }
   return layout;
 }

@@ -3,12 +3,12 @@
 #include "data/loader/batch_layout.h"
 #include "data/needs.h"
 #include "data/sources/source.h"
-#include "job/job.h"
+#include "tasks/task.h"
 
 namespace trainer {
 
 /// What a job asks of its data. It refers to the job's model.
-DataNeeds needs_of(const Job& job);
+DataNeeds needs_of(const TaskSpec& spec);
 
 SourceOptions source_options(const DataSettings& data, Purpose purpose);
 /// Adds what a source must know of the model.
@@ -18,6 +18,6 @@ void describe_categories(const Descriptions& trained, SourceOptions& options);
 
 /// The fields of a training batch, from the model and the settings alone. The inputs count as
 /// floats, so no data needs more memory. Refuses free sizes that no crop or Resizing fills.
-BatchLayout plain_fields(const Job& job);
+BatchLayout plain_fields(const TaskSpec& spec);
 
 }  // namespace trainer

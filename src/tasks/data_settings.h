@@ -11,6 +11,7 @@
 #include "data/sources/image_settings.h"
 #include "data/sources/source.h"
 #include "data/splits/order.h"
+#include "objective/objective.h"
 
 namespace trainer {
 
@@ -20,6 +21,7 @@ struct DataSettings {
   double validation_fraction = 0;
   SplitRule split = SplitRule::random;
   std::string split_by;
+  std::uint64_t seed = 0;  ///< Of the split and the augmentation.
   Names inputs, targets, sample_weights;
   Names trained_inputs, trained_targets;  ///< A checkpoint's: the default, where a file has them.
   std::int64_t window = 0;
@@ -38,6 +40,7 @@ struct DataSettings {
   Config augment;
   Shape tile;
   Descriptions trained;  ///< For evaluate and predict: what the checkpoint's run has learnt.
+  std::vector<TargetNeeds> trained_needs;       ///< For predict: its loss's, if the file tells.
   std::vector<Description::Kind> output_kinds;  ///< None, or one for each output.
   std::map<int, float> class_weights;
   std::map<std::string, float> named_class_weights;

@@ -41,6 +41,12 @@ class Inference {
 
 }  // namespace
 
+Destination::Request OutputSettings::request(Destination::Kind kind, const Path& data_file) const {
+  std::vector<Path> inputs = input_files;
+  if (!data_file.empty() && !std::filesystem::is_directory(data_file)) inputs.push_back(data_file);
+  return {kind, InputFiles(std::move(inputs)), overwrite};
+}
+
 Evaluation evaluate(const TrainedModel& model, const TaskData& data, Session& session) {
   Inference inference(model, session, data.dataset(), &StepCompiler::evaluation);
   const Objective& objective = model.spec.objective();

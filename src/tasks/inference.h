@@ -2,15 +2,26 @@
 
 // Running a trained model over data. All ranks call these together, and share the samples.
 
+#include "checkpoint/destination.h"
 #include "interop/first_weights.h"
 #include "step/spec.h"
-#include "train/task.h"
+#include "train/task_data.h"
 
 namespace trainer {
 
 struct TrainedModel {
   StepSpec spec;
   FirstWeights weights;
+};
+
+/// Where a command writes, and what it may replace there.
+struct OutputSettings {
+  Path path;
+  bool overwrite = false;
+  std::vector<Path> input_files;  ///< All files and folders that the settings name for reading.
+
+  /// `data_file` is the one that was chosen from --data, if any.
+  Destination::Request request(Destination::Kind kind, const Path& data_file = {}) const;
 };
 
 struct Evaluation {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "checkpoint/earlier_run.h"
 #include "formats/yaml.h"
 #include "interop/weight_files.h"
 
@@ -16,8 +15,8 @@ bool is_within(const std::string& path, const std::string& layer) {
   return path == layer || path.starts_with(layer + "/");
 }
 
-bool is_named_new(const Job& job, const std::string& path) {
-  return std::ranges::any_of(job.replaced,
+bool is_named_new(const TaskSpec& spec, const std::string& path) {
+  return std::ranges::any_of(spec.start.new_layers,
                              [&](const std::string& layer) { return is_within(path, layer); });
 }
 
@@ -41,10 +40,10 @@ std::string head_of(const Model& model, std::size_t output) {
 }
 
 /// The layers that get their weights from the job's file.
-std::set<std::string> loaded_layers(const Job& job) {
-  const Variables& variables = job.model.variables();
+std::set<std::string> loaded_layers(const TaskSpec& spec) {
+  const Variables& variables = spec.model.variables();
   const FileWeights file =
-      open_weights(job.weights, job.model, std::bind_front(is_named_new, std::cref(job)));
+      open_weights(spec.start.weights, spec.model, std::bind_front(is_named_new, std::cref(spec)));
   std::set<std::string> loaded;
   for (const keras::SavedLayer& layer : file.layers) {
     if (std::ranges::equal(layer.arrays, layer.variables, {}, &keras::SavedArray::shape,
@@ -69,16 +68,16 @@ Description learnt_part(const Description& saved) {
 }
 
 /// An output's place among those of the earlier model, which may have had others.
-std::size_t earlier_output(const Job& job, const EarlierRun& run, std::size_t output,
+std::size_t earlier_output(const TaskSpec& spec, const EarlierRun& run, std::size_t output,
                            std::size_t earlier_count) {
   const Config* layers = run.settings.find("model");
-  if (!layers || (earlier_count == 1 && job.model.outputs().size() == 1) ||
-      job.model.own_objective()) {
+  if (!layers || (earlier_count == 1 && spec.model.outputs().size() == 1) ||
+      spec.model.own_objective()) {
     return output;
   }
   const Model earlier(*layers);
   for (std::size_t k = 0; k < earlier.outputs().size(); ++k) {
-    if (head_of(earlier, k) == head_of(job.model, output)) return k;
+    if (head_of(earlier, k) == head_of(spec.model, output)) return k;
   }
   return earlier_count;
 }
@@ -93,28 +92,28 @@ Descriptions input_columns_of(const Descriptions& saved) {
   return kept;
 }
 
-Descriptions kept_of(const Job& job, const EarlierRun& run) {
+Descriptions kept_of(const TaskSpec& spec, const EarlierRun& run) {
   Descriptions saved = Descriptions::from_config(run.settings.find("preprocessing"));
   for (std::vector<Description>* list : {&saved.inputs, &saved.targets}) {
     std::ranges::transform(*list, list->begin(), learnt_part);
   }
   if (run.is_resumed && run.settings.find(kTrainedOnKey)) return saved;
   if (run.is_resumed) return input_columns_of(saved);
-  const std::set<std::string> loaded = loaded_layers(job);
+  const std::set<std::string> loaded = loaded_layers(spec);
   Descriptions kept;
-  const std::vector<keras::SavedLayer> weighted = weighted_layers(job.model.variables());
+  const std::vector<keras::SavedLayer> weighted = weighted_layers(spec.model.variables());
   if (!weighted.empty() && loaded.contains(weighted[0].path) &&
-      saved.inputs.size() == job.model.inputs().size()) {
+      saved.inputs.size() == spec.model.inputs().size()) {
     kept.inputs = saved.inputs;
   }
-  const std::size_t outputs = job.model.own_objective() ? 1 : job.model.outputs().size();
+  const std::size_t outputs = spec.model.own_objective() ? 1 : spec.model.outputs().size();
   kept.targets.resize(outputs);
   for (std::size_t k = 0; k < outputs; ++k) {
-    const std::string head = head_of(job.model, k);
-    const std::size_t earlier = earlier_output(job, run, k, saved.targets.size());
+    const std::string head = head_of(spec.model, k);
+    const std::size_t earlier = earlier_output(spec, run, k, saved.targets.size());
     if (!loaded.contains(head) || earlier >= saved.targets.size()) continue;
     kept.targets[k] = saved.targets[earlier];
-    if (!is_named_new(job, head)) continue;
+    if (!is_named_new(spec, head)) continue;
     // Its weights still fit, so its classes are good for as long as the data has no others.
     kept.targets[k] = {};
     kept.targets[k].classes = saved.targets[earlier].classes;
@@ -145,12 +144,12 @@ std::int64_t class_capacity(const ModelOutput& output) {
   return units == kFree ? 0 : std::max<std::int64_t>(units, 2);
 }
 
-Descriptions with_stated_classes(Descriptions trained, const Job& job) {
-  const Config& stated = job.data.classes;
+Descriptions with_stated_classes(Descriptions trained, const TaskSpec& spec) {
+  const Config& stated = spec.data.classes;
   if (stated.is_null()) return trained;
   Names outputs;
-  for (const ModelOutput& output : job.model.outputs()) outputs.push_back(output.name);
-  if (job.model.own_objective()) outputs.resize(1);
+  for (const ModelOutput& output : spec.model.outputs()) outputs.push_back(output.name);
+  if (spec.model.own_objective()) outputs.resize(1);
   if (!stated.is_map() && outputs.size() > 1) {
     stated.refuse(
         fmt::format("a list for each output by name, such as {{{}: [a, b]}}", outputs[0]));
@@ -169,30 +168,30 @@ Descriptions with_stated_classes(Descriptions trained, const Job& job) {
     if (std::set(target.classes.begin(), target.classes.end()).size() < target.classes.size()) {
       list.refuse("a list without repeats");
     }
-    const std::int64_t capacity = class_capacity(job.model.outputs()[k]);
-    if (!job.model.own_objective() && capacity > 0 && std::ssize(target.classes) > capacity) {
+    const std::int64_t capacity = class_capacity(spec.model.outputs()[k]);
+    if (!spec.model.own_objective() && capacity > 0 && std::ssize(target.classes) > capacity) {
       list.refuse(fmt::format("a list of at most {} names, one for each unit", capacity));
     }
     target.class_ids.clear();
-    while (job.model.own_objective() && target.class_ids.size() < target.classes.size()) {
+    while (spec.model.own_objective() && target.class_ids.size() < target.classes.size()) {
       target.class_ids.push_back(std::to_string(target.class_ids.size() + 1));
     }
   }
   return trained;
 }
 
-Inheritance::Inheritance(const Job& job, World& world) : job_(job) {
+Inheritance::Inheritance(const TaskSpec& spec, World& world) : spec_(spec) {
   std::string text;
   world.on_root([&] {
-    const std::optional<EarlierRun> run = EarlierRun::of(job);
+    const std::optional<EarlierRun> run = EarlierRun::of(spec.start);
     is_resumed_ = run && run->is_resumed;
-    text = to_yaml((run ? kept_of(job, *run) : Descriptions{}).to_config());
+    text = to_yaml((run ? kept_of(spec, *run) : Descriptions{}).to_config());
   });
   world.broadcast(text);
   world.broadcast(std::as_writable_bytes(std::span(&is_resumed_, 1)));
   world.together([&] {
-    const Config saved = parse_yaml(text, job.weights.string());
-    kept_ = with_stated_classes(Descriptions::from_config(&saved), job);
+    const Config saved = parse_yaml(text, spec.start.weights.string());
+    kept_ = with_stated_classes(Descriptions::from_config(&saved), spec);
   });
 }
 
@@ -206,17 +205,17 @@ Names Inheritance::classes_for(std::size_t output, const Names& found, const Pat
   std::ranges::copy_if(found, std::back_inserter(others),
                        [&](const std::string& name) { return !known.contains(name); });
   if (others.empty()) return classes;
-  if (!job_.data.classes.is_null()) {
+  if (!spec_.data.classes.is_null()) {
     throw InputError(fmt::format("{} has the class {}, which --classes does not name.",
                                  data.string(), in_quotes(others[0])),
                      suggest(others[0], classes));
   }
-  const std::string head = head_of(job_.model, output);
-  if (is_resumed_ || is_named_new(job_, head)) return found;
+  const std::string head = head_of(spec_.model, output);
+  if (is_resumed_ || is_named_new(spec_, head)) return found;
 
-  const std::int64_t capacity = job_.model.own_objective()
+  const std::int64_t capacity = spec_.model.own_objective()
                                     ? std::ssize(classes)
-                                    : class_capacity(job_.model.outputs()[output]);
+                                    : class_capacity(spec_.model.outputs()[output]);
   if (others.size() == found.size() || std::ssize(found) > capacity) {
     classes = found;
   } else if (std::ssize(classes) + std::ssize(others) <= capacity) {
@@ -230,19 +229,19 @@ Names Inheritance::classes_for(std::size_t output, const Names& found, const Pat
   } else {
     throw InputError(
         fmt::format("{} has the class {}, but the last layer of {} has no unit to spare for it.",
-                    data.string(), in_quotes(others[0]), job_.weights.string()),
+                    data.string(), in_quotes(others[0]), spec_.start.weights.string()),
         fmt::format("{} Or number the classes anew, with --new-layers {}",
                     nearest(others[0], classes) ? suggest(others[0], classes)
                                                 : "List the class of each unit in --classes.",
                     shell_word(head)));
   }
-  log.say(fmt::format("{} is new to {} of the classes, such as {}.", job_.weights.string(),
+  log.say(fmt::format("{} is new to {} of the classes, such as {}.", spec_.start.weights.string(),
                       with_commas(std::ssize(others)), in_quotes(others[0])));
   return classes;
 }
 
 Descriptions Inheritance::with_statistics(Descriptions measured, Log& log) const {
-  if (job_.data.new_statistics && !is_resumed_) return measured;
+  if (spec_.data.new_statistics && !is_resumed_) return measured;
   bool takes_any = false;
   for (std::size_t i = 0; i < std::min(measured.inputs.size(), kept_.inputs.size()); ++i) {
     takes_any |= take_statistics(measured.inputs[i], kept_.inputs[i]);
@@ -252,7 +251,7 @@ Descriptions Inheritance::with_statistics(Descriptions measured, Log& log) const
   }
   if (takes_any && !is_resumed_) {
     log.say(fmt::format("Standardising as {} was trained. --new-statistics measures this data.",
-                        job_.weights.string()));
+                        spec_.start.weights.string()));
   }
   return measured;
 }

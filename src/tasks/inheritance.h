@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "comm/world.h"
-#include "job/job.h"
+#include "tasks/task.h"
 
 namespace trainer {
 
@@ -11,7 +11,7 @@ namespace trainer {
 class Inheritance {
  public:
   /// All ranks make it together.
-  Inheritance(const Job& job, World& world);
+  Inheritance(const TaskSpec& spec, World& world);
 
   /// Only the classes, columns, categories and statistics, and none for layers that start afresh.
   /// The classes of --classes outrank a checkpoint's.
@@ -25,13 +25,13 @@ class Inheritance {
   Descriptions with_statistics(Descriptions measured, Log& log) const;
 
  private:
-  const Job& job_;
+  TaskSpec spec_;
   Descriptions kept_;
   bool is_resumed_ = false;
 };
 
 /// `trained`, with the classes of --classes.
-Descriptions with_stated_classes(Descriptions trained, const Job& job);
+Descriptions with_stated_classes(Descriptions trained, const TaskSpec& spec);
 
 /// How many classes an output can tell apart. Zero if it has no fixed number of units.
 std::int64_t class_capacity(const ModelOutput& output);

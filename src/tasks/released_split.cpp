@@ -20,11 +20,11 @@ class ReleasedRun {
 
   Path first_weights() const { return text_of("weights"); }
 
-  std::optional<Exposure> exposure(const Job& job, const Population& data,
+  std::optional<Exposure> exposure(const DataSettings& now, const Population& data,
                                    const ReopenData& reopen) const {
-    const bool has_groups = split_.by.empty() || split_.by == job.data.split_by;
+    const bool has_groups = split_.by.empty() || split_.by == now.split_by;
     if (has_groups && is_same(data)) return redraw(data);
-    for (const Path& path : {path_, job.data.path}) {
+    for (const Path& path : {path_, now.path}) {
       try {
         if (!reopen) break;
         const Population then = reopen(path, split_.by);
@@ -34,11 +34,10 @@ class ReleasedRun {
       }
     }
     // A series that has gone on is validated on an end that lies later still.
-    const bool is_later = data.source->rows_of && split_.by.empty() && job.data.split_by.empty() &&
-                          job.data.validation_fraction <= split_.fraction &&
-                          data.source_size > size();
+    const bool is_later = data.source->rows_of && split_.by.empty() && now.split_by.empty() &&
+                          now.validation_fraction <= split_.fraction && data.source_size > size();
     if (is_later) return std::nullopt;
-    const bool is_here = place_of(path_) == place_of(job.data.path);
+    const bool is_here = place_of(path_) == place_of(now.path);
     return Exposure{fingerprint_, place_of(is_here ? data.source->path : path_)};
   }
 
@@ -81,15 +80,15 @@ class ReleasedRun {
 
 }  // namespace
 
-Exposures released_exposures(const Path& checkpoint, const Job& job, const Population& data,
-                             const ReopenData& reopen) {
+Exposures released_exposures(const Path& checkpoint, const DataSettings& settings,
+                             const Population& data, const ReopenData& reopen) {
   constexpr int kLongestChain = 16;
   Exposures all;
   Path file = checkpoint;
   for (int runs = 0; runs < kLongestChain; ++runs) {
     try {
       const ReleasedRun run{CheckpointFile(file)};
-      if (auto exposure = run.exposure(job, data, reopen)) {
+      if (auto exposure = run.exposure(settings, data, reopen)) {
         all.insert(all.begin(), *std::move(exposure));
       }
       file = run.first_weights();

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "checkpoint/earlier_run.h"
+#include "tasks/data_settings.h"
 
 namespace trainer {
 
@@ -12,7 +13,7 @@ using ReopenData = std::function<Population(const Path& path, const std::string&
 /// What a released checkpoint has trained on, and those that it started from. Their splits are
 /// drawn again from their settings: on the job's `data` if that is the same, else on theirs if it
 /// is still there. `reopen` may be empty.
-Exposures released_exposures(const Path& checkpoint, const Job& job, const Population& data,
-                             const ReopenData& reopen);
+Exposures released_exposures(const Path& checkpoint, const DataSettings& settings,
+                             const Population& data, const ReopenData& reopen);
 
 }  // namespace trainer

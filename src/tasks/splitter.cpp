@@ -50,21 +50,21 @@ std::vector<std::int64_t> Splitter::decide(
 }
 
 void Splitter::recall(const ReopenData& reopen) {
-  earlier_run_ = EarlierRun::of(job_);
+  earlier_run_ = EarlierRun::of(spec_.start);
   if (!earlier_run_) return;
   const EarlierRun& run = *earlier_run_;
   if (std::optional<Exposures> saved = run.exposures()) {
     earlier_ = *std::move(saved);
   } else if (!run.is_resumed) {
-    earlier_ = released_exposures(run.file, job_, data_, reopen);
+    earlier_ = released_exposures(run.file, spec_.data, data_, reopen);
   }
 }
 
 std::optional<Division> Splitter::divide(Population data, const ReopenData& reopen) {
   data_ = std::move(data);
   watch(data_);
-  const DataSettings& settings = job_.data;
-  const Selection::Split split{settings.validation_fraction, settings.split, job_.loop.seed,
+  const DataSettings& settings = spec_.data;
+  const Selection::Split split{settings.validation_fraction, settings.split, spec_.data.seed,
                                settings.split_by};
   Division division{data_.selection, Selection(0)};
   world_.together([&] {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "comm/world.h"
 #include "tasks/released_split.h"
+#include "tasks/task.h"
 
 namespace trainer {
 
@@ -10,7 +11,7 @@ namespace trainer {
 /// 0 looks at the samples and decides. All ranks call these together.
 class Splitter {
  public:
-  Splitter(const Job& job, World& world, Log& log) : job_(job), world_(world), log_(log) {}
+  Splitter(const TaskSpec& spec, World& world, Log& log) : spec_(spec), world_(world), log_(log) {}
 
   /// Splits the training data as the job asks. Nothing if it asks for no split.
   std::optional<Division> divide(Population data, const ReopenData& reopen = {});
@@ -34,7 +35,7 @@ class Splitter {
   void refuse_shared(const std::string& cause) const;
   std::vector<std::int64_t> decide(const std::function<std::vector<std::int64_t>()>& on_root);
 
-  const Job& job_;
+  TaskSpec spec_;
   World& world_;
   Log& log_;
   Population data_;

@@ -3,7 +3,7 @@
 #include "data/loader/tiles.h"
 #include "device/program.h"
 #include "objective/totals.h"
-#include "train/task.h"
+#include "train/task_data.h"
 
 namespace trainer {
 

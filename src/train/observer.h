@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "objective/totals.h"
-#include "train/task.h"
+#include "train/task_data.h"
 
 namespace trainer {
 

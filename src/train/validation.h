@@ -4,7 +4,7 @@
 
 #include "objective/totals.h"
 #include "runtime/run_plan.h"
-#include "train/task.h"
+#include "train/task_data.h"
 
 namespace trainer {
 

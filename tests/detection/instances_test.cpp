@@ -1,5 +1,5 @@
 #include "support/image_sets.h"
-#include "tasks/detection/album.h"
+#include "tasks/detection/dataset.h"
 
 namespace trainer::detection {
 namespace {
@@ -11,11 +11,11 @@ class LabelledPhotos : public testing::ImageSetTest {
  public:
   std::vector<std::size_t> objects_in(const std::string& name) const {
     unpack(name + "/");
-    const Album album = open_album(path(name), options);
+    const DetectionDataset dataset = open_dataset(path(name), options);
     std::vector<std::size_t> counts;
-    counts.reserve(album.photos.size());
-    for (std::int64_t i = 0; i < std::ssize(album.photos); ++i) {
-      counts.push_back(album.list_objects(i).size());
+    counts.reserve(dataset.images.size());
+    for (std::int64_t i = 0; i < std::ssize(dataset.images); ++i) {
+      counts.push_back(dataset.list_objects(i).size());
     }
     return counts;
   }
@@ -35,17 +35,18 @@ TEST_F(LabelledPhotos, MasksAndCocoFilesLieOnATurnedPhoto) {
   for (const std::string& name : unpack("photos/")) {
     SCOPED_TRACE(name);
     const auto check_coco = [&] {
-      const Photo photo = open_album(path(name + "/coco.json"), options).photos[0];
+      const DetectionImage photo = open_dataset(path(name + "/coco.json"), options).images[0];
       Sample image;
       photo.read(1, image);
       EXPECT_THAT(image.shape(), ElementsAre(photo.size.height, photo.size.width, 1));
       EXPECT_EQ(values_of(image)[0] > 127, name.ends_with("stored"));
     };
     const auto check_mask = [&] {
-      const Album album = open_album(path(name), {.targets = {"masks"}, .images = options.images});
-      const Box box = album.list_objects(0).at(0).box;
+      const DetectionDataset dataset =
+          open_dataset(path(name), {.targets = {"masks"}, .images = options.images});
+      const Box box = dataset.list_objects(0).at(0).box;
       Sample image;
-      album.photos[0].read(1, image);
+      dataset.images[0].read(1, image);
       EXPECT_GT(values_of(image).at(box.top * image.shape()[1] + box.left), 127);
     };
     options.images.alignment = Alignment::unstated;

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "support/run_test.h"
-#include "tasks/detection/album.h"
+#include "tasks/detection/dataset.h"
 #include "tasks/detection/patches.h"
 #include "tasks/detection/polygon.h"
 #include "tasks/detection/precision.h"
@@ -87,12 +87,12 @@ TEST(RunLengths, SurviveTheirTextAndRefuseADamagedOne) {
 class Coco : public ::testing::Test, public testing::Workspace {
  public:
   /// With one image of 4 x 6 pixels, and one annotation with these members.
-  Album with_annotation(const std::string& members) const {
+  DetectionDataset with_annotation(const std::string& members) const {
     write("a.png", "");
-    return open_album(write("coco.json", R"({"annotations": [{"image_id": "a", )" + members +
-                                             R"(}], "categories": [{"id": 5, "name": "cat"}],
+    return open_dataset(write("coco.json", R"({"annotations": [{"image_id": "a", )" + members +
+                                               R"(}], "categories": [{"id": 5, "name": "cat"}],
                                              "images": [{"id": "a", "file_name": "a.png"}]})"),
-                      {});
+                        {});
   }
 };
 
@@ -105,30 +105,30 @@ TEST_F(Coco, ScoresAreThoseOfPycocotools) {
   for (const Config& one : scene.at("results").items) {
     write("val2017/" + one.at("image_id").text + ".png", "");
   }
-  const Album album = open_album(folder(), {.purpose = Purpose::testing});
-  ASSERT_EQ(album.photos.size(), 12);
+  const DetectionDataset dataset = open_dataset(folder(), {.purpose = Purpose::testing});
+  ASSERT_EQ(dataset.images.size(), 12);
 
   for (const auto& [kind, key] :
-       {std::pair{Tally::Kind::boxes, "boxes"}, {Tally::Kind::masks, "masks"}}) {
-    Tally tally(kind, std::ssize(album.categories));
+       {std::pair{Matches::Kind::boxes, "boxes"}, {Matches::Kind::masks, "masks"}}) {
+    Matches matches(kind, std::ssize(dataset.categories));
     // As ranks would give them: out of order.
-    for (std::int64_t image = std::ssize(album.photos); image-- > 0;) {
+    for (std::int64_t image = std::ssize(dataset.images); image-- > 0;) {
       Objects found;
       for (const Config& one : scene.at("results").items) {
-        if (one.at("image_id").text != album.photos[image].id) continue;
+        if (one.at("image_id").text != dataset.images[image].id) continue;
         const std::vector<double> box = numbers(one.at("bbox"));
         found.push_back({.box = {box[0], box[1], box[0] + box[2], box[1] + box[3]},
                          .mask = Mask::from_text(kSize, one.at("counts").text).value(),
-                         .category = std::ranges::find(album.categories, one.at("category_id").text,
-                                                       &Category::id) -
-                                     album.categories.begin(),
+                         .category = std::ranges::find(dataset.categories,
+                                                       one.at("category_id").text, &Category::id) -
+                                     dataset.categories.begin(),
                          .score = static_cast<float>(one.at("score").number())});
       }
       std::ranges::stable_sort(found, std::greater{}, &Object::score);
-      tally.add(image, album.read_objects(image, kSize), found);
+      matches.add(image, dataset.read_objects(image, kSize), found);
     }
-    EXPECT_NEAR(tally.precision().mean, numbers(scene.at(key))[0], 1e-9) << key;
-    EXPECT_NEAR(tally.precision().at_half, numbers(scene.at(key))[1], 1e-9) << key;
+    EXPECT_NEAR(matches.precision().mean, numbers(scene.at(key))[0], 1e-9) << key;
+    EXPECT_NEAR(matches.precision().at_half, numbers(scene.at(key))[1], 1e-9) << key;
   }
 }
 
@@ -137,17 +137,18 @@ TEST(Precision, TakesOnlyAHundredDetectionsOfACategoryInAnImage) {
   for (const auto& [misses, expected] : {std::pair{99, 0.01}, {100, 0}}) {
     Objects found(misses, miss);
     found.push_back(target);
-    Tally tally(Tally::Kind::boxes, 1);
-    tally.add(0, {target}, found);
-    EXPECT_NEAR(tally.precision().mean, expected, 1e-12);
+    Matches matches(Matches::Kind::boxes, 1);
+    matches.add(0, {target}, found);
+    EXPECT_NEAR(matches.precision().mean, expected, 1e-12);
   }
 }
 
 TEST_F(Coco, KeepsTheSpellingOfIdsAndFindsAMissingBox) {
-  const Album album = with_annotation(R"("category_id": "5", "segmentation": [1,1,4,1,4,3,1,3])");
-  EXPECT_EQ(album.photos[0].id, R"("a")");
-  EXPECT_EQ(album.categories[0].id, "5");
-  const Object object = album.read_objects(0, {4, 6}).at(0);
+  const DetectionDataset dataset =
+      with_annotation(R"("category_id": "5", "segmentation": [1,1,4,1,4,3,1,3])");
+  EXPECT_EQ(dataset.images[0].id, R"("a")");
+  EXPECT_EQ(dataset.categories[0].id, "5");
+  const Object object = dataset.read_objects(0, {4, 6}).at(0);
   EXPECT_EQ(object.mask.area(), 6);
   EXPECT_THAT((std::array{object.box.left, object.box.top, object.box.right, object.box.bottom}),
               ElementsAre(1, 1, 4, 3));
@@ -163,8 +164,8 @@ TEST_F(Coco, ABadAnnotationSpoilsOnlyItsImage) {
            {known + R"("bbox": [3,3,-1,1], "segmentation": [[0,0,1,1,2,0]])", "'bbox'"},
            {known + R"("segmentation": {"size": [4,6], "counts": [3,3]})", "do not add up"},
            {known + R"("segmentation": {"size": [6,4], "counts": [3,21]})", "for 6x4 pixels"}}) {
-    const Album album = with_annotation(members);
-    const std::string refusal = refusal_of([&] { album.read_objects(0, {4, 6}); });
+    const DetectionDataset dataset = with_annotation(members);
+    const std::string refusal = refusal_of([&] { dataset.read_objects(0, {4, 6}); });
     EXPECT_THAT(refusal, HasSubstr("coco.json: annotations[0], of image 'a'"));
     EXPECT_THAT(refusal, HasSubstr(words));
   }
@@ -183,7 +184,7 @@ TEST_F(Coco, ABadFileIsRefusedWithItsCause) {
            {R"({"images": [)" + join({image, image}) + "]}", "two images have the id '1'"},
            {R"({"images": [)" + image + "]}", "such as 'gone.png'"}}) {
     const Path file = write("coco.json", text);
-    EXPECT_THAT(refusal_of([&] { open_album(file, {}); }), HasSubstr(words));
+    EXPECT_THAT(refusal_of([&] { open_dataset(file, {}); }), HasSubstr(words));
   }
 }
 

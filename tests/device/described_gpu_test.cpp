@@ -2,13 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "cli/command_line.h"
 #include "device/machine.h"
 #include "graph/operations/neural/convolution.h"
 #include "job/job_reader.h"
-#include "job/settings.h"
 #include "step/planner.h"
 #include "support/run_test.h"
-#include "train/task.h"
 
 namespace trainer::testing {
 namespace {
@@ -43,7 +42,7 @@ class DescribedCard : public RunTest, public ::testing::WithParamInterface<std::
         .on_gpu = true,
         .fusion = fuses ? machine_of(*gpu).fusion : FusionTarget::unfused()};
     const Graph graph =
-        compiler.training(with_capacity(job.task->fields_without_data(job), batch), {batch, batch});
+        compiler.training(with_capacity(job.task()->fields_without_data(), batch), {batch, batch});
     std::vector<Node> nodes;
     std::ranges::copy_if(graph.nodes(), std::back_inserter(nodes), [](const Node& node) {
       return node.operation.as<Convolution>() != nullptr;

@@ -18,10 +18,10 @@ Categories saved_in(const Descriptions& trained) {
   return classes;
 }
 
-Categories taken_from(const Album& album, std::int64_t count) {
-  Categories classes = album.categories;
+Categories taken_from(const DetectionDataset& dataset, std::int64_t count) {
+  Categories classes = dataset.categories;
   if (std::ssize(classes) == count) return classes;
-  const std::string path = album.source.path.string();
+  const std::string path = dataset.source.path.string();
   if (!classes.empty()) {
     throw InputError(
         fmt::format("{} has {} of object, but the model tells {} apart.", path,
@@ -38,9 +38,9 @@ Categories taken_from(const Album& album, std::int64_t count) {
 
 }  // namespace
 
-Classes::Classes(const Album& album, std::int64_t count, const Descriptions& trained)
-    : path_(album.source.path), classes_(saved_in(trained)), categories_(album.categories) {
-  if (std::ssize(classes_) != count) classes_ = taken_from(album, count);
+Classes::Classes(const DetectionDataset& dataset, std::int64_t count, const Descriptions& trained)
+    : path_(dataset.source.path), classes_(saved_in(trained)), categories_(dataset.categories) {
+  if (std::ssize(classes_) != count) classes_ = taken_from(dataset, count);
   for (const Category& category : categories_) numbers_.push_back(number_of(category));
   for (std::size_t i = 0; i < categories_.size(); ++i) {
     if (numbers_[i] != kUnknown) classes_[numbers_[i]].id = categories_[i].id;

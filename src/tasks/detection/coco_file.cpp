@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "formats/images/image.h"
-#include "tasks/detection/album.h"
+#include "tasks/detection/dataset.h"
 
 namespace trainer::detection {
 namespace {

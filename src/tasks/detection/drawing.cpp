@@ -43,8 +43,8 @@ unsigned glyph_of(char letter) {
 
 class Canvas {
  public:
-  Canvas(const Photo& photo, std::optional<std::int64_t> longest_side) {
-    photo.read(3, scratch_.sample);
+  Canvas(const DetectionImage& image, std::optional<std::int64_t> longest_side) {
+    image.read(3, scratch_.sample);
     const Shape shape = scratch_.sample.shape();
     stored_ = size_ = {shape[0], shape[1]};
     const std::int64_t longest = std::max(size_.height, size_.width);
@@ -137,10 +137,10 @@ class Canvas {
 
 }  // namespace
 
-Picture draw(const Photo& photo, const Objects& objects, const Categories& categories,
+Picture draw(const DetectionImage& image, const Objects& objects, const Categories& categories,
              bool shows_scores, std::optional<std::int64_t> longest_side) {
   constexpr std::size_t kLongestName = 20;
-  Canvas canvas(photo, longest_side);
+  Canvas canvas(image, longest_side);
   const auto is_drawn = [](const Object& object) {
     return object.score >= kLeastDrawnScore && !object.is_crowd;
   };

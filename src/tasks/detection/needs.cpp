@@ -37,8 +37,8 @@ void require_outputs(const Model& model) {
                    "End the model with the layer that finds objects, and name no other outputs.");
 }
 
-Transforms transforms_of(const Job& job) {
-  const Config& setting = job.data.augment;
+Transforms transforms_of(const TaskSpec& spec) {
+  const Config& setting = spec.data.augment;
   AugmentSetting augmentation = AugmentSetting::parse(setting.is_null() ? nullptr : &setting);
   const auto require_suitable = [&](const Config& origin) {
     const auto suits = [](const Transform& one) {
@@ -50,10 +50,10 @@ Transforms transforms_of(const Job& job) {
                      "the model's input in any case.");
   };
   require_suitable(setting);
-  for (const Augmentation& layer : job.model.inputs()[0].augmentations) {
+  for (const Augmentation& layer : spec.model.inputs()[0].augmentations) {
     augmentation.transforms.push_back(
         Transform::of_layer(layer.config)
-            .before_scaling(layer.scale * job.data.rescale, layer.offset));
+            .before_scaling(layer.scale * spec.data.rescale, layer.offset));
     require_suitable(layer.config);
   }
   return augmentation.transforms;
@@ -61,19 +61,20 @@ Transforms transforms_of(const Job& job) {
 
 }  // namespace
 
-Needs::Needs(const Job& job) : rescale(job.data.rescale), transforms(transforms_of(job)) {
-  refuse_other_settings(job.data);
-  require_outputs(job.model);
-  const Shape& shape = job.model.inputs()[0].shape;
-  if (job.model.inputs().size() != 1 || shape.size() != 3 || has_free_size(shape)) {
-    throw InputError(job.model.description().place +
+Needs::Needs(const TaskSpec& spec) : rescale(spec.data.rescale), transforms(transforms_of(spec)) {
+  refuse_other_settings(spec.data);
+  require_outputs(spec.model);
+  const Shape& shape = spec.model.inputs()[0].shape;
+  if (spec.model.inputs().size() != 1 || shape.size() != 3 || has_free_size(shape)) {
+    throw InputError(spec.model.description().place +
                          ": a model that finds objects takes one image of a fixed "
                          "size.",
                      "Give its Input a shape such as [320, 320, 3]. Each image is resized to fit.");
   }
   input = {shape[0], shape[1]};
   channels = shape[2];
-  const OwnObjective& objective = job.model.own_objective().value();
+  outputs = {spec.model.outputs()[0].shape, spec.model.outputs()[1].shape};
+  const OwnObjective& objective = spec.model.own_objective().value();
   classes = objective.classes;
   most_objects = objective.targets.at(1).shape[0];
   patch_side = objective.targets.at(1).shape[1];

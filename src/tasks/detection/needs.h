@@ -2,15 +2,15 @@
 
 #include "data/loader/batch_layout.h"
 #include "data/transforms/transforms.h"
-#include "job/job.h"
 #include "tasks/detection/box.h"
+#include "tasks/task.h"
 
 namespace trainer::detection {
 
-/// What a job's model and settings ask of the data.
+/// What the model and the settings ask of the data.
 struct Needs {
   /// Refuses settings that cannot be applied to objects.
-  explicit Needs(const Job& job);
+  explicit Needs(const TaskSpec& spec);
 
   /// The image, then `objects` and `masks` as the model's objective has them.
   BatchLayout fields(DataType pixels) const;
@@ -23,7 +23,8 @@ struct Needs {
   std::int64_t classes = 0;
   std::int64_t most_objects = 0;
   std::int64_t patch_side = 0;
-  Transforms transforms;  ///< The job's, and then the model's, in the units of the files.
+  std::vector<Shape> outputs;  ///< `detections` and `masks`, of one sample.
+  Transforms transforms;       ///< The job's, and then the model's, in the units of the files.
 };
 
 /// The numbers of one row of the target `objects`: a box, and its class from 1.

@@ -37,11 +37,11 @@ const Candidate* best_match(const std::vector<Candidate>& candidates, unsigned i
 }
 
 /// The mean, over recalls from 0 to 1, of the best precision at that recall or a higher one.
-double average_precision(std::span<const Tally::Outcome> ranked, unsigned index, double objects) {
+double average_precision(std::span<const Matches::Outcome> ranked, unsigned index, double objects) {
   std::vector<double> precisions;  // At each hit.
   double counted = 0;
-  for (const Tally::Outcome& outcome : ranked) {
-    if (!has_bit(outcome.excuses, index)) ++counted;
+  for (const Matches::Outcome& outcome : ranked) {
+    if (!has_bit(outcome.ignored, index)) ++counted;
     if (!has_bit(outcome.hits, index)) continue;
     precisions.push_back(static_cast<double>(precisions.size() + 1) / counted);
   }
@@ -59,7 +59,7 @@ double average_precision(std::span<const Tally::Outcome> ranked, unsigned index,
 
 }  // namespace
 
-double Tally::overlap(const Object& found, const Object& truth) const {
+double Matches::overlap(const Object& found, const Object& truth) const {
   const auto ratio = [&](double shared, double own, double other) {
     return shared == 0 ? 0 : shared / (truth.is_crowd ? own : own + other - shared);
   };
@@ -69,7 +69,7 @@ double Tally::overlap(const Object& found, const Object& truth) const {
   return ratio(found.mask.area_shared_with(truth.mask), found.mask.area(), truth.mask.area());
 }
 
-void Tally::add(std::int64_t image, const Objects& truth, const Objects& found) {
+void Matches::add(std::int64_t image, const Objects& truth, const Objects& found) {
   for (const Object& object : truth) objects[object.category] += object.is_crowd ? 0 : 1;
   std::vector<unsigned> taken(truth.size());
   std::vector<int> seen(objects.size());
@@ -81,20 +81,20 @@ void Tally::add(std::int64_t image, const Objects& truth, const Objects& found) 
       if (truth[i].category != detection.category) continue;
       candidates.push_back({overlap(detection, truth[i]), truth[i].is_crowd, &taken[i]});
     }
-    unsigned hits = 0, excuses = 0;
+    unsigned hits = 0, ignored = 0;
     for (unsigned index = 0; index < kThresholds; ++index) {
       const Candidate* match = best_match(candidates, index);
       if (!match) continue;
-      (match->is_crowd ? excuses : hits) |= 1U << index;
+      (match->is_crowd ? ignored : hits) |= 1U << index;
       if (!match->is_crowd) *match->taken |= 1U << index;
     }
     outcomes.push_back({static_cast<float>(detection.category), detection.score,
                         static_cast<float>(image), static_cast<float>(hits),
-                        static_cast<float>(excuses)});
+                        static_cast<float>(ignored)});
   }
 }
 
-Tally::Precision Tally::precision() const {
+Matches::Precision Matches::precision() const {
   std::vector<Outcome> ranked = outcomes;
   std::ranges::stable_sort(ranked, {}, [](const Outcome& outcome) {
     return std::tuple(outcome.category, -outcome.score, outcome.image);

@@ -10,21 +10,21 @@
 
 namespace trainer::detection {
 
-/// Everything that the score needs to know of some images. Tallies of other images can be joined.
-class Tally {
+/// Everything that the score needs to know of some images. Those of other images can be joined.
+class Matches {
  public:
   enum class Kind { boxes, masks };
   /// How a detection fares at each threshold of overlap, a bit each. Floats, to travel as such.
   struct Outcome {
     float category, score, image;
-    float hits, excuses;  ///< It has found an object, or else lies on a crowd.
+    float hits, ignored;  ///< It has found an object, or else lies on a crowd.
   };
   struct Precision {
     double mean;     ///< Over the thresholds 0.5, 0.55 ... 0.95.
     double at_half;  ///< At the first of them.
   };
 
-  Tally(Kind kind, std::int64_t categories) : objects(categories), kind_(kind) {}
+  Matches(Kind kind, std::int64_t categories) : objects(categories), kind_(kind) {}
 
   /// `found` is by falling score. Of equal scores, the image with the lower number comes first.
   void add(std::int64_t image, const Objects& truth, const Objects& found);

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "checkpoint/destination.h"
-#include "tasks/detection/scenes.h"
+#include "tasks/detection/samples.h"
 
 namespace trainer::detection {
 
@@ -11,7 +10,8 @@ namespace trainer::detection {
 /// of each image.
 class Results {
  public:
-  Results(const Job& job, const Scenes& scenes);
+  /// `data` is the path that the samples were opened by.
+  Results(const OutputSettings& out, const Path& data, const DetectionSamples& samples);
 
   void add(std::int64_t sample, const Objects& found);
   /// Completes "Wrote ...".
@@ -21,7 +21,7 @@ class Results {
   void claim_pictures();
   Path picture_of(std::int64_t sample) const;
 
-  const Scenes& scenes_;
+  const DetectionSamples& samples_;
   Path folder_;  ///< Empty without pictures.
   Path path_;
   Destination destination_;

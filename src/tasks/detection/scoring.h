@@ -1,13 +1,13 @@
 #pragma once
 
-#include "tasks/detection/scenes.h"
-#include "train/task.h"
+#include "tasks/detection/samples.h"
 
 namespace trainer::detection {
 
 inline constexpr std::array kScoreNames{"box_ap", "box_ap50", "mask_ap", "mask_ap50"};
 
-/// Gives those scores, and a few pictures. It refers to its arguments.
-std::unique_ptr<Evaluator> new_evaluator(const Job& job, const Scenes& scenes);
+/// Gives those scores, and a few pictures. It refers to the samples.
+std::unique_ptr<Evaluator> new_evaluator(const Objective& objective,
+                                         const DetectionSamples& samples);
 
 }  // namespace trainer::detection

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "data/shapes.h"
-#include "job/job.h"
 #include "step/compiler.h"
 
 namespace trainer {
@@ -22,11 +21,11 @@ std::span<const float> truth_in(const BatchRow& row) {
 
 }  // namespace
 
-GalleryEvaluator::GalleryEvaluator(const Job& job, const ArrayDataset& data)
-    : job_(job),
+GalleryEvaluator::GalleryEvaluator(const TaskSpec& spec, const ArrayDataset& data)
+    : spec_(spec),
       data_(data),
       target_(data.geometry().targets[0]),
-      threshold_(job.model.outputs()[0].gives_probabilities ? 0.5F : 0) {
+      threshold_(spec.model.outputs()[0].gives_probabilities ? 0.5F : 0) {
   const TargetRule& rule = target_.rule;
   const std::int64_t units = rule.output_shape.back();
   const bool names_one_class = rule.kind == TargetRule::Kind::classes ||
@@ -48,8 +47,8 @@ GalleryEvaluator::GalleryEvaluator(const Job& job, const ArrayDataset& data)
 void GalleryEvaluator::add(const EpochIterator::Step& step) {
   const Shape& shape = target_.rule.output_shape;
   const std::size_t width = element_count(shape);
-  const auto* outputs =
-      reinterpret_cast<const float*>(step.results + shown_outputs_at(*job_.objective).offset);
+  const auto* outputs = reinterpret_cast<const float*>(
+      step.results + shown_outputs_at(spec_.objective.value()).offset);
   for (std::int64_t row = 0; row < shown_rows(shape, step.local_samples); ++row) {
     add_image(step.first_position + row, {*step.layout, step.batch, row}, shape,
               {outputs + row * width, width});

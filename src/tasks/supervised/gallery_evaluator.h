@@ -2,14 +2,14 @@
 
 #include "data/array_dataset.h"
 #include "report/pictures.h"
-#include "train/task.h"
+#include "tasks/task.h"
 
 namespace trainer {
 
 /// Collects what the model's first output makes of the samples that this rank validates.
 class GalleryEvaluator : public Evaluator {
  public:
-  GalleryEvaluator(const Job& job, const ArrayDataset& data);
+  GalleryEvaluator(const TaskSpec& spec, const ArrayDataset& data);
 
   void add(const EpochIterator::Step& step) override;
   void add_image(std::int64_t sample, const BatchRow& row, const Shape& shape,
@@ -35,7 +35,7 @@ class GalleryEvaluator : public Evaluator {
   std::string name_of(std::int64_t sample) const;
   std::string class_name(std::int64_t label) const;
 
-  const Job& job_;
+  TaskSpec spec_;
   const ArrayDataset& data_;
   const Geometry::Target& target_;
   float threshold_;           ///< Above it, a single unit says yes.

@@ -1,65 +1,65 @@
-#include "train/task.h"
+#include "tasks/task.h"
+
+#include <fmt/format.h>
 
 #include "tasks/data_needs.h"
-#include "tasks/opener.h"
-#include "tasks/supervised/gallery_evaluator.h"
-#include "tasks/supervised/prediction/prediction.h"
-#include "tasks/supervised/tiling.h"
-#include "train/image_scorer.h"
+#include "tasks/supervised/data.h"
+#include "tasks/supervised/prediction/writer.h"
 
 namespace trainer {
 namespace {
 
-class SupervisedData : public TaskData {
- public:
-  SupervisedData(const Job& job, ArrayDataset data, World& world, Log& log)
-      : job_(job), data_(std::move(data)), tiles_(lay_tiles(data_, world, log)) {
-    if (!tiles_) return;
-    world.together([&] {
-      tiles_->reserve_for_scoring(ImageScorer::bytes_for(job.objective.value(), *tiles_));
-    });
-  }
-
-  const Dataset& dataset() const override {
-    return tiles_ ? static_cast<const Dataset&>(*tiles_) : data_;
-  }
-  const Tiles* tiles() const override { return tiles_.get(); }
-  Facts facts() const override {
-    return {data_.path(), data_.selection().size(), data_.columns().inputs[0].array().file(0),
-            !data_.geometry().transforms.empty(), data_.descriptions()};
-  }
-  std::unique_ptr<Evaluator> new_evaluator() const override {
-    return std::make_unique<GalleryEvaluator>(job_, data_);
-  }
-
- private:
-  const Job& job_;
-  ArrayDataset data_;
-  std::unique_ptr<Tiles> tiles_;
-};
-
 class SupervisedTask : public Task {
  public:
-  BatchLayout fields_without_data(const Job& job) const override { return plain_fields(job); }
+  using Task::Task;
 
-  TrainingData open_training_data(const Job& job, World& world, Log& log) const override {
-    Datasets data = open_datasets(job, world, log);
-    return {std::make_unique<SupervisedData>(job, std::move(data.training), world, log),
-            data.validation
-                ? std::make_unique<SupervisedData>(job, *std::move(data.validation), world, log)
-                : nullptr,
-            data.fingerprint, std::move(data.exposures)};
+  BatchLayout fields_without_data() const override { return plain_fields(spec_); }
+
+  TrainingData open_training_data(World& world, Log& log) const override {
+    return open_training_arrays(spec_, world, log);
   }
 
-  std::unique_ptr<TaskData> open_test_data(const Job& job, World& world, Log& log) const override {
-    return std::make_unique<SupervisedData>(job, open_test_dataset(job, world, log), world, log);
+  std::unique_ptr<TaskData> open_test_data(World& world, Log& log) const override {
+    return open_test_arrays(spec_, world, log);
   }
 
-  void predict(const Job& job, Session& session) const override { predict_arrays(job, session); }
+  void predict(const TrainedModel& model, const OutputSettings& out,
+               Session& session) const override {
+    const auto data = open_test_arrays(spec_, session.world(), session.log());
+    const ArrayDataset& arrays = data->arrays();
+    const Tiles* tiles = data->tiles();
+    const std::vector<Shape>& outputs = arrays.geometry().outputs;  // Of one sample or tile.
+    const std::vector<Shape> written = tiles ? tiles->whole_outputs() : outputs;
+    std::unique_ptr<PredictionWriter> writer;
+    session.world().on_root([&] {
+      if (!spec_.data.tile.empty() && !tiles) {
+        throw InputError(
+            "the model cannot be run on tiles of " + to_string(spec_.data.tile) + ".",
+            "Only outputs with a value at each position can be joined. Leave out --tile.");
+      }
+      writer = std::make_unique<PredictionWriter>(out, arrays,
+                                                  predicted_outputs(spec_, arrays, written));
+    });
+    const auto stitcher = tiles ? std::make_unique<Stitcher>(*tiles) : nullptr;
+    const auto write = [&](std::vector<Sample>& batch) {
+      for (std::size_t k = 0; k < batch.size(); ++k) {
+        arrays.descriptions().targets[k].restore(batch[k].values<float>());
+      }
+      if (!stitcher) return writer->append(batch);
+      stitcher->add(batch,
+                    [&](std::int64_t, std::vector<Sample>& image) { writer->append(image); });
+    };
+    predict_batches(model, data->dataset(), spec_.data.path, outputs, session, write);
+    session.world().on_root([&] {
+      session.log().say(fmt::format("Wrote {} to {}", writer->finish(), out.path.string()));
+    });
+  }
 };
 
 }  // namespace
 
-std::shared_ptr<const Task> supervised_task() { return std::make_shared<SupervisedTask>(); }
+std::unique_ptr<Task> supervised_task(const TaskSpec& spec) {
+  return std::make_unique<SupervisedTask>(spec);
+}
 
 }  // namespace trainer

@@ -7,12 +7,12 @@
 
 #include <map>
 
+#include "cli/command_line.h"
 #include "device/codegen/kernel_source.h"
 #include "device/cuda/runtime_compiler.h"
 #include "device/program.h"
 #include "gpu/gpu_under_test.h"
 #include "job/job_reader.h"
-#include "job/settings.h"
 #include "simulated_gpu/settings.h"
 #include "simulated_gpu/tests/simulated_run.h"
 #include "step/planner.h"

@@ -13,18 +13,16 @@ namespace {
 
 class ArraysWriter : public SampleWriter {
  public:
-  ArraysWriter(const Job& job, const ArrayDataset& data, const PredictedOutputs& outputs)
-      : path_(job.out),
-        destination_(path_.parent_path(), prediction_request(job, data)),
+  ArraysWriter(const OutputSettings& out, const ArrayDataset& data, const PredictedOutputs& outputs)
+      : path_(out.path),
+        destination_(path_.parent_path(), prediction_request(out, data)),
         replacement_(path_) {
     for (const PredictedOutput& output : outputs) {
       if (has_free_size(output.shape)) {
         throw InputError("the images differ in size, so their predictions make no array.",
                          "Give --out the name of a folder, for a file each.");
       }
-      const bool is_turned =
-          output.shape.size() > 1 &&
-          is_channels_first(job.model, job.model.outputs()[output.position].name);
+      const bool is_turned = output.shape.size() > 1 && output.channels_first;
       orders_.push_back(is_turned ? AxisOrder{{0}, {output.shape.size()}} : AxisOrder{});
       for (std::size_t axis = 1; is_turned && axis < output.shape.size(); ++axis) {
         orders_.back().push_back({axis});
@@ -71,9 +69,10 @@ class ArraysWriter : public SampleWriter {
 
 }  // namespace
 
-std::unique_ptr<SampleWriter> create_arrays_writer(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> create_arrays_writer(const OutputSettings& out,
+                                                   const ArrayDataset& data,
                                                    const PredictedOutputs& outputs) {
-  return std::make_unique<ArraysWriter>(job, data, outputs);
+  return std::make_unique<ArraysWriter>(out, data, outputs);
 }
 
 }  // namespace trainer

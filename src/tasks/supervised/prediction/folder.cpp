@@ -21,10 +21,10 @@ namespace fs = std::filesystem;
 class FolderWriter : public SampleWriter {
  public:
   /// Outputs that are no pictures go into a table beside those that are.
-  FolderWriter(const Job& job, const ArrayDataset& data, PredictedOutputs pictures,
+  FolderWriter(const OutputSettings& out, const ArrayDataset& data, PredictedOutputs pictures,
                const PredictedOutputs& others)
-      : folder_(job.out),
-        destination_(folder_, prediction_request(job, data)),
+      : folder_(out.path),
+        destination_(folder_, prediction_request(out, data)),
         data_(data),
         outputs_(std::move(pictures)) {
     if (const std::optional<std::size_t>& leader = data.columns().leader) {
@@ -42,7 +42,7 @@ class FolderWriter : public SampleWriter {
         destination_.claim(path_of(data.selection()[sample], file));
       }
     }
-    if (!others.empty()) table_ = create_table_writer(job, data, others, folder_ / kTableName);
+    if (!others.empty()) table_ = create_table_writer(out, data, others, folder_ / kTableName);
   }
 
   void write(std::int64_t first, const std::vector<Sample>& outputs) override {
@@ -178,7 +178,8 @@ class FolderWriter : public SampleWriter {
 
 }  // namespace
 
-std::unique_ptr<SampleWriter> create_folder_writer(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> create_folder_writer(const OutputSettings& out,
+                                                   const ArrayDataset& data,
                                                    const PredictedOutputs& outputs) {
   PredictedOutputs pictures, others;
   for (const PredictedOutput& output : outputs) {
@@ -188,10 +189,10 @@ std::unique_ptr<SampleWriter> create_folder_writer(const Job& job, const ArrayDa
   if (pictures.empty()) {
     throw InputError(
         fmt::format("--out {} is a folder, but an output of shape {} makes no mask and no image.",
-                    job.out.string(), to_string(outputs[0].shape)),
+                    out.path.string(), to_string(outputs[0].shape)),
         "Name a file that ends with .npy, .h5 or .csv.");
   }
-  return std::make_unique<FolderWriter>(job, data, std::move(pictures), others);
+  return std::make_unique<FolderWriter>(out, data, std::move(pictures), others);
 }
 
 }  // namespace trainer

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/channels_first.h"
+
 namespace trainer {
 
 std::int64_t PredictedOutput::class_of(std::span<const float> row) const {
@@ -18,22 +20,24 @@ Names PredictedOutput::channel_names() const {
   return std::ssize(description.columns) == channels() ? description.columns : Names{};
 }
 
-PredictedOutputs predicted_outputs(const Job& job, const ArrayDataset& data,
+PredictedOutputs predicted_outputs(const TaskSpec& spec, const ArrayDataset& data,
                                    const std::vector<Shape>& shapes) {
   PredictedOutputs outputs;
   for (std::size_t k = 0; k < shapes.size(); ++k) {
-    const ModelOutput& from = job.model.outputs()[k];
+    const ModelOutput& from = spec.model.outputs()[k];
     const Description& description = data.descriptions().targets[k];
     PredictedOutput& output = outputs.emplace_back(
         PredictedOutput{k, description.name.empty() ? from.name : description.name,
-                        from.shape.empty() ? Shape{} : shapes[k], description});
+                        from.shape.empty() ? Shape{} : shapes[k], description,
+                        is_channels_first(spec.model, from.name)});
     // Several folders of masks make the channels of one output.
     if (shapes.size() == 1 && output.channel_names().empty() && output.channels() > 1 &&
-        std::ssize(job.data.trained_targets) == output.channels()) {
-      output.description.columns = job.data.trained_targets;
+        std::ssize(spec.data.trained_targets) == output.channels()) {
+      output.description.columns = spec.data.trained_targets;
     }
     if (from.least >= 0) continue;
-    const TargetNeeds* loss = k < job.trained_needs.size() ? &job.trained_needs[k] : nullptr;
+    const TargetNeeds* loss =
+        k < spec.data.trained_needs.size() ? &spec.data.trained_needs[k] : nullptr;
     output.gives_logits = loss == nullptr || loss->takes_logits;
     const bool is_hinge = loss && loss->kind == TargetNeeds::Kind::values && !loss->is_quantity;
     if (output.gives_logits || is_hinge) output.threshold = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/array_dataset.h"
-#include "job/job.h"
+#include "tasks/task.h"
 
 namespace trainer {
 
@@ -11,6 +11,7 @@ struct PredictedOutput {
   std::string name;
   Shape shape;  ///< Of one sample, with free sizes where samples differ.
   Description description;
+  bool channels_first = false;  ///< In arrays. `shape` has them last.
   bool gives_logits = false;
   float threshold = 0.5F;  ///< A unit of its own says yes above this.
 
@@ -22,7 +23,8 @@ struct PredictedOutput {
 };
 using PredictedOutputs = std::vector<PredictedOutput>;
 
-PredictedOutputs predicted_outputs(const Job& job, const ArrayDataset& data,
+/// `shapes` are the outputs' for one sample, with free sizes where samples differ.
+PredictedOutputs predicted_outputs(const TaskSpec& spec, const ArrayDataset& data,
                                    const std::vector<Shape>& shapes);
 
 }  // namespace trainer

@@ -116,8 +116,8 @@ void Rendering::paint(const Sample& scores, Sample& pixels) const {
   }
 }
 
-std::vector<Rendering> renderings_of(const PredictedOutput& output, bool has_company) {
-  const Path folder = has_company ? std::to_string(output.position) : "";
+std::vector<Rendering> renderings_of(const PredictedOutput& output, bool is_one_of_several) {
+  const Path folder = is_one_of_several ? std::to_string(output.position) : "";
   const Description& description = output.description;
   if (!description.has_classes()) return {{&output, std::nullopt, folder}};
   if (description.kind != Description::Kind::overlapping_masks) {

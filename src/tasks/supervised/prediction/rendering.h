@@ -22,8 +22,8 @@ struct Rendering {
   void paint(const Sample& scores, Sample& pixels) const;
 };
 
-/// `has_company` says that the model has other outputs with files.
-std::vector<Rendering> renderings_of(const PredictedOutput& output, bool has_company);
+/// `is_one_of_several` says that the model has other outputs with files.
+std::vector<Rendering> renderings_of(const PredictedOutput& output, bool is_one_of_several);
 
 /// Whether the output shows all of its image, and not only the centre.
 bool covers_image(const ArrayDataset& data, const Shape& scores);

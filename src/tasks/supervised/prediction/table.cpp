@@ -99,11 +99,12 @@ class OutputCells {
 
 class TableWriter : public SampleWriter {
  public:
-  TableWriter(const Job& job, const ArrayDataset& data, std::vector<OutputCells> outputs, Path path)
+  TableWriter(const OutputSettings& out, const ArrayDataset& data, std::vector<OutputCells> outputs,
+              Path path)
       : source_(data.columns().source),
         outputs_(std::move(outputs)),
         path_(std::move(path)),
-        destination_(path_.parent_path(), prediction_request(job, data)),
+        destination_(path_.parent_path(), prediction_request(out, data)),
         replacement_(path_),
         file_(File::create(replacement_.draft())) {
     destination_.claim(path_);
@@ -186,11 +187,12 @@ class TableWriter : public SampleWriter {
 
 }  // namespace
 
-std::unique_ptr<SampleWriter> create_table_writer(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> create_table_writer(const OutputSettings& out,
+                                                  const ArrayDataset& data,
                                                   const PredictedOutputs& outputs,
                                                   const Path& path) {
   return std::make_unique<TableWriter>(
-      job, data, std::vector<OutputCells>(outputs.begin(), outputs.end()), path);
+      out, data, std::vector<OutputCells>(outputs.begin(), outputs.end()), path);
 }
 
 }  // namespace trainer

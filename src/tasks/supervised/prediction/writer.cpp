@@ -11,16 +11,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::unique_ptr<SampleWriter> writer_for(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> writer_for(const OutputSettings& out, const ArrayDataset& data,
                                          const PredictedOutputs& outputs) {
-  const Path extension = job.out.extension();
-  if (extension.empty() || fs::is_directory(job.out))
-    return create_folder_writer(job, data, outputs);
-  if (extension == ".csv") return create_table_writer(job, data, outputs, job.out);
+  const Path extension = out.path.extension();
+  if (extension.empty() || fs::is_directory(out.path))
+    return create_folder_writer(out, data, outputs);
+  if (extension == ".csv") return create_table_writer(out, data, outputs, out.path);
   if (extension == ".npy" || extension == ".h5" || extension == ".hdf5") {
-    return create_arrays_writer(job, data, outputs);
+    return create_arrays_writer(out, data, outputs);
   }
-  throw InputError(fmt::format("cannot tell a format from the name {}.", job.out.string()),
+  throw InputError(fmt::format("cannot tell a format from the name {}.", out.path.string()),
                    "End --out with .npy, .h5 or .csv, or with / for a folder of masks or images.");
 }
 
@@ -38,11 +38,11 @@ std::vector<Sample> rows_of(const std::vector<Sample>& outputs, std::int64_t fir
 
 }  // namespace
 
-PredictionWriter::PredictionWriter(const Job& job, const ArrayDataset& data,
-                                   const std::vector<Shape>& shapes)
+PredictionWriter::PredictionWriter(const OutputSettings& out, const ArrayDataset& data,
+                                   const PredictedOutputs& outputs)
     : data_(data) {
   try {
-    writer_ = writer_for(job, data, predicted_outputs(job, data, shapes));
+    writer_ = writer_for(out, data, outputs);
   } catch (const std::exception&) {
     // Before any work is done, a place that cannot be written is a wrong setting.
     const Error error = current_error();
@@ -79,18 +79,10 @@ void PredictionWriter::skip_to(std::int64_t index) {
   for (; next_index_ < index; ++next_index_) writer_->skip(next_index_);
 }
 
-Destination::Request prediction_request(const Job& job, const Path& data_file) {
-  std::vector<Path> inputs = job.input_files;
-  if (!fs::is_directory(data_file)) inputs.push_back(data_file);
-  return {.kind = Destination::Kind::predictions,
-          .inputs = InputFiles(std::move(inputs)),
-          .overwrite = job.overwrite};
-}
-
-Destination::Request prediction_request(const Job& job, const ArrayDataset& data) {
-  Destination::Request request = prediction_request(job, data.path());
+Destination::Request prediction_request(const OutputSettings& out, const ArrayDataset& data) {
+  Destination::Request request = out.request(Destination::Kind::predictions, data.path());
   for (const Column* column : data.columns().all()) request.arrays.push_back(column->entry().name);
-  if (!fs::exists(fs::weakly_canonical(job.out))) return request;
+  if (!fs::exists(fs::weakly_canonical(out.path))) return request;
   for (const ArrayEntry& entry : data.columns().source.arrays) {
     if (!entry.sizes_vary()) continue;
     const std::unique_ptr<Array> images = entry.open();

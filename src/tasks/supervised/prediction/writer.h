@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "checkpoint/destination.h"
 #include "tasks/supervised/prediction/output.h"
 
 namespace trainer {
@@ -19,20 +18,23 @@ class SampleWriter {
   virtual std::string finish() = 0;
 };
 
-std::unique_ptr<SampleWriter> create_arrays_writer(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> create_arrays_writer(const OutputSettings& out,
+                                                   const ArrayDataset& data,
                                                    const PredictedOutputs& outputs);
-std::unique_ptr<SampleWriter> create_table_writer(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> create_table_writer(const OutputSettings& out,
+                                                  const ArrayDataset& data,
                                                   const PredictedOutputs& outputs,
                                                   const Path& path);
-std::unique_ptr<SampleWriter> create_folder_writer(const Job& job, const ArrayDataset& data,
+std::unique_ptr<SampleWriter> create_folder_writer(const OutputSettings& out,
+                                                   const ArrayDataset& data,
                                                    const PredictedOutputs& outputs);
 
 /// Takes the outputs for the samples that were read, and keeps the places of those that were not.
 class PredictionWriter {
  public:
-  /// The ending of --out chooses the form. `shapes` are the outputs' for one sample, with free
-  /// sizes where samples differ.
-  PredictionWriter(const Job& job, const ArrayDataset& data, const std::vector<Shape>& shapes);
+  /// The ending of --out chooses the form.
+  PredictionWriter(const OutputSettings& out, const ArrayDataset& data,
+                   const PredictedOutputs& outputs);
 
   /// For each output, floats with the next samples along the first axis.
   void append(const std::vector<Sample>& outputs);
@@ -48,8 +50,7 @@ class PredictionWriter {
   std::int64_t next_index_ = 0;  ///< In the source.
 };
 
-/// For the destination of predictions, of any task. `data_file` is the one chosen from --data.
-Destination::Request prediction_request(const Job& job, const Path& data_file);
-Destination::Request prediction_request(const Job& job, const ArrayDataset& data);
+/// It protects the files that the data was read from.
+Destination::Request prediction_request(const OutputSettings& out, const ArrayDataset& data);
 
 }  // namespace trainer

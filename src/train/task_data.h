@@ -1,7 +1,6 @@
 #pragma once
 
-// What a model is trained to do decides what its data looks like, which scores its outputs earn,
-// and how predictions are written. This is all that a run knows of it.
+// All that the loop knows of a task: its data, and the scores that its outputs earn on the host.
 
 #include <memory>
 
@@ -14,7 +13,6 @@ namespace trainer {
 
 class Tiles;
 struct Gallery;
-struct Job;
 
 /// Looks at the outputs of one pass of evaluation, on the host.
 class Evaluator {
@@ -34,7 +32,7 @@ class Evaluator {
   virtual void fill(Gallery& gallery) const = 0;
 };
 
-/// A data set, as a run uses it. It refers to its job.
+/// A data set, as a run uses it.
 class TaskData {
  public:
   struct Facts {
@@ -48,7 +46,7 @@ class TaskData {
   virtual ~TaskData() = default;
 
   virtual const Dataset& dataset() const = 0;
-  /// The feed again, where that consists of tiles whose outputs must be joined. Else null.
+  /// The dataset again, where that consists of tiles whose outputs must be joined. Else null.
   virtual const Tiles* tiles() const { return nullptr; }
   virtual Facts facts() const = 0;
   virtual std::unique_ptr<Evaluator> new_evaluator() const = 0;
@@ -60,25 +58,5 @@ struct TrainingData {
   std::string fingerprint;               ///< Of both.
   Exposures exposures;                   ///< On rank 0. This run's is the last.
 };
-
-class Task {
- public:
-  virtual ~Task() = default;
-
-  /// The scores that its evaluators add to the objective's.
-  virtual std::vector<ScoreColumn> columns() const { return {}; }
-  /// The fields of a training batch, from the model and the settings alone. No data needs more
-  /// memory.
-  virtual BatchLayout fields_without_data(const Job& job) const = 0;
-
-  // All ranks call these together.
-  virtual TrainingData open_training_data(const Job& job, World& world, Log& log) const = 0;
-  virtual std::unique_ptr<TaskData> open_test_data(const Job& job, World& world,
-                                                   Log& log) const = 0;
-  virtual void predict(const Job& job, Session& session) const = 0;
-};
-
-/// That of most models: an array of targets for each output, and the job's loss between them.
-std::shared_ptr<const Task> supervised_task();
 
 }  // namespace trainer

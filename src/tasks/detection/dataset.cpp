@@ -1,6 +1,6 @@
 // Tells what kind of data a path holds, and reads the kinds that are folders of images.
 
-#include "tasks/detection/album.h"
+#include "tasks/detection/dataset.h"
 
 #include <fmt/format.h>
 
@@ -41,7 +41,8 @@ void add_coco_files(const FileList& files, std::vector<Path>& found) {
   }
 }
 
-std::optional<Album> open_coco_within(const FolderListing& top, const SourceOptions& options) {
+std::optional<DetectionDataset> open_coco_within(const FolderListing& top,
+                                                 const SourceOptions& options) {
   const Path& folder = top.others.root();
   std::vector<Path> files;
   add_coco_files(top.others, files);
@@ -62,9 +63,9 @@ std::optional<Album> open_coco_within(const FolderListing& top, const SourceOpti
     throw InputError(fmt::format("cannot tell which COCO file in {} is meant.", folder.string()),
                      fmt::format("Give the path of one, such as {}.", example.string()));
   }
-  Album album = open_coco(files[0], options);
-  album.source.has_validation = has_validation;
-  return album;
+  DetectionDataset dataset = open_coco(files[0], options);
+  dataset.source.has_validation = has_validation;
+  return dataset;
 }
 
 /// The sub-folder that was named, or else the only one with one of `words` in its name.
@@ -87,28 +88,31 @@ Names choose_folder(const ImageFolder& folder, const Names& given, const Names& 
 }
 
 /// Images without ids count from 1.
-void add_photos(Album& album, const ArrayEntry& images, const Path& root) {
+void add_images(DetectionDataset& dataset, const ArrayEntry& images, const Path& root) {
   const std::unique_ptr<Array> files = images.open();
   for (std::int64_t i = 0; i < images.shape[0]; ++i) {
     const Path file = files->file(i);
-    album.photos.push_back({file, file.lexically_proximate(root).string(), std::to_string(i + 1)});
+    dataset.images.push_back(
+        {file, file.lexically_proximate(root).string(), std::to_string(i + 1)});
   }
 }
 
-Album album_of_pairs(Source source, const Path& root, const SourceOptions& options) {
-  Album album{std::move(source)};
-  const std::vector<ArrayEntry> arrays = std::exchange(album.source.arrays, {});
-  add_photos(album, arrays[0], root);
-  if (options.target_count == 0) return album;
-  album.categories = {{kNamelessCategory, "1"}};
+DetectionDataset dataset_of_pairs(Source source, const Path& root, const SourceOptions& options) {
+  DetectionDataset dataset{std::move(source)};
+  const std::vector<ArrayEntry> arrays = std::exchange(dataset.source.arrays, {});
+  add_images(dataset, arrays[0], root);
+  if (options.target_count == 0) return dataset;
+  dataset.categories = {{kNamelessCategory, "1"}};
   const auto masks = std::make_shared<const InstanceMasks>(arrays.back(), arrays.front(),
                                                            options.images.alignment);
-  album.list_objects = [masks](std::int64_t index) { return masks->read(index, std::nullopt); };
-  album.read_objects = [masks](std::int64_t index, Size size) { return masks->read(index, size); };
-  return album;
+  dataset.list_objects = [masks](std::int64_t index) { return masks->read(index, std::nullopt); };
+  dataset.read_objects = [masks](std::int64_t index, Size size) {
+    return masks->read(index, size);
+  };
+  return dataset;
 }
 
-std::optional<Album> open_pairs(const ImageFolder& folder, SourceOptions options) {
+std::optional<DetectionDataset> open_pairs(const ImageFolder& folder, SourceOptions options) {
   const bool is_guess = options.inputs.empty() && options.targets.empty();
   options.inputs = choose_folder(folder, options.inputs, {"image", "img"}, options.purpose);
   options.targets = choose_folder(folder, options.targets,
@@ -120,35 +124,36 @@ std::optional<Album> open_pairs(const ImageFolder& folder, SourceOptions options
   }
   std::optional<Source> source = open_paired_images(folder, options);
   if (!source) return std::nullopt;
-  return album_of_pairs(*std::move(source), folder.files.root(), options);
+  return dataset_of_pairs(*std::move(source), folder.files.root(), options);
 }
 
-Album open_images(const Path& root, const FileList& files, const SourceOptions& options) {
-  Album album{{.path = root}};
-  describe_files(files, options, album.source);
-  add_photos(album, image_entry("images", files), files.root());
-  return album;
+DetectionDataset open_images(const Path& root, const FileList& files,
+                             const SourceOptions& options) {
+  DetectionDataset dataset{{.path = root}};
+  describe_files(files, options, dataset.source);
+  add_images(dataset, image_entry("images", files), files.root());
+  return dataset;
 }
 
-Album open_folder(const Path& path, const SourceOptions& options) {
+DetectionDataset open_folder(const Path& path, const SourceOptions& options) {
   const FolderListing top(path, options);
   if (options.targets.empty()) {
-    if (std::optional<Album> album = open_coco_within(top, options)) return *std::move(album);
+    if (auto dataset = open_coco_within(top, options)) return *std::move(dataset);
   }
   if (const std::optional<std::string> part = top.part_folder(options.purpose)) {
-    Album album = detection::open_folder(path / *part, options);
-    album.source.has_validation = top.has_validation_folder();
-    return album;
+    DetectionDataset dataset = detection::open_folder(path / *part, options);
+    dataset.source.has_validation = top.has_validation_folder();
+    return dataset;
   }
   const ImageFolder folder = ImageFolder::scan(top, options);
-  if (std::optional<Album> album = open_pairs(folder, options)) return *std::move(album);
+  if (auto dataset = open_pairs(folder, options)) return *std::move(dataset);
   if (options.target_count == 0) return open_images(path, folder.files, options);
   throw LayoutError(
       fmt::format("the folder {} holds no COCO file, and no images with masks.", path.string()),
       "Give the path of a COCO file, or name the two sub-folders with --inputs and --targets.");
 }
 
-Album open_layout(const Path& path, SourceOptions options) {
+DetectionDataset open_layout(const Path& path, SourceOptions options) {
   options.mask_use = MaskUse::objects;
   options.target_shapes.assign(options.target_count, {kFree, kFree, 1});
   try {
@@ -157,21 +162,21 @@ Album open_layout(const Path& path, SourceOptions options) {
       source = open_patterns(path, options);
       options.inputs = options.targets = {};
     }
-    return source ? album_of_pairs(*std::move(source), path, options)
+    return source ? dataset_of_pairs(*std::move(source), path, options)
                   : detection::open_folder(path, options);
   } catch (const LayoutError& error) {
     refuse_layout(error, path, options);
   }
 }
 
-Album open_any(const Path& path, const SourceOptions& options) {
+DetectionDataset open_any(const Path& path, const SourceOptions& options) {
   if (std::error_code missing; fs::is_directory(path, missing)) {
-    Album album;
+    DetectionDataset dataset;
     const Names remarks = without_own_results(path, options, [&](const SourceOptions& aware) {
-      album = detection::open_layout(path, aware);
+      dataset = detection::open_layout(path, aware);
     });
-    album.source.remarks.insert(album.source.remarks.end(), remarks.begin(), remarks.end());
-    return album;
+    dataset.source.remarks.insert(dataset.source.remarks.end(), remarks.begin(), remarks.end());
+    return dataset;
   }
   if (options.target_count > 0 || !has_image_signature(File::open(path))) {
     return open_coco(path, options);
@@ -183,11 +188,11 @@ Album open_any(const Path& path, const SourceOptions& options) {
 
 }  // namespace
 
-Album open_album(const Path& path, const SourceOptions& options) {
-  Album album = open_any(path, options);
-  if (!album.photos.empty()) return album;
+DetectionDataset open_dataset(const Path& path, const SourceOptions& options) {
+  DetectionDataset dataset = open_any(path, options);
+  if (!dataset.images.empty()) return dataset;
   throw InputError(path.string() + " holds no images.",
-                   album.source.skipped.empty()
+                   dataset.source.skipped.empty()
                        ? "Check the path."
                        : "All were skipped. Leave out --skip-bad-samples to see why.");
 }

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "data/sources/images/image_files.h"
-#include "tasks/detection/album.h"
 #include "tasks/detection/coco_file.h"
+#include "tasks/detection/dataset.h"
 
 namespace trainer::detection {
 namespace {
@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 using Positions = std::unordered_map<std::string, std::int64_t>;
 
-std::string spelling(const CocoId& id) { return id.number ? id.text : json_string(id.text); }
+std::string as_json(const CocoId& id) { return id.number ? id.text : json_string(id.text); }
 
 /// Sorts the entries by id, and says where each id then is. 7 and "7" are the same.
 template <class Entry>
@@ -143,7 +143,7 @@ class Annotations {
 
 }  // namespace
 
-Album open_coco(const Path& file, const SourceOptions& options) {
+DetectionDataset open_coco(const Path& file, const SourceOptions& options) {
   if (!options.targets.empty()) {
     throw InputError(fmt::format("--targets is set, but {} holds its own.", file.string()),
                      "Leave it out. It names the sub-folder of instance masks in a folder.");
@@ -152,26 +152,27 @@ Album open_coco(const Path& file, const SourceOptions& options) {
   const Positions images = sort_by_id(coco.images, "images", file);
   const auto annotations = std::make_shared<const Annotations>(
       file, coco, images, sort_by_id(coco.categories, "categories", file));
-  Album album{.source = {.path = file},
-              .read_objects = [=](std::int64_t i, Size size) { return annotations->of(i, size); },
-              .list_objects = [=](std::int64_t i) { return annotations->of(i, std::nullopt); }};
+  DetectionDataset dataset{
+      .source = {.path = file},
+      .read_objects = [=](std::int64_t i, Size size) { return annotations->of(i, size); },
+      .list_objects = [=](std::int64_t i) { return annotations->of(i, std::nullopt); }};
   const FileList files = find_images(coco, file, options);
-  describe_files(files, options, album.source);
+  describe_files(files, options, dataset.source);
   // A prediction has no annotations that could be misread.
   const bool is_free = options.target_count == 0 && options.images.alignment == Alignment::unstated;
   const Alignment alignment = is_free ? Alignment::shown : options.images.alignment;
   for (std::int64_t i = 0; i < files.size(); ++i) {
     const CocoFile::Image& image = coco.images[i];
-    album.photos.push_back({files.path(i), image.name, spelling(image.id), image.size, alignment});
+    dataset.images.push_back({files.path(i), image.name, as_json(image.id), image.size, alignment});
   }
   for (const CocoFile::Category& category : coco.categories) {
-    album.categories.push_back({category.name, spelling(category.id)});
+    dataset.categories.push_back({category.name, as_json(category.id)});
   }
   if (annotations->strays > 0) {
-    album.source.remarks.push_back(fmt::format("Ignored {} whose image the file does not list.",
-                                               counted(annotations->strays, "annotation")));
+    dataset.source.remarks.push_back(fmt::format("Ignored {} whose image the file does not list.",
+                                                 counted(annotations->strays, "annotation")));
   }
-  return album;
+  return dataset;
 }
 
 }  // namespace trainer::detection

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/sources/source.h"
-#include "tasks/detection/photo.h"
+#include "tasks/detection/image.h"
 
 namespace trainer::detection {
 
@@ -22,10 +22,10 @@ using Categories = std::vector<Category>;
 /// The one category of instance masks, which name none.
 inline constexpr const char* kNamelessCategory = "object";
 
-struct Album {
+struct DetectionDataset {
   /// The path that was chosen, and the remarks, groups and skipped samples. It has no arrays.
   Source source;
-  std::vector<Photo> photos;
+  std::vector<DetectionImage> images;
   Categories categories;  ///< None for images alone.
 
   /// An image's objects, given its size. They may be read on many threads at once. An InputError
@@ -37,10 +37,10 @@ struct Album {
 
 /// A COCO file, or a folder: with such a file, with instance masks, or, where `options` ask for no
 /// targets, with images alone. It has at least one image.
-Album open_album(const Path& path, const SourceOptions& options);
+DetectionDataset open_dataset(const Path& path, const SourceOptions& options);
 
 /// Its images are in the order of their ids, and so are its categories.
-Album open_coco(const Path& file, const SourceOptions& options);
+DetectionDataset open_coco(const Path& file, const SourceOptions& options);
 
 /// For the JSON that is written by hand.
 std::string json_string(const std::string& text);

@@ -1,12 +1,14 @@
-#include "tasks/detection/scenes.h"
+#include "tasks/detection/samples.h"
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "base/error.h"
 #include "data/column.h"
 #include "data/gaps.h"
+#include "data/sources/spread.h"
 #include "data/transforms/augment.h"
 #include "data/transforms/value_range.h"
 #include "tasks/detection/patches.h"
@@ -76,44 +78,44 @@ void write_targets(const Objects& objects, Size image, Flips flips, const Needs&
 
 }  // namespace
 
-Scenes::Scenes(const Job& job, Album album, Purpose purpose, const Descriptions& trained,
-               int threads)
-    : album_(std::make_shared<const Album>(std::move(album))),
-      needs_(job),
-      classes_(*album_, needs_.classes, trained),
-      selection_(std::ssize(album_->photos)),
-      seed_(job.loop.seed),
-      repeats_(job.data.repeat),
+DetectionSamples::DetectionSamples(const TaskSpec& spec, DetectionDataset dataset, Purpose purpose,
+                                   const Descriptions& trained, int threads)
+    : dataset_(std::make_shared<const DetectionDataset>(std::move(dataset))),
+      needs_(spec),
+      classes_(*dataset_, needs_.classes, trained),
+      selection_(std::ssize(dataset_->images)),
+      seed_(spec.data.seed),
+      repeats_(spec.data.repeat),
       threads_(threads),
       is_training_(purpose == Purpose::training),
-      has_targets_(job.objective.has_value()) {
+      has_targets_(spec.objective.has_value()) {
   if (size() > kMaxElements) {
     throw InputError(
         fmt::format("--repeat {} makes an epoch of {}.", repeats_, counted(size(), "sample")),
         fmt::format("Lower it: the most is {}.", with_commas(kMaxElements)));
   }
   probe();
-  if (job.data.cache_bytes == 0) return;
+  if (spec.data.cache_bytes == 0) return;
   std::error_code unknown;
   const std::string identity =
       fmt::format("{} with its gaps, fitted to {} {} {}",
-                  std::filesystem::canonical(album_->source.path, unknown).string(),
+                  std::filesystem::canonical(dataset_->source.path, unknown).string(),
                   needs_.input.height, needs_.input.width, needs_.channels);
-  cache_ = std::make_shared<SampleCache>(CacheSettings{job.data.cache_folder, job.data.cache_bytes},
-                                         identity, selection_.size());
+  cache_ = std::make_shared<SampleCache>(
+      CacheSettings{spec.data.cache_folder, spec.data.cache_bytes}, identity, selection_.size());
 }
 
-void Scenes::probe() {
+void DetectionSamples::probe() {
   constexpr std::int64_t kProbes = 8;
-  for (const Photo& one : album_->photos) {
+  for (const DetectionImage& one : dataset_->images) {
     digest_ = stable_hash(one.file.filename().native(), digest_);
   }
-  for (const Category& one : album_->categories) digest_ = stable_hash(one.name + one.id, digest_);
-  const std::int64_t total = selection_.size(), count = std::min(kProbes, total);
+  for (const Category& one : dataset_->categories)
+    digest_ = stable_hash(one.name + one.id, digest_);
   Scratch scratch;
-  for (std::int64_t i = 0; i < count; ++i) {
+  for (const std::int64_t sample : spread_over(selection_.size(), kProbes)) {
     try {
-      decode(photo(i * total / count), scratch);
+      decode(image(sample), scratch);
     } catch (const InputError&) {
       continue;  // It is named, or skipped, when it is read.
     }
@@ -126,31 +128,31 @@ void Scenes::probe() {
                                        {probes_.least, probes_.most}, false);
 }
 
-void Scenes::leave_out(const std::vector<std::int64_t>& samples) {
+void DetectionSamples::leave_out(const std::vector<std::int64_t>& samples) {
   selection_ = selection_.without(samples);
 }
 
-Scenes Scenes::hold_out(const Division& division) {
-  Scenes rest = *this;
+DetectionSamples DetectionSamples::hold_out(const Division& division) {
+  DetectionSamples rest = *this;
   selection_ = division.training;
   rest.selection_ = division.validation;
   rest.is_training_ = false;
   return rest;
 }
 
-BatchLayout Scenes::fields() const {
+BatchLayout DetectionSamples::fields() const {
   const bool stays_bytes =
       probes_.all_bytes && std::ranges::all_of(needs_.transforms, &Transform::keeps_bytes);
   BatchLayout layout = needs_.fields(stays_bytes ? DataType::u8 : DataType::f32);
   return has_targets_ ? layout : BatchLayout{layout.inputs};
 }
 
-Names Scenes::take_notes() const {
+Names DetectionSamples::take_notes() const {
   const std::optional<std::string> note = cache_ ? cache_->take_note() : std::nullopt;
   return note ? Names{*note} : Names{};
 }
 
-void Scenes::decode(const Photo& own, Scratch& scratch) const {
+void DetectionSamples::decode(const DetectionImage& own, Scratch& scratch) const {
   own.read(static_cast<int>(needs_.channels), scratch.sample);
   const Shape shape = scratch.sample.shape();
   if (shape.size() != 3 || shape[2] != needs_.channels) {
@@ -170,8 +172,8 @@ void Scenes::decode(const Photo& own, Scratch& scratch) const {
   resize(scratch, std::array{size.height, size.width}, Filter::antialiased);
 }
 
-Size Scenes::load(std::int64_t sample, Scratch& scratch) const {
-  const Photo& own = photo(sample);
+Size DetectionSamples::load(std::int64_t sample, Scratch& scratch) const {
+  const DetectionImage& own = image(sample);
   std::optional<std::uint64_t> stamp = cache_ ? file_stamp(own.file) : std::nullopt;
   if (stamp && own.alignment) {
     // These decide whether it is turned.
@@ -187,7 +189,7 @@ Size Scenes::load(std::int64_t sample, Scratch& scratch) const {
     const bool is_turned = own.size == Size{size.width, size.height};
     refuse_sample(
         fmt::format("{} is {}x{}, but {} says {}x{}.", own.file.string(), size.height, size.width,
-                    album_->source.path.string(), own.size.height, own.size.width),
+                    dataset_->source.path.string(), own.size.height, own.size.width),
         is_turned ? "It has no orientation tag that would turn it. Use the image as it was "
                     "labelled, or correct the two sizes."
                   : "Use the image that was labelled, or scale its annotations too.");
@@ -200,23 +202,44 @@ Size Scenes::load(std::int64_t sample, Scratch& scratch) const {
   return size;
 }
 
-Size Scenes::size_of(std::int64_t sample, Scratch& scratch) const {
-  return photo(sample).size.area() > 0 ? photo(sample).size : load(sample, scratch);
+Size DetectionSamples::size_of(std::int64_t sample, Scratch& scratch) const {
+  return image(sample).size.area() > 0 ? image(sample).size : load(sample, scratch);
 }
 
-Objects Scenes::objects_of(std::int64_t sample, Size size) const {
-  Objects objects = as_sample([&] { return album_->read_objects(index_of(sample), size); });
+Objects DetectionSamples::objects_of(std::int64_t sample, Size size) const {
+  Objects objects = as_sample([&] { return dataset_->read_objects(index_of(sample), size); });
   classes_.renumber(objects);
   return objects;
 }
 
-void Scenes::check(std::int64_t sample, Scratch& scratch) const {
-  const Size size = load(sample, scratch);
-  if (has_targets_) as_sample([&] { album_->read_objects(index_of(sample), size); });
+Objects DetectionSamples::detections_in(std::array<const float*, 2> outputs, std::int64_t row,
+                                        Size size) const {
+  const std::int64_t most = needs_.outputs[0][0];
+  const std::int64_t patch_size = element_count(needs_.outputs[1]) / most;
+  Objects objects;
+  for (std::int64_t i = row * most; i < (row + 1) * most; ++i) {
+    const float* found = outputs[0] + i * kDetectionColumns;
+    const float score = found[4], label = found[5];
+    const Box box =
+        Box{found[0], found[1], found[2], found[3]}.resized(needs_.fitted(size), size).within(size);
+    const bool is_class = label >= 1 && label <= static_cast<float>(needs_.classes);
+    if (!is_class || !std::isfinite(score) || box.is_empty()) continue;
+    const std::span patch(outputs[1] + i * patch_size, patch_size);
+    objects.push_back({.box = box,
+                       .mask = paste_patch(patch, box, size),
+                       .category = std::lround(label) - 1,
+                       .score = score});
+  }
+  return objects;
 }
 
-void Scenes::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
-                  Scratch& scratch) const {
+void DetectionSamples::check(std::int64_t sample, Scratch& scratch) const {
+  const Size size = load(sample, scratch);
+  if (has_targets_) as_sample([&] { dataset_->read_objects(index_of(sample), size); });
+}
+
+void DetectionSamples::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
+                            Scratch& scratch) const {
   const Draws draws{seed_, epoch, sample};
   const Flips flips = is_augmented() ? flips_of(needs_.transforms, draws, scratch) : Flips{};
   const Size size = load(sample, scratch);
@@ -232,13 +255,13 @@ void Scenes::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
                 to);
 }
 
-void Scenes::write_image(const Sample& image, const BatchRow& to) const {
+void DetectionSamples::write_image(const Sample& pixels, const BatchRow& to) const {
   const Field& field = to.layout.inputs[0];
   const std::size_t room = field.sample_bytes() / needs_.input.height;
-  const std::size_t line = image.memory().size() / image.shape()[0];
+  const std::size_t line = pixels.memory().size() / pixels.shape()[0];
   std::memset(to.memory(field), 0, field.sample_bytes());
-  for (std::int64_t y = 0; y < image.shape()[0]; ++y) {
-    std::memcpy(to.memory(field) + y * room, &image.memory()[y * line], line);
+  for (std::int64_t y = 0; y < pixels.shape()[0]; ++y) {
+    std::memcpy(to.memory(field) + y * room, &pixels.memory()[y * line], line);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "data/cache/sample_cache.h"
@@ -15,14 +16,15 @@ namespace trainer::detection {
 ///
 ///     decode, resize to fit | cache | augment | pad with zeros at the right and the bottom
 ///
-/// Only data for Purpose::training is augmented. Without an objective, the job gets no targets.
-class Scenes : public Dataset {
+/// Only data for Purpose::training is augmented. Without an objective, they have no targets.
+class DetectionSamples : public Dataset {
  public:
-  Scenes(const Job& job, Album album, Purpose purpose, const Descriptions& trained, int threads);
+  DetectionSamples(const TaskSpec& spec, DetectionDataset dataset, Purpose purpose,
+                   const Descriptions& trained, int threads);
 
   // Before the first batch, and in this order.
   void leave_out(const std::vector<std::int64_t>& samples);
-  Scenes hold_out(const Division& division);
+  DetectionSamples hold_out(const Division& division);
 
   std::int64_t size() const override { return selection_.size() * repeats(); }
   BatchLayout fields() const override;
@@ -31,17 +33,23 @@ class Scenes : public Dataset {
   int threads() const override { return threads_; }
   Names take_notes() const override;
 
-  const Photo& photo(std::int64_t sample) const { return album_->photos[index_of(sample)]; }
+  const DetectionImage& image(std::int64_t sample) const {
+    return dataset_->images[index_of(sample)];
+  }
   /// That of the image's file. It reads the image only if the data does not say.
   Size size_of(std::int64_t sample, Scratch& scratch) const;
   /// With the model's classes as their categories.
   Objects objects_of(std::int64_t sample, Size size) const;
+  /// What the model has found in an image of that size, by falling score and in the pixels of its
+  /// file. `outputs` are a batch's `detections` and `masks`. What lies in the padding is left out.
+  Objects detections_in(std::array<const float*, 2> outputs, std::int64_t row, Size size) const;
   /// Refuses what `read` would.
   void check(std::int64_t sample, Scratch& scratch) const;
 
-  const Album& album() const { return *album_; }
+  const DetectionDataset& dataset() const { return *dataset_; }
   const Needs& needs() const { return needs_; }
   const Classes& classes() const { return classes_; }
+  Descriptions descriptions() const { return classes_.to_save(); }
   const Selection& selection() const { return selection_; }
   bool is_training() const { return is_training_; }
   bool has_targets() const { return has_targets_; }
@@ -58,10 +66,10 @@ class Scenes : public Dataset {
   void probe();
   /// Leaves the resized image on the scratch, and returns the size that it had.
   Size load(std::int64_t sample, Scratch& scratch) const;
-  void decode(const Photo& own, Scratch& scratch) const;
-  void write_image(const Sample& image, const BatchRow& to) const;
+  void decode(const DetectionImage& own, Scratch& scratch) const;
+  void write_image(const Sample& pixels, const BatchRow& to) const;
 
-  std::shared_ptr<const Album> album_;
+  std::shared_ptr<const DetectionDataset> dataset_;
   Needs needs_;
   Classes classes_;
   Selection selection_;

@@ -1,4 +1,4 @@
-#include "tasks/detection/photo.h"
+#include "tasks/detection/image.h"
 
 #include "data/gaps.h"
 #include "data/sources/aligned_array.h"
@@ -6,12 +6,12 @@
 
 namespace trainer::detection {
 
-bool Photo::is_labelled_as_stored() const {
+bool DetectionImage::is_labelled_as_stored() const {
   return alignment && matches_as_stored({{size.height, size.width}}, pose_of(file), *alignment,
                                         "its annotation", file.string());
 }
 
-void Photo::read(int channels, Sample& image) const {
+void DetectionImage::read(int channels, Sample& image) const {
   read_image(file, {.channels = channels}, image);
   if (is_labelled_as_stored()) reorient(image, pose_of(file).orientation, 1);
   if (!image.missing || image.holds_bytes()) return;

@@ -7,7 +7,8 @@
 
 namespace trainer::detection {
 
-struct Photo {
+/// One of the image files of a detection dataset.
+struct DetectionImage {
   /// Whether its annotations were made without a look at its orientation tag. Refuses to guess.
   bool is_labelled_as_stored() const;
   /// As its annotations see it.

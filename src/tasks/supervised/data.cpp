@@ -1,4 +1,4 @@
-#include "tasks/supervised/tiling.h"
+#include "tasks/supervised/data.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,6 +7,8 @@
 
 #include "data/shapes.h"
 #include "tasks/opener.h"
+#include "tasks/supervised/gallery_evaluator.h"
+#include "train/image_scorer.h"
 
 namespace trainer {
 namespace {
@@ -39,9 +41,18 @@ std::vector<Shape> image_sizes(const ArrayDataset& data, World& world, Log& log)
 
 }  // namespace
 
-std::unique_ptr<Tiles> lay_tiles(const ArrayDataset& data, World& world, Log& log) {
-  if (!data.geometry().is_tiled) return nullptr;
-  return std::make_unique<Tiles>(data, image_sizes(data, world, log));
+SupervisedData::SupervisedData(const TaskSpec& spec, ArrayDataset data, World& world, Log& log)
+    : spec_(spec), data_(std::move(data)) {
+  if (!data_.geometry().is_tiled) return;
+  tiles_ = std::make_unique<Tiles>(data_, image_sizes(data_, world, log));
+  world.together([&] {
+    if (spec.objective)
+      tiles_->reserve_for_scoring(ImageScorer::bytes_for(*spec.objective, *tiles_));
+  });
+}
+
+std::unique_ptr<Evaluator> SupervisedData::new_evaluator() const {
+  return std::make_unique<GalleryEvaluator>(spec_, data_);
 }
 
 }  // namespace trainer
