@@ -17,10 +17,7 @@ namespace po = boost::program_options;
   const std::string flag = split(written, '=').front();
   const std::string name = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
   const std::string_view command_name = info_of(command).name;
-  Names known;
-  for (const Option& option : options()) {
-    if ((option.commands & command) != 0) known.emplace_back(option.name);
-  }
+  const Names known = option_names(command);
   const bool is_for_another =
       flag.starts_with("--") && std::ranges::count(options(), name, &Option::name) > 0;
   const auto guess =

@@ -13,4 +13,10 @@ struct CommandLine : GivenSettings {
   static CommandLine parse(const Names& arguments);
 };
 
+/// The commands, in a few lines.
+std::string short_usage();
+
+/// One command's flags. That of `train`, the default, starts with the short usage.
+std::string help_for(Command command);
+
 }  // namespace trainer

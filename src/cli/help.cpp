@@ -1,10 +1,8 @@
-#include "cli/help.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "cli/command_line.h"
 
 namespace trainer {
 namespace {

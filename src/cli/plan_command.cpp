@@ -128,9 +128,7 @@ DataOutline outline_data(const Job& job, bool has_data, const Invocation& invoca
                       data.validation ? data.validation->dataset().memory() : LoaderMemory{})};
   }
   DataOutline outline{job.task()->fields_without_data()};
-  if (!job.data.validation.empty() || job.data.validation_fraction > 0) {
-    outline.validation = outline.training;
-  }
+  if (job.data.has_validation()) outline.validation = outline.training;
   return outline;
 }
 

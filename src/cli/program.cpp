@@ -9,10 +9,9 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/help.h"
 #include "cli/relaunch.h"
 #include "comm/signals.h"
-#include "job/hardware_reader.h"
+#include "job/readers.h"
 #include "job/setting_values.h"
 #include "job/settings.h"
 

@@ -1,10 +1,9 @@
-#include "job/callbacks_reader.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/arguments.h"
+#include "job/readers.h"
 
 namespace trainer {
 namespace {

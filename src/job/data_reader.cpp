@@ -1,11 +1,10 @@
-#include "job/data_reader.h"
-
 #include <algorithm>
 #include <array>
 
 #include "base/sizes.h"
 #include "data/transforms/transforms.h"
 #include "formats/checkpoint.h"
+#include "job/readers.h"
 #include "job/setting_values.h"
 
 namespace trainer {
@@ -61,9 +60,9 @@ void take_sizing(Config& settings, const Config& saved) {
   const Path resumed = resumed_checkpoint(settings);
   if (!resumed.empty() && !CheckpointFile(resumed).job().find("augment")) return;
   Config sizing = Config::list();
-  for (const Config& spelling : augment->elements()) {
-    const Config one = Config::list({spelling});
-    if (AugmentSetting::parse(&one).changes_size()) sizing.items.push_back(spelling);
+  for (const Config& layer : augment->elements()) {
+    const Config one = Config::list({layer});
+    if (AugmentSetting::parse(&one).changes_size()) sizing.items.push_back(layer);
   }
   if (!sizing.items.empty() && !settings.find("input-shape")) settings.set("augment", sizing);
 }
@@ -76,8 +75,7 @@ void read_split(const Config& settings, DataSettings& data) {
   if (!data.validation.empty() && data.validation_fraction > 0) {
     throw InputError("both 'validation' and 'validation-split' are set.", "Keep one of them.");
   }
-  const bool is_split = data.validation_fraction > 0 || !data.validation.empty();
-  if (!data.split_by.empty() && !is_split && data.window == 0) {
+  if (!data.split_by.empty() && !data.has_validation() && data.window == 0) {
     throw InputError("'split-by' is set, but nothing is split.",
                      "Add --validation-split, say 0.2.");
   }
@@ -153,10 +151,7 @@ void take_data_defaults(Config& settings, const Config& saved, Command command) 
   keys.insert(keys.end(), {"series", "time", "time-format"});
   // A window stays within one group, in any data.
   if (saved.find("window")) keys.emplace_back("split-by");
-  for (const std::string& key : keys) {
-    const Config* value = saved.find(key);
-    if (value && !settings.find(key)) settings.set(key, *value);
-  }
+  take_missing(settings, saved, keys);
   if ((command & kTrain) != 0) return take_sizing(settings, saved);
   for (const std::string key : {"inputs", "targets"}) {
     if (const Config* names = saved.find(key)) settings.set("trained-" + key, *names);

@@ -1,9 +1,8 @@
-#include "job/hardware_reader.h"
-
 #include <algorithm>
 #include <numeric>
 
 #include "comm/deadline.h"
+#include "job/readers.h"
 #include "job/setting_values.h"
 
 namespace trainer {

@@ -1,11 +1,13 @@
 #include "job/job.h"
 
+#include <cmath>
+
 namespace trainer {
 namespace {
 
 std::vector<ScoreColumn> score_columns(const Job& job) {
   std::vector<ScoreColumn> columns = job.objective.value().columns();
-  if (job.data.validation.empty() && job.data.validation_fraction == 0) return columns;
+  if (!job.data.has_validation()) return columns;
   for (const std::vector<ScoreColumn>& validated : {columns, job.task()->columns()}) {
     for (const ScoreColumn& column : validated) {
       columns.emplace_back(column).name = "val_" + column.name;

@@ -1,5 +1,3 @@
-#include "job/keras_settings.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "interop/weight_files.h"
 #include "job/job_reader.h"
 #include "job/resume.h"
+#include "job/model_files.h"
 #include "job/setting_values.h"
 #include "objective/metric.h"
 

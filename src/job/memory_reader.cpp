@@ -1,9 +1,8 @@
-#include "job/memory_reader.h"
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/sizes.h"
+#include "job/readers.h"
 
 namespace trainer {
 namespace {

@@ -1,8 +1,7 @@
-#include "job/objective_reader.h"
-
 #include <algorithm>
 
 #include "job/logits.h"
+#include "job/readers.h"
 #include "job/setting_values.h"
 #include "objective/by_output.h"
 

@@ -1,10 +1,9 @@
-#include "job/onnx_settings.h"
-
 #include <fnmatch.h>
 
 #include "base/error.h"
 #include "interop/onnx/import/model.h"
 #include "job/logits.h"
+#include "job/model_files.h"
 #include "model/edits.h"
 #include "model/layers/common.h"
 

@@ -3,6 +3,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/text.h"
+
 namespace trainer {
 
 enum Command : unsigned {
@@ -51,7 +53,7 @@ struct Option {
 
 /// In the order of the help, and of a resolved job file.
 std::span<const Option> options();
-std::span<const Option> data_options();
+Names option_names(Command command);
 const Option* find_option(std::string_view name, Command command);
 
 }  // namespace trainer

@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "checkpoint/progress_record.h"
-#include "job/callbacks_reader.h"
+#include "job/readers.h"
 
 namespace trainer {
 namespace {

@@ -15,6 +15,13 @@ inline const Config& require(const Config& settings, const char* key, const char
   throw InputError(fmt::format("--{} is missing.", key), remedy);
 }
 
+/// Each of these keys that has no value takes the saved one.
+inline void take_missing(Config& settings, const Config& saved, const Names& keys) {
+  for (const std::string& key : keys) {
+    if (saved.find(key) && !settings.find(key)) settings.set(key, saved.at(key));
+  }
+}
+
 inline Path path_of(const Config& settings, const char* key) {
   const Config* value = settings.find(key);
   return value ? value->string() : "";

@@ -11,10 +11,9 @@
 #include "formats/safetensors.h"
 #include "formats/yaml.h"
 #include "interop/saved_settings.h"
-#include "job/data_reader.h"
-#include "job/keras_settings.h"
 #include "job/logits.h"
-#include "job/onnx_settings.h"
+#include "job/model_files.h"
+#include "job/readers.h"
 #include "job/setting_values.h"
 #include "model/backbones.h"
 
@@ -48,10 +47,7 @@ Config read_job_file(const Path& path) {
                      job.is_list() ? "If it lists layers, pass it as --model."
                                    : "See docs/job-file.md for what a job file holds.");
   }
-  Names known;
-  for (const Option& option : options()) {
-    if ((option.commands & command_train) != 0) known.emplace_back(option.name);
-  }
+  const Names known = option_names(command_train);
   for (Config& setting : job.items) {
     const Option* option = find_option(setting.key, command_train);
     if (!option) {
@@ -89,14 +85,9 @@ void take_defaults(Config& settings, const Config& saved, Command command) {
   Names keys{"metrics", "keras"};
   if (!settings.find("loss")) keys.emplace_back("loss-weights");
   if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
-  for (const std::string& key : keys) {
-    const Config* value = saved.find(key);
-    if (value && find_option(key, command) && !settings.find(key)) settings.set(key, *value);
-  }
-  // Even where nothing is scored, the loss tells what the outputs are.
-  if (const Config* loss = saved.find("loss"); loss && !settings.find("loss")) {
-    settings.set("loss", *loss);
-  }
+  std::erase_if(keys, [&](const std::string& key) { return !find_option(key, command); });
+  keys.emplace_back("loss");  // Even where nothing is scored, it tells what the outputs are.
+  take_missing(settings, saved, keys);
   take_data_defaults(settings, saved, command);
   if (command == command_export && !settings.find("saved-settings")) {
     settings.set("saved-settings", saved);
@@ -143,13 +134,6 @@ void take_from_export(Config& settings, const Path& path, Command command, Log& 
   take_from_model(settings, saved, command, log);
 }
 
-void take_from_checkpoint(Config& settings, const Path& path, Command command, Log& log) {
-  const Config saved = CheckpointFile(path).job();
-  settings.set("model", saved.at("model"));
-  if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
-  take_from_model(settings, saved, command, log);
-}
-
 /// Replaces a model's path by its layers.
 void load_model(Config& settings, Command command, Log& log) {
   const Config* model = settings.find("model");
@@ -172,7 +156,10 @@ void load_model(Config& settings, Command command, Log& log) {
     return take_from_export(settings, path, command, log);
   }
   if (Hdf5File::has_signature(File::open(path))) {
-    return take_from_checkpoint(settings, path, command, log);
+    const Config saved = CheckpointFile(path).job();
+    settings.set("model", saved.at("model"));
+    if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
+    return take_from_model(settings, saved, command, log);
   }
   // The layers alone, or a job file that holds them.
   Config file = read_yaml(path);

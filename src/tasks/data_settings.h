@@ -49,6 +49,8 @@ struct DataSettings {
   std::optional<std::uint64_t> cache_bytes;
   bool fills_cache = true;  ///< With decoded samples. A plan leaves that to the run.
   std::optional<int> loader_threads;
+
+  bool has_validation() const { return validation_fraction > 0 || !validation.empty(); }
 };
 
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.

@@ -12,32 +12,25 @@
 namespace trainer {
 namespace {
 
-/// A trained model on every rank's device, ready to run over the data.
-class Inference {
- public:
-  Inference(const TrainedModel& model, Session& session, const Dataset& data,
-            StepPlanner::Inference step)
-      : engine_(session) {
-    World& world = session.world();
-    std::optional<Snapshot> weights;
-    world.together([&] { weights.emplace(model.spec, false); });
-    world.on_root([&] { weights->set_first_values(model.weights, session.log()); });
-    engine_.compile_checked([&] {
-      StepPlanner planner = open_planner(session, model.spec, data, step);
-      runner_ = plan_inference(engine_, planner, data, step, model.spec.batch_size,
-                               ProcessGroup::everyone(world));
-      return planner.limit();
-    });
-    engine_.start();
-    weights->distribute(engine_);
-  }
-
-  Runner& runner() { return *runner_; }
-
- private:
-  Engine engine_;
-  std::unique_ptr<Runner> runner_;
-};
+/// Puts a trained model on every rank's device, ready to run over the data.
+std::unique_ptr<Runner> load(Engine& engine, const TrainedModel& model, const Dataset& data,
+                             StepPlanner::Inference step) {
+  Session& session = engine.session();
+  World& world = session.world();
+  std::optional<Snapshot> weights;
+  world.together([&] { weights.emplace(model.spec, false); });
+  world.on_root([&] { weights->set_first_values(model.weights, session.log()); });
+  std::unique_ptr<Runner> runner;
+  engine.compile_checked([&] {
+    StepPlanner planner = open_planner(session, model.spec, data, step);
+    runner = plan_inference(engine, planner, data, step, model.spec.batch_size,
+                            ProcessGroup::everyone(world));
+    return planner.limit();
+  });
+  engine.start();
+  weights->distribute(engine);
+  return runner;
+}
 
 }  // namespace
 
@@ -48,12 +41,14 @@ Destination::Request OutputSettings::request(Destination::Kind kind, const Path&
 }
 
 Evaluation evaluate(const TrainedModel& model, const TaskData& data, Session& session) {
-  Inference inference(model, session, data.dataset(), &StepCompiler::evaluation);
+  Engine engine(session);
+  const std::unique_ptr<Runner> runner =
+      load(engine, model, data.dataset(), &StepCompiler::evaluation);
   const Objective& objective = model.spec.objective();
   const std::unique_ptr<Evaluator> evaluator =
       model.spec.evaluates_on_host ? data.new_evaluator() : nullptr;
   const Totals totals =
-      evaluate_together(inference.runner(), data, objective, session, evaluator.get()).value();
+      evaluate_together(*runner, data, objective, session, evaluator.get()).value();
   const Scores scores = scores_of(objective, totals, evaluator.get());
   BackgroundWatch().observe(objective, totals, session.log());
   note_if_not_finite(scores, data.facts().path, session.log());
@@ -71,7 +66,8 @@ void predict_batches(const TrainedModel& model, const Dataset& data, const Path&
       throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
     }
   });
-  Inference inference(model, session, data, &StepCompiler::prediction);
+  Engine engine(session);
+  const std::unique_ptr<Runner> runner = load(engine, model, data, &StepCompiler::prediction);
   std::int64_t not_finite = 0;
   const auto consume = [&](const EpochIterator::Step& step) {
     std::vector<Sample> batch =
@@ -85,8 +81,7 @@ void predict_batches(const TrainedModel& model, const Dataset& data, const Path&
     });
     world.on_root([&] { take(batch); });
   };
-  Runner& runner = inference.runner();
-  EpochIterator(runner, SampleOrder::sequential(), 0, runner.batches_from(0))
+  EpochIterator(*runner, SampleOrder::sequential(), 0, runner->batches_from(0))
       .run({.consume = consume});
   if (not_finite == 0) return;
   session.log().note(fmt::format("{} of the values are NaN or infinite: the model overflows on {}.",

@@ -80,8 +80,9 @@ std::vector<std::int64_t> gather_bad_samples(const std::vector<BadSample>& mine,
                                              const Source& source, std::int64_t total, World& world,
                                              Log& log) {
   Names words;
-  for (const BadSample& bad : mine)
+  for (const BadSample& bad : mine) {
     words.insert(words.end(), {std::to_string(bad.sample), bad.cause});
+  }
   std::vector<std::int64_t> samples;
   Names causes = source.skipped;
   for (const Names& found : world.all_gather(words)) {

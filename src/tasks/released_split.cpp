@@ -1,6 +1,5 @@
-#include "tasks/released_split.h"
-
 #include "formats/checkpoint.h"
+#include "tasks/splitter.h"
 
 namespace trainer {
 namespace {

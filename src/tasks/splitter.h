@@ -1,11 +1,21 @@
 #pragma once
 
+#include <functional>
+
 #include "base/log.h"
 #include "comm/world.h"
-#include "tasks/released_split.h"
 #include "tasks/task.h"
 
 namespace trainer {
+
+/// Opens training data as the job would, but with this --split-by, and on this rank alone.
+using ReopenData = std::function<Population(const Path& path, const std::string& split_by)>;
+
+/// What a released checkpoint has trained on, and those that it started from. Their splits are
+/// drawn again from their settings: on the job's `data` if that is the same, else on theirs if it
+/// is still there. `reopen` may be empty.
+Exposures released_exposures(const Path& checkpoint, const DataSettings& settings,
+                             const Population& data, const ReopenData& reopen);
 
 /// Keeps validation apart from all that the model trains on, in this run or in an earlier one. Rank
 /// 0 looks at the samples and decides. All ranks call these together.

@@ -15,7 +15,7 @@ class LabelledPhotos : public testing::ImageSetTest {
     std::vector<std::size_t> counts;
     counts.reserve(dataset.images.size());
     for (std::int64_t i = 0; i < std::ssize(dataset.images); ++i) {
-      counts.push_back(dataset.list_objects(i).size());
+      counts.push_back(dataset.read_objects(i, std::nullopt).size());
     }
     return counts;
   }
@@ -44,7 +44,7 @@ TEST_F(LabelledPhotos, MasksAndCocoFilesLieOnATurnedPhoto) {
     const auto check_mask = [&] {
       const DetectionDataset dataset =
           open_dataset(path(name), {.targets = {"masks"}, .images = options.images});
-      const Box box = dataset.list_objects(0).at(0).box;
+      const Box box = dataset.read_objects(0, std::nullopt).at(0).box;
       Sample image;
       dataset.images[0].read(1, image);
       EXPECT_GT(values_of(image).at(box.top * image.shape()[1] + box.left), 127);

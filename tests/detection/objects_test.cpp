@@ -148,7 +148,7 @@ TEST_F(Coco, KeepsTheSpellingOfIdsAndFindsAMissingBox) {
       with_annotation(R"("category_id": "5", "segmentation": [1,1,4,1,4,3,1,3])");
   EXPECT_EQ(dataset.images[0].id, R"("a")");
   EXPECT_EQ(dataset.categories[0].id, "5");
-  const Object object = dataset.read_objects(0, {4, 6}).at(0);
+  const Object object = dataset.read_objects(0, Size{4, 6}).at(0);
   EXPECT_EQ(object.mask.area(), 6);
   EXPECT_THAT((std::array{object.box.left, object.box.top, object.box.right, object.box.bottom}),
               ElementsAre(1, 1, 4, 3));
@@ -165,7 +165,7 @@ TEST_F(Coco, ABadAnnotationSpoilsOnlyItsImage) {
            {known + R"("segmentation": {"size": [4,6], "counts": [3,3]})", "do not add up"},
            {known + R"("segmentation": {"size": [6,4], "counts": [3,21]})", "for 6x4 pixels"}}) {
     const DetectionDataset dataset = with_annotation(members);
-    const std::string refusal = refusal_of([&] { dataset.read_objects(0, {4, 6}); });
+    const std::string refusal = refusal_of([&] { dataset.read_objects(0, Size{4, 6}); });
     EXPECT_THAT(refusal, HasSubstr("coco.json: annotations[0], of image 'a'"));
     EXPECT_THAT(refusal, HasSubstr(words));
   }

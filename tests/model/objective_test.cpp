@@ -17,7 +17,7 @@
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/shape.h"
-#include "job/callbacks_reader.h"
+#include "job/readers.h"
 #include "model/layers/common.h"
 #include "support/run_test.h"
 

@@ -152,10 +152,8 @@ DetectionDataset open_coco(const Path& file, const SourceOptions& options) {
   const Positions images = sort_by_id(coco.images, "images", file);
   const auto annotations = std::make_shared<const Annotations>(
       file, coco, images, sort_by_id(coco.categories, "categories", file));
-  DetectionDataset dataset{
-      .source = {.path = file},
-      .read_objects = [=](std::int64_t i, Size size) { return annotations->of(i, size); },
-      .list_objects = [=](std::int64_t i) { return annotations->of(i, std::nullopt); }};
+  DetectionDataset dataset{.source = {.path = file},
+                           .read_objects = std::bind_front(&Annotations::of, annotations)};
   const FileList files = find_images(coco, file, options);
   describe_files(files, options, dataset.source);
   // A prediction has no annotations that could be misread.

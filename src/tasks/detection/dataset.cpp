@@ -12,7 +12,6 @@
 #include "data/sources/own_results.h"
 #include "data/sources/sources.h"
 #include "formats/images/image.h"
-#include "tasks/detection/instance_masks.h"
 
 namespace trainer::detection {
 namespace {
@@ -103,12 +102,8 @@ DetectionDataset dataset_of_pairs(Source source, const Path& root, const SourceO
   add_images(dataset, arrays[0], root);
   if (options.target_count == 0) return dataset;
   dataset.categories = {{kNamelessCategory, "1"}};
-  const auto masks = std::make_shared<const InstanceMasks>(arrays.back(), arrays.front(),
-                                                           options.images.alignment);
-  dataset.list_objects = [masks](std::int64_t index) { return masks->read(index, std::nullopt); };
-  dataset.read_objects = [masks](std::int64_t index, Size size) {
-    return masks->read(index, size);
-  };
+  dataset.read_objects =
+      open_instance_masks(arrays.back(), arrays.front(), options.images.alignment);
   return dataset;
 }
 

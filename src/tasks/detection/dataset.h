@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/sources/source.h"
-#include "tasks/detection/image.h"
+#include "tasks/detection/object.h"
 
 namespace trainer::detection {
 
@@ -22,17 +22,30 @@ using Categories = std::vector<Category>;
 /// The one category of instance masks, which name none.
 inline constexpr const char* kNamelessCategory = "object";
 
+struct DetectionImage {
+  /// Whether its annotations were made without a look at its orientation tag. Refuses to guess.
+  bool is_labelled_as_stored() const;
+  /// As its annotations see it.
+  void read(int channels, Sample& image) const;
+
+  Path file;
+  std::string name;  ///< As the data has it, or from the data's folder on.
+  std::string id;
+  Size size;  ///< Zero unless the data states it.
+  /// Of annotations that are coordinates. A mask is turned to lie on its image instead.
+  std::optional<Alignment> alignment;
+};
+
+/// An image's objects. Without its size, they may lack their masks. They may be read on many
+/// threads at once. An InputError makes the image a bad sample.
+using ObjectReader = std::function<Objects(std::int64_t index, std::optional<Size> size)>;
+
 struct DetectionDataset {
   /// The path that was chosen, and the remarks, groups and skipped samples. It has no arrays.
   Source source;
   std::vector<DetectionImage> images;
-  Categories categories;  ///< None for images alone.
-
-  /// An image's objects, given its size. They may be read on many threads at once. An InputError
-  /// makes the image a bad sample. Unset for images alone.
-  std::function<Objects(std::int64_t index, Size size)> read_objects;
-  /// The same without their masks, and without a look at the image.
-  std::function<Objects(std::int64_t index)> list_objects;
+  Categories categories;      ///< None for images alone.
+  ObjectReader read_objects;  ///< Unset for images alone.
 };
 
 /// A COCO file, or a folder: with such a file, with instance masks, or, where `options` ask for no
@@ -41,6 +54,10 @@ DetectionDataset open_dataset(const Path& path, const SourceOptions& options);
 
 /// Its images are in the order of their ids, and so are its categories.
 DetectionDataset open_coco(const Path& file, const SourceOptions& options);
+
+/// Masks in which each value or colour but 0 is one object. The objects come by rising value.
+ObjectReader open_instance_masks(const ArrayEntry& masks, const ArrayEntry& images,
+                                 Alignment alignment);
 
 /// For the JSON that is written by hand.
 std::string json_string(const std::string& text);

@@ -6,7 +6,6 @@
 #include <cctype>
 #include <cmath>
 
-#include "base/error.h"
 #include "data/transforms/resample.h"
 #include "formats/images/png_writer.h"
 

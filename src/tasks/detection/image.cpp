@@ -1,8 +1,8 @@
-#include "tasks/detection/image.h"
+#include "formats/images/image.h"
 
 #include "data/gaps.h"
 #include "data/sources/aligned_array.h"
-#include "formats/images/image.h"
+#include "tasks/detection/dataset.h"
 
 namespace trainer::detection {
 

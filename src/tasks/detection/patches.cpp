@@ -5,7 +5,7 @@
 namespace trainer::detection {
 namespace {
 
-/// Calls `use(cell, share)` for each of `side` cells that a stretch reaches into.
+/// Calls `use(cell, fraction)` for each of `side` cells that a stretch reaches into.
 template <class Use>
 void for_each_cell(double from, double to, std::int64_t side, const Use& use) {
   from = std::max(from, 0.0);

@@ -1,6 +1,7 @@
 #include "tasks/detection/precision.h"
 
 #include <cmath>
+#include <span>
 #include <tuple>
 
 namespace trainer::detection {

@@ -3,7 +3,6 @@
 // COCO's average precision, over objects of all sizes and up to 100 detections of each category in
 // an image.
 
-#include <span>
 #include <vector>
 
 #include "tasks/detection/object.h"

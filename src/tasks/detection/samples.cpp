@@ -110,8 +110,9 @@ void DetectionSamples::probe() {
   for (const DetectionImage& one : dataset_->images) {
     digest_ = stable_hash(one.file.filename().native(), digest_);
   }
-  for (const Category& one : dataset_->categories)
+  for (const Category& one : dataset_->categories) {
     digest_ = stable_hash(one.name + one.id, digest_);
+  }
   Scratch scratch;
   for (const std::int64_t sample : spread_over(selection_.size(), kProbes)) {
     try {

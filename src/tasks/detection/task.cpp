@@ -229,7 +229,7 @@ class DetectionOpener : public Opener<DetectionSamples> {
         File::open(samples.image(index).file);
         samples.image(index).is_labelled_as_stored();  // For its refusal.
       }
-      if (samples.has_targets()) objects = samples.dataset().list_objects(index);
+      if (samples.has_targets()) objects = samples.dataset().read_objects(index, std::nullopt);
     } catch (const InputError& error) {
       if (!spec_.data.skip_bad_samples) refuse_sample(error.what(), error.remedy());
       cause = error.what();

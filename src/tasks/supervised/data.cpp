@@ -7,7 +7,6 @@
 
 #include "data/shapes.h"
 #include "tasks/opener.h"
-#include "tasks/supervised/gallery_evaluator.h"
 #include "train/image_scorer.h"
 
 namespace trainer {
@@ -45,14 +44,9 @@ SupervisedData::SupervisedData(const TaskSpec& spec, ArrayDataset data, World& w
     : spec_(spec), data_(std::move(data)) {
   if (!data_.geometry().is_tiled) return;
   tiles_ = std::make_unique<Tiles>(data_, image_sizes(data_, world, log));
-  world.together([&] {
-    if (spec.objective)
-      tiles_->reserve_for_scoring(ImageScorer::bytes_for(*spec.objective, *tiles_));
-  });
-}
-
-std::unique_ptr<Evaluator> SupervisedData::new_evaluator() const {
-  return std::make_unique<GalleryEvaluator>(spec_, data_);
+  if (!spec.objective) return;
+  const Objective& objective = *spec.objective;
+  world.together([&] { tiles_->reserve_for_scoring(ImageScorer::bytes_for(objective, *tiles_)); });
 }
 
 }  // namespace trainer

@@ -53,8 +53,9 @@ class ArrayOpener : public Opener<ArrayDataset> {
       require_trained_scale(data.columns(), trained);
       require_class_names(data, trained);
       if (!trained.inputs.empty()) data.adopt(trained);
-      if (!spec_.data.classes.is_null())
+      if (!spec_.data.classes.is_null()) {
         data.adopt(with_stated_classes(data.descriptions(), spec_));
+      }
       return data;
     });
     if (purpose == Purpose::testing && spec_.data.trained.inputs.empty()) check_scales(opened);

@@ -1,7 +1,5 @@
 #include "tasks/supervised/prediction/rendering.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>

@@ -1,7 +1,6 @@
 // Predictions as CSV: a row for each sample, with its name and its outputs.
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -14,8 +14,9 @@ namespace fs = std::filesystem;
 std::unique_ptr<SampleWriter> writer_for(const OutputSettings& out, const ArrayDataset& data,
                                          const PredictedOutputs& outputs) {
   const Path extension = out.path.extension();
-  if (extension.empty() || fs::is_directory(out.path))
+  if (extension.empty() || fs::is_directory(out.path)) {
     return create_folder_writer(out, data, outputs);
+  }
   if (extension == ".csv") return create_table_writer(out, data, outputs, out.path);
   if (extension == ".npy" || extension == ".h5" || extension == ".hdf5") {
     return create_arrays_writer(out, data, outputs);

@@ -1,0 +1,36 @@
+#pragma once
+
+// From settings to typed values, part by part. Each part has a file of its own.
+
+#include "job/job.h"
+#include "job/options.h"
+#include "runtime/hardware.h"
+
+namespace trainer {
+
+/// What finds the samples, without what a model needs of them.
+DataSettings read_source(const Config& settings);
+DataSettings read_data(const Config& settings);
+
+/// Trained weights are only right for inputs that are prepared as they were in training. `saved`
+/// is a checkpoint's job.
+void take_data_defaults(Config& settings, const Config& saved, Command command);
+
+/// The losses, metrics and class weights, and who validates, checked against the job's model.
+void read_objective(const Config& settings, Command command, Job& job);
+
+/// For prediction: what the loss that the model was trained with needed, if that is known.
+std::vector<TargetNeeds> read_trained_needs(const Config& settings, const Model& model);
+
+/// Spells them as a resolved job file holds them.
+void record_objective(Config& settings);
+
+/// Checked against the job's model and objective.
+MemorySettings read_memory(const Config& settings, const Job& job);
+
+/// `columns` are all the scores that a callback may follow.
+CallbackSettings read_callbacks(const Config* list, const std::vector<ScoreColumn>& columns);
+
+Hardware read_hardware(const Config& settings);
+
+}  // namespace trainer
