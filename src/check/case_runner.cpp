@@ -4,9 +4,9 @@
 #include <span>
 
 #include "base/waiter.h"
+#include "device/weight_packing.h"
 #include "graph/backward.h"
 #include "graph/operations/elementwise.h"
-#include "graph/packing.h"
 
 namespace trainer {
 namespace {
@@ -43,7 +43,7 @@ CaseRunner::CaseRunner(const Case& problem, Device& device, DataType activations
     }
   }
   program_ =
-      std::make_unique<Program>((device.info().is_gpu() ? pack_and_fuse : fuse)(
+      std::make_unique<Program>((device.info().abilities.packs_weights ? pack_and_fuse : fuse)(
                                     std::move(graph), target.value_or(fusion_target(device))),
                                 device);
   const Slice arena = reserve(program_->plan().bytes[Region::arena]);

@@ -30,7 +30,7 @@ void add_selection_cases(std::vector<Case>& cases) {
       single("take_rows", {activations({2, 5, 3, 7}), labels({2, 9}, 5)},
              [](Graph& graph, const TensorIds& in) { return take_rows(graph, in[0], in[1]); }));
   cases.push_back(single(
-      "suppress_overlaps", {boxes(2, 70)},
+      "non_max_suppression", {boxes(2, 70)},
       [](Graph& graph, const TensorIds& in) { return non_max_suppression(graph, in[0], 0.3F); }));
   cases.push_back(single(
       "roi_align",

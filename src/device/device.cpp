@@ -3,7 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/operations/neural/recurrent.h"
+
 namespace trainer {
+
+Abilities gpu_abilities() {
+  // cuDNN keeps a value for each gate, an LSTM's c, and both halves of a GRU's gates.
+  const auto reserve = [](const Recurrent& p) {
+    return (p.cell == Cell::lstm ? 5 : (p.cell == Cell::gru ? 6 : 1)) * p.units;
+  };
+  return {.packs_weights = true, .most_recurrent_steps = 65'535, .recurrent_reserve = reserve};
+}
 
 Buffer Device::allocate(std::size_t bytes) {
   if (bytes == 0) return {};

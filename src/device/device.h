@@ -7,6 +7,7 @@
 
 #include "base/precision.h"
 #include "base/text.h"
+#include "graph/abilities.h"
 
 namespace trainer {
 
@@ -57,6 +58,9 @@ struct DeviceOptions {
   bool library_only = false;    ///< Leave out the CPU's own routines, to compare them with oneDNN.
 };
 
+/// Those of every GPU. They are known without one, so that a plan can be made for it.
+Abilities gpu_abilities();
+
 struct DeviceInfo {
   std::string id;    ///< "cpu" or "cuda:1".
   std::string name;  ///< As its maker calls it.
@@ -64,6 +68,7 @@ struct DeviceInfo {
   std::size_t scratch_bytes = 0;  ///< Workspace that the back end keeps beside the plan's.
   /// The card, its libraries and its options. Empty where equal ones may run different kernels.
   std::string fingerprint;
+  Abilities abilities;
 
   bool is_gpu() const { return id != "cpu"; }
 };

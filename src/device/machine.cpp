@@ -28,12 +28,15 @@ std::size_t estimate_workspace(const Graph& graph, const Node& node) {
 
 Machine machine_of(Device& device, int threads) {
   const bool is_gpu = device.info().is_gpu();
-  return {is_gpu, is_gpu ? Speeds::of_gpu() : Speeds::of_cpu(threads), device.info().scratch_bytes,
+  return {is_gpu,
+          is_gpu ? Speeds::of_gpu() : Speeds::of_cpu(threads),
+          device.info().scratch_bytes,
           [&device](const Graph& graph, const Node& node) -> std::size_t {
             const std::shared_ptr<Routine> routine = routine_for(graph, node, device);
             return routine ? routine->workspace_bytes() : 0;
           },
-          fusion_target(device)};
+          fusion_target(device),
+          device.info().abilities};
 }
 
 std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host) {
@@ -46,7 +49,7 @@ std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host) {
 
 Machine absent_gpu() {
   constexpr std::size_t kLargestScratch = std::size_t{33} << 20U;
-  return {true, Speeds::of_gpu(), kLargestScratch, estimate_workspace};
+  return {true, Speeds::of_gpu(), kLargestScratch, estimate_workspace, {}, gpu_abilities()};
 }
 
 Machine machine_of(DescribedGpu& gpu) {

@@ -29,11 +29,11 @@ enum class Action {
 
 Action action_for(const Graph& graph, const Node& node) {
   const Operation& operation = node.operation;
-  if (operation.as<AllReduce>()) return Action::all_reduce;
-  if (operation.as<StartBucket>()) return Action::start_bucket;
-  if (operation.as<FinishBuckets>()) return Action::finish_buckets;
-  if (operation.as<StartTransfer>()) return Action::start_transfer;
-  if (operation.as<FinishTransfer>()) return Action::finish_transfer;
+  if (operation.is<AllReduce>()) return Action::all_reduce;
+  if (operation.is<StartBucket>()) return Action::start_bucket;
+  if (operation.is<FinishBuckets>()) return Action::finish_buckets;
+  if (operation.is<StartTransfer>()) return Action::start_transfer;
+  if (operation.is<FinishTransfer>()) return Action::finish_transfer;
 
   // A rank without samples has empty tensors. Its sums over them, as for a weight, are zero.
   const auto is_empty = [&](TensorId tensor) { return graph.spec(tensor).count() == 0; };
@@ -42,8 +42,7 @@ Action action_for(const Graph& graph, const Node& node) {
   if (calls_library(operation)) {
     return std::ranges::any_of(node.inputs, is_empty) ? Action::clear : Action::call_routine;
   }
-  const bool has_routine = operation.as<FusedGroup>() || operation.as<Repack>();
-  return has_routine ? Action::call_routine : Action::launch;
+  return operation.is<FusedGroup, Repack>() ? Action::call_routine : Action::launch;
 }
 
 std::vector<Operand> operands_for(const Graph& graph, const TensorIds& tensors) {
@@ -91,7 +90,7 @@ Operands operands_of(const Node& node, std::span<const Operand> inputs,
 }  // namespace
 
 bool calls_library(const Operation& operation) {
-  return operation.as<Convolution>() || operation.as<Matmul>() || operation.as<Recurrent>();
+  return operation.is<Convolution, Matmul, Recurrent>();
 }
 
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {

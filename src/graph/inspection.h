@@ -1,7 +1,7 @@
 #pragma once
 
-// For whoever translates a graph: the settings of the operations that keep their descriptors to
-// themselves. Each function takes a node of the operation that its comment names.
+// For whoever looks into a graph: the types and the settings of the operations that keep their
+// descriptors to themselves. Each function takes a node of the operation that its comment names.
 
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/neural/resize.h"
@@ -10,12 +10,39 @@
 
 namespace trainer {
 
+namespace ops {
+struct AveragePool;
+struct Broadcast;
+struct Concatenate;
+struct Constant;
+struct Dropout;
+struct GatherRows;
+struct Iota;
+struct MaxPool;
+struct NormalNoise;
+struct Normalize;
+struct Pad;
+struct PairSteps;
+struct Reshape;
+struct Resize;
+struct Reverse;
+struct Slice;
+struct Softmax;
+struct Split;
+struct StopGradient;
+struct SumSteps;
+struct Transpose;
+}  // namespace ops
+
 template <class Descriptor>
 const Descriptor& descriptor(const Node& node) {
   const auto* found = node.operation.as<Descriptor>();
   ensure(found != nullptr, "a node holds the operation that it is taken for");
   return *found;
 }
+
+/// Nothing, unless the node is a constant or a fill.
+std::optional<float> first_constant_of(const Node& node);
 
 std::vector<float> constants_of(const Node& node);  ///< constant
 float dropout_rate_of(const Node& node);            ///< dropout

@@ -2,7 +2,8 @@
 
 #include <memory>
 #include <string_view>
-#include <typeinfo>
+#include <type_traits>
+#include <typeindex>
 #include <utility>
 
 #include "base/error.h"
@@ -19,7 +20,7 @@ struct Node;
 
 /// What planners need to know about an operation.
 struct Traits {
-  std::string_view name;
+  std::string_view name;  ///< For messages and profiles. Code tells operations apart by type.
   /// The first output may take the first input's memory, if nothing reads that later.
   bool in_place = false;
   /// The output is the input under another shape, and nothing runs.
@@ -34,6 +35,12 @@ struct Traits {
   std::size_t gradient_outputs = 1;
 };
 
+/// What tells a descriptor's type from all others. It need only be declared.
+template <class Descriptor>
+std::type_index operation_type() {
+  return typeid(std::type_identity<Descriptor>);
+}
+
 /// Holds an operation's descriptor: a plain struct with `kTraits` and, if it has them,
 ///
 ///     void launch(const Operands&, kernels::Launcher&) const;   // starts the project's kernels
@@ -46,11 +53,11 @@ class Operation {
   template <class Descriptor>
   explicit Operation(Descriptor descriptor)
       : descriptor_(std::make_shared<const Descriptor>(std::move(descriptor))),
-        type_(&typeid(Descriptor)),
+        type_(operation_type<Descriptor>()),
         traits_(&Descriptor::kTraits) {
     if constexpr (requires { &Descriptor::launch; }) {
-      launch_ = [](const void* self, const Operands& operands, kernels::Launcher& device) {
-        static_cast<const Descriptor*>(self)->launch(operands, device);
+      launch_ = [](const void* self, const Operands& operands, kernels::Launcher& launcher) {
+        static_cast<const Descriptor*>(self)->launch(operands, launcher);
       };
     }
     if constexpr (requires { &Descriptor::differentiate; }) {
@@ -66,16 +73,22 @@ class Operation {
   }
 
   const Traits& traits() const { return *traits_; }
+  std::type_index type() const { return type_; }
+
+  /// Whether it is any of these.
+  template <class... Descriptors>
+  bool is() const {
+    return ((type_ == operation_type<Descriptors>()) || ...);
+  }
 
   template <class Descriptor>
   const Descriptor* as() const {
-    return *type_ == typeid(Descriptor) ? static_cast<const Descriptor*>(descriptor_.get())
-                                        : nullptr;
+    return is<Descriptor>() ? static_cast<const Descriptor*>(descriptor_.get()) : nullptr;
   }
 
-  void launch(const Operands& operands, kernels::Launcher& device) const {
+  void launch(const Operands& operands, kernels::Launcher& launcher) const {
     ensure(launch_ != nullptr, "an operation has neither kernels nor a library routine");
-    launch_(descriptor_.get(), operands, device);
+    launch_(descriptor_.get(), operands, launcher);
   }
 
   bool has_gradient() const { return differentiate_ != nullptr; }
@@ -88,7 +101,7 @@ class Operation {
 
  private:
   std::shared_ptr<const void> descriptor_;
-  const std::type_info* type_;
+  std::type_index type_;
   const Traits* traits_;
   void (*launch_)(const void*, const Operands&, kernels::Launcher&) = nullptr;
   void (*differentiate_)(const void*, Backward&) = nullptr;

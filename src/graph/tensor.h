@@ -59,7 +59,7 @@ TensorSpec spec_of() {
 enum class Region {
   arena,      ///< Tensors that live within one step, and workspace.
   weights,    ///< Parameters and moving statistics.
-  gradients,  ///< With the step's totals and proposed statistics.
+  gradients,  ///< With the step's totals and new running statistics.
   optimizer,  ///< Its slots and the step state.
   input,      ///< One batch.
   results,    ///< What the host reads back.

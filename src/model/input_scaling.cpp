@@ -1,11 +1,10 @@
 #include "model/input_scaling.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 
-#include "graph/operations/constant.h"
+#include "graph/inspection.h"
 #include "graph/operations/elementwise.h"
 
 namespace trainer {
@@ -43,10 +42,11 @@ std::optional<Line> line_of(const Node& node, const Lines& known) {
   if (node.inputs.empty() || !std::ranges::all_of(node.inputs, is_known)) return std::nullopt;
   const auto* elementwise = node.operation.as<Elementwise>();
   if (!elementwise) {
-    constexpr std::array<std::string_view, 10> kKeepUnits{
-        "reshape", "transpose", "slice",       "reverse", "broadcast",
-        "pad",     "split",     "concatenate", "resize",  "stop_gradient"};
-    if (std::ranges::count(kKeepUnits, node.operation.traits().name) == 0) return std::nullopt;
+    const bool keeps_units =
+        node.operation.traits().is_view ||
+        node.operation.is<ops::Transpose, ops::Slice, ops::Reverse, ops::Broadcast, ops::Pad,
+                          ops::Split, ops::Concatenate, ops::Resize>();
+    if (!keeps_units) return std::nullopt;
     return known.at(node.inputs[0]);
   }
   std::vector<Line> arguments;

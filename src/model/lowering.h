@@ -5,6 +5,7 @@
 
 #include "base/config.h"
 #include "base/error.h"
+#include "graph/abilities.h"
 #include "graph/graph.h"
 #include "graph/operations/step/collective.h"
 #include "model/network.h"
@@ -20,7 +21,7 @@ struct Mode {
   std::vector<Shape> input_shapes;    ///< Of one sample. Needed where the model has free sizes.
   std::vector<DataType> input_types;  ///< As the batch stores them. Default: fp32.
   std::vector<float> input_scales;    ///< Applied on the device. Default: 1.
-  bool on_gpu = false;
+  Abilities abilities;
   bool local_statistics = false;  ///< Batch norm sees only the samples of this graph.
 };
 

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 
+#include "graph/inspection.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/matmul.h"
+#include "graph/operations/neural/convolution.h"
 #include "model/backbones.h"
 #include "model/input_scaling.h"
 
@@ -14,11 +17,10 @@ namespace {
 
 bool is_weighted_sum(const Graph& graph, TensorId y) {
   while (const Node* node = graph.producer(y)) {
-    const Traits& traits = node->operation.traits();
-    if (traits.name == "matmul" || traits.name == "convolution") return true;
+    if (node->operation.is<Matmul, Convolution>()) return true;
     const bool adds_bias = applies(node, ScalarOp::add) && node->inputs.size() == 2 &&
                            graph.shape(node->inputs[1]).size() == 1;
-    if (!traits.is_view && !adds_bias && !applies(node, ScalarOp::copy)) break;
+    if (!node->operation.traits().is_view && !adds_bias && !applies(node, ScalarOp::copy)) break;
     if (node->inputs.empty()) break;
     y = node->inputs[0];
   }
@@ -27,8 +29,7 @@ bool is_weighted_sum(const Graph& graph, TensorId y) {
 
 ModelOutput output_of(const Graph& graph, TensorId y) {
   while (const Node* node = graph.producer(y)) {
-    const std::string_view name = node->operation.traits().name;
-    if (name == "concatenate") {
+    if (node->operation.is<ops::Concatenate>()) {
       ModelOutput joined = output_of(graph, node->inputs[0]);
       for (std::size_t i = 1; i < node->inputs.size(); ++i) {
         const ModelOutput part = output_of(graph, node->inputs[i]);
@@ -37,7 +38,7 @@ ModelOutput output_of(const Graph& graph, TensorId y) {
       }
       return joined;
     }
-    if (!node->operation.traits().is_view && name != "transpose") break;
+    if (!node->operation.traits().is_view && !node->operation.is<ops::Transpose>()) break;
     y = node->inputs[0];
   }
   ModelOutput output{.ends_in_sigmoid = static_cast<bool>(sigmoid_logits(graph, y))};

@@ -1,5 +1,6 @@
 #include "objective/comparison.h"
 
+#include "graph/inspection.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/shape.h"
@@ -15,8 +16,7 @@ TensorId sum_of_all(Graph& graph, TensorId x) {
 /// What y was before any casts, and reshapes that keep its rows, as TimeDistributed's does.
 TensorId before_casts_and_reshapes(const Graph& graph, TensorId y) {
   while (const Node* node = graph.producer(y)) {
-    const bool keeps_values =
-        applies(node, ScalarOp::copy) || node->operation.traits().name == "reshape";
+    const bool keeps_values = applies(node, ScalarOp::copy) || node->operation.is<ops::Reshape>();
     if (!keeps_values || node->inputs.empty()) break;
     const TensorSpec& earlier = graph.spec(node->inputs[0]);
     if (earlier.count() != graph.spec(y).count() ||

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "graph/abilities.h"
 #include "graph/fusion.h"
 #include "plan/cost.h"
 #include "plan/memory_plan.h"
@@ -32,6 +33,7 @@ struct Machine {
   std::size_t scratch_bytes = 0;  ///< What the back end holds beside the plan.
   std::function<std::size_t(const Graph&, const Node&)> workspace_bytes;
   FusionTarget fusion;
+  Abilities abilities;
 
   /// A GPU takes the next batch while it computes. A CPU would gain nothing from that.
   std::size_t steps_in_flight() const { return is_gpu ? 2 : 1; }

@@ -226,10 +226,11 @@ class Rehearsal {
 PlanReport outline_model(const Model& model) { return outline(model, model.describe()); }
 
 PlanReport report_plan(const StepSpec& spec, const DataOutline& data, const Site& site, Log& log) {
-  const StepCompiler compiler{spec, site.precision, nullptr, site.machine.is_gpu,
+  const StepCompiler compiler{spec, site.precision, nullptr, site.machine.abilities,
                               site.machine.fusion};
-  Mode mode{
-      .training = true, .activations = activation_type(site.precision), .on_gpu = compiler.on_gpu};
+  Mode mode{.training = true,
+            .activations = activation_type(site.precision),
+            .abilities = compiler.abilities};
   for (const Field& input : data.training.inputs) mode.input_shapes.push_back(input.sample_shape);
   Graph graph;
   const Lowered lowered = spec.model.lower(graph, mode);

@@ -176,7 +176,7 @@ StepPlanner open_planner(Session& session, const StepSpec& spec, const Dataset& 
   world.together([&] { require_entries_for(spec.memory, world.size()); });
   Device& device = session.device();
   const Machine machine = machine_of(device, session.ranks()[world.rank()].threads);
-  const StepCompiler compiler{spec, session.precision(), &device, machine.is_gpu};
+  const StepCompiler compiler{spec, session.precision(), &device, machine.abilities};
   connect_nccl(session, compiler, data, kind);
   const auto neighbours = std::ssize(ranks_on_host(session.reports(), world.host_id()));
   const LoaderMemory loader = larger_of(data.memory(), validation);

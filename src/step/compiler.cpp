@@ -1,10 +1,10 @@
 #include "step/compiler.h"
 
 #include "device/program.h"
+#include "device/weight_packing.h"
 #include "graph/backward.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
-#include "graph/packing.h"
 #include "step/update.h"
 
 namespace trainer {
@@ -13,7 +13,7 @@ namespace {
 Mode mode_for(const StepCompiler& compiler, const BatchLayout& batch, const LocalBatch& local_batch,
               bool training) {
   Mode mode{training, local_batch, activation_type(compiler.precision)};
-  mode.on_gpu = compiler.on_gpu;
+  mode.abilities = compiler.abilities;
   mode.local_statistics = compiler.batch_norm.is_local;
   for (const Field& input : batch.inputs) {
     mode.input_shapes.push_back(input.sample_shape);
@@ -116,7 +116,7 @@ class StepBuilder {
   Graph fused() {
     const FusionTarget target =
         compiler_.device ? fusion_target(*compiler_.device) : compiler_.fusion;
-    return (compiler_.on_gpu ? pack_and_fuse : fuse)(std::move(graph_), target);
+    return (compiler_.abilities.packs_weights ? pack_and_fuse : fuse)(std::move(graph_), target);
   }
 
   /// A count that depends on the data then shows as a sum over the ranks.

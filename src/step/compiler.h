@@ -33,7 +33,7 @@ struct StepCompiler {
   const StepSpec& spec;
   Precision precision = Precision::fp32;
   Device* device = nullptr;  ///< Where the steps will run. The layers' notes join its notices.
-  bool on_gpu = false;
+  Abilities abilities;
   FusionTarget fusion;  ///< Where there is no device to ask.
   BatchNormScope batch_norm = spec.memory.batch_norm;
   MemoryMap map{spec};

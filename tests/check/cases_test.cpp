@@ -49,14 +49,14 @@ struct Faulty {
   float slope;
   int overrun;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map({1, io.out().count() + overrun}, kernels::Fill{io.out(), 0});
-    device.map({io.out().count(), 1},
-               kernels::ApplyScalarOp{.columns = kernels::Divisor(io.out().count()),
-                                      .arguments = {{io.in(0)}},
-                                      .numbers = {0, 2},
-                                      .y = io.out(),
-                                      .op = ScalarOp::multiply});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map({1, io.out().count() + overrun}, kernels::Fill{io.out(), 0});
+    launcher.map({io.out().count(), 1},
+                 kernels::ApplyScalarOp{.columns = kernels::Divisor(io.out().count()),
+                                        .arguments = {{io.in(0)}},
+                                        .numbers = {0, 2},
+                                        .y = io.out(),
+                                        .op = ScalarOp::multiply});
   }
   void differentiate(Backward& backward) const {
     backward.give(0, affine(backward.graph(), backward.gradient(), slope));

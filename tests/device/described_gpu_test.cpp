@@ -39,7 +39,7 @@ class DescribedCard : public RunTest, public ::testing::WithParamInterface<std::
     const StepCompiler compiler{
         .spec = spec,
         .precision = precision_,
-        .on_gpu = true,
+        .abilities = gpu_abilities(),
         .fusion = fuses ? machine_of(*gpu).fusion : FusionTarget::unfused()};
     const Graph graph =
         compiler.training(with_capacity(job.task()->fields_without_data(), batch), {batch, batch});

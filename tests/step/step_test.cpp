@@ -56,7 +56,7 @@ TEST_F(TrainingStep, StartsBucketsWhileBackwardStillRuns) {
   const auto first_bucket = std::ranges::find(names, "start_bucket");
   EXPECT_EQ(std::ranges::count(names, "start_bucket"), 3);
   EXPECT_THAT(Names(first_bucket, names.end()), ::testing::IsSupersetOf({"matmul", "convolution"}));
-  EXPECT_LT(std::ranges::find(names, "finish_buckets"), std::ranges::find(names, "gate"));
+  EXPECT_LT(std::ranges::find(names, "finish_buckets"), std::ranges::find(names, "finite_check"));
 }
 
 TEST_F(TrainingStep, HasTheSameCollectivesForAnyLocalBatchAndNoneAlone) {

@@ -64,6 +64,7 @@ class CpuDevice : public Device {
     omp_set_num_threads(options.threads);
     flush_denormals_on_all_threads();
     info_ = {"cpu", processor_name(), host_memory_bytes(), launcher_.scratch_bytes()};
+    info_.abilities.recurrent_reserve = own_lstm_reserve;
   }
 
   const DeviceInfo& info() const override { return info_; }

@@ -5,6 +5,7 @@
 
 #include "device/cpu/own_routine.h"
 #include "device/cpu/product.h"
+#include "device/cpu/routines.h"
 #include "device/cpu/vectorize.h"
 #include "graph/operations/neural/recurrent.h"
 
@@ -252,8 +253,14 @@ class Lstm : public Routine {
 
 }  // namespace
 
+std::int64_t own_lstm_reserve(const Recurrent& p) {
+  constexpr std::int64_t kMostWeights = 1 << 18;  // They must fit a core's cache.
+  const bool is_small = (p.features + p.units) * p.gates() * p.units <= kMostWeights;
+  return p.cell == Cell::lstm && is_small ? (p.gates() + 1) * p.units : 0;
+}
+
 std::unique_ptr<Routine> make_lstm(const Recurrent& p, int threads) {
-  if (!p.is_small_lstm()) return nullptr;
+  if (own_lstm_reserve(p) == 0) return nullptr;
   return std::make_unique<Lstm>(p, threads);
 }
 

@@ -17,6 +17,8 @@ struct CpuLibrary {
 /// Null where oneDNN is to serve, and for an epilogue that is not one for this pass.
 std::unique_ptr<Routine> make_own_routine(const CpuLibrary& library, const Convolution& p,
                                           const Epilogue& epilogue);
+/// The values that the project's LSTM keeps for each sample and step; 0 where oneDNN is to serve.
+std::int64_t own_lstm_reserve(const Recurrent& p);
 
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convolution& convolution,
                                       const Epilogue& epilogue);

@@ -74,6 +74,7 @@ CudaDevice::CudaDevice(int index, const GpuInfo& gpu, const DeviceOptions& optio
       generated_(*this, gpu.capability) {
   load_nvrtc_builtins();
   info_.fingerprint = fingerprint_of(gpu, options);
+  info_.abilities = gpu_abilities();
   check(cudaSetDevice(index), "selecting the GPU");
   compute_stream_ = make_stream();
   copy_stream_ = make_stream();

@@ -88,7 +88,7 @@ std::string Piece::key() const {
   if (const auto* group = node.operation.as<FusedGroup>()) return write_kernel(*group).text;
   const Epilogue& e = node.epilogue;
   std::string key = fmt::format(
-      "{} {}", node.operation.traits().name,
+      "{} {}", node.operation.type().name(),
       std::tuple(e.has_addend, e.has_bias, e.has_relu, e.has_mask, e.has_bias_gradient));
   for (const auto* specs : {&inputs, &outputs}) {
     for (const TensorSpec& spec : *specs) {

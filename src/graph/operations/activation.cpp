@@ -4,21 +4,21 @@
 #include "graph/operands.h"
 
 namespace trainer {
-namespace {
+namespace ops {
 
 struct SoftmaxGradient {
   static constexpr Traits kTraits{.name = "softmax_gradient", .in_place = true};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix, kernels::SoftmaxGradient{{}, io.in(0), io.in(1), io.out()});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.out().matrix, kernels::SoftmaxGradient{{}, io.in(0), io.in(1), io.out()});
   }
 };
 
 struct Softmax {
   static constexpr Traits kTraits{.name = "softmax", .in_place = true};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix, kernels::Softmax{{}, io.in(0), io.out()});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.out().matrix, kernels::Softmax{{}, io.in(0), io.out()});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -26,6 +26,10 @@ struct Softmax {
     backward.give(0, graph.add(SoftmaxGradient{}, {backward.gradient(), y}, graph.spec(y)));
   }
 };
+
+}  // namespace ops
+
+namespace {
 
 TensorId clip_probability(Graph& graph, TensorId p) {
   constexpr float kFloor = 1e-7F;
@@ -60,11 +64,11 @@ TensorId clipped_logit(Graph& graph, TensorId p) {
   return elementwise(graph, ScalarOp::log, {odds}, graph.spec(p));
 }
 
-TensorId softmax(Graph& graph, TensorId x) { return graph.add(Softmax{}, {x}, graph.spec(x)); }
+TensorId softmax(Graph& graph, TensorId x) { return graph.add(ops::Softmax{}, {x}, graph.spec(x)); }
 
 TensorId softmax_logits(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
-  return node && node->operation.as<Softmax>() ? node->inputs[0] : TensorId{};
+  return node && node->operation.as<ops::Softmax>() ? node->inputs[0] : TensorId{};
 }
 
 TensorId sigmoid_logits(const Graph& graph, TensorId y) {

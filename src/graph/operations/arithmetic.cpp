@@ -4,23 +4,22 @@
 
 #include "graph/inspection.h"
 #include "graph/operands.h"
-#include "graph/operations/constant.h"
 #include "graph/operations/shape.h"
 
 namespace trainer {
-namespace {
+namespace ops {
 
 struct Constant {
   static constexpr Traits kTraits{.name = "constant"};
   std::vector<float> values;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     constexpr int kMost = kernels::Constants::kMost;
     for (int first = 0; first < io.out().count(); first += kMost) {
       const int count = std::min(kMost, io.out().count() - first);
       kernels::Constants kernel{.y = io.out(), .first = first};
       std::copy_n(values.begin() + first, count, kernel.values);
-      device.map({count, 1}, kernel);
+      launcher.map({count, 1}, kernel);
     }
   }
 };
@@ -28,12 +27,12 @@ struct Constant {
 struct Iota {
   static constexpr Traits kTraits{.name = "iota"};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map({io.out().count(), 1}, kernels::Iota{{}, io.out()});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map({io.out().count(), 1}, kernels::Iota{{}, io.out()});
   }
 };
 
-}  // namespace
+}  // namespace ops
 
 TensorId where(Graph& graph, TensorId condition, TensorId a, TensorId b) {
   const Shape values = broadcast_shape(graph.shape(a), graph.shape(b)).value();
@@ -48,15 +47,15 @@ TensorId constant(Graph& graph, const Shape& shape, std::vector<float> values) {
     throw InputError("has a list of more than 4,096 numbers.", "Shorten it.");
   }
   if (values.size() == 1) return fill(graph, {shape}, values[0]);
-  return graph.add(Constant{std::move(values)}, {}, {shape});
+  return graph.add(ops::Constant{std::move(values)}, {}, {shape});
 }
 
 std::optional<float> first_constant_of(const Node& node) {
-  const auto* list = node.operation.as<Constant>();
+  const auto* list = node.operation.as<ops::Constant>();
   return list && !list->values.empty() ? list->values[0] : fill_value_of(node);
 }
 
-TensorId iota(Graph& graph, std::int64_t count) { return graph.add(Iota{}, {}, {{count}}); }
+TensorId iota(Graph& graph, std::int64_t count) { return graph.add(ops::Iota{}, {}, {{count}}); }
 
 TensorId one_hot(Graph& graph, TensorId labels, std::int64_t classes) {
   Shape column = graph.shape(labels);
@@ -65,6 +64,6 @@ TensorId one_hot(Graph& graph, TensorId labels, std::int64_t classes) {
   return binary(graph, ScalarOp::equal, rows, iota(graph, classes));
 }
 
-std::vector<float> constants_of(const Node& node) { return descriptor<Constant>(node).values; }
+std::vector<float> constants_of(const Node& node) { return descriptor<ops::Constant>(node).values; }
 
 }  // namespace trainer

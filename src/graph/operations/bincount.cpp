@@ -12,18 +12,18 @@ struct Bincount {
   static constexpr Traits kTraits{.name = "bincount", .gradient_outputs = 0};
   int stretch;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const Operand partial = io.out(1);
-    device.map(partial.rows(),
-               kernels::CountStretches{
-                   .values = io.in(0),
-                   .weights = io.in(1),
-                   .counts = partial.as<float>(),
-                   .size = io.in(0).count(),
-                   .stretch = stretch,
-                   .bins = partial.matrix.columns,
-                   .values_per_weight = io.in(0).count() / std::max(io.in(1).count(), 1)});
-    device.sum(partial.matrix, kernels::ColumnSums{partial, io.out(0)});
+    launcher.map(partial.rows(),
+                 kernels::CountStretches{
+                     .values = io.in(0),
+                     .weights = io.in(1),
+                     .counts = partial.as<float>(),
+                     .size = io.in(0).count(),
+                     .stretch = stretch,
+                     .bins = partial.matrix.columns,
+                     .values_per_weight = io.in(0).count() / std::max(io.in(1).count(), 1)});
+    launcher.sum(partial.matrix, kernels::ColumnSums{partial, io.out(0)});
   }
 };
 

@@ -34,7 +34,7 @@ Elementwise describe_elementwise(const Graph& graph, ScalarOp op, const ScalarAr
 
 }  // namespace
 
-void Elementwise::launch(const Operands& io, kernels::Launcher& device) const {
+void Elementwise::launch(const Operands& io, kernels::Launcher& launcher) const {
   kernels::ApplyScalarOp kernel{.axes = walk->axes(),
                                 .columns = kernels::Divisor(walk->extent().columns),
                                 .y = io.out(),
@@ -46,7 +46,7 @@ void Elementwise::launch(const Operands& io, kernels::Launcher& device) const {
     kernel.arguments[a] = walk->array(input, io.in(input));
     ++input;
   }
-  device.map({io.out().count(), 1}, kernel);
+  launcher.map({io.out().count(), 1}, kernel);
 }
 
 std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b) {

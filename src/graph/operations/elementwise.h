@@ -24,7 +24,7 @@ struct Elementwise {
   std::array<std::optional<float>, 3> numbers;
   std::shared_ptr<const StridedLaunch> walk;
 
-  void launch(const Operands& io, kernels::Launcher& device) const;
+  void launch(const Operands& io, kernels::Launcher& launcher) const;
   void differentiate(Backward& backward) const;
 };
 

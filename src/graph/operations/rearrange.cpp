@@ -17,8 +17,8 @@ kernels::CopyStrided copy_by(const StridedLaunch& walk, kernels::Values from, ke
   return {walk.axes(), walk.array(0, from), walk.array(1, to)};
 }
 
-void copy(const StridedLaunch& walk, const Operands& io, kernels::Launcher& device) {
-  device.map(walk.extent(), copy_by(walk, io.in(0), io.out()));
+void copy(const StridedLaunch& walk, const Operands& io, kernels::Launcher& launcher) {
+  launcher.map(walk.extent(), copy_by(walk, io.in(0), io.out()));
 }
 
 StridedLaunch into_dense(const Shape& shape, const Strides& from) {
@@ -52,12 +52,16 @@ std::vector<StridedLaunch> margins_of(const Shape& whole, const Shape& before, c
   return margins;
 }
 
+}  // namespace
+
+namespace ops {
+
 struct Transpose {
   static constexpr Traits kTraits{.name = "transpose"};
   StridedLaunch walk;
   Axes order;
 
-  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void launch(const Operands& io, kernels::Launcher& launcher) const { copy(walk, io, launcher); }
   void differentiate(Backward& backward) const {
     Axes inverse(order.size());
     for (std::size_t a = 0; a < order.size(); ++a) inverse[order[a]] = a;
@@ -70,7 +74,7 @@ struct Slice {
   StridedLaunch walk;
   Shape begin;
 
-  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void launch(const Operands& io, kernels::Launcher& launcher) const { copy(walk, io, launcher); }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
     Shape after = graph.shape(backward.input(0));
@@ -87,12 +91,12 @@ struct Pad {
   Shape before;
   std::vector<StridedLaunch> margins;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     std::vector<kernels::Copy> copies{{walk.extent(), copy_by(walk, io.in(0), io.out())}};
     for (const StridedLaunch& margin : margins) {
       copies.push_back({margin.extent(), copy_by(margin, {}, io.out())});
     }
-    device.copy_all(copies);
+    launcher.copy_all(copies);
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -105,7 +109,7 @@ struct Reverse {
   StridedLaunch walk;
   std::size_t axis;
 
-  void launch(const Operands& io, kernels::Launcher& device) const { copy(walk, io, device); }
+  void launch(const Operands& io, kernels::Launcher& launcher) const { copy(walk, io, launcher); }
   void differentiate(Backward& backward) const {
     backward.give(0, reverse(backward.graph(), backward.gradient(), axis));
   }
@@ -123,7 +127,7 @@ struct Broadcast {
   }
 };
 
-}  // namespace
+}  // namespace ops
 
 TensorId transpose(Graph& graph, TensorId x, const Axes& order) {
   if (std::ranges::is_sorted(order)) return x;
@@ -139,7 +143,8 @@ TensorId transpose(Graph& graph, TensorId x, const Axes& order) {
     shape.push_back(graph.shape(x)[axis]);
     from.steps.push_back(dense.steps[axis]);
   }
-  return graph.add(Transpose{into_dense(shape, from), order}, {x}, {shape, graph.spec(x).type});
+  return graph.add(ops::Transpose{into_dense(shape, from), order}, {x},
+                   {shape, graph.spec(x).type});
 }
 
 TensorId move_axis(Graph& graph, TensorId x, std::size_t from, std::size_t to) {
@@ -151,7 +156,7 @@ TensorId move_axis(Graph& graph, TensorId x, std::size_t from, std::size_t to) {
 
 std::optional<Transposed> as_transposed(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
-  const Transpose* operation = node ? node->operation.as<Transpose>() : nullptr;
+  const ops::Transpose* operation = node ? node->operation.as<ops::Transpose>() : nullptr;
   if (!operation) return std::nullopt;
   return Transposed{node->inputs[0], operation->order};
 }
@@ -162,7 +167,7 @@ TensorId slice(Graph& graph, TensorId x, const Shape& begin, const Shape& sizes)
   for (std::size_t a = 0; a < sizes.size(); ++a) {
     ensure(begin[a] >= 0 && begin[a] + sizes[a] <= whole.shape[a], "a slice lies in its tensor");
   }
-  return graph.add(Slice{into_dense(sizes, box_in(whole.shape, begin)), begin}, {x},
+  return graph.add(ops::Slice{into_dense(sizes, box_in(whole.shape, begin)), begin}, {x},
                    {sizes, whole.type});
 }
 
@@ -190,12 +195,12 @@ TensorId pad(Graph& graph, TensorId x, const Shape& before, const Shape& after) 
   for (std::size_t a = 0; a < inner.size(); ++a) padded.shape[a] += before[a] + after[a];
   if (padded.shape == inner) return x;
   const StridedLaunch walk(inner, {Strides::dense(inner), box_in(padded.shape, before)});
-  return graph.add(Pad{walk, before, margins_of(padded.shape, before, inner)}, {x}, padded);
+  return graph.add(ops::Pad{walk, before, margins_of(padded.shape, before, inner)}, {x}, padded);
 }
 
 std::optional<Padded> as_padded(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
-  const Pad* operation = node ? node->operation.as<Pad>() : nullptr;
+  const ops::Pad* operation = node ? node->operation.as<ops::Pad>() : nullptr;
   if (!operation) return std::nullopt;
   Padded padded{node->inputs[0], operation->before, graph.shape(y)};
   for (std::size_t a = 0; a < padded.after.size(); ++a) {
@@ -209,16 +214,16 @@ TensorId reverse(Graph& graph, TensorId x, std::size_t axis) {
   Strides from = Strides::dense(shape);
   from.offset = (shape[axis] - 1) * from.steps[axis];
   from.steps[axis] = -from.steps[axis];
-  return graph.add(Reverse{into_dense(shape, from), axis}, {x}, graph.spec(x));
+  return graph.add(ops::Reverse{into_dense(shape, from), axis}, {x}, graph.spec(x));
 }
 
 TensorId broadcast(Graph& graph, TensorId x, const Shape& shape) {
   if (shape == graph.shape(x)) return x;
-  return graph.add(Broadcast{}, {x}, {shape, graph.spec(x).type});
+  return graph.add(ops::Broadcast{}, {x}, {shape, graph.spec(x).type});
 }
 
-Shape slice_begin_of(const Node& node) { return descriptor<Slice>(node).begin; }
-Shape pad_before_of(const Node& node) { return descriptor<Pad>(node).before; }
-std::size_t reversed_axis_of(const Node& node) { return descriptor<Reverse>(node).axis; }
+Shape slice_begin_of(const Node& node) { return descriptor<ops::Slice>(node).begin; }
+Shape pad_before_of(const Node& node) { return descriptor<ops::Pad>(node).before; }
+std::size_t reversed_axis_of(const Node& node) { return descriptor<ops::Reverse>(node).axis; }
 
 }  // namespace trainer

@@ -31,14 +31,14 @@ TensorId reduce_adjacent(Graph& graph, Reduction kind, TensorId x, const Axes& a
 
 }  // namespace
 
-void Reduce::launch(const Operands& io, kernels::Launcher& device) const {
+void Reduce::launch(const Operands& io, kernels::Launcher& launcher) const {
   const auto rule = kind == Reduction::sum ? kernels::Reduction::sum : kernels::Reduction::maximum;
   Operand from = io.in(0);
   for (int left = length, pass = 1;; ++pass) {
     const int chunks = chunks_of(left);
     const Operand to = io.out(chunks == 1 ? 0 : pass);
-    device.map({to.count() / inner, inner},
-               kernels::ReduceChunks{from, to, rule, kernels::Divisor(chunks), left, inner});
+    launcher.map({to.count() / inner, inner},
+                 kernels::ReduceChunks{from, to, rule, kernels::Divisor(chunks), left, inner});
     if (chunks == 1) return;
     from = to;
     left = chunks;
@@ -53,9 +53,9 @@ void Reduce::differentiate(Backward& backward) const {
   }
   // Equal peaks share the gradient, as in TensorFlow.
   const TensorId peaks = binary(graph, ScalarOp::equal, x, backward.output());
-  const TensorId local_batch = binary(graph, ScalarOp::divide, backward.gradient(),
-                                      reduce(graph, Reduction::sum, peaks, axes));
-  backward.give(0, multiply(graph, peaks, local_batch));
+  const TensorId fraction = binary(graph, ScalarOp::divide, backward.gradient(),
+                                   reduce(graph, Reduction::sum, peaks, axes));
+  backward.give(0, multiply(graph, peaks, fraction));
 }
 
 TensorId reduce(Graph& graph, Reduction kind, TensorId x, const Axes& axes) {

@@ -16,7 +16,7 @@ struct Reduce {
   int length;  ///< Of the axes together.
   int inner;   ///< Of those after them.
 
-  void launch(const Operands& io, kernels::Launcher& device) const;
+  void launch(const Operands& io, kernels::Launcher& launcher) const;
   void differentiate(Backward& backward) const;
 };
 

@@ -9,7 +9,7 @@
 
 namespace trainer {
 
-void TopK::launch(const Operands& io, kernels::Launcher& device) {
+void TopK::launch(const Operands& io, kernels::Launcher& launcher) {
   const auto [lists, k] = io.out().matrix;
   kernels::MergeRuns::List from{io.in(0).as<float>(), nullptr, 1};
   int count = io.in(0).matrix.columns;
@@ -20,16 +20,16 @@ void TopK::launch(const Operands& io, kernels::Launcher& device) {
     const bool is_last = count <= pair;
     const kernels::MergeRuns::List to{io.out(spare).as<float>(),
                                       io.out(is_last ? 0 : spare + 1).as<float>(), run};
-    device.map({lists * count, 1},
-               kernels::MergeRuns{{}, from, to, kernels::Divisor(count), merged});
+    launcher.map({lists * count, 1},
+                 kernels::MergeRuns{{}, from, to, kernels::Divisor(count), merged});
     if (is_last) return;
     from = to;
     count = merged;
   }
 }
 
-void TakeRows::launch(const Operands& io, kernels::Launcher& device) const {
-  GatheredTable{rows, width, true}.gather(io, device);
+void TakeRows::launch(const Operands& io, kernels::Launcher& launcher) const {
+  GatheredTable{rows, width, true}.gather(io, launcher);
 }
 
 void TakeRows::differentiate(Backward& backward) const {

@@ -13,7 +13,7 @@ inline constexpr std::int64_t kMaxPlaces = std::int64_t{1} << 24;
 struct TopK {
   static constexpr Traits kTraits{.name = "top_k", .gradient_outputs = 0};
 
-  static void launch(const Operands& io, kernels::Launcher& device);
+  static void launch(const Operands& io, kernels::Launcher& launcher);
 };
 
 /// (x, places) -> y
@@ -21,7 +21,7 @@ struct TakeRows {
   static constexpr Traits kTraits{.name = "take_rows"};
   int rows, width;
 
-  void launch(const Operands& io, kernels::Launcher& device) const;
+  void launch(const Operands& io, kernels::Launcher& launcher) const;
   void differentiate(Backward& backward) const;
 };
 

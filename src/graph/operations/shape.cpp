@@ -5,7 +5,7 @@
 #include "graph/operations/elementwise.h"
 
 namespace trainer {
-namespace {
+namespace ops {
 
 struct Reshape {
   static constexpr Traits kTraits{.name = "reshape", .is_view = true};
@@ -38,10 +38,10 @@ struct TakeBands {
   static constexpr Traits kTraits{.name = "take_bands"};
   std::vector<PartBand> bands;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     std::vector<kernels::Copy> copies(bands.size());
     for (std::size_t i = 0; i < bands.size(); ++i) copies[i] = bands[i].take(io.in(0), io.out(i));
-    device.copy_all(copies);
+    launcher.copy_all(copies);
   }
 };
 
@@ -49,10 +49,10 @@ struct Concatenate {
   static constexpr Traits kTraits{.name = "concatenate"};
   std::vector<PartBand> bands;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     std::vector<kernels::Copy> copies(bands.size());
     for (std::size_t i = 0; i < bands.size(); ++i) copies[i] = bands[i].join(io.in(i), io.out());
-    device.copy_all(copies);
+    launcher.copy_all(copies);
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -75,12 +75,12 @@ struct Split {
   std::size_t axis;
   int parts, width;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     std::vector<kernels::Copy> copies(parts);
     for (int part = 0; part < parts; ++part) {
       copies[part] = PartBand{parts * width, part * width, width}.take(io.in(0), io.out(part));
     }
-    device.copy_all(copies);
+    launcher.copy_all(copies);
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -93,6 +93,10 @@ struct Split {
   }
 };
 
+}  // namespace ops
+
+namespace {
+
 int width_from(const Shape& shape, std::size_t axis) {
   return static_cast<int>(
       element_count({shape.begin() + static_cast<std::ptrdiff_t>(axis), shape.end()}));
@@ -102,11 +106,11 @@ int width_from(const Shape& shape, std::size_t axis) {
 
 TensorId reshape(Graph& graph, TensorId x, const Shape& shape) {
   ensure(element_count(shape) == graph.spec(x).count(), "reshape keeps the number of elements");
-  return shape == graph.shape(x) ? x : graph.add(Reshape{}, {x}, {shape, graph.spec(x).type});
+  return shape == graph.shape(x) ? x : graph.add(ops::Reshape{}, {x}, {shape, graph.spec(x).type});
 }
 
 TensorId stop_gradient(Graph& graph, TensorId x) {
-  return graph.add(StopGradient{}, {x}, graph.spec(x));
+  return graph.add(ops::StopGradient{}, {x}, graph.spec(x));
 }
 
 TensorIds split(Graph& graph, TensorId x, std::size_t axis, std::int64_t parts) {
@@ -114,7 +118,7 @@ TensorIds split(Graph& graph, TensorId x, std::size_t axis, std::int64_t parts) 
   ensure(axis > 0 && part.shape[axis] % parts == 0, "a split's parts are equal");
   part.shape[axis] /= parts;
   return graph.add_node(
-      Operation(Split{axis, static_cast<int>(parts), width_from(part.shape, axis)}), {x},
+      Operation(ops::Split{axis, static_cast<int>(parts), width_from(part.shape, axis)}), {x},
       std::vector(parts, part));
 }
 
@@ -123,7 +127,7 @@ TensorId concatenate(Graph& graph, const TensorIds& parts, std::size_t axis) {
   whole.shape[axis] = 0;
   for (const TensorId part : parts) whole.shape[axis] += graph.shape(part)[axis];
 
-  Concatenate operation;
+  ops::Concatenate operation;
   std::int64_t first_column = 0;
   for (const TensorId part : parts) {
     const int width = width_from(graph.shape(part), axis);
@@ -136,7 +140,7 @@ TensorId concatenate(Graph& graph, const TensorIds& parts, std::size_t axis) {
 
 TensorIds channel_parts(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
-  const Concatenate* operation = node ? node->operation.as<Concatenate>() : nullptr;
+  const ops::Concatenate* operation = node ? node->operation.as<ops::Concatenate>() : nullptr;
   const bool joins_channels =
       operation && operation->bands[0].whole_width == graph.spec(y).channels();
   return joins_channels && graph.spec(node->inputs[0]).channels() < graph.spec(y).channels()

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "graph/inspection.h"
 #include "graph/operations/arithmetic.h"
 #include "graph/operations/gather.h"
 #include "graph/operations/reduction.h"
@@ -25,8 +26,8 @@ void declare_padding(Lowering& lowering, TensorId x, float value) {
   }
   const Node* node = lowering.graph().producer(x);
   if (!node) return;
-  const Traits& traits = node->operation.traits();
-  if (!traits.is_view && traits.name != "concatenate" && traits.name != "slice") return;
+  const Operation& operation = node->operation;
+  if (!operation.traits().is_view && !operation.is<ops::Concatenate, ops::Slice>()) return;
   for (const TensorId part : node->inputs) declare_padding(lowering, part, value);
 }
 

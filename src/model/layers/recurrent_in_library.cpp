@@ -30,9 +30,8 @@ void hold_c_after_kept_steps(Graph& graph, Recurrence& packed, std::int64_t unit
 
 RecurrentResults run_cell(const Lowering& lowering, Cell cell, const Recurrence& recurrence) {
   const Mode& mode = lowering.mode();
-  const Processor processor = mode.on_gpu ? Processor::gpu : Processor::cpu;
-  return recur(lowering.graph(), {.cell = cell, .training = mode.training, .processor = processor},
-               recurrence.x, recurrence.weights, recurrence.states);
+  return recur(lowering.graph(), {cell, mode.training, mode.abilities}, recurrence.x,
+               recurrence.weights, recurrence.states);
 }
 
 }  // namespace

@@ -250,7 +250,7 @@ TEST_P(LargeSteps, HaveWideKernelsThatKeepToTheirRegisters) {
                            {Field{step.target_shape()}},
                            {std::nullopt},
                            {std::nullopt}};
-  Graph graph = StepCompiler{spec, Precision::bf16, gpu.get(), true}.training(
+  Graph graph = StepCompiler{spec, Precision::bf16, gpu.get(), gpu_abilities()}.training(
       with_capacity(fields, step.batch_size), {step.batch_size, step.batch_size});
   graph.prune();
 

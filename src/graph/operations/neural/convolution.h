@@ -11,7 +11,8 @@ namespace trainer {
 ///     w (window..., in_channels / groups, out_channels), always fp32
 ///     y (batch, space..., out_channels)
 ///
-/// On a GPU, graph/packing.h makes w (out_channels, window..., in_channels / groups) of x's type.
+/// Where the device packs its weights, w is (out_channels, window..., in_channels / groups), of
+/// x's type.
 struct Convolution {
   enum class Pass {
     forward,          ///< (x, w) -> y
@@ -28,7 +29,7 @@ struct Convolution {
   std::int64_t groups = 1;
   Window window;
   bool small_workspace = false;    ///< A slower algorithm is welcome, if it takes little memory.
-  std::int64_t zero_channels = 0;  ///< On a GPU: x and w have so many beyond `in_channels`.
+  std::int64_t zero_channels = 0;  ///< Once packed: x and w have so many beyond `in_channels`.
 
   /// What counts as little, for operands of so many bytes.
   static std::size_t small_workspace_bytes(std::size_t operands) { return operands / 8; }

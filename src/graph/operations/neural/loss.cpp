@@ -48,8 +48,8 @@ struct LossGradient {
   static constexpr Traits kTraits{.name = "loss_gradient", .in_place = true};
   LossRule rule;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(
         io.out().matrix,
         kernels::LossGradient{
             {}, rule.rows(io), rule.kind, io.in(4), io.in(2), io.out(), kept_softmax(io.in(3))});
@@ -61,8 +61,8 @@ struct Loss {
   static constexpr Traits kTraits{.name = "loss"};
   LossRule rule;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.sum(
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.sum(
         io.in(0).matrix,
         kernels::LossSum{
             {}, rule.rows(io), rule.kind, io.in(2), io.out(0), io.out(1), kept_softmax(io.out(2))});
@@ -80,9 +80,9 @@ struct Accuracy {
   float threshold;
   std::optional<int> ignored_label;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const auto rows = predictions(io.in(0), io.in(1), ignored_label);
-    device.sum(io.in(0).matrix, kernels::AccuracySum{{}, rows, threshold, io.out(0), io.out(1)});
+    launcher.sum(io.in(0).matrix, kernels::AccuracySum{{}, rows, threshold, io.out(0), io.out(1)});
   }
 };
 
@@ -90,8 +90,8 @@ struct PenaltyGradient {
   static constexpr Traits kTraits{.name = "penalty_gradient"};
   float l1, l2;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().flat(), kernels::PenaltyGradient{io.in(0), io.in(1), io.out(), l1, l2});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.out().flat(), kernels::PenaltyGradient{io.in(0), io.in(1), io.out(), l1, l2});
   }
 };
 
@@ -100,9 +100,9 @@ struct Penalty {
   static constexpr Traits kTraits{.name = "penalty"};
   float l1, l2;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.sum(io.in(0).matrix, kernels::PenaltySums{io.in(0), io.out(1), l1, l2});
-    device.sum({io.out(1).count(), 1}, kernels::ColumnSums{io.out(1), io.out(0)});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.sum(io.in(0).matrix, kernels::PenaltySums{io.in(0), io.out(1), l1, l2});
+    launcher.sum({io.out(1).count(), 1}, kernels::ColumnSums{io.out(1), io.out(0)});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();

@@ -19,7 +19,7 @@ struct Targets {
   TensorId values;
   TensorId weights;  ///< Optional: one for each row.
   std::optional<int> ignored_label;
-  /// The share of each target that is spread evenly over the classes.
+  /// The fraction of each target that is spread evenly over the classes.
   double label_smoothing = 0;
 };
 

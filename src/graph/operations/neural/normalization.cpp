@@ -10,14 +10,14 @@
 #include "graph/operations/shape.h"
 
 namespace trainer {
-namespace {
+namespace ops {
 
 struct Moments {
   static constexpr Traits kTraits{.name = "moments", .couples_samples = true};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const Operand x = io.in(0);
-    device.sum(x.matrix, kernels::Moments{x, io.out().as<double>(), x.matrix});
+    launcher.sum(x.matrix, kernels::Moments{x, io.out().as<double>(), x.matrix});
   }
 };
 
@@ -25,9 +25,9 @@ struct MeanAndVariance {
   static constexpr Traits kTraits{.name = "mean_and_variance"};
   double count;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const int channels = io.out().count();
-    device.map(
+    launcher.map(
         {channels, 1},
         kernels::MeanAndVariance{{}, io.in(0).as<double>(), io.out(0), io.out(1), channels, count});
   }
@@ -78,11 +78,15 @@ struct Normalize {
   }
 };
 
+}  // namespace ops
+
+namespace {
+
 TensorId add_normalize(Graph& graph, Averages averages, TensorId x,
                        const Normalization& normalization, const Statistics& statistics) {
   const TensorId inverse = unary(graph, ScalarOp::inverse_sqrt,
                                  affine(graph, statistics.variance, 1, normalization.epsilon));
-  return graph.add(Normalize{std::move(averages)},
+  return graph.add(ops::Normalize{std::move(averages)},
                    {x, statistics.mean, inverse, normalization.gamma, normalization.beta},
                    graph.spec(x));
 }
@@ -92,7 +96,7 @@ TensorId normalize_samples(Graph& graph, TensorId x, const Normalization& normal
                            const Average& average) {
   const TensorId mean = average(graph, x);
   const TensorId variance =
-      average(graph, unary(graph, ScalarOp::square, Normalize::centred(graph, x, mean)));
+      average(graph, unary(graph, ScalarOp::square, ops::Normalize::centred(graph, x, mean)));
   const auto averages = [average](Graph& later, const TensorIds& sums) {
     return TensorIds{average(later, sums[0]), average(later, sums[1])};
   };
@@ -116,10 +120,10 @@ BatchNormalized normalize_by_batch(Graph& graph, TensorId x, const Normalization
   const std::int64_t positions = element_count(without_batch(graph.shape(x))) / channels;
   const double count =
       static_cast<double>(positions) * static_cast<double>(local_batch.global_size);
-  const TensorId moments = graph.add(Moments{}, {x}, {{2, channels}, DataType::f64});
+  const TensorId moments = graph.add(ops::Moments{}, {x}, {{2, channels}, DataType::f64});
   const TensorIds both =
-      graph.add_node(Operation(MeanAndVariance{count}), {all_reduce(graph, moments, local_batch)},
-                     {{{channels}}, {{channels}}});
+      graph.add_node(Operation(ops::MeanAndVariance{count}),
+                     {all_reduce(graph, moments, local_batch)}, {{{channels}}, {{channels}}});
   const auto averages = [=](Graph& later, TensorIds sums) {
     if (local_batch.has_peers) {
       for (TensorId& sum : sums) {
@@ -164,7 +168,7 @@ bool is_normalized_by_own_statistics(const Graph& graph, TensorId y) {
   if (applies(node, ScalarOp::copy) && !node->inputs.empty()) {
     return is_normalized_by_own_statistics(graph, node->inputs[0]);
   }
-  const Normalize* operation = node ? node->operation.as<Normalize>() : nullptr;
+  const ops::Normalize* operation = node ? node->operation.as<ops::Normalize>() : nullptr;
   return operation && operation->averages;
 }
 

@@ -10,7 +10,8 @@
 #include "graph/operations/reduction.h"
 
 namespace trainer {
-namespace {
+
+namespace ops {
 
 using kernels::PoolGeometry;
 
@@ -18,13 +19,13 @@ struct MaxPoolGradient {
   static constexpr Traits kTraits{.name = "max_pool_gradient", .takes_epilogue = true};
   PoolGeometry geometry;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     if (geometry.depth.is_tiled() && geometry.height.is_tiled() && geometry.width.is_tiled()) {
-      return device.map(io.in(0).matrix, kernels::MaxPoolScatter{io.in(0), io.in(1), io.out(),
-                                                                 geometry, io.epilogue()});
+      return launcher.map(io.in(0).matrix, kernels::MaxPoolScatter{io.in(0), io.in(1), io.out(),
+                                                                   geometry, io.epilogue()});
     }
-    device.map(io.out().matrix,
-               kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.epilogue()});
+    launcher.map(io.out().matrix,
+                 kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.epilogue()});
   }
 };
 
@@ -33,8 +34,8 @@ struct MaxPool {
   PoolGeometry geometry;
   Window window;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix, kernels::MaxPool{io.in(0), io.out(0), io.out(1), geometry});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.out().matrix, kernels::MaxPool{io.in(0), io.out(0), io.out(1), geometry});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -47,8 +48,8 @@ struct AveragePoolGradient {
   static constexpr Traits kTraits{.name = "average_pool_gradient"};
   PoolGeometry geometry;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix, kernels::AveragePoolGradient{io.in(0), io.out(), geometry});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.out().matrix, kernels::AveragePoolGradient{io.in(0), io.out(), geometry});
   }
 };
 
@@ -63,25 +64,25 @@ struct AveragePool {
       return axis.size == axis.input && axis.pad_before == 0 && axis.output() == 1;
     });
   }
-  float share_of_a_tap() const {
+  float weight_of_a_tap() const {
     float taps = 1;
     for (const WindowAxis& axis : window) taps *= static_cast<float>(axis.size);
     return 1 / taps;
   }
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.out().matrix, kernels::AveragePool{io.in(0), io.out(), geometry});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.out().matrix, kernels::AveragePool{io.in(0), io.out(), geometry});
   }
   void define(Graph& graph, Node& node) const {
     if (!is_global()) return;
     const TensorId sums =
         reduce(graph, Reduction::sum, node.inputs[0], axes_between(1, window.size() + 1));
-    make_elementwise(graph, node, ScalarOp::multiply, {sums, share_of_a_tap()});
+    make_elementwise(graph, node, ScalarOp::multiply, {sums, weight_of_a_tap()});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
     if (is_global()) {
-      const TensorId fraction = affine(graph, backward.gradient(), share_of_a_tap());
+      const TensorId fraction = affine(graph, backward.gradient(), weight_of_a_tap());
       return backward.give(0, broadcast(graph, fraction, graph.shape(backward.input(0))));
     }
     backward.give(0, graph.add(AveragePoolGradient{geometry}, {backward.gradient()},
@@ -89,13 +90,17 @@ struct AveragePool {
   }
 };
 
+}  // namespace ops
+
+namespace {
+
 kernels::PoolAxis axis_of(const WindowAxis& axis) {
   const auto divisor = [](std::int64_t value) { return kernels::Divisor(static_cast<int>(value)); };
   return {divisor(axis.input), divisor(axis.output()), divisor(axis.stride),
           static_cast<int>(axis.size), static_cast<int>(axis.pad_before)};
 }
 
-PoolGeometry geometry_of(const Window& window, const TensorSpec& input) {
+kernels::PoolGeometry geometry_of(const Window& window, const TensorSpec& input) {
   const Window axes = with_rank(window, 3);
   return {axis_of(axes[0]), axis_of(axes[1]), axis_of(axes[2]), static_cast<int>(input.channels())};
 }
@@ -118,18 +123,19 @@ TensorId max_pool(Graph& graph, TensorId x, const Window& window) {
   }
   const TensorSpec y = pooled(window, graph.spec(x));
   const TensorSpec winners{y.shape, taps <= 256 ? DataType::u8 : DataType::f32};
-  const Operation operation(MaxPool{geometry_of(window, graph.spec(x)), window});
+  const Operation operation(ops::MaxPool{geometry_of(window, graph.spec(x)), window});
   return graph.add_node(operation, {x}, {y, winners})[0];
 }
 
 TensorId average_pool(Graph& graph, TensorId x, const Window& window) {
   const TensorSpec& input = graph.spec(x);
-  return graph.add(AveragePool{geometry_of(window, input), window}, {x}, pooled(window, input));
+  return graph.add(ops::AveragePool{geometry_of(window, input), window}, {x},
+                   pooled(window, input));
 }
 
 Window pool_window_of(const Node& node) {
-  const auto* maximum = node.operation.as<MaxPool>();
-  return maximum ? maximum->window : descriptor<AveragePool>(node).window;
+  const auto* maximum = node.operation.as<ops::MaxPool>();
+  return maximum ? maximum->window : descriptor<ops::AveragePool>(node).window;
 }
 
 }  // namespace trainer

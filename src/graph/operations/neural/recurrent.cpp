@@ -11,15 +11,14 @@
 namespace trainer {
 namespace {
 
-constexpr std::int64_t kMostCudnnSteps = 65'535;
-
 /// Each piece of the sequences starts from the last one's states.
 RecurrentResults recur_in_pieces(Graph& graph, const RecurrentOptions& options, TensorId x,
                                  const RecurrentWeights& weights, TensorIds states) {
   const std::int64_t steps = graph.shape(x)[1];
+  const std::int64_t most = options.abilities.most_recurrent_steps;
   TensorIds outputs;
-  for (std::int64_t first = 0; first < steps; first += kMostCudnnSteps) {
-    const TensorId piece = slice(graph, x, 1, first, std::min(kMostCudnnSteps, steps - first));
+  for (std::int64_t first = 0; first < steps; first += most) {
+    const TensorId piece = slice(graph, x, 1, first, std::min(most, steps - first));
     const RecurrentResults results = recur(graph, options, piece, weights, states);
     outputs.push_back(results.y);
     states = results.states;
@@ -34,22 +33,14 @@ std::int64_t Recurrent::gates() const {
   return cell == Cell::gru ? 3 : 1;
 }
 
-bool Recurrent::is_small_lstm() const {
-  constexpr std::int64_t kMostWeights = 1 << 18;
-  return cell == Cell::lstm && (features + units) * gates() * units <= kMostWeights;
-}
-
 TensorSpec Recurrent::reserve() const {
   constexpr std::int64_t kRowPadding = 32;
   constexpr std::int64_t kPagePadding = 16 << 10;
-  // oneDNN keeps up to two values for each gate, and its own copies of x, the states and their
+  // A library may keep two values for each gate, and its own copies of x, the states and their
   // gradients, in ten arrays whose rows all have the widest one's length.
   const std::int64_t for_gates = (2 * gates() + 2) * units + kRowPadding;
-  std::int64_t row = for_gates + 10 * (std::max(features, units) + kRowPadding);
-  // cuDNN keeps a value for each gate, an LSTM's c, and both halves of a GRU's gates.
-  const std::int64_t kept_by_cudnn = cell == Cell::lstm ? 5 : (cell == Cell::gru ? 6 : 1);
-  if (processor == Processor::gpu) row = kept_by_cudnn * units;
-  if (processor == Processor::cpu && is_small_lstm()) row = (gates() + 1) * units;
+  const std::int64_t row =
+      kept > 0 ? kept : for_gates + 10 * (std::max(features, units) + kRowPadding);
   const std::int64_t count = std::min(element_count({batch, steps + 1, row}), kMaxElements);
   return {{batch == 0 ? 0 : count + kPagePadding}, type};
 }
@@ -76,18 +67,17 @@ void Recurrent::differentiate(Backward& backward) const {
 RecurrentResults recur(Graph& graph, const RecurrentOptions& options, TensorId x,
                        const RecurrentWeights& weights, const TensorIds& states) {
   const Shape& shape = graph.shape(x);
-  if (options.processor != Processor::cpu && shape[1] > kMostCudnnSteps) {
+  if (shape[1] > options.abilities.most_recurrent_steps) {
     return recur_in_pieces(graph, options, x, weights, states);
   }
-  const Recurrent p{
-      .cell = options.cell,
-      .pass = options.training ? Recurrent::Pass::training : Recurrent::Pass::inference,
-      .type = graph.spec(x).type == DataType::f16 ? DataType::f16 : DataType::f32,
-      .batch = shape[0],
-      .steps = shape[1],
-      .features = shape[2],
-      .units = graph.shape(weights.recurrent_kernel)[0],
-      .processor = options.processor};
+  Recurrent p{.cell = options.cell,
+              .pass = options.training ? Recurrent::Pass::training : Recurrent::Pass::inference,
+              .type = graph.spec(x).type == DataType::f16 ? DataType::f16 : DataType::f32,
+              .batch = shape[0],
+              .steps = shape[1],
+              .features = shape[2],
+              .units = graph.shape(weights.recurrent_kernel)[0]};
+  if (options.abilities.recurrent_reserve) p.kept = options.abilities.recurrent_reserve(p);
   const std::int64_t width = p.gates() * p.units;
   const TensorSpec bias{{p.cell == Cell::gru ? 2 * width : width}};
   ensure(graph.shape(weights.kernel) == Shape{p.features, width} && states.size() == p.states() &&

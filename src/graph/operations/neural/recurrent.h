@@ -1,15 +1,13 @@
 #pragma once
 
+#include "graph/abilities.h"
 #include "graph/graph.h"
 
 namespace trainer {
 
-/// The cells that both cuDNN and oneDNN have. The gated ones use tanh and sigmoid, and the GRU
+/// The cells that every device has a routine for. The gated ones use tanh and sigmoid, and the GRU
 /// resets after its product.
 enum class Cell { tanh, relu, lstm, gru };
-
-/// Where a cell will run. Each routine keeps another amount for backward, and `any` fits them all.
-enum class Processor { any, cpu, gpu };
 
 /// A cell run over whole sequences, from the first step to the last. Weights are fp32, in Keras's
 /// layout and gate order.
@@ -35,12 +33,10 @@ struct Recurrent {
   std::int64_t steps = 0;
   std::int64_t features = 0;
   std::int64_t units = 0;
-  Processor processor = Processor::any;
+  std::int64_t kept = 0;  ///< As Abilities::recurrent_reserve gives it.
 
   std::int64_t gates() const;
   std::size_t states() const { return cell == Cell::lstm ? 2 : 1; }
-  /// Its weights fit a core's cache, and the CPU has a routine of its own for it.
-  bool is_small_lstm() const;
   /// An upper bound, so that memory can be planned without asking a library.
   TensorSpec reserve() const;
   bool operator==(const Recurrent&) const = default;
@@ -51,7 +47,7 @@ struct Recurrent {
 struct RecurrentOptions {
   Cell cell;
   bool training;  ///< A backward pass may follow.
-  Processor processor = Processor::any;
+  Abilities abilities;
 };
 
 struct RecurrentWeights {

@@ -33,37 +33,37 @@ struct RoiAlignGradient {
   RoiAlign align;
   std::size_t level;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const kernels::Regions regions = regions_of(align, level, io, 1);
     const kernels::LineMarks marks{io.out(1).as<std::uint32_t>(),
                                    Divisor(regions.height.value() + regions.width.value()),
                                    Divisor(words_for(align.boxes))};
-    device.map({io.out(1).count(), 1}, kernels::MarkLines{{}, regions, marks});
-    device.map(io.out().matrix, kernels::RoiAlignGradient{regions, marks, io.in(0), io.out()});
+    launcher.map({io.out(1).count(), 1}, kernels::MarkLines{{}, regions, marks});
+    launcher.map(io.out().matrix, kernels::RoiAlignGradient{regions, marks, io.in(0), io.out()});
   }
 };
 
 }  // namespace
 
-void NonMaxSuppression::launch(const Operands& io, kernels::Launcher& device) const {
+void NonMaxSuppression::launch(const Operands& io, kernels::Launcher& launcher) const {
   const auto [lists, count] = io.out().matrix;
   const int words = words_for(count);
   auto* marks = io.out(1).as<std::uint32_t>();
-  device.map(
+  launcher.map(
       {lists * count * words, 1},
       kernels::MarkOverlaps{
           {}, io.in(0).as<kernels::Box>(), marks, Divisor(count), Divisor(words), threshold});
-  device.map({lists, count},
-             kernels::Suppress{
-                 {}, marks, io.out(2).as<std::uint32_t>(), io.out().as<float>(), count, words});
+  launcher.map({lists, count},
+               kernels::Suppress{
+                   {}, marks, io.out(2).as<std::uint32_t>(), io.out().as<float>(), count, words});
 }
 
-void RoiAlign::launch(const Operands& io, kernels::Launcher& device) const {
+void RoiAlign::launch(const Operands& io, kernels::Launcher& launcher) const {
   // A box whose size is NaN has no level.
-  if (levels.size() > 1) device.map(io.out().flat(), kernels::Fill{io.out(), NAN});
+  if (levels.size() > 1) launcher.map(io.out().flat(), kernels::Fill{io.out(), NAN});
   for (std::size_t level = 0; level < levels.size(); ++level) {
-    device.map(io.out().matrix, kernels::RoiAlign{regions_of(*this, level, io, levels.size()),
-                                                  io.in(level), io.out()});
+    launcher.map(io.out().matrix, kernels::RoiAlign{regions_of(*this, level, io, levels.size()),
+                                                    io.in(level), io.out()});
   }
 }
 

@@ -10,10 +10,10 @@ namespace trainer {
 
 /// boxes -> (kept, the bits of all pairs, the bits of the kept)
 struct NonMaxSuppression {
-  static constexpr Traits kTraits{.name = "suppress_overlaps", .gradient_outputs = 0};
+  static constexpr Traits kTraits{.name = "non_max_suppression", .gradient_outputs = 0};
   float threshold;
 
-  void launch(const Operands& io, kernels::Launcher& device) const;
+  void launch(const Operands& io, kernels::Launcher& launcher) const;
 };
 
 /// (feature maps..., boxes, levels if there are several maps) -> y
@@ -26,7 +26,7 @@ struct RoiAlign {
   std::vector<Level> levels;
   int boxes, bins;
 
-  void launch(const Operands& io, kernels::Launcher& device) const;
+  void launch(const Operands& io, kernels::Launcher& launcher) const;
   void differentiate(Backward& backward) const;
 };
 

@@ -5,15 +5,15 @@
 #include "graph/operands.h"
 
 namespace trainer {
-namespace {
+namespace ops {
 
 struct ResizeGradient {
   static constexpr Traits kTraits{.name = "resize_gradient"};
   kernels::ResizedAxis axis;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map({io.out().count() / axis.inner, axis.inner},
-               kernels::ResizeGradient{io.in(0), io.out(), axis});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map({io.out().count() / axis.inner, axis.inner},
+                 kernels::ResizeGradient{io.in(0), io.out(), axis});
   }
 };
 
@@ -21,9 +21,9 @@ struct Resize {
   static constexpr Traits kTraits{.name = "resize"};
   kernels::ResizedAxis axis;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map({io.out().count() / axis.inner, axis.inner},
-               kernels::Resize{io.in(0), io.out(), axis});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map({io.out().count() / axis.inner, axis.inner},
+                 kernels::Resize{io.in(0), io.out(), axis});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -32,7 +32,7 @@ struct Resize {
   }
 };
 
-}  // namespace
+}  // namespace ops
 
 TensorId resize(Graph& graph, TensorId x, std::size_t axis, std::int64_t size, Interpolation rule) {
   TensorSpec result = graph.spec(x);
@@ -42,14 +42,16 @@ TensorId resize(Graph& graph, TensorId x, std::size_t axis, std::int64_t size, I
   const auto divisor = [](std::int64_t value) {
     return kernels::Divisor(static_cast<int>(std::min(value, kMaxElements)));
   };
-  return graph.add(Resize{{divisor(groups.length), divisor(size), static_cast<int>(groups.inner),
-                           static_cast<float>(groups.length) / static_cast<float>(size),
-                           rule == Interpolation::linear}},
-                   {x}, result);
+  return graph.add(
+      ops::Resize{{divisor(groups.length), divisor(size), static_cast<int>(groups.inner),
+                   static_cast<float>(groups.length) / static_cast<float>(size),
+                   rule == Interpolation::linear}},
+      {x}, result);
 }
 
 Interpolation interpolation_of(const Node& node) {
-  return descriptor<Resize>(node).axis.is_linear ? Interpolation::linear : Interpolation::nearest;
+  const bool is_linear = descriptor<ops::Resize>(node).axis.is_linear;
+  return is_linear ? Interpolation::linear : Interpolation::nearest;
 }
 
 }  // namespace trainer

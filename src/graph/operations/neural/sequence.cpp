@@ -7,17 +7,18 @@
 #include "graph/operations/shape.h"
 
 namespace trainer {
-namespace {
+namespace ops {
 
 /// mask -> (the ranges of the packed steps, those of the original ones)
 struct PairSteps {
   static constexpr Traits kTraits{.name = "pair_steps", .gradient_outputs = 0};
   bool repeats;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const Operand mask = io.in(0);
-    device.map(mask.rows(), kernels::PairSteps{
-                                {}, mask, {io.out(0)}, {io.out(1)}, mask.matrix.columns, repeats});
+    launcher.map(
+        mask.rows(),
+        kernels::PairSteps{{}, mask, {io.out(0)}, {io.out(1)}, mask.matrix.columns, repeats});
   }
 };
 
@@ -26,9 +27,9 @@ struct SumSteps {
   static constexpr Traits kTraits{.name = "sum_steps"};
   int steps;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const kernels::Extent extent = io.out().matrix;
-    device.map(extent, kernels::SumSteps{io.in(0), io.out(), {io.in(1)}, steps, extent.columns});
+    launcher.map(extent, kernels::SumSteps{io.in(0), io.out(), {io.in(1)}, steps, extent.columns});
   }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
@@ -37,13 +38,17 @@ struct SumSteps {
   }
 };
 
+}  // namespace ops
+
+namespace {
+
 TensorIds pair_steps(Graph& graph, TensorId mask, bool repeats) {
   const TensorSpec ranges{{graph.shape(mask)[0], graph.shape(mask)[1], 2}};
-  return graph.add_node(Operation(PairSteps{repeats}), {mask}, {ranges, ranges});
+  return graph.add_node(Operation(ops::PairSteps{repeats}), {mask}, {ranges, ranges});
 }
 
 TensorId sum_steps(Graph& graph, TensorId x, TensorId ranges, TensorId transposed) {
-  return graph.add(SumSteps{static_cast<int>(graph.shape(x)[1])}, {x, ranges, transposed},
+  return graph.add(ops::SumSteps{static_cast<int>(graph.shape(x)[1])}, {x, ranges, transposed},
                    graph.spec(x));
 }
 
@@ -64,6 +69,6 @@ TensorId last_step(Graph& graph, TensorId x) {
   return reshape(graph, slice(graph, x, 1, shape[1] - 1, 1), {shape[0], shape[2]});
 }
 
-bool repeats_steps(const Node& node) { return descriptor<PairSteps>(node).repeats; }
+bool repeats_steps(const Node& node) { return descriptor<ops::PairSteps>(node).repeats; }
 
 }  // namespace trainer

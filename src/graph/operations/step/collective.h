@@ -13,12 +13,12 @@ struct AllReduce {
   void differentiate(Backward& backward) const;
 };
 
-/// Begins to sum a slice of the gradients in place, while later operations run.
+/// Begins to all-reduce a slice of the gradients in place, while later operations run.
 struct StartBucket {
   static constexpr Traits kTraits{.name = "start_bucket", .has_effect = true};
 };
 
-/// Later operations see the sums of all started buckets.
+/// Later operations see all started buckets all-reduced.
 struct FinishBuckets {
   static constexpr Traits kTraits{.name = "finish_buckets", .has_effect = true};
 };

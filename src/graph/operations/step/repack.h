@@ -7,7 +7,7 @@
 
 namespace trainer {
 
-/// Converts many arrays at once to or from the layout and type that a GPU's libraries take.
+/// Converts many arrays at once to or from the layout and type that a device's libraries take.
 /// Packing makes one output of each input. Unpacking adds up the inputs that name the same output.
 struct Repack {
   static constexpr Traits kTraits{.name = "repack"};

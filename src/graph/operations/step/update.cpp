@@ -14,34 +14,34 @@ constexpr kernels::Extent kOnce{1, 1};
 struct LossSeed {
   static constexpr Traits kTraits{.name = "loss_seed"};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(kOnce, kernels::LossSeed{{}, io.in(0).as<StepState>(), io.in(1), io.out()});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(kOnce, kernels::LossSeed{{}, io.in(0).as<StepState>(), io.in(1), io.out()});
   }
 };
 
 struct PostRequests {
   static constexpr Traits kTraits{.name = "post_requests"};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map({kernels::kRequestCount, 1},
-               kernels::PostRequests{{}, io.in(0).as<StepInput>(), io.out()});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map({kernels::kRequestCount, 1},
+                 kernels::PostRequests{{}, io.in(0).as<StepInput>(), io.out()});
   }
 };
 
 struct SquareSums {
   static constexpr Traits kTraits{.name = "square_sums"};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.sum(io.in(0).matrix, kernels::SquareSums{io.in(0), io.out()});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.sum(io.in(0).matrix, kernels::SquareSums{io.in(0), io.out()});
   }
 };
 
 struct FiniteCheck {
-  static constexpr Traits kTraits{.name = "gate", .has_effect = true};
+  static constexpr Traits kTraits{.name = "finite_check", .has_effect = true};
   bool scales_loss;
   kernels::UpdateRule rule;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
     const auto checked = [&](std::size_t input) {
       return kernels::FiniteCheck::Checked{io.in(input), io.in(input).count()};
     };
@@ -51,7 +51,7 @@ struct FiniteCheck {
                                      .gradients = checked(2),
                                      .statistics = checked(3),
                                      .scales_loss = scales_loss};
-    device.map(kOnce, kernels::BeginUpdate{{}, check, rule});
+    launcher.map(kOnce, kernels::BeginUpdate{{}, check, rule});
   }
 };
 
@@ -59,14 +59,14 @@ struct Update {
   static constexpr Traits kTraits{.name = "update", .has_effect = true};
   kernels::UpdateRule rule;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.in(2).matrix, kernels::Update{.input = io.in(0).as<StepInput>(),
-                                                .state = io.in(1).as<StepState>(),
-                                                .weights = io.in(2),
-                                                .gradients = io.in(3),
-                                                .rate_factors = io.in(4),
-                                                .slots = {io.in(5), io.in(6), io.in(7)},
-                                                .rule = rule});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.in(2).matrix, kernels::Update{.input = io.in(0).as<StepInput>(),
+                                                  .state = io.in(1).as<StepState>(),
+                                                  .weights = io.in(2),
+                                                  .gradients = io.in(3),
+                                                  .rate_factors = io.in(4),
+                                                  .slots = {io.in(5), io.in(6), io.in(7)},
+                                                  .rule = rule});
   }
 };
 
@@ -74,9 +74,9 @@ struct ClipNorm {
   static constexpr Traits kTraits{.name = "clip_norm", .has_effect = true};
   float limit;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.in(2).flat(),
-               kernels::ClipNorm{io.in(0).as<StepState>(), io.in(1), io.in(2), limit});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.in(2).flat(),
+                 kernels::ClipNorm{io.in(0).as<StepState>(), io.in(1), io.in(2), limit});
   }
 };
 
@@ -84,18 +84,18 @@ struct AverageWeights {
   static constexpr Traits kTraits{.name = "average_weights", .has_effect = true};
   Averaging averaging;
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.in(1).flat(),
-               kernels::AverageWeights{io.in(0).as<StepState>(), io.in(1), io.in(2),
-                                       averaging.momentum, averaging.overwrite_every});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.in(1).flat(),
+                 kernels::AverageWeights{io.in(0).as<StepState>(), io.in(1), io.in(2),
+                                         averaging.momentum, averaging.overwrite_every});
   }
 };
 
 struct Commit {
   static constexpr Traits kTraits{.name = "commit", .has_effect = true};
 
-  void launch(const Operands& io, kernels::Launcher& device) const {
-    device.map(io.in(1).flat(), kernels::Commit{io.in(0).as<StepState>(), io.in(1), io.in(2)});
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(io.in(1).flat(), kernels::Commit{io.in(0).as<StepState>(), io.in(1), io.in(2)});
   }
 };
 

@@ -28,7 +28,7 @@ struct Guarded {
 };
 
 /// Records the step's status and the rule's bias correction in its state. Returns a
-/// kernels::Verdict.
+/// kernels::StepStatus.
 TensorId check_finite(Graph& graph, const StepTensors& step, const Guarded& guarded,
                       bool scales_loss, const kernels::UpdateRule& rule);
 

@@ -27,7 +27,7 @@ std::uint64_t fingerprint_of_outputs(const Model& model) {
   for (const Node& node : graph.nodes()) {
     const auto* scalar = node.operation.as<Elementwise>();
     std::uint64_t print =
-        stable_hash(fmt::format("{} {}{}", node.operation.traits().name,
+        stable_hash(fmt::format("{} {}{}", node.operation.type().hash_code(),
                                 scalar ? static_cast<int>(scalar->op) : -1, of_all(node.inputs)));
     // A layer that drops a mask may copy its values, and so does a layer that does nothing.
     const bool is_copy = applies(&node, ScalarOp::copy) && node.inputs.size() == 1;

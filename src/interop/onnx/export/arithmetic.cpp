@@ -7,6 +7,7 @@
 #include "graph/inspection.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/elementwise.h"
+#include "graph/operations/matmul.h"
 #include "interop/onnx/export/rules.h"
 
 namespace trainer::to_onnx {
@@ -167,7 +168,7 @@ void write_reduce(Translation& to, const Node& node) {
   Size count = 1;
   TensorId y;
   for (const Node* next = &node; next && descriptor<Reduce>(*next).kind == kind;
-       next = to.followed_by(y, "reduce")) {
+       next = to.followed_by<Reduce>(y)) {
     const auto reduced_axes = [](const Node& twin) { return descriptor<Reduce>(twin).axes; };
     for (const std::size_t axis : to.traces().setting(*next, reduced_axes)) {
       if (std::ranges::count(axes, place_of(axis, order)) > 0) continue;
@@ -181,7 +182,7 @@ void write_reduce(Translation& to, const Node& node) {
                                      : to.add("ReduceMax", {x}, {{"axes", axes}}),
               order);
   }
-  const Node* next = to.followed_by(y, "elementwise");
+  const Node* next = to.followed_by<Elementwise>(y);
   if (kind == Reduction::sum && next && divides_by(to, *next, count)) {
     to.define(next->outputs[0], to.add("ReduceMean", {x}, {{"axes", axes}}), order);
   }
@@ -226,7 +227,7 @@ void write_normal_noise(Translation& to, const Node& node) {
 }
 
 const Node* biasing(const Translation& to, TensorId product) {
-  const Node* next = to.followed_by(product, "elementwise");
+  const Node* next = to.followed_by<Elementwise>(product);
   const bool is_bias =
       applies(next, ScalarOp::add) && next->inputs.size() == 2 && to.array(next->inputs[1]) &&
       to.graph().shape(next->inputs[1]) == Shape{to.graph().spec(product).channels()};
@@ -246,10 +247,14 @@ void define_biased(Translation& to, TensorId product, const std::string& value, 
 }
 
 Rules arithmetic_rules() {
-  return {{"elementwise", write_elementwise}, {"softmax", write_softmax},
-          {"reduce", write_reduce},           {"matmul", write_matmul},
-          {"constant", write_constant},       {"iota", write_iota},
-          {"dropout", write_dropout},         {"normal_noise", write_normal_noise}};
+  return {{operation_type<Elementwise>(), write_elementwise},
+          {operation_type<ops::Softmax>(), write_softmax},
+          {operation_type<Reduce>(), write_reduce},
+          {operation_type<Matmul>(), write_matmul},
+          {operation_type<ops::Constant>(), write_constant},
+          {operation_type<ops::Iota>(), write_iota},
+          {operation_type<ops::Dropout>(), write_dropout},
+          {operation_type<ops::NormalNoise>(), write_normal_noise}};
 }
 
 }  // namespace trainer::to_onnx

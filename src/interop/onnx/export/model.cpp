@@ -60,11 +60,10 @@ void translate_nodes(Translation& to) {
     rules.merge(some);
   }
   for (const Node& node : to.graph().nodes()) {
-    const std::string_view operation = node.operation.traits().name;
-    const auto rule = rules.find(operation);
+    const auto rule = rules.find(node.operation.type());
     if (rule == rules.end()) {
       throw InputError(fmt::format("layer {} needs the operation '{}', which has no ONNX form.",
-                                   in_quotes(node.layer), operation),
+                                   in_quotes(node.layer), node.operation.traits().name),
                        "Replace that layer, or export to another format.");
     }
     to.set_layer(node.layer);

@@ -92,8 +92,8 @@ void write_reverse(Translation& to, const Node& node) {
 /// UpSampling puts a new axis after each spatial one, broadcasts along those, and joins the pairs.
 bool write_up_sampling(Translation& to, const Node& broadcast) {
   const Node* before = to.graph().producer(broadcast.inputs[0]);
-  const Node* after = to.followed_by(broadcast.outputs[0], "reshape");
-  if (!before || before->operation.traits().name != "reshape" || !after) return false;
+  const Node* after = to.followed_by<ops::Reshape>(broadcast.outputs[0]);
+  if (!before || !before->operation.is<ops::Reshape>() || !after) return false;
   const TensorId x = before->inputs[0];
   const Sizes& repeated = to.sizes(broadcast.outputs[0]);
   if (to.rank(x) < 3 || repeated.size() != 2 * to.rank(x) - 2) return false;
@@ -178,16 +178,16 @@ std::size_t changed_axis(const Translation& to, const Node& node) {
 }
 
 Rules rearranging_rules() {
-  return {{"stop_gradient", write_same},
-          {"transpose", write_transpose},
-          {"reshape", write_reshape},
-          {"slice", write_slice},
-          {"pad", write_pad},
-          {"reverse", write_reverse},
-          {"broadcast", write_broadcast},
-          {"concatenate", write_concatenate},
-          {"split", write_split},
-          {"gather_rows", write_gather_rows}};
+  return {{operation_type<ops::StopGradient>(), write_same},
+          {operation_type<ops::Transpose>(), write_transpose},
+          {operation_type<ops::Reshape>(), write_reshape},
+          {operation_type<ops::Slice>(), write_slice},
+          {operation_type<ops::Pad>(), write_pad},
+          {operation_type<ops::Reverse>(), write_reverse},
+          {operation_type<ops::Broadcast>(), write_broadcast},
+          {operation_type<ops::Concatenate>(), write_concatenate},
+          {operation_type<ops::Split>(), write_split},
+          {operation_type<ops::GatherRows>(), write_gather_rows}};
 }
 
 }  // namespace trainer::to_onnx

@@ -6,8 +6,8 @@ namespace trainer::to_onnx {
 
 /// Translates one node. It may take along those that follow, by defining their outputs.
 using Rule = void (*)(Translation&, const Node&);
-/// By the operation's name.
-using Rules = std::map<std::string_view, Rule>;
+/// By the operation's type.
+using Rules = std::map<std::type_index, Rule>;
 
 Rules arithmetic_rules();
 Rules rearranging_rules();

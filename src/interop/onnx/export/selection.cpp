@@ -1,5 +1,7 @@
 // The operations that choose among rows or boxes. Their places are floats, and ONNX's are int64.
 
+#include "graph/operations/selection.h"
+
 #include "graph/inspection.h"
 #include "graph/operations/neural/regions.h"
 #include "interop/onnx/export/rules.h"
@@ -76,10 +78,10 @@ void write_roi_align(Translation& to, const Node& node) {
 }  // namespace
 
 Rules selection_rules() {
-  return {{"top_k", write_top_k},
-          {"take_rows", write_take_rows},
-          {"suppress_overlaps", write_non_max_suppression},
-          {"roi_align", write_roi_align}};
+  return {{operation_type<TopK>(), write_top_k},
+          {operation_type<TakeRows>(), write_take_rows},
+          {operation_type<NonMaxSuppression>(), write_non_max_suppression},
+          {operation_type<RoiAlign>(), write_roi_align}};
 }
 
 }  // namespace trainer::to_onnx

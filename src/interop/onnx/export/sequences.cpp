@@ -102,9 +102,9 @@ void write_sum_steps(Translation& to, const Node& node) {
 }  // namespace
 
 Rules sequence_rules() {
-  return {{"recurrent", write_recurrent},
-          {"pair_steps", written_by_its_reader},
-          {"sum_steps", write_sum_steps}};
+  return {{operation_type<Recurrent>(), write_recurrent},
+          {operation_type<ops::PairSteps>(), written_by_its_reader},
+          {operation_type<ops::SumSteps>(), write_sum_steps}};
 }
 
 }  // namespace trainer::to_onnx

@@ -143,7 +143,7 @@ std::optional<Floats> whole_scales(const Sizes& from, const Sizes& to) {
 void write_resize(Translation& to, const Node& node) {
   const TensorId x = node.inputs[0];
   const Interpolation rule = interpolation_of(node);
-  const Node* next = to.followed_by(node.outputs[0], "resize");
+  const Node* next = to.followed_by<ops::Resize>(node.outputs[0]);
   const bool is_pair =
       next && interpolation_of(*next) == rule && changed_axis(to, *next) != changed_axis(to, node);
   const TensorId y = (is_pair ? *next : node).outputs[0];
@@ -171,12 +171,13 @@ void define_repeated(Translation& to, TensorId x, const Floats& scales, TensorId
 }
 
 Rules spatial_rules() {
-  return {{"convolution", write_convolution},
-          {"max_pool", [](Translation& to, const Node& node) { write_pool(to, node, "MaxPool"); }},
-          {"average_pool",
+  return {{operation_type<Convolution>(), write_convolution},
+          {operation_type<ops::MaxPool>(),
+           [](Translation& to, const Node& node) { write_pool(to, node, "MaxPool"); }},
+          {operation_type<ops::AveragePool>(),
            [](Translation& to, const Node& node) { write_pool(to, node, "AveragePool"); }},
-          {"normalize", write_normalize},
-          {"resize", write_resize}};
+          {operation_type<ops::Normalize>(), write_normalize},
+          {operation_type<ops::Resize>(), write_resize}};
 }
 
 }  // namespace trainer::to_onnx

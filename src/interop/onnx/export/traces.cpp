@@ -107,7 +107,7 @@ TensorIds twin_tensors(const Trace& first, const Trace& other) {
   for (std::size_t n = 0; n < node_count(first); ++n) {
     const Node& ours = first.graph.nodes()[n];
     const Node& theirs = other.graph.nodes()[n];
-    const bool is_alike = ours.operation.traits().name == theirs.operation.traits().name &&
+    const bool is_alike = ours.operation.type() == theirs.operation.type() &&
                           ours.inputs.size() == theirs.inputs.size();
     if (!is_alike || !pair(ours.inputs, theirs.inputs)) refuse_free_size(ours);
     pair(ours.outputs, theirs.outputs);

@@ -14,11 +14,6 @@ std::int64_t place_of(std::size_t axis, const Axes& order) {
   return std::ranges::find(order, axis) - order.begin();
 }
 
-const Node* Translation::followed_by(TensorId tensor, std::string_view operation) const {
-  const Node* reader = traces_.sole_reader(tensor);
-  return reader && reader->operation.traits().name == operation ? reader : nullptr;
-}
-
 void Translation::define(TensorId tensor, const std::string& value, const Axes& order) {
   values_[tensor] = {{value, order}};
   free_sizes_.learn(value, in_order(sizes(tensor), order));

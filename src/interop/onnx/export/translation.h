@@ -42,7 +42,11 @@ class Translation : public Builder {
   const Sizes& sizes(TensorId tensor) const { return traces_.sizes(tensor); }
   std::size_t rank(TensorId tensor) const { return sizes(tensor).size(); }
   /// The one node that reads the tensor, if it has that operation.
-  const Node* followed_by(TensorId tensor, std::string_view operation) const;
+  template <class Descriptor>
+  const Node* followed_by(TensorId tensor) const {
+    const Node* reader = traces_.sole_reader(tensor);
+    return reader && reader->operation.is<Descriptor>() ? reader : nullptr;
+  }
 
   void define(TensorId tensor, const std::string& value, const Axes& order);
   void define(TensorId tensor, const std::string& value) {

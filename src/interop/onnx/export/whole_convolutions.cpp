@@ -15,7 +15,7 @@ const Node* partial_convolution(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
   if (!node || !node->operation.as<Convolution>()) return nullptr;
   const Node* kernel = graph.producer(node->inputs[1]);
-  return kernel && kernel->operation.traits().name == "slice" ? node : nullptr;
+  return kernel && kernel->operation.is<ops::Slice>() ? node : nullptr;
 }
 
 }  // namespace

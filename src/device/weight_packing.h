@@ -7,7 +7,7 @@
 
 namespace trainer {
 
-/// `fuse`, for a GPU.
+/// `fuse`, for a device with `Abilities::packs_weights`.
 ///
 /// - One node at the start packs every filter and matrix, and the biases of epilogues.
 /// - An input with a few 16-bit channels gets zeros up to the eight that tensor cores take.

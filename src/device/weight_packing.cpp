@@ -1,4 +1,4 @@
-#include "graph/packing.h"
+#include "device/weight_packing.h"
 
 #include <algorithm>
 #include <map>
@@ -322,7 +322,7 @@ class WeightPacking {
     TensorId w = node.inputs[1];
     Packing packing = filter_packing(p);
     const Node* maker = graph_.producer(w);
-    if (maker && maker->operation.traits().name == "slice" &&
+    if (maker && maker->operation.is<ops::Slice>() &&
         is_channel_range(graph_.shape(w), graph_.shape(maker->inputs[0]), packing)) {
       w = maker->inputs[0];
       packing.channels = static_cast<int>(graph_.shape(w)[p.window.size()]);
@@ -350,7 +350,7 @@ Graph pack_biases(const Graph& graph) {
   PackedGraph result(graph);
   for (Node node : graph.nodes()) {
     if (result.merge(node)) continue;
-    const bool calls_library = node.operation.as<Convolution>() || node.operation.as<Matmul>();
+    const bool calls_library = node.operation.is<Convolution, Matmul>();
     if (calls_library && node.epilogue.has_bias && has_16_bits(graph.spec(node.outputs[0]).type)) {
       EpilogueInputs inputs = node.epilogue_inputs();
       const TensorSpec narrow{graph.shape(inputs.bias), graph.spec(node.outputs[0]).type};
