@@ -14,11 +14,10 @@ Case formula_case(const char* name, const char* text, const Shape& shape) {
       name,
       {local_batches(Role::activation, shape), labels(shape, 2)},
       [=](Graph& graph, const TensorIds& in, DataType) {
-        const Calculator calculator(graph, {shape[0], shape[0]}, Calculator::Scope::whole_batch);
-        const Bindings variables{{"p", calculator.samples(in[0])},
-                                 {"t", calculator.samples(in[1])}};
-        return TensorIds{
-            lower_formula(Formula::parse(text, {"p", "t"}), variables, calculator).tensor};
+        const BatchAxis batch{{shape[0], shape[0]}, true};
+        const Bindings variables{{"p", Value::samples(graph, in[0], batch)},
+                                 {"t", Value::samples(graph, in[1], batch)}};
+        return TensorIds{lower_formula(Formula::parse(text, {"p", "t"}), variables, graph).id()};
       }};
 }
 

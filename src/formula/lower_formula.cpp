@@ -5,7 +5,6 @@
 
 #include "formula/rearranging.h"
 #include "graph/operations/activation.h"
-#include "graph/operations/elementwise.h"
 #include "graph/operations/shape.h"
 
 namespace trainer {
@@ -24,40 +23,18 @@ std::optional<Meaning> look_up(const std::array<Named<Meaning>, kCount>& table,
   return entry == table.end() ? std::nullopt : std::optional(entry->meaning);
 }
 
-constexpr auto kUnaries = std::to_array<Named<ScalarOp>>({
-    {"abs", ScalarOp::abs},
-    {"cos", ScalarOp::cos},
-    {"erf", ScalarOp::erf},
-    {"exp", ScalarOp::exp},
-    {"floor", ScalarOp::floor},
-    {"log", ScalarOp::log},
-    {"log1p", ScalarOp::log1p},
-    {"relu", ScalarOp::relu},
-    {"round", ScalarOp::round},
-    {"sigmoid", ScalarOp::sigmoid},
-    {"sign", ScalarOp::sign},
-    {"sin", ScalarOp::sin},
-    {"softplus", ScalarOp::softplus},
-    {"sqrt", ScalarOp::sqrt},
-    {"square", ScalarOp::square},
-    {"tanh", ScalarOp::tanh},
-});
-
-constexpr auto kBinaries = std::to_array<Named<ScalarOp>>({
-    {"add", ScalarOp::add},
-    {"subtract", ScalarOp::subtract},
-    {"multiply", ScalarOp::multiply},
-    {"divide", ScalarOp::divide},
-    {"power", ScalarOp::power},
-    {"maximum", ScalarOp::maximum},
-    {"minimum", ScalarOp::minimum},
-    {"equal", ScalarOp::equal},
-    {"not_equal", ScalarOp::not_equal},
-    {"less", ScalarOp::less},
-    {"less_equal", ScalarOp::less_equal},
-    {"greater", ScalarOp::greater},
-    {"greater_equal", ScalarOp::greater_equal},
-});
+/// The functions that are one scalar operation, whose name they have.
+std::optional<ScalarOp> scalar_op_of(std::string_view function) {
+  using enum ScalarOp;
+  for (const ScalarOp op :
+       {abs,       cos,      erf,        exp,     floor,        log,     log1p,   relu,
+        round,     sigmoid,  sign,       sin,     softplus,     sqrt,    square,  tanh,
+        add,       subtract, multiply,   divide,  power,        maximum, minimum, equal,
+        not_equal, less,     less_equal, greater, greater_equal}) {
+    if (info_of(op).name == function) return op;
+  }
+  return std::nullopt;
+}
 
 constexpr auto kReductions = std::to_array<Named<Reduction>>({
     {"sum", Reduction::sum},
@@ -93,91 +70,78 @@ constexpr auto kDerivedReductions = std::to_array<Named<const char*>>({
     {"logsumexp", "peak = stop_gradient(max(a)); peak + log(sum(exp(a - peak)))"},
 });
 
-class Lowerer {
- public:
-  explicit Lowerer(const Calculator& calculator)
-      : calculator_(calculator), graph_(calculator.graph()) {}
+Value lower(Graph& graph, const Term& term, const Values& earlier, const Bindings& variables);
 
-  Value lower(const Term& term, const Values& earlier, const Bindings& variables) const {
-    if (term.kind == Term::Kind::number) return term.numbers[0];
-    if (term.kind == Term::Kind::variable) return variables.at(term.name);
-    if (term.kind == Term::Kind::vector) {
-      const Shape shape{std::ssize(term.numbers)};
-      return {constant(graph_, shape, {term.numbers.begin(), term.numbers.end()}), shape, false};
-    }
-    Values in;
-    for (const std::size_t operand : term.operands) in.push_back(earlier[operand]);
-    if (const auto value = direct(term, in)) return *value;
-    if (const auto value = rearranged(calculator_, term, in)) return *value;
-    if (const auto text = look_up(kDerived, term.name)) return derived(*text, term, in);
-    const Value kept = reduced(term, in);
-    return term.keepdims ? kept : without_axes(calculator_, kept, axes_of(term, in[0]));
+Value derived(const char* text, const Term& call, const Values& in) {
+  const Names names{"a", "b", "c"};
+  Bindings operands;
+  for (std::size_t i = 0; i < in.size(); ++i) operands[names[i]] = in[i];
+  Values values;
+  for (Term& term : Formula::parse(text, names).terms) {
+    term.axes = call.axes;
+    term.keepdims = true;
+    values.push_back(lower(in[0].graph(), term, values, operands));
   }
+  return values.back();
+}
 
- private:
-  /// Those that have an operation of their own, and keep the axes.
-  std::optional<Value> direct(const Term& call, const Values& in) const {
-    const std::string& name = call.name;
-    const Value& x = in[0];
-    if (const auto kind = look_up(kUnaries, name)) return calculator_.unary(*kind, x);
-    if (const auto kind = look_up(kBinaries, name)) return calculator_.binary(*kind, x, in[1]);
-    if (name == "where") return calculator_.where(x, in[1], in[2]);
-    if (name == "stop_gradient") {
-      return calculator_.map(x, [&](TensorId t) { return stop_gradient(graph_, t); });
-    }
-    if (name == "ones_like" || name == "zeros_like") {
-      const float value = name == "ones_like" ? 1 : 0;
-      return calculator_.map(x, [&](TensorId t) { return fill(graph_, graph_.spec(t), value); });
-    }
-    if (name == "softmax" && x.shape.size() > 1 && axes_of(call, x) == Axes{x.shape.size() - 1}) {
-      return calculator_.map(x, [&](TensorId t) { return softmax(graph_, t); });
-    }
-    return std::nullopt;
+/// Those that have an operation of their own, and keep the axes.
+std::optional<Value> direct(const Term& call, const Values& in) {
+  const std::string& name = call.name;
+  const Value& x = in[0];
+  Graph& graph = x.graph();
+  if (const auto op = scalar_op_of(name))
+    return in.size() == 1 ? apply(*op, x) : apply(*op, x, in[1]);
+  if (name == "where") {
+    const Value where_true = apply(ScalarOp::keep, in[1], x);
+    return where_true + apply(ScalarOp::keep, in[2], apply(ScalarOp::equal, x, Value(graph, 0.0)));
   }
-
-  /// With the reduced axes kept.
-  Value reduced(const Term& call, const Values& in) const {
-    const Value& x = in[0];
-    if (const auto kind = look_up(kReductions, call.name)) {
-      return calculator_.reduce(*kind, x, axes_of(call, x));
-    }
-    if (call.name == "mean") return calculator_.mean(x, axes_of(call, x));
-    if (call.name != "argmax") {
-      return derived(look_up(kDerivedReductions, call.name).value(), call, in);
-    }
-    const std::size_t axis = axis_of(call, x.shape.size());
-    Calculator::keep_batch_axis(x, axis, "search");
-    Value result(argmax(graph_, x.tensor, axis), x.shape, x.is_batched);
-    result.shape[axis] = 1;
-    return result;
+  if (name == "stop_gradient") return x.map(stop_gradient);
+  if (name == "ones_like" || name == "zeros_like") {
+    return x.with(fill(graph, graph.spec(x.tensor()), name == "ones_like" ? 1 : 0));
   }
+  const std::size_t rank = x.shape().size();
+  if (name == "softmax" && rank > 1 && axes_of(call, x) == Axes{rank - 1}) return x.map(softmax);
+  return std::nullopt;
+}
 
-  Value derived(const char* text, const Term& call, const Values& in) const {
-    const Names names{"a", "b", "c"};
-    Bindings operands;
-    for (std::size_t i = 0; i < in.size(); ++i) operands[names[i]] = in[i];
-    Values values;
-    for (Term& term : Formula::parse(text, names).terms) {
-      term.axes = call.axes;
-      term.keepdims = true;
-      values.push_back(lower(term, values, operands));
-    }
-    return values.back();
+/// With the reduced axes kept.
+Value reduced(const Term& call, const Values& in) {
+  const Value& x = in[0];
+  if (const auto kind = look_up(kReductions, call.name)) return x.reduced(*kind, axes_of(call, x));
+  if (call.name == "mean") return x.mean(axes_of(call, x));
+  if (const auto text = look_up(kDerivedReductions, call.name)) return derived(*text, call, in);
+  ensure(call.name == "argmax", "every function of a formula has a meaning");
+  Shape shape = x.shape();
+  const std::size_t axis = axis_of(call, shape.size());
+  x.keep_batch_axis(axis, "search");
+  shape[axis] = 1;
+  return x.with(argmax(x.graph(), x.id(), axis), shape);
+}
+
+Value lower(Graph& graph, const Term& term, const Values& earlier, const Bindings& variables) {
+  if (term.kind == Term::Kind::number) return {graph, term.numbers[0]};
+  if (term.kind == Term::Kind::variable) return variables.at(term.name);
+  if (term.kind == Term::Kind::vector) {
+    const Shape shape{std::ssize(term.numbers)};
+    return {graph, constant(graph, shape, {term.numbers.begin(), term.numbers.end()})};
   }
-
-  const Calculator& calculator_;
-  Graph& graph_;
-};
+  Values in;
+  for (const std::size_t operand : term.operands) in.push_back(earlier[operand]);
+  if (const auto value = direct(term, in)) return *value;
+  if (const auto value = rearranged(term, in)) return *value;
+  if (const auto text = look_up(kDerived, term.name)) return derived(*text, term, in);
+  const Value kept = reduced(term, in);
+  return term.keepdims ? kept : without_axes(kept, axes_of(term, in[0]));
+}
 
 }  // namespace
 
-Value lower_formula(const Formula& formula, const Bindings& variables,
-                    const Calculator& calculator) {
-  const Lowerer lowerer(calculator);
+Value lower_formula(const Formula& formula, const Bindings& variables, Graph& graph) {
   Values values;
   for (const Term& term : formula.terms) {
     try {
-      values.push_back(lowerer.lower(term, values, variables));
+      values.push_back(lower(graph, term, values, variables));
     } catch (const InputError& error) {
       formula.refuse(term.offset, error.what(), error.remedy());
     }

@@ -27,16 +27,16 @@ struct Reading {
 ///     probability      the score; for logits, their sigmoid or softmax
 class Comparison {
  public:
-  Comparison(const Calculator& calculator, TensorId output, TensorId mask, const Truth& truth,
-             std::optional<int> ignored_class, const Reading& reading);
+  Comparison(Graph& graph, const LocalBatch& local_batch, TensorId output, TensorId mask,
+             const Truth& truth, std::optional<int> ignored_class, const Reading& reading);
 
   static Names variables();
 
-  const Calculator& calculator() const { return calculator_; }
-  Graph& graph() const { return calculator_.graph(); }
+  Graph& graph() const { return *graph_; }
+  const LocalBatch& local_batch() const { return local_batch_; }
   const Reading& reading() const { return reading_; }
   const Value& variable(const std::string& name) const { return variables_.at(name); }
-  std::int64_t channels() const { return variable("y_pred").shape.back(); }
+  std::int64_t channels() const { return variable("y_pred").shape().back(); }
   std::int64_t rows_per_sample() const;
 
   /// The same comparison, with standardisation undone.
@@ -70,7 +70,8 @@ class Comparison {
   void leave_out_gaps();
   Value labels() const;
 
-  Calculator calculator_;
+  Graph* graph_;
+  LocalBatch local_batch_;
   TensorId mask_;
   TensorId present_;  ///< 0 for each row whose target is missing or ignored. Null where none can.
   Truth truth_;

@@ -11,8 +11,8 @@ namespace {
 Value smoothed_targets(const LossTerm& term, const Comparison& comparison) {
   const double classes =
       term.fused == LossKind::binary_crossentropy ? 2 : static_cast<double>(comparison.channels());
-  return comparison.calculator().affine(comparison.variable("y_true"), 1 - term.label_smoothing,
-                                        term.label_smoothing / classes);
+  return comparison.variable("y_true").scaled(1 - term.label_smoothing,
+                                              term.label_smoothing / classes);
 }
 
 Value computed(const LossTerm& term, const Comparison& comparison, const Bindings& variables) {
@@ -46,7 +46,7 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
   const Value& y_pred = comparison.variable("y_pred");
   const TensorId input =
       is_crossentropy() ? comparison.logits(fused == LossKind::binary_crossentropy, from_logits)
-                        : y_pred.tensor;
+                        : y_pred.id();
   Targets targets = comparison.targets();
   if (!with_sample_weights) targets.weights = {};
   targets.label_smoothing = label_smoothing;
@@ -60,12 +60,12 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
   if (formula) {
     const Value y_true = smoothed_targets(*this, comparison);
     const Value value =
-        computed(*this, comparison, {{"y_true", y_true}, {"logits", {input, y_pred.shape, true}}});
+        computed(*this, comparison, {{"y_true", y_true}, {"logits", y_pred.with(input)}});
     sum = comparison.sum_over_rows(value, weights);
-    terms_per_row = static_cast<double>(element_count(value.shape)) /
+    terms_per_row = static_cast<double>(element_count(value.shape())) /
                     static_cast<double>(comparison.rows_per_sample());
-    if (!value.is_batched) {
-      terms_per_row /= static_cast<double>(comparison.calculator().local_batch().global_size);
+    if (!value.is_batched()) {
+      terms_per_row /= static_cast<double>(comparison.local_batch().global_size);
     }
   } else {
     targets.weights = weights;
@@ -82,7 +82,7 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
   }
 
   // Each sample then counts for the whole batch's sum.
-  const LocalBatch& local_batch = comparison.calculator().local_batch();
+  const LocalBatch& local_batch = comparison.local_batch();
   return {affine(graph, sum,
                  static_cast<float>(terms_per_row * static_cast<double>(local_batch.global_size))),
           fill(graph, {}, static_cast<float>(local_batch.size))};

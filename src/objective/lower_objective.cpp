@@ -13,7 +13,7 @@ TensorId scalar(Graph& graph, std::int64_t value) {
 
 TensorId global_count(const LossTerm& term, const Comparison& comparison, TensorId local_count) {
   Graph& graph = comparison.graph();
-  const LocalBatch& local_batch = comparison.calculator().local_batch();
+  const LocalBatch& local_batch = comparison.local_batch();
   if (term.divisor == LossTerm::Divisor::nothing) return scalar(graph, local_batch.global_size);
   if (term.divisor == LossTerm::Divisor::rows_in_score) return scalar(graph, 1);
   // Where rows can be left out, only the data knows how many the global batch has.

@@ -33,7 +33,7 @@ TensorIds lower_accuracy(const Comparison& comparison, bool is_weighted) {
   }
   // A softmax keeps the order, so a training step need not compute it for this.
   const TensorId scores = comparison.channels() > 1 ? comparison.logits(false, true)
-                                                    : comparison.variable("y_pred").tensor;
+                                                    : comparison.variable("y_pred").id();
   const auto [sum, count] =
       sum_accuracy(comparison.graph(), scores, comparison.targets(), reading.is_logits ? 0 : 0.5F);
   return {sum, count};
@@ -75,10 +75,10 @@ TensorIds lower_loss(LossTerm term, const Comparison& comparison, bool is_weight
     term.divisor = is_weighted ? LossTerm::Divisor::weights : LossTerm::Divisor::rows;
   }
   const auto [sum, count] = term.lower(comparison, is_weighted);
-  Bindings variables{{"total", {sum, {}, false}}};
+  Bindings variables{{"total", {comparison.graph(), sum}}};
   variables["is_broken"] = comparison.compute("total * 0 != 0", variables);
-  return {comparison.compute("where(is_broken, 0, total)", variables).tensor, count,
-          variables["is_broken"].tensor};
+  return {comparison.compute("where(is_broken, 0, total)", variables).id(), count,
+          variables["is_broken"].id()};
 }
 
 Metric loss_as_metric(const LossTerm& term, double (*of_mean)(double)) {

@@ -67,8 +67,7 @@ Comparison Objective::Output::compare(Graph& graph, const LocalBatch& local_batc
     reading.is_logits |= term.from_logits && !is_sigmoid;
     if (term.margin) reading.margin = term.margin;
   }
-  const Calculator calculator(graph, local_batch, Calculator::Scope::whole_batch);
-  return {calculator, values, mask, truth, needs.ignored_class, reading};
+  return {graph, local_batch, values, mask, truth, needs.ignored_class, reading};
 }
 
 }  // namespace trainer

@@ -41,7 +41,7 @@ struct Overlap {
     Graph& graph = comparison.graph();
     const auto [true_class, predicted_class] = class_formulas(comparison);
     const std::int64_t channels = comparison.channels();
-    Bindings variables{{"channel", {iota(graph, channels), {channels}, false}}};
+    Bindings variables{{"channel", {graph, iota(graph, channels)}}};
     variables["t"] = comparison.compute(true_class, variables);
     variables["p"] = comparison.compute(predicted_class, variables);
     if (ignored_class) {
@@ -53,7 +53,7 @@ struct Overlap {
     TensorIds counts;
     for (const char* formula : {"t", "p", "where(t == p, t, -1)"}) {
       counts.push_back(
-          bincount(graph, comparison.compute(formula, variables).tensor, weights, classes));
+          bincount(graph, comparison.compute(formula, variables).id(), weights, classes));
     }
     return counts;
   }

@@ -46,8 +46,8 @@ std::vector<Confusion> confusions_of(Metric::Sums counts) {
 /// 1 for the k largest scores of each row.
 Value among_top(std::int64_t k, const Comparison& comparison) {
   const std::int64_t channels = comparison.channels();
-  Bindings variables{{"channel", {iota(comparison.graph(), channels), {channels}, false}},
-                     {"taken", 0}};
+  Graph& graph = comparison.graph();
+  Bindings variables{{"channel", {graph, iota(graph, channels)}}, {"taken", {graph, 0.0}}};
   for (std::int64_t place = 0; place < std::min(k, channels); ++place) {
     variables["taken"] = comparison.compute(
         "taken + (channel == argmax(where(taken, -3e38, score), keepdims=True))", variables);
@@ -71,10 +71,11 @@ Metric at_one_threshold(Arguments& arguments, const ModelOutput& output, bool ta
     formula += fmt::format("[..., {}]", only->integer(0, channels_of(output) - 1));
   }
   return {.sum_count = 4, .lower = [=](const Comparison& comparison, bool is_weighted) {
-            const Value chosen = top_k > 0 ? among_top(top_k, comparison) : 1;
+            const Value chosen =
+                top_k > 0 ? among_top(top_k, comparison) : Value(comparison.graph(), 1.0);
             const Value bins = comparison.compute(formula, {{"chosen", chosen}});
             return TensorIds{
-                bincount(comparison.graph(), bins.tensor, comparison.row_weights(is_weighted), 4)};
+                bincount(comparison.graph(), bins.id(), comparison.row_weights(is_weighted), 4)};
           }};
 }
 
@@ -157,10 +158,11 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
 
   Metric metric{.name = "auc", .higher_is_better = true, .sum_count = 2 * bins * curves};
   metric.lower = [=](const Comparison& comparison, bool is_weighted) {
+    Graph& graph = comparison.graph();
     Bindings variables{{"p", comparison.compute(score)},
-                       {"bins", static_cast<double>(bins)},
-                       {"curve", {iota(comparison.graph(), curves), {curves}, false}},
-                       {"bin", 0}};
+                       {"bins", {graph, static_cast<double>(bins)}},
+                       {"curve", {graph, iota(graph, curves)}},
+                       {"bin", {graph, 0.0}}};
     if (uneven.empty()) {
       variables["bin"] = comparison.compute("clip(ceil(p * bins) - 1, 0, bins - 1)", variables);
     }
@@ -169,14 +171,14 @@ Metric area_under_curve(Arguments& arguments, const ModelOutput& output) {
     }
     // Keras pools the units of one-hot targets, and takes no class numbers. For two classes, people
     // mean the curve of class 1.
-    const bool has_numbers = comparison.graph().spec(comparison.targets().values).count() !=
-                             comparison.graph().spec(comparison.variable("y_pred").tensor).count();
+    const bool has_numbers = graph.spec(comparison.targets().values).count() !=
+                             graph.spec(comparison.variable("y_pred").id()).count();
     const bool is_binary = has_numbers && comparison.channels() == 2 && curves == 1;
     const Value places = comparison.compute(
         fmt::format("(bin + bins * ((y_true != 0) + 2 * curve)){}", is_binary ? "[..., 1]" : ""),
         variables);
-    return TensorIds{bincount(comparison.graph(), places.tensor,
-                              comparison.row_weights(is_weighted), 2 * bins * curves)};
+    return TensorIds{
+        bincount(graph, places.id(), comparison.row_weights(is_weighted), 2 * bins * curves)};
   };
   metric.finish = [=](Metric::Sums sums) {
     double area = 0;

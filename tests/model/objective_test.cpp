@@ -270,10 +270,9 @@ TEST(Objective, RefusesWhatItWouldGetWrong) {
 
 Value lowered(Graph& graph, const std::string& text, const TensorIds& in,
               const LocalBatch& local_batch) {
-  const Calculator calculator(graph, local_batch, Calculator::Scope::whole_batch);
+  const auto samples = [&](TensorId x) { return Value::samples(graph, x, {local_batch, true}); };
   return lower_formula(Formula::parse(text, {"x1", "x2"}),
-                       {{"x1", calculator.samples(in[0])}, {"x2", calculator.samples(in[1])}},
-                       calculator);
+                       {{"x1", samples(in[0])}, {"x2", samples(in[1])}}, graph);
 }
 
 /// The refusal, or else the result's shape and the collectives that lead to it.

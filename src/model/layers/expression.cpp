@@ -13,23 +13,21 @@ Layer expression_layer(Arguments& arguments) {
   return [=](Lowering& lowering, const TensorIds& inputs) {
     // Within TimeDistributed, each step is a sample.
     const std::int64_t samples = lowering.graph().shape(inputs[0])[0];
-    const Calculator calculator(lowering.graph(), {samples, samples},
-                                Calculator::Scope::each_sample);
     Names names{"x"};
     Bindings variables;
     for (const TensorId input : inputs) {
       names.push_back(fmt::format("x{}", names.size()));
-      variables[names.back()] = calculator.samples(input);
+      variables[names.back()] = Value::samples(lowering.graph(), input, {{samples, samples}});
     }
     variables["x"] = variables.at("x1");
 
-    const Value y = lower_formula(Formula::parse(text, names), variables, calculator);
-    if (!y.is_batched || y.shape[0] != 1) {
+    const Value y = lower_formula(Formula::parse(text, names), variables, lowering.graph());
+    if (!y.is_batched() || y.shape()[0] != 1) {
       throw InputError(
           fmt::format("has a formula whose result has the shape {}.", describe_shape(y)),
           "Compute it from x, and keep the batch as its first axis.");
     }
-    return y.tensor;
+    return y.id();
   };
 }
 

@@ -29,6 +29,11 @@ Value shared_length(const Value& a, const Value& b, std::int64_t axis) {
 
 }  // namespace
 
+Value lowest_unless(const Value& flag, const Value& x) {
+  const Value kept = x * flag;
+  return kept + flag.scaled(-kLowest, kLowest);
+}
+
 Value size_of(const Value& boxes) { return boxes.columns(2, 2) - boxes.columns(0, 2); }
 
 Value area_of(const Value& boxes) {

@@ -2,9 +2,14 @@
 
 // The arithmetic of boxes, which are (batch, rows, 4): x1, y1, x2, y2.
 
-#include "tasks/detection/mask_rcnn/value.h"
+#include "formula/value.h"
 
 namespace trainer::mask_rcnn {
+
+/// Below every score, so that a row that does not count sorts last.
+inline constexpr float kLowest = -1e30F;
+/// x where the flag is 1, and kLowest where it is 0.
+Value lowest_unless(const Value& flag, const Value& x);
 
 /// Width and height.
 Value size_of(const Value& boxes);

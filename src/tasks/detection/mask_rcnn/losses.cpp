@@ -17,7 +17,7 @@ struct Objects {
 };
 
 /// Divides by the number of flags that each image has set.
-Value shares_of(const Value& flags) { return flags / clip(flags.sum(1), 1); }
+Value fractions_of(const Value& flags) { return flags / clip(flags.sum(1), 1); }
 
 Value weighted_loss(LossKind kind, const Value& logits, const Value& targets,
                     const Value& weights) {
@@ -30,7 +30,8 @@ Value box_loss(const Value& changes, const Value& wanted, const Value& weights) 
   constexpr float kKnee = 1.0F / 9;
   const Value error = apply(ScalarOp::abs, changes - wanted);
   const Value curved = clip(error, 0, kKnee);
-  return (curved * (error - curved * 0.5F) * (1 / kKnee) * weights).total();
+  const Value terms = curved * (error - curved * 0.5F) * (1 / kKnee) * weights;
+  return terms.beside(sum_to(terms.graph(), terms.id(), {}));
 }
 
 /// Of the proposal network: for its classes, and for its boxes.
@@ -48,7 +49,7 @@ TensorIds anchor_losses(const Settings& settings, const Proposals& proposals,
   const Value anchors = proposals.anchors.at(drawn.places);
   const Value judged = proposals.judged.at(drawn.places);
   const Value matched = objects.boxes.at(best_matches(anchors, objects.boxes));
-  const Value weights = shares_of(drawn.is_valid);
+  const Value weights = fractions_of(drawn.is_valid);
   return {
       weighted_loss(LossKind::binary_crossentropy, judged.columns(0), drawn.is_positive, weights)
           .id(),
@@ -88,7 +89,7 @@ TensorIds region_losses(const Settings& settings, const Network& network,
   const Value regions = all.at(drawn.places);
   const Value matches = best_matches(regions, objects.boxes);
   const Value classes = objects.classes.at(matches) * drawn.is_positive;
-  const Value weights = shares_of(drawn.is_valid);
+  const Value weights = fractions_of(drawn.is_valid);
   const auto [logits, changes] = network.judge_boxes(regions);
   const Value row =
       regions.beside(iota(regions.graph(), regions.rows())).reshaped({1, regions.rows(), 1});
@@ -100,12 +101,14 @@ TensorIds region_losses(const Settings& settings, const Network& network,
   const Value change_loss = box_loss(of_class, wanted, weights * drawn.is_positive);
 
   const std::int64_t mask_rows = std::min(settings.sampled_masks, drawn.most_positives);
-  const auto front = [&](const Value& list) { return list.first_rows(mask_rows); };
+  const auto front = [&](const Value& list) {
+    return list.beside(slice(list.graph(), list.id(), 1, 0, mask_rows));
+  };
   const Value masks = network.draw_masks(front(regions), front(classes));
   const Value mask_targets = wanted_masks(front(regions), front(matches), objects);
   return {class_loss.id(), change_loss.id(),
           weighted_loss(LossKind::binary_crossentropy, masks, mask_targets,
-                        shares_of(front(drawn.is_positive)))
+                        fractions_of(front(drawn.is_positive)))
               .id()};
 }
 

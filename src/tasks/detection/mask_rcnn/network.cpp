@@ -32,11 +32,11 @@ struct Weighted {
   ScalarOp activation = ScalarOp::copy;
 
   Value dense(const Value& x, std::int64_t units) const {
-    return finish(matmul(x.graph(), x.id(), kernel({x.shape().back(), units})));
+    return activated(matmul(x.graph(), x.id(), kernel({x.shape().back(), units})));
   }
   Value convolution(const Value& x, std::int64_t size, std::int64_t filters) const {
     const Window window = slide(x.shape(), {size, size}, {1, 1}, {1, 1}, Padding::same);
-    return finish(
+    return activated(
         convolve(x.graph(), x.id(), kernel({size, size, x.shape().back(), filters}), window));
   }
   /// To twice the size.
@@ -44,13 +44,13 @@ struct Weighted {
     const Shape& in = x.shape();
     const Window window =
         slide({in[0], 2 * in[1], 2 * in[2], in[3]}, {2, 2}, {2, 2}, {1, 1}, Padding::valid);
-    return finish(convolve_transposed(x.graph(), x.id(), kernel({2, 2, in[3], in[3]}), window));
+    return activated(convolve_transposed(x.graph(), x.id(), kernel({2, 2, in[3], in[3]}), window));
   }
 
   TensorId kernel(const Shape& shape) const {
     return lowering.weight(name + "/kernel", shape, initializer);
   }
-  Value finish(TensorId y) const {
+  Value activated(TensorId y) const {
     Graph& graph = lowering.graph();
     const TensorId bias = lowering.weight(name + "/bias", {graph.spec(y).channels()}, {});
     return {graph, activate(graph, y, activation, bias)};

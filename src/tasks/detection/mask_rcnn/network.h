@@ -4,9 +4,9 @@
 
 #include <string>
 
+#include "formula/value.h"
 #include "model/lowering.h"
 #include "tasks/detection/mask_rcnn/settings.h"
-#include "tasks/detection/mask_rcnn/value.h"
 
 namespace trainer::mask_rcnn {
 

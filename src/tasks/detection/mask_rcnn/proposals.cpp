@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/operations/rearrange.h"
+#include "graph/operations/shape.h"
 
 namespace trainer::mask_rcnn {
 namespace {
@@ -44,7 +45,7 @@ Proposals propose(const Network& network, const Settings& settings, const Shape&
     anchors.push_back(anchors_of(level, size, settings.aspect_ratios));
     judged.push_back(network.judge_anchors(level));
 
-    const Value all = judged.back().without_gradient();
+    const Value all = judged.back().map(stop_gradient);
     const Value places = all.columns(0).largest(settings.candidates);
     const Value best = all.at(places);
     const Value boxes =

@@ -16,7 +16,7 @@ struct Proposals {
 
   // The best of them, changed as judged. No gradient flows through these.
   Value boxes;
-  Value is_valid;  ///< Suppression may leave fewer than there are rows.
+  Value is_valid;  ///< NMS may leave fewer than there are rows.
   Value places;    ///< Of the anchor that each one came from.
 };
 

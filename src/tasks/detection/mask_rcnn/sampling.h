@@ -3,8 +3,8 @@
 // Which anchors and regions a step learns from. There are always as many rows, and flags say which
 // of them count.
 
+#include "formula/value.h"
 #include "model/lowering.h"
-#include "tasks/detection/mask_rcnn/value.h"
 
 namespace trainer::mask_rcnn {
 

@@ -17,7 +17,7 @@ struct Settings {
   std::int64_t box_units;
   std::vector<float> anchor_sizes;  ///< One for each level, or none for eight times its stride.
   std::vector<float> aspect_ratios;
-  std::int64_t candidates;  ///< Before suppression: on each level, and among the classified boxes.
+  std::int64_t candidates;  ///< Before NMS: on each level, and among the classified boxes.
   std::int64_t proposals;
   std::int64_t sampled_anchors;
   std::int64_t sampled_regions;
