@@ -14,10 +14,7 @@ struct Moments {
   double* moments;  ///< [2, channels]
   Extent extent;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x);
-  }
+  TRAINER_DESCRIBE_STORED(x)
 
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {

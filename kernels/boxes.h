@@ -52,7 +52,7 @@ struct MarkOverlaps : RowKernel {
 
 /// Keeps each box that no kept one has marked. One thread settles the boxes of a word among
 /// themselves, and then all threads drop what the survivors overlap. One row a list.
-struct Suppress : BlockKernel {
+struct SuppressNonMaxima : BlockKernel {
   const std::uint32_t* marks;
   std::uint32_t* kept_bits;
   float* kept;
@@ -61,11 +61,11 @@ struct Suppress : BlockKernel {
   template <class Block>
   TRAINER_INLINE void run(const Block& block, int list) const {
     float* is_kept = kept + std::ptrdiff_t{list} * count;
-    block.share(0, count, [&](int box) { is_kept[box] = 1; });
+    block.for_each(0, count, [&](int box) { is_kept[box] = 1; });
     for (int word = 0; word < words; ++word) {
       const std::uint32_t* rivals = marks + std::ptrdiff_t{list * words + word} * count;
       const int first = word * kBoxesInAWord;
-      block.share(0, 1, [&](int) {
+      block.for_each(0, 1, [&](int) {
         std::uint32_t bits = 0;
         const int boxes = count - first < kBoxesInAWord ? count - first : kBoxesInAWord;
         for (int bit = 0; bit < boxes; ++bit) {
@@ -75,7 +75,7 @@ struct Suppress : BlockKernel {
         kept_bits[list * words + word] = bits;
       });
       const std::uint32_t survivors = kept_bits[list * words + word];
-      block.share(first, count, [&](int box) {
+      block.for_each(first, count, [&](int box) {
         is_kept[box] = (rivals[box] & survivors) == 0 ? is_kept[box] : 0;
       });
     }

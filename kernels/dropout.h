@@ -15,10 +15,7 @@ struct Dropout {
   float rate;
   std::uint32_t stream;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x, y);
-  }
+  TRAINER_DESCRIBE_STORED(x, y)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

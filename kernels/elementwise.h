@@ -9,10 +9,7 @@ struct Fill {
   Values y;
   float value;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(y);
-  }
+  TRAINER_DESCRIBE_STORED(y)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

@@ -25,7 +25,7 @@ struct RowIndices {
   }
 };
 
-/// A row that the table lacks becomes NaN, which the step's guard sees.
+/// A row that the table lacks becomes NaN, which the finite check sees.
 struct GatherRows {
   RowIndices indices;
   Values table, y;

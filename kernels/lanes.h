@@ -29,6 +29,13 @@
 #define TRAINER_UNROLLED
 #endif
 
+/// The commonest `describe`, which only names the stored arrays.
+#define TRAINER_DESCRIBE_STORED(...)             \
+  template <class Arrays>                        \
+  TRAINER_INLINE void describe(Arrays& arrays) { \
+    arrays.stored(__VA_ARGS__);                  \
+  }
+
 namespace trainer::kernels {
 
 /// The index space of a launch.

@@ -38,7 +38,7 @@ using MapKernel =
                  MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
                  PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize,
                  ResizeGradient, RoiAlign, RoiAlignGradient, Softmax, SoftmaxGradient, SumSteps,
-                 Suppress, Update>;
+                 SuppressNonMaxima, Update>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

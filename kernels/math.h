@@ -24,7 +24,7 @@ TRAINER_INLINE bool is_nan(float x) {
   return (same_bits<std::uint32_t>(x) & 0x7fffffffU) > 0x7f800000U;
 }
 
-/// Passes NaN through, so that the step's guard sees it.
+/// Passes NaN through, so that the finite check sees it.
 TRAINER_INLINE float clamp(float x, float least, float most) {
   return x < least ? least : (x > most ? most : x);
 }

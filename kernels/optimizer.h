@@ -113,9 +113,9 @@ struct Update {
   template <int N>
   TRAINER_INLINE static Lanes<N> average(const Values& slot, int index, const Lanes<N>& x,
                                          double beta) {
-    const auto share = static_cast<float>(1 - beta);
+    const auto fraction = static_cast<float>(1 - beta);
     const auto old = slot.load<N>(index);
-    const auto moved = old + (x - old) * share;
+    const auto moved = old + (x - old) * fraction;
     slot.store(index, moved);
     return moved;
   }
@@ -184,10 +184,7 @@ struct ClipNorm {
   float limit;
 
   static constexpr bool kOnlyFloats = true;
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(gradients);
-  }
+  TRAINER_DESCRIBE_STORED(gradients)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -206,10 +203,7 @@ struct AverageWeights {
   int overwrite_every;
 
   static constexpr bool kOnlyFloats = true;
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(weights, averages);
-  }
+  TRAINER_DESCRIBE_STORED(weights, averages)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

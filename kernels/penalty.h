@@ -10,10 +10,7 @@ struct PenaltySums {
   float l1, l2;
 
   static constexpr bool kOnlyFloats = true;
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(w);
-  }
+  TRAINER_DESCRIBE_STORED(w)
 
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
@@ -31,10 +28,7 @@ struct PenaltyGradient {
   float l1, l2;
 
   static constexpr bool kOnlyFloats = true;
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(w, dw);
-  }
+  TRAINER_DESCRIBE_STORED(w, dw)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

@@ -157,18 +157,7 @@ struct MaxPoolGradient {
 };
 
 /// The same gradient where each input lies in exactly one window. A row is an output.
-struct MaxPoolScatter {
-  Values dy, winners, dx;
-  PoolGeometry geometry;
-  Epilogue epilogue;
-
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(dy, dx);
-    arrays.fixed(DataType::u8, winners);
-    epilogue.describe(arrays);
-  }
-
+struct MaxPoolScatter : MaxPoolGradient {
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     const auto gradient = dy.load<N>(at.index);
@@ -185,10 +174,7 @@ struct AveragePool {
   Values x, y;
   PoolGeometry geometry;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x, y);
-  }
+  TRAINER_DESCRIBE_STORED(x, y)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -206,10 +192,7 @@ struct AveragePoolGradient {
   Values dy, dx;
   PoolGeometry geometry;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(dy, dx);
-  }
+  TRAINER_DESCRIBE_STORED(dy, dx)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

@@ -4,14 +4,12 @@
 
 namespace trainer::kernels {
 
-enum class Reduction { sum, maximum };
-
 /// (outer, length, inner) to (outer, chunks, inner). A long axis takes several launches, which
 /// keeps a GPU's threads busy and a sum's rounding small.
 struct ReduceChunks {
   static constexpr int kChunk = 128;
   Values x, y;
-  Reduction kind;
+  bool is_sum;  ///< Or else the maximum.
   Divisor chunks;
   int length, inner;
 
@@ -20,11 +18,10 @@ struct ReduceChunks {
     int outer = at.row;
     const int begin = chunks.take_digit(outer) * kChunk;
     const int end = length - begin < kChunk ? length : begin + kChunk;
-    auto result = splat<N>(kind == Reduction::sum ? 0 : -INFINITY);
+    auto result = splat<N>(is_sum ? 0 : -INFINITY);
     for (int i = begin; i < end; ++i) {
       const auto in = x.load<N>((outer * length + i) * inner + at.column);
-      result = kind == Reduction::sum ? result + in
-                                      : each<N>([&](int l) { return larger(result[l], in[l]); });
+      result = is_sum ? result + in : each<N>([&](int l) { return larger(result[l], in[l]); });
     }
     y.store(at.index, result);
   }

@@ -32,10 +32,7 @@ struct Resize {
   Values x, y;
   ResizedAxis axis;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x, y);
-  }
+  TRAINER_DESCRIBE_STORED(x, y)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -54,10 +51,7 @@ struct ResizeGradient {
   Values dy, dx;
   ResizedAxis axis;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(dy, dx);
-  }
+  TRAINER_DESCRIBE_STORED(dy, dx)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

@@ -91,10 +91,7 @@ struct RoiAlign {
   Regions regions;
   Values x, y;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x, y);
-  }
+  TRAINER_DESCRIBE_STORED(x, y)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {
@@ -172,10 +169,7 @@ struct RoiAlignGradient {
   LineMarks marks;
   Values dy, dx;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(dy, dx);
-  }
+  TRAINER_DESCRIBE_STORED(dy, dx)
 
   template <int N>
   TRAINER_INLINE void run(Position at) const {

@@ -44,7 +44,7 @@ struct MergeRuns : RowKernel {
     to.places[index] = from.places ? from.places[row] : static_cast<float>(at);
   }
 
-  /// NaN counts as the largest, so that the order is total and the step's guard sees it.
+  /// NaN counts as the largest, so that the order is total and the finite check sees it.
   TRAINER_INLINE static float ordered(float x) { return is_nan(x) ? INFINITY : x; }
 };
 

@@ -41,10 +41,7 @@ struct Normalizer {
 struct Softmax : TeamKernel {
   Values x, y;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x, y);
-  }
+  TRAINER_DESCRIBE_STORED(x, y)
 
   template <class Team, int N = Team::kLanes>
   TRAINER_INLINE void run(const Team& team) const {
@@ -61,10 +58,7 @@ struct Softmax : TeamKernel {
 struct SoftmaxGradient : TeamKernel {
   Values dy, y, dx;
 
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(dy, y, dx);
-  }
+  TRAINER_DESCRIBE_STORED(dy, y, dx)
 
   template <class Team>
   TRAINER_INLINE void run(const Team& team) const {

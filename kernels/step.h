@@ -5,11 +5,11 @@
 
 #include <cstdint>
 
-#include "kernels/values.h"
+#include "kernels/elementwise.h"
 
 namespace trainer::kernels {
 
-/// What a rank can ask of all ranks. Requests are summed with the gradients.
+/// What a rank can ask of all ranks. Requests are all-reduced with the gradients.
 enum Request { request_halt, request_checkpoint, request_stop, request_verdict, kRequestCount };
 
 /// Written by the host, and copied to the device with each batch.
@@ -59,22 +59,14 @@ struct PostRequests : RowKernel {
 };
 
 /// Sums each column's squares. A square that overflows would also overflow Adam's second moment.
-struct SquareSums {
-  Values x, sums;
-
+struct SquareSums : ColumnSums {
   static constexpr bool kOnlyFloats = true;
-  template <class Arrays>
-  TRAINER_INLINE void describe(Arrays& arrays) {
-    arrays.stored(x);
-  }
+  TRAINER_DESCRIBE_STORED(x)
 
   template <int N>
   TRAINER_INLINE Terms<N> terms(Position at) const {
     const auto in = x.load<N>(at.index);
     return {in * in, splat<N>(0)};
-  }
-  TRAINER_INLINE void finish(int column, float sum, float /*unused*/) const {
-    sums.set(column, sum);
   }
 };
 

@@ -5,8 +5,8 @@
 // gives it:
 //
 //     read(array)          the row of a matrix, to `load` stretches from
-//     each(visit)          calls visit(stretch) for the caller's share of the row
-//     write(array, make)   stores make(stretch) for that share
+//     each(visit)          calls visit(stretch) for the caller's part of the row
+//     write(array, make)   stores make(stretch) for that part
 //     sum, maximum         of lanes, over the whole team
 //     get, set             of an array that has one value for each row
 //
@@ -22,7 +22,7 @@ namespace trainer::kernels {
 struct TeamKernel {};
 
 /// Base of kernels with `run(block, row)`, whose rows take steps that depend on each other.
-/// `block.share(begin, end, visit)` returns when the block's threads have visited every number.
+/// `block.for_each(begin, end, visit)` returns when the block has visited every number.
 struct BlockKernel {};
 
 /// Combines the lanes in a fixed tree.

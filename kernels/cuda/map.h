@@ -33,7 +33,7 @@ cudaError_t start_map(cudaStream_t stream, Extent extent, const Kernel& kernel) 
 
 struct ThreadBlock {
   template <class Visit>
-  __device__ void share(int begin, int end, Visit visit) const {
+  __device__ void for_each(int begin, int end, Visit visit) const {
     for (int i = begin + static_cast<int>(threadIdx.x); i < end;
          i += static_cast<int>(blockDim.x)) {
       visit(i);

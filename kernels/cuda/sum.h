@@ -14,7 +14,7 @@ namespace trainer::kernels {
 inline constexpr int kSumThreads = 512;
 /// About two for each multiprocessor of a large card. More would lengthen the last block's work.
 inline constexpr int kSumBlocks = 256;
-/// A block's share of the columns: at least a line of the cache.
+/// A block's part of the columns: at least a line of the cache.
 inline constexpr int kSumTileColumns = 64;
 
 struct SumScratch {
@@ -32,7 +32,7 @@ __device__ void finish_sums(const Kernel& kernel, const Terms<N>& own, int width
                             SumScratch* scratch) {
   // Four more keep the threads of a warp on different banks.
   __shared__ float terms[2 * N][kSumThreads + 4];
-  __shared__ float shares[kSumThreads];
+  __shared__ float parts[kSumThreads];
   __shared__ bool is_last;
   const auto threads = static_cast<int>(blockDim.x * blockDim.y);
   const auto self = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
@@ -48,23 +48,23 @@ __device__ void finish_sums(const Kernel& kernel, const Terms<N>& own, int width
   const int count = 2 * tile;
   const int column = self % tile;
   const float* own_terms = terms[self % count / tile * N + column % N] + column / N;
-  float share = 0;
+  float part = 0;
   for (int y = self / count; y < threads / width; y += threads / count) {
-    share += own_terms[std::ptrdiff_t{y} * width];
+    part += own_terms[std::ptrdiff_t{y} * width];
   }
 
   float first = 0;
   float second = 0;
-  const auto add_shares = [&] {
-    shares[self] = share;
+  const auto add_parts = [&] {
+    parts[self] = part;
     __syncthreads();
     first = second = 0;
     for (int t = self; self < tile && t < threads; t += count) {
-      first += shares[t];
-      second += shares[t + tile];
+      first += parts[t];
+      second += parts[t + tile];
     }
   };
-  add_shares();
+  add_parts();
 
   if (const auto blocks = static_cast<int>(gridDim.y); blocks > 1) {
     float* partials = scratch->partials + std::size_t{blockIdx.x} * blocks * count;
@@ -80,10 +80,10 @@ __device__ void finish_sums(const Kernel& kernel, const Terms<N>& own, int width
     }
     __syncthreads();
     if (!is_last) return;
-    share = 0;
+    part = 0;
     TRAINER_UNROLLED
-    for (int i = self; i < blocks * count; i += threads) share += __ldcg(partials + i);
-    add_shares();
+    for (int i = self; i < blocks * count; i += threads) part += __ldcg(partials + i);
+    add_parts();
   }
 
   const int first_column = static_cast<int>(blockIdx.x) * tile;

@@ -6,17 +6,16 @@
 
 namespace trainer {
 
-/// `spread_values`, times `scale` plus `offset`.
-CaseInput spread(CaseInput::Role role, const Shape& shape, float scale = 1, float offset = 0);
+struct Recurrent;
+using Role = CaseInput::Role;
 
-inline CaseInput activations(const Shape& shape) {
-  return spread(CaseInput::Role::activation, shape);
-}
-inline CaseInput weights(const Shape& shape) {
-  return spread(CaseInput::Role::weight, shape, 0.25F);
-}
+/// `spread_values`, times `scale` plus `offset`.
+CaseInput spread(Role role, const Shape& shape, float scale = 1, float offset = 0);
+
+inline CaseInput activations(const Shape& shape) { return spread(Role::activation, shape); }
+inline CaseInput weights(const Shape& shape) { return spread(Role::weight, shape, 0.25F); }
 /// Between 0 and 1.
-inline CaseInput local_batches(CaseInput::Role role, const Shape& shape) {
+inline CaseInput fractions(Role role, const Shape& shape) {
   return spread(role, shape, 1.0F / 8, 0.5F);
 }
 
@@ -27,6 +26,16 @@ inline Case single(std::string name, std::vector<CaseInput> inputs,
           [=](Graph& graph, const TensorIds& in, DataType) { return TensorIds{build(graph, in)}; }};
 }
 
+/// A case with one input and one result.
+inline Case mapping(std::string name, const CaseInput& x,
+                    const std::function<TensorId(Graph&, TensorId)>& build) {
+  return single(std::move(name), {x},
+                [=](Graph& graph, const TensorIds& in) { return build(graph, in[0]); });
+}
+
+/// Its results are those of training and of inference. The scales are those of the two kernels.
+Case recurrence_case(std::string name, const Recurrent& p, float scale, float recurrent_scale);
+
 CaseInput labels(const Shape& shape, int classes);
 
 /// A kernels::StepInput whose step and learning rate change with the variant.
@@ -35,7 +44,7 @@ CaseInput step_input();
 template <class Make>
 CaseInput struct_input(Make make) {
   using Struct = decltype(make(0));
-  return {CaseInput::Role::fixed, spec_of<Struct>(), [=](int variant) {
+  return {Role::fixed, spec_of<Struct>(), [=](int variant) {
             const Struct value = make(variant);
             std::vector<float> carried(sizeof value / sizeof(float));
             std::memcpy(carried.data(), &value, sizeof value);

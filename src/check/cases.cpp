@@ -8,8 +8,8 @@
 namespace trainer {
 
 bool Case::has_gradients() const {
-  return std::ranges::any_of(
-      inputs, [](const CaseInput& input) { return input.role != CaseInput::Role::fixed; });
+  return std::ranges::any_of(inputs,
+                             [](const CaseInput& input) { return input.role != Role::fixed; });
 }
 
 std::vector<Case> operation_cases() {
@@ -47,7 +47,7 @@ CaseInput spread(CaseInput::Role role, const Shape& shape, float scale, float of
 }
 
 CaseInput labels(const Shape& shape, int classes) {
-  return {CaseInput::Role::fixed, {shape}, [=](int variant) {
+  return {Role::fixed, {shape}, [=](int variant) {
             std::vector<float> values = spread_values(element_count(shape), variant);
             for (float& value : values) {
               value = static_cast<float>(static_cast<int>((value + 2) * 64) % classes);

@@ -36,9 +36,6 @@ struct Case {
 
 std::vector<Case> operation_cases();
 
-/// A graph for fusion to work on, which is a function of the seed.
-Case random_case(unsigned seed);
-
 /// Multiples of 1/64 between -2 and 2, never zero, and different within any 251 in a row. They are
 /// exact in 16 bits, and a small step crosses no kink of ReLU or of a maximum.
 std::vector<float> spread_values(std::int64_t count, int variant);

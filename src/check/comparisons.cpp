@@ -97,13 +97,6 @@ double parity_tolerance(Precision precision) {
   return precision == Precision::bf16 ? 3e-2 : 4e-3;
 }
 
-double fusion_error(const Case& problem, Device& device) {
-  CaseRunner unfused(problem, device, DataType::f32, Memory::planned, FusionTarget::unfused());
-  CaseRunner fused(problem, device, DataType::f32, Memory::planned);
-  const Arrays inputs = unfused.inputs(0);
-  return worst_error(fused.run(inputs), unfused.run(inputs));
-}
-
 double replay_error(const Case& problem, Device& device) {
   CaseRunner runner(problem, device, DataType::f32, Memory::planned);
   constexpr int kVariants = 3;

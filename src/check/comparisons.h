@@ -24,9 +24,6 @@ void request_kernels(const std::vector<Case>& cases, Device& device, Precision p
 double parity_error(const Case& problem, Device& device, Precision precision, Device& reference);
 double parity_tolerance(Precision precision);
 
-/// Its outputs and gradients with all that the device can fuse, against those with nothing fused.
-double fusion_error(const Case& problem, Device& device);
-
 /// A captured replay against eager runs, while the inputs and the learning rate change. It is zero
 /// unless the capture has frozen something.
 double replay_error(const Case& problem, Device& device);

@@ -166,7 +166,7 @@ class Doctor {
     if (const std::optional<Error>& error = session_.nccl_failure(); error && world_.is_root()) {
       findings_.push_back({"all-reduce", failed, error->what(), error->remedy()});
     }
-    // The first sum of a size sets up buffers and connections.
+    // The first all-reduce of a size sets up buffers and connections.
     double seconds = 0;
     for (int round = 0; round < 2; ++round) {
       world_.together([&] {

@@ -12,8 +12,6 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
-
 TensorId convolve_same(Graph& graph, TensorId x, TensorId w) {
   const Shape size(graph.shape(w).begin(), graph.shape(w).end() - 2);
   const Shape ones(size.size(), 1);

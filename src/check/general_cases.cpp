@@ -14,8 +14,6 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
-
 CaseInput positive(const Shape& shape) { return spread(Role::weight, shape, 0.25F, 1); }
 
 void add_functions(std::vector<Case>& cases) {
@@ -96,7 +94,7 @@ void add_reductions(std::vector<Case>& cases) {
   };
   add_case("sum_of_two_axes", Reduction::sum, {2, 3, 4, 21}, {0, 2}, 1.0F / 32);
   cases.push_back(
-      single("sum_of_a_long_axis", {local_batches(Role::fixed, {2, 17'000})},
+      single("sum_of_a_long_axis", {fractions(Role::fixed, {2, 17'000})},
              [](Graph& graph, const TensorIds& in) { return mean(graph, in[0], {1}); }));
   add_case("largest", Reduction::maximum, {1, 130, 1}, {1, 2}, 1.0F / 512);
   add_case("smallest", Reduction::minimum, {2, 5, 21}, {1}, 1.0F / 512);
@@ -104,8 +102,7 @@ void add_reductions(std::vector<Case>& cases) {
 
 void add_copies(std::vector<Case>& cases) {
   const auto add_case = [&](const char* name, const Shape& shape, auto copy) {
-    cases.push_back(single(name, {activations(shape)},
-                           [=](Graph& graph, const TensorIds& in) { return copy(graph, in[0]); }));
+    cases.push_back(mapping(name, activations(shape), copy));
   };
   add_case("transpose", {2, 3, 5, 7}, [](Graph& graph, TensorId x) {
     return transpose(graph, x, {0, 3, 1, 2});

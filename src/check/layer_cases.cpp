@@ -14,7 +14,6 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
 using enum Padding;
 
 struct ConvolutionCase {
@@ -67,12 +66,11 @@ void add_pools(std::vector<Case>& cases) {
                              {"2d_global", {2, 5, 7, 6}, {5, 7}, {5, 7}, valid},
                              {"3d_uneven", {1, 3, 5, 4, 3}, {2, 2, 3}, {2, 2, 2}, same}}) {
     const Window window = slide(c.input, c.size, c.strides, Shape(c.size.size(), 1), c.padding);
+    cases.push_back(mapping(std::string("max_pool_") + c.name, activations(c.input),
+                            [=](Graph& graph, TensorId x) { return max_pool(graph, x, window); }));
     cases.push_back(
-        single(std::string("max_pool_") + c.name, {activations(c.input)},
-               [=](Graph& graph, const TensorIds& in) { return max_pool(graph, in[0], window); }));
-    cases.push_back(single(
-        std::string("average_pool_") + c.name, {activations(c.input)},
-        [=](Graph& graph, const TensorIds& in) { return average_pool(graph, in[0], window); }));
+        mapping(std::string("average_pool_") + c.name, activations(c.input),
+                [=](Graph& graph, TensorId x) { return average_pool(graph, x, window); }));
   }
 }
 
@@ -90,14 +88,9 @@ void add_activations(std::vector<Case>& cases) {
   add_case("bias_sigmoid", ScalarOp::sigmoid, {x, bias});
   add_case("bias_many_rows", ScalarOp::copy, {activations({2100, 5}), weights({5})});
   add_case("bias_many_columns", ScalarOp::copy, {activations({2, 1100}), weights({1100})});
-  cases.push_back(
-      single("clipped_log", {local_batches(Role::weight, {3, 7})},
-             [](Graph& graph, const TensorIds& in) { return clipped_log(graph, in[0]); }));
-  cases.push_back(
-      single("clipped_logit", {local_batches(Role::weight, {3, 7})},
-             [](Graph& graph, const TensorIds& in) { return clipped_logit(graph, in[0]); }));
-  cases.push_back(single("softmax", {activations({2, 3, 7})},
-                         [](Graph& graph, const TensorIds& in) { return softmax(graph, in[0]); }));
+  cases.push_back(mapping("clipped_log", fractions(Role::weight, {3, 7}), clipped_log));
+  cases.push_back(mapping("clipped_logit", fractions(Role::weight, {3, 7}), clipped_logit));
+  cases.push_back(mapping("softmax", activations({2, 3, 7}), softmax));
 }
 
 void add_batch_norms(std::vector<Case>& cases) {
@@ -115,7 +108,7 @@ void add_batch_norms(std::vector<Case>& cases) {
   }
   cases.push_back(single("batch_norm_frozen",
                          {activations({4, 21}), weights({21}), weights({21}),
-                          spread(Role::fixed, {21}), local_batches(Role::fixed, {21})},
+                          spread(Role::fixed, {21}), fractions(Role::fixed, {21})},
                          [](Graph& graph, const TensorIds& in) {
                            return normalize(graph, in[0], {in[1], in[2], 1e-3F}, {in[3], in[4]});
                          }));

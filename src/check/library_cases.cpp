@@ -178,33 +178,16 @@ LibraryCase some_recurrence(CaseDice& dice) {
                     .steps = dice.among<std::int64_t>({1, 2, 3, 5}),
                     .features = some_width(dice),
                     .units = dice.below(12) == 0 ? kManyUnits : some_width(dice)};
-  const std::int64_t width = p.gates() * p.units;
-  const auto weight = [](const Shape& shape) {
-    return spread(CaseInput::Role::weight, shape, shape[0] > 16 ? 1.0F / 32 : 0.25F);
-  };
-  Case plain{
+  const auto scale = [](std::int64_t rows) { return rows > 16 ? 1.0F / 32 : 0.25F; };
+  const Case served = recurrence_case(
       fmt::format("{} of {} on {}", Names{"tanh cell", "ReLU cell", "LSTM", "GRU"}[cell],
                   counted(p.units, "unit"), to_string({p.batch, p.steps, p.features})),
-      {activations({p.batch, p.steps, p.features}), weight({p.features, width}),
-       weight({p.units, width}), weights(p.cell == Cell::gru ? Shape{2, width} : Shape{width})},
-      [p](Graph& graph, const TensorIds& in, DataType) {
-        return TensorIds(2, plain_recurrence(graph, p, in));
-      }};
-  for (std::size_t s = 0; s < p.states(); ++s) {
-    plain.inputs.push_back(
-        spread(CaseInput::Role::activation, {p.batch, p.units}, s == 0 ? 0.5F : -0.25F));
-  }
-  const auto served = [p](Graph& graph, const TensorIds& in, DataType) {
-    TensorIds results;
-    for (const bool training : {true, false}) {
-      auto [y, parts] = recur(graph, {p.cell, training}, in[0], {in[1], in[2], in[3]},
-                              {in.begin() + 4, in.end()});
-      parts.push_back(reshape(graph, y, {p.batch, p.steps * p.units}));
-      results.push_back(concatenate(graph, parts, 1));
-    }
-    return results;
+      p, scale(p.features), scale(p.units));
+  Case plain = served;
+  plain.build = [p](Graph& graph, const TensorIds& in, DataType) {
+    return TensorIds(2, plain_recurrence(graph, p, in));
   };
-  return {{plain.name, plain.inputs, served},
+  return {served,
           [plain](const Arrays& inputs, const std::vector<float>& /*cotangent*/, Device& cpu) {
             return CaseRunner(plain, cpu, DataType::f32, CaseRunner::Memory::planned).run(inputs);
           }};

@@ -7,12 +7,10 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
-
 Case formula_case(const char* name, const char* text, const Shape& shape) {
   return {
       name,
-      {local_batches(Role::activation, shape), labels(shape, 2)},
+      {fractions(Role::activation, shape), labels(shape, 2)},
       [=](Graph& graph, const TensorIds& in, DataType) {
         const BatchAxis batch{{shape[0], shape[0]}, true};
         const Bindings variables{{"p", Value::samples(graph, in[0], batch)},
@@ -27,7 +25,7 @@ void add_objective_cases(std::vector<Case>& cases) {
   // Several stretches, of which the last is short, and values beyond the last bin.
   cases.push_back(
       {"bincount",
-       {labels({211, 3}, 9), local_batches(Role::fixed, {211})},
+       {labels({211, 3}, 9), fractions(Role::fixed, {211})},
        [](Graph& graph, const TensorIds& in, DataType) {
          return TensorIds{bincount(graph, in[0], {}, 7), bincount(graph, in[0], in[1], 9)};
        }});

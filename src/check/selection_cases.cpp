@@ -7,8 +7,6 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
-
 /// Up to 9 wide, round a picture of 16 by 16 and partly outside it.
 CaseInput boxes(std::int64_t batch, std::int64_t count) {
   return {Role::fixed, {{batch, count, 4}}, [=](int variant) {

@@ -15,7 +15,6 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
 using Rule = kernels::UpdateRule;
 
 CaseInput step_state() {
@@ -33,7 +32,7 @@ void add_losses(std::vector<Case>& cases) {
                        return TensorIds{loss.sum, loss.count, accuracy.sum, accuracy.count};
                      }});
   };
-  const auto fixed = [](const Shape& shape) { return local_batches(Role::fixed, shape); };
+  const auto fixed = [](const Shape& shape) { return fractions(Role::fixed, shape); };
   using enum LossKind;
   add_case("sparse_crossentropy", categorical_crossentropy, {activations({5, 7}), labels({5}, 7)});
   add_case("sparse_crossentropy_weighted_ignoring", categorical_crossentropy,
@@ -57,14 +56,14 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
   std::vector<CaseInput> inputs{step_input(),
                                 step_state(),
                                 spread(Role::fixed, blocks, 0.125F),
-                                local_batches(Role::fixed, {3}),
+                                fractions(Role::fixed, {3}),
                                 spread(Role::fixed, blocks, 0.125F, 0.5F),
-                                local_batches(Role::fixed, blocks)};
+                                fractions(Role::fixed, blocks)};
   inputs.insert(inputs.end(), extra.begin(), extra.end());
   return inputs;
 }
 
-/// Gates and applies `gradients`, and returns the weights and the slots.
+/// Checks and applies `gradients`, and returns the weights and the slots.
 TensorIds apply(Graph& graph, const TensorIds& in, TensorId gradients, const Rule& rule) {
   const StepTensors step{in[0], in[1]};
   check_finite(graph, step, {post_requests(graph, step), gradients, in[5]}, true, rule);
@@ -77,7 +76,7 @@ void add_updates(std::vector<Case>& cases) {
     const Shape blocks{3, kBlockWidth};
     cases.push_back({name,
                      update_inputs({spread(Role::fixed, blocks, gradient_scale, 0.25F),
-                                    local_batches(Role::fixed, blocks)}),
+                                    fractions(Role::fixed, blocks)}),
                      [=](Graph& graph, const TensorIds& in, DataType) {
                        TensorIds results = apply(graph, in, in[6], rule);
                        commit(graph, {in[0], in[1]}, in[2], in[7]);

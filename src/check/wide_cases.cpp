@@ -17,29 +17,23 @@
 namespace trainer {
 namespace {
 
-using Role = CaseInput::Role;
-
-template <class Build>
-Case of_activations(const std::string& name, const Shape& shape, Build build) {
-  return single(name, {activations(shape)},
-                [=](Graph& graph, const TensorIds& in) { return build(graph, in[0]); });
-}
-
 void add_wide_copies(std::vector<Case>& cases) {
-  cases.push_back(of_activations("pad_wide", {2, 3, 5, 8}, [](Graph& graph, TensorId x) {
+  cases.push_back(mapping("pad_wide", activations({2, 3, 5, 8}), [](Graph& graph, TensorId x) {
     return pad(graph, x, {0, 1, 2, 0}, {0, 2, 1, 8});
   }));
-  cases.push_back(of_activations("slice_off_the_grid", {3, 24}, [](Graph& graph, TensorId x) {
+  cases.push_back(mapping("slice_off_the_grid", activations({3, 24}), [](Graph& graph, TensorId x) {
     return slice(graph, x, {0, 2}, {3, 16});
   }));
-  cases.push_back(of_activations("transpose_wide", {2, 24, 3, 40}, [](Graph& graph, TensorId x) {
-    return transpose(graph, x, {0, 3, 2, 1});
-  }));
-  cases.push_back(of_activations("split_in_ten_and_join", {3, 2, 80}, [](Graph& graph, TensorId x) {
-    const TensorIds parts = split(graph, x, 2, 10);
-    return concatenate(graph, {parts[9], x, parts[0], parts[4]}, 2);
-  }));
-  cases.push_back(of_activations("resize_wide", {2, 3, 4, 8}, [](Graph& graph, TensorId x) {
+  cases.push_back(
+      mapping("transpose_wide", activations({2, 24, 3, 40}), [](Graph& graph, TensorId x) {
+        return transpose(graph, x, {0, 3, 2, 1});
+      }));
+  cases.push_back(
+      mapping("split_in_ten_and_join", activations({3, 2, 80}), [](Graph& graph, TensorId x) {
+        const TensorIds parts = split(graph, x, 2, 10);
+        return concatenate(graph, {parts[9], x, parts[0], parts[4]}, 2);
+      }));
+  cases.push_back(mapping("resize_wide", activations({2, 3, 4, 8}), [](Graph& graph, TensorId x) {
     return resize(graph, x, 2, 7, Interpolation::linear);
   }));
   cases.push_back(single(
@@ -52,10 +46,9 @@ void add_wide_pools(std::vector<Case>& cases) {
   for (const std::int64_t size : {2, 3}) {
     const Window window = slide(shape, {size, size}, {2, 2}, {1, 1}, Padding::same);
     const std::string suffix = "_pool_wide_" + std::to_string(size);
-    cases.push_back(of_activations("max" + suffix, shape, [=](Graph& graph, TensorId x) {
-      return max_pool(graph, x, window);
-    }));
-    cases.push_back(of_activations("average" + suffix, shape, [=](Graph& graph, TensorId x) {
+    cases.push_back(mapping("max" + suffix, activations(shape),
+                            [=](Graph& graph, TensorId x) { return max_pool(graph, x, window); }));
+    cases.push_back(mapping("average" + suffix, activations(shape), [=](Graph& graph, TensorId x) {
       return average_pool(graph, x, window);
     }));
   }
@@ -64,26 +57,25 @@ void add_wide_pools(std::vector<Case>& cases) {
 /// Its gradient is a result, as the slopes are too small for finite differences.
 Case wide_loss(const std::string& name, LossKind kind, const Shape& shape, bool is_labelled) {
   const Shape rows{shape[0]};
-  return {
-      name,
-      {spread(Role::fixed, shape, 2),
-       is_labelled ? labels(rows, static_cast<int>(shape[1])) : local_batches(Role::fixed, shape),
-       local_batches(Role::fixed, rows)},
-      [=](Graph& graph, const TensorIds& in, DataType type) {
-        const TensorId logits = cast(graph, in[0], type);
-        const Targets targets{in[1], in[2], 3, 0.125};
-        const SumAndCount loss = sum_loss(graph, kind, logits, targets);
-        TensorIds results{loss.sum, loss.count, sum_accuracy(graph, logits, targets, 0).sum};
-        differentiate(graph, {{loss.sum, fill(graph, {}, 1)}}, {logits},
-                      [&](std::size_t, TensorId gradient) { results.push_back(gradient); });
-        return results;
-      }};
+  return {name,
+          {spread(Role::fixed, shape, 2),
+           is_labelled ? labels(rows, static_cast<int>(shape[1])) : fractions(Role::fixed, shape),
+           fractions(Role::fixed, rows)},
+          [=](Graph& graph, const TensorIds& in, DataType type) {
+            const TensorId logits = cast(graph, in[0], type);
+            const Targets targets{in[1], in[2], 3, 0.125};
+            const SumAndCount loss = sum_loss(graph, kind, logits, targets);
+            TensorIds results{loss.sum, loss.count, sum_accuracy(graph, logits, targets, 0).sum};
+            differentiate(graph, {{loss.sum, fill(graph, {}, 1)}}, {logits},
+                          [&](std::size_t, TensorId gradient) { results.push_back(gradient); });
+            return results;
+          }};
 }
 
 void add_teams(std::vector<Case>& cases) {
   for (const Shape& shape : {Shape{37, 2}, Shape{19, 21}, Shape{11, 45}, Shape{3, 1101}}) {
     const std::string width = "_" + std::to_string(shape[1]);
-    cases.push_back(of_activations("softmax" + width, shape, softmax));
+    cases.push_back(mapping("softmax" + width, activations(shape), softmax));
     cases.back().step = 1.0F / 32;
     cases.push_back(
         wide_loss("sparse_crossentropy" + width, LossKind::categorical_crossentropy, shape, true));

@@ -6,7 +6,7 @@
 
 namespace trainer {
 
-/// One ordered channel for summing device memory over all ranks. Every rank must make the same
+/// One ordered channel for all-reducing device memory. Every rank must make the same
 /// calls, with the same counts, in the same order.
 class Collective {
  public:
@@ -17,10 +17,10 @@ class Collective {
 
   /// Sums f32 or f64 values in place, after the compute stream's work so far and beside the rest.
   virtual void start_all_reduce(void* values, std::size_t count, DataType type) = 0;
-  /// The compute stream's later work sees all started sums.
+  /// The compute stream's later work sees all started all-reduces.
   virtual void finish() = 0;
 
-  /// Throws if a started sum has failed.
+  /// Throws if a started all-reduce has failed.
   virtual void poll() = 0;
   /// Gives up on the peers, so that nothing on this rank waits for them any more.
   virtual void abandon() {}

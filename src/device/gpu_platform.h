@@ -57,7 +57,7 @@ class GpuPlatform {
   virtual std::string new_communicator_id() const = 0;
   virtual std::unique_ptr<Collective> join(Device& device, const std::string& id, int rank,
                                            int ranks, Waiter& waiter) const = 0;
-  /// Whether joining and the first sums wait inside NCCL, where the waiter cannot end them.
+  /// Whether joining and the first all-reduces wait inside NCCL, out of the waiter's reach.
   virtual bool joining_blocks() const = 0;
 };
 

@@ -16,7 +16,7 @@
 namespace trainer {
 namespace {
 
-constexpr const char* kEntryEnding = ".kernel";
+constexpr const char* kEntryExtension = ".kernel";
 
 /// An entry is the checksum of the rest, the whole key, a zero and the value.
 std::string entry_contents(const std::string& key, std::string_view value) {
@@ -51,7 +51,7 @@ KernelCache::KernelCache(Path folder, std::uint64_t most_bytes)
       flaw_(make_private_folder(folder_)) {}
 
 Path KernelCache::entry_for(const std::string& key) const {
-  return folder_ / fmt::format("{:016x}{}", stable_hash(key), kEntryEnding);
+  return folder_ / fmt::format("{:016x}{}", stable_hash(key), kEntryExtension);
 }
 
 std::optional<std::string> KernelCache::find(const std::string& key) const {
@@ -68,10 +68,10 @@ std::optional<std::string> KernelCache::find(const std::string& key) const {
 
 void KernelCache::keep(const std::string& key, const std::string& value) {
   if (!flaw_.empty()) return;
-  // The draft has an entry's ending, so `trim` clears away what a killed process leaves.
-  std::string draft = folder_ / fmt::format("draft-XXXXXX{}", kEntryEnding);
+  // The draft has an entry's extension, so `trim` clears away what a killed process leaves.
+  std::string draft = folder_ / fmt::format("draft-XXXXXX{}", kEntryExtension);
   const int file =
-      ::mkostemps(draft.data(), static_cast<int>(std::strlen(kEntryEnding)), O_CLOEXEC);
+      ::mkostemps(draft.data(), static_cast<int>(std::strlen(kEntryExtension)), O_CLOEXEC);
   if (file < 0) {
     write_error_ = errno;
     return;
@@ -93,7 +93,7 @@ void KernelCache::trim() {
       newest_first;
   std::error_code gone;
   for (const auto& file : std::filesystem::directory_iterator(folder_, gone)) {
-    if (file.path().extension() != kEntryEnding) continue;
+    if (file.path().extension() != kEntryExtension) continue;
     const std::uint64_t bytes = std::max<std::uint64_t>(file.file_size(gone), kDiskBlock);
     if (!gone) newest_first.emplace(file.last_write_time(gone), std::pair(file.path(), bytes));
   }

@@ -10,7 +10,7 @@ class Nvml {
  public:
   explicit Nvml(const std::string& uuid);
 
-  /// The share of the last moment in which any program's kernel ran.
+  /// The fraction of the last moment in which any program's kernel ran.
   std::optional<double> busy_fraction() const;
 
  private:

@@ -30,7 +30,7 @@ class Program {
   const Graph& graph() const { return graph_; }
   const MemoryPlan& plan() const { return plan_; }
 
-  /// The most that it sums at once on each channel; zero where it does not use one.
+  /// The most that it all-reduces at once on each channel; zero where it does not use one.
   std::size_t bucket_bytes() const { return bucket_bytes_; }
   std::size_t statistics_bytes() const { return statistics_bytes_; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "formula/rearranging.h"
 #include "graph/operations/activation.h"
@@ -11,16 +12,13 @@ namespace trainer {
 namespace {
 
 template <class Meaning>
-struct Named {
-  std::string_view name;
-  Meaning meaning;
-};
+using Named = std::pair<std::string_view, Meaning>;
 
 template <class Meaning, std::size_t kCount>
 std::optional<Meaning> look_up(const std::array<Named<Meaning>, kCount>& table,
                                std::string_view name) {
-  const auto* entry = std::ranges::find(table, name, &Named<Meaning>::name);
-  return entry == table.end() ? std::nullopt : std::optional(entry->meaning);
+  const auto* entry = std::ranges::find(table, name, &Named<Meaning>::first);
+  return entry == table.end() ? std::nullopt : std::optional(entry->second);
 }
 
 /// The functions that are one scalar operation, whose name they have.

@@ -5,8 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/operation.h"
-#include "graph/tensor.h"
+#include "graph/operations/reduction.h"
 #include "kernels/scalar_ops.h"
 
 namespace trainer {
@@ -25,7 +24,6 @@ struct FusedGroup {
 
   /// A bit for each axis of the domain. An array is dense on these axes, and repeated on the rest.
   using AxisSet = std::uint32_t;
-  enum class Reduction { sum, maximum };
 
   struct Input {
     DataType type;

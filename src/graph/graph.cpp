@@ -79,11 +79,8 @@ void Graph::prune() {
     for (const TensorId input : node.inputs) read[input.index] = true;
     kept.push_front(std::move(node));
   }
-  nodes_ = std::move(kept);
   for (Entry& tensor : tensors_) tensor.producer = -1;
-  for (int n = 0; n < std::ssize(nodes_); ++n) {
-    for (const TensorId output : nodes_[n].outputs) tensors_[output.index].producer = n;
-  }
+  for (Node& node : kept) append(std::move(node));
 }
 
 const Node* Graph::producer(TensorId tensor) const {

@@ -25,7 +25,7 @@ TensorId global_count(const LossTerm& term, const Comparison& comparison, Tensor
 
 }  // namespace
 
-/// Weight penalties count once for each sample, so that ranks add up to one, for any shares.
+/// Weight penalties count once for each sample, so that ranks add up to one, for any split.
 TensorId Objective::lower_penalties(Graph& graph, const Lowered& model,
                                     const LocalBatch& local_batch) {
   TensorId total;

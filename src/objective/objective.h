@@ -29,7 +29,7 @@ struct Measured {
     float weight = 1;
   };
   std::vector<Part> parts;
-  /// This rank's local batch of the totals: `total_count` numbers, one tensor after another.
+  /// This rank's part of the totals: `total_count` numbers, one tensor after another.
   TensorIds totals;
 };
 

@@ -20,10 +20,10 @@ using BatchSplit = std::vector<std::int64_t>;
 
 BatchSplit even_split(std::int64_t total, int ranks);
 
-/// A rank's part of a batch that may be shorter than the whole. It is never above its share.
+/// A rank's part of a batch that may be shorter than the whole. It is never above its local batch.
 Range local_range(std::int64_t total, int rank, const BatchSplit& local_batches);
 
-/// The shares with which the slowest rank is done soonest, each within its capacity. Nothing,
+/// The split with which the slowest rank is done soonest, each within its capacity. Nothing,
 /// where the capacities do not add up to the total.
 std::optional<BatchSplit> split_by_speed(std::int64_t total, const std::vector<double>& speeds,
                                          const BatchSplit& capacities);

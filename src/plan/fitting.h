@@ -54,9 +54,7 @@ std::optional<Fitted> fit(const Graph& graph, std::size_t arena_limit, const Sav
 Fitted fit_or_shrink(const Graph& graph, std::size_t arena_limit, const Savings& savings,
                      const Machine& machine);
 
-// Both take a pruned graph.
-
-/// One for each node.
+/// One for each node of a pruned graph.
 std::vector<std::size_t> workspaces_of(const Graph& graph, const Machine& machine);
 
 }  // namespace trainer

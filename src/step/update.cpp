@@ -32,17 +32,17 @@ void add_update(Graph& graph, const StepTensors& step, const StepCompiler& compi
   const MemoryMap::Group& group = map.groups[updated_group];
   const Optimizer& optimizer = compiler.spec.groups[updated_group].optimizer;
 
-  const Guarded guarded{
+  const MustBeFinite checked{
       .totals = graph.source({{buffers.tail_count}}, buffers.tail),
       .gradients = blocks(graph, {Region::gradients, 0}, group.bytes),
       .statistics = blocks(graph, buffers.running_statistics, map.statistics_bytes)};
   const bool scales_loss = compiler.precision == Precision::fp16;
-  store(graph, check_finite(graph, step, guarded, scales_loss, optimizer.rule), buffers.status);
-  store(graph, guarded.totals, buffers.reported_tail);
+  store(graph, check_finite(graph, step, checked, scales_loss, optimizer.rule), buffers.status);
+  store(graph, checked.totals, buffers.reported_tail);
 
   const TensorSpec factors{{static_cast<std::int64_t>(group.rate_factor_count())}};
   Updated updated{.weights = blocks(graph, group.weights, group.bytes),
-                  .gradients = guarded.gradients,
+                  .gradients = checked.gradients,
                   .rate_factors = graph.source(factors, group.rate_factors())};
   for (std::size_t s = 0; s < optimizer.slot_names().size(); ++s) {
     updated.slots.push_back(blocks(graph, group.slot(s), group.bytes));
@@ -54,7 +54,7 @@ void add_update(Graph& graph, const StepTensors& step, const StepCompiler& compi
   update(graph, step, updated, optimizer.rule);
   if (averages) average_weights(graph, step, updated.weights, averages, *optimizer.averaging);
   if (map.statistics_bytes > 0) {
-    commit(graph, step, guarded.statistics, blocks(graph, map.statistics, map.statistics_bytes));
+    commit(graph, step, checked.statistics, blocks(graph, map.statistics, map.statistics_bytes));
   }
 }
 

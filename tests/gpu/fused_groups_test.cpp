@@ -49,8 +49,8 @@ class GroupDefinition {
   }
 
   std::vector<float> collect(const std::vector<float>& values, FusedGroup::AxisSet axes,
-                             std::optional<FusedGroup::Reduction> reduction) const {
-    const bool is_sum = reduction == FusedGroup::Reduction::sum;
+                             std::optional<Reduction> reduction) const {
+    const bool is_sum = reduction == Reduction::sum;
     std::vector<double> totals(count(axes), is_sum ? 0 : -INFINITY);
     for (std::int64_t p = 0; p < std::ssize(values); ++p) {
       double& total = totals[index(axes, p)];

@@ -6,6 +6,7 @@
 #include "check/comparisons.h"
 #include "device/self_check/self_check.h"
 #include "gpu/gpu_under_test.h"
+#include "support/random_graphs.h"
 
 namespace trainer::testing {
 namespace {

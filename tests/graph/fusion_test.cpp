@@ -15,6 +15,7 @@
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "graph/operations/step/collective.h"
+#include "support/random_graphs.h"
 
 namespace trainer {
 namespace {

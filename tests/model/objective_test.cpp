@@ -297,7 +297,7 @@ TEST(Formulas, HaveTheValuesAndGradientsOfKeras) {
   for (const Config& entry : file.at("formulas").items) {
     SCOPED_TRACE(entry.at("formula").text);
     const auto build = [&](Graph& graph, const TensorIds& in, DataType) {
-      const TensorId y = lowered(graph, entry.at("formula").text, in, {4, 4}).tensor;
+      const TensorId y = lowered(graph, entry.at("formula").text, in, {4, 4}).id();
       EXPECT_EQ(graph.shape(y), shape_of(entry));
       const std::int64_t count = graph.spec(y).count();
       const TensorId ramp = multiply(graph, reshape(graph, y, {count}), iota(graph, count));

@@ -34,7 +34,7 @@ class GroupMaker {
     }
     return add(step);
   }
-  int along_rows(FusedGroup::Reduction reduction, int a) {
+  int along_rows(Reduction reduction, int a) {
     return add({.kind = Kind::reduce_row,
                 .reduction = reduction,
                 .arguments = {a, -1, -1},
@@ -44,7 +44,7 @@ class GroupMaker {
   void store(int step, FusedGroup::AxisSet axes = kAll) {
     group_.outputs.push_back({step, axes == kAll ? type_ : DataType::f32, axes});
   }
-  void store_down_columns(FusedGroup::Reduction reduction, int step) {
+  void store_down_columns(Reduction reduction, int step) {
     group_.reduced_axis_count = 1;
     group_.outputs.push_back({step, DataType::f32, kSamples | kColumns, reduction});
   }
@@ -86,9 +86,9 @@ SampleGroup softmax_group(const Shape& domain, DataType type) {
   GroupMaker g("softmax", domain, type);
   const int x = g.load();
   const int logits = g.apply(ScalarOp::add, x, g.load(GroupMaker::kColumns));
-  const int peak = g.along_rows(FusedGroup::Reduction::maximum, logits);
+  const int peak = g.along_rows(Reduction::maximum, logits);
   const int weight = g.apply(ScalarOp::exp, g.apply(ScalarOp::subtract, logits, peak));
-  const int total = g.along_rows(FusedGroup::Reduction::sum, weight);
+  const int total = g.along_rows(Reduction::sum, weight);
   g.store(g.apply(ScalarOp::divide, weight, total));
   g.store(g.apply(ScalarOp::add, peak, total), GroupMaker::kSamples | GroupMaker::kRows);
   return g.finish();
@@ -99,9 +99,8 @@ SampleGroup sums_group(const Shape& domain, DataType type) {
   const int x = g.load();
   const int centred = g.apply(ScalarOp::subtract, x, g.load(GroupMaker::kColumns));
   g.store(centred);
-  g.store_down_columns(FusedGroup::Reduction::sum, g.apply(ScalarOp::multiply, centred, g.load()));
-  g.store_down_columns(FusedGroup::Reduction::maximum,
-                       g.apply(ScalarOp::subtract, x, g.constant(3)));
+  g.store_down_columns(Reduction::sum, g.apply(ScalarOp::multiply, centred, g.load()));
+  g.store_down_columns(Reduction::maximum, g.apply(ScalarOp::subtract, x, g.constant(3)));
   return g.finish();
 }
 

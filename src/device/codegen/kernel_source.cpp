@@ -20,8 +20,8 @@ const char* element_type(DataType type) {
   return type == DataType::bf16 ? "Bf16" : "F16";
 }
 
-const char* reduction_type(FusedGroup::Reduction reduction) {
-  return reduction == FusedGroup::Reduction::sum ? "Sum" : "Maximum";
+const char* reduction_type(Reduction reduction) {
+  return reduction == Reduction::sum ? "Sum" : "Maximum";
 }
 
 std::string float_literal(float value) {
@@ -203,7 +203,7 @@ class KernelWriter {
     });
   }
 
-  void write_accumulation(FusedGroup::Reduction reduction, const std::string& total, int term) {
+  void write_accumulation(Reduction reduction, const std::string& total, int term) {
     line("if (at.has(l)) {0} = {1}::combine({0}, {2});", total, reduction_type(reduction),
          value(term));
   }

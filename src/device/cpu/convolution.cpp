@@ -50,9 +50,7 @@ dnnl::primitive_desc describe(const OneDnn& library, const Convolution& p) {
     layouts.pad_before.push_back(axis.pad_before);
     layouts.pad_after.push_back(axis.pad_after);
   }
-  if (p.pass == Pass::forward) return library.forward(layouts);
-  if (p.pass == Pass::input_gradient) return library.input_gradient(layouts);
-  return library.weight_gradient(layouts);
+  return library.convolution(p, layouts);
 }
 
 /// The node's two inputs, then its output.

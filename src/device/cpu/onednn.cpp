@@ -1,6 +1,7 @@
 #include "device/cpu/onednn.h"
 
 #include "base/error.h"
+#include "graph/operations/neural/convolution.h"
 #include "graph/operations/neural/recurrent.h"
 
 namespace trainer {
@@ -67,23 +68,17 @@ bool OneDnn::has_amx() {
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & amx) == amx;
 }
 
-dnnl::convolution_forward::primitive_desc OneDnn::forward(const ConvolutionLayouts& layouts) const {
+dnnl::primitive_desc OneDnn::convolution(const Convolution& problem,
+                                         const ConvolutionLayouts& layouts) const {
   const auto& [x, w, y, strides, gaps, before, after] = layouts;
-  return describer<dnnl::convolution_forward>(engine_, attributes_)(
+  auto forward = describer<dnnl::convolution_forward>(engine_, attributes_)(
       dnnl::prop_kind::forward_training, kDirect, x, w, y, strides, gaps, before, after);
-}
-
-dnnl::convolution_backward_data::primitive_desc OneDnn::input_gradient(
-    const ConvolutionLayouts& layouts) const {
-  const auto& [x, w, y, strides, gaps, before, after] = layouts;
-  return describer<dnnl::convolution_backward_data>(engine_, attributes_, forward(layouts))(
-      kDirect, x, w, y, strides, gaps, before, after);
-}
-
-dnnl::convolution_backward_weights::primitive_desc OneDnn::weight_gradient(
-    const ConvolutionLayouts& layouts) const {
-  const auto& [x, w, y, strides, gaps, before, after] = layouts;
-  return describer<dnnl::convolution_backward_weights>(engine_, attributes_, forward(layouts))(
+  if (problem.pass == Convolution::Pass::forward) return forward;
+  if (problem.pass == Convolution::Pass::input_gradient) {
+    return describer<dnnl::convolution_backward_data>(engine_, attributes_, forward)(
+        kDirect, x, w, y, strides, gaps, before, after);
+  }
+  return describer<dnnl::convolution_backward_weights>(engine_, attributes_, forward)(
       kDirect, x, w, y, strides, gaps, before, after);
 }
 

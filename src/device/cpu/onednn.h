@@ -10,6 +10,7 @@
 
 namespace trainer {
 
+struct Convolution;
 struct Recurrent;
 
 using Layout = dnnl::memory::desc;
@@ -36,11 +37,8 @@ class OneDnn {
   bool has_bf16() const;
   static bool has_amx();
 
-  dnnl::convolution_forward::primitive_desc forward(const ConvolutionLayouts& layouts) const;
-  dnnl::convolution_backward_data::primitive_desc input_gradient(
-      const ConvolutionLayouts& layouts) const;
-  dnnl::convolution_backward_weights::primitive_desc weight_gradient(
-      const ConvolutionLayouts& layouts) const;
+  dnnl::primitive_desc convolution(const Convolution& problem,
+                                   const ConvolutionLayouts& layouts) const;
   dnnl::matmul::primitive_desc matmul(const Layout& a, const Layout& b, const Layout& c) const;
   dnnl::primitive_desc recurrent(const Recurrent& problem, const RecurrentLayouts& layouts) const;
   dnnl::reorder::primitive_desc reorder(const Layout& from, const Layout& to) const;

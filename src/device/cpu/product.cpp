@@ -177,11 +177,7 @@ void multiply_strip(const Strip& strip) {
       multiply_rows<kTerms, N, V>(strip, block);
     }
   };
-#ifdef __x86_64__
-  if constexpr (N == kWidestLanes) run_avx512(loop);
-  if constexpr (N == 8) run_avx2(loop);
-#endif
-  if constexpr (N == 4) run_baseline(loop);
+  vectorize_for<N>(loop);
 }
 
 using StripKernel = void (*)(const Strip&);

@@ -20,7 +20,7 @@ struct LoneThread {
     return value;
   }
   template <class Visit>
-  static void share(int begin, int end, Visit visit) {
+  static void for_each(int begin, int end, Visit visit) {
     for (int i = begin; i < end; ++i) visit(i);
   }
 };

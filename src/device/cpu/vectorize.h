@@ -30,27 +30,7 @@ inline InstructionSet best_instruction_set() {
 /// Tests lower it, while no device is open, to run the code that other processors run.
 inline InstructionSet instruction_set = best_instruction_set();
 
-template <class Loop>
-[[gnu::flatten]] void run_baseline(const Loop& loop) {
-  loop(LaneCount<4>{});
-}
-
-#ifdef __x86_64__
-
-template <class Loop>
-[[gnu::flatten, gnu::target("avx2,fma,bmi2")]] void run_avx2(const Loop& loop) {
-  loop(LaneCount<8>{});
-}
-
-template <class Loop>
-[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,bmi2")]] void run_avx512(
-    const Loop& loop) {
-  loop(LaneCount<kWidestLanes>{});
-}
-
-#endif
-
-/// Loop::run<N> as a function, for a caller that chooses once and calls often.
+/// Loop::run<N> as a function that may use the instruction set whose vectors hold N floats.
 template <int N>
 struct Vectorized {
   template <class Loop, class... Arguments>
@@ -80,16 +60,29 @@ struct Vectorized<kWidestLanes> {
 
 #endif
 
+struct CallWithLanes {
+  template <int N, class Loop>
+  static void run(const Loop* loop) {
+    (*loop)(LaneCount<N>{});
+  }
+};
+
+template <int N, class Loop>
+void vectorize_for(const Loop& loop) {
+  Vectorized<N>::template run<CallWithLanes>(&loop);
+}
+
 /// Calls loop(LaneCount<N>), where N floats fill one of this processor's vectors.
 template <class Loop>
 void vectorize(const Loop& loop) {
 #ifdef __x86_64__
-  if (instruction_set >= InstructionSet::avx512) return run_avx512(loop);
-  if (instruction_set == InstructionSet::avx2) return run_avx2(loop);
+  if (instruction_set >= InstructionSet::avx512) return vectorize_for<kWidestLanes>(loop);
+  if (instruction_set == InstructionSet::avx2) return vectorize_for<8>(loop);
 #endif
-  run_baseline(loop);
+  vectorize_for<4>(loop);
 }
 
+/// For a caller that chooses once and calls often.
 template <class Loop, class... Arguments>
 void choose_vectorized(void (*&chosen)(Arguments...)) {
   vectorize([&](auto widest) { chosen = Vectorized<widest>::template run<Loop, Arguments...>; });

@@ -70,10 +70,7 @@ Vector<N, Bf16> round_in_integers(Vector<N> values) {
     return kernels::to_bf16(values);
   } else {
     const auto bits = __builtin_bit_cast(Words<N>, values);
-    const Words<N> rounded = (bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U;
-    const Words<N> not_a_number = Words<N>{} + 0x7fc0U;
-    return __builtin_convertvector((bits & 0x7fffffffU) > 0x7f800000U ? not_a_number : rounded,
-                                   Vector<N, Bf16>);
+    return __builtin_convertvector(kernels::rounded_to_bf16(bits), Vector<N, Bf16>);
   }
 }
 

@@ -491,7 +491,7 @@ class Winograd : public Routine {
 };
 
 /// Pairs of bf16 multiply twice as fast as floats, which only enough channels and tiles outweigh.
-/// The batch is taken to be 8, so that a rank's share does not change how its results are rounded.
+/// The batch is taken to be 8, so that the local batch does not change how results are rounded.
 bool beats_pairs(const Volume& v) {
   // In the time of a multiplication, as measured on Zen 4.
   constexpr double kTransform = 400, kFilterTransform = 1500, kPair = 1.1;

@@ -98,7 +98,8 @@ cudaStream_t CudaDevice::collective_stream(bool shared) {
   constexpr int kUrgent = -1;
   if (shared && !collective_streams_.empty()) {
     add_notice(
-        "with this NCCL, batch norm's sums wait behind the gradients'. NCCL 2.26 is faster.");
+        "with this NCCL, batch norm's all-reduces wait behind the gradients'. NCCL 2.26 is "
+        "faster.");
   } else {
     collective_streams_.push_back(make_stream(kUrgent));
   }

@@ -13,32 +13,23 @@ namespace trainer {
 /// What cuDNN calls the type of an attribute's values. Another type does not compile.
 template <class Value>
 inline constexpr auto kCudnnType = nullptr;
-template <>
-inline constexpr auto kCudnnType<bool> = CUDNN_TYPE_BOOLEAN;
-template <>
-inline constexpr auto kCudnnType<std::int64_t> = CUDNN_TYPE_INT64;
-template <>
-inline constexpr auto kCudnnType<float> = CUDNN_TYPE_FLOAT;
-template <>
-inline constexpr auto kCudnnType<double> = CUDNN_TYPE_DOUBLE;
-template <>
-inline constexpr auto kCudnnType<void*> = CUDNN_TYPE_VOID_PTR;
-template <>
-inline constexpr auto kCudnnType<cudnnHandle_t> = CUDNN_TYPE_HANDLE;
-template <>
-inline constexpr auto kCudnnType<cudnnDataType_t> = CUDNN_TYPE_DATA_TYPE;
-template <>
-inline constexpr auto kCudnnType<cudnnConvolutionMode_t> = CUDNN_TYPE_CONVOLUTION_MODE;
-template <>
-inline constexpr auto kCudnnType<cudnnPointwiseMode_t> = CUDNN_TYPE_POINTWISE_MODE;
-template <>
-inline constexpr auto kCudnnType<cudnnNanPropagation_t> = CUDNN_TYPE_NAN_PROPOGATION;
-template <>
-inline constexpr auto kCudnnType<cudnnBackendHeurMode_t> = CUDNN_TYPE_HEUR_MODE;
-template <>
-inline constexpr auto kCudnnType<cudnnBackendNumericalNote_t> = CUDNN_TYPE_NUMERICAL_NOTE;
-template <>
-inline constexpr auto kCudnnType<cudnnBackendBehaviorNote_t> = CUDNN_TYPE_BEHAVIOR_NOTE;
+#define TRAINER_CUDNN_TYPE(Value, name) \
+  template <>                           \
+  inline constexpr auto kCudnnType<Value> = name
+TRAINER_CUDNN_TYPE(bool, CUDNN_TYPE_BOOLEAN);
+TRAINER_CUDNN_TYPE(std::int64_t, CUDNN_TYPE_INT64);
+TRAINER_CUDNN_TYPE(float, CUDNN_TYPE_FLOAT);
+TRAINER_CUDNN_TYPE(double, CUDNN_TYPE_DOUBLE);
+TRAINER_CUDNN_TYPE(void*, CUDNN_TYPE_VOID_PTR);
+TRAINER_CUDNN_TYPE(cudnnHandle_t, CUDNN_TYPE_HANDLE);
+TRAINER_CUDNN_TYPE(cudnnDataType_t, CUDNN_TYPE_DATA_TYPE);
+TRAINER_CUDNN_TYPE(cudnnConvolutionMode_t, CUDNN_TYPE_CONVOLUTION_MODE);
+TRAINER_CUDNN_TYPE(cudnnPointwiseMode_t, CUDNN_TYPE_POINTWISE_MODE);
+TRAINER_CUDNN_TYPE(cudnnNanPropagation_t, CUDNN_TYPE_NAN_PROPOGATION);
+TRAINER_CUDNN_TYPE(cudnnBackendHeurMode_t, CUDNN_TYPE_HEUR_MODE);
+TRAINER_CUDNN_TYPE(cudnnBackendNumericalNote_t, CUDNN_TYPE_NUMERICAL_NOTE);
+TRAINER_CUDNN_TYPE(cudnnBackendBehaviorNote_t, CUDNN_TYPE_BEHAVIOR_NOTE);
+#undef TRAINER_CUDNN_TYPE
 
 /// An object of cuDNN's graph API: attributes are set, it is finalized, and attributes are read.
 /// Copies are the same object, and it keeps alive those that it refers to.

@@ -70,7 +70,7 @@ class NcclCollective : public Collective {
   void finish() override { order(stream_, compute_); }
 
   void poll() override {
-    if (communicator_) check_nccl(state(), "summing over the ranks");
+    if (communicator_) check_nccl(state(), "running an all-reduce");
   }
 
   /// An abort frees this communicator's kernels at once. But it returns only when the other

@@ -19,10 +19,6 @@ struct Expectation {
   TensorId spread;  ///< A further allowance, if any.
 };
 
-Reduction as_reduction(FusedGroup::Reduction reduction) {
-  return reduction == FusedGroup::Reduction::sum ? Reduction::sum : Reduction::maximum;
-}
-
 TensorId distance(Graph& graph, TensorId a, TensorId b) {
   return unary(graph, ScalarOp::abs, binary(graph, ScalarOp::subtract, a, b));
 }
@@ -39,8 +35,8 @@ class UnfusedGroup {
       const std::size_t last = group_.domain.size() - 1;
       const Axes axes = axes_between(last - group_.reduced_axis_count, last);
       const TensorId terms = spread_over(value(output.step), group_.domain);
-      const bool is_sum = *output.reduction == FusedGroup::Reduction::sum;
-      return {reduce(graph_, as_reduction(*output.reduction), terms, axes), kFloatTolerance,
+      const bool is_sum = *output.reduction == Reduction::sum;
+      return {reduce(graph_, *output.reduction, terms, axes), kFloatTolerance,
               is_sum ? sum_of_sizes(terms, axes) : TensorId{}};
     }
     const TensorId exact = value(output.step);
@@ -78,7 +74,7 @@ class UnfusedGroup {
   }
 
   static bool is_row_sum(const FusedGroup::Step& step) {
-    return step.kind == Kind::reduce_row && step.reduction == FusedGroup::Reduction::sum;
+    return step.kind == Kind::reduce_row && step.reduction == Reduction::sum;
   }
 
   /// With each sum along the rows moved a little in `direction`.
@@ -103,7 +99,7 @@ class UnfusedGroup {
     }
     const Axes columns{group_.domain.size() - 1};
     const TensorId terms = spread_over(value(step.arguments[0], direction), group_.domain);
-    const TensorId result = reduce(graph_, as_reduction(step.reduction), terms, columns);
+    const TensorId result = reduce(graph_, step.reduction, terms, columns);
     if (direction == 0 || !is_row_sum(step)) return result;
     // Each sum moves by another fraction, so that a quotient of two moves too.
     const float fraction =

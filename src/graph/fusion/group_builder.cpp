@@ -45,11 +45,6 @@ bool reduces_rows(const Reduce& reduce) {
   return reduce.inner == 1 && reduce.length <= FusedGroup::kLongestReducedRow;
 }
 
-FusedGroup::Reduction kind_of(const Reduce& reduce) {
-  return reduce.kind == Reduction::sum ? FusedGroup::Reduction::sum
-                                       : FusedGroup::Reduction::maximum;
-}
-
 class GroupBuilder {
  public:
   GroupBuilder(const Graph& graph, const GroupRequest& request)
@@ -94,11 +89,11 @@ class GroupBuilder {
       output.step = value_of(node.inputs[0], everywhere(), node);
       if (reduces_rows(*reduce)) {
         output.step = add({.kind = Step::Kind::reduce_row,
-                           .reduction = kind_of(*reduce),
+                           .reduction = reduce->kind,
                            .arguments = {output.step, -1, -1}});
         values_[{member, access}] = output.step;
       } else {
-        output.reduction = kind_of(*reduce);
+        output.reduction = reduce->kind;
       }
     } else {
       if (positions_of(member) != size_) {

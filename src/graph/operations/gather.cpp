@@ -31,17 +31,13 @@ struct ScatterRows {
   }
 };
 
-struct GatherRows {
+struct GatherRows : GatheredTable {
   static constexpr Traits kTraits{.name = "gather_rows"};
-  GatheredTable table;
-
-  void launch(const Operands& io, kernels::Launcher& launcher) const { table.gather(io, launcher); }
-  void differentiate(Backward& backward) const { table.differentiate(backward); }
 };
 
 }  // namespace ops
 
-void GatheredTable::gather(const Operands& io, kernels::Launcher& launcher) const {
+void GatheredTable::launch(const Operands& io, kernels::Launcher& launcher) const {
   launcher.map({io.in(1).count(), width},
                kernels::GatherRows{indices_in(*this, io.in(1)), io.in(0), io.out(), width});
 }

@@ -13,7 +13,7 @@ struct GatheredTable {
   bool is_by_sample;
 
   /// (table, indices) -> y
-  void gather(const Operands& io, kernels::Launcher& launcher) const;
+  void launch(const Operands& io, kernels::Launcher& launcher) const;
   void differentiate(Backward& backward) const;
 };
 

@@ -17,10 +17,6 @@ kernels::CopyStrided copy_by(const StridedLaunch& walk, kernels::Values from, ke
   return {walk.axes(), walk.array(0, from), walk.array(1, to)};
 }
 
-void copy(const StridedLaunch& walk, const Operands& io, kernels::Launcher& launcher) {
-  launcher.map(walk.extent(), copy_by(walk, io.in(0), io.out()));
-}
-
 StridedLaunch into_dense(const Shape& shape, const Strides& from) {
   return {shape, {from, Strides::dense(shape)}};
 }
@@ -56,12 +52,18 @@ std::vector<StridedLaunch> margins_of(const Shape& whole, const Shape& before, c
 
 namespace ops {
 
-struct Transpose {
-  static constexpr Traits kTraits{.name = "transpose"};
+struct StridedCopy {
   StridedLaunch walk;
+
+  void launch(const Operands& io, kernels::Launcher& launcher) const {
+    launcher.map(walk.extent(), copy_by(walk, io.in(0), io.out()));
+  }
+};
+
+struct Transpose : StridedCopy {
+  static constexpr Traits kTraits{.name = "transpose"};
   Axes order;
 
-  void launch(const Operands& io, kernels::Launcher& launcher) const { copy(walk, io, launcher); }
   void differentiate(Backward& backward) const {
     Axes inverse(order.size());
     for (std::size_t a = 0; a < order.size(); ++a) inverse[order[a]] = a;
@@ -69,12 +71,10 @@ struct Transpose {
   }
 };
 
-struct Slice {
+struct Slice : StridedCopy {
   static constexpr Traits kTraits{.name = "slice"};
-  StridedLaunch walk;
   Shape begin;
 
-  void launch(const Operands& io, kernels::Launcher& launcher) const { copy(walk, io, launcher); }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
     Shape after = graph.shape(backward.input(0));
@@ -104,12 +104,10 @@ struct Pad {
   }
 };
 
-struct Reverse {
+struct Reverse : StridedCopy {
   static constexpr Traits kTraits{.name = "reverse"};
-  StridedLaunch walk;
   std::size_t axis;
 
-  void launch(const Operands& io, kernels::Launcher& launcher) const { copy(walk, io, launcher); }
   void differentiate(Backward& backward) const {
     backward.give(0, reverse(backward.graph(), backward.gradient(), axis));
   }
@@ -143,7 +141,7 @@ TensorId transpose(Graph& graph, TensorId x, const Axes& order) {
     shape.push_back(graph.shape(x)[axis]);
     from.steps.push_back(dense.steps[axis]);
   }
-  return graph.add(ops::Transpose{into_dense(shape, from), order}, {x},
+  return graph.add(ops::Transpose{{into_dense(shape, from)}, order}, {x},
                    {shape, graph.spec(x).type});
 }
 
@@ -167,7 +165,7 @@ TensorId slice(Graph& graph, TensorId x, const Shape& begin, const Shape& sizes)
   for (std::size_t a = 0; a < sizes.size(); ++a) {
     ensure(begin[a] >= 0 && begin[a] + sizes[a] <= whole.shape[a], "a slice lies in its tensor");
   }
-  return graph.add(ops::Slice{into_dense(sizes, box_in(whole.shape, begin)), begin}, {x},
+  return graph.add(ops::Slice{{into_dense(sizes, box_in(whole.shape, begin))}, begin}, {x},
                    {sizes, whole.type});
 }
 
@@ -214,7 +212,7 @@ TensorId reverse(Graph& graph, TensorId x, std::size_t axis) {
   Strides from = Strides::dense(shape);
   from.offset = (shape[axis] - 1) * from.steps[axis];
   from.steps[axis] = -from.steps[axis];
-  return graph.add(ops::Reverse{into_dense(shape, from), axis}, {x}, graph.spec(x));
+  return graph.add(ops::Reverse{{into_dense(shape, from)}, axis}, {x}, graph.spec(x));
 }
 
 TensorId broadcast(Graph& graph, TensorId x, const Shape& shape) {

@@ -32,13 +32,13 @@ TensorId reduce_adjacent(Graph& graph, Reduction kind, TensorId x, const Axes& a
 }  // namespace
 
 void Reduce::launch(const Operands& io, kernels::Launcher& launcher) const {
-  const auto rule = kind == Reduction::sum ? kernels::Reduction::sum : kernels::Reduction::maximum;
+  const bool is_sum = kind == Reduction::sum;
   Operand from = io.in(0);
   for (int left = length, pass = 1;; ++pass) {
     const int chunks = chunks_of(left);
     const Operand to = io.out(chunks == 1 ? 0 : pass);
     launcher.map({to.count() / inner, inner},
-                 kernels::ReduceChunks{from, to, rule, kernels::Divisor(chunks), left, inner});
+                 kernels::ReduceChunks{from, to, is_sum, kernels::Divisor(chunks), left, inner});
     if (chunks == 1) return;
     from = to;
     left = chunks;

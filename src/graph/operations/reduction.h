@@ -6,6 +6,7 @@
 
 namespace trainer {
 
+/// `reduce` turns a minimum into a maximum, so no node has one.
 enum class Reduction { sum, maximum, minimum };
 
 /// A sum or a maximum over adjacent axes. x -> (result, the partial results of a long axis...)

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "graph/operands.h"
 #include "graph/operations/elementwise.h"
-#include "graph/operations/gather.h"
 
 namespace trainer {
 
@@ -28,14 +27,6 @@ void TopK::launch(const Operands& io, kernels::Launcher& launcher) {
   }
 }
 
-void TakeRows::launch(const Operands& io, kernels::Launcher& launcher) const {
-  GatheredTable{rows, width, true}.gather(io, launcher);
-}
-
-void TakeRows::differentiate(Backward& backward) const {
-  GatheredTable{rows, width, true}.differentiate(backward);
-}
-
 TensorId top_k(Graph& graph, TensorId x, std::int64_t k) {
   const std::int64_t count = graph.spec(x).channels();
   ensure(k > 0 && k <= count, "top_k has enough to choose from");
@@ -53,8 +44,9 @@ TensorId take_rows(Graph& graph, TensorId x, TensorId places) {
   TensorSpec result = graph.spec(x);
   const AxisGroups groups = group_axes(result.shape, 1, 2);
   result.shape[1] = graph.spec(places).channels();
-  return graph.add(TakeRows{static_cast<int>(groups.length), static_cast<int>(groups.inner)},
-                   {x, places}, result);
+  return graph.add(
+      TakeRows{{static_cast<int>(groups.length), static_cast<int>(groups.inner), true}},
+      {x, places}, result);
 }
 
 }  // namespace trainer

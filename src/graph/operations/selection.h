@@ -2,7 +2,7 @@
 
 // Choosing rows of each sample by their values. The counts are fixed, and so are all shapes.
 
-#include "graph/graph.h"
+#include "graph/operations/gather.h"
 
 namespace trainer {
 
@@ -17,12 +17,8 @@ struct TopK {
 };
 
 /// (x, places) -> y
-struct TakeRows {
+struct TakeRows : GatheredTable {
   static constexpr Traits kTraits{.name = "take_rows"};
-  int rows, width;
-
-  void launch(const Operands& io, kernels::Launcher& launcher) const;
-  void differentiate(Backward& backward) const;
 };
 
 /// The places of the k largest along the last axis, by falling value. Of equals, the first wins.

@@ -70,23 +70,15 @@ struct Concatenate {
   }
 };
 
-struct Split {
+struct Split : TakeBands {
   static constexpr Traits kTraits{.name = "split", .gradient_outputs = SIZE_MAX};
   std::size_t axis;
-  int parts, width;
 
-  void launch(const Operands& io, kernels::Launcher& launcher) const {
-    std::vector<kernels::Copy> copies(parts);
-    for (int part = 0; part < parts; ++part) {
-      copies[part] = PartBand{parts * width, part * width, width}.take(io.in(0), io.out(part));
-    }
-    launcher.copy_all(copies);
-  }
   void differentiate(Backward& backward) const {
     Graph& graph = backward.graph();
     const TensorId zeros = fill(graph, graph.spec(backward.output()), 0);
     TensorIds gradients;
-    for (int part = 0; part < parts; ++part) {
+    for (std::size_t part = 0; part < bands.size(); ++part) {
       gradients.push_back(backward.gradient(part) ? backward.gradient(part) : zeros);
     }
     backward.give(0, concatenate(graph, gradients, axis));
@@ -117,9 +109,10 @@ TensorIds split(Graph& graph, TensorId x, std::size_t axis, std::int64_t parts) 
   TensorSpec part = graph.spec(x);
   ensure(axis > 0 && part.shape[axis] % parts == 0, "a split's parts are equal");
   part.shape[axis] /= parts;
-  return graph.add_node(
-      Operation(ops::Split{axis, static_cast<int>(parts), width_from(part.shape, axis)}), {x},
-      std::vector(parts, part));
+  const int whole_width = width_from(graph.shape(x), axis), width = width_from(part.shape, axis);
+  ops::Split operation{{}, axis};
+  for (int p = 0; p < parts; ++p) operation.bands.push_back({whole_width, p * width, width});
+  return graph.add_node(Operation(std::move(operation)), {x}, std::vector(parts, part));
 }
 
 TensorId concatenate(Graph& graph, const TensorIds& parts, std::size_t axis) {

@@ -57,8 +57,7 @@ class Chaining {
     const auto is = [&](Kind kind, DataType type) {
       return instruction.kind == kind && program_.arrays[array].type == type;
     };
-    if (instruction.kind == Kind::accumulate &&
-        instruction.reduction == FusedGroup::Reduction::sum) {
+    if (instruction.kind == Kind::accumulate && instruction.reduction == Reduction::sum) {
       return link_from(x, Link::accumulate, instruction.result);
     }
     if (is(Kind::store, DataType::bf16)) return link_from(x, Link::store_bf16, array);

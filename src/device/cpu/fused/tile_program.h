@@ -36,7 +36,7 @@ struct TileInstruction {
   int array =
       -1;  ///< Among the inputs, then the outputs. An `apply` with one writes straight there.
   kernels::ScalarOp op = kernels::ScalarOp::copy;
-  FusedGroup::Reduction reduction = FusedGroup::Reduction::sum;
+  Reduction reduction = Reduction::sum;
   float value = 0;
   std::array<int, 2> prefetched{-1, -1};  ///< Arrays whose next tile an `apply` asks for.
   std::vector<ChainLink> links;

@@ -18,9 +18,7 @@ kernels::Values advanced(kernels::Values values, std::int64_t elements) {
           values.type};
 }
 
-float neutral_for(FusedGroup::Reduction reduction) {
-  return reduction == FusedGroup::Reduction::sum ? 0 : -INFINITY;
-}
+float neutral_for(Reduction reduction) { return reduction == Reduction::sum ? 0 : -INFINITY; }
 
 }  // namespace
 
@@ -82,7 +80,7 @@ void TileRunner::reduce(std::int64_t first_tile, std::int64_t end_tile, double* 
   const auto for_each_reduction = [&](const auto& visit) {
     double* own = totals;
     for (std::size_t o = 0; o < group_.outputs.size(); ++o) {
-      const std::optional<FusedGroup::Reduction> kind = group_.outputs[o].reduction;
+      const std::optional<Reduction> kind = group_.outputs[o].reduction;
       if (!kind) continue;
       visit(*kind, buffer_of(program_.accumulators[o]), own);
       own += grid_.most_columns();

@@ -8,9 +8,9 @@
 namespace trainer {
 
 template <class Number>
-void combine_totals(FusedGroup::Reduction kind, const Number* more, int count, double* totals) {
+void combine_totals(Reduction kind, const Number* more, int count, double* totals) {
   for (int i = 0; i < count; ++i) {
-    totals[i] = kind == FusedGroup::Reduction::sum
+    totals[i] = kind == Reduction::sum
                     ? totals[i] + more[i]
                     : kernels::larger(static_cast<float>(totals[i]), static_cast<float>(more[i]));
   }

@@ -20,12 +20,11 @@ struct MaxPoolGradient {
   PoolGeometry geometry;
 
   void launch(const Operands& io, kernels::Launcher& launcher) const {
+    const kernels::MaxPoolGradient gradient{io.in(0), io.in(1), io.out(), geometry, io.epilogue()};
     if (geometry.depth.is_tiled() && geometry.height.is_tiled() && geometry.width.is_tiled()) {
-      return launcher.map(io.in(0).matrix, kernels::MaxPoolScatter{io.in(0), io.in(1), io.out(),
-                                                                   geometry, io.epilogue()});
+      return launcher.map(io.in(0).matrix, kernels::MaxPoolScatter{gradient});
     }
-    launcher.map(io.out().matrix,
-                 kernels::MaxPoolGradient{io.in(0), io.in(1), io.out(), geometry, io.epilogue()});
+    launcher.map(io.out().matrix, gradient);
   }
 };
 

@@ -54,7 +54,7 @@ void NonMaxSuppression::launch(const Operands& io, kernels::Launcher& launcher) 
       kernels::MarkOverlaps{
           {}, io.in(0).as<kernels::Box>(), marks, Divisor(count), Divisor(words), threshold});
   launcher.map({lists, count},
-               kernels::Suppress{
+               kernels::SuppressNonMaxima{
                    {}, marks, io.out(2).as<std::uint32_t>(), io.out().as<float>(), count, words});
 }
 

@@ -32,7 +32,7 @@ struct SquareSums {
   static constexpr Traits kTraits{.name = "square_sums"};
 
   void launch(const Operands& io, kernels::Launcher& launcher) const {
-    launcher.sum(io.in(0).matrix, kernels::SquareSums{io.in(0), io.out()});
+    launcher.sum(io.in(0).matrix, kernels::SquareSums{{io.in(0), io.out()}});
   }
 };
 
@@ -109,14 +109,14 @@ TensorId post_requests(Graph& graph, const StepTensors& step) {
   return graph.add(PostRequests{}, {step.input}, {{kernels::kRequestCount}});
 }
 
-TensorId check_finite(Graph& graph, const StepTensors& step, const Guarded& guarded,
+TensorId check_finite(Graph& graph, const StepTensors& step, const MustBeFinite& checked,
                       bool scales_loss, const kernels::UpdateRule& rule) {
   const auto square_sums = [&](TensorId x) {
     return graph.spec(x).count() == 0 ? x : graph.add(SquareSums{}, {x}, {{kBlockWidth}});
   };
   return graph.add(
       FiniteCheck{scales_loss, rule},
-      {step.state, guarded.totals, square_sums(guarded.gradients), square_sums(guarded.statistics)},
+      {step.state, checked.totals, square_sums(checked.gradients), square_sums(checked.statistics)},
       spec_of<kernels::StepStatus>());
 }
 

@@ -19,17 +19,17 @@ struct StepTensors {
 /// The gradient of a loss's sum: the loss scale over the global `count` of its terms.
 TensorId loss_seed(Graph& graph, const StepTensors& step, TensorId count);
 
-/// This rank's requests, as floats that can be summed over ranks.
+/// This rank's requests, as floats that can be all-reduced.
 TensorId post_requests(Graph& graph, const StepTensors& step);
 
 /// What must be finite for a step to apply. Each is the same on every rank.
-struct Guarded {
+struct MustBeFinite {
   TensorId totals, gradients, statistics;
 };
 
 /// Records the step's status and the rule's bias correction in its state. Returns a
 /// kernels::StepStatus.
-TensorId check_finite(Graph& graph, const StepTensors& step, const Guarded& guarded,
+TensorId check_finite(Graph& graph, const StepTensors& step, const MustBeFinite& checked,
                       bool scales_loss, const kernels::UpdateRule& rule);
 
 struct Updated {

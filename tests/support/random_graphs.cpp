@@ -1,6 +1,8 @@
 // Graphs of element-wise operations, broadcasts, views and reductions, in shapes that are odd,
 // narrow, wide and long. A copy now and then stands in the way of fusion.
 
+#include "support/random_graphs.h"
+
 #include <fmt/format.h>
 
 #include "check/case_inputs.h"
@@ -92,11 +94,19 @@ Case random_case(unsigned seed) {
     whole.insert(whole.begin(), size * element_count(whole) <= kMostElements ? size : 1);
   }
   return {fmt::format("random graph {} on {}", seed, to_string(whole)),
-          {activations(whole), spread(CaseInput::Role::activation, whole, 0.5F, 0.25F),
+          {activations(whole), spread(Role::activation, whole, 0.5F, 0.25F),
            weights(with_some_ones(whole, dice)), weights(with_some_ones(whole, dice))},
           [seed](Graph& graph, const TensorIds& inputs, DataType) {
             return RandomGraph(graph, inputs, ~seed).build();
           }};
+}
+
+double fusion_error(const Case& problem, Device& device) {
+  using Memory = CaseRunner::Memory;
+  CaseRunner unfused(problem, device, DataType::f32, Memory::planned, FusionTarget::unfused());
+  CaseRunner fused(problem, device, DataType::f32, Memory::planned);
+  const Arrays inputs = unfused.inputs(0);
+  return worst_error(fused.run(inputs), unfused.run(inputs));
 }
 
 }  // namespace trainer
