@@ -17,3 +17,20 @@ function(add_folder name)
   expose_headers(trainer_${name} PUBLIC "${folder}")
   target_link_libraries(trainer_${name} ${ARGN})
 endfunction()
+
+# add_messages(<target> <name>.proto): protobuf's classes for a file, as the header "<name>.pb.h".
+function(add_messages target proto)
+  cmake_path(ABSOLUTE_PATH proto)
+  cmake_path(GET proto PARENT_PATH folder)
+  cmake_path(GET proto STEM name)
+  set(out "${PROJECT_BINARY_DIR}/generated/${target}")
+  file(MAKE_DIRECTORY "${out}")
+  add_custom_command(OUTPUT "${out}/${name}.pb.cc" "${out}/${name}.pb.h" DEPENDS "${proto}"
+    COMMAND $<TARGET_FILE:protobuf::protoc> "--proto_path=${folder}" "--cpp_out=${out}" "${proto}"
+    VERBATIM)
+  add_library(${target} STATIC "${out}/${name}.pb.cc")
+  target_include_directories(${target} SYSTEM PUBLIC "${out}")
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
+  # The code is not ours to mend, and runs too seldom to be worth optimising.
+  target_compile_options(${target} PRIVATE -w -O0)
+endfunction()

@@ -4,6 +4,7 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
 source "$launch_folder/lib/apt.sh"
 source "$launch_folder/lib/nvidia.sh"
+source "$launch_folder/lib/python.sh"
 
 # One test reads the kernels' machine code, and not every toolkit has the tools for that.
 link_disassembler() {
@@ -22,6 +23,12 @@ link_disassembler() {
 # SLURM of its own, so neither gets it unasked.
 if ((EUID == 0)) && [[ ! -d /run/systemd/system ]] && ! has_command sbatch; then
   install_packages slurm-wlm || true
+fi
+python=$download_folder/test-python
+if ensure_python_environment "$python" "$project_folder/tests/reference/requirements.txt"; then
+  ln -sfn "$python" "$build_folder/python"
+else
+  say "ONNX Runtime could not be installed, so the exported models are not run in it."
 fi
 use_build_environment
 if [[ -e $build_folder/libtrainer_cuda.so ]] && ! { has_command cuobjdump && has_command nvdisasm; }; then

@@ -38,6 +38,15 @@ import_library(onnx_checker onnx/checker.h onnx)
 add_trainer_test(program_tests LABEL program SOURCES ${program_sources}
   LIBRARIES onnx_checker onnx_proto HDF5::HDF5)
 
+# ONNX Runtime runs our exports, in the Python that launch/test.sh links into the build folder.
+foreach(check IN ITEMS fixtures imported layers detector preprocessing)
+  add_test(NAME program.OnnxRuntime.${check} COMMAND sh -c [[test -x "$0" || exit 77; exec "$0" "$@"]]
+    "${PROJECT_BINARY_DIR}/python/bin/python"
+    "${CMAKE_CURRENT_SOURCE_DIR}/reference/scripts/onnx_export.py" "$<TARGET_FILE:trainer>" ${check})
+  set_tests_properties(program.OnnxRuntime.${check} PROPERTIES
+    LABELS program SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX
   "/(cli|cluster|distributed|reference|support|gpu|simulated_gpu|benchmarks)/[^/]*$")

@@ -72,7 +72,7 @@ double Config::number(double least, double most) const {
 double Config::fraction() const {
   const double value = number();
   if (value < 0 || static_cast<float>(value) >= 1) {
-    refuse("at least 0 and below 1", "Write a share as a fraction: 0.2 for 20%.");
+    refuse("at least 0 and below 1", "Write it as a fraction: 0.2 for 20%.");
   }
   return value;
 }

@@ -11,7 +11,7 @@ namespace trainer {
 /// Where an epoch stands.
 struct Standing {
   std::string epoch;  ///< Such as "Epoch 2/5".
-  double done = 0;    ///< Its share.
+  double done = 0;    ///< As a fraction.
   Scores scores;
   double samples_per_second = 0;
   std::optional<double> seconds_left;  ///< Of the whole run.

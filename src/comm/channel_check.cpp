@@ -36,7 +36,7 @@ double check_channel(Collective& channel, Device& device, World& world, std::siz
     device.copy(values, on_device.get(), bytes, Stream::compute);
     drain();
   } catch (const Error&) {
-    channel.abandon();  // Freeing the buffers would wait for the stuck sum.
+    channel.abandon();  // Freeing the buffers would wait for the stuck all-reduce.
     throw;
   }
 

@@ -7,8 +7,8 @@
 
 namespace trainer {
 
-/// Sums `count` known floats over the channel, and throws unless each result is right. Returns the
-/// seconds that the sum took.
+/// All-reduces `count` known floats over the channel, and throws unless each result is right.
+/// Returns the seconds that it took.
 double check_channel(Collective& channel, Device& device, World& world, std::size_t count);
 
 }  // namespace trainer

@@ -1,4 +1,4 @@
-// Open MPI's own non-blocking sum in place is a tree, which sends all values over each of its links
+// Open MPI's own non-blocking all-reduce is a tree, which sends all values over each of its links
 // in turn. Here each rank sums one part for all, and hands it round: every link is busy at once.
 
 #include "comm/mpi_collective.h"
@@ -58,8 +58,8 @@ class MpiCollective : public Collective {
   void poll() override {}
 
  private:
-  /// Pieces bound the memory that receives the other ranks' parts, and how long batch norm's sums
-  /// wait behind gradients on the same link.
+  /// Pieces bound the memory that receives the other ranks' parts, and how long batch norm's
+  /// moments wait behind gradients on the same link.
   static constexpr std::size_t kPieceCount = 1 << 18;
   /// Below this, latency counts more than bytes, and MPI's tree is better.
   static constexpr std::size_t kFewestToSplit = 1 << 13;

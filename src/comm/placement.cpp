@@ -104,11 +104,11 @@ int thread_count(const RankReports& ranks, int rank, std::optional<double> quota
   for (const int neighbour : neighbours) {
     for (const int core : ranks[neighbour].cores) ++users[core];
   }
-  double share = 0;
-  for (const int core : ranks[rank].cores) share += 1.0 / users[core];
-  if (quota) share = std::min(share, *quota / static_cast<double>(neighbours.size()));
+  double cores = 0;
+  for (const int core : ranks[rank].cores) cores += 1.0 / users[core];
+  if (quota) cores = std::min(cores, *quota / static_cast<double>(neighbours.size()));
   constexpr double kRounding = 1e-6;  // Three thirds make a core.
-  return std::max(1, static_cast<int>(share + kRounding));
+  return std::max(1, static_cast<int>(cores + kRounding));
 }
 
 }  // namespace trainer

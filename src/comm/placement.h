@@ -30,8 +30,8 @@ std::vector<int> assign_gpus(const RankReports& ranks);
 
 std::vector<int> ranks_on_host(const RankReports& ranks, int host_id);
 
-/// A rank's share of its cores, counting the ranks that may run on them too. `quota` is a limit
-/// for the whole host, in cores.
+/// How many of its cores a rank gets, counting the ranks that may run on them too. `quota` is a
+/// limit for the whole host, in cores.
 int thread_count(const RankReports& ranks, int rank, std::optional<double> quota);
 
 }  // namespace trainer

@@ -19,20 +19,23 @@ class StagedCollective : public Collective {
     capacity_ = bytes;
   }
 
-  // All copies are on the compute stream, so the last sum's copies back end before these begin.
+  // All copies are on the compute stream, so the last all-reduce's copies back end before these
+  // begin.
   void start_all_reduce(void* values, std::size_t count, DataType type) override {
-    const Sum& sum = started_.emplace_back(Sum{values, staging_.get() + used_, count, type});
-    used_ += sum.bytes();
+    const AllReduce& reduction =
+        started_.emplace_back(AllReduce{values, staging_.get() + used_, count, type});
+    used_ += reduction.bytes();
     ensure(used_ <= capacity_, "staging memory was reserved");
-    device_.copy(sum.staged, values, sum.bytes(), Stream::compute);
+    device_.copy(reduction.staged, values, reduction.bytes(), Stream::compute);
   }
 
   void finish() override {
     wait_for_copies();
-    for (const Sum& sum : started_) host_->start_all_reduce(sum.staged, sum.count, sum.type);
+    for (const AllReduce& reduction : started_)
+      host_->start_all_reduce(reduction.staged, reduction.count, reduction.type);
     host_->finish();
-    for (const Sum& sum : started_) {
-      device_.copy(sum.values, sum.staged, sum.bytes(), Stream::compute);
+    for (const AllReduce& reduction : started_) {
+      device_.copy(reduction.values, reduction.staged, reduction.bytes(), Stream::compute);
     }
     started_.clear();
     used_ = 0;
@@ -41,7 +44,7 @@ class StagedCollective : public Collective {
   void poll() override {}
 
  private:
-  struct Sum {
+  struct AllReduce {
     void* values;
     std::byte* staged;
     std::size_t count;
@@ -62,7 +65,7 @@ class StagedCollective : public Collective {
   Buffer staging_;
   std::size_t capacity_ = 0;
   std::size_t used_ = 0;
-  std::vector<Sum> started_;
+  std::vector<AllReduce> started_;
 };
 
 }  // namespace

@@ -8,7 +8,8 @@
 
 namespace trainer {
 
-/// Sums a GPU's memory through pinned host memory and a channel for the host, where NCCL cannot.
+/// All-reduces a GPU's memory through pinned host memory and a channel for the host, where NCCL
+/// cannot.
 std::unique_ptr<Collective> stage_through_host(Device& device, std::unique_ptr<Collective> host,
                                                Waiter& waiter);
 

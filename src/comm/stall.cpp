@@ -81,7 +81,7 @@ Error diagnose_stall(const std::vector<State>& states, const std::vector<std::st
   }
   return stall(
       fmt::format("{} waited for {} {}", in_phase(witness.phase), witness.phase, at_step(earliest)),
-      "All ranks answer. Check the GPUs, and the network that the sums take (NCCL_DEBUG=WARN).");
+      "All ranks answer. Check the GPUs, and the all-reduce's network (NCCL_DEBUG=WARN).");
 }
 
 }  // namespace trainer

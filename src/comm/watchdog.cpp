@@ -58,7 +58,7 @@ void Watchdog::watch() {
     observe_own_rank();
     while (const auto letter = mailbox_ ? mailbox_->receive() : std::nullopt) read(*letter);
     relay_signal();
-    if (since_progress_.seconds() - others_seen_at_ >= seconds_) judge();
+    if (since_progress_.seconds() - others_seen_at_ >= seconds_) check_for_stall();
   }
 }
 
@@ -120,7 +120,7 @@ void Watchdog::relay_signal() {
       "checkpoint."));
 }
 
-void Watchdog::judge() {
+void Watchdog::check_for_stall() {
   if (!since_question_) {
     answers_.assign(hosts_.size(), std::nullopt);
     for (int rank = 0; rank < world_.size(); ++rank) {

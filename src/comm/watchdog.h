@@ -47,7 +47,7 @@ class Watchdog {
   RankState own_state() const;
   void read(const Mailbox::Letter& letter);
   void relay_signal();
-  void judge();
+  void check_for_stall();
   void tell_listener(const Error& error);
   /// Leaves it to `speaker`, unless that rank does not end the job in time.
   [[noreturn]] void end_job(const Error& error, int speaker);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "data/config_lists.h"
+
 namespace trainer {
 namespace {
 
@@ -34,12 +36,10 @@ std::vector<bool> category_channels(const Names& columns, const std::vector<Cate
 Config categories_to_config(const std::vector<Categories>& all) {
   Config list = Config::list();
   for (const Categories& one : all) {
-    Config values = Config::list();
-    for (const std::string& value : one.values) values.items.push_back(Config::scalar(value));
     Config& entry = list.items.emplace_back(Config::map());
     entry.set("column", Config::scalar(one.column));
     entry.set("encoding", Config::scalar(kEncodingNames[static_cast<std::size_t>(one.encoding)]));
-    entry.set("values", values);
+    entry.set("values", list_of(one.values));
   }
   return list;
 }

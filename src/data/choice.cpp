@@ -7,9 +7,8 @@
 #include "base/error.h"
 #include "data/masks/colour_arrays.h"
 #include "data/shapes.h"
+#include "data/sources/derived_arrays.h"
 #include "data/sources/named_splits.h"
-#include "data/sources/stacked_array.h"
-#include "data/sources/turned_array.h"
 
 namespace trainer {
 namespace {
@@ -170,6 +169,20 @@ bool has_twin_inputs(const DataNeeds& needs) {
   return needs.inputs.size() == 2 && needs.inputs[0].shape == needs.inputs[1].shape;
 }
 
+std::string shape_remedy(const Shape& stored, const Shape& wanted) {
+  const Shape sample = without_batch(stored);
+  if (std::ranges::is_permutation(sample, wanted)) {
+    return "The axes seem to be in another order. Store the samples with their channels last.";
+  }
+  if (conform({stored.rbegin() + 1, stored.rend()}, wanted) ||
+      conform(without_last(stored), wanted)) {
+    return "The samples seem to run along the last axis. Store them along the first.";
+  }
+  return sample.empty() ? "Choose another array with --inputs."
+                        : fmt::format("Give the Input the shape [{}], or reshape the data.",
+                                      to_string(sample).substr(1, to_string(sample).size() - 2));
+}
+
 ArrayEntry choose_input(Chooser& chooser, const DataNeeds& needs, const Names& names,
                         std::size_t index, std::size_t count) {
   const DataNeeds::Input& input = needs.inputs[index];
@@ -267,20 +280,6 @@ Choice choose_pairs(Chooser& chooser, const DataNeeds& needs, const Names& input
 
 bool names_a_pairing(const Names& targets) {
   return targets == Names{"same"} || targets == Names{"different"};
-}
-
-std::string shape_remedy(const Shape& stored, const Shape& wanted) {
-  const Shape sample = without_batch(stored);
-  if (std::ranges::is_permutation(sample, wanted)) {
-    return "The axes seem to be in another order. Store the samples with their channels last.";
-  }
-  if (conform({stored.rbegin() + 1, stored.rend()}, wanted) ||
-      conform(without_last(stored), wanted)) {
-    return "The samples seem to run along the last axis. Store them along the first.";
-  }
-  return sample.empty() ? "Choose another array with --inputs."
-                        : fmt::format("Give the Input the shape [{}], or reshape the data.",
-                                      to_string(sample).substr(1, to_string(sample).size() - 2));
 }
 
 Choice choose_arrays(const Source& source, const DataNeeds& needs, Purpose purpose) {

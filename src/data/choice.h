@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "data/needs.h"
@@ -27,8 +26,5 @@ Choice choose_arrays(const Source& source, const DataNeeds& needs, Purpose purpo
 
 /// Whether --targets is "same" or "different", which says which drawn pairs have the target 1.
 bool names_a_pairing(const Names& targets);
-
-/// A remedy for an array whose samples do not have the `wanted` shape.
-std::string shape_remedy(const Shape& stored, const Shape& wanted);
 
 }  // namespace trainer

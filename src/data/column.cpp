@@ -3,18 +3,28 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
+#include <type_traits>
 
 #include "base/error.h"
 #include "data/cache/large_samples.h"
-#include "data/cache/remembered_probes.h"
+#include "data/cache/memo.h"
 #include "data/depths.h"
 #include "data/gaps.h"
 #include "data/shapes.h"
+#include "formats/byte_order.h"
 
 namespace trainer {
 namespace {
+
+/// A memo of probing starts with this, and goes on with the usual shape.
+struct ProbeMemo {
+  ProbeFindings findings;
+  std::uint64_t hash;  ///< The data's fingerprint so far.
+};
+static_assert(std::is_trivially_copyable_v<ProbeMemo>);
 
 std::uint64_t hash_values(const Sample& sample, std::uint64_t hash) {
   constexpr std::size_t kAtOnce = 1U << 16U;
@@ -26,8 +36,7 @@ std::uint64_t hash_values(const Sample& sample, std::uint64_t hash) {
     });
     // The fingerprints in released checkpoints count a voxel that is NaN as 0.
     if (sample.missing && sample.shape().size() == 4) fill_gaps(piece, 0);
-    hash = stable_hash({reinterpret_cast<const char*>(piece.data()), piece.size() * sizeof(float)},
-                       hash);
+    hash = stable_hash(raw_bytes(piece), hash);
   }
   return hash;
 }
@@ -82,19 +91,24 @@ std::vector<std::int64_t> Column::samples_to_probe() const {
 
 void Column::probe_or_recall(std::uint64_t& hash) {
   bool may_remember = entry_.sizes_vary() || element_count(entry_.shape) >= kValuesWorthRemembering;
-  std::string question = fmt::format("{} {} {} {}", identity(), to_string(entry_.shape), hash,
-                                     tolerance_.skips_bad_samples);
+  // A version with other fields asks another question.
+  std::string question =
+      fmt::format("probes of {} bytes: {} {} {} {}", sizeof(ProbeMemo), identity(),
+                  to_string(entry_.shape), hash, tolerance_.skips_bad_samples);
   for (const std::int64_t index : samples_to_probe()) {
     const std::optional<std::uint64_t> stamp = may_remember ? array_->stamp(index) : std::nullopt;
     may_remember = stamp.has_value();
     question += fmt::format(" {}:{}", index, stamp.value_or(0));
   }
-  if (const auto known = may_remember ? recall_probes(cache_settings_, question) : std::nullopt) {
-    probes_ = known->probes;
-    hash = known->hash;
+  if (const auto known = may_remember ? recall_memo(cache_settings_, question) : std::nullopt) {
+    const ProbeMemo memo = from_raw_bytes<ProbeMemo>(*known).at(0);
+    probes_ = {memo.findings, from_raw_bytes<std::int64_t>(known->substr(sizeof memo))};
+    hash = memo.hash;
     was_remembered_ = true;
   } else if (probe(hash) >= kValuesWorthRemembering && may_remember) {
-    remember_probes(cache_settings_, question, {probes_, hash});
+    const std::array memo{ProbeMemo{probes_, hash}};
+    keep_memo(cache_settings_, question,
+              std::string(raw_bytes(memo)).append(raw_bytes(probes_.usual_shape)));
   }
 }
 

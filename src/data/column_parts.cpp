@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "data/cache/bricks.h"
 #include "data/cache/large_samples.h"
 #include "data/cache/memo.h"
 #include "data/column.h"
 #include "data/shapes.h"
+#include "data/sources/spread.h"
+#include "formats/byte_order.h"
 
 namespace trainer {
 namespace {
@@ -19,14 +20,6 @@ Patch first_position_of(const Shape& whole) {
 }
 
 constexpr std::int64_t kMostFilesLookedAt = 4096;
-
-std::vector<std::int64_t> spread_over(std::int64_t total, std::int64_t most) {
-  std::vector<std::int64_t> indices(std::min(total, most));
-  for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
-    indices[i] = i * total / std::ssize(indices);
-  }
-  return indices;
-}
 
 }  // namespace
 
@@ -125,14 +118,11 @@ std::vector<double> Column::remember(std::int64_t index, const std::string& what
       element_count(shape()) >= kValuesWorthRemembering ? array_->stamp(index) : std::nullopt;
   if (!stamp) return measure();
   const std::string question = fmt::format("{} of {} {} {}", what, index, *stamp, identity());
-  if (const std::optional<std::string> answer = recall_memo(cache_settings_, question)) {
-    std::vector<double> numbers(answer->size() / sizeof(double));
-    std::memcpy(numbers.data(), answer->data(), numbers.size() * sizeof(double));
-    return numbers;
+  if (const auto answer = recall_memo(cache_settings_, question)) {
+    return from_raw_bytes<double>(*answer);
   }
   std::vector<double> numbers = measure();
-  keep_memo(cache_settings_, question,
-            {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double)});
+  keep_memo(cache_settings_, question, raw_bytes(numbers));
   return numbers;
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "data/masks/chosen_files.h"
 #include "data/shapes.h"
+#include "formats/byte_order.h"
 
 namespace trainer {
 namespace {
@@ -49,8 +50,7 @@ void hash_names(const Column& column, std::uint64_t& hash) {
   for (std::int64_t first = 0; first < entry.shape[0]; first += kAtOnce) {
     labels.resize(std::min(kAtOnce, entry.shape[0] - first));
     column.array().read_floats(first, std::ssize(labels), labels.data());
-    hash = stable_hash(
-        {reinterpret_cast<const char*>(labels.data()), labels.size() * sizeof(float)}, hash);
+    hash = stable_hash(raw_bytes(labels), hash);
   }
 }
 
@@ -114,11 +114,8 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
   ReadHint hint{.pages = {wanted, blends_pages(needs), source.images.pages}};
   if (entry.sizes_vary() && wanted.size() >= 3) hint.channels = channels_to_decode(wanted.back());
   // Masks and points refer to their image's true size.
-  const bool has_points = std::ranges::any_of(needs.outputs, [](const DataNeeds::Output& output) {
-    return Description{.kind = output.stated_kind}.is_points();
-  });
   if (wanted.size() == 3 && filter == Filter::antialiased && !needs.has_spatial_output &&
-      !has_points) {
+      !needs.has_points()) {
     if (!needs.augmentation.crops() && !has_free_size(wanted)) {
       hint.least_size = without_last(wanted);
     }

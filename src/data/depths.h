@@ -2,8 +2,6 @@
 
 // Telling whether samples of 8 bits can stand beside wider ones.
 
-#include <algorithm>
-
 #include "base/sample.h"
 
 namespace trainer {

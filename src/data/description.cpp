@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "data/config_lists.h"
 #include "data/gaps.h"
 
 namespace trainer {
@@ -43,9 +44,12 @@ Config config_of(const Description& description) {
   return config;
 }
 
-std::vector<Config> items_of(const Config* map, const char* key) {
-  const Config* list = map ? map->find(key) : nullptr;
-  return list ? list->elements() : std::vector<Config>{};
+std::vector<float> floats_of(const Config& map, const char* key,
+                             float least = std::numeric_limits<float>::lowest()) {
+  std::vector<float> numbers;
+  for (const Config& item : items_of(map, key))
+    numbers.push_back(static_cast<float>(item.number(least)));
+  return numbers;
 }
 
 Description description_of(const Config& config) {
@@ -54,36 +58,27 @@ Description description_of(const Config& config) {
     description.kind = static_cast<Description::Kind>(kind->choice(Description::kind_names()));
   }
   if (const Config* axes = config.find("axes")) description.axes = axes->text;
-  if (const std::vector<Config> range = items_of(&config, "range"); range.size() == 2) {
+  if (const std::vector<Config> range = items_of(config, "range"); range.size() == 2) {
     description.range = {range[0].number(), range[1].number()};
   }
   if (const Config* value = config.find("padding")) description.padding = value->number();
   if (const Config* bits = config.find("bits")) {
     description.bits = 8 << bits->choice({"8", "16", "32"});
   }
-  for (const Config& item : items_of(&config, "filling")) {
-    description.filling.push_back(static_cast<float>(item.number()));
-  }
+  description.filling = floats_of(config, "filling");
   if (const Config* name = config.find("name")) description.name = name->text;
   description.has_gaps = config.find("gaps") != nullptr;
   if (const Config* scale = config.find("scale")) {
     description.scale = static_cast<float>(scale->number());
   }
-  for (const Config& item : items_of(&config, "mean")) {
-    description.mean.push_back(static_cast<float>(item.number()));
-  }
-  for (const Config& item : items_of(&config, "deviation")) {
-    description.deviation.push_back(
-        static_cast<float>(item.number(std::numeric_limits<float>::min())));
-  }
+  description.mean = floats_of(config, "mean");
+  description.deviation = floats_of(config, "deviation", std::numeric_limits<float>::min());
   if (description.mean.size() != description.deviation.size()) {
     config.refuse("a deviation for each mean");
   }
-  for (const Config& item : items_of(&config, "classes")) description.classes.push_back(item.text);
-  for (const Config& item : items_of(&config, "class-ids")) {
-    description.class_ids.push_back(item.text);
-  }
-  for (const Config& item : items_of(&config, "columns")) description.columns.push_back(item.text);
+  description.classes = texts_of(config, "classes");
+  description.class_ids = texts_of(config, "class-ids");
+  description.columns = texts_of(config, "columns");
   description.categories = categories_from_config(config.find("categories"));
   description.labels = MaskLabels::parse(config.find("labels"));
   description.is_white = config.find("white") != nullptr;
@@ -142,23 +137,24 @@ void Description::restore(std::span<float> values) const {
 }
 
 Config Descriptions::to_config() const {
-  const auto list_of = [](const std::vector<Description>& all) {
+  const auto configs_of = [](const std::vector<Description>& all) {
     Config list = Config::list();
     for (const Description& description : all) list.items.push_back(config_of(description));
     return list;
   };
   Config config = Config::map();
-  config.set("inputs", list_of(inputs));
-  config.set("targets", list_of(targets));
+  config.set("inputs", configs_of(inputs));
+  config.set("targets", configs_of(targets));
   return config;
 }
 
 Descriptions Descriptions::from_config(const Config* saved) {
   Descriptions result;
-  for (const Config& item : items_of(saved, "inputs")) {
+  if (!saved) return result;
+  for (const Config& item : items_of(*saved, "inputs")) {
     result.inputs.push_back(description_of(item));
   }
-  for (const Config& item : items_of(saved, "targets")) {
+  for (const Config& item : items_of(*saved, "targets")) {
     result.targets.push_back(description_of(item));
   }
   return result;

@@ -6,13 +6,6 @@
 namespace trainer {
 namespace {
 
-/// Without an early exit, so that it is vectorised.
-bool is_all_finite(std::span<const float> values) {
-  int count = 0;
-  for (const float value : values) count |= std::abs(value) <= 3.4028235e38F ? 0 : 1;
-  return count == 0;
-}
-
 /// A zero in one band of a photograph is a colour, so there all bands must agree.
 void mark(Scratch& scratch, float missing) {
   const bool is_present = scratch.sample.visit(
@@ -33,7 +26,7 @@ void mark(Scratch& scratch, float missing) {
 std::optional<float> mark_gaps(Scratch& scratch, Content content, std::optional<float> stated) {
   const std::optional<float> declared = scratch.sample.missing;
   std::optional<float> stray;
-  if (!scratch.sample.holds_bytes() && !is_all_finite(scratch.sample.values<float>())) {
+  if (!scratch.sample.holds_bytes() && has_gap(scratch.sample.values<float>())) {
     const std::span<float> values = scratch.sample.values<float>();
     const auto is_stray = [&](float value) {
       return std::isnan(value) ? !declared && !stated
@@ -49,7 +42,11 @@ std::optional<float> mark_gaps(Scratch& scratch, Content content, std::optional<
   return stray;
 }
 
-bool has_gap(std::span<const float> values) { return !is_all_finite(values); }
+bool has_gap(std::span<const float> values) {
+  int count = 0;  // Without an early exit, the loop is vectorised.
+  for (const float value : values) count |= std::abs(value) <= 3.4028235e38F ? 0 : 1;
+  return count != 0;
+}
 
 void fill_gaps(std::span<float> values, float filling) {
   for (float& value : values) value = std::isnan(value) ? filling : value;

@@ -107,11 +107,8 @@ void Geometry::choose_tiles(const Columns& columns) {
     return is_spatial(input) && without_last(input) != size;
   };
   // The points that tiles find cannot be blended.
-  const auto is_points = [](const DataNeeds::Output& output) {
-    return Description{.kind = output.stated_kind}.is_points();
-  };
   if (columns.pairing != Pairing::none || std::ranges::any_of(inputs, is_other_image) ||
-      std::ranges::any_of(needs.outputs, is_points)) {
+      needs.has_points()) {
     return;
   }
   Shape core;

@@ -56,6 +56,11 @@ struct DataNeeds {
   bool insists_on_threads = false;  ///< Else data that is cheap to read gets one.
   CacheSettings cache;
 
+  bool has_points() const {
+    return std::ranges::any_of(outputs, [](const Output& output) {
+      return Description{.kind = output.stated_kind}.is_points();
+    });
+  }
   /// Whether the model has a RandomCrop of its own.
   bool model_crops() const {
     return std::ranges::any_of(inputs, [](const Input& input) {

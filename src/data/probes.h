@@ -9,9 +9,8 @@
 
 namespace trainer {
 
-/// What a few samples, spread over an array, have shown of it.
-struct Probes {
-  Shape usual_shape;
+/// What a few samples, spread over an array, have shown of it. The cache keeps its bytes.
+struct ProbeFindings {
   bool shapes_differ = false;
   bool all_bytes = true;
   bool any_bytes = false;
@@ -42,6 +41,10 @@ struct Probes {
     if (least <= most) return Interval{least, most};
     return std::nullopt;
   }
+};
+
+struct Probes : ProbeFindings {
+  Shape usual_shape;
 };
 
 }  // namespace trainer

@@ -52,7 +52,7 @@ std::string meaning_of(const Description& description) {
 /// What is done to the values, as the end of a line.
 std::string treatment_of(const Description& description) {
   std::string text;
-  if (!description.labels.empty()) text += "; labels " + description.labels.spelling();
+  if (!description.labels.empty()) text += "; labels " + description.labels.to_flag_value();
   if (description.is_white) text += "; 255 counts as 1";
   if (description.scale != 1) text += fmt::format("; times {:.4g}", description.scale);
   if (description.is_standardized()) text += "; standardised";

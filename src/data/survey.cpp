@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "data/gaps.h"
 #include "data/loader/loader.h"
-#include "data/masks/file_checks.h"
 #include "data/shapes.h"
 
 namespace trainer {

@@ -35,4 +35,9 @@ std::vector<BadSample> find_bad_samples(const ArrayDataset& data, const Part& pa
 std::vector<double> sum_moments(const ArrayDataset& data, const Part& part);
 Descriptions with_moments(const ArrayDataset& data, std::span<const double> sums);
 
+/// Before the first step, refuses files that do not lie on each other, images of different depths,
+/// masks with wrong values, and training masks that are all empty. It reads the headers of up to
+/// 10,000 samples and 32 million values of masks. The rest is checked as it is read.
+void check_files(const ArrayDataset& data, const Part& part);
+
 }  // namespace trainer

@@ -15,7 +15,8 @@ class Collective {
   /// Announces the most that will be started before one `finish`, so that a step need not allocate.
   virtual void reserve(std::size_t /*bytes*/) {}
 
-  /// Sums f32 or f64 values in place, after the compute stream's work so far and beside the rest.
+  /// Adds up f32 or f64 values in place, after the compute stream's work so far and beside the
+  /// rest.
   virtual void start_all_reduce(void* values, std::size_t count, DataType type) = 0;
   /// The compute stream's later work sees all started all-reduces.
   virtual void finish() = 0;

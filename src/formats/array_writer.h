@@ -16,7 +16,7 @@ class ArrayWriter {
     Shape shape;
   };
 
-  /// The ending .npy takes one array. Any other gives HDF5, with the array "predictions", or a
+  /// The extension .npy takes one array. Any other gives HDF5, with the array "predictions", or a
   /// group of that name with each of several under its own.
   static std::unique_ptr<ArrayWriter> create(const Path& path, const Path& extension,
                                              const std::vector<Array>& arrays);

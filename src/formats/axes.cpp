@@ -48,6 +48,13 @@ void reorder_axes(Sample& sample, AxisOrder order) {
   sample = std::move(turned);
 }
 
+void move_first_axis_last(Sample& sample) {
+  AxisOrder order;
+  const std::size_t rank = sample.shape().size();
+  for (std::size_t axis = 1; axis <= rank; ++axis) order.push_back({axis % rank});
+  reorder_axes(sample, order);
+}
+
 void reverse_axes(Sample& sample) {
   AxisOrder order;
   for (std::size_t axis = sample.shape().size(); axis-- > 0;) order.push_back({axis});

@@ -19,6 +19,8 @@ using AxisOrder = std::vector<AxisOrigin>;
 /// Transposes and flips the leading axes. Those that `order` does not reach stay in place.
 void reorder_axes(Sample& sample, AxisOrder order);
 
+void move_first_axis_last(Sample& sample);
+
 /// From column-major order to row-major order.
 void reverse_axes(Sample& sample);
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <string_view>
+#include <vector>
 
 namespace trainer {
 
@@ -23,5 +24,18 @@ struct Fields {
     return std::bit_cast<Number>(stored);
   }
 };
+
+/// The memory of consecutive values, in this host's byte order.
+template <class Values>
+std::string_view raw_bytes(const Values& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof *values.data()};
+}
+
+template <class Value>
+std::vector<Value> from_raw_bytes(std::string_view bytes) {
+  std::vector<Value> values(bytes.size() / sizeof(Value));
+  bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(Value));
+  return values;
+}
 
 }  // namespace trainer

@@ -75,23 +75,25 @@ std::string inflated_head(const File& file, std::size_t count) {
   return inflated_head(file.head(count + kRoomForGzipHeader), count);
 }
 
-void inflate_all(std::string_view gzipped, const std::string& name, const ByteSink& take) {
+void inflate_all(std::string_view bytes, const std::string& name, const ByteSink& take) {
+  if (!is_gzip(bytes)) return take(bytes);
   Inflater inflater;
-  for (std::size_t at = 0; at < gzipped.size(); at += kGzipPieceBytes) {
-    inflater.pass_on(gzipped.substr(at, kGzipPieceBytes), take);
+  for (std::size_t at = 0; at < bytes.size(); at += kGzipPieceBytes) {
+    inflater.pass_on(bytes.substr(at, kGzipPieceBytes), take);
   }
   inflater.require_end(name);
 }
 
 void inflate_all(const File& file, const ByteSink& take) {
+  const bool is_gzipped = is_gzip(file.head(2));
   Inflater inflater;
   std::string input;
   for (std::uint64_t at = 0, size = file.size(); at < size; at += input.size()) {
     input.resize(std::min<std::uint64_t>(kGzipPieceBytes, size - at));
     file.read_at(at, input.data(), input.size());
-    inflater.pass_on(input, take);
+    is_gzipped ? inflater.pass_on(input, take) : take(input);
   }
-  inflater.require_end(file.path().string());
+  if (is_gzipped) inflater.require_end(file.path().string());
 }
 
 std::string gzipped(std::string_view bytes) {

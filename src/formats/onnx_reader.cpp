@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cstring>
 
 #include "base/error.h"
+#include "formats/byte_order.h"
 #include "formats/linked_files.h"
 #include "formats/number_format.h"
 #include "formats/onnx.h"
@@ -42,23 +42,16 @@ std::size_t width_of(Type type) {
 }
 
 template <typename Stored>
-std::vector<Stored> numbers_in(std::string_view bytes) {
-  std::vector<Stored> numbers(bytes.size() / sizeof(Stored));
-  if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), bytes.size());
-  return numbers;
-}
-
-template <typename Stored>
 Integers integers_in(std::string_view bytes) {
-  const auto numbers = numbers_in<Stored>(bytes);
+  const auto numbers = from_raw_bytes<Stored>(bytes);
   return {numbers.begin(), numbers.end()};
 }
 
 void decode(std::string_view bytes, Tensor& tensor) {
   switch (tensor.type) {
-    case Type::float32: tensor.floats = numbers_in<float>(bytes); break;
+    case Type::float32: tensor.floats = from_raw_bytes<float>(bytes); break;
     case Type::bfloat16:
-      for (const std::uint32_t upper_half : numbers_in<std::uint16_t>(bytes)) {
+      for (const std::uint32_t upper_half : from_raw_bytes<std::uint16_t>(bytes)) {
         tensor.floats.push_back(std::bit_cast<float>(upper_half << 16));
       }
       break;
@@ -75,7 +68,7 @@ void decode(std::string_view bytes, Tensor& tensor) {
     case Type::uint16: tensor.integers = integers_in<std::uint16_t>(bytes); break;
     case Type::uint32: tensor.integers = integers_in<std::uint32_t>(bytes); break;
     case Type::int64:
-    case Type::uint64: tensor.integers = numbers_in<std::int64_t>(bytes); break;
+    case Type::uint64: tensor.integers = from_raw_bytes<std::int64_t>(bytes); break;
     default: tensor.integers = integers_in<std::uint8_t>(bytes);
   }
 }

@@ -6,6 +6,8 @@
 
 #include <bit>
 
+#include "formats/byte_order.h"
+
 namespace trainer {
 
 static_assert(std::endian::native == std::endian::little);
@@ -30,9 +32,7 @@ void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
   File file = File::create(path);
   file.write({reinterpret_cast<const char*>(&length), sizeof length});
   file.write(text);
-  for (const NamedArray& array : arrays) {
-    file.write({reinterpret_cast<const char*>(array.values.data()), array.values.size_bytes()});
-  }
+  for (const NamedArray& array : arrays) file.write(raw_bytes(array.values));
 }
 
 }  // namespace trainer

@@ -8,8 +8,8 @@
 #include "interop/keras/json.h"
 #include "interop/weight_files.h"
 #include "job/job_reader.h"
-#include "job/resume.h"
 #include "job/model_files.h"
+#include "job/resume.h"
 #include "job/setting_values.h"
 #include "objective/metric.h"
 

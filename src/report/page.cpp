@@ -163,7 +163,7 @@ std::string render_layers(const std::vector<Profile::Row>& layers) {
         fmt::format("{}, {:.3g} ms", percent(layers[i].fraction), 1e3 * layers[i].cost.seconds));
   }
   return fmt::format(
-      R"(<section><h2>The costliest layers</h2><p class="soft">Their share of a step on rank 0, forward and backward together.</p><div class="rows">{}</div></section>)",
+      R"(<section><h2>The costliest layers</h2><p class="soft">Their fraction of a step on rank 0, forward and backward together.</p><div class="rows">{}</div></section>)",
       rows);
 }
 

@@ -127,7 +127,7 @@ class Rehearsal {
 
   bool same_as_before(int rank) const {
     return rank > 0 && planners_[rank].limit() == planners_[rank - 1].limit() &&
-           planners_[rank].held().values == planners_[rank - 1].held().values;
+           planners_[rank].reserved().values == planners_[rank - 1].reserved().values;
   }
 
   std::vector<double> poll(const Question& question, bool ignores_rank = false) const {
@@ -163,7 +163,7 @@ class Rehearsal {
     if (step) result.savings = describe_savings(planner, *step, data_.training, local_batch);
     if (!step) step = planner.smallest(data_.training, local_batch);
     result.micro_batch = std::min(step->method.micro_batch, samples);
-    planner.hold(step->bytes);
+    planner.reserve(step->bytes);
     if (validates(rank)) hold_validation(planner, samples, report.batch_size);
     split_up(planner, *step, result);
     if (rank == 0) result.cache = data_.loader.cache_held + data_.loader.cache_to_come;
@@ -179,14 +179,14 @@ class Rehearsal {
                            data_.validates_on_all && site_.ranks > 1};
     local_batch.size =
         planner.inference_batch(&StepCompiler::evaluation, *data_.validation, local_batch);
-    planner.hold(planner
-                     .inference(&StepCompiler::evaluation,
-                                with_capacity(*data_.validation, local_batch.size), local_batch)
-                     .bytes);
+    planner.reserve(planner
+                        .inference(&StepCompiler::evaluation,
+                                   with_capacity(*data_.validation, local_batch.size), local_batch)
+                        .bytes);
   }
 
   void split_up(const StepPlanner& planner, const PlannedStep& step, RankPlan& rank) const {
-    const PerRegion<std::size_t>& bytes = planner.held();
+    const PerRegion<std::size_t>& bytes = planner.reserved();
     const std::size_t in_flight = site_.machine.steps_in_flight();
     std::size_t with_workspaces = 0;
     std::size_t without = 0;

@@ -1,13 +1,14 @@
-// Each record is a length, a checksum, an Event of TensorFlow's event.proto, and its checksum. The
-// dozen fields that are needed do not justify a dependency on protobuf and TensorFlow's schemas.
+// The file is in TFRecord's format. A record is a length and an Event, each with its checksum.
 
 #include "report/tensorboard.h"
 
+#include <boost/crc.hpp>
 #include <fmt/format.h>
 
-#include <array>
+#include <bit>
 #include <chrono>
-#include <cstring>
+
+#include "tensorboard.pb.h"
 
 namespace trainer {
 namespace {
@@ -21,55 +22,18 @@ std::string bytes_of(Number number) {
 
 /// CRC-32C, masked as TFRecord wants it.
 std::string checksum(std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<std::uint32_t, 256> table{};
-    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-      std::uint32_t& crc = table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82f63b78U);
-    }
-    return table;
-  }();
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = (crc >> 8U) ^ kTable[static_cast<std::uint8_t>(crc ^ byte)];
-  crc = ~crc;
-  return bytes_of<std::uint32_t>(((crc >> 15U) | (crc << 17U)) + 0xa282ead8U);
+  boost::crc_optimal<32, 0x1edc6f41, ~0U, ~0U, true, true> crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return bytes_of(std::rotr(static_cast<std::uint32_t>(crc.checksum()), 15) + 0xa282ead8U);
 }
 
-std::string varint(std::uint64_t number) {
-  std::string bytes;
-  for (; number >= 128; number >>= 7U) bytes += static_cast<char>(number | 128U);
-  return bytes + static_cast<char>(number);
-}
-
-std::string field(unsigned number, std::int64_t value) {
-  return varint(number << 3U) + varint(value);
-}
-std::string field(unsigned number, double value) {
-  return varint(number << 3U | 1U) + bytes_of(value);
-}
-std::string field(unsigned number, float value) {
-  return varint(number << 3U | 5U) + bytes_of(value);
-}
-std::string field(unsigned number, const std::string& value) {
-  return varint(number << 3U | 2U) + varint(value.size()) + value;
-}
-
-// Event's fields, Summary's, and its Value's.
-constexpr unsigned kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5;
-constexpr unsigned kValue = 1;
-constexpr unsigned kTag = 1, kScalar = 2, kImage = 4;
-
-/// Of an event that `append` has written.
-std::int64_t step_of(std::string_view event) {
-  std::uint64_t step = 0;
-  const std::string_view bytes =
-      event.substr(std::min(event.size(), field(kWallTime, 0.0).size() + 1), 9);
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    const auto byte = static_cast<std::uint8_t>(bytes[i]);
-    step |= std::uint64_t{byte & 127U} << (7 * i);
-    if (byte < 128) break;
-  }
-  return static_cast<std::int64_t>(step);
+void append_event(File& file, std::int64_t epoch, tensorboard::Event& event) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  event.set_wall_time(now.count());
+  event.set_step(epoch);
+  const std::string bytes = event.SerializeAsString();
+  const std::string length = bytes_of<std::uint64_t>(bytes.size());
+  file.write(length + checksum(length) + bytes + checksum(bytes));
 }
 
 /// The whole records from the start, up to that epoch's last.
@@ -80,9 +44,12 @@ std::uint64_t bytes_up_to(const File& file, std::int64_t epoch) {
     std::uint64_t length = 0;
     file.read_at(end, &length, sizeof length);
     if (length > file.size() - end - kHead - kTail) break;
-    std::string event(length + kTail, '\0');
-    file.read_at(end + kHead, event.data(), event.size());
-    if (!event.ends_with(checksum({event.data(), length})) || step_of(event) > epoch) break;
+    std::string record(length + kTail, '\0');
+    file.read_at(end + kHead, record.data(), record.size());
+    const std::string bytes = record.substr(0, length);
+    tensorboard::Event event;
+    const bool is_whole = record.ends_with(checksum(bytes)) && event.ParseFromString(bytes);
+    if (!is_whole || event.step() > epoch) break;
     end += kHead + length + kTail;
   }
   return end;
@@ -99,38 +66,37 @@ File open_events(const Path& path, std::int64_t epochs) {
 }  // namespace
 
 TensorBoard::TensorBoard(const Path& path, std::int64_t epochs) : file_(open_events(path, epochs)) {
-  if (file_.size() == 0) append(0, field(kFileVersion, std::string("brain.Event:2")));
-}
-
-void TensorBoard::append(std::int64_t epoch, const std::string& content) {
-  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  const std::string event = field(kWallTime, now.count()) + field(kStep, epoch) + content;
-  const std::string length = bytes_of<std::uint64_t>(event.size());
-  file_.write(length + checksum(length) + event + checksum(event));
+  if (file_.size() > 0) return;
+  tensorboard::Event event;
+  event.set_file_version("brain.Event:2");
+  append_event(file_, 0, event);
 }
 
 void TensorBoard::add(std::int64_t epoch, const Scores& scores) {
-  std::string values;
+  tensorboard::Event event;
+  tensorboard::Summary& summary = *event.mutable_summary();
   for (const Score& score : scores) {
-    values +=
-        field(kValue, field(kTag, score.name) + field(kScalar, static_cast<float>(score.value)));
+    tensorboard::Value& value = *summary.add_values();
+    value.set_tag(score.name);
+    value.set_scalar(static_cast<float>(score.value));
   }
-  append(epoch, field(kSummary, values));
+  append_event(file_, epoch, event);
 }
 
 void TensorBoard::add(std::int64_t epoch, const std::string& tag,
                       const std::vector<Picture>& pictures) {
-  constexpr std::int64_t kRgb = 3;
-  std::string values;
+  tensorboard::Event event;
   for (std::size_t i = 0; i < pictures.size(); ++i) {
-    const Picture& picture = pictures[i];
-    if (picture.png.empty()) continue;
-    const std::string image = field(1, std::int64_t{picture.height}) +
-                              field(2, std::int64_t{picture.width}) + field(3, kRgb) +
-                              field(4, picture.png);
-    values += field(kValue, field(kTag, fmt::format("{}/{:02}", tag, i)) + field(kImage, image));
+    if (pictures[i].png.empty()) continue;
+    tensorboard::Value& value = *event.mutable_summary()->add_values();
+    value.set_tag(fmt::format("{}/{:02}", tag, i));
+    tensorboard::Image& image = *value.mutable_image();
+    image.set_height(pictures[i].height);
+    image.set_width(pictures[i].width);
+    image.set_channels(3);
+    image.set_png(pictures[i].png);
   }
-  if (!values.empty()) append(epoch, field(kSummary, values));
+  if (event.has_summary()) append_event(file_, epoch, event);
 }
 
 }  // namespace trainer

@@ -16,8 +16,6 @@ class TensorBoard {
   void add(std::int64_t epoch, const std::string& tag, const std::vector<Picture>& pictures);
 
  private:
-  void append(std::int64_t epoch, const std::string& content);
-
   File file_;
 };
 

@@ -13,7 +13,7 @@ enum class Cause { compute, input, communication, straggler, validation, launch,
 inline constexpr auto kCauseNames = std::to_array<std::string_view>(
     {"compute", "input", "communication", "straggler", "validation", "launch", "checkpoints"});
 
-/// Seconds, or shares of the whole.
+/// Seconds, or fractions of the whole.
 struct Times {
   std::array<double, kCauseNames.size()> values{};
 

@@ -16,12 +16,12 @@ constexpr double kNotableFraction = 0.15;
 /// How much larger a batch is advised. Steps cannot gain more than they grow.
 constexpr int kBatchFactor = 4;
 
-/// What is gained if this share of the time vanishes.
+/// What is gained if this fraction of the time vanishes.
 double gain_without(double fraction) { return 1 / std::max(1 - fraction, 1e-3); }
 
-class Judge {
+class BottleneckFinder {
  public:
-  Judge(const Ranks& ranks, const Circumstances& run)
+  BottleneckFinder(const Ranks& ranks, const Circumstances& run)
       : ranks_(ranks),
         run_(run),
         slowest_(
@@ -33,21 +33,21 @@ class Judge {
     for (const RankSummary& rank : ranks) total += rank.seconds.total();
     for (const RankSummary& rank : ranks) {
       for (std::size_t c = 0; c < kCauseNames.size() && total > 0; ++c) {
-        shares_.values[c] += rank.seconds.values[c] / total;
+        fractions_.values[c] += rank.seconds.values[c] / total;
       }
     }
   }
 
   Verdict verdict() const {
     Verdict verdict = run_.steps < kFewestSteps ? Verdict{} : decide();
-    verdict.fractions = shares_;
+    verdict.fractions = fractions_;
     return verdict;
   }
 
  private:
   /// Ranks that wait for one that waits for its data are limited by input too.
   Times losses() const {
-    Times lost = shares_;
+    Times lost = fractions_;
     const Times& slowest = ranks_[slowest_].seconds;
     const double passed_on = std::clamp(
         slowest[Cause::input] / slowest.total() - lost[Cause::input], 0.0, lost[Cause::straggler]);
@@ -81,12 +81,12 @@ class Judge {
   /// A loss that is small beside the useful work limits nothing. The time that ranks wait for a
   /// straggler is at most half of theirs, so it has a lower bar.
   bool is_the_limit(Cause cause) const {
-    return cause == Cause::straggler || 2 * losses()[cause] >= shares_[Cause::compute];
+    return cause == Cause::straggler || 2 * losses()[cause] >= fractions_[Cause::compute];
   }
 
   Verdict crowded() const {
     const Circumstances::Crowd& crowd = run_.crowd;
-    const double waiting = shares_[Cause::communication] + shares_[Cause::straggler];
+    const double waiting = fractions_[Cause::communication] + fractions_[Cause::straggler];
     return {Cause::compute,
             {},
             fmt::format("Limited by compute: {} ranks share {} on {}, so they wait for their turn.",
@@ -117,10 +117,10 @@ class Judge {
     Verdict verdict{Cause::compute,
                     {},
                     fmt::format("Limited by compute: {} {} of the time, which is good.",
-                                they("compute", "computes"), percent(shares_[Cause::compute]))};
+                                they("compute", "computes"), percent(fractions_[Cause::compute]))};
     verdict.advice = run_.on_gpus ? "More GPUs will help. Use twice as many"
                                   : "More hardware will help. Use a GPU, or twice the cores";
-    verdict.most_gain = gain_without(shares_[Cause::compute] / 2);
+    verdict.most_gain = gain_without(fractions_[Cause::compute] / 2);
     if (run_.has_wide_floats) {
       verdict.advice = "--precision bf16 may help. So will twice as many " +
                        std::string(run_.on_gpus ? "GPUs" : "cores");
@@ -186,16 +186,17 @@ class Judge {
   }
 
   Verdict communication() const {
-    const double fraction = shares_[Cause::communication];
+    const double fraction = fractions_[Cause::communication];
     const Verdict verdict{
         Cause::communication,
         {},
-        fmt::format("Limited by communication: the {} wait {} of the time for sums, with {} of "
-                    "gradients a step.",
+        fmt::format("Limited by communication: the {} wait {} of the time for the all-reduce, with "
+                    "{} of gradients a step.",
                     devices_, percent(fraction), format_bytes(run_.gradient_bytes)),
-        "The sums go through the host. Let NCCL make them ('trainer doctor' says why it does not)",
+        "The all-reduce goes through the host. Use NCCL ('trainer doctor' says why it is not used)",
         gain_without(fraction)};
-    return run_.reduces_through_host ? verdict : with_larger_batch(verdict, "Sum less often");
+    return run_.reduces_through_host ? verdict
+                                     : with_larger_batch(verdict, "All-reduce less often");
   }
 
   Verdict straggler() const {
@@ -218,11 +219,11 @@ class Judge {
                         percent(speed(slow) / std::max(others, 1e-9))),
             run_.split_follows_speed ? "See what else runs there, or give it less with --shares"
                                      : "Give it less of each batch, with --shares auto",
-            gain_without(std::max(saved / slow.seconds.total(), shares_[Cause::straggler]))};
+            gain_without(std::max(saved / slow.seconds.total(), fractions_[Cause::straggler]))};
   }
 
   Verdict validation() const {
-    const double fraction = shares_[Cause::validation], saving = shares_[Cause::checkpoints];
+    const double fraction = fractions_[Cause::validation], saving = fractions_[Cause::checkpoints];
     if (saving > fraction) {
       return {Cause::validation,
               {},
@@ -246,7 +247,7 @@ class Judge {
   }
 
   Verdict launch() const {
-    const double fraction = shares_[Cause::launch];
+    const double fraction = fractions_[Cause::launch];
     const Verdict verdict{
         Cause::launch,
         {},
@@ -263,7 +264,7 @@ class Judge {
   const Circumstances& run_;
   std::size_t slowest_;
   const char* devices_;
-  Times shares_;
+  Times fractions_;
 };
 
 }  // namespace
@@ -280,14 +281,14 @@ void separate_stragglers(Ranks& ranks) {
 }
 
 Verdict find_bottleneck(const Ranks& ranks, const Circumstances& run) {
-  Verdict verdict = Judge(ranks, run).verdict();
+  Verdict verdict = BottleneckFinder(ranks, run).verdict();
   if (verdict.bottleneck) verdict.advice += fmt::format("; at most {:.1f}x.", verdict.most_gain);
   return verdict;
 }
 
 Names describe_times(const Summary& summary) {
   constexpr const char* kRow = "{:>4}  {:<7}{:>12}{:>25}{:>6}{:>7}{:>6}{:>7}{:>7}";
-  Names lines{fmt::format(kRow, "rank", "device", "samples", "memory", "busy", "input", "sums",
+  Names lines{fmt::format(kRow, "rank", "device", "samples", "memory", "busy", "input", "comm",
                           "peers", "other")};
   for (const RankSummary& rank : summary.ranks) {
     const auto fraction = [&](std::initializer_list<Cause> causes) {

@@ -37,8 +37,9 @@ struct Circumstances {
   std::string unbinding;  ///< The launcher's flag for all cores.
 };
 
-/// Ranks only know how long they waited for sums, and have that under `communication`. The rank
-/// that waited least was the last to come. What the others waited beyond it becomes `straggler`.
+/// Ranks only know how long they waited for the all-reduce, and have that under `communication`.
+/// The rank that waited least was the last to come. What the others waited beyond it becomes
+/// `straggler`.
 void separate_stragglers(std::vector<RankSummary>& ranks);
 
 Verdict find_bottleneck(const std::vector<RankSummary>& ranks, const Circumstances& run);

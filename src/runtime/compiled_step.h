@@ -10,7 +10,7 @@ namespace trainer {
 class CompiledStep {
  public:
   CompiledStep() = default;
-  /// `host` is the layout of the rank's whole share.
+  /// `host` is the layout of the rank's whole local batch.
   CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout& host);
 
   /// The layout's, and room behind it for each micro-batch's StepInput.

@@ -46,7 +46,7 @@ std::size_t Engine::planned_bytes() const {
 
 void Engine::start() {
   connect();
-  device_.reset_peak();  // Their test sums are over.
+  device_.reset_peak();  // Their test all-reduces are over.
   session_.world().together([&] { allocate(); });
   session_.report_notices();
 }
@@ -81,7 +81,7 @@ void Engine::allocate() {
     regions_[region] =
         region == Region::host ? device_.allocate_pinned(bytes) : device_.allocate(bytes);
   }
-  // The padding between variables is summed and checked with them, so it must be finite.
+  // The padding between variables is all-reduced and checked with them, so it must be finite.
   for (const Region region : {Region::weights, Region::gradients, Region::optimizer}) {
     device_.clear(regions_[region].get(), bytes_[region]);
   }
@@ -117,7 +117,7 @@ void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline:
   // run.
   if (in_flight() == 0) submitted_ = collected_ = 0;
   const std::size_t slot = submitted_++ % most_in_flight();
-  // Behind a sum that hangs, the queue fills up, and a launch then spins.
+  // Behind an all-reduce that hangs, the queue fills up, and a launch then spins.
   const Waiter::Phase queueing(session_.world().waiter(),
                                device_.info().is_gpu() ? "the device" : nullptr);
   Timeline& timeline = *slots_[slot].timeline;

@@ -81,7 +81,7 @@ class TrainingPlanner {
       const std::string basis =
           speeds_.empty() ? "" : fmt::format(", for {:.4g} samples/s", fmt::join(speeds_, ", "));
       session_.log().say(
-          fmt::format("Shares of the batch: {}{}", fmt::join(split.local_batches, ", "), basis));
+          fmt::format("Local batches: {}{}", fmt::join(split.local_batches, ", "), basis));
     }
     const std::vector<Names> ranks = world_.all_gather({savings});
     Names parts;
@@ -213,7 +213,7 @@ std::unique_ptr<Runner> plan_training(Engine& engine, StepPlanner& planner, cons
                         "a step of " + counted(local_batch.size, "sample"), world.rank());
     }
     if (!savings) savings = describe_savings(planner, step, layout, local_batch);
-    planner.hold(step.bytes);
+    planner.reserve(step.bytes);
     return std::move(step.graphs);
   };
   std::unique_ptr<Runner> runner;
@@ -254,7 +254,7 @@ std::unique_ptr<Runner> plan_inference(Engine& engine, StepPlanner& planner, con
       throw refuse_size(planner, planner.total(step.bytes),
                         "a forward pass of " + counted(local_batch.size, "sample"), world.rank());
     }
-    planner.hold(step.bytes);
+    planner.reserve(step.bytes);
     return std::move(step.graphs);
   };
   std::unique_ptr<Runner> runner;

@@ -137,16 +137,16 @@ void Session::open_gpu() {
   });
   uses_nccl_ = hardware_.transport != Transport::mpi;
   if (!uses_nccl_ && world_.size() > 1) {
-    log_.note("sums between GPUs go through host memory and MPI, as asked. NCCL is faster.");
+    log_.note("the all-reduce goes through host memory and MPI, as asked. NCCL is faster.");
   }
 }
 
 void Session::open_cpu() {
   precision_ = hardware_.precision.value_or(Precision::fp32);
-  const int fair_share = thread_count(reports_, world_.rank(), processor_quota());
+  const int fair_count = thread_count(reports_, world_.rank(), processor_quota());
   const auto from_environment = parse_integer(environment("OMP_NUM_THREADS").value_or(""));
   threads_ = hardware_.threads.value_or(static_cast<int>(
-      std::clamp<std::int64_t>(from_environment.value_or(fair_share), 1, fair_share)));
+      std::clamp<std::int64_t>(from_environment.value_or(fair_count), 1, fair_count)));
   world_.together([&] {
     if (hardware_.transport == Transport::nccl) {
       throw InputError("--collectives nccl needs GPUs, but this job runs on the CPU.",
@@ -154,9 +154,9 @@ void Session::open_cpu() {
     }
     device_ = open_cpu_device({precision_, threads_});
   });
-  if (!hardware_.threads && threads_ < fair_share) {
+  if (!hardware_.threads && threads_ < fair_count) {
     log_.note(fmt::format("OMP_NUM_THREADS holds each rank to {} of its {} cores.", threads_,
-                          fair_share));
+                          fair_count));
   }
   if (hardware_.tune || hardware_.cuda_graph) {
     log_.note("--tune and --cuda-graph do nothing on the CPU.");
@@ -185,8 +185,9 @@ Collective& Session::channel(Purpose purpose, std::size_t bytes) {
   } catch (const SharedError& error) {
     nccl_failure_ = RunError(error.what(), kNcclRemedy);
     if (hardware_.transport == Transport::nccl) throw SharedError(*nccl_failure_);
-    log_.note(fmt::format("{} So sums go through host memory and MPI, which is slower. {}",
-                          error.what(), kNcclRemedy));
+    log_.note(
+        fmt::format("{} So the all-reduce goes through host memory and MPI, which is slower. {}",
+                    error.what(), kNcclRemedy));
     uses_nccl_ = false;
   }
   if (!channel) channel = open_mpi();

@@ -19,10 +19,10 @@ struct SplitProblem {
   Poll poll;
 };
 
-/// Refuses a list of limits or shares that does not have one entry for each rank.
+/// Refuses a list of limits or local batches that does not have one entry for each rank.
 void require_entries_for(const MemorySettings& settings, int ranks);
 
-/// The shares that the settings ask for, or else equal ones.
+/// The local batches that the settings ask for, or else equal ones.
 BatchSplit stated_split(const SplitProblem& problem);
 
 /// For unlike ranks: by their speeds, as far as their memory allows. `speeds` may be in any unit.

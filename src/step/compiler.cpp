@@ -119,7 +119,7 @@ class StepBuilder {
     return (compiler_.abilities.packs_weights ? pack_and_fuse : fuse)(std::move(graph_), target);
   }
 
-  /// A count that depends on the data then shows as a sum over the ranks.
+  /// A count that depends on the data then shows as an all-reduce.
   LocalBatch with_peers() const { return {local_batch_.size, local_batch_.global_size, true}; }
 
   /// Null where the count is a constant.

@@ -44,7 +44,7 @@ std::int64_t group_that_fits(const StepPlanner& planner, const BatchLayout& fiel
                         StepCompiler compiler = planner.compiler();
                         compiler.batch_norm = {true, group};
                         StepPlanner grouped(compiler, planner.machine(), planner.limit());
-                        grouped.hold(planner.held());
+                        grouped.reserve(planner.reserved());
                         return grouped.choose(fields, local_batch).has_value();
                       });
 }

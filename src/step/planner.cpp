@@ -85,7 +85,7 @@ StepPlanner::StepPlanner(StepCompiler compiler, Machine machine, std::size_t lim
                        (!spec.model.has_batch_statistics() || compiler_.batch_norm.group > 0);
 }
 
-void StepPlanner::hold(const PerRegion<std::size_t>& bytes) { raise_to(held_, bytes); }
+void StepPlanner::reserve(const PerRegion<std::size_t>& bytes) { raise_to(reserved_, bytes); }
 
 std::size_t StepPlanner::total(const PerRegion<std::size_t>& bytes) const {
   return device_bytes(bytes, machine_.steps_in_flight()) + machine_.scratch_bytes;
@@ -99,7 +99,7 @@ std::int64_t StepPlanner::forced_micro_batch() const {
 
 std::optional<PlannedStep> StepPlanner::fit_step(StepGraphs graphs, const Savings& savings,
                                                  Outcome outcome) const {
-  PlannedStep step{.bytes = held_};
+  PlannedStep step{.bytes = reserved_};
   step.bytes[Region::input] = std::max(step.bytes[Region::input], graphs.layout.bytes);
   for (const Graph& graph : graphs.graphs) raise_to(step.bytes, placed_bytes(graph));
   const std::size_t others = total(step.bytes) - step.bytes[Region::arena];

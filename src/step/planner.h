@@ -34,10 +34,10 @@ class StepPlanner {
   const StepCompiler& compiler() const { return compiler_; }
   const Machine& machine() const { return machine_; }
   std::size_t limit() const { return limit_; }
-  /// The most that each region has been asked to `hold`.
-  const PerRegion<std::size_t>& held() const { return held_; }
+  /// The most that each region has been asked to `reserve`.
+  const PerRegion<std::size_t>& reserved() const { return reserved_; }
   /// Later plans leave room for this, or share it.
-  void hold(const PerRegion<std::size_t>& bytes);
+  void reserve(const PerRegion<std::size_t>& bytes);
   std::size_t total(const PerRegion<std::size_t>& bytes) const;
   bool fits(const PlannedStep& step) const { return total(step.bytes) <= limit_; }
 
@@ -91,7 +91,7 @@ class StepPlanner {
   Savings savings_;
   Savings forced_savings_;
   bool can_split_batches_ = true;
-  PerRegion<std::size_t> held_;
+  PerRegion<std::size_t> reserved_;
 };
 
 /// The largest count up to `most` that works, or zero. Small ones are tried first: they are

@@ -19,7 +19,7 @@ void require_same_data(const std::string& fingerprint, World& world) {
     throw SharedError(InputError(
         fmt::format("rank {} (host {}) reads other data than rank 0 (host {}).", rank,
                     ranks[rank][1], ranks[0][1]),
-        "Give every host the same, whole files. Each rank picks its own share from them."));
+        "Give every host the same, whole files. Each rank picks its own samples from them."));
   }
 }
 

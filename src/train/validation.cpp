@@ -147,7 +147,7 @@ void Validation::make_room(StepPlanner& planner, const BatchLayout& fields, std:
   const StepSpec& spec = planner.compiler().spec;
   const std::int64_t batch = std::min(spec.batch_size, samples);
   const std::int64_t least = needs_whole_batches(spec, fields) ? group.local_batch(batch).count : 1;
-  planner.hold(
+  planner.reserve(
       planner.least_inference(&StepCompiler::evaluation, fields, {least, batch, group.size > 1}));
 }
 

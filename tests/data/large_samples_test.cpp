@@ -14,6 +14,7 @@
 #include "formats/column_major.h"
 #include "formats/images/image.h"
 #include "formats/yaml.h"
+#include "support/crop.h"
 #include "support/source_test.h"
 
 namespace trainer::testing {
@@ -254,7 +255,7 @@ TEST_F(LargeSamplesTest, PlainArraysAreCroppedWhereTheyLie) {
       for (int round = 0; round < 10; ++round) {
         const Patch patch = random_patch(without_batch(shape));
         const Shape size{3, 12, 5};  // It may reach beyond the border.
-        crop(whole.sample, patch.origin, size, whole.spare);
+        crop_whole(whole.sample, patch.origin, size, whole.spare);
         const std::int64_t before = bytes_read_so_far();
         EXPECT_EQ(column.read_crop(1, patch.origin, size, part), patch.whole);
         EXPECT_LT(bytes_read_so_far() - before, std::ssize(whole.sample.memory()) / 8);

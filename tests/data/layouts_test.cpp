@@ -82,7 +82,7 @@ TEST_F(Layouts, PatternsThatMixUpOrMissSamplesAreRefused) {
   EXPECT_THAT(refusal(), HasSubstr("has no field 'site'"));
   photo("set/bob/4.tif");
   mask("set/bob/4_m.png");
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("another ending"), HasSubstr("'{folder}/{id}.*'")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("another extension"), HasSubstr("'{folder}/{id}.*'")));
 }
 
 TEST_F(Layouts, ValidationReadsTheCounterpartsOfTheTrainingNames) {

@@ -178,7 +178,7 @@ TEST(MaskLabelsSetting, ReadsBackAsItIsSpeltAndRefusesMistakes) {
   };
   const std::string text =
       R"({0: sky, -1: ignore, 3..9: "a, b", "#ff0080": sky, "#808080": road, 65535: ignore})";
-  EXPECT_EQ(parse(text).spelling(), text);
+  EXPECT_EQ(parse(text).to_flag_value(), text);
   EXPECT_THAT(parse(text).classes, ElementsAre("sky", "a, b", "road"));
   EXPECT_EQ(parse(text).find(128), 2);
   for (const char* wrong : {"[a, b]", "{sky: 0}", "{'#ff00': a}", "{0: a, 0..3: b}", "{0: }",

@@ -8,6 +8,7 @@
 #include "data/shapes.h"
 #include "data/transforms/augment.h"
 #include "formats/yaml.h"
+#include "support/crop.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -154,7 +155,7 @@ TEST(Tiles, AMosaicOfAnImagesOwnTilesIsThatImage) {
     const TileGrid grid(image, tile);
     Mosaic mosaic(grid, 2);
     for (std::int64_t i = 0; i < grid.count(); ++i) {
-      crop(scratch.sample, grid.origin(i), tile, scratch.spare);
+      crop_whole(scratch.sample, grid.origin(i), tile, scratch.spare);
       mosaic.add(scratch.spare.values<float>().data());
     }
     ASSERT_TRUE(mosaic.is_whole());

@@ -2,6 +2,7 @@
 
 #include "support/mask_rcnn_job.h"
 #include "support/memory_jobs.h"
+#include "support/weight_change.h"
 
 namespace trainer::testing {
 namespace {

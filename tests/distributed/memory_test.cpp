@@ -126,14 +126,14 @@ TEST_F(Memory, SharesAreAnnouncedAndAResumeKeepsThemWithItsMicroBatches) {
   const Names split{"--shares", "3,0,1", "--micro-batch", "5"};
   const std::vector<float> unbroken = train(3, "unbroken", split);
   EXPECT_LE(relative_error(unbroken, train(kNoLauncher, "alone")), 1e-6);
-  EXPECT_THAT(read("unbroken/train.log"), HasSubstr("Shares of the batch: 12, 0, 4"));
+  EXPECT_THAT(read("unbroken/train.log"), HasSubstr("Local batches: 12, 0, 4"));
   EXPECT_EQ(read_json("unbroken/summary.json").at("ranks").items[0].at("samples").text, "28");
 
   train(3, "broken", split + Names{"--max-steps", "1"});
   EXPECT_EQ(train(3, "broken", {"--resume"}), unbroken);
 
   EXPECT_LE(relative_error(train(2, "measured", {"--shares", "auto"}), unbroken), 1e-6);
-  EXPECT_THAT(read("measured/train.log"), HasSubstr("Shares of the batch"));
+  EXPECT_THAT(read("measured/train.log"), HasSubstr("Local batches"));
 }
 
 TEST_F(Memory, PredictionTakesSmallerBatchesToFit) {

@@ -2,6 +2,7 @@
 
 #include "gpu/gpu_under_test.h"
 #include "support/memory_jobs.h"
+#include "support/weight_change.h"
 
 namespace trainer::testing {
 namespace {
@@ -37,9 +38,9 @@ TEST_F(GpuMemory, RecomputedAndOffloadedStepsKeepTheirBitsAlsoWhenCaptured) {
 TEST_F(GpuMemory, RanksWithDifferentNumbersOfMicroBatchesStayInStep) {
   write_mask_job(*this);
   const Names steps{"--batch-size", "7", "--max-steps", "5"};
-  run(kNoLauncher, Names{"job.yaml", "--out", "cpu", "--device", "cpu"} + steps);
   const Names split{"--micro-batch", "3", "--small-workspaces", "on", "--cuda-graph"};
-  EXPECT_LE(relative_error(train("gpu", steps + split), read_weights("cpu/last.h5")), 1e-4);
+  train("gpu", steps + split);
+  EXPECT_LE(error_of_change_against_cpu(*this, "gpu", steps), 1e-4);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "support/filters_job.h"
 #include "support/mask_rcnn_job.h"
 #include "support/run_test.h"
+#include "support/weight_change.h"
 
 namespace trainer::testing {
 namespace {
@@ -28,8 +29,8 @@ class GpuRun : public RunTest {
     run(ranks, Names{"job.yaml", "--out", out} + flags);
     return read_weights(out + "/last.h5");
   }
-  std::vector<float> train_on_cpu(const Names& flags = {}) const {
-    return train(kNoLauncher, "cpu", Names{"--device", "cpu"} + flags);
+  double error_against_cpu(const std::string& out, const Names& flags = {}) const {
+    return error_of_change_against_cpu(*this, out, flags);
   }
 
   /// The last batch has one sample, and the ring of input buffers goes round in each epoch.
@@ -45,7 +46,8 @@ class GpuRunOnRanks : public GpuRun, public ::testing::WithParamInterface<int> {
 TEST_P(GpuRunOnRanks, TrainsValidatesAndPredictsAsTheCpuDoes) {
   const int ranks = GetParam();
   if (std::ssize(gpus) < ranks) GTEST_SKIP() << "There are too few GPUs.";
-  EXPECT_LE(relative_error(train(ranks, "gpu", strict), train_on_cpu()), 1e-4);
+  train(ranks, "gpu", strict);
+  EXPECT_LE(error_against_cpu("gpu"), 1e-4);
   EXPECT_NEAR(read_column("gpu/history.csv", "val_loss").back(),
               read_column("cpu/history.csv", "val_loss").back(), 1e-4);
 
@@ -104,9 +106,8 @@ TEST_F(GpuRun, CapturedStepsGiveTheBitsOfEagerOnesWhileTheRateDrops) {
 
 TEST_F(GpuRun, SumsThroughTheHostGiveTheSameResult) {
   if (gpus.size() < 2) GTEST_SKIP() << "There are too few GPUs.";
-  EXPECT_LE(
-      relative_error(train(2, "staged", strict + Names{"--collectives", "mpi"}), train_on_cpu()),
-      1e-4);
+  train(2, "staged", strict + Names{"--collectives", "mpi"});
+  EXPECT_LE(error_against_cpu("staged"), 1e-4);
   EXPECT_THAT(read("staged/train.log"), HasSubstr("through host memory"));
 }
 
@@ -120,33 +121,29 @@ TEST_F(GpuRun, SeveralBucketsGiveTheSameResult) {
 - Dense: {units: 3, activation: softmax}
 )");
   const Names flags{"--model", "wide.yaml", "--max-steps", "2"};
-  EXPECT_LE(relative_error(train(2, "gpu", strict + flags), train_on_cpu(flags)), 1e-4);
+  train(2, "gpu", strict + flags);
+  EXPECT_LE(error_against_cpu("gpu", flags), 1e-4);
 }
 
 TEST_F(GpuRun, SharedSlicedAndPaddedFiltersGetTheirGradientsInEveryKindOfStep) {
   write_filters_job(*this);
-  const std::vector<float> start =
-      train(kNoLauncher, "start", {"--device", "cpu", "--learning-rate", "0"});
-  const std::vector<float> step = difference(train_on_cpu(), start);
-  const auto error = [&](const std::vector<float>& weights) {
-    return relative_error(difference(weights, start), step);
-  };
   const Names split{"--micro-batch", "1"};
-  EXPECT_LE(error(train(std::min(most_ranks(), 2), "split", strict + split)), 1e-4);
+  train(std::min(most_ranks(), 2), "split", strict + split);
+  EXPECT_LE(error_against_cpu("split"), 1e-4);
   if (gpus[0].capability < 80) return;
   const Names bf16{"--device", "cuda", "--precision", "bf16"};
   const std::vector<float> plain = train(kNoLauncher, "bf16", bf16);
-  EXPECT_LE(error(plain), 5e-2);
+  EXPECT_LE(error_against_cpu("bf16"), 5e-2);
   EXPECT_EQ(train(kNoLauncher, "tight", bf16 + Names{"--recompute", "on", "--offload", "on"}),
             plain);
-  EXPECT_LE(error(train(kNoLauncher, "small", bf16 + split + Names{"--small-workspaces", "on"})),
-            5e-2);
+  train(kNoLauncher, "small", bf16 + split + Names{"--small-workspaces", "on"});
+  EXPECT_LE(error_against_cpu("small"), 5e-2);
 }
 
 TEST_F(GpuRun, Bf16StaysCloseToFp32) {
   if (gpus[0].capability < 80) GTEST_SKIP() << "This card has no bf16.";
-  const double error =
-      relative_error(train(most_ranks(), "gpu", {"--precision", "bf16"}), train_on_cpu());
+  train(most_ranks(), "gpu", {"--precision", "bf16"});
+  const double error = error_against_cpu("gpu");
   EXPECT_GT(error, 1e-5);
   EXPECT_LE(error, 3e-2);
 }
@@ -155,21 +152,17 @@ TEST_F(GpuRun, Fp16StaysCloseToFp32) {
   if (gpus[0].capability < 70) GTEST_SKIP() << "This card has no fp16.";
   // Before the batch of one sample, whose scaled gradients may overflow and be skipped.
   const Names flags{"--max-steps", "6"};
-  const double error = relative_error(
-      train(most_ranks(), "gpu", flags + Names{"--precision", "fp16"}), train_on_cpu(flags));
+  train(most_ranks(), "gpu", flags + Names{"--precision", "fp16"});
+  const double error = error_against_cpu("gpu", flags);
   EXPECT_GT(error, 1e-6);
   EXPECT_LE(error, 5e-3);
 }
 
 TEST_F(GpuRun, MaskRcnnTakesTheStepThatTheCpuTakes) {
   write("job.yaml", mask_rcnn_job() + "batch-size: 3\nmax-steps: 1\n");
-  const std::vector<float> start =
-      train(kNoLauncher, "start", {"--device", "cpu", "--learning-rate", "0"});
-  const std::vector<float> step = difference(train_on_cpu(), start);
   const int ranks = most_ranks();
-  EXPECT_LE(
-      relative_error(difference(train(ranks, "gpu", strict + Names{"--cuda-graph"}), start), step),
-      1e-4);
+  train(ranks, "gpu", strict + Names{"--cuda-graph"});
+  EXPECT_LE(error_against_cpu("gpu"), 1e-4);
   if (gpus[0].capability < 80) return;
   // Other rounding gives other proposals, but the anchors and their draws stay.
   train(ranks, "bf16", {"--precision", "bf16"});
@@ -183,9 +176,7 @@ TEST_F(GpuRun, NanStopsAllRanksAndReachesNoCheckpoint) {
   write_hdf5("data.h5", {{"x", x}, {"y", random_labels({kSamples}, 3, 2)}});
   const Names flags{"job.yaml", "--no-shuffle", "--checkpoint-every", "2", "--out", "gpu"};
   EXPECT_TRUE(fails_with(start(most_ranks(), flags + strict), 1, {"step 3"}));
-  EXPECT_LE(relative_error(read_weights("gpu/last.h5"),
-                           train_on_cpu({"--no-shuffle", "--max-steps", "2"})),
-            1e-4);
+  EXPECT_LE(error_against_cpu("gpu", {"--no-shuffle", "--max-steps", "2"}), 1e-4);
 }
 
 }  // namespace

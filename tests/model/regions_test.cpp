@@ -18,8 +18,6 @@
 namespace trainer::testing {
 namespace {
 
-using mask_rcnn::Value;
-using Values = std::vector<Value>;
 using Role = CaseInput::Role;
 
 class Regions : public ::testing::Test, public Workspace {
@@ -58,7 +56,7 @@ TEST_F(Regions, RoiAlignAndItsGradientAreTorchvisions) {
   const auto pool = [](const Values& in) {
     const Value y =
         in[0].beside(roi_align(in[0].graph(), {{in[0].id(), 0.25F}}, in[1].id(), {}, 3));
-    const Value total = (y * in[2]).total();
+    const Value total = (y * in[2]).reduced(Reduction::sum, {0, 1, 2, 3});
     return Values{total, y};
   };
   const auto results =
@@ -74,7 +72,7 @@ TEST_F(Regions, SuppressionOverlapsAndCodingAreTorchvisions) {
       compute({recorded("boxes"), recorded("references"), recorded("changes"), recorded("regions")},
               [](const Values& in) {
                 using mask_rcnn::kRegionCoding;
-                return Values{survivors(in[0], 0.4F), overlaps(in[0], in[3]),
+                return Values{mask_rcnn::survivors(in[0], 0.4F), mask_rcnn::overlaps(in[0], in[3]),
                               kRegionCoding.encode(in[0], in[1]),
                               kRegionCoding.decode(in[2], in[1])};
               })

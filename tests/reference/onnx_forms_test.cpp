@@ -7,6 +7,7 @@
 #include "formats/zip.h"
 #include "graph/operations/elementwise.h"
 #include "interop/onnx/import/layout.h"
+#include "model/model.h"
 #include "support/run_test.h"
 
 namespace trainer::testing {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <functional>
-
 #include "support/run_test.h"
 
 namespace trainer::testing {
@@ -23,11 +20,6 @@ optimizer: sgd
 learning-rate: 0.02
 data: ')" +
          source_file("examples/shapes/scenes") + "'\n";
-}
-
-inline std::vector<float> difference(std::vector<float> a, const std::vector<float>& b) {
-  std::ranges::transform(a, b, a.begin(), std::minus{});
-  return a;
 }
 
 }  // namespace trainer::testing

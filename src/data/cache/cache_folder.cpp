@@ -156,20 +156,12 @@ OpenFile CacheFolder::open_private(const std::string& name, bool creates) const 
   return file;
 }
 
-OpenFile CacheFolder::open_in_use(const std::string& name, bool creates) const {
-  OpenFile file = open_private(name, creates);
+OpenFile CacheFolder::open_in_use(Kind kind, std::uint64_t key, bool creates) const {
+  OpenFile file = open_private(cache_file_name(kind, key), creates);
   if (!file) return file;
   ::flock(file.descriptor(), LOCK_SH);
   ::futimens(file.descriptor(), nullptr);
   return file;
-}
-
-OpenFile CacheFolder::open_or_create(Kind kind, std::uint64_t key) const {
-  return open_in_use(cache_file_name(kind, key), true);
-}
-
-OpenFile CacheFolder::find(Kind kind, std::uint64_t key) const {
-  return open_in_use(cache_file_name(kind, key), false);
 }
 
 OpenFile CacheFolder::create_nameless() const {

@@ -37,8 +37,10 @@ class CacheFolder {
   std::uint64_t free_bytes() const;
 
   /// A file is not evicted while it is open.
-  OpenFile open_or_create(Kind kind, std::uint64_t key) const;
-  OpenFile find(Kind kind, std::uint64_t key) const;
+  OpenFile open_or_create(Kind kind, std::uint64_t key) const {
+    return open_in_use(kind, key, true);
+  }
+  OpenFile find(Kind kind, std::uint64_t key) const { return open_in_use(kind, key, false); }
   /// It vanishes with the process.
   OpenFile create_nameless() const;
 
@@ -52,7 +54,7 @@ class CacheFolder {
 
  private:
   OpenFile open_private(const std::string& name, bool creates) const;
-  OpenFile open_in_use(const std::string& name, bool creates) const;
+  OpenFile open_in_use(Kind kind, std::uint64_t key, bool creates) const;
 
   Path path_;
   OpenFile folder_;

@@ -34,7 +34,9 @@ struct CopyFile::Header {
 };
 
 CopyFile::CopyFile(std::uint64_t key, const SourceOptions& options)
-    : key_(key), settings_(cache_settings_of(options)) {}
+    : key_(key), settings_{options.cache_folder} {
+  if (options.cache_bytes != UINT64_MAX) settings_.bytes = options.cache_bytes;
+}
 
 void CopyFile::look_for_new_copies(bool creates) {
   const CacheFolder& folder = folder_ ? *folder_ : folder_.emplace(settings_);
@@ -163,11 +165,6 @@ SourceOptions sharing_copies(const std::vector<Path>& files, SourceOptions optio
   }
   options.copies = std::make_shared<CopyFile>(key, options);
   return options;
-}
-
-CacheSettings cache_settings_of(const SourceOptions& options) {
-  return {options.cache_folder,
-          options.cache_bytes == UINT64_MAX ? std::nullopt : std::optional(options.cache_bytes)};
 }
 
 }  // namespace trainer

@@ -79,6 +79,4 @@ StoredBytes cached_copy(const CopiedPart& part, const SourceOptions& options,
 /// The options for each of these files, so that their copies go into one.
 SourceOptions sharing_copies(const std::vector<Path>& files, SourceOptions options);
 
-CacheSettings cache_settings_of(const SourceOptions& options);
-
 }  // namespace trainer

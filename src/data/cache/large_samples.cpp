@@ -9,12 +9,12 @@
 namespace trainer {
 namespace {
 
-/// Leave to decode one sample. Memory is the whole process's, so all arrays share the count.
-class DecodingTurn {
+/// Permission to decode one sample. Memory is the whole process's, so all arrays share the count.
+class DecodingPermit {
  public:
   using Key = std::pair<const void*, std::int64_t>;
 
-  DecodingTurn(Key sample, std::uint64_t bytes, std::uint64_t most)
+  DecodingPermit(Key sample, std::uint64_t bytes, std::uint64_t most)
       : sample_(std::move(sample)), bytes_(bytes) {
     std::unique_lock lock(all().mutex);
     all().ended.wait(lock, [&] {
@@ -24,9 +24,9 @@ class DecodingTurn {
     all().samples.insert(sample_);
     all().bytes += bytes;
   }
-  DecodingTurn(const DecodingTurn&) = delete;
-  DecodingTurn& operator=(const DecodingTurn&) = delete;
-  ~DecodingTurn() {
+  DecodingPermit(const DecodingPermit&) = delete;
+  DecodingPermit& operator=(const DecodingPermit&) = delete;
+  ~DecodingPermit() {
     const std::scoped_lock lock(all().mutex);
     all().samples.erase(sample_);
     all().bytes -= bytes_;
@@ -84,7 +84,7 @@ Patch LargeSamples::read(std::int64_t index, std::optional<std::uint64_t> stamp,
                          const PatchChoice& choose, const std::function<void(Scratch&)>& decode,
                          Scratch& scratch) {
   if (std::optional<Patch> patch = find(index, stamp, choose, scratch)) return *std::move(patch);
-  const DecodingTurn turn({this, index}, decoding_bytes_, threads_ * kDecodingBytesPerThread);
+  const DecodingPermit turn({this, index}, decoding_bytes_, threads_ * kDecodingBytesPerThread);
   const OpenFile::Turn among_ranks = cache_ ? cache_->take_turn(index) : OpenFile::Turn();
   // Whoever had the turn before may have decoded it.
   if (std::optional<Patch> patch = find(index, stamp, choose, scratch)) return *std::move(patch);

@@ -7,7 +7,7 @@ namespace trainer {
 
 /// What one rank's loader takes of the host, beside its ring of batches.
 struct LoaderMemory {
-  std::uint64_t threads = 0;   ///< Their workbenches, and what else lasts as long as they do.
+  std::uint64_t threads = 0;   ///< Their scratch buffers, and what else lasts as long as they do.
   std::uint64_t decoding = 0;  ///< Nothing, once the cache has every sample.
   std::uint64_t joining = 0;   ///< For a whole image's outputs and scores, on rank 0 alone.
   /// Where the cache lies in memory: what it holds, and what this data will add. The host's ranks

@@ -47,7 +47,7 @@ class ClassMasks : public WrappedArray {
     std::call_once(proposed_, [&] { remedy_ = remedy_for(*stray, hint); });
     throw InputError(
         fmt::format("{} has the {} {}, {}.", subject(index), colour_of(*stray) ? "colour" : "label",
-                    spell_mask_value(*stray), objection(*stray)),
+                    format_mask_value(*stray), objection(*stray)),
         remedy_);
   }
 
@@ -139,7 +139,7 @@ ArrayEntry as_classes(const ArrayEntry& entry, const MaskRule& rule, const MaskL
   result.reading += fmt::format(" of {} {} {} {}", rule.classes, rule.takes_fractions,
                                 rule.takes_white, rule.ignored.value_or(0));
   if (labels.empty()) return result;
-  result.reading += labels.spelling();
+  result.reading += labels.to_flag_value();
   result.labels = labels;
   result.classes = labels.classes;
   return result;

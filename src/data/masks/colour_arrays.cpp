@@ -1,6 +1,5 @@
 #include "data/masks/colour_arrays.h"
 
-#include "base/error.h"
 #include "data/depths.h"
 #include "data/masks/mask_files.h"
 #include "data/shapes.h"
@@ -41,11 +40,7 @@ bool holds_colours(const ArrayEntry& entry, const TargetRule& rule, const MaskLa
   constexpr std::int64_t kProbes = 8;
   Sample sample;
   for (const std::int64_t index : spread_over(entry.shape[0], kProbes)) {
-    try {
-      array->read(index, {}, sample);
-    } catch (const InputError&) {
-      continue;  // It is named, or skipped, when it is read.
-    }
+    if (!array->try_read(index, {}, sample)) continue;
     if (sample.shape().size() != rank || !could_be_rgb(sample.shape())) return false;
     if (largest_value(sample) > 1) return true;
   }

@@ -1,15 +1,13 @@
-#include "data/masks/file_checks.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
 #include "data/depths.h"
 #include "data/masks/class_masks.h"
 #include "data/shapes.h"
 #include "data/sources/spread.h"
+#include "data/survey.h"
 
 namespace trainer {
 namespace {
@@ -39,11 +37,7 @@ void require_one_depth(const Column& column) {
   const std::int64_t total = column.entry().shape[0], count = std::min<std::int64_t>(total, 12);
   for (std::int64_t probe = 1; probe <= count; ++probe) {
     const std::int64_t index = probe * total / count - 1;
-    try {
-      column.array().read(index, column.hint(), sample);
-    } catch (const InputError&) {
-      continue;  // It is named, or skipped, when it is read.
-    }
+    if (!column.array().try_read(index, column.hint(), sample)) continue;
     Brightest& brightest = sample.holds_bytes() ? of_bytes : of_others;
     if (const float most = largest_value(sample); most > brightest.value) brightest = {most, index};
   }

@@ -37,13 +37,13 @@ std::optional<MaskLabels::Entry> parse_label_key(const std::string& key) {
   return MaskLabels::Entry{static_cast<float>(*low), static_cast<float>(*high)};
 }
 
-std::string spell_rgb(const Rgb& colour) { return fmt::format("#{:02x}", fmt::join(colour, "")); }
+std::string format_rgb(const Rgb& colour) { return fmt::format("#{:02x}", fmt::join(colour, "")); }
 
-std::string spell_label_key(const MaskLabels::Entry& entry) {
+std::string format_label_key(const MaskLabels::Entry& entry) {
   if (entry.low != entry.high) return fmt::format("{}..{}", entry.low, entry.high);
-  if (!entry.is_colour || colour_of(entry.low)) return spell_mask_value(entry.low);
+  if (!entry.is_colour || colour_of(entry.low)) return format_mask_value(entry.low);
   const auto grey = static_cast<std::uint8_t>(entry.low);
-  return spell_rgb({grey, grey, grey});
+  return format_rgb({grey, grey, grey});
 }
 
 /// Masks hold long runs of one value, so the list is searched only where the value changes.
@@ -78,9 +78,9 @@ std::optional<Rgb> colour_of(float mask_value) {
   return Rgb{byte(16), byte(8), byte(0)};
 }
 
-std::string spell_mask_value(float value) {
+std::string format_mask_value(float value) {
   const std::optional<Rgb> colour = colour_of(value);
-  return colour ? spell_rgb(*colour) : fmt::to_string(value);
+  return colour ? format_rgb(*colour) : fmt::to_string(value);
 }
 
 MaskLabels MaskLabels::parse(const Config* setting) {
@@ -119,13 +119,13 @@ void MaskLabels::add(Entry entry, const std::string& name) {
 Config MaskLabels::to_config() const {
   Config config = Config::map();
   for (const Entry& entry : entries) {
-    config.set(spell_label_key(entry),
+    config.set(format_label_key(entry),
                Config::scalar(entry.number == kIgnored ? kIgnoreWord : classes[entry.number]));
   }
   return config;
 }
 
-std::string MaskLabels::spelling() const {
+std::string MaskLabels::to_flag_value() const {
   Config setting = Config::map();
   setting.set("labels", to_config());
   const std::string line = to_yaml(setting);

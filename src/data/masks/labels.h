@@ -21,7 +21,7 @@ float mask_value_of(const Rgb& colour);
 /// Nothing for a plain number.
 std::optional<Rgb> colour_of(float mask_value);
 /// "128" or "#ff0000".
-std::string spell_mask_value(float value);
+std::string format_mask_value(float value);
 
 struct MaskLabels {
   static constexpr int kIgnored = -1;
@@ -35,7 +35,7 @@ struct MaskLabels {
   static MaskLabels parse(const Config* setting);
   Config to_config() const;
   /// As it is typed after --labels, without the shell's quotes.
-  std::string spelling() const;
+  std::string to_flag_value() const;
 
   /// A name that is new starts the next class, unless it is "ignore".
   void add(Entry entry, const std::string& name);

@@ -127,7 +127,8 @@ float index_by_colour(int index, float colour, const MaskStyle& style, const Pat
   if (other != known.end()) return static_cast<float>(other->first);
   throw InputError(
       fmt::format("{} has the colour {} at index {} of its palette, where other masks have {}.",
-                  path.string(), spell_mask_value(colour), index, spell_mask_value(usual->second)),
+                  path.string(), format_mask_value(colour), index,
+                  format_mask_value(usual->second)),
       R"(List the classes by colour, such as --labels '{"#000000": background, "#ff0000": car}'.)");
 }
 

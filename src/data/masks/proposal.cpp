@@ -120,7 +120,7 @@ class Proposal {
 };
 
 std::string labels_flag(const MaskLabels& labels) {
-  return "--labels " + shell_word(labels.spelling());
+  return "--labels " + shell_word(labels.to_flag_value());
 }
 
 std::string remedy_for_many(const std::set<float>& values, const MaskRule& rule) {

@@ -34,9 +34,7 @@ class AlignedArray : public WrappedArray {
   }
 
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
-    const auto own = inner().stamp(index), leader = leader_->stamp(index);
-    if (!own || !leader) return std::nullopt;
-    return stable_hash(std::to_string(*leader), *own);
+    return joint_stamp(leader_->stamp(index), inner().stamp(index));
   }
 
  private:
@@ -105,8 +103,8 @@ bool matches_as_stored(const Pose& labels, const Pose& photo, Alignment alignmen
                        const std::string& labels_name, const std::string& photo_name) {
   if (labels.orientation == photo.orientation) return false;
   const auto is_oblong = [](const Shape& size) { return size.size() == 2 && size[0] != size[1]; };
-  if (differ_by_a_quarter(labels.orientation, photo.orientation) && is_oblong(labels.size) &&
-      is_oblong(photo.size)) {
+  if (swaps_height_and_width(labels.orientation) != swaps_height_and_width(photo.orientation) &&
+      is_oblong(labels.size) && is_oblong(photo.size)) {
     return (labels.size[0] > labels.size[1]) != (photo.size[0] > photo.size[1]);
   }
   if (alignment != Alignment::unstated) return alignment == Alignment::stored;

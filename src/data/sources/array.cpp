@@ -5,9 +5,19 @@
 #include "base/error.h"
 #include "data/sources/digest.h"
 #include "data/sources/source.h"
+#include "formats/byte_order.h"
 #include "formats/images/image.h"
 
 namespace trainer {
+
+bool Array::try_read(std::int64_t index, const ReadHint& hint, Sample& sample) const {
+  try {
+    read(index, hint, sample);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
 void Array::read_floats(std::int64_t first, std::int64_t count, float* values) const {
   Sample sample;
@@ -47,8 +57,13 @@ std::optional<std::uint64_t> file_stamp(const Path& path) {
   const std::array<std::int64_t, 5> facts{status.st_size, status.st_mtim.tv_sec,
                                           status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
                                           status.st_ctim.tv_nsec};
-  return stable_hash({reinterpret_cast<const char*>(facts.data()), sizeof facts},
-                     stable_hash(path.native()));
+  return stable_hash(raw_bytes(facts), stable_hash(path.native()));
+}
+
+std::optional<std::uint64_t> joint_stamp(std::optional<std::uint64_t> one,
+                                         std::optional<std::uint64_t> other) {
+  if (!one || !other) return std::nullopt;
+  return stable_hash(std::to_string(*one), *other);
 }
 
 }  // namespace trainer

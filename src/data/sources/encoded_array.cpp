@@ -1,8 +1,7 @@
-#include "data/sources/encoded_array.h"
-
 #include <algorithm>
 
 #include "data/sources/classes.h"
+#include "data/sources/derived_arrays.h"
 
 namespace trainer {
 namespace {

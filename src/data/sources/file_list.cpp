@@ -57,4 +57,17 @@ FileList FileList::select(const std::vector<std::int64_t>& indices) const {
   return selected;
 }
 
+std::span<const KeyedFile> with_key(const std::vector<KeyedFile>& sorted, std::uint64_t key) {
+  return {std::ranges::lower_bound(sorted, key, {}, &KeyedFile::first),
+          std::ranges::upper_bound(sorted, key, {}, &KeyedFile::first)};
+}
+
+FileList FileList::where(const std::function<bool(std::string_view)>& test) const {
+  FileList selected = select({});
+  for (std::int64_t i = 0; i < size(); ++i) {
+    if (test(name(i))) selected.starts_.push_back(starts_[i]);
+  }
+  return selected;
+}
+
 }  // namespace trainer

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,12 +28,18 @@ class FileList {
   /// Puts those from `first` on in natural order.
   void sort_from(std::int64_t first);
   FileList select(const std::vector<std::int64_t>& indices) const;
+  FileList where(const std::function<bool(std::string_view name)>& test) const;
 
  private:
   Path root_;
   std::shared_ptr<std::string> letters_ = std::make_shared<std::string>();
   std::vector<std::uint32_t> starts_;
 };
+
+/// A hash of what a file is found by, or the index of the file that it goes with, and its own
+/// index.
+using KeyedFile = std::pair<std::uint64_t, std::int64_t>;
+std::span<const KeyedFile> with_key(const std::vector<KeyedFile>& sorted, std::uint64_t key);
 
 /// As people count: 2.png precedes 10.png. It does not depend on the locale.
 bool precedes_naturally(std::string_view first, std::string_view second);

@@ -19,9 +19,9 @@ std::string without_digits(std::string_view name);
 std::string_view folder_of(std::string_view path);
 
 bool is_numpy_name(std::string_view name);
-/// Whether it has the ending of an image, a volume or a .npy file.
+/// Whether it has the extension of an image, a volume or a .npy file.
 bool is_sample_name(std::string_view name);
-/// Without that ending.
+/// Without that extension.
 std::string_view sample_stem(std::string_view name);
 
 /// Such as "images" or "img", and such as "masks" or "labels", in lower case.

@@ -38,6 +38,9 @@ class Array {
 
   /// A sample that cannot be read throws an InputError that names its file.
   virtual void read(std::int64_t index, const ReadHint& hint, Sample& sample) const = 0;
+  /// For a look ahead, which passes over such a sample. It is named, or skipped, when its turn
+  /// comes.
+  bool try_read(std::int64_t index, const ReadHint& hint, Sample& sample) const;
   /// A part of a sample, or false where that costs as much as all of it.
   virtual bool read_patch(std::int64_t /*index*/, const Patch&, Sample&) const { return false; }
   /// The most memory that reading takes, for a sample that then has `decoded` bytes.
@@ -62,6 +65,9 @@ class Array {
 
 /// Made of a file's path, size and times. Nothing if there is no such file.
 std::optional<std::uint64_t> file_stamp(const Path& path);
+/// Of what is made of two parts. Nothing unless both have one.
+std::optional<std::uint64_t> joint_stamp(std::optional<std::uint64_t> one,
+                                         std::optional<std::uint64_t> other);
 
 enum class Content {
   numbers,  ///< Of one shape, which the model must take as it is.

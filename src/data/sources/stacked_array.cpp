@@ -1,5 +1,3 @@
-#include "data/sources/stacked_array.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "data/masks/mask_files.h"
 #include "data/shapes.h"
 #include "data/sources/aligned_array.h"
+#include "data/sources/derived_arrays.h"
 
 namespace trainer {
 namespace {
@@ -60,12 +59,8 @@ class StackedArray : public Array {
   }
 
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
-    std::uint64_t all = 0;
-    for (const auto& part : parts_) {
-      const std::optional<std::uint64_t> one = part->stamp(index);
-      if (!one) return std::nullopt;
-      all = stable_hash(std::to_string(*one), all);
-    }
+    std::optional<std::uint64_t> all = 0;
+    for (const auto& part : parts_) all = joint_stamp(part->stamp(index), all);
     return all;
   }
 

@@ -1,7 +1,6 @@
-#include "data/sources/turned_array.h"
-
 #include <algorithm>
 
+#include "data/sources/derived_arrays.h"
 #include "formats/axes.h"
 
 namespace trainer {
@@ -10,22 +9,18 @@ namespace {
 class TurnedArray : public Array {
  public:
   TurnedArray(std::unique_ptr<Array> stored, Shape shape)
-      : stored_(std::move(stored)), shape_(std::move(shape)) {
-    for (std::size_t axis = 1; axis <= shape_.size(); ++axis) {
-      order_.push_back({axis % shape_.size()});
-    }
-  }
+      : stored_(std::move(stored)), shape_(std::move(shape)) {}
 
   void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
     stored_->read(index, hint, sample);
     sample.reshape(shape_);
-    reorder_axes(sample, order_);
+    move_first_axis_last(sample);
   }
   bool read_patch(std::int64_t index, const Patch& patch, Sample& sample) const override {
     if (patch.size.size() + 1 != shape_.size()) return false;
     const Patch stored{with_batch(0, patch.origin), with_batch(shape_[0], patch.size), shape_};
     if (!stored_->read_patch(index, stored, sample)) return false;
-    reorder_axes(sample, order_);
+    move_first_axis_last(sample);
     return true;
   }
   std::uint64_t decoding_bytes(std::int64_t /*index*/, std::uint64_t decoded) const override {
@@ -39,7 +34,6 @@ class TurnedArray : public Array {
  private:
   std::unique_ptr<Array> stored_;
   Shape shape_;
-  AxisOrder order_;
 };
 
 }  // namespace

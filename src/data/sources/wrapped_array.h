@@ -7,6 +7,7 @@ namespace trainer {
 /// An array that has another's files, and changes only what is read from them.
 class WrappedArray : public Array {
  public:
+  explicit WrappedArray(std::unique_ptr<Array> inner) : inner_(std::move(inner)) {}
   explicit WrappedArray(const ArrayEntry& entry) : inner_(entry.open()) {}
 
   std::uint64_t decoding_bytes(std::int64_t index, std::uint64_t decoded) const override {

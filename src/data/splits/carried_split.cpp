@@ -51,12 +51,7 @@ class PastOfSamples {
   }
 
   Selection with(Past past, const Selection& among) const {
-    std::vector<std::int32_t> members;
-    for (std::int64_t position = 0; position < among.size(); ++position) {
-      const auto index = static_cast<std::int32_t>(among[position]);
-      if (pasts_[index] == past) members.push_back(index);
-    }
-    return Selection(std::move(members));
+    return among.where([&](std::int64_t index) { return pasts_[index] == past; });
   }
 
  private:

@@ -2,7 +2,6 @@
 
 // What a model has trained on, in all the runs that led to it. None of that may ever validate it.
 
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -11,6 +11,7 @@
 #include "data/loader/loader.h"
 #include "data/shapes.h"
 #include "data/sources/digest.h"
+#include "formats/byte_order.h"
 
 namespace trainer {
 namespace {
@@ -45,8 +46,7 @@ std::string_view narrowest_bytes(Scratch& scratch) {
                            [](float value) { return static_cast<std::uint8_t>(value); });
     scratch.advance();
   }
-  return {reinterpret_cast<const char*>(scratch.sample.memory().data()),
-          scratch.sample.memory().size()};
+  return raw_bytes(scratch.sample.memory());
 }
 
 std::uint64_t digest_of_large_image(const Column& column, std::int64_t index, Scratch& scratch) {
@@ -108,20 +108,14 @@ Identity identify(const std::vector<const Column*>& columns, std::int64_t index,
 bool has_many_values(const Column& column, std::int64_t index) {
   constexpr std::size_t kManyValues = 32;
   Sample sample;
-  try {
-    column.array().read(index, {}, sample);
-  } catch (const InputError&) {
-    return false;
-  }
-  const auto reach_many = [](const auto& values) {
+  if (!column.array().try_read(index, {}, sample)) return false;
+  return sample.visit([](auto values) {
     std::unordered_set<float> different;
     return std::ranges::any_of(values, [&](float value) {
       if (!std::isnan(value)) different.insert(value);
       return different.size() == kManyValues;
     });
-  };
-  return sample.holds_bytes() ? reach_many(sample.values<std::uint8_t>())
-                              : reach_many(sample.values<float>());
+  });
 }
 
 /// Whether several different samples of the census are both known and detailed.

@@ -63,13 +63,8 @@ Division Division::draw(Selection all, const Source& source, const Selection::Sp
 Division Division::of(const Selection& all, const Source& source,
                       const std::vector<bool>& is_held_out) {
   const std::vector<bool> is_touched = with_overlapping_windows(source, is_held_out);
-  std::vector<std::int32_t> kept, rest;
-  for (std::int64_t position = 0; position < all.size(); ++position) {
-    const auto index = static_cast<std::int32_t>(all[position]);
-    if (is_held_out[index]) rest.push_back(index);
-    if (!is_touched[index]) kept.push_back(index);
-  }
-  return {Selection(std::move(kept)), Selection(std::move(rest))};
+  return {all.where([&](std::int64_t index) { return !is_touched[index]; }),
+          all.where([&](std::int64_t index) { return is_held_out[index]; })};
 }
 
 Selection::Selection(std::vector<std::int32_t> members)
@@ -77,14 +72,19 @@ Selection::Selection(std::vector<std::int32_t> members)
       size_(std::ssize(members)),
       members_(std::make_shared<const std::vector<std::int32_t>>(std::move(members))) {}
 
-Selection Selection::without(const std::vector<std::int64_t>& positions) const {
-  if (positions.empty()) return *this;
+Selection Selection::where(const std::function<bool(std::int64_t)>& test) const {
   std::vector<std::int32_t> members;
   for (std::int64_t position = 0; position < size_; ++position) {
-    if (std::ranges::binary_search(positions, position)) continue;
-    members.push_back(static_cast<std::int32_t>((*this)[position]));
+    const std::int64_t index = (*this)[position];
+    if (test(index)) members.push_back(static_cast<std::int32_t>(index));
   }
   return Selection(std::move(members));
+}
+
+Selection Selection::without(const std::vector<std::int64_t>& positions) const {
+  if (positions.empty()) return *this;
+  std::int64_t position = 0;
+  return where([&](std::int64_t) { return !std::ranges::binary_search(positions, position++); });
 }
 
 Selection Selection::hold_out(const Source& source, const Split& split) {
@@ -154,7 +154,7 @@ Selection Selection::hold_out_groups(const Source& source, const Split& split) {
                                  source.path.string(), in_quotes(split.by)),
                      "Choose another --split-by, or leave it out.");
   }
-  // Whole groups, for as long as each brings the share nearer to the one asked for.
+  // Whole groups, for as long as each brings the fraction nearer to the one asked for.
   const SampleOrder order = split.rule == SplitRule::last
                                 ? SampleOrder::sequential()
                                 : SampleOrder::shuffled(count, split.seed, -1);
@@ -166,13 +166,12 @@ Selection Selection::hold_out_groups(const Source& source, const Split& split) {
     is_held_out[order[place]] = true;
     missing -= size;
   }
-  std::vector<std::int32_t> kept, rest;
-  for (std::int64_t position = 0; position < size_; ++position) {
-    const auto index = static_cast<std::int32_t>((*this)[position]);
-    (is_held_out[numbers[groups[index]]] ? rest : kept).push_back(index);
-  }
-  *this = Selection(std::move(kept));
-  return Selection(std::move(rest));
+  const auto is_rest = [&](std::int64_t index) -> bool {
+    return is_held_out[numbers[groups[index]]];
+  };
+  Selection rest = where(is_rest);
+  *this = where(std::not_fn(is_rest));
+  return rest;
 }
 
 }  // namespace trainer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -21,6 +22,8 @@ class Selection {
     return members_ ? (*members_)[subset_[position]] : subset_[position];
   }
 
+  /// Those whose index in the source passes the test, which sees them in order.
+  Selection where(const std::function<bool(std::int64_t)>& test) const;
   /// `positions` are sorted.
   Selection without(const std::vector<std::int64_t>& positions) const;
 

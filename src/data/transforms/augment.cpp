@@ -13,9 +13,9 @@ namespace {
 using Kind = Transform::Kind;
 
 /// One transform's draws: a uniform number for each axis.
-class Dice {
+class TransformDraws {
  public:
-  Dice(const Draws& draws, std::uint32_t step)
+  TransformDraws(const Draws& draws, std::uint32_t step)
       : bits_(kernels::philox(draws.seed, {{static_cast<std::uint32_t>(draws.sample),
                                             static_cast<std::uint32_t>(draws.epoch),
                                             draws.list << 16U | step, kernels::augmentation}})) {}
@@ -41,11 +41,12 @@ Warp rotation(double turns, const Shape& size) {
   return {.y = {cos, sin, y - cos * y - sin * x}, .x = {-sin, cos, x + sin * y - cos * x}};
 }
 
-Warp along_axis(const Transform& transform, const Dice& dice, std::size_t axis, std::int64_t size) {
+Warp along_axis(const Transform& transform, const TransformDraws& random, std::size_t axis,
+                std::int64_t size) {
   if (!transform.size.empty()) {
     if (axis >= transform.size.size()) return {};
     const std::int64_t room = size - transform.size.rbegin()[axis];
-    std::int64_t start = transform.kind == Kind::center_crop ? room / 2 : dice.offset(room, axis);
+    std::int64_t start = transform.kind == Kind::center_crop ? room / 2 : random.offset(room, axis);
     if (transform.kind == Kind::shift) start -= room / 2;
     return Warp::along(axis, 1, static_cast<double>(start));
   }
@@ -53,18 +54,18 @@ Warp along_axis(const Transform& transform, const Dice& dice, std::size_t axis, 
   const bool follows = transform.kind == Kind::zoom && axis == 0 && !transform.factors[0];
   const std::size_t drawn_for = follows ? 1 : axis;
   if (!transform.factors[drawn_for]) return {};
-  const double factor = dice.within(*transform.factors[drawn_for], drawn_for);
+  const double factor = random.within(*transform.factors[drawn_for], drawn_for);
   const auto last = static_cast<double>(size - 1);
   if (transform.kind == Kind::zoom) return Warp::along(axis, 1 + factor, -factor * last / 2);
   if (transform.kind == Kind::translation) return Warp::along(axis, 1, -factor * (last + 1));
   return factor < 0 ? Warp::along(axis, -1, last) : Warp{};
 }
 
-Warp draw_warp(const Transform& transform, const Dice& dice, const Shape& size) {
-  if (transform.kind == Kind::rotation) return rotation(dice.within(*transform.factors[0]), size);
+Warp draw_warp(const Transform& transform, const TransformDraws& random, const Shape& size) {
+  if (transform.kind == Kind::rotation) return rotation(random.within(*transform.factors[0]), size);
   Warp map;
   for (std::size_t axis = 0; axis < size.size(); ++axis) {
-    map = map.then(along_axis(transform, dice, axis, size.rbegin()[axis]));
+    map = map.then(along_axis(transform, random, axis, size.rbegin()[axis]));
   }
   return map;
 }
@@ -109,8 +110,8 @@ void recolour(std::span<Value> values, std::size_t channels, const Transform& tr
   }
 }
 
-void recolour(Sample& sample, const Transform& transform, const Dice& dice) {
-  const double factor = dice.within(*transform.factors[0]);
+void recolour(Sample& sample, const Transform& transform, const TransformDraws& random) {
+  const double factor = random.within(*transform.factors[0]);
   if (sample.holds_bytes()) {
     recolour(sample.values<std::uint8_t>(), sample.shape().back(), transform, factor);
   } else {
@@ -145,7 +146,7 @@ std::vector<AugmentStage> stages_of(Shape size, const Transforms& transforms, co
     const Transform& transform = transforms[step];
     stages[step].size_before = size;
     if (!transform.moves_pixels()) continue;
-    pending = pending.then(draw_warp(transform, Dice(draws, step), size));
+    pending = pending.then(draw_warp(transform, TransformDraws(draws, step), size));
     if (step + 1 < transforms.size() && can_join(transform, transforms[step + 1])) continue;
     stages[step].map = std::exchange(pending, {});
     if (transform.is_crop()) size = with_trailing(size, transform.size);
@@ -185,7 +186,7 @@ void augment_patch(Scratch& scratch, Patch held, const Transforms& transforms, c
     const Transform& transform = transforms[step];
     if (subject != Subject::mask && !transform.keeps_bytes()) scratch.convert_to_floats();
     if (!transform.moves_pixels() && subject == Subject::input) {
-      recolour(scratch.sample, transform, Dice(draws, step));
+      recolour(scratch.sample, transform, TransformDraws(draws, step));
     }
     AugmentStage& stage = stages[step];
     if (!stage.map) continue;
@@ -203,7 +204,7 @@ void move_points(std::span<float> points, const Shape& size, const Transforms& t
   Warp map;
   for (std::uint32_t step = 0; step < transforms.size(); ++step) {
     if (!transforms[step].moves_pixels()) continue;
-    map = map.then(draw_warp(transforms[step], Dice(draws, step), size));
+    map = map.then(draw_warp(transforms[step], TransformDraws(draws, step), size));
   }
   // The map leads from the result back to the source, so a point takes its inverse.
   const auto height = static_cast<double>(size[0]), width = static_cast<double>(size[1]);

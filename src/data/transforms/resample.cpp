@@ -252,7 +252,8 @@ void resize(Scratch& scratch, std::span<const std::int64_t> size, Filter filter)
     const double ratio = static_cast<double>(shape[axis]) / static_cast<double>(size[axis]);
     map = map.then(Warp::along(size.size() - 1 - axis, ratio, (ratio - 1) / 2));
   }
-  warp(scratch.sample, map, {size.begin(), size.end()}, {.fill = Fill::nearest}, scratch.spare);
+  warp_patch(scratch.sample, Patch::all_of(without_last(shape)), map,
+             Patch::all_of({size.begin(), size.end()}), {.fill = Fill::nearest}, scratch.spare);
   scratch.advance();
 }
 
@@ -308,16 +309,6 @@ void warp_patch(const Sample& from, const Patch& held, const Warp& map, const Pa
   } else {
     Warper<float>(from, held, sampling).run(map, wanted, to.make_floats(shape).data());
   }
-}
-
-void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
-          Sample& to) {
-  warp_patch(from, Patch::all_of(without_last(from.shape())), map, Patch::all_of(size), sampling,
-             to);
-}
-
-void crop(const Sample& from, const Shape& origin, const Shape& size, Sample& to) {
-  warp(from, Warp::to_corner(origin), size, {}, to);
 }
 
 }  // namespace trainer

@@ -44,16 +44,11 @@ struct Sampling {
   bool operator==(const Sampling&) const = default;
 };
 
-void warp(const Sample& from, const Warp& map, const Shape& size, const Sampling& sampling,
-          Sample& to);
-
 /// What a patch of the result is made from, in a sample of the size `whole`.
 Patch source_of(const Patch& wanted, const Warp& map, const Shape& whole, Fill fill);
-/// A patch of what `warp` gives, to the bit. `from` is the patch `held`, which covers its source.
+/// A patch of the warped sample, the same to the bit however it is cut. `from` is the patch `held`,
+/// which covers its source.
 void warp_patch(const Sample& from, const Patch& held, const Warp& map, const Patch& wanted,
                 const Sampling& sampling, Sample& to);
-
-/// The box of `size` that starts at `origin`. Beyond its borders the sample is mirrored.
-void crop(const Sample& from, const Shape& origin, const Shape& size, Sample& to);
 
 }  // namespace trainer

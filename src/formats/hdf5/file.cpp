@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "formats/hdf5/library.h"
-#include "formats/hdf5/lzf.h"
 
 namespace trainer {
 namespace {
@@ -20,30 +19,6 @@ namespace {
 // The library opens a virtual array's sources with locks, whatever the array's own file was told,
 // and takes one that it cannot lock for a missing one. Only this variable reaches them.
 [[maybe_unused]] const int kHdf5LocksAreOff = ::setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
-
-Hdf5Handle file_access() {
-  Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_file_locking(access, false, true);
-  return access;
-}
-
-std::vector<hsize_t> to_sizes(const Shape& shape) { return {shape.begin(), shape.end()}; }
-
-/// The same box in memory and in the file. With equal shapes, HDF5 maps them to chunks quickly.
-struct Box {
-  Box(hid_t dataset, const Shape& start, const Shape& size)
-      : in_file(H5Dget_space(dataset)), in_memory(space_of(size)) {
-    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, to_sizes(start).data(), nullptr,
-                        to_sizes(size).data(), nullptr);
-  }
-  /// Whole rows.
-  Box(hid_t dataset, const Shape& shape, std::int64_t first, std::int64_t count)
-      : Box(dataset, with_batch(first, Shape(shape.size() - 1)),
-            with_batch(count, without_batch(shape))) {}
-
-  Hdf5Handle in_file;
-  Hdf5Handle in_memory;
-};
 
 std::optional<NumberFormat> plain_format(hid_t stored) {
   // h5py stores booleans as an enumeration.
@@ -100,7 +75,7 @@ Hdf5Array::Hdf5Array(Hdf5Handle dataset, Path path, std::string name)
   shape_.assign(sizes.begin(), sizes.end());
 }
 
-std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
+std::optional<std::uint64_t> Hdf5Array::contiguous_offset() const {
   const Hdf5Lock lock;
   const auto format = plain_format(Hdf5Handle(H5Dget_type(dataset_)));
   if (!format || H5Dget_storage_size(dataset_) == 0) return std::nullopt;
@@ -108,7 +83,7 @@ std::optional<Hdf5Array::Contiguous> Hdf5Array::contiguous() const {
   if (H5Pget_layout(creation) != H5D_CONTIGUOUS || H5Pget_external_count(creation) > 0) {
     return std::nullopt;
   }
-  return Contiguous{file(), H5Dget_offset(dataset_)};
+  return H5Dget_offset(dataset_);
 }
 
 Path Hdf5Array::file() const {
@@ -153,7 +128,7 @@ bool Hdf5Array::lies_elsewhere() const {
 
 void Hdf5Array::read_box(const Shape& start, const Shape& size, void* numbers) const {
   const Hdf5Lock lock;
-  const Box box(dataset_, start, size);
+  const Hyperslab box(dataset_, start, size);
   const Hdf5Handle stored(H5Dget_type(dataset_));
   const hid_t type = plain_format(stored) ? hid_t{stored} : H5T_NATIVE_FLOAT;
   reading(H5Dread(dataset_, type, box.in_memory, box.in_file, H5P_DEFAULT, numbers), path_, name_);
@@ -161,14 +136,14 @@ void Hdf5Array::read_box(const Shape& start, const Shape& size, void* numbers) c
 
 void Hdf5Array::read(std::int64_t first, std::int64_t count, float* values) const {
   const Hdf5Lock lock;
-  const Box rows(dataset_, shape_, first, count);
+  const Hyperslab rows(dataset_, shape_, first, count);
   reading(H5Dread(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
           path_, name_);
 }
 
 void Hdf5Array::write(std::int64_t first, std::int64_t count, const float* values) {
   const Hdf5Lock lock;
-  const Box rows(dataset_, shape_, first, count);
+  const Hyperslab rows(dataset_, shape_, first, count);
   writing(H5Dwrite(dataset_, H5T_NATIVE_FLOAT, rows.in_memory, rows.in_file, H5P_DEFAULT, values),
           path_);
 }
@@ -192,18 +167,21 @@ bool Hdf5File::has_signature(const File& file) {
 Hdf5File Hdf5File::open(const Path& path, std::size_t chunk_cache_bytes) {
   const Hdf5Lock lock;
   register_lzf_filter();
-  const Hdf5Handle access = file_access();
+  const Hdf5Handle access = access_without_locks();
   constexpr std::size_t kChunkSlots = 100'003;
   H5Pset_cache(access, 0, chunk_cache_bytes > 0 ? kChunkSlots : 0, chunk_cache_bytes, 0);
   return {Hdf5Handle(reading(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path)), path};
 }
 
-Hdf5File Hdf5File::create(const Path& path) {
+Hdf5Handle create_hdf5_file(const Path& path, H5F_libver_t version) {
   const Hdf5Lock lock;
-  const Hdf5Handle access = file_access();
-  H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110);  // For checksums on all metadata.
-  return {Hdf5Handle(writing(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), path)),
-          path};
+  const Hdf5Handle access = access_without_locks();
+  H5Pset_libver_bounds(access, version, version);
+  return Hdf5Handle(writing(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), path));
+}
+
+Hdf5File Hdf5File::create(const Path& path) {
+  return {create_hdf5_file(path, H5F_LIBVER_V110), path};  // For checksums on all metadata.
 }
 
 Names Hdf5File::names() const {
@@ -230,8 +208,7 @@ std::optional<Hdf5Array> Hdf5File::find_array(const std::string& name) const {
 
 Hdf5Handle Hdf5File::create_dataset(const std::string& name, const Shape& shape,
                                     std::int64_t type) {
-  const Hdf5Handle links(H5Pcreate(H5P_LINK_CREATE));
-  H5Pset_create_intermediate_group(links, 1);
+  const Hdf5Handle links = with_parent_groups();
   H5Pset_char_encoding(links, H5T_CSET_UTF8);
   const Hdf5Handle creation(H5Pcreate(H5P_DATASET_CREATE));
   H5Pset_obj_track_times(creation, false);

@@ -34,12 +34,6 @@ class Hdf5Handle {
 /// A numeric data set, read and written as floats, by ranges of its first axis.
 class Hdf5Array {
  public:
-  /// Where the numbers lie in one piece, so that they can be read without the library.
-  struct Contiguous {
-    Path file;
-    std::uint64_t offset;
-  };
-
   /// Samples whose values lie in other files: those of a virtual array's sources, or raw ones.
   struct Piece {
     std::int64_t first = 0, end = 0;
@@ -64,7 +58,8 @@ class Hdf5Array {
   bool lies_elsewhere() const;
   /// Refuses an array that the library cannot read, or would silently read as zeros.
   std::vector<Piece> require_readable(const Tick& tick) const;
-  std::optional<Contiguous> contiguous() const;
+  /// In `file`, if the numbers lie in one piece, and so can be read without the library.
+  std::optional<std::uint64_t> contiguous_offset() const;
   void read(std::int64_t first, std::int64_t count, float* values) const;
   void read_box(const Shape& start, const Shape& size, void* numbers) const;
   void write(std::int64_t first, std::int64_t count, const float* values);

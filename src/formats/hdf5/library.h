@@ -32,10 +32,46 @@ class Hdf5Lock {
   std::scoped_lock<std::recursive_mutex> lock_;
 };
 
+inline std::vector<hsize_t> to_sizes(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
 inline Hdf5Handle space_of(const Shape& shape) {
-  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
-  return Hdf5Handle(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+  return Hdf5Handle(
+      H5Screate_simple(static_cast<int>(shape.size()), to_sizes(shape).data(), nullptr));
 }
+
+/// The same box in memory and in the file. With equal shapes, HDF5 maps them to chunks quickly.
+struct Hyperslab {
+  Hyperslab(hid_t dataset, const Shape& start, const Shape& size)
+      : in_file(H5Dget_space(dataset)), in_memory(space_of(size)) {
+    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, to_sizes(start).data(), nullptr,
+                        to_sizes(size).data(), nullptr);
+  }
+  /// Whole rows.
+  Hyperslab(hid_t dataset, const Shape& shape, std::int64_t first, std::int64_t count)
+      : Hyperslab(dataset, with_batch(first, Shape(shape.size() - 1)),
+                  with_batch(count, without_batch(shape))) {}
+
+  Hdf5Handle in_file;
+  Hdf5Handle in_memory;
+};
+
+inline Hdf5Handle access_without_locks() {
+  Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_file_locking(access, false, true);
+  return access;
+}
+
+inline Hdf5Handle with_parent_groups() {
+  Hdf5Handle links(H5Pcreate(H5P_LINK_CREATE));
+  H5Pset_create_intermediate_group(links, 1);
+  return links;
+}
+
+/// In the format of just that version of the library.
+Hdf5Handle create_hdf5_file(const Path& path, H5F_libver_t version);
+
+/// Teaches the library to read h5py's LZF compression, for which it otherwise needs a plug-in.
+void register_lzf_filter();
 
 /// The paths of all that a file holds, sorted. Refuses too many, and groups that lie too deep.
 Names links_in(hid_t file, const Path& path);

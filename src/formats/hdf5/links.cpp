@@ -69,9 +69,7 @@ Names links_in(hid_t file, const Path& path) {
 
 std::vector<Path> hdf5_linked_files(const Path& path) {
   const Hdf5Lock lock;
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_file_locking(access, false, true);
-  const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+  const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access_without_locks()));
   LinkedNames names;
   if (file >= 0) H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, add_linked_file, &names);
   names.erase(".");  // A virtual data set's word for its own file.

@@ -1,10 +1,8 @@
-#include "formats/hdf5/lzf.h"
-
-#include <hdf5.h>
-
 #include <cerrno>
 #include <cstdint>
 #include <utility>
+
+#include "formats/hdf5/library.h"
 
 extern "C" {
 #include <liblzf/lzf.h>

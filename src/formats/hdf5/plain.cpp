@@ -1,7 +1,5 @@
 #include "formats/hdf5/plain.h"
 
-#include <vector>
-
 #include "formats/hdf5/library.h"
 
 namespace trainer {
@@ -15,13 +13,11 @@ hid_t type_of(Hdf5PlainWriter::Type type) {
 Hdf5Handle create_plain(Hdf5File& file, const std::string& name, Hdf5PlainWriter::Type type,
                         const Shape& shape) {
   const Hdf5Lock lock;
-  const Hdf5Handle links(H5Pcreate(H5P_LINK_CREATE));
-  H5Pset_create_intermediate_group(links, 1);
   const Hdf5Handle creation(H5Pcreate(H5P_DATASET_CREATE));
   H5Pset_obj_track_times(creation, false);
   H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
   return Hdf5Handle(writing(H5Dcreate2(file.handle(), name.c_str(), type_of(type), space_of(shape),
-                                       links, creation, H5P_DEFAULT),
+                                       with_parent_groups(), creation, H5P_DEFAULT),
                             file.path()));
 }
 
@@ -35,13 +31,8 @@ Hdf5PlainWriter::Hdf5PlainWriter(Hdf5File& file, const std::string& name, Type t
 
 void Hdf5PlainWriter::append(const void* numbers, std::int64_t rows) {
   const Hdf5Lock lock;
-  const Shape shape = with_batch(rows, without_batch(shape_));
-  const std::vector<hsize_t> count(shape.begin(), shape.end());
-  std::vector<hsize_t> start(shape.size());
-  start[0] = written_;
-  const Hdf5Handle in_file(H5Dget_space(dataset_));
-  H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr);
-  writing(H5Dwrite(dataset_, type_of(type_), space_of(shape), in_file, H5P_DEFAULT, numbers),
+  const Hyperslab box(dataset_, shape_, written_, rows);
+  writing(H5Dwrite(dataset_, type_of(type_), box.in_memory, box.in_file, H5P_DEFAULT, numbers),
           path_);
   written_ += rows;
   // Closing would hide a failure.

@@ -29,12 +29,6 @@ Hdf5Handle within_one_file(hid_t property_class) {
   return access;
 }
 
-Hdf5Handle with_parent_groups() {
-  Hdf5Handle links(H5Pcreate(H5P_LINK_CREATE));
-  H5Pset_create_intermediate_group(links, 1);
-  return links;
-}
-
 Hdf5Handle varying_string(H5T_cset_t characters) {
   Hdf5Handle type(H5Tcopy(H5T_C_S1));
   H5Tset_size(type, H5T_VARIABLE);
@@ -99,8 +93,7 @@ bool is_fatal(const std::function<void()>& work) {
 
 Hdf5Tree Hdf5Tree::open(const Path& path) {
   const Hdf5Lock lock;
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_file_locking(access, false, true);
+  const Hdf5Handle access = access_without_locks();
   const auto open_file = [&] {
     return Hdf5Tree(Hdf5Handle(reading(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path)), path);
   };
@@ -123,7 +116,7 @@ void Hdf5Tree::touch_all() const {
     for (const std::string& attribute : attributes) texts(object, attribute);
   };
   touch("/");
-  for (const std::string& object : links()) touch(object);
+  for (const std::string& object : links_in(file_, path_)) touch(object);
   arrays();
 }
 
@@ -138,12 +131,7 @@ Hdf5Tree Hdf5Tree::open_image(const std::string& bytes, const Path& path) {
 }
 
 Hdf5Tree Hdf5Tree::create(const Path& path) {
-  const Hdf5Lock lock;
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_file_locking(access, false, true);
-  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);  // For attributes over 64 KiB.
-  return {Hdf5Handle(writing(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), path)),
-          path};
+  return {create_hdf5_file(path, H5F_LIBVER_V18), path};  // For attributes over 64 KiB.
 }
 
 bool Hdf5Tree::has(const std::string& name) const {
@@ -151,13 +139,11 @@ bool Hdf5Tree::has(const std::string& name) const {
   return H5Lexists(file_, name.c_str(), within_one_file(H5P_LINK_ACCESS)) > 0;
 }
 
-Names Hdf5Tree::links() const { return links_in(file_, path_); }
-
 std::map<std::string, Shape> Hdf5Tree::arrays() const {
   const Hdf5Lock lock;
   const Hdf5Handle access = within_one_file(H5P_DATASET_ACCESS);
   std::map<std::string, Shape> shapes;
-  for (const std::string& name : links()) {
+  for (const std::string& name : links_in(file_, path_)) {
     const Hdf5Handle dataset(H5Dopen2(file_, name.c_str(), access));
     if (dataset >= 0) shapes[name] = shape_of(dataset);
   }
@@ -227,8 +213,7 @@ void Hdf5Tree::add_group(const std::string& name) {
 
 void Hdf5Tree::write(const std::string& name, const Shape& shape, std::span<const float> values) {
   const Hdf5Lock lock;
-  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
-  const Hdf5Handle space(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+  const Hdf5Handle space = space_of(shape);
   const Hdf5Handle dataset(writing(H5Dcreate2(file_, name.c_str(), H5T_IEEE_F32LE, space,
                                               with_parent_groups(), H5P_DEFAULT, H5P_DEFAULT),
                                    path_));

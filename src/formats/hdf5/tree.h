@@ -36,7 +36,6 @@ class Hdf5Tree {
 
  private:
   Hdf5Tree(Hdf5Handle file, Path path) : file_(std::move(file)), path_(std::move(path)) {}
-  Names links() const;
   /// Meets every attribute and array, whatever is wrong with them.
   void touch_all() const;
   void set_strings(const std::string& object, const char* attribute, const Names& texts,

@@ -1,7 +1,8 @@
-#include "formats/images/channels.h"
 
 #include <algorithm>
 #include <utility>
+
+#include "formats/images/decoders.h"
 
 namespace trainer {
 namespace {

@@ -43,6 +43,16 @@ ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Samp
 Pose jpeg_pose(const ImageFile& file);
 Pose png_pose(const ImageFile& file);
 
+/// The orientation in a block of EXIF data, from 1 to 8. It is 1, upright, where there is none.
+int exif_orientation(std::string_view exif);
+/// Turns an image, or each page of a stack, as a viewer would show it.
+void turn_upright(Sample& image, int orientation);
+
+/// From grey or RGB, with or without alpha, to 1, 3 or 4 channels, as Pillow's `convert` does:
+/// alpha is dropped, and grey is BT.601's luma. Any other count changes nothing. But a drawing that
+/// is all in its alpha channel is laid on white, or on black if it is light.
+void convert_channels(Sample& image, int channels);
+
 /// From black to white.
 Palette grey_palette(unsigned bits);
 

@@ -1,7 +1,7 @@
-#include "formats/images/exif.h"
 
 #include "formats/axes.h"
 #include "formats/byte_order.h"
+#include "formats/images/decoders.h"
 
 namespace trainer {
 

@@ -1,6 +1,5 @@
 #include "formats/images/georeference.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 

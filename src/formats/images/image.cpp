@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/images/channels.h"
 #include "formats/images/decoders.h"
 
 namespace trainer {

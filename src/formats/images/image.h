@@ -50,7 +50,7 @@ bool has_image_signature(const File& file);
 
 /// In any letter case. Formats that cannot be decoded count too, so that none is passed over.
 bool has_image_extension(std::string_view name);
-/// "scan.nii.gz" gives "scan". Any other ending stays.
+/// "scan.nii.gz" gives "scan". Any other extension stays.
 std::string without_image_extension(std::string_view name);
 
 }  // namespace trainer

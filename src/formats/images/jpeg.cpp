@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "formats/images/decoders.h"
-#include "formats/images/exif.h"
 
 namespace trainer {
 namespace {

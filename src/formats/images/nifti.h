@@ -1,15 +1,13 @@
 #pragma once
 
-// The header of a single-file NIfTI-1 or NIfTI-2 volume, in either byte order. nifti_clib would
-// read it too, but conda-forge lacks that library, and it finds files by their names' endings.
+// The header of a single-file NIfTI-1 or NIfTI-2 volume, in either byte order. nifti_clib is not
+// used, as it reads NaN as 0, and takes the voxels of "scan.nii.gz" from a "scan.nii" beside it.
 
-#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/files.h"
-#include "formats/axes.h"
 #include "formats/images/placement.h"
 #include "formats/images/pose.h"
 #include "formats/number_format.h"

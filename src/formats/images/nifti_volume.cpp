@@ -24,21 +24,6 @@ void declare_gaps(bool is_mask, Sample& image) {
   for (float& value : image.values<float>()) value = std::isnan(value) ? 0 : value;
 }
 
-void read_inflated(const ImageFile& file, const ByteSink& take) {
-  if (is_gzip(file.bytes)) {
-    return file.streamed ? inflate_all(*file.streamed, take)
-                         : inflate_all(file.bytes, file.name, take);
-  }
-  if (!file.streamed) return take(file.bytes);
-  constexpr std::uint64_t kPieceBytes = 1U << 20U;
-  std::string piece;
-  for (std::uint64_t at = 0, size = file.streamed->size(); at < size; at += piece.size()) {
-    piece.resize(std::min(kPieceBytes, size - at));
-    file.streamed->read_at(at, piece.data(), piece.size());
-    take(piece);
-  }
-}
-
 }  // namespace
 
 bool is_nifti(std::string_view head) {
@@ -51,10 +36,9 @@ ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Samp
   file.require_within_limit(header.shape);
   const std::uint64_t length = header.values_at + header.format.bytes_of(header.shape);
 
-  constexpr std::uint64_t kLargestRatio = 1032;  // Of deflate.
   const bool is_gzipped = is_gzip(file.bytes);
   const std::uint64_t stored = file.streamed ? file.streamed->size() : file.bytes.size();
-  if (stored * (is_gzipped ? kLargestRatio : 1) < length) {
+  if (stored * (is_gzipped ? kLargestDeflateRatio : 1) < length) {
     file.refuse_damaged("it is cut short");
   }
   const bool is_bytes = header.format.is_byte() && header.slope == 1 && header.intercept == 0;
@@ -66,7 +50,7 @@ ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Samp
     filler.take(piece.substr(std::clamp(header.values_at, taken, taken + piece.size()) - taken));
     taken += piece.size();
   };
-  read_inflated(file, take);
+  file.streamed ? inflate_all(*file.streamed, take) : inflate_all(file.bytes, file.name, take);
   if (!filler.is_whole()) file.refuse_damaged("it is cut short");
   if (!is_bytes) scale(header, image.values<float>());
   if (header.format.kind == NumberFormat::Kind::floating) declare_gaps(request.mask, image);

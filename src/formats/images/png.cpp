@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "formats/images/decoders.h"
-#include "formats/images/exif.h"
 #include "formats/number_format.h"
 
 namespace trainer {

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "formats/gzip.h"
 #include "formats/images/decoders.h"
-#include "formats/images/exif.h"
 #include "formats/images/georeference.h"
 #include "formats/images/nifti.h"
 #include "formats/images/tiff_file.h"

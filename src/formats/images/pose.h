@@ -29,10 +29,7 @@ Pose pose_of(std::string_view bytes);
 /// Of an image that was decoded with the orientation `from`, as if it had been tagged `to`.
 void reorient(Sample& image, int from, int to);
 
-/// Whether the same pixels are as high under one orientation as they are wide under the other.
-inline bool differ_by_a_quarter(int orientation, int other) {
-  return (orientation >= 5) != (other >= 5);
-}
+inline bool swaps_height_and_width(int orientation) { return orientation >= 5; }
 
 struct GridMatch {
   AxisOrder order;  ///< The transposes and flips that lay one on the other.

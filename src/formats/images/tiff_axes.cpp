@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <optional>
 
 #include "base/error.h"
 #include "base/text.h"

@@ -73,28 +73,28 @@ class Matcher {
     Assignment assignment;
     for (std::size_t t = 0; t < tops.size(); ++t) {
       const auto layer = by_order ? saved.begin() + t : named(tops[t]);
-      if (layer != saved.end()) assignment.merge(share_out(*tops[t], layer->arrays));
+      if (layer != saved.end()) assignment.merge(distribute(*tops[t], layer->arrays));
     }
     return assignment;
   }
 
-  Assignment share_out(const Outline& top, const Names& arrays) const {
+  Assignment distribute(const Outline& top, const Names& arrays) const {
     std::vector<const Leaf*> leaves;
     for (const Leaf& leaf : leaves_) {
       if (leaf.top == &top) leaves.push_back(&leaf);
     }
     if (leaves.size() == 1 && top.layers.empty()) return {{top.path, arrays}};
-    const Assignment by_name = share_by_name(leaves, arrays);
+    const Assignment by_name = assign_by_name(leaves, arrays);
     const bool is_whole = std::ranges::all_of(leaves, [&](const Leaf* leaf) {
       const auto own = by_name.find(leaf->layer->path);
       return is_new_(leaf->layer->path) ||
              (own != by_name.end() && own->second.size() == leaf->variables.size());
     });
-    return is_whole ? by_name : share_by_order(top, arrays).value_or(by_name);
+    return is_whole ? by_name : assign_by_order(top, arrays).value_or(by_name);
   }
 
   /// Each array goes to the layer with the longest path whose names it has.
-  static Assignment share_by_name(const std::vector<const Leaf*>& leaves, const Names& arrays) {
+  static Assignment assign_by_name(const std::vector<const Leaf*>& leaves, const Names& arrays) {
     Assignment assignment;
     for (const std::string& array : arrays) {
       const auto mentions = [&](const std::string& name) {
@@ -129,7 +129,7 @@ class Matcher {
   }
 
   /// The order depends on what was frozen when the file was saved, which only a whole model says.
-  std::optional<Assignment> share_by_order(const Outline& top, const Names& arrays) const {
+  std::optional<Assignment> assign_by_order(const Outline& top, const Names& arrays) const {
     if (saved_model_) {
       const auto saved = std::ranges::find(saved_model_->layers, top.path, &Outline::path);
       const std::vector<Leaf> leaves = leaves_of(*saved_model_, variables_);

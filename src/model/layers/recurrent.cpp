@@ -3,7 +3,7 @@
 //
 //   SimpleRNN  h = f(a)
 //   LSTM       c = g(a1) c + g(a0) f(a2),  h = g(a3) f(c)
-//   GRU        h = g(a0) h + (1 - g(a0)) f(a2), where g(a1) scales h's share of a2: after the
+//   GRU        h = g(a0) h + (1 - g(a0)) f(a2), where g(a1) scales h's part of a2: after the
 //              product with `reset_after`, and else before it
 //
 //   x  (batch, steps, features); further inputs are the first h and c, (batch, units)

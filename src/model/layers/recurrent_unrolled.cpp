@@ -96,9 +96,9 @@ class UnrolledCell {
     const TensorIds b = split(graph_, from_h, 2, of_reset_h_ ? 2 : 3);
     const TensorId update = gate(add(graph_, a[0], b[0]));
     const TensorId reset = gate(add(graph_, a[1], b[1]));
-    const TensorId share_of_h =
+    const TensorId recurrent_part =
         of_reset_h_ ? (*of_reset_h_)(multiply(graph_, reset, h)) : multiply(graph_, reset, b[2]);
-    const TensorId candidate = activated(add(graph_, a[2], share_of_h));
+    const TensorId candidate = activated(add(graph_, a[2], recurrent_part));
     return add(graph_, candidate, multiply(graph_, update, add(graph_, h, candidate, 1, -1)));
   }
 

@@ -1,5 +1,6 @@
 #include "simulated_gpu/tests/simulated_run.h"
 #include "support/memory_jobs.h"
+#include "support/weight_change.h"
 
 namespace trainer::testing {
 namespace {
@@ -18,7 +19,7 @@ TEST_F(SmallCards, OffloadFitsADeepNetworkIntoAQuarterOfItsArena) {
       step + Names{"tight", "--recompute", "off", "--memory-limit", std::to_string(limit)});
   expect_within(read_json("tight/summary.json"), {limit});
   EXPECT_THAT(read("tight/train.log"), HasSubstr("offloading"));
-  EXPECT_LE(relative_error(read_weights("tight/last.h5"), read_weights("whole/last.h5")), 1e-6);
+  EXPECT_LE(error_of_change(*this, "tight", "whole", {"--max-steps", "1"}), 1e-6);
 }
 
 TEST_F(SmallCards, ThePlanKeepsToWhatNcclHasLeft) {

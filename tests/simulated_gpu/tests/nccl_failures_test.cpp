@@ -14,7 +14,7 @@ class NcclFailure : public SimulatedRun {
   void expect_fallback(const Outcome& outcome, const std::string& cause) const {
     ASSERT_EQ(outcome.code, 0) << outcome.err;
     EXPECT_THAT(outcome.err, HasSubstr(cause));
-    EXPECT_THAT(outcome.err, HasSubstr("sums go through host memory and MPI"));
+    EXPECT_THAT(outcome.err, HasSubstr("all-reduce goes through host memory and MPI"));
     EXPECT_LE(error_against_cpu(), 1e-4);
   }
 };
@@ -83,7 +83,7 @@ TEST_F(NcclFailure, MidRunEndsTheJobWithTwoCommunicators) {
 }
 
 TEST_F(NcclFailure, MidRunEndsTheJobWhileGraphsLiveAndKeepsTheLastCheckpoint) {
-  // After four test sums, batch norm takes two a step: the eleventh is in the fourth step.
+  // After four test all-reduces, batch norm takes two a step: the eleventh is in the fourth step.
   const Outcome outcome = start_each({{"SIMULATED_FAULTS=nccl-error-at=11"}, {}},
                                      job(fp32 + Names{"--cuda-graph", "--checkpoint-every", "3"}));
   EXPECT_TRUE(fails_with(outcome, 1, {"NCCL failed", "NCCL_DEBUG=WARN"}));

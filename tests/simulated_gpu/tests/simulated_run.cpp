@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/weight_change.h"
+
 namespace trainer::testing {
 
 SimulatedRun::SimulatedRun() {
@@ -26,8 +28,7 @@ Names SimulatedRun::job(const Names& flags) {
 }
 
 double SimulatedRun::error_against_cpu(const Names& flags) const {
-  if (!has("cpu")) run(kNoLauncher, Names{"job.yaml", "--out", "cpu", "--device", "cpu"} + flags);
-  return relative_error(read_weights("gpu/last.h5"), read_weights("cpu/last.h5"));
+  return error_of_change_against_cpu(*this, "gpu", flags);
 }
 
 Names SimulatedRun::take_trace(const std::string& event) const {

@@ -15,7 +15,7 @@ class SimulatedRun : public RunTest {
 
   /// The small job, into the folder "gpu".
   static Names job(const Names& flags = {});
-  /// Of the weights in "gpu", against the same job on the CPU.
+  /// Of the change of the weights in "gpu", against the same job on the CPU.
   double error_against_cpu(const Names& flags = {}) const;
 
   /// What the cards have done since the last call, sorted: "rank 0: graph launch", for example.

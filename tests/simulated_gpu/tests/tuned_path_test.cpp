@@ -5,6 +5,7 @@
 #include "simulated_gpu/settings.h"
 #include "simulated_gpu/tests/simulated_run.h"
 #include "support/mask_rcnn_job.h"
+#include "support/weight_change.h"
 
 namespace trainer::testing {
 namespace {

@@ -1,13 +1,9 @@
 #include "data/sources/arrays/hdf5_array.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 
-#include "base/error.h"
 #include "data/cache/cached_copy.h"
-#include "data/sources/arrays/hdf5_library_array.h"
 #include "data/sources/arrays/joined_array.h"
 
 namespace trainer {
@@ -96,9 +92,9 @@ void inflate(const Hdf5Array& array, CopyWriter& copy) {
 
 PlainNumbers plain_numbers_of(const Hdf5Array& array, const CopiedPart& part,
                               const SourceOptions& options) {
-  const auto plain = array.contiguous();
-  return {plain ? StoredBytes::of(part.original, plain->offset)
-                : cached_copy(part, options, [&](CopyWriter& copy) { inflate(array, copy); }),
+  const auto offset = array.contiguous_offset();
+  return {offset ? StoredBytes::of(part.original, *offset)
+                 : cached_copy(part, options, [&](CopyWriter& copy) { inflate(array, copy); }),
           array.format(), array.shape()};
 }
 
@@ -157,7 +153,7 @@ std::unique_ptr<Array> open_hdf5_array(const SharedDataFile& file, const std::st
     if (!is_source || array.lies_elsewhere()) pieces = require_readable(array, options);
     const CopiedPart part{holder_of(array, file), name, array.format().bytes_of(array.shape())};
     if (pieces.empty()) {
-      if (array.contiguous()) return open_plain(plain_numbers_of(array, part, options));
+      if (array.contiguous_offset()) return open_plain(plain_numbers_of(array, part, options));
       if (part.size <= held_bytes) return std::make_unique<HeldArray>(array, part.original);
       if (has_chunks_of_one_large_sample(array)) {
         chunk_cache_bytes = 0;

@@ -1,5 +1,3 @@
-#include "data/sources/arrays/hdf5_library_array.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -10,6 +10,7 @@
 #include "data/cache/cached_copy.h"
 #include "data/sources/arrays/plain_array.h"
 #include "data/sources/sources.h"
+#include "formats/byte_order.h"
 #include "formats/gzip.h"
 
 namespace trainer {
@@ -46,9 +47,8 @@ std::optional<Header> read_header(const Path& path) {
   const std::size_t rank = byte(3);
   if (!format || rank == 0 || head.size() < 4 + 4 * rank) return std::nullopt;
   Header header{*format, Shape(rank)};
-  for (std::size_t i = 0; i < 4 * rank; ++i) {
-    header.shape[i / 4] = header.shape[i / 4] * 256 + byte(4 + i);
-  }
+  const Fields fields{head, std::endian::big};
+  for (std::size_t i = 0; i < rank; ++i) header.shape[i] = fields.at<std::uint32_t>(4 + 4 * i);
   return header;
 }
 
@@ -115,29 +115,24 @@ bool is_idx_file(const Path& path) { return read_header(path).has_value(); }
 
 std::optional<Path> idx_images_among(const FileList& files, Purpose purpose) {
   const auto holding = [&](std::string_view word) {
-    std::vector<Path> found;
-    for (std::int64_t i = 0; i < files.size(); ++i) {
-      const std::string_view name = files.name(i);
-      if (name.find(word) == std::string_view::npos) continue;
-      if (name.find("ubyte") != std::string_view::npos || is_idx_file(files.path(i))) {
-        found.push_back(files.path(i));
-      }
-    }
-    return found;
+    return files.where([&](std::string_view name) {
+      if (name.find(word) == std::string_view::npos) return false;
+      return name.find("ubyte") != std::string_view::npos || is_idx_file(files.root() / name);
+    });
   };
   const std::string folder = files.root().string();
   const Names words =
       purpose == Purpose::training ? Names{"train-images"} : Names{"t10k-images", "test-images"};
   for (const std::string& word : words) {
-    const std::vector<Path> found = holding(word);
-    if (found.empty()) continue;
-    if (found.back().string().starts_with(found.front().string())) return found.front();
+    const FileList found = holding(word);
+    if (found.size() == 0) continue;
+    const std::string_view first = found.name(0), last = found.name(found.size() - 1);
+    if (last.starts_with(first)) return found.path(0);
     throw InputError(
-        fmt::format("the folder {} holds several sets, such as {} and {}.", folder,
-                    found.front().filename().string(), found.back().filename().string()),
+        fmt::format("the folder {} holds several sets, such as {} and {}.", folder, first, last),
         "Give the path of one images file.");
   }
-  if (holding("-images").empty()) return std::nullopt;
+  if (holding("-images").size() == 0) return std::nullopt;
   throw InputError(fmt::format("the folder {} holds no file like {}-idx3-ubyte.", folder, words[0]),
                    "Give the path of one images file.");
 }

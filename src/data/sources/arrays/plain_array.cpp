@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "data/cache/cached_copy.h"
+#include "data/sources/wrapped_array.h"
 #include "formats/axes.h"
 
 namespace trainer {
@@ -89,24 +90,21 @@ class PlainArray : public Array {
   std::uint64_t sample_bytes_;
 };
 
-class ReversedArray : public Array {
+class ReversedArray : public WrappedArray {
  public:
-  explicit ReversedArray(std::unique_ptr<Array> stored) : stored_(std::move(stored)) {}
+  using WrappedArray::WrappedArray;
 
   void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
-    stored_->read(index, hint, sample);
+    inner().read(index, hint, sample);
     reverse_axes(sample);
   }
   std::uint64_t decoding_bytes(std::int64_t index, std::uint64_t decoded) const override {
-    return std::max(stored_->decoding_bytes(index, decoded), 2 * decoded);
+    return std::max(inner().decoding_bytes(index, decoded), 2 * decoded);
   }
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
-    const std::optional<std::uint64_t> stored = stored_->stamp(index);
+    const std::optional<std::uint64_t> stored = inner().stamp(index);
     return stored ? std::optional(stable_hash("reversed", *stored)) : std::nullopt;
   }
-
- private:
-  std::unique_ptr<Array> stored_;
 };
 
 /// The file is a matrix with one column for each sample. It is turned a tile at a time.

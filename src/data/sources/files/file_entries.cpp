@@ -54,11 +54,9 @@ class JoinedMasks : public Array {
   }
 
   std::optional<std::uint64_t> stamp(std::int64_t index) const override {
-    std::uint64_t all = 0;
+    std::optional<std::uint64_t> all = 0;
     for (std::int64_t i = first(index); i < (*ends_)[index]; ++i) {
-      const std::optional<std::uint64_t> one = masks_->stamp(i);
-      if (!one) return std::nullopt;
-      all = stable_hash(std::to_string(*one), all);
+      all = joint_stamp(masks_->stamp(i), all);
     }
     return all;
   }

@@ -1,12 +1,9 @@
-#include "data/sources/files/mask_proposals.h"
-
-#include <fmt/format.h>
-
 #include <set>
 
 #include "data/shapes.h"
 #include "data/sources/files/family_roles.h"
 #include "data/sources/files/matching.h"
+#include "data/sources/files/proposals.h"
 #include "data/sources/names.h"
 
 namespace trainer {

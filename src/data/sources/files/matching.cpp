@@ -9,7 +9,6 @@ namespace trainer {
 namespace {
 
 using Count = WantedFiles::Count;
-using KeyedFile = std::pair<std::uint64_t, std::int64_t>;
 
 std::uint64_t key_of_fields(const PathPattern::Values& values,
                             const std::vector<std::size_t>& fields) {
@@ -30,15 +29,13 @@ struct Follower {
   }
 
   std::span<const KeyedFile> leaders_for(const PathPattern::Values& values) const {
-    const std::uint64_t key = key_of_fields(values, own_fields);
-    return {std::ranges::lower_bound(leaders, key, {}, &KeyedFile::first),
-            std::ranges::upper_bound(leaders, key, {}, &KeyedFile::first)};
+    return with_key(leaders, key_of_fields(values, own_fields));
   }
 
   const WantedFiles& wanted;
   std::vector<std::size_t> leaders_fields, own_fields;
   std::vector<KeyedFile> leaders;
-  std::vector<std::pair<std::int64_t, std::int64_t>> pairs;  ///< A leader's file, and its own.
+  std::vector<KeyedFile> pairs;  ///< A leader's file, and its own.
 };
 
 class FileSorter {
@@ -96,7 +93,8 @@ class FileSorter {
       if (!is_sample_[file] || !is_complete(file)) continue;
       kept[0].push_back(file);
       for (std::size_t i = 1; i < followers_.size(); ++i) {
-        for (const auto& [leader, own] : files_for(followers_[i], file)) kept[i].push_back(own);
+        for (const auto& [leader, own] : with_key(followers_[i].pairs, file))
+          kept[i].push_back(own);
         ends[i].push_back(std::ssize(kept[i]));
       }
     }
@@ -107,8 +105,6 @@ class FileSorter {
   }
 
  private:
-  using Pairs = std::span<const std::pair<std::int64_t, std::int64_t>>;
-
   /// The most explicit pattern that has a use for the file gets it.
   bool place(std::int64_t file, bool& is_orphan) {
     for (const std::size_t i : order_) {
@@ -144,15 +140,9 @@ class FileSorter {
     return has_joined;
   }
 
-  static Pairs files_for(const Follower& follower, std::int64_t leader) {
-    const auto first = [](const auto& pair) { return pair.first; };
-    return {std::ranges::lower_bound(follower.pairs, leader, {}, first),
-            std::ranges::upper_bound(follower.pairs, leader, {}, first)};
-  }
-
   bool is_complete(std::int64_t file) {
     for (const Follower& follower : std::span(followers_).subspan(1)) {
-      const Pairs found = files_for(follower, file);
+      const std::span found = with_key(follower.pairs, file);
       if (found.size() > 1 && follower.wanted.count == Count::one) {
         clash(found[0].second, found[1].second, "go with " + all_.path(file).string());
       }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "data/shapes.h"
 #include "data/sources/names.h"
+#include "data/sources/spread.h"
 #include "formats/axes.h"
 #include "formats/images/image.h"
 #include "formats/npy.h"
@@ -59,12 +60,7 @@ class NumpyFiles : public Array {
                        "Save one sample in each file. Sizes are resized, but the axes must agree.");
     }
     const auto is_channels = [&](std::int64_t size) { return size == shape_.back() || size == 1; };
-    if (is_channels(stored.back()) || !is_channels(stored.front())) return;
-    AxisOrder order;
-    for (std::size_t axis = 1; axis <= stored.size(); ++axis) {
-      order.push_back({axis % stored.size()});
-    }
-    reorder_axes(sample, order);
+    if (is_channels(stored.front()) && !is_channels(stored.back())) move_first_axis_last(sample);
   }
 
   std::shared_ptr<const FileList> files_;
@@ -134,16 +130,11 @@ ArrayEntry numpy_entry(const std::string& name, FileList files, const Shape& sha
 
 NumpyUnit unit_of(const FileList& files, const SourceOptions& options) {
   if (options.input_shapes.empty()) return NumpyUnit::shard;
-  std::vector<std::int64_t> arrays;
-  for (std::int64_t i = 0; i < files.size(); ++i) {
-    if (is_numpy_name(files.name(i))) arrays.push_back(i);
-  }
-  constexpr std::size_t kMostProbes = 17;
-  const std::size_t probes = std::min(arrays.size(), kMostProbes);
+  const FileList arrays = files.where(is_numpy_name);
+  constexpr std::int64_t kMostProbes = 17;
   NumpyUnit unit = NumpyUnit::neither;
-  for (std::size_t i = 0; i < probes; ++i) {
-    const std::optional<Shape> stored =
-        shape_in_file(files.path(arrays[i * arrays.size() / probes]));
+  for (const std::int64_t index : spread_over(arrays.size(), kMostProbes)) {
+    const std::optional<Shape> stored = shape_in_file(arrays.path(index));
     if (!stored) continue;
     for (const Shape& input : options.input_shapes) {
       if (has_batch_axis(*stored, input)) return NumpyUnit::shard;

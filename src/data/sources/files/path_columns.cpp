@@ -4,13 +4,12 @@
 
 #include "data/sources/files/listed_files.h"
 #include "data/sources/files/proposals.h"
-#include "data/sources/files/table_proposals.h"
 #include "data/sources/names.h"
 
 namespace trainer {
 namespace {
 
-/// A cell may have its file's ending.
+/// A cell may have its file's extension.
 std::uint64_t key_of_cells(const PathPattern::Values& values) {
   std::uint64_t key = stable_hash("");
   for (const std::string_view value : values) {
@@ -128,12 +127,9 @@ FileIndex::FileIndex(const PathPattern& pattern, const FileList& files) : files_
 }
 
 Names FileIndex::find(const PathPattern::Values& values) const {
-  const std::uint64_t key = key_of_cells(values);
   Names names;
-  for (auto next = std::ranges::lower_bound(keys_, std::pair(key, std::int64_t{0}));
-       next != keys_.end() && next->first == key; ++next) {
-    names.emplace_back(files_.name(next->second));
-  }
+  for (const auto& [key, file] : with_key(keys_, key_of_cells(values)))
+    names.emplace_back(files_.name(file));
   return names;
 }
 

@@ -23,7 +23,7 @@ class FileIndex {
 
  private:
   FileList files_;
-  std::vector<std::pair<std::uint64_t, std::int64_t>> keys_;
+  std::vector<KeyedFile> keys_;
 };
 
 }  // namespace trainer

@@ -188,7 +188,7 @@ std::optional<PathPattern::Values> PathPattern::match(std::string_view path,
   if (!takes_any_extension && lower_case(path.substr(stem.size())) != lower_case(extension_))
     return {};
   if (Search search(*this, stem, accepts); search.from(0, 0)) return std::move(search.values);
-  // Its wildcards may reach into the ending, as in *.jp*g.
+  // Its wildcards may reach into the extension, as in *.jp*g.
   if (!extension_.empty()) return {};
   if (Search search(*this, path, accepts); search.from(0, 0)) return std::move(search.values);
   return {};

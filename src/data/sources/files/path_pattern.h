@@ -12,7 +12,7 @@
 namespace trainer {
 
 /// Such as `scans/{id}_t1*.nii.gz`. A `{field}` is any text within one name, and `*` is any text
-/// at all. Each takes as much as it can, but never a part of a number. The ending matches in any
+/// at all. Each takes as much as it can, but never a part of a number. The extension matches in any
 /// letter case, and may be left out.
 class PathPattern {
  public:

@@ -23,11 +23,7 @@ FileList files_in_reach(const Path& folder, const WantedList& wanted,
 }
 
 FileList files_matching(const PathPattern& pattern, const FileList& files) {
-  std::vector<std::int64_t> found;
-  for (std::int64_t i = 0; i < files.size(); ++i) {
-    if (pattern.match(files.name(i))) found.push_back(i);
-  }
-  return files.select(found);
+  return files.where([&](std::string_view name) { return pattern.match(name).has_value(); });
 }
 
 /// Whether a file lies among the inputs, and is neither one of them nor named after one.
@@ -154,7 +150,7 @@ class FileSearch {
     const std::int64_t more = matching.samples() - found.matching.samples();
     if (more <= 0 || !matching.clash.empty()) return;
     throw LayoutError(
-        fmt::format("the pattern {} misses {} with another ending.",
+        fmt::format("the pattern {} misses {} with another extension.",
                     in_quotes(found.wanted[0].pattern.text()), counted(more, "sample")),
         "End it in .* to take them all.");
   }

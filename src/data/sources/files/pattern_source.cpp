@@ -2,14 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "data/sources/classes.h"
 #include "data/sources/files/family_roles.h"
 #include "data/sources/files/file_entries.h"
 #include "data/sources/files/pattern_search.h"
 #include "data/sources/files/proposals.h"
-#include "data/sources/images/image_files.h"
 #include "data/sources/names.h"
 #include "data/sources/sources.h"
 

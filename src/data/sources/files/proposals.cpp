@@ -6,9 +6,7 @@
 
 #include "data/sources/files/family_roles.h"
 #include "data/sources/files/file_entries.h"
-#include "data/sources/files/mask_proposals.h"
 #include "data/sources/files/path_pattern.h"
-#include "data/sources/files/table_proposals.h"
 #include "data/sources/names.h"
 
 namespace trainer {
@@ -31,12 +29,10 @@ bool sorts_into_classes(const std::string& text, const FileList& files, std::int
 /// Those in a folder named like "images", if there is one at the top: its neighbours are no
 /// classes.
 FileList within_images_folder(const FileList& files) {
-  std::vector<std::int64_t> within;
-  for (std::int64_t i = 0; i < files.size(); ++i) {
-    const std::string_view name = files.name(i);
-    if (is_word_for_images(PartName(name.substr(0, name.find('/'))).rest)) within.push_back(i);
-  }
-  return within.empty() ? files : files.select(within);
+  const FileList within = files.where([](std::string_view name) {
+    return is_word_for_images(PartName(name.substr(0, name.find('/'))).rest);
+  });
+  return within.size() == 0 ? files : within;
 }
 
 /// The classes are the first folders that differ, or else the start of each file's name.

@@ -1,6 +1,4 @@
-#include "data/sources/files/table_proposals.h"
-
-#include <fmt/format.h>
+// Finds the column of a table that names files, and the pattern that leads to them.
 
 #include <set>
 
@@ -23,7 +21,7 @@ struct IdColumn {
   std::size_t ids = 0;
 };
 
-/// From the strictest to the loosest: any ending, and then any folder below each of its own.
+/// From the strictest to the loosest: any extension, and then any folder below each of its own.
 Names patterns_like(std::string_view path, std::string_view id, const std::string& column) {
   const std::string exact = pattern_with_id(path, id, '{' + column + '}');
   if (exact.empty()) return {};

@@ -26,8 +26,8 @@ class Matcher {
   }
 
   std::int64_t match(const NamedFiles& images, std::int64_t image) {
-    std::span<const Key> found = with_hash(exact_, stable_hash(images.stem(image)));
-    if (found.empty()) found = with_hash(loose_, loose_key(words_of(images.stem(image))));
+    std::span<const KeyedFile> found = with_key(exact_, stable_hash(images.stem(image)));
+    if (found.empty()) found = with_key(loose_, loose_key(words_of(images.stem(image))));
     if (found.empty()) return kNone;
     const std::int64_t index = found[0].second;
     if (found.size() > 1) {
@@ -47,7 +47,7 @@ class Matcher {
     for (std::int64_t i = 0; i < std::ssize(taken_by_); ++i) {
       if (taken_by_[i] != kNone || member_.use.content != Content::masks) continue;
       for (Names words = words_of(member_.stem(i)); !words.empty(); words.pop_back()) {
-        for (const auto& [key, first] : with_hash(loose_, loose_key(words))) {
+        for (const auto& [key, first] : with_key(loose_, loose_key(words))) {
           if (taken_by_[first] == kNone ||
               folder_of(member_.files.name(first)) != folder_of(member_.files.name(i))) {
             continue;
@@ -68,13 +68,6 @@ class Matcher {
   }
 
  private:
-  using Key = std::pair<std::uint64_t, std::int64_t>;
-
-  static std::span<const Key> with_hash(const std::vector<Key>& keys, std::uint64_t hash) {
-    return {std::ranges::lower_bound(keys, hash, {}, &Key::first),
-            std::ranges::upper_bound(keys, hash, {}, &Key::first)};
-  }
-
   [[noreturn]] static void refuse(const Path& one, const Path& other, const Path& partner) {
     throw LayoutError(
         fmt::format("both {} and {} go with {}.", one.string(), other.string(), partner.string()),
@@ -82,7 +75,7 @@ class Matcher {
   }
 
   const NamedFiles& member_;
-  std::vector<Key> exact_, loose_;
+  std::vector<KeyedFile> exact_, loose_;
   std::vector<std::int64_t> taken_by_;
 };
 

@@ -12,41 +12,38 @@ using SharedFiles = std::shared_ptr<const FileList>;
 
 class ImageArray : public Array {
  public:
-  explicit ImageArray(SharedFiles files) : files_(std::move(files)) {}
+  ImageArray(SharedFiles files, Content content) : files_(std::move(files)), content_(content) {}
 
   void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
+    // A job that takes masks for pictures asks for channels.
+    if (content_ == Content::masks && hint.channels == 0)
+      return read_mask(file(index), hint, sample);
     read_image(file(index), {hint.least_size, hint.channels, false, hint.pages}, sample);
   }
+
   Path file(std::int64_t index) const override { return files_->path(index); }
 
  private:
   SharedFiles files_;
+  Content content_;
 };
 
-class MaskArray : public ImageArray {
- public:
-  using ImageArray::ImageArray;
-
-  /// A job that takes them for pictures asks for channels.
-  void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
-    hint.channels > 0 ? ImageArray::read(index, hint, sample)
-                      : read_mask(file(index), hint, sample);
-  }
-};
+ArrayEntry entry_of_images(const std::string& name, FileList files, Content content) {
+  const auto shared = std::make_shared<const FileList>(std::move(files));
+  return {name,
+          {shared->size()},
+          [=] { return std::make_unique<ImageArray>(shared, content); },
+          content};
+}
 
 }  // namespace
 
 ArrayEntry image_entry(const std::string& name, FileList files) {
-  const auto shared = std::make_shared<const FileList>(std::move(files));
-  return {name,
-          {shared->size()},
-          [=] { return std::make_unique<ImageArray>(shared); },
-          Content::images};
+  return entry_of_images(name, std::move(files), Content::images);
 }
 
 ArrayEntry mask_entry(const std::string& name, FileList masks) {
-  const auto own = std::make_shared<const FileList>(std::move(masks));
-  return {name, {own->size()}, [=] { return std::make_unique<MaskArray>(own); }, Content::masks};
+  return entry_of_images(name, std::move(masks), Content::masks);
 }
 
 void describe_files(const FileList& files, const SourceOptions& options, Source& source) {

@@ -1,13 +1,12 @@
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
+#include "data/config_lists.h"
 #include "data/sources/arrays/hdf5_array.h"
+#include "data/sources/derived_arrays.h"
 #include "data/sources/digest.h"
-#include "data/sources/encoded_array.h"
 #include "data/sources/names.h"
 #include "data/sources/pack/pack.h"
 #include "data/sources/pack/records.h"
@@ -17,36 +16,6 @@
 
 namespace trainer {
 namespace {
-
-Names texts_of(const Config& map, const char* key) {
-  Names texts;
-  if (const Config* list = map.find(key)) {
-    for (const Config& item : list->items) texts.push_back(item.text);
-  }
-  return texts;
-}
-
-bool inflate_sample(std::string_view contents, Sample& sample) {
-  constexpr std::uint64_t kLargestRatio = 1032;  // Of deflate.
-  std::uint64_t length = 0;
-  if (contents.size() <= sizeof length) return false;
-  std::memcpy(&length, contents.data(), sizeof length);
-  contents.remove_prefix(sizeof length);
-  if (length / kLargestRatio > contents.size()) return false;
-  std::vector<std::byte> plain(length);
-  uLongf bytes = length;
-  uLong used = contents.size();
-  Shape unused;
-  if (uncompress2(reinterpret_cast<Bytef*>(plain.data()), &bytes,
-                  reinterpret_cast<const Bytef*>(contents.data()), &used) != Z_OK ||
-      !read_record(plain, sample, unused)) {
-    return false;
-  }
-  if (contents.size() == used + sizeof(float)) {
-    std::memcpy(&sample.missing.emplace(), &contents[used], sizeof(float));
-  }
-  return true;
-}
 
 class PackedImages : public Array {
  public:

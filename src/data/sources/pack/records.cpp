@@ -19,15 +19,13 @@ std::int64_t checksum_of(std::string_view bytes) {
 std::uint64_t offset_of(const Hdf5File& file, const std::string& name, const Shape& shape,
                         std::size_t width) {
   const std::optional<Hdf5Array> array = file.find_array(name);
-  const auto plain = array ? array->contiguous() : std::nullopt;
-  if (!plain || array->shape() != shape || array->format().bytes != width) {
-    refuse_damaged_pack(file.path(), in_quotes(name));
-  }
+  const std::uint64_t offset = array ? array->contiguous_offset().value_or(UINT64_MAX) : UINT64_MAX;
   const std::uint64_t size = std::filesystem::file_size(file.path());
-  if (plain->offset > size || array->format().bytes_of(shape) > size - plain->offset) {
+  if (!array || array->shape() != shape || array->format().bytes != width || offset > size ||
+      array->format().bytes_of(shape) > size - offset) {
     refuse_damaged_pack(file.path(), in_quotes(name));
   }
-  return plain->offset;
+  return offset;
 }
 
 }  // namespace

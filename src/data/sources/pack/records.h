@@ -3,7 +3,6 @@
 // Named byte strings of any length in an HDF5 group: segments 0, 1, ... hold them end to end, and
 // each row of `index` has a record's segment, offset, two lengths, encoding and CRC-32.
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,8 +14,7 @@ namespace trainer {
 struct Record {
   enum class Encoding {
     file,    ///< An image's file as it was, so that it decodes to the same values at any scale.
-    sample,  ///< See sample_record.h. Deflated, after its inflated length in 64 bits,
-             ///< and before the float that means "no data", if it has one.
+    sample,  ///< See sample_record.h.
   };
   std::string name;
   std::string contents;

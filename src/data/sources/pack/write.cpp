@@ -1,13 +1,12 @@
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "base/error.h"
 #include "data/column.h"
+#include "data/config_lists.h"
 #include "data/loader/loader.h"
 #include "data/masks/mask_files.h"
 #include "data/sources/aligned_array.h"
@@ -22,27 +21,6 @@ namespace trainer {
 namespace {
 
 using Type = Hdf5PlainWriter::Type;
-
-Config list_of(const Names& names) {
-  Config list = Config::list();
-  for (const std::string& name : names) list.items.push_back(Config::scalar(name));
-  return list;
-}
-
-std::string deflated(const Sample& sample) {
-  std::vector<std::byte> plain;
-  write_record(sample, {}, plain);
-  const std::uint64_t length = plain.size();
-  uLongf bytes = compressBound(length);
-  std::string result(sizeof length + bytes, '\0');
-  std::memcpy(result.data(), &length, sizeof length);
-  const int status = compress2(reinterpret_cast<Bytef*>(&result[sizeof length]), &bytes,
-                               reinterpret_cast<const Bytef*>(plain.data()), length, Z_BEST_SPEED);
-  if (status != Z_OK) throw std::bad_alloc();
-  result.resize(sizeof length + bytes);
-  if (sample.missing) result.append(reinterpret_cast<const char*>(&*sample.missing), sizeof(float));
-  return result;
-}
 
 /// Masks are stored decoded, so whatever their files' headers and palettes say is applied now.
 void settle_masks(Source& source, bool hold_classes) {
@@ -184,7 +162,7 @@ class PartWriter {
         writer.add({path.string(), image.head(image.size()), Record::Encoding::file});
       } else {
         array->read(kept_[row], hint, sample);
-        writer.add({path.string(), deflated(sample), Record::Encoding::sample});
+        writer.add({path.string(), deflate_sample(sample), Record::Encoding::sample});
       }
       options_.progress("samples", row);
     }

@@ -1,5 +1,3 @@
-#include "data/sources/tables/default_inputs.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 
 #include "base/error.h"
 #include "data/sources/names.h"
+#include "data/sources/tables/table_columns.h"
 
 namespace trainer {
 namespace {

@@ -1,5 +1,3 @@
-#include "data/sources/tables/known_series.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/sources/names.h"
+#include "data/sources/tables/series.h"
 
 namespace trainer {
 namespace {

@@ -8,10 +8,9 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "data/sources/tables/known_series.h"
+#include "data/sources/tables/series.h"
 #include "data/sources/tables/time_columns.h"
 #include "data/sources/tables/time_steps.h"
-#include "data/sources/tables/unnamed_series.h"
 
 namespace trainer {
 namespace {

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "data/sources/encoded_array.h"
+#include "data/sources/derived_arrays.h"
 #include "data/sources/sources.h"
 #include "data/sources/tables/table_categories.h"
 #include "data/sources/tables/windows.h"

@@ -57,7 +57,7 @@ std::set<std::size_t> columns_among_inputs(const TableFile& table, const Names& 
   std::set<std::size_t> columns;
   for (const std::string& name : names) {
     columns.insert(table.column(name));
-    if (is_among(table.spelling(name), inputs)) continue;
+    if (is_among(table.exact_name(name), inputs)) continue;
     throw InputError(fmt::format("{} names the column {} of {}, which is no input.", flag,
                                  in_quotes(name), table.path().string()),
                      "Add it to --inputs.");

@@ -9,7 +9,6 @@
 #include "data/sources/classes.h"
 #include "data/sources/files/path_columns.h"
 #include "data/sources/names.h"
-#include "data/sources/tables/default_inputs.h"
 #include "data/sources/tables/table_categories.h"
 #include "data/sources/tables/time_columns.h"
 
@@ -22,16 +21,16 @@ using Role = ColumnGroup::Role;
 class ColumnChooser {
  public:
   ColumnChooser(const TableFile& table, const SourceOptions& options)
-      : table_(table), options_(options), inputs_(spelt(options.inputs)) {
+      : table_(table), options_(options), inputs_(exact_names(options.inputs)) {
     // These two words say how drawn pairs are labelled.
     const Names& named = options.targets;
     const bool names_pairing = named.size() == 1 && is_among(named[0], {"same", "different"}) &&
                                !table.has_column(named[0]);
     choice_.series = choose_series_columns(table, options);
     for (const Names& names : {inputs_, options.weights, {options.split_by}, choice_.series}) {
-      for (const std::string& name : spelt(names)) taken_.insert(name);
+      for (const std::string& name : exact_names(names)) taken_.insert(name);
     }
-    choice_.targets = named.empty() || names_pairing ? evident_targets() : spelt(named);
+    choice_.targets = named.empty() || names_pairing ? evident_targets() : exact_names(named);
     choice_.time = choose_time_columns(table, choice_.targets, options);
     if (!options.table.time.empty()) taken_.insert(choice_.time.begin(), choice_.time.end());
   }
@@ -48,7 +47,7 @@ class ColumnChooser {
     add_inputs();
     if (!has_targets) return choice_;
     add_targets();
-    for (const std::string& name : spelt(options_.weights)) add(Role::weight, {name});
+    for (const std::string& name : exact_names(options_.weights)) add(Role::weight, {name});
     return choice_;
   }
 
@@ -56,9 +55,9 @@ class ColumnChooser {
   Kind kind_of(const std::string& name) const { return table_.kind_of(table_.column(name)); }
 
   /// As the file has them. One that it lacks is refused when it is needed.
-  Names spelt(Names names) const {
+  Names exact_names(Names names) const {
     for (std::string& name : names) {
-      if (!name.empty() && table_.is_unique(name)) name = table_.spelling(name);
+      if (!name.empty() && table_.is_unique(name)) name = table_.exact_name(name);
     }
     return names;
   }
@@ -115,7 +114,8 @@ class ColumnChooser {
     Names paths = free_columns(
         [&](const std::string& name, Kind kind) { return kind == Kind::paths && is_free(name); });
     if (!paths.empty()) return paths;
-    const Names one_hot = spelt(options_.table.one_hot), stated = spelt(options_.table.categories);
+    const Names one_hot = exact_names(options_.table.one_hot),
+                stated = exact_names(options_.table.categories);
     const Names numbers = free_columns([&](const std::string& name, Kind kind) {
       return (kind == Kind::numbers && is_free(name)) || is_among(name, one_hot) ||
              is_among(name, stated);

@@ -30,7 +30,7 @@ class TableFile {
   /// Refuses a name that is unknown, or that two columns have.
   std::size_t column(const std::string& name) const;
   /// The name as the file has it.
-  const std::string& spelling(const std::string& name) const { return columns_[column(name)]; }
+  const std::string& exact_name(const std::string& name) const { return columns_[column(name)]; }
   /// The first rows. To be asked before any row is read.
   const std::deque<CsvRow>& head() const { return head_; }
   /// What most of its first cells are. To be asked before any row is read.

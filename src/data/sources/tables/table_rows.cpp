@@ -28,7 +28,7 @@ std::optional<std::string> name_of_groups(const TableFile& table, const SourceOp
   }
   const bool may_lack_it = options.purpose != Purpose::training;
   if (name.empty() || (may_lack_it && !table.has_column(name))) return std::nullopt;
-  return table.spelling(name);
+  return table.exact_name(name);
 }
 
 bool has_na_as_label(const TableFile& table, std::size_t column, const SourceOptions& options) {

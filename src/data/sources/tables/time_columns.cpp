@@ -176,11 +176,12 @@ class TimeFinder {
   std::vector<std::size_t> free_;
 };
 
-}  // namespace
-
+/// Whether --time or --series says "none", and means no column of that name.
 bool names_no_column(const Names& names, const TableFile& table) {
   return names.size() == 1 && lower_case(names[0]) == "none" && !table.has_column(names[0]);
 }
+
+}  // namespace
 
 bool is_name_of_time(const std::string& name) {
   static const Names kOfCalendar{"weekday", "dow", "dayofweek", "season", "holiday", "weekend"};
@@ -207,7 +208,7 @@ Names choose_time_columns(const TableFile& table, const Names& targets,
   // The setting may be the model's, and new data may do without the column.
   const auto is_here = [&](const std::string& name) { return table.has_column(name); };
   if (options.purpose == Purpose::testing && !std::ranges::all_of(names, is_here)) names.clear();
-  for (std::string& name : names) name = table.spelling(name);
+  for (std::string& name : names) name = table.exact_name(name);
   if (!names.empty() || options.window == 0 || table.head().empty()) return names;
   return TimeFinder(table, targets, options).find();
 }
@@ -219,7 +220,7 @@ Names choose_series_columns(const TableFile& table, const SourceOptions& options
     if (name == "file" && !table.has_column(name)) {
       names.push_back(name);
     } else if (options.purpose != Purpose::testing || table.has_column(name)) {
-      names.push_back(table.spelling(name));
+      names.push_back(table.exact_name(name));
     }
   }
   return names;

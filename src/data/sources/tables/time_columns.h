@@ -6,9 +6,6 @@
 
 namespace trainer {
 
-/// Whether --time or --series says "none", and means no column of that name.
-bool names_no_column(const Names& names, const TableFile& table);
-
 /// Such as "order_date", "timestamp", "month" or "weekday".
 bool is_name_of_time(const std::string& name);
 /// Such as "Date" or "time_s", but not "delivery_date" or "time_left".

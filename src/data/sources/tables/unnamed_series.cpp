@@ -1,5 +1,3 @@
-#include "data/sources/tables/unnamed_series.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "base/error.h"
 #include "data/sources/names.h"
+#include "data/sources/tables/series.h"
 #include "data/sources/tables/time_columns.h"
 #include "formats/csv_times.h"
 

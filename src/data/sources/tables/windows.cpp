@@ -34,16 +34,15 @@ Windows::Windows(TableRows rows, const ColumnChoice& choice, const SourceOptions
 }
 
 void Windows::find_starts(const RowOrder& order, bool keeps_incomplete) {
-  using Link = RowOrder::Link;
   // The first positions from which the rows up to here are of one stretch, and have no gap.
   std::int64_t stretch = 0, whole = 0, too_short = 0;
   bool is_new_series = true;
   for (std::int64_t position = 0; position < std::ssize(order.rows); ++position) {
-    const Link link = order.links[position];
-    if (link == Link::series) ++too_short;
-    is_new_series = is_new_series || link == Link::series;
-    if (link >= Link::cut) stretch = position;
-    if (link != Link::next) whole = position;
+    const RowOrder::Link link = order.links[position];
+    if (link == RowOrder::Link::series) ++too_short;
+    is_new_series = is_new_series || link == RowOrder::Link::series;
+    if (link >= RowOrder::Link::cut) stretch = position;
+    if (link != RowOrder::Link::next) whole = position;
     if (!rows_.is_complete(order.rows[position])) whole = position + 1;
     const std::int64_t first = position + 1 - length_;
     if (first < (keeps_incomplete ? stretch : whole)) continue;

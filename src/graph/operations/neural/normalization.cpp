@@ -82,7 +82,7 @@ struct Normalize {
 
 namespace {
 
-TensorId add_normalize(Graph& graph, Averages averages, TensorId x,
+TensorId add_normalize(Graph& graph, ops::Averages averages, TensorId x,
                        const Normalization& normalization, const Statistics& statistics) {
   const TensorId inverse = unary(graph, ScalarOp::inverse_sqrt,
                                  affine(graph, statistics.variance, 1, normalization.epsilon));

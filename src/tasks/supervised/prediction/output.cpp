@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/channels_first.h"
-
 namespace trainer {
 
 std::int64_t PredictedOutput::class_of(std::span<const float> row) const {
