@@ -95,7 +95,7 @@ class Checker:
         return onnxruntime.InferenceSession(out)
 
     def trained(self, model: Path, x: Arrays, *flags: object) -> Path:
-        y = [5 * RANDOM.random(each.shape) for each in outputs_of(self.exported(model), x)]
+        y = [RANDOM.random(each.shape) for each in outputs_of(self.exported(model), x)]
         job: list[object] = ["--loss", "mse", "--output-kind", "values", "--epochs", 3]
         job += ["--out", self.folder / "run", "--overwrite"]
         self.run("train", "--model", model, *self.data(x=x, y=y), *job, *flags)
