@@ -76,7 +76,7 @@ struct Update {
   template <int N>
   TRAINER_INLINE void run(Position at) const {
     if (state->status != StepStatus::applied) return;
-    const float rate = input->learning_rate * rate_factors.get(at.row);
+    const float rate = input->learning_rate * rate_factors.get(2 * at.row);
     const float unscale = state->unscale;
     const float most = rule.clip_value;
     auto g = gradients.load<N>(at.index) * unscale;
@@ -84,7 +84,7 @@ struct Update {
     g = lanewise([=](auto x) { return x < -most ? -most : x; }, g);
     const auto change = change_for(at.index, g, rate);
     const auto w = weights.load<N>(at.index);
-    const float decay = rule.weight_decay * rate;
+    const float decay = rule.weight_decay * rate_factors.get(2 * at.row + 1) * rate;
     weights.store(at.index, (w - w * decay) + change);
   }
 

@@ -44,13 +44,15 @@ set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
   data/array_dataset_read.cpp data/gaps.cpp checkpoint/snapshot.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
-set(own_routines lstm.cpp fused/chain.cpp fused/tile_loops.cpp fused/tile_runner.cpp)
+set(own_routines attention/tile.cpp lstm.cpp
+  fused/chain.cpp fused/tile_loops.cpp fused/tile_runner.cpp)
 list(TRANSFORM own_routines PREPEND device/cpu/)
 set_source_files_properties(${own_routines} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
 # These spell out their vectors, so the compiler would only vectorise their remainders.
 # Even a debug build must optimise them, or nothing is inlined.
-set(vector_routines blank_windows.cpp own_routine.cpp packing.cpp product.cpp winograd.cpp)
+set(vector_routines attention/routine.cpp blank_windows.cpp own_routine.cpp
+  packing.cpp product.cpp winograd.cpp)
 list(TRANSFORM vector_routines PREPEND device/cpu/)
 set_source_files_properties(${vector_routines} PROPERTIES
   COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-fno-trapping-math;-ffp-contract=fast")

@@ -53,10 +53,12 @@ CaseInput struct_input(Make make) {
 }
 
 // The parts of the table.
+void add_attention_cases(std::vector<Case>& cases);
 void add_fusion_cases(std::vector<Case>& cases);
 void add_general_cases(std::vector<Case>& cases);
 void add_layer_cases(std::vector<Case>& cases);
 void add_objective_cases(std::vector<Case>& cases);
+void add_product_cases(std::vector<Case>& cases);
 void add_recurrent_cases(std::vector<Case>& cases);
 void add_selection_cases(std::vector<Case>& cases);
 void add_training_cases(std::vector<Case>& cases);

@@ -14,10 +14,12 @@ bool Case::has_gradients() const {
 
 std::vector<Case> operation_cases() {
   std::vector<Case> cases;
+  add_attention_cases(cases);
   add_general_cases(cases);
   add_layer_cases(cases);
   add_fusion_cases(cases);
   add_objective_cases(cases);
+  add_product_cases(cases);
   add_recurrent_cases(cases);
   add_selection_cases(cases);
   add_training_cases(cases);

@@ -2,6 +2,7 @@
 
 #include "check/case_inputs.h"
 #include "graph/operations/neural/regions.h"
+#include "graph/operations/reduction.h"
 #include "graph/operations/selection.h"
 
 namespace trainer {
@@ -27,6 +28,11 @@ void add_selection_cases(std::vector<Case>& cases) {
   cases.push_back(
       single("take_rows", {activations({2, 5, 3, 7}), labels({2, 9}, 5)},
              [](Graph& graph, const TensorIds& in) { return take_rows(graph, in[0], in[1]); }));
+  cases.push_back(single(
+      "take_along_axis", {activations({2, 3, 5, 4}), labels({1, 3, 7, 1}, 5)},
+      [](Graph& graph, const TensorIds& in) { return take_along_axis(graph, in[0], in[1], 2); }));
+  cases.push_back(mapping("cumulative_sum", activations({2, 7, 3}),
+                          [](Graph& graph, TensorId x) { return cumulative_sum(graph, x, 1); }));
   cases.push_back(single(
       "non_max_suppression", {boxes(2, 70)},
       [](Graph& graph, const TensorIds& in) { return non_max_suppression(graph, in[0], 0.3F); }));

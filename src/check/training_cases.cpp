@@ -56,7 +56,7 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
   std::vector<CaseInput> inputs{step_input(),
                                 step_state(),
                                 spread(Role::fixed, blocks, 0.125F),
-                                fractions(Role::fixed, {3}),
+                                fractions(Role::fixed, {3, 2}),
                                 spread(Role::fixed, blocks, 0.125F, 0.5F),
                                 fractions(Role::fixed, blocks)};
   inputs.insert(inputs.end(), extra.begin(), extra.end());

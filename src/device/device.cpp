@@ -12,7 +12,10 @@ Abilities gpu_abilities() {
   const auto reserve = [](const Recurrent& p) {
     return (p.cell == Cell::lstm ? 5 : (p.cell == Cell::gru ? 6 : 1)) * p.units;
   };
-  return {.packs_weights = true, .most_recurrent_steps = 65'535, .recurrent_reserve = reserve};
+  return {.packs_weights = true,
+          .adds_masks = true,
+          .most_recurrent_steps = 65'535,
+          .recurrent_reserve = reserve};
 }
 
 Buffer Device::allocate(std::size_t bytes) {
@@ -35,6 +38,11 @@ void Device::distrust_groups(const std::string& cause) {
 void Device::distrust_epilogues(const std::string& cause) {
   if (!std::exchange(trusted.epilogues, false)) return;
   add_notice(cause + " So convolutions and products run unfused, which is slower.");
+}
+
+void Device::distrust_attention(const std::string& cause) {
+  if (!std::exchange(trusted.attention, false)) return;
+  add_notice(cause + " So attention runs as its plain definition, which takes more memory.");
 }
 
 void Device::add_notice(const std::string& notice) {

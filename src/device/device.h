@@ -14,6 +14,7 @@ namespace trainer {
 namespace kernels {
 class Launcher;
 }
+struct Attention;
 struct Convolution;
 struct Epilogue;
 struct FusedGroup;
@@ -105,6 +106,8 @@ class Device {
   virtual std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) = 0;
   virtual std::shared_ptr<Routine> prepare(const Recurrent& recurrent) = 0;
   virtual std::shared_ptr<Routine> prepare(const FusedGroup& group) = 0;
+  /// Null where the device cannot serve it.
+  virtual std::shared_ptr<Routine> prepare(const Attention& /*attention*/) { return nullptr; }
   /// Only a GPU's graphs have these. The CPU's routines read the weights as they are.
   virtual std::shared_ptr<Routine> prepare(const Repack& /*repack*/) { return nullptr; }
 
@@ -113,12 +116,13 @@ class Device {
 
   /// The kinds of fusion that new programs may use.
   struct Trusted {
-    bool groups = true, epilogues = true;
+    bool groups = true, epilogues = true, attention = true;
     bool operator==(const Trusted&) const = default;
   } trusted;
   /// Each takes one kind away, and adds a notice that begins with `cause`, a sentence.
   void distrust_groups(const std::string& cause);
   void distrust_epilogues(const std::string& cause);
+  void distrust_attention(const std::string& cause);
 
   /// Records the work that `enqueue` queues, without running it. The result queues it again.
   virtual std::function<void()> capture(const std::function<void()>& enqueue) = 0;

@@ -31,6 +31,8 @@ class DescribedGpu {
   /// Nothing for an epilogue that it would not apply.
   virtual std::optional<std::size_t> workspace_bytes(const Convolution& convolution,
                                                      const Epilogue& epilogue) = 0;
+  /// Nothing where it would run the plain definition.
+  virtual std::optional<std::size_t> workspace_bytes(const Attention& attention) = 0;
   /// The fallbacks that it would take.
   virtual Names notices() const = 0;
 };

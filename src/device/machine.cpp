@@ -4,6 +4,7 @@
 
 #include "device/program.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/neural/convolution.h"
 #include "graph/operations/neural/recurrent.h"
 
@@ -49,12 +50,18 @@ std::size_t usable_bytes(const Device& device, std::int64_t ranks_on_host) {
 
 Machine absent_gpu() {
   constexpr std::size_t kLargestScratch = std::size_t{33} << 20U;
-  return {true, Speeds::of_gpu(), kLargestScratch, estimate_workspace, {}, gpu_abilities()};
+  const FusionTarget fusion{.serves_attention = [](const Attention& p) {
+    return p.type != DataType::f32 && p.dropout.rate == 0 && !p.has_bias_gradient;
+  }};
+  return {true, Speeds::of_gpu(), kLargestScratch, estimate_workspace, fusion, gpu_abilities()};
 }
 
 Machine machine_of(DescribedGpu& gpu) {
   Machine machine = absent_gpu();
   machine.workspace_bytes = [&gpu](const Graph& graph, const Node& node) -> std::size_t {
+    if (const auto* p = node.operation.as<Attention>()) {
+      return p->batch == 0 ? 0 : gpu.workspace_bytes(*p).value_or(0);
+    }
     const auto* p = node.operation.as<Convolution>();
     if (!p) return estimate_workspace(graph, node);
     return p->batch == 0 ? 0 : gpu.workspace_bytes(*p, node.epilogue).value_or(0);
@@ -63,6 +70,9 @@ Machine machine_of(DescribedGpu& gpu) {
     if (node.operation.as<Matmul>()) return !node.epilogue.has_mask;
     const auto* p = node.operation.as<Convolution>();
     return !p || (p->batch > 0 && gpu.workspace_bytes(*p, node.epilogue));
+  };
+  machine.fusion.serves_attention = [&gpu](const Attention& p) {
+    return p.batch == 0 || gpu.workspace_bytes(p);
   };
   return machine;
 }

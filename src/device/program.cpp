@@ -6,6 +6,7 @@
 #include "graph/fused_group.h"
 #include "graph/operands.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/neural/convolution.h"
 #include "graph/operations/neural/recurrent.h"
 #include "graph/operations/step/collective.h"
@@ -90,7 +91,7 @@ Operands operands_of(const Node& node, std::span<const Operand> inputs,
 }  // namespace
 
 bool calls_library(const Operation& operation) {
-  return operation.is<Convolution, Matmul, Recurrent>();
+  return operation.is<Attention, Convolution, Matmul, Recurrent>();
 }
 
 std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Device& device) {
@@ -101,17 +102,24 @@ std::shared_ptr<Routine> routine_for(const Graph& graph, const Node& node, Devic
   }
   if (const auto* group = operation.as<FusedGroup>()) return device.prepare(*group);
   if (const auto* recurrent = operation.as<Recurrent>()) return device.prepare(*recurrent);
+  if (const auto* attention = operation.as<Attention>()) return device.prepare(*attention);
   if (const auto* repack = operation.as<Repack>()) return device.prepare(*repack);
   return device.prepare(*operation.as<Matmul>(), node.epilogue);
 }
 
 FusionTarget fusion_target(Device& device) {
   return {.makes_groups = device.trusted.groups,
-          .applies_epilogue = [&device](const Graph& graph, const Node& node) {
-            const Action action = action_for(graph, node);
-            return action == Action::launch ||
-                   (device.trusted.epilogues && routine_for(graph, node, device) != nullptr);
-          }};
+          .applies_epilogue =
+              [&device](const Graph& graph, const Node& node) {
+                const Action action = action_for(graph, node);
+                return action == Action::launch ||
+                       (device.trusted.epilogues && routine_for(graph, node, device) != nullptr);
+              },
+          .serves_attention =
+              [&device](const Attention& attention) {
+                return attention.batch == 0 ||
+                       (device.trusted.attention && device.prepare(attention));
+              }};
 }
 
 struct Program::Instruction {

@@ -9,6 +9,7 @@
 #include "device/device.h"
 #include "graph/fused_group.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/neural/convolution.h"
 #include "graph/operations/neural/recurrent.h"
 
@@ -18,6 +19,7 @@ namespace trainer {
 inline Shape main_sizes(const Convolution& p) { return {p.batch, p.in_channels, p.out_channels}; }
 inline Shape main_sizes(const Matmul& p) { return {p.m, p.n, p.k}; }
 inline Shape main_sizes(const Recurrent& p) { return {p.batch, p.features, p.units}; }
+inline Shape main_sizes(const Attention& p) { return {p.batch, p.queries, p.keys}; }
 inline Shape main_sizes(const FusedGroup& group) { return group.domain; }
 
 /// A model repeats its shapes, and the planner asks again for each variant of a step.

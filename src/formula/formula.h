@@ -37,6 +37,8 @@ struct Term {
   /// The argument `axis`, `axes` or `shape`, as written. Axes count the batch. None means all.
   std::optional<Shape> axes;
   bool keepdims = false;
+  std::string equation;  ///< Of einsum.
+  std::int64_t repeats = 1;
   std::vector<Subscript> subscripts;
   std::size_t offset = 0;  ///< In the text.
 };

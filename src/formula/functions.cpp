@@ -16,6 +16,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"erf", "x"},
     {"exp", "x"},
     {"floor", "x"},
+    {"isnan is_nan", "x"},
     {"log", "x"},
     {"log1p", "x"},
     {"logical_not", "x"},
@@ -71,6 +72,10 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"l2_normalize", "x axis=None epsilon=1e-12"},
     {"normalize", "x axis=-1"},
 
+    {"cumsum", "x axis"},
+    {"matmul", "x1|a x2|b transpose_a=False transpose_b=False"},
+    {"einsum", "subscripts|equation *operands"},
+
     {"ravel flatten", "x"},
     {"batch_flatten", "x"},
     {"reshape", "x shape|newshape"},
@@ -80,6 +85,8 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"flip reverse", "x axis|axes"},
     {"concatenate concat", "xs axis=-1"},
     {"stack", "xs axis=0"},
+    {"repeat", "x repeats axis"},
+    {"take_along_axis", "x indices axis"},
 
     // The parser resolves these, so no term has their names.
     {"cast", "x dtype"},

@@ -12,7 +12,8 @@ struct Function {
   /// With spaces between them. The first is the one in keras.ops, where that has the function.
   std::string_view names;
   /// Such as "x axis=-1 keepdims=False". `axis`, `axes` and `shape` take whole numbers, `xs` takes
-  /// a list of tensors, and `dtype` a name. '|' separates the names of one parameter.
+  /// a list of tensors, `*operands` all further arguments, and `dtype` a name. '|' separates the
+  /// names of one parameter.
   std::string_view parameters;
 
   std::string_view name() const { return names.substr(0, names.find(' ')); }

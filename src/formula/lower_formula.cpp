@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "formula/products.h"
 #include "formula/rearranging.h"
 #include "graph/operations/activation.h"
 #include "graph/operations/shape.h"
@@ -48,6 +49,7 @@ constexpr auto kDerived = std::to_array<Named<const char*>>({
     {"trunc", "sign(a) * floor(abs(a))"},
     {"reciprocal", "1 / a"},
     {"rsqrt", "1 / sqrt(a)"},
+    {"isnan", "a != a"},
     {"logical_not", "a == 0"},
     {"logical_and", "(a != 0) * (b != 0)"},
     {"logical_or", "maximum(a != 0, b != 0)"},
@@ -88,8 +90,9 @@ std::optional<Value> direct(const Term& call, const Values& in) {
   const std::string& name = call.name;
   const Value& x = in[0];
   Graph& graph = x.graph();
-  if (const auto op = scalar_op_of(name))
+  if (const auto op = scalar_op_of(name)) {
     return in.size() == 1 ? apply(*op, x) : apply(*op, x, in[1]);
+  }
   if (name == "where") {
     const Value where_true = apply(ScalarOp::keep, in[1], x);
     return where_true + apply(ScalarOp::keep, in[2], apply(ScalarOp::equal, x, Value(graph, 0.0)));
@@ -99,6 +102,10 @@ std::optional<Value> direct(const Term& call, const Values& in) {
     return x.with(fill(graph, graph.spec(x.tensor()), name == "ones_like" ? 1 : 0));
   }
   const std::size_t rank = x.shape().size();
+  if (name == "cumsum") {
+    x.keep_batch_axis(axis_of(call, rank), "accumulate along");
+    return x.map(cumulative_sum, axis_of(call, rank));
+  }
   if (name == "softmax" && rank > 1 && axes_of(call, x) == Axes{rank - 1}) return x.map(softmax);
   return std::nullopt;
 }
@@ -128,6 +135,7 @@ Value lower(Graph& graph, const Term& term, const Values& earlier, const Binding
   for (const std::size_t operand : term.operands) in.push_back(earlier[operand]);
   if (const auto value = direct(term, in)) return *value;
   if (const auto value = rearranged(term, in)) return *value;
+  if (const auto value = multiplied(term, in)) return *value;
   if (const auto text = look_up(kDerived, term.name)) return derived(*text, term, in);
   const Value kept = reduced(term, in);
   return term.keepdims ? kept : without_axes(kept, axes_of(term, in[0]));

@@ -38,6 +38,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"+", "add", 4},
     {"-", "subtract", 4},
     {"*", "multiply", 5},
+    {"@", "matmul", 5},
     {"/", "divide", 5},
     {"//", "floor_divide", 5},
     {"%", "mod", 5},

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/operations/rearrange.h"
+#include "graph/operations/selection.h"
 
 namespace trainer {
 namespace {
@@ -127,6 +128,37 @@ Value stacked(Values parts, const Term& call) {
   return joined(parts, axis_of(call, parts[0].shape().size()));
 }
 
+Value repeated(const Value& x, std::int64_t repeats, std::size_t axis) {
+  x.keep_batch_axis(axis, "repeat");
+  if (repeats < 1) throw InputError("this repeats nothing", "Repeat once or more.");
+  Shape shape = x.shape();
+  const bool is_single = shape[axis] == 1;
+  const Value ones = is_single ? x : with_new_axis(x, axis + 1);
+  Shape copies = ones.shape();
+  copies[is_single ? axis : axis + 1] = repeats;
+  shape[axis] *= repeats;
+  x.check_size(copies);
+  return x.with(broadcast(x.graph(), ones.tensor(), x.local_shape(copies)), copies).reshaped(shape);
+}
+
+Value taken(const Values& in, std::size_t axis) {
+  const Value &x = in[0], &places = in[1];
+  x.keep_batch_axis(axis, "index");
+  Shape others = x.shape();
+  others[axis] = 1;
+  const std::optional<Shape> shape = broadcast_shape(others, places.shape());
+  const Value& leader = leader_of(in);
+  if (!shape || others.size() != places.shape().size() ||
+      (leader.is_batched() && (*shape)[0] != leader.shape()[0])) {
+    throw InputError(
+        fmt::format("indices of shape {} do not fit {}", describe_shape(places), describe_shape(x)),
+        "Give them as many axes, each but the indexed one of the same size or of 1.");
+  }
+  leader.check_size(*shape);
+  const TensorId table = x.tensor();
+  return leader.with(take_along_axis(x.graph(), table, places.tensor(), axis), *shape);
+}
+
 }  // namespace
 
 Axes axes_of(const Term& call, const Value& x) {
@@ -169,6 +201,8 @@ std::optional<Value> rearranged(const Term& call, const Values& in) {
   if (name == "transpose") return transposed(x, call);
   if (name == "concatenate") return joined(in, axis_of(call, rank));
   if (name == "stack") return stacked(in, call);
+  if (name == "repeat") return repeated(x, call.repeats, axis_of(call, rank));
+  if (name == "take_along_axis") return taken(in, axis_of(call, rank));
   if (name == "batch_flatten") {
     return reshaped(x, {-1, element_count(x.shape()) / x.shape()[axis_among(0, rank)]});
   }

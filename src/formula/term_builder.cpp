@@ -68,6 +68,7 @@ std::vector<TermBuilder::Parameter> TermBuilder::bind(const Function& function,
     parameters.push_back({split(parts[0], '|')});
     if (parts.size() > 1) parameters.back().value = default_value(parts[1], offset);
   }
+  const bool takes_all_further = function.parameters.ends_with("*operands");
   std::vector<bool> is_given(parameters.size());
   for (std::size_t a = 0; a < arguments.size(); ++a) {
     const Phrase& argument = arguments[a];
@@ -75,6 +76,12 @@ std::vector<TermBuilder::Parameter> TermBuilder::bind(const Function& function,
       return std::ranges::count(parameter.names, argument.keyword) > 0;
     });
     const std::size_t p = argument.keyword.empty() ? a : named - parameters.begin();
+    if (argument.keyword.empty() && p + 1 >= parameters.size() && takes_all_further) {
+      std::optional<Phrase>& list = parameters.back().value;
+      if (!list) list = {Phrase::Kind::list, argument.offset};
+      list->items.push_back(argument);
+      continue;
+    }
     if (p >= parameters.size() || is_given[p]) {
       formula_.refuse(argument.offset, fmt::format("{} cannot take this argument", function.name()),
                       usage(function));
@@ -90,6 +97,18 @@ std::vector<TermBuilder::Parameter> TermBuilder::bind(const Function& function,
   return parameters;
 }
 
+std::string TermBuilder::equation(const Phrase& phrase) const {
+  if (!phrase.word.empty()) return phrase.word;
+  formula_.refuse(phrase.offset, "an equation belongs here", "Write it like 'bij,bjk->bik'.");
+}
+
+void TermBuilder::transpose_if(const Phrase& flag, std::size_t& operand) {
+  if (whole_number(flag) == 0) return;
+  const Term swap{
+      .name = "einsum", .operands = {operand}, .equation = "...ij->...ji", .offset = flag.offset};
+  operand = add(swap).term;
+}
+
 void TermBuilder::take(const std::string& parameter, const Phrase& value, Term& term) {
   const std::vector<Phrase> items =
       value.kind == Phrase::Kind::list ? value.items : std::vector{value};
@@ -102,7 +121,13 @@ void TermBuilder::take(const std::string& parameter, const Phrase& value, Term& 
   } else if (parameter == "ord") {
     if (value.number == 2 || value.word == "euclidean") return;
     formula_.refuse(value.offset, "norm is the Euclidean one", "Write others with sum and abs.");
-  } else if (parameter == "xs") {
+  } else if (parameter == "repeats") {
+    term.repeats = whole_number(value);
+  } else if (parameter == "subscripts") {
+    term.equation = equation(value);
+  } else if (parameter.starts_with("transpose_")) {
+    transpose_if(value, term.operands[parameter.ends_with('a') ? 0 : 1]);
+  } else if (parameter == "xs" || parameter == "*operands") {
     if (items.empty()) formula_.refuse(value.offset, "this list is empty", "Name the tensors.");
     for (const Phrase& item : items) term.operands.push_back(tensor(item));
   } else {

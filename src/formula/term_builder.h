@@ -43,6 +43,8 @@ class TermBuilder {
   };
   std::vector<Parameter> bind(const Function& function, const std::vector<Phrase>& arguments,
                               std::size_t offset) const;
+  std::string equation(const Phrase& phrase) const;
+  void transpose_if(const Phrase& flag, std::size_t& operand);
   void take(const std::string& parameter, const Phrase& value, Term& term);
   Phrase cast(const Phrase& x, const Phrase& type);
 

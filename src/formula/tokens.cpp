@@ -12,7 +12,7 @@ constexpr std::array kModules{"K"sv,           "tf"sv,    "tensorflow"sv, "keras
                               "ops"sv,         "math"sv,  "nn"sv,         "np"sv,    "linalg"sv,
                               "activations"sv, "numpy"sv, "config"sv};
 constexpr std::array kLongSymbols{"..."sv, "**"sv, "//"sv, "<="sv, ">="sv, "=="sv, "!="sv};
-constexpr std::string_view kShortSymbols = "+-*/%<>=&|~()[],:;";
+constexpr std::string_view kShortSymbols = "+-*@/%<>=&|~()[],:;";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
@@ -91,7 +91,7 @@ class Scanner {
     if (kShortSymbols.find(c) == std::string_view::npos) {
       formula_.refuse(start, "this character has no meaning",
                       c == '^' ? "Write a power with **."
-                               : "The operators are + - * / // % ** < <= > >= == != & | ~.");
+                               : "The operators are + - * @ / // % ** < <= > >= == != & | ~.");
     }
     if (c == '(' || c == '[') ++open_brackets_;
     if (c == ')' || c == ']') --open_brackets_;

@@ -66,13 +66,13 @@ Value Value::with(TensorId other, const Shape& shape) const {
 }
 
 Shape Value::local_shape(Shape shape) const {
-  if (batch_) shape[0] *= batch_->local_batch.size;
+  if (batch_ && !batch_->is_shared) shape[0] *= batch_->local_batch.size;
   return shape;
 }
 
 /// Where the shape is the tensor's own, the graph checks the number of elements.
 void Value::check_size(const Shape& shape) const {
-  constexpr std::size_t kMaxRank = 6;
+  constexpr std::size_t kMaxRank = 7;
   const std::int64_t count = std::max(element_count(shape), element_count(local_shape(shape)));
   if (shape.size() > kMaxRank || (batch_ && count > kMaxElements)) {
     throw InputError(
@@ -118,7 +118,7 @@ Value apply(ScalarOp kind, const Value& a, const Value& b) {
         "Axes are paired from the last, and the batch must meet the batch. Keep an axis with "
         "keepdims=True, or add one with x[..., None].");
   }
-  const Value& leader = a.is_batched() ? a : b;
+  const Value leader = leader_of({a, b});
   leader.check_size(*shape);
   const TensorId first = a.tensor();
   return leader.with(binary(a.graph(), kind, first, b.tensor()), *shape);
@@ -153,8 +153,15 @@ void Value::keep_batch_axis(std::size_t axis, const std::string& verb) const {
                    "x[:, 0] or axis=1.");
 }
 
+const Value& leader_of(const Values& operands) {
+  return *std::ranges::max_element(operands, {}, [](const Value& x) {
+    return std::pair(x.is_batched(), x.is_batched() && !x.is_shared());
+  });
+}
+
 Value joined(const Values& parts, std::size_t axis) {
   const Value& first = parts[0];
+  const Value& leader = leader_of(parts);
   first.keep_batch_axis(axis, "join along");
   Shape shape = first.shape();
   shape[axis] = 0;
@@ -168,10 +175,10 @@ Value joined(const Values& parts, std::size_t axis) {
                        "They must agree on every other axis.");
     }
     shape[axis] += part.shape()[axis];
-    tensors.push_back(part.id());
+    tensors.push_back(broadcast(first.graph(), part.id(), leader.local_shape(part.shape())));
   }
-  first.check_size(shape);
-  return first.with(concatenate(first.graph(), tensors, axis), shape);
+  leader.check_size(shape);
+  return leader.with(concatenate(first.graph(), tensors, axis), shape);
 }
 
 Value Value::columns(std::int64_t first, std::int64_t count) const {

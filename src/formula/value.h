@@ -16,7 +16,9 @@ namespace trainer {
 /// A first axis that runs over this rank's samples.
 struct BatchAxis {
   LocalBatch local_batch;
-  bool may_be_summed = false;  ///< By a loss or a metric, but not by a layer.
+  bool may_be_summed = false;         ///< By a loss or a metric, but not by a layer.
+  bool is_shared = false;             ///< All samples are the same, and the tensor holds only one.
+  DataType products = DataType::f32;  ///< What matrix products round their operands to.
 };
 
 /// A tensor of a graph, or a number that is known beforehand. One that knows its batch axis refuses
@@ -34,6 +36,8 @@ class Value {
   TensorId id() const { return id_; }
   TensorId tensor() const;
   bool is_batched() const { return batch_.has_value(); }
+  const std::optional<BatchAxis>& batch_axis() const { return batch_; }
+  bool is_shared() const { return batch_ && batch_->is_shared; }
   /// If it is batched, as for a batch of one sample. So no check depends on a rank's local batch.
   const Shape& shape() const { return shape_; }
 
@@ -58,6 +62,10 @@ class Value {
   Value sum(std::size_t axis) const { return reduced(Reduction::sum, {axis}); }
   Value maximum(std::size_t axis) const { return reduced(Reduction::maximum, {axis}); }
 
+  // For a result with this one's batch axis.
+  Shape local_shape(Shape shape) const;
+  void check_size(const Shape& shape) const;
+
   /// Refuses to `verb` the batch axis.
   void keep_batch_axis(std::size_t axis, const std::string& verb) const;
 
@@ -77,9 +85,6 @@ class Value {
 
  private:
   static std::optional<Value> simplified(ScalarOp kind, const Value& a, const Value& b);
-  // For a result with this one's batch axis.
-  Shape local_shape(Shape shape) const;
-  void check_size(const Shape& shape) const;
 
   Graph* graph_ = nullptr;
   TensorId id_;
@@ -92,6 +97,9 @@ using Values = std::vector<Value>;
 
 /// Such as "(batch, 28, 28)".
 std::string describe_shape(const Value& value);
+
+/// The one whose batch axis a result of them all has.
+const Value& leader_of(const Values& operands);
 
 Value joined(const Values& parts, std::size_t axis);
 

@@ -1,6 +1,7 @@
 #include "graph/fusion.h"
 
 #include "graph/fusion/passes.h"
+#include "graph/operations/neural/attention.h"
 
 namespace trainer {
 namespace {
@@ -19,6 +20,8 @@ Graph with_definitions(const Graph& graph) {
 }  // namespace
 
 Graph fuse(Graph graph, const FusionTarget& target) {
+  graph.prune();
+  graph = with_plain_attention(graph, target.serves_attention);
   graph.prune();
   graph = with_epilogues(with_definitions(graph), target);
   return target.makes_groups ? with_fused_groups(graph) : graph;

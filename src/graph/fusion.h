@@ -6,6 +6,8 @@
 
 namespace trainer {
 
+struct Attention;
+
 /// What a device can run. The default fuses all that can be fused.
 struct FusionTarget {
   /// Whether element-wise operations and reductions merge into fused groups.
@@ -14,10 +16,13 @@ struct FusionTarget {
   std::function<bool(const Graph&, const Node&)> applies_epilogue = [](const Graph&, const Node&) {
     return true;
   };
+  /// Whether it has a routine for that attention, which otherwise runs as its definition.
+  std::function<bool(const Attention&)> serves_attention = [](const Attention&) { return true; };
 
   /// Every operation runs by itself, in a kernel that was compiled with the program.
   static FusionTarget unfused() {
-    return {false, [](const Graph&, const Node&) { return false; }};
+    return {false, [](const Graph&, const Node&) { return false; },
+            [](const Attention&) { return false; }};
   }
 };
 

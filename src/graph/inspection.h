@@ -10,6 +10,7 @@
 
 namespace trainer {
 
+// NOLINTBEGIN(bugprone-forward-declaration-namespace): kernels have the same names.
 namespace ops {
 struct AveragePool;
 struct Broadcast;
@@ -33,6 +34,7 @@ struct StopGradient;
 struct SumSteps;
 struct Transpose;
 }  // namespace ops
+// NOLINTEND(bugprone-forward-declaration-namespace)
 
 template <class Descriptor>
 const Descriptor& descriptor(const Node& node) {

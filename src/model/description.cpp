@@ -69,7 +69,7 @@ Config own_arguments(const LayerDescription& layer) {
 
 ModelDescription ModelDescription::read(const Config& config) {
   const auto is_known = [](const Config& entry) {
-    return is_among(entry.key, {"layers", "outputs", "channels_first"});
+    return is_among(entry.key, {"layers", "outputs", "channels_first", "state_dict"});
   };
   if (config.is_map() && !std::ranges::all_of(config.items, is_known)) {
     config.refuse("a list of layers, or a map of 'layers' and 'outputs'", kListRemedy);
@@ -77,13 +77,14 @@ ModelDescription ModelDescription::read(const Config& config) {
   const Config* turned = config.find("channels_first");
   return {read_layers(config.is_map() ? config.at("layers") : config, false),
           read_connections(config.find("outputs")), turned ? turned->names() : Names{},
-          config.place()};
+          config.place(), config.find("state_dict") ? config.at("state_dict") : Config{}};
 }
 
 Config ModelDescription::to_config() const {
   Config config{.kind = Config::Kind::map, .origin = place};
   write_layers(config, *this);
   write_connections(config, "channels_first", {channels_first, place});
+  if (!state_dict.is_null()) config.set("state_dict", state_dict);
   return config.items.size() == 1 ? config.items[0] : config;
 }
 
@@ -140,8 +141,9 @@ Arguments LayerDescription::arguments() const {
 
 Config LayerDescription::to_config() const {
   Config all = own_arguments(*this);
-  if (is_named)
+  if (is_named) {
     all.items.insert(all.items.begin(), {Config::Kind::scalar, name, {}, "name", place});
+  }
   if (rate_factor) all.set("learning_rate_factor", Config::exact(*rate_factor));
   write_connections(all, "inputs", inputs);
   if (kind == Kind::model && !nested.layers.empty()) write_layers(all, nested);

@@ -40,6 +40,8 @@ struct ModelDescription {
   /// have them last all the same: arrays are turned on the way.
   Names channels_first;
   std::string place;
+  /// Where an imported model's arrays lie in its variables: see interop/torch/state_dict.h.
+  Config state_dict;
 };
 
 struct LayerDescription {

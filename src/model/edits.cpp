@@ -78,8 +78,11 @@ std::vector<bool> fitting(const Layers& layers, const std::string& pattern, cons
   for (const bool by_type : {false, true}) {
     std::transform(layers.begin(), layers.end(), chosen.begin(), [&](const auto& found) {
       const LayerDescription& layer = *found.layer;
+      // An imported module's name also stands for its bare parameters, such as "fc.weight".
+      const bool is_part =
+          layer.type == "Weight" && fits(layer.name.substr(0, layer.name.rfind('.')));
       return layer.may_be_frozen() &&
-             (by_type ? layer.type == pattern : fits(layer.name) || fits(found.path));
+             (by_type ? layer.type == pattern : fits(layer.name) || fits(found.path) || is_part);
     });
     if (std::count(chosen.begin(), chosen.end(), true) > 0) return chosen;
   }
@@ -161,8 +164,9 @@ void set_input_shapes(ModelDescription& model, const Config& shapes) {
     const bool is_input = layer.kind == LayerDescription::Kind::input;
     const auto shape =
         std::ranges::find(layer.settings.items, is_input ? "shape" : "input_shape", &Config::key);
-    if (shape != layer.settings.items.end() && (is_input || sizes.empty()))
+    if (shape != layer.settings.items.end() && (is_input || sizes.empty())) {
       sizes.push_back(&*shape);
+    }
   }
   const std::vector<Config> given = shapes_by_input(shapes, sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i]->items = given[i].items;

@@ -139,7 +139,8 @@ Initializer Initializer::parse(const Config& config) {
 
 void Initializer::fill(std::span<float> values, const Shape& shape, std::uint64_t seed,
                        std::string_view variable) const {
-  const double deviation = std::sqrt(variance / fan_size(fan, shape));
+  const Shape as_matrix = outputs > 0 ? Shape{element_count(shape) / outputs, outputs} : shape;
+  const double deviation = std::sqrt(variance / fan_size(fan, as_matrix));
   const std::uint64_t key = seed ^ stable_hash(variable);
   const auto columns = static_cast<std::size_t>(shape.back());
   const auto fill_with = [&](auto unit) {

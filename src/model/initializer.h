@@ -20,6 +20,8 @@ struct Initializer {
   double centre = 0;
   double variance = 0;       ///< For an orthogonal or identity matrix, the square of its gain.
   bool forget_bias = false;  ///< The second quarter is all ones, as in an LSTM's bias.
+  std::int64_t outputs =
+      0;  ///< Of a kernel that is a matrix, with any axes for its rows and columns.
 
   static Initializer parse(const Config& config);
   static Initializer constant(double value) { return {.centre = value}; }

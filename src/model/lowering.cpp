@@ -7,6 +7,7 @@
 #include "graph/operations/elementwise.h"
 #include "graph/operations/neural/dropout.h"
 #include "graph/operations/neural/loss.h"
+#include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
 #include "kernels/philox.h"
 #include "kernels/step.h"
@@ -42,7 +43,7 @@ Lowered Lowering::lower(const Network& network, Graph& graph, const Mode& mode) 
   }
   for (const TensorId output : lowering.run(network, inputs)) {
     result.outputs.push_back(cast(graph, output, DataType::f32));
-    result.masks.push_back(lowering.mask_of(output));
+    result.masks.push_back(lowering.attached_mask_of(output));
   }
   graph.set_layer("");
   return std::move(result);
@@ -88,8 +89,9 @@ TensorIds Lowering::run(const Network& network, const TensorIds& inputs) {
       continue;
     }
     const bool is_output = std::ranges::count(network.outputs, results.size(), &Port::call) > 0;
-    results.push_back(run(
-        call, call.inputs.empty() ? inputs : tensors_at(call.inputs, network, results), is_output));
+    const bool reads_all = call.inputs.empty() && !call.traits.is_source;
+    results.push_back(
+        run(call, reads_all ? inputs : tensors_at(call.inputs, network, results), is_output));
   }
   return tensors_at(network.outputs, network, results);
 }
@@ -102,7 +104,9 @@ Lowering::Frame Lowering::frame_for(const LayerCall& call, bool is_output) const
           .training = call.training ? call.training : frame_.training,
           .rate_factor = frame_.rate_factor * call.rate_factor,
           .is_output = frame_.is_output && is_output,
-          .penalizes_frozen = frame_.penalizes_frozen && call.penalizes_frozen};
+          .penalizes_frozen = frame_.penalizes_frozen && call.penalizes_frozen,
+          .sums_activity = call.sums_activity,
+          .given_weights = {}};
 }
 
 TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_output) {
@@ -120,7 +124,11 @@ TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_
       throw InputError(fmt::format("brings the model past {}.", counted(kMaxCalls, "layer call")),
                        "Reuse nested models fewer times.");
     }
-    outputs = call.layer(*this, inputs).tensors;
+    outputs = apply(call, take_weight_inputs(call, inputs));
+    if (!frame_.given_weights.empty()) {
+      throw InputError("has no weight " + in_quotes(frame_.given_weights.begin()->first) + ".",
+                       "Correct its 'weight_inputs'.");
+    }
     graph_.set_layer(frame_.path);
     follow_up(call, inputs, outputs);
   } catch (const LayerError&) {
@@ -137,6 +145,42 @@ TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_
   return outputs;
 }
 
+TensorIds Lowering::take_weight_inputs(const LayerCall& call, TensorIds inputs) {
+  for (std::size_t w = call.weight_inputs.size(); w-- > 0; inputs.pop_back()) {
+    if (inputs.size() < 2 || !single_of(inputs.back())) {
+      throw InputError(
+          fmt::format("gets no input for {} that is the same for all samples.",
+                      in_quotes(call.weight_inputs[w])),
+          "End its 'inputs' with a Weight layer, or with a layer that reads only those.");
+    }
+    frame_.given_weights[call.weight_inputs[w]] = single_of(inputs.back());
+  }
+  return inputs;
+}
+
+/// What is the same for all samples is computed once.
+TensorIds Lowering::apply(const LayerCall& call, const TensorIds& inputs) {
+  TensorIds singles;
+  for (const TensorId input : inputs) singles.push_back(single_of(input));
+  if (inputs.empty() || call.traits.needs_batch || std::ranges::count(singles, TensorId{}) > 0) {
+    return call.layer(*this, inputs).tensors;
+  }
+  TensorIds outputs = call.layer(*this, singles).tensors;
+  for (TensorId& y : outputs) y = share(y);
+  return outputs;
+}
+
+TensorId Lowering::share(TensorId single) {
+  const TensorId y = broadcast(
+      graph_, single, with_batch(mode_.local_batch.size, without_batch(graph_.shape(single))));
+  return singles_.emplace(y, single).first->first;
+}
+
+TensorId Lowering::single_of(TensorId x) const {
+  const auto entry = singles_.find(x);
+  return entry == singles_.end() ? TensorId{} : entry->second;
+}
+
 TensorIds Lowering::run_folded(const LayerCall& call, const TensorIds& inputs, std::int64_t steps) {
   const LocalBatch whole = mode_.local_batch;
   mode_.local_batch.size *= steps;
@@ -149,6 +193,10 @@ TensorIds Lowering::run_folded(const LayerCall& call, const TensorIds& inputs, s
 void Lowering::follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs) {
   if (call.traits.keeps_mask) set_mask(outputs[0], mask_of(inputs[0]));
   for (const TensorId input : inputs) {
+    if (unmasked_.contains(input) && !call.traits.is_recurrent && !call.traits.names_inputs &&
+        call.type != "Functional" && call.type != "Sequential") {
+      unmasked_.insert(outputs[0]);
+    }
     const std::optional<Origin> origin = origin_of(input);
     if (origin && call.traits.scales) use_of(*origin).is_scaled = true;
   }
@@ -157,14 +205,17 @@ void Lowering::follow_up(const LayerCall& call, const TensorIds& inputs, const T
       throw InputError(fmt::format("gives samples with more than {} axes.", kMaxSampleRank),
                        "Join some of them with Reshape.");
     }
-    if (!call.activity) continue;
-    const float factor = call.sums_activity ? static_cast<float>(global_samples_) : 1;
-    result_.sums_activity |= call.sums_activity;
-    const TensorId term =
-        penalty(graph_, output, call.activity.l1 * factor, call.activity.l2 * factor);
-    TensorId& total = result_.activity_penalty;
-    total = total ? add(graph_, total, term) : term;
+    penalize(output, call.activity);
   }
+}
+
+void Lowering::penalize(TensorId x, const Regularizer& regularizer) {
+  if (!regularizer) return;
+  const float factor = frame_.sums_activity ? static_cast<float>(global_samples_) : 1;
+  result_.sums_activity |= frame_.sums_activity;
+  const TensorId term = penalty(graph_, x, regularizer.l1 * factor, regularizer.l2 * factor);
+  TensorId& total = result_.activity_penalty;
+  total = total ? add(graph_, total, term) : term;
 }
 
 void Lowering::report_strides(TensorId x, const Shape& strides) {
@@ -194,8 +245,25 @@ void Lowering::note(const std::string& text) {
 TensorId Lowering::in_compute_type(TensorId x) { return cast(graph_, x, compute_type()); }
 
 TensorId Lowering::weight(const std::string& name, const Shape& shape,
-                          const Initializer& initializer, const Regularizer& regularizer) {
-  return declare({name, shape, Variable::Role::trainable, initializer, regularizer});
+                          const Initializer& initializer, const Regularizer& regularizer,
+                          const Constraint& constraint) {
+  const bool is_given = frame_.given_weights.contains(name);
+  const TensorId value =
+      declare({name, shape, Variable::Role::trainable, initializer, regularizer, constraint});
+  const auto rewrite = std::exchange(rewrite_, nullptr);
+  if (!rewrite || is_given) return value;
+  const std::size_t v = position_of(value);
+  const TensorId before = result_.rewritten[v] ? result_.rewritten[v] : value;
+  const TensorId after = rewrite(before);
+  if (after != before) result_.rewritten[v] = after;
+  return after;
+}
+
+std::pair<TensorId, TensorId> Lowering::state(const std::string& name, const Shape& shape,
+                                              const Initializer& initializer) {
+  const TensorId value = declare({name, shape, Variable::Role::statistic, initializer});
+  const TensorId moved = result_.running_statistics[position_of(value)];
+  return {value, moved ? moved : value};
 }
 
 TensorId Lowering::statistic(const std::string& name, const Shape& shape,
@@ -210,6 +278,17 @@ TensorId Lowering::stored(const std::string& name, const Shape& shape,
 }
 
 TensorId Lowering::declare(Variable variable) {
+  if (const auto given = frame_.given_weights.extract(variable.path)) {
+    const TensorId x = given.mapped();
+    if (variable.role == Variable::Role::statistic ||
+        without_batch(graph_.shape(x)) != variable.shape) {
+      throw InputError(fmt::format("cannot take an input of shape {} for {} {}.",
+                                   to_string(without_batch(graph_.shape(x))),
+                                   in_quotes(variable.path), to_string(variable.shape)),
+                       "Give a weight in its own shape. Running statistics cannot be given.");
+    }
+    return reshape(graph_, cast(graph_, x, DataType::f32), variable.shape);
+  }
   variable.path = layer_path(frame_.owner, variable.path);
   variable.rate_factor = frame_.rate_factor;
   if (!frame_.trainable) variable.role = Variable::Role::frozen;
@@ -219,6 +298,7 @@ TensorId Lowering::declare(Variable variable) {
   if (is_new) {
     result_.values.push_back(graph_.source({variable.shape}));
     result_.running_statistics.emplace_back();
+    result_.rewritten.emplace_back();
     result_.variables.push_back(std::move(variable));
   } else if (const Shape& first = result_.variables[entry->second].shape; first != variable.shape) {
     throw InputError(
@@ -229,11 +309,13 @@ TensorId Lowering::declare(Variable variable) {
   return result_.values[entry->second];
 }
 
+/// Tensors are numbered as they are made, so the values are in order.
+std::size_t Lowering::position_of(TensorId variable) const {
+  return std::ranges::lower_bound(result_.values, variable) - result_.values.begin();
+}
+
 void Lowering::average_into(TensorId statistic, TensorId observed, double momentum) {
-  // Tensors are numbered as they are made, so the values are in order.
-  const auto position =
-      std::ranges::lower_bound(result_.values, statistic) - result_.values.begin();
-  TensorId& running_statistic = result_.running_statistics[position];
+  TensorId& running_statistic = result_.running_statistics[position_of(statistic)];
   running_statistic = add(graph_, running_statistic ? running_statistic : statistic, observed,
                           static_cast<float>(momentum), static_cast<float>(1 - momentum));
 }
@@ -242,15 +324,19 @@ Shape Lowering::by_sample(const TensorSpec& spec) const {
   return {samples_, samples_ == 0 ? 1 : spec.count() / samples_};
 }
 
+Lowering::Draws Lowering::next_draws() {
+  return {result_.step_input, kernels::first_operation + random_operations_++, samples_};
+}
+
 TensorId Lowering::dropout(TensorId x, float rate) {
   const TensorId rows = reshape(graph_, x, by_sample(graph_.spec(x)));
-  const std::uint32_t stream = kernels::first_operation + random_operations_++;
+  const std::uint32_t stream = next_draws().stream;
   return reshape(graph_, trainer::dropout(graph_, rows, result_.step_input, rate, stream),
                  graph_.shape(x));
 }
 
 TensorId Lowering::normal_noise(const TensorSpec& spec) {
-  const std::uint32_t stream = kernels::first_operation + random_operations_++;
+  const std::uint32_t stream = next_draws().stream;
   const TensorId rows =
       trainer::normal_noise(graph_, {by_sample(spec), spec.type}, result_.step_input, stream);
   return reshape(graph_, rows, spec.shape);
@@ -272,6 +358,16 @@ TensorIds Lowering::declare_objective(const OwnObjective& objective) {
 TensorId Lowering::mask_of(TensorId x) const {
   const auto entry = masks_.find(x);
   return entry == masks_.end() ? TensorId{} : entry->second;
+}
+
+TensorId Lowering::attached_mask_of(TensorId x) {
+  if (!mask_of(x) || !unmasked_.contains(x)) return mask_of(x);
+  const std::string line =
+      "as in Keras since 3.10, a MultiHeadAttention takes the mask off its input, so later "
+      "attention and the loss see the padding. To keep the mask, set that layer's takes_masks to "
+      "false with 'replace'.";
+  if (!is_among(line, result_.notes)) result_.notes.push_back(line);
+  return {};
 }
 
 void Lowering::set_mask(TensorId y, TensorId mask) {

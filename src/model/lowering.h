@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/config.h"
@@ -63,6 +64,8 @@ struct Lowered {
   TensorIds values;  ///< One for each variable.
   TensorIds
       running_statistics;  ///< For each statistic, its value after this step; null for the others.
+  /// For each weight that a layer rewrites in training, the value that the update starts from.
+  TensorIds rewritten;
   bool has_batch_statistics = false;  ///< In training, whatever this mode is.
   std::vector<InputUse> input_uses;
   std::vector<LayerShapes> layers;  ///< A nested model comes before its layers.
@@ -101,8 +104,11 @@ class Lowering {
   TensorId in_compute_type(TensorId x);
 
   TensorId weight(const std::string& name, const Shape& shape, const Initializer& initializer,
-                  const Regularizer& regularizer = {});
+                  const Regularizer& regularizer = {}, const Constraint& constraint = {});
   TensorId statistic(const std::string& name, const Shape& shape, const Initializer& initializer);
+  /// A statistic that no batch has a part in, and its value after the earlier calls of this step.
+  std::pair<TensorId, TensorId> state(const std::string& name, const Shape& shape,
+                                      const Initializer& initializer);
   /// For a layer that takes statistics of the batch although it is frozen.
   void use_batch_statistics() { result_.has_batch_statistics |= may_train(); }
   /// A variable that only a file sets.
@@ -110,9 +116,30 @@ class Lowering {
   /// Moves a statistic towards `observed`, provided that the step is applied.
   void average_into(TensorId statistic, TensorId observed, double momentum);
 
+  /// The next weight that is declared becomes `rewrite` of itself, for its layer and for the
+  /// update.
+  void rewrite_next_weight(std::function<TensorId(TensorId)> rewrite) {
+    rewrite_ = std::move(rewrite);
+  }
+  /// Adds to the loss, as an `activity_regularizer` does.
+  void penalize(TensorId x, const Regularizer& regularizer);
+
+  /// A tensor that is the same for all samples, from one whose batch has size 1. Nothing is copied
+  /// for the layers that can work on that one.
+  TensorId share(TensorId single);
+  /// What x repeats for each sample. Null where the samples differ.
+  TensorId single_of(TensorId x) const;
+
   // Draws that follow the sample, whatever rank has it.
   TensorId dropout(TensorId x, float rate);
   TensorId normal_noise(const TensorSpec& spec);
+  /// For an operation that draws by itself.
+  struct Draws {
+    TensorId step_input;
+    std::uint32_t stream;
+    std::int64_t samples;  ///< On this rank, even where steps are folded into the batch.
+  };
+  Draws next_draws();
 
   /// Returns the targets. The layer must then give one sum for each of the losses.
   TensorIds declare_objective(const OwnObjective& objective);
@@ -126,6 +153,11 @@ class Lowering {
   /// Keras's mask: 1 or 0, in x's shape without its last axis. Null where x has none.
   TensorId mask_of(TensorId x) const;
   void set_mask(TensorId y, TensorId mask);
+  /// Since Keras 3.10, MultiHeadAttention takes the masks off its inputs. From there on, only the
+  /// layers that Keras has handed a mask when it built the model still get one.
+  void take_mask_off(TensorId x) { unmasked_.insert(x); }
+  /// As attention and the losses get it.
+  TensorId attached_mask_of(TensorId x);
 
   /// Where x is one of the model's inputs, at most rescaled or resized.
   struct Origin {
@@ -162,6 +194,8 @@ class Lowering {
     float rate_factor = 1;
     bool is_output = true;
     bool penalizes_frozen = true;
+    bool sums_activity = false;
+    std::map<std::string, TensorId> given_weights;  ///< Until the layer has asked for them.
   };
 
   Lowering(Graph& graph, const Mode& mode)
@@ -171,10 +205,13 @@ class Lowering {
         global_samples_(mode.local_batch.global_size) {}
   TensorId add_input(const LayerCall& call);
   Frame frame_for(const LayerCall& call, bool is_output) const;
+  TensorIds take_weight_inputs(const LayerCall& call, TensorIds inputs);
+  TensorIds apply(const LayerCall& call, const TensorIds& inputs);
   void follow_up(const LayerCall& call, const TensorIds& inputs, const TensorIds& outputs);
   std::vector<Shape> sample_shapes(const TensorIds& tensors) const;
   std::int64_t period_at(const LayerCall& call) const;
   TensorId declare(Variable variable);
+  std::size_t position_of(TensorId variable) const;
   Shape by_sample(const TensorSpec& spec) const;
 
   Graph& graph_;
@@ -183,8 +220,11 @@ class Lowering {
   std::int64_t global_samples_;
   Lowered result_;
   Frame frame_;
+  std::function<TensorId(TensorId)> rewrite_;
   std::map<std::string, std::size_t> variable_at_;
   std::map<TensorId, TensorId> masks_;
+  std::set<TensorId> unmasked_;
+  std::map<TensorId, TensorId> singles_;
   std::map<TensorId, Origin> origins_;
   /// By the size that is downsampled, so that parallel branches count once.
   std::map<std::int64_t, std::int64_t> strides_;

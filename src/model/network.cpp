@@ -17,6 +17,7 @@ namespace {
 struct SharedByLists {
   std::vector<LayerProblem> problems;
   std::map<std::string, LayerCall> calls_by_path;
+  std::map<std::string, const LayerDescription*> descriptions;  ///< By the path of an owner.
 };
 
 /// For an argument that the description holds as a field. It still counts among those that the
@@ -74,6 +75,7 @@ class ListBuilder {
 
   /// All but a call's name and inputs.
   void build(const LayerDescription& layer, Arguments& arguments, LayerCall& call) {
+    call.traits.needs_batch = true;
     ListBuilder inner(call.name.empty() ? prefix_ : prefix_ + call.name + "/", true, shared_);
     if (layer.kind == Kind::model) {
       note_field(arguments, "layers", layer.nested.layers.empty());
@@ -95,6 +97,10 @@ class ListBuilder {
       const LayerType& type = find_layer_type(arguments);
       call.traits = type.traits;
       call.layer = counting_inputs(type.build(arguments), type.arity);
+      if (const Config* given = arguments.find("weight_inputs")) {
+        call.weight_inputs = given->names();
+      }
+      call.may_go_unread = type.traits.is_source && arguments.boolean("constant", false);
     }
     note_field(arguments, "trainable");
     note_field(arguments, "learning_rate_factor");
@@ -171,6 +177,7 @@ class ListBuilder {
     }
     append(call);
     if (!call.owner.starts_with('/')) call.owner = "/" + prefix_ + call.owner;
+    shared_.descriptions.try_emplace(call.owner, &layer);
     shared_.calls_by_path[prefix_ + layer.name] = std::move(call);
   }
 
@@ -190,6 +197,11 @@ class ListBuilder {
     } else {
       build(layer, arguments, call);
     }
+    if (call.traits.is_source) {
+      if (layer.inputs.names.empty()) return;
+      throw InputError(fmt::format("{}: a {} takes no inputs.", layer.place, call.type),
+                       "Leave out its 'inputs'.");
+    }
     const LayerType* type = known_layer_type(layer.type);
     const bool follows_last = layer.inputs.names.empty() && !calls().empty();
     note_field(arguments, "inputs", follows_last && type && type->arity == Arity::several);
@@ -207,9 +219,23 @@ class ListBuilder {
     again.name = call.name;
     again.place = call.place;
     again.inputs.clear();
+    take_call_arguments(arguments, again);
     const Config* training = arguments.find("training");
     again.training = training ? std::optional(training->boolean()) : std::nullopt;
     call = std::move(again);
+  }
+
+  void take_call_arguments(Arguments& given, LayerCall& call) {
+    LayerDescription layer = *shared_.descriptions.at(
+        call.owner.starts_with('/') ? call.owner : "/" + prefix_ + call.owner);
+    if (!call.layer || !layer.type.ends_with("Attention")) return;
+    for (const std::string& key : kCallArguments) {
+      const Config* value = given.find(key);
+      layer.settings.set(key, value ? *value : Config{});
+    }
+    Arguments arguments = layer.arguments();
+    const LayerType& type = find_layer_type(arguments);
+    call.layer = counting_inputs(type.build(arguments), type.arity);
   }
 
   std::size_t find_call(const std::string& place, const std::string& name) {
@@ -240,7 +266,7 @@ class ListBuilder {
       for (const Port port : call.inputs) used[port.call] = true;
     }
     for (std::size_t i = 0; i < calls().size(); ++i) {
-      if (used[i] || (is_nested_ && !calls()[i].layer)) continue;
+      if (used[i] || calls()[i].may_go_unread || (is_nested_ && !calls()[i].layer)) continue;
       throw InputError(
           fmt::format("{}: nothing reads the output of layer '{}'.", calls()[i].place,
                       calls()[i].name),

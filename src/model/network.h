@@ -17,6 +17,9 @@ class Lowering;
 
 inline constexpr std::size_t kMaxSampleRank = 6;
 
+/// The arguments that belong to one call of a layer, so that a Reuse has its own.
+inline const Names kCallArguments{"attention_mask", "use_causal_mask", "return_attention_scores"};
+
 struct LayerOutputs {
   LayerOutputs(TensorId only) : tensors{only} {}            // NOLINT(google-explicit-constructor)
   LayerOutputs(TensorIds all) : tensors(std::move(all)) {}  // NOLINT(google-explicit-constructor)
@@ -39,6 +42,10 @@ struct LayerTraits {
   bool keeps_mask = false;    ///< Its first input's mask is also its output's.
   bool scales = false;        ///< It brings raw values to a range of its own.
   bool is_recurrent = false;  ///< Its inputs after the first are initial states.
+  /// Equal samples may give unequal results, or it looks at the whole batch.
+  bool needs_batch = false;
+  bool names_inputs = false;  ///< Keras takes them as query, value and key, and not as a list.
+  bool is_source = false;     ///< It has no inputs.
   bool reshapes = false;      ///< It may take only multiples of a small number.
   std::size_t results = 1;  ///< How many outputs it gives a model that ends in it, and names none.
 };
@@ -55,10 +62,12 @@ struct LayerCall {
   Shape input_shape;  ///< Of an input's samples.
   LayerTraits traits;
   std::vector<Port> inputs;  ///< None for a nested model's first layer, which reads all of its own.
+  Names weight_inputs;       ///< The weights that its last inputs give, in place of variables.
   bool trainable = true;
   std::optional<bool> training;
   float rate_factor = 1;
   Regularizer activity;
+  bool may_go_unread = false;
   bool sums_activity = false;    ///< Over the batch, where the default is its mean.
   bool penalizes_frozen = true;  ///< A frozen weight's regularizer counts in the loss.
 };

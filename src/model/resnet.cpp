@@ -108,8 +108,9 @@ class ResNetWriter {
  private:
   /// With a stride, Keras's `same` pads the end more than the start. PyTorch pads both alike.
   void convolution(const std::string& name, std::int64_t filters, int size, int stride) {
-    if (stride > 1 && size > 1)
+    if (stride > 1 && size > 1) {
       add("ZeroPadding2D", name + ".pad", {{"padding", setting_of(size / 2)}});
+    }
     add("Conv2D", name,
         {{"filters", setting_of(filters)},
          {"kernel_size", setting_of(size)},

@@ -16,6 +16,16 @@ struct Regularizer {
   explicit operator bool() const { return l1 != 0 || l2 != 0; }
 };
 
+/// What a weight is brought back to after each update.
+struct Constraint {
+  enum class Kind { none, non_negative, norm };
+
+  Kind kind = Kind::none;
+  // The norms along the axes move towards this range, by `rate` of the way.
+  float least = 0, most = 0, rate = 1;
+  Shape axes;
+};
+
 /// One of a layer's fp32 arrays, with Keras's name and layout.
 struct Variable {
   enum class Role {
@@ -29,6 +39,7 @@ struct Variable {
   Role role = Role::trainable;
   Initializer initializer;
   Regularizer regularizer;
+  Constraint constraint;
   float rate_factor = 1;
 };
 

@@ -32,7 +32,8 @@ TensorId Objective::lower_penalties(Graph& graph, const Lowered& model,
   const auto include = [&](TensorId term) { total = total ? add(graph, total, term) : term; };
   for (std::size_t v = 0; v < model.variables.size(); ++v) {
     const Regularizer& regularizer = model.variables[v].regularizer;
-    if (regularizer) include(penalty(graph, model.values[v], regularizer.l1, regularizer.l2));
+    const TensorId weight = model.rewritten[v] ? model.rewritten[v] : model.values[v];
+    if (regularizer) include(penalty(graph, weight, regularizer.l1, regularizer.l2));
   }
   if (total) total = affine(graph, total, static_cast<float>(local_batch.size));
   if (model.activity_penalty) include(reshape(graph, model.activity_penalty, {}));

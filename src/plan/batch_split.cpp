@@ -13,8 +13,9 @@ Range local_range(std::int64_t total, int rank, int ranks) {
 
 BatchSplit even_split(std::int64_t total, int ranks) {
   BatchSplit local_batches;
-  for (int rank = 0; rank < ranks; ++rank)
+  for (int rank = 0; rank < ranks; ++rank) {
     local_batches.push_back(local_range(total, rank, ranks).count);
+  }
   return local_batches;
 }
 

@@ -1,6 +1,7 @@
 #include "plan/cost.h"
 
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/neural/convolution.h"
 #include "graph/operations/neural/recurrent.h"
 
@@ -23,10 +24,17 @@ double flop_count(const Node& node) {
     }
     return count;
   }
-  if (const auto* p = node.operation.as<Matmul>()) return flops_of({p->m, p->n, p->k});
+  if (const auto* p = node.operation.as<Matmul>()) return flops_of({p->batches, p->m, p->n, p->k});
   if (const auto* p = node.operation.as<Recurrent>()) {
     return flops_of({p->batch, p->steps, p->features + p->units, p->gates() * p->units,
                      p->pass == Recurrent::Pass::backward ? 2 : 1});
+  }
+  if (const auto* p = node.operation.as<Attention>()) {
+    // Backward makes the scores again, and has two products for each of forward's.
+    const std::int64_t depth = p->pass == Attention::Pass::forward
+                                   ? p->width + p->value_width
+                                   : 3 * p->width + 2 * p->value_width;
+    return flops_of({p->sequences(), p->heads, p->visible_pairs(), depth});
   }
   return 0;
 }

@@ -70,12 +70,15 @@ CompiledStep compile(Engine& engine, const StepPlanner& planner, const BatchLayo
 
 void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state) {
   const MemoryMap map(spec);
-  for (const MemoryMap::Group& group : map.groups) {
+  for (std::size_t g = 0; g < map.groups.size(); ++g) {
+    const MemoryMap::Group& group = map.groups[g];
     std::vector<float> factors;
     for (const std::size_t v : group.variables) {
       const Variable& variable = spec.model.variables()[v];
-      factors.insert(factors.end(), aligned(TensorSpec{variable.shape}.bytes()) / kAlignment,
-                     variable.rate_factor);
+      const float decay = spec.groups[g].optimizer.decays(variable) ? 1 : 0;
+      for (std::size_t at = 0; at < TensorSpec{variable.shape}.bytes(); at += kAlignment) {
+        factors.insert(factors.end(), {variable.rate_factor, decay});
+      }
     }
     engine.write(group.rate_factors(), std::as_bytes(std::span(factors)));
     engine.write(group.state, std::as_bytes(std::span(&state, 1)));

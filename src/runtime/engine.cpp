@@ -31,9 +31,10 @@ void Engine::compile_checked(const std::function<std::size_t()>& plan) {
     for (const Compiled& compiled : programs_) graphs.push_back(&compiled.program.graph());
     world.together([&] { run_self_check(graphs, device_, limit, world.waiter()); });
     // Every rank updates its own copy of the weights, so all must round alike.
-    std::array failures{device_.trusted.groups ? 0.0 : 1.0, device_.trusted.epilogues ? 0.0 : 1.0};
+    std::array failures{device_.trusted.groups ? 0.0 : 1.0, device_.trusted.epilogues ? 0.0 : 1.0,
+                        device_.trusted.attention ? 0.0 : 1.0};
     world.all_reduce(failures);
-    device_.trusted = {failures[0] == 0, failures[1] == 0};
+    device_.trusted = {failures[0] == 0, failures[1] == 0, failures[2] == 0};
     if (device_.trusted == before) return;
     programs_.clear();
     bytes_ = {};

@@ -99,8 +99,9 @@ void EpochIterator::run(const Hooks& hooks, const std::function<bool()>& should_
 
 void EpochIterator::drain(const Hooks& hooks) {
   while (collected_ < submitted_) collect(hooks);
-  for (const std::string& note : runner_.data_.take_notes())
+  for (const std::string& note : runner_.data_.take_notes()) {
     runner_.engine_.session().log().note(note);
+  }
 }
 
 void EpochIterator::submit(const Hooks& hooks) {

@@ -79,7 +79,7 @@ class StepBuilder {
     put_totals(buffers().tail + kernels::kRequestCount * sizeof(float));
     put_running_statistics();
     run_backward();
-    if (stage_.is_last) add_update(graph_, step_, compiler_, stage_.phase);
+    if (stage_.is_last) add_update(graph_, step_, compiler_, stage_.phase, model_.rewritten);
     return fused();
   }
 

@@ -32,8 +32,8 @@ struct MemoryMap {
     Location weights, state;
 
     Location rate_factors() const { return state + aligned(sizeof(kernels::StepState)); }
-    /// One for each aligned block of the variables.
-    std::size_t rate_factor_count() const { return bytes / kAlignment; }
+    /// For each aligned block of the variables, one on its rate and one on its weight decay.
+    std::size_t rate_factor_count() const { return 2 * (bytes / kAlignment); }
     Location slot(std::size_t index) const {
       return rate_factors() + aligned(rate_factor_count() * sizeof(float)) + index * bytes;
     }

@@ -1,6 +1,9 @@
 #include "step/optimizer.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
 
 #include "base/arguments.h"
 
@@ -87,6 +90,10 @@ Names slots_of(const UpdateRule& rule) {
   return {};
 }
 
+bool is_found_in(const Variable& variable, const std::string& pattern) {
+  return fnmatch(("*" + pattern + "*").c_str(), variable.path.c_str(), 0) == 0;
+}
+
 }  // namespace
 
 Optimizer Optimizer::parse(const Config& config) {
@@ -101,10 +108,34 @@ Optimizer Optimizer::parse(const Config& config) {
     optimizer.learning_rate = rate->number(0);
   }
   optimizer.schedule.decay(arguments.non_negative("decay", 0));
+  if (const Config* patterns = arguments.find("exclude_from_weight_decay")) {
+    optimizer.undecayed = *patterns;
+  }
   read_clipping(arguments, optimizer);
   optimizer.averaging = read_averaging(arguments);
   arguments.finish();
   return optimizer;
+}
+
+bool Optimizer::decays(const Variable& variable) const {
+  return undecayed.is_null() ||
+         std::ranges::none_of(undecayed.names(), [&](const std::string& pattern) {
+           return is_found_in(variable, pattern);
+         });
+}
+
+void Optimizer::check_patterns(const Variables& variables) const {
+  if (undecayed.is_null()) return;
+  for (const std::string& pattern : undecayed.names()) {
+    if (std::ranges::any_of(
+            variables, [&](const Variable& variable) { return is_found_in(variable, pattern); })) {
+      continue;
+    }
+    throw InputError(
+        fmt::format("{} has {}, which is in the name of no weight.", undecayed.subject(),
+                    in_quotes(pattern)),
+        fmt::format("Weights have names such as {}.", in_quotes(variables.back().path)));
+  }
 }
 
 Names Optimizer::slot_names() const {

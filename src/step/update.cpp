@@ -1,6 +1,7 @@
 #include "step/update.h"
 
-#include "graph/operations/elementwise.h"
+#include "graph/operations/arithmetic.h"
+#include "graph/operations/reduction.h"
 
 namespace trainer {
 namespace {
@@ -8,14 +9,28 @@ namespace {
 void clip_norms(Graph& graph, const StepTensors& step, const MemoryMap::Group& group,
                 const Optimizer& optimizer) {
   const auto clip = [&](std::size_t first, std::size_t end, float limit) {
-    if (limit > 0)
+    if (limit > 0) {
       clip_norm(graph, step, blocks(graph, {Region::gradients, first}, end - first), limit);
+    }
   };
   clip(0, group.bytes, optimizer.global_clip_norm);
   for (std::size_t i = 0; i < group.offsets.size(); ++i) {
     const bool is_last = i + 1 == group.offsets.size();
     clip(group.offsets[i], is_last ? group.bytes : group.offsets[i + 1], optimizer.clip_norm);
   }
+}
+
+TensorId constrained(Graph& graph, TensorId w, const Constraint& constraint) {
+  if (constraint.kind == Constraint::Kind::non_negative) {
+    return binary(graph, ScalarOp::maximum, w, 0.0F);
+  }
+  const TensorId squares = reduce(graph, Reduction::sum, unary(graph, ScalarOp::square, w),
+                                  {constraint.axes.begin(), constraint.axes.end()});
+  const TensorId norms = unary(graph, ScalarOp::sqrt, squares);
+  const TensorId wanted = add(graph, clip(graph, norms, constraint.least, constraint.most), norms,
+                              constraint.rate, 1 - constraint.rate);
+  return multiply(graph, w,
+                  binary(graph, ScalarOp::divide, wanted, affine(graph, norms, 1, 1e-7F)));
 }
 
 }  // namespace
@@ -25,7 +40,7 @@ TensorId blocks(Graph& graph, Location location, std::size_t bytes) {
 }
 
 void add_update(Graph& graph, const StepTensors& step, const StepCompiler& compiler,
-                std::size_t phase) {
+                std::size_t phase, const TensorIds& rewritten) {
   const MemoryMap& map = compiler.map;
   const MemoryMap::PhaseBuffers& buffers = map.phases[phase];
   const std::size_t updated_group = compiler.spec.phases[phase].group;
@@ -50,9 +65,21 @@ void add_update(Graph& graph, const StepTensors& step, const StepCompiler& compi
   const TensorId averages = optimizer.averaging ? updated.slots.back() : TensorId{};
   if (averages) updated.slots.pop_back();
 
+  const Variables& variables = compiler.spec.model.variables();
+  const auto weight = [&](std::size_t v) {
+    return graph.source({variables[v].shape}, map.weights[v]);
+  };
+  for (const std::size_t v : group.variables) {
+    if (rewritten[v]) commit(graph, step, rewritten[v], weight(v));
+  }
   clip_norms(graph, step, group, optimizer);
   update(graph, step, updated, optimizer.rule);
   if (averages) average_weights(graph, step, updated.weights, averages, *optimizer.averaging);
+  for (const std::size_t v : group.variables) {
+    if (variables[v].constraint.kind == Constraint::Kind::none) continue;
+    const TensorId w = weight(v);
+    commit(graph, step, constrained(graph, w, variables[v].constraint), w);
+  }
   if (map.statistics_bytes > 0) {
     commit(graph, step, checked.statistics, blocks(graph, map.statistics, map.statistics_bytes));
   }

@@ -9,8 +9,8 @@ namespace trainer {
 TensorId blocks(Graph& graph, Location location, std::size_t bytes);
 
 /// The end of a phase, once its gradients and totals are all-reduced: the finite check, the
-/// optimizer and the running statistics.
+/// optimizer, the constraints and the running statistics. `rewritten` is that of the lowered model.
 void add_update(Graph& graph, const StepTensors& step, const StepCompiler& compiler,
-                std::size_t phase);
+                std::size_t phase, const TensorIds& rewritten);
 
 }  // namespace trainer

@@ -92,6 +92,9 @@ class CpuDevice : public Device {
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override {
     return recurrences_.get(library_, recurrent);
   }
+  std::shared_ptr<Routine> prepare(const Attention& attention) override {
+    return attentions_.get(library_, attention);
+  }
   std::shared_ptr<Routine> prepare(const FusedGroup& group) override {
     return groups_.get(library_, group);
   }
@@ -117,6 +120,7 @@ class CpuDevice : public Device {
   RoutineCache<Convolution, Epilogue> convolutions_;
   RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
+  RoutineCache<Attention> attentions_;
   RoutineCache<FusedGroup> groups_;
 };
 

@@ -25,6 +25,7 @@ std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Convoluti
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Matmul& matmul,
                                       const Epilogue& epilogue);
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Recurrent& recurrent);
+std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const Attention& attention);
 std::unique_ptr<Routine> make_routine(const CpuLibrary& library, const FusedGroup& group);
 
 }  // namespace trainer

@@ -40,6 +40,8 @@ class ConvolutionPlanner {
   ConvolutionPlanner(const ConvolutionPlanner&) = delete;
   ConvolutionPlanner& operator=(const ConvolutionPlanner&) = delete;
 
+  const CudnnCard& card() const { return card_; }
+
   /// Null where the epilogue is better left to a pass of its own. It compiles nothing.
   std::shared_ptr<const ConvolutionPlan> plan(const Convolution& convolution,
                                               const Epilogue& epilogue);

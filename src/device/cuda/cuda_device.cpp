@@ -187,6 +187,10 @@ std::shared_ptr<Routine> CudaDevice::prepare(const Recurrent& recurrent) {
   return recurrences_.get(*this, recurrent);
 }
 
+std::shared_ptr<Routine> CudaDevice::prepare(const Attention& attention) {
+  return attentions_.get(*this, attention);
+}
+
 std::shared_ptr<Routine> CudaDevice::prepare(const Repack& repack) {
   return make_routine(*this, repack);
 }

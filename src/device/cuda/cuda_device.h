@@ -32,6 +32,7 @@ class CudaDevice : public Device, private kernels::Launcher {
                                    const Epilogue& epilogue) override;
   std::shared_ptr<Routine> prepare(const Matmul& matmul, const Epilogue& epilogue) override;
   std::shared_ptr<Routine> prepare(const Recurrent& recurrent) override;
+  std::shared_ptr<Routine> prepare(const Attention& attention) override;
   std::shared_ptr<Routine> prepare(const Repack& repack) override;
   std::shared_ptr<Routine> prepare(const FusedGroup& group) override {
     return generated_.prepare(group);
@@ -76,6 +77,7 @@ class CudaDevice : public Device, private kernels::Launcher {
   RoutineCache<Convolution, Epilogue> convolutions_;
   RoutineCache<Matmul, Epilogue> products_;
   RoutineCache<Recurrent> recurrences_;
+  RoutineCache<Attention> attentions_;
   GeneratedKernels generated_;
 };
 
@@ -84,6 +86,7 @@ std::unique_ptr<Routine> make_routine(CudaDevice& device, const Convolution& con
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Matmul& matmul,
                                       const Epilogue& epilogue);
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Recurrent& recurrent);
+std::unique_ptr<Routine> make_routine(CudaDevice& device, const Attention& attention);
 std::unique_ptr<Routine> make_routine(CudaDevice& device, const Repack& repack);
 
 }  // namespace trainer

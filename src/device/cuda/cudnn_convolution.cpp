@@ -13,11 +13,6 @@ namespace uid {
 enum : std::int64_t { x = 1, w, y, addend, bias, mask, first_virtual };
 }
 
-cudnnDataType_t cudnn_data_type(DataType type) {
-  if (type == DataType::f32) return CUDNN_DATA_FLOAT;
-  return type == DataType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
-}
-
 CudnnDescriptor graph_tensor(const CudnnArray& array, std::int64_t id) {
   constexpr std::int64_t kTensorCoreAlignment = 16;
   const bool is_virtual = id >= uid::first_virtual;
@@ -163,25 +158,19 @@ std::vector<CudnnDescriptor> graph_operations(Convolution::Pass pass, const Wind
   return operations;
 }
 
-/// Nothing where cuDNN does not say how the engine computes.
-std::optional<CudnnEngine> inspect_engine(const CudnnDescriptor& config) {
-  const std::vector<CudnnDescriptor> found =
-      config.read_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
-  if (found.empty()) return std::nullopt;
-  const auto notes = found[0].read<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                                CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  const auto behaviour = found[0].read<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
-                                                                   CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  if (!notes || !behaviour) return std::nullopt;
-  CudnnEngine engine{config};
-  for (const cudnnBackendNumericalNote_t note : *notes) engine.notes.set(note);
-  engine.is_compiled_at_run_time =
-      std::ranges::count(*behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
-  // The built plan has the last word on this.
-  if (const auto bytes = config.read<std::int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE)) {
-    engine.workspace_bytes = bytes->at(0);
-  }
-  return engine;
+CudnnGraph::Definition convolution_graph(Convolution::Pass pass, const Window& window,
+                                         const Epilogue& epilogue,
+                                         const CudnnConvolution::Arrays& arrays) {
+  CudnnGraph::Definition graph{
+      pass == Convolution::Pass::forward ? "running a convolution"
+                                         : "computing a convolution's gradient",
+      graph_operations(pass, window, epilogue, arrays),
+      {{uid::x, arrays.x.bytes()}, {uid::w, arrays.w.bytes()}, {uid::y, arrays.y.bytes()}}};
+  const CudnnArray& result = arrays.result(pass);
+  if (epilogue.has_addend) graph.stored_bytes[uid::addend] = result.bytes();
+  if (epilogue.has_bias) graph.stored_bytes[uid::bias] = bias_for(result).bytes();
+  if (epilogue.has_mask) graph.stored_bytes[uid::mask] = result.bytes();
+  return graph;
 }
 
 }  // namespace
@@ -207,138 +196,18 @@ const CudnnArray& CudnnConvolution::Arrays::result(Convolution::Pass pass) const
 
 CudnnConvolution::CudnnConvolution(const CudnnCard& card, Convolution::Pass pass,
                                    const Window& window, const Epilogue& epilogue, Arrays arrays)
-    : card_(&card), pass_(pass), epilogue_(epilogue), arrays_(std::move(arrays)) {
-  graph_.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, graph_operations(pass, window, epilogue, arrays_));
-  if (card.handle) graph_.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, card.handle);
-  is_supported_ = succeeded(graph_.try_to_finalize());
-}
-
-bool CudnnConvolution::succeeded(cudnnStatus_t status) {
-  // "Not supported" is the usual answer, and must not hide a rarer one.
-  const bool is_usual = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
-  if (status != CUDNN_STATUS_SUCCESS && !is_usual) objection_ = status;
-  return status == CUDNN_STATUS_SUCCESS;
-}
-
-std::vector<CudnnEngine> CudnnConvolution::list_engines(cudnnBackendHeurMode_t mode) {
-  if (!is_supported_) return {};
-  CudnnDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_)
-      .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
-  if (card_->description) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *card_->description);
-  if (!succeeded(heuristics.try_to_finalize())) return {};
-
-  std::vector<CudnnEngine> engines;
-  for (const CudnnDescriptor& config :
-       heuristics.read_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                             heuristics.count_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS))) {
-    if (auto engine = inspect_engine(config)) engines.push_back(std::move(*engine));
-  }
-  return engines;
-}
-
-bool CudnnConvolution::adopt(const std::vector<CudnnEngine>& engines, std::size_t workspace_limit,
-                             std::size_t rivals) {
-  std::size_t tried = 0;
-  float least_time = 0;
-  for (const CudnnEngine& engine : engines) {
-    if (engine.workspace_bytes > workspace_limit) continue;
-    std::optional<Plan> plan = build(engine);
-    if (!plan || plan->engine.workspace_bytes > workspace_limit) continue;
-    const std::optional<float> time = card_->handle ? try_out(*plan, rivals > 1) : 0;
-    if (!time) continue;
-    if (tried == 0 || *time < least_time) {
-      plan_ = std::move(plan);
-      least_time = *time;
-    }
-    if (++tried == rivals) break;
-  }
-  return tried > 0;
-}
-
-std::optional<CudnnConvolution::Plan> CudnnConvolution::build(const CudnnEngine& engine) {
-  Plan plan{engine, CudnnDescriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)};
-  if (card_->handle) {
-    plan.built.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, card_->handle);
-  } else {
-    plan.built.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, card_->description.value());
-  }
-  plan.built.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.config);
-  if (!succeeded(plan.built.try_to_finalize())) return std::nullopt;
-  const auto bytes = plan.built.read<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-  if (!bytes) return std::nullopt;
-  plan.engine.workspace_bytes = bytes->at(0);
-  return plan;
-}
-
-/// cuDNN builds some plans that it then declines to run. Once memory is planned, it is too late to
-/// take another. The result is in milliseconds, and infinite where nothing was timed.
-std::optional<float> CudnnConvolution::try_out(const Plan& plan, bool is_timed) {
-  const CudnnArray& result = arrays_.result(pass_);
-  const bool reads_another = epilogue_.has_addend || epilogue_.has_mask;
-  std::size_t bytes = 0;
-  const auto reserve = [&](std::size_t more) {
-    return std::exchange(bytes, bytes + aligned(more));
-  };
-  const std::array offsets{
-      reserve(arrays_.x.bytes()),        reserve(arrays_.w.bytes()),
-      reserve(arrays_.y.bytes()),        reserve(reads_another ? result.bytes() : 0),
-      reserve(bias_for(result).bytes()), reserve(plan.engine.workspace_bytes)};
-  void* memory = nullptr;
-  const cudaError_t status = cudaMalloc(&memory, bytes);
-  const Owned<void*, cudaFree> owner(memory);
-  cudaGetLastError();  // Or the next kernel launch would report it.
-  // Without room for this there is none for the step either, whose message is the better one.
-  float milliseconds = std::numeric_limits<float>::infinity();
-  if (status != cudaSuccess) return milliseconds;
-
-  const auto at = [&](std::size_t i) { return static_cast<std::byte*>(memory) + offsets.at(i); };
-  const auto runs = [&] {
-    return succeeded(start(plan, {at(0), at(1), at(2), at(3), at(4), at(3)}, at(5)));
-  };
-  bool works = runs();
-  if (works && is_timed) {
-    constexpr const char* kTiming = "timing a convolution";
-    constexpr int kRepeats = 3;
-    const auto mark = [&] {
-      auto event = make_owned<OwnedEvent>(kTiming, cudaEventCreateWithFlags, cudaEventDefault);
-      check(cudaEventRecord(event.get(), card_->stream), kTiming);
-      return event;
-    };
-    const OwnedEvent before = mark();
-    for (int repeat = 0; repeat < kRepeats; ++repeat) works = works && runs();
-    const OwnedEvent after = mark();
-    check(cudaEventSynchronize(after.get()), kTiming);
-    check(cudaEventElapsedTime(&milliseconds, before.get(), after.get()), kTiming);
-  }
-  cudaGetLastError();
-  return works ? std::optional(milliseconds) : std::nullopt;
-}
+    : CudnnGraph(card, convolution_graph(pass, window, epilogue, arrays)),
+      epilogue_(epilogue),
+      arrays_(std::move(arrays)) {}
 
 void CudnnConvolution::run(const Pointers& pointers, void* workspace) const {
-  check(start(plan_.value(), pointers, workspace), pass_ == Convolution::Pass::forward
-                                                       ? "running a convolution"
-                                                       : "computing a convolution's gradient");
-}
-
-cudnnStatus_t CudnnConvolution::start(const Plan& plan, const Pointers& pointers,
-                                      void* workspace) const {
-  std::vector<std::int64_t> ids{uid::x, uid::w, uid::y};
-  std::vector<void*> addresses{pointers.x, pointers.w, pointers.y};
-  const auto add = [&](bool is_there, std::int64_t id, void* address) {
-    if (!is_there) return;
-    ids.push_back(id);
-    addresses.push_back(address);
-  };
-  add(epilogue_.has_addend, uid::addend, pointers.addend);
-  add(epilogue_.has_bias, uid::bias, pointers.bias);
-  add(epilogue_.has_mask, uid::mask, pointers.mask);
-  CudnnDescriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  arguments.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
-      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
-      .finalize();
-  return cudnnBackendExecute(card_->handle, plan.built.get(), arguments.get());
+  CudnnGraph::run({{uid::x, pointers.x},
+                   {uid::w, pointers.w},
+                   {uid::y, pointers.y},
+                   {uid::addend, pointers.addend},
+                   {uid::bias, pointers.bias},
+                   {uid::mask, pointers.mask}},
+                  workspace);
 }
 
 }  // namespace trainer

@@ -1,13 +1,8 @@
 #pragma once
 
-// A convolution and its epilogue as a graph of cuDNN's, and the engines that can run it.
+// A convolution and its epilogue as a graph of cuDNN's.
 
-#include <bitset>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "device/cuda/cudnn_descriptor.h"
+#include "device/cuda/cudnn_graph.h"
 #include "graph/operations/neural/convolution.h"
 
 namespace trainer {
@@ -24,27 +19,7 @@ struct CudnnArray {
   bool operator==(const CudnnArray&) const = default;
 };
 
-/// The card that cuDNN plans for. It has a handle if it is there, and a description if it is not.
-struct CudnnCard {
-  std::string name;
-  std::size_t memory_bytes = 0;
-  cudnnHandle_t handle = nullptr;
-  cudaStream_t stream = nullptr;  ///< The handle's.
-  std::optional<CudnnDescriptor> description;
-};
-
-/// One way to run a graph.
-struct CudnnEngine {
-  /// By cudnnBackendNumericalNote_t, with room for those of later versions.
-  using Notes = std::bitset<32>;
-
-  CudnnDescriptor config;
-  Notes notes;
-  bool is_compiled_at_run_time = false;  ///< Which takes a second or two.
-  std::size_t workspace_bytes = 0;
-};
-
-class CudnnConvolution {
+class CudnnConvolution : public CudnnGraph {
  public:
   struct Arrays {
     CudnnArray x, w, y;
@@ -64,38 +39,11 @@ class CudnnConvolution {
   const Arrays& arrays() const { return arrays_; }
   const Epilogue& epilogue() const { return epilogue_; }
 
-  /// The likely fastest come first.
-  std::vector<CudnnEngine> list_engines(cudnnBackendHeurMode_t mode);
-
-  /// Takes the first engine that builds and runs within the limit, or the fastest of the first
-  /// `rivals` that do. False if none does.
-  bool adopt(const std::vector<CudnnEngine>& engines, std::size_t workspace_limit,
-             std::size_t rivals);
-  /// Why there was none, in cuDNN's words.
-  const char* objection() const { return cudnnGetErrorString(objection_); }
-
-  // Once it has adopted one.
-  const CudnnEngine& engine() const { return plan_.value().engine; }
   void run(const Pointers& pointers, void* workspace) const;
 
  private:
-  struct Plan {
-    CudnnEngine engine;
-    CudnnDescriptor built;
-  };
-  std::optional<Plan> build(const CudnnEngine& engine);
-  std::optional<float> try_out(const Plan& plan, bool is_timed);
-  cudnnStatus_t start(const Plan& plan, const Pointers& pointers, void* workspace) const;
-  bool succeeded(cudnnStatus_t status);
-
-  const CudnnCard* card_;
-  Convolution::Pass pass_;
   Epilogue epilogue_;
   Arrays arrays_;
-  CudnnDescriptor graph_{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
-  cudnnStatus_t objection_ = CUDNN_STATUS_NOT_SUPPORTED;
-  bool is_supported_ = false;
-  std::optional<Plan> plan_;
 };
 
 }  // namespace trainer

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "device/cuda/convolution_planner.h"
+#include "device/cuda/cudnn_attention.h"
 
 namespace trainer {
 namespace {
@@ -82,7 +83,20 @@ class CudnnDescribedGpu : public DescribedGpu {
     return plan ? std::optional(plan->workspace().bytes) : std::nullopt;
   }
 
+  std::optional<std::size_t> workspace_bytes(const Attention& attention) override {
+    for (const auto& [known, bytes] : attentions_) {
+      if (known == attention) return bytes;
+    }
+    const CudnnAttention cudnn(planner_.card(), attention, true);
+    if (!cudnn.notice().empty()) notices_.insert(cudnn.notice());
+    return attentions_
+        .emplace_back(attention, cudnn.notice().empty() ? std::optional(cudnn.workspace_bytes())
+                                                        : std::nullopt)
+        .second;
+  }
+
  private:
+  std::vector<std::pair<Attention, std::optional<std::size_t>>> attentions_;
   std::string name_;
   std::set<std::string> notices_;
   ConvolutionPlanner planner_;

@@ -17,14 +17,23 @@ constexpr std::uint32_t kMatrixAlignment = 16;
 
 using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
-/// Of a matrix that we store as `rows` rows of `columns` values, or else `transposed`.
-MatrixLayout matrix_layout(DataType type, std::int64_t rows, std::int64_t columns,
+/// Of matrices that we store as `rows` rows of `columns` values, or else `transposed`.
+MatrixLayout matrix_layout(const Matmul& p, std::int64_t rows, std::int64_t columns,
                            bool transposed) {
   if (transposed) std::swap(rows, columns);
-  const cudaDataType_t narrow = type == DataType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
-  return make_owned<MatrixLayout>(kDescribingProduct, cublasLtMatrixLayoutCreate,
-                                  type == DataType::f32 ? CUDA_R_32F : narrow, columns, rows,
-                                  columns);
+  const cudaDataType_t narrow = p.type == DataType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
+  auto layout = make_owned<MatrixLayout>(kDescribingProduct, cublasLtMatrixLayoutCreate,
+                                         p.type == DataType::f32 ? CUDA_R_32F : narrow, columns,
+                                         rows, columns);
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
+    check(cublasLtMatrixLayoutSetAttribute(layout.get(), name, &value, sizeof value),
+          kDescribingProduct);
+  };
+  if (p.batches > 1) {
+    set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(p.batches));
+    set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
+  }
+  return layout;
 }
 
 cublasLtEpilogue_t cublas_epilogue(const Epilogue& epilogue) {
@@ -38,9 +47,9 @@ class CublasRoutine : public Routine {
  public:
   CublasRoutine(const CudaDevice& device, const Matmul& p, const Epilogue& epilogue)
       : device_(device),
-        a_(matrix_layout(p.type, p.m, p.k, p.transpose_a)),
-        b_(matrix_layout(p.type, p.k, p.n, p.transpose_b)),
-        c_(matrix_layout(p.type, p.m, p.n, false)) {
+        a_(matrix_layout(p, p.m, p.k, p.transpose_a)),
+        b_(matrix_layout(p, p.k, p.n, p.transpose_b)),
+        c_(matrix_layout(p, p.m, p.n, false)) {
     const bool rounds = p.type == DataType::f32 && device.options().precision == Precision::tf32;
     product_ = make_owned<decltype(product_)>(
         kDescribingProduct, cublasLtMatmulDescCreate,

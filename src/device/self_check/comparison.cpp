@@ -5,6 +5,7 @@
 
 #include "graph/fused_group.h"
 #include "graph/operations/arithmetic.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 
@@ -138,6 +139,43 @@ Expectation expect_without_epilogue(Graph& graph, const Node& node, std::size_t 
   return {y, tolerance};
 }
 
+/// Seeded data is no forward pass's result, and hides no key. The first row of the bias hides all.
+void prepare_attention(Graph& graph, const Attention& p, Node& node) {
+  const AttentionRoles<TensorId> seeded = roles_of(p, node);
+  if (seeded.bias) {
+    const Shape& shape = graph.shape(seeded.bias);
+    const std::int64_t rows = element_count(shape) / p.keys;
+    TensorId is_seen = binary(graph, ScalarOp::greater, seeded.bias, -1.0F);
+    if (rows > 1) {
+      Shape column = shape;
+      column.back() = 1;
+      is_seen = multiply(graph, is_seen, reshape(graph, iota(graph, rows), column));
+    }
+    std::ranges::replace(node.inputs, seeded.bias,
+                         elementwise(graph, ScalarOp::where, {is_seen, seeded.bias, -INFINITY}));
+  }
+  if (p.pass == Attention::Pass::forward) return;
+  Attention forward = p;
+  forward.pass = Attention::Pass::forward;
+  const TensorIds results =
+      graph.add_node(Operation(forward), {node.inputs.begin(), node.inputs.end() - 3},
+                     {graph.spec(seeded.y), graph.spec(seeded.statistics)});
+  std::ranges::copy(results, node.inputs.end() - 3);
+}
+
+/// For each output but the statistics, which are each device's own.
+std::vector<Expectation> expect_plain_attention(Graph& graph, Node node) {
+  const bool is_forward = node.operation.as<Attention>()->pass == Attention::Pass::forward;
+  for (TensorId& output : node.outputs) output = graph.source(graph.spec(output));
+  add_plain_attention(graph, node);
+  if (is_forward) node.outputs.pop_back();
+  std::vector<Expectation> all;
+  for (const TensorId output : node.outputs) {
+    all.push_back({cast(graph, output, DataType::f32), 0x1p-3F});
+  }
+  return all;
+}
+
 TensorId count_differences(Graph& graph, TensorId actual, const Expectation& expected) {
   // Seeded data may well overflow, or leave a function's domain. Such values are not judged.
   const bool is_half = graph.spec(actual).type == DataType::f16;
@@ -176,7 +214,18 @@ ComparisonGraph::ComparisonGraph(const Piece& piece) {
   for (const TensorSpec& spec : piece.outputs) {
     node.outputs.push_back(graph.source(spec, next_place(spec)));
   }
+  const auto* attention = node.operation.as<Attention>();
+  if (attention) prepare_attention(graph, *attention, node);
   graph.append(node);
+  if (attention) {
+    for (const Expectation& expected : expect_plain_attention(graph, node)) {
+      const std::size_t o = tolerated_counts.size();
+      store(graph, count_differences(graph, node.outputs[o], expected),
+            {Region::results, o * kAlignment});
+      tolerated_counts.push_back(static_cast<float>(piece.outputs[o].count() >> 10));
+    }
+    return;
+  }
 
   std::optional<UnfusedGroup> unfused;
   const auto* group = node.operation.as<FusedGroup>();

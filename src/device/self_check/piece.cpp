@@ -7,6 +7,7 @@
 
 #include "device/codegen/kernel_source.h"
 #include "graph/operations/matmul.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/neural/convolution.h"
 
 namespace trainer {
@@ -63,10 +64,27 @@ bool shrink_convolution(Piece& piece, Convolution p) {
 }
 
 bool shrink_product(Piece& piece, Matmul p) {
-  if (!halve(std::max(p.m, p.k) == p.m ? p.m : p.k)) return false;
-  piece.inputs[0].shape = p.transpose_a ? Shape{p.k, p.m} : Shape{p.m, p.k};
-  piece.inputs[1].shape = p.transpose_b ? Shape{p.n, p.k} : Shape{p.k, p.n};
-  set_result_shape(piece, {p.m, p.n});
+  if (!halve(p.batches) && !halve(std::max(p.m, p.k) == p.m ? p.m : p.k)) return false;
+  piece.inputs[0].shape = with_batch(p.batches, p.transpose_a ? Shape{p.k, p.m} : Shape{p.m, p.k});
+  piece.inputs[1].shape = with_batch(p.batches, p.transpose_b ? Shape{p.n, p.k} : Shape{p.k, p.n});
+  set_result_shape(piece, {p.batches, p.m, p.n});
+  piece.node.operation = Operation(p);
+  return true;
+}
+
+/// The inputs, and the outputs but for the statistics, have the batch in front.
+bool shrink_attention(Piece& piece, Attention p) {
+  const std::int64_t before = p.batch;
+  if (!halve(p.batch)) return false;
+  p.bias.batch = std::min(p.bias.batch, p.batch);
+  for (auto* specs : {&piece.inputs, &piece.outputs}) {
+    for (TensorSpec& spec : *specs) {
+      const bool is_statistics = spec.type == DataType::f32 &&
+                                 spec.shape == Shape{2, before, p.windows, p.heads, p.queries};
+      std::int64_t& batch = spec.shape[is_statistics ? 1 : 0];
+      batch = std::min(batch, p.batch);
+    }
+  }
   piece.node.operation = Operation(p);
   return true;
 }
@@ -84,6 +102,8 @@ Piece::Piece(const Graph& graph, const Node& original) : node(original) {
 
 bool Piece::is_group() const { return node.operation.as<FusedGroup>() != nullptr; }
 
+bool Piece::is_attention() const { return node.operation.is<Attention>(); }
+
 std::string Piece::key() const {
   if (const auto* group = node.operation.as<FusedGroup>()) return write_kernel(*group).text;
   const Epilogue& e = node.epilogue;
@@ -94,6 +114,9 @@ std::string Piece::key() const {
     for (const TensorSpec& spec : *specs) {
       key += fmt::format(" {} {}", spec.shape, static_cast<int>(spec.type));
     }
+  }
+  if (const auto* p = node.operation.as<Attention>()) {
+    key += fmt::format(" {} {}", p->is_causal, p->scale);
   }
   if (const auto* p = node.operation.as<Matmul>()) {
     key += fmt::format(" {} {}", p->transpose_a, p->transpose_b);
@@ -111,6 +134,7 @@ std::string Piece::key() const {
 bool Piece::shrink() {
   if (const auto* p = node.operation.as<Convolution>()) return shrink_convolution(*this, *p);
   if (const auto* p = node.operation.as<Matmul>()) return shrink_product(*this, *p);
+  if (const auto* p = node.operation.as<Attention>()) return shrink_attention(*this, *p);
   FusedGroup group = *node.operation.as<FusedGroup>();
   if (!halve(*std::ranges::max_element(group.domain))) return false;
   set_group(*this, group);

@@ -15,6 +15,7 @@ struct Piece {
   Piece(const Graph& graph, const Node& original);
 
   bool is_group() const;
+  bool is_attention() const;
   /// All that decides what it computes.
   std::string key() const;
   /// Halves its batch or its longest axis. False if it cannot be made smaller.

@@ -12,6 +12,7 @@
 #include "device/program.h"
 #include "device/self_check/comparison.h"
 #include "graph/fused_group.h"
+#include "graph/operations/neural/attention.h"
 #include "kernels/values.h"
 #include "plan/cost.h"
 
@@ -41,7 +42,9 @@ std::vector<std::byte> seeded_pattern(const TensorSpec& spec, SeededSigns signs,
 
 /// A long sum of products would dwarf the bias and the addend, and hide a fault in either.
 float second_input_scale(const Piece& piece) {
-  const double terms = flop_count(piece.node) / 2 / static_cast<double>(piece.outputs[0].count());
+  const double terms = piece.is_attention() ? 1
+                                            : flop_count(piece.node) / 2 /
+                                                  static_cast<double>(piece.outputs[0].count());
   return terms > 1 ? std::ldexp(1.0F, -std::ilogb(terms) / 2) : 1;
 }
 
@@ -63,7 +66,12 @@ class SelfCheck {
   /// At its own size where the memory allows, so that the very kernels of the job are run.
   void check(Piece piece) {
     const bool is_group = piece.is_group();
-    if (!(is_group ? device_.trusted.groups : device_.trusted.epilogues)) return;
+    const Device::Trusted& trusted = device_.trusted;
+    if (!(is_group               ? trusted.groups
+          : piece.is_attention() ? trusted.attention
+                                 : trusted.epilogues)) {
+      return;
+    }
     if (!seen_.insert(piece.key()).second) return;
     std::optional<std::string> flaw = find_flaw(piece);
     while (!flaw && piece.shrink()) flaw = find_flaw(piece);
@@ -74,6 +82,7 @@ class SelfCheck {
     const std::string cause =
         fmt::format("the fused form of {} {}",
                     piece.node.layer.empty() ? "an operation" : in_quotes(piece.node.layer), *flaw);
+    if (piece.is_attention()) return device_.distrust_attention(cause);
     is_group ? device_.distrust_groups(cause) : device_.distrust_epilogues(cause);
   }
 
@@ -105,8 +114,10 @@ class SelfCheck {
   std::optional<std::string> compare(const Piece& piece) {
     const ComparisonGraph comparison(piece);
     // A library may decline the epilogue of a piece that has been shrunk.
-    if (!routine_for(comparison.graph, comparison.graph.nodes().front(), device_)) {
-      return std::nullopt;
+    for (const Node& node : comparison.graph.nodes()) {
+      if (calls_library(node.operation) && !routine_for(comparison.graph, node, device_)) {
+        return std::nullopt;
+      }
     }
     Program program(comparison.graph, device_);
     std::size_t bytes = device_.info().scratch_bytes;
@@ -180,7 +191,7 @@ void run_self_check(const std::vector<const Graph*>& graphs, Device& device,
   SelfCheck self_check(device, memory_limit, waiter);
   for (const Graph* graph : graphs) {
     for (const Node& node : graph->nodes()) {
-      const bool is_fused = node.operation.as<FusedGroup>() != nullptr || !node.epilogue.is_empty();
+      const bool is_fused = node.operation.is<FusedGroup, Attention>() || !node.epilogue.is_empty();
       if (is_fused && routine_for(*graph, node, device)) self_check.check(Piece(*graph, node));
     }
   }

@@ -8,9 +8,9 @@
 
 namespace trainer {
 
-/// Builds the kernels that programs wait for. Then it runs each of their graphs' fused groups, and
-/// each library call with an epilogue, beside its unfused form on seeded data, unless the outcome
-/// is cached.
+/// Builds the kernels that programs wait for. Then it runs each of their graphs' fused groups, each
+/// library call with an epilogue and each attention beside its unfused form on seeded data, unless
+/// the outcome is cached.
 ///
 /// A kind of fusion that fails is taken out of the device's `trusted`, with a notice, and the
 /// programs must then be made again. It allocates at most `memory_limit`, and frees it.

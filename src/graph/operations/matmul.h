@@ -4,8 +4,8 @@
 
 namespace trainer {
 
-/// c (m, n) = a (m, k) * b (k, n), row-major and of one type. A transposed operand is stored as
-/// (k, m) or (n, k).
+/// c (m, n) = a (m, k) * b (k, n), row-major and of one type. At most one operand is transposed,
+/// and then stored as (k, m) or (n, k).
 struct Matmul {
   static constexpr Traits kTraits{.name = "matmul", .takes_epilogue = true};
 
@@ -15,12 +15,21 @@ struct Matmul {
   DataType type = DataType::f32;
   bool transpose_a = false;
   bool transpose_b = false;
+  /// Each of the three tensors holds so many matrices, one after another.
+  std::int64_t batches = 1;
 
   void differentiate(Backward& backward) const;
   bool operator==(const Matmul&) const = default;
 };
 
-/// x (..., k) times w (k, n), which is first converted to x's type.
-TensorId matmul(Graph& graph, TensorId x, TensorId w);
+/// Which operands of a product are given with their last two axes exchanged.
+struct Transposes {
+  bool a = false, b = false;
+};
+
+/// a (..., m, k) times b (..., k, n), in a's type, with NumPy's broadcasting of the leading axes.
+/// Where b is one matrix, a may be a vector. An operand that is the transpose of a matrix is read
+/// from that matrix.
+TensorId matmul(Graph& graph, TensorId a, TensorId b, Transposes transposes = {});
 
 }  // namespace trainer

@@ -93,6 +93,16 @@ TensorId argmax(Graph& graph, TensorId x, std::size_t axis) {
                 -1, last);
 }
 
+TensorId cumulative_sum(Graph& graph, TensorId x, std::size_t axis) {
+  const std::int64_t length = graph.shape(x)[axis];
+  const Shape none(graph.shape(x).size());
+  x = cast(graph, x, DataType::f32);
+  for (Shape shift = none; (shift[axis] = std::max<std::int64_t>(2 * shift[axis], 1)) < length;) {
+    x = add(graph, x, pad(graph, slice(graph, x, axis, 0, length - shift[axis]), shift, none));
+  }
+  return x;
+}
+
 TensorId sum_to(Graph& graph, TensorId x, const Shape& shape) {
   const Shape& whole = graph.shape(x);
   const std::size_t added = whole.size() - shape.size();

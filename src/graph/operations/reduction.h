@@ -27,6 +27,9 @@ TensorId mean(Graph& graph, TensorId x, const Axes& axes);
 /// The place of the largest value; the first, where several are equal.
 TensorId argmax(Graph& graph, TensorId x, std::size_t axis);
 
+/// The sum of each element and those before it, in about log2(length) passes.
+TensorId cumulative_sum(Graph& graph, TensorId x, std::size_t axis);
+
 /// Undoes a broadcast from `shape`, by summing.
 TensorId sum_to(Graph& graph, TensorId x, const Shape& shape);
 

@@ -1,10 +1,13 @@
 #include "graph/operations/selection.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "graph/operands.h"
-#include "graph/operations/elementwise.h"
+#include "graph/operations/arithmetic.h"
+#include "graph/operations/rearrange.h"
+#include "graph/operations/shape.h"
 
 namespace trainer {
 
@@ -47,6 +50,50 @@ TensorId take_rows(Graph& graph, TensorId x, TensorId places) {
   return graph.add(
       TakeRows{{static_cast<int>(groups.length), static_cast<int>(groups.inner), true}},
       {x, places}, result);
+}
+
+TensorId take_along_axis(Graph& graph, TensorId x, TensorId places, std::size_t axis) {
+  const Shape table = graph.shape(x);
+  const auto length = static_cast<float>(table[axis]);
+  if (table[axis] > kMaxPlaces) {
+    throw InputError("an axis of " + counted(table[axis], "element") + " is too long to index",
+                     "The limit is " + with_commas(kMaxPlaces) + ".");
+  }
+  places = stop_gradient(graph, places);
+  places = add(graph, places, binary(graph, ScalarOp::less, places, 0.0F), 1, length);
+  Shape wanted = graph.shape(places);
+  if (axis != 0 && table[0] != 1) wanted[0] = table[0];  // The batch stays in front.
+  places = broadcast(graph, places, wanted);
+
+  // x becomes (paired, length, carried), and the places (paired, picked).
+  Axes paired, picked, carried;
+  Shape result = table;
+  for (std::size_t a = 0; a < table.size(); ++a) {
+    const bool is_picked = a == axis || (table[a] == 1 && wanted[a] != 1);
+    (is_picked ? picked : (wanted[a] == table[a] ? paired : carried)).push_back(a);
+    if (is_picked) result[a] = wanted[a];
+  }
+  const auto count = [&](const Axes& axes) {
+    std::int64_t product = 1;
+    for (const std::size_t a : axes) product *= result[a];
+    return product;
+  };
+  Axes order = paired;
+  order.insert(order.end(), picked.begin(), picked.end());
+  order.insert(order.end(), carried.begin(), carried.end());
+  const TensorId rows = take_rows(
+      graph,
+      reshape(graph, transpose(graph, x, order), {count(paired), table[axis], count(carried)}),
+      reshape(graph, transpose(graph, places, order), {count(paired), count(picked)}));
+  Shape grouped;
+  Axes back(order.size());
+  for (const std::size_t a : order) {
+    back[a] = grouped.size();
+    grouped.push_back(result[a]);
+  }
+  const TensorId y = transpose(graph, reshape(graph, rows, grouped), back);
+  const TensorId is_inside = elementwise(graph, ScalarOp::within, {places, 0.0F, length - 1});
+  return elementwise(graph, ScalarOp::where, {is_inside, y, NAN}, graph.spec(y));
 }
 
 }  // namespace trainer

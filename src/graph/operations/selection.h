@@ -27,4 +27,8 @@ TensorId top_k(Graph& graph, TensorId x, std::int64_t k);
 /// x (batch, rows, ...) at places (batch, k) gives (batch, k, ...).
 TensorId take_rows(Graph& graph, TensorId x, TensorId places);
 
+/// As in NumPy: x and the places have one rank, and broadcast on all other axes. A negative place
+/// counts from the end, and one beyond the axis gives NaN.
+TensorId take_along_axis(Graph& graph, TensorId x, TensorId places, std::size_t axis);
+
 }  // namespace trainer

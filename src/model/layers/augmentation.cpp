@@ -45,7 +45,7 @@ Layer augmentation_layer(Arguments& arguments) {
 const LayerRegistration kAugmentationLayer({"RandomBrightness", "RandomContrast", "RandomCrop",
                                             "RandomFlip", "RandomRotation", "RandomTranslation",
                                             "RandomZoom"},
-                                           augmentation_layer);
+                                           augmentation_layer, {.needs_batch = true});
 
 }  // namespace
 }  // namespace trainer

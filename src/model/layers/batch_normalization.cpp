@@ -110,7 +110,8 @@ Layer batch_normalization_layer(Arguments& arguments) {
   };
 }
 
-const LayerRegistration kBatchNormLayer({"BatchNormalization"}, batch_normalization_layer, kScales);
+const LayerRegistration kBatchNormLayer({"BatchNormalization"}, batch_normalization_layer,
+                                        {.keeps_mask = true, .scales = true, .needs_batch = true});
 
 }  // namespace
 }  // namespace trainer

@@ -10,16 +10,54 @@
 #include "graph/operations/shape.h"
 
 namespace trainer {
+namespace {
+
+Constraint read_constraint(const Config* config) {
+  if (!config) return {};
+  Arguments arguments(*config, "constraint");
+  const auto number = [&](const char* key, double fallback) {
+    return static_cast<float>(arguments.non_negative(key, fallback));
+  };
+  Constraint constraint{Constraint::Kind::norm, 1, 1};
+  if (arguments.is("NonNeg")) {
+    constraint.kind = Constraint::Kind::non_negative;
+  } else if (arguments.is("MaxNorm")) {
+    constraint = {Constraint::Kind::norm, 0, number("max_value", 2)};
+  } else if (arguments.is("MinMaxNorm")) {
+    constraint = {Constraint::Kind::norm, number("min_value", 0), number("max_value", 1),
+                  number("rate", 1)};
+  } else if (!arguments.is("UnitNorm")) {
+    arguments.refuse_name({"MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm"});
+  }
+  if (constraint.kind == Constraint::Kind::norm) {
+    constraint.axes = read_axes(arguments, "axis", {0});
+  }
+  arguments.finish();
+  return constraint;
+}
+
+}  // namespace
 
 WeightArguments::WeightArguments(Arguments& arguments, std::string weight_name,
                                  const Initializer& fallback)
     : name(std::move(weight_name)),
       initializer(read_initializer(arguments, name + "_initializer", fallback)),
-      regularizer(read_regularizer(arguments, name + "_regularizer")) {}
+      regularizer(read_regularizer(arguments, name + "_regularizer")),
+      constraint(read_constraint(arguments.find(name + "_constraint"))) {}
 
 TensorId WeightArguments::declare(Lowering& lowering, const Shape& shape) const {
   if (is_constant) return lowering.stored(name, shape, initializer);
-  return lowering.weight(name, shape, initializer, regularizer);
+  Constraint resolved = constraint;
+  for (std::int64_t& axis : resolved.axes) {
+    if (axis < -std::ssize(shape) || axis >= std::ssize(shape)) {
+      throw InputError(fmt::format("constrains axis {} of {}, whose shape is {}.", axis,
+                                   in_quotes(name), to_string(shape)),
+                       "Choose one of the weight's own axes, which count from 0.");
+    }
+    if (axis < 0) axis += std::ssize(shape);
+  }
+  std::ranges::sort(resolved.axes);
+  return lowering.weight(name, shape, initializer, regularizer, resolved);
 }
 
 WeightArguments main_weight(Arguments& arguments, std::string name, const Initializer& fallback) {
@@ -166,6 +204,19 @@ TensorId mask_column(Graph& graph, TensorId mask) {
   Shape column = graph.shape(mask);
   column.push_back(1);
   return reshape(graph, mask, column);
+}
+
+TensorId as_indices(Lowering& lowering, TensorId x, std::int64_t limit) {
+  if (lowering.graph().spec(x).type != DataType::f32) {
+    throw InputError("gets indices that another layer has rounded to 16 bits.",
+                     "Let it read an Input, or use --precision fp32.");
+  }
+  const auto origin = lowering.origin_of(x);
+  if (origin && origin->scale == 1 && origin->offset == 0) {
+    std::optional<std::int64_t>& known = lowering.use_of(*origin).index_limit;
+    known = std::min(known.value_or(limit), limit);
+  }
+  return stop_gradient(lowering.graph(), x);
 }
 
 TensorId to_unit_length(Graph& graph, TensorId x, const Axes& axes) {

@@ -11,7 +11,7 @@
 
 namespace trainer {
 
-/// A weight's `<name>_initializer` and `<name>_regularizer`.
+/// A weight's `<name>_initializer`, `<name>_regularizer` and `<name>_constraint`.
 struct WeightArguments {
   WeightArguments(Arguments& arguments, std::string weight_name, const Initializer& fallback);
   TensorId declare(Lowering& lowering, const Shape& shape) const;
@@ -19,6 +19,7 @@ struct WeightArguments {
   std::string name;
   Initializer initializer;
   Regularizer regularizer;
+  Constraint constraint;
   bool is_constant = false;
 };
 
@@ -84,6 +85,9 @@ TensorId merge_masks(Lowering& lowering, const TensorIds& inputs, bool needs_all
 
 /// The mask with a last axis of size 1, to multiply with.
 TensorId mask_column(Graph& graph, TensorId mask);
+
+/// Tells the loader that x holds indices below `limit`, if x is one of the model's inputs.
+TensorId as_indices(Lowering& lowering, TensorId x, std::int64_t limit);
 
 /// x over its Euclidean length along the axes.
 TensorId to_unit_length(Graph& graph, TensorId x, const Axes& axes);

@@ -3,7 +3,7 @@
 //   x                 (batch, space..., channels)
 //   y                 (batch, space..., filters)
 //   Conv's kernel     (kernel_size..., channels / groups, filters)
-//   ConvTranspose's   (kernel_size..., filters, channels)
+//   ConvTranspose's   (kernel_size..., filters / groups, channels)
 //   DepthwiseConv's   (kernel_size..., channels, depth_multiplier)
 //   SeparableConv's   a depthwise one, then (1..., channels * depth_multiplier, filters)
 
@@ -109,6 +109,13 @@ Shape transposed_shape(Shape shape, const Sliding& sliding, const Shape& output_
   return shape;
 }
 
+void require_groups(std::int64_t groups, std::int64_t channels, std::int64_t filters) {
+  if (channels % groups == 0 && filters % groups == 0) return;
+  throw InputError(fmt::format("has {} groups, {} and {}.", groups,
+                               counted(channels, "input channel"), counted(filters, "filter")),
+                   "Choose a number of groups that divides both.");
+}
+
 Layer convolution_layer(Arguments& arguments, std::size_t rank) {
   const std::int64_t filters = arguments.require("filters").integer(1);
   const Sliding sliding(arguments, rank, true);
@@ -120,11 +127,7 @@ Layer convolution_layer(Arguments& arguments, std::size_t rank) {
     Graph& graph = lowering.graph();
     const auto [x, window] = sliding.enter_window(lowering, inputs[0]);
     const std::int64_t channels = graph.spec(x).channels();
-    if (channels % groups != 0 || filters % groups != 0) {
-      throw InputError(fmt::format("has {} groups, {} and {}.", groups,
-                                   counted(channels, "input channel"), counted(filters, "filter")),
-                       "Choose a number of groups that divides both.");
-    }
+    require_groups(groups, channels, filters);
     const TensorId w = kernel.declare(lowering, sliding.kernel(channels / groups, filters));
     const TensorId y =
         groups == 1 ? convolve_parts(graph, x, w, window) : convolve(graph, x, w, window, groups);
@@ -139,7 +142,7 @@ Layer transposed_layer(Arguments& arguments, std::size_t rank) {
   const Shape output_padding = extra ? read_sizes(*extra, rank, 0) : Shape{};
   const WeightArguments kernel = main_weight(arguments, "kernel", Initializer::glorot_uniform());
   const BiasAndActivation epilogue(arguments);
-  arguments.choice("groups", {"1"});
+  const std::int64_t groups = arguments.integer("groups", 1, 1);
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
@@ -152,8 +155,10 @@ Layer transposed_layer(Arguments& arguments, std::size_t rank) {
       throw InputError("has an output_padding that its strides and padding cannot give.",
                        "Keep it below the stride, and above 0 for an even kernel with 'same'.");
     }
-    const TensorId w = kernel.declare(lowering, sliding.kernel(filters, input.back()));
-    return epilogue.apply(lowering, convolve_transposed(graph, x, w, window), sliding.format);
+    require_groups(groups, input.back(), filters);
+    const TensorId w = kernel.declare(lowering, sliding.kernel(filters / groups, input.back()));
+    return epilogue.apply(lowering, convolve_transposed(graph, x, w, window, groups),
+                          sliding.format);
   };
 }
 

@@ -4,9 +4,10 @@
 //   embeddings  (input_dim, output_dim)
 //   y           (batch, ..., output_dim)
 //
+// CategoryEncoding: x's indices as one-hot rows, or along x's last axis whether or how often each
+// occurs.
+//
 // Masking: later layers skip the steps whose features all equal `mask_value`. Those become 0.
-
-#include <algorithm>
 
 #include "graph/inspection.h"
 #include "graph/operations/arithmetic.h"
@@ -17,6 +18,8 @@
 
 namespace trainer {
 namespace {
+
+constexpr std::int64_t kLargestIndex = 1 << 24;  // Indices are floats.
 
 /// Tells the inputs whose steps make up x that the loader must leave this value as it is.
 void declare_padding(Lowering& lowering, TensorId x, float value) {
@@ -32,7 +35,6 @@ void declare_padding(Lowering& lowering, TensorId x, float value) {
 }
 
 Layer embedding_layer(Arguments& arguments) {
-  constexpr std::int64_t kLargestIndex = 1 << 24;  // Indices are floats.
   const Shape shape{arguments.require("input_dim").integer(1, kLargestIndex),
                     arguments.require("output_dim").integer(1)};
   const WeightArguments embeddings =
@@ -42,21 +44,34 @@ Layer embedding_layer(Arguments& arguments) {
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     Graph& graph = lowering.graph();
-    if (graph.spec(inputs[0]).type != DataType::f32) {
-      throw InputError("gets indices that another layer has rounded to 16 bits.",
-                       "Let it read an Input, or use --precision fp32.");
-    }
-    const TensorId indices = stop_gradient(graph, inputs[0]);
-    const auto origin = lowering.origin_of(inputs[0]);
-    if (origin && origin->scale == 1 && origin->offset == 0) {
-      std::optional<std::int64_t>& limit = lowering.use_of(*origin).index_limit;
-      limit = std::min(limit.value_or(shape[0]), shape[0]);
-    }
+    const TensorId indices = as_indices(lowering, inputs[0], shape[0]);
     // A constant may be any number that a formula needs, so it is not rounded.
     const DataType type = embeddings.is_constant ? DataType::f32 : lowering.compute_type();
     const TensorId y = gather_rows(graph, embeddings.declare(lowering, shape), indices, type);
     if (masks_zero) lowering.set_mask(y, binary(graph, ScalarOp::not_equal, indices, 0.0F));
     return y;
+  };
+}
+
+Layer category_encoding_layer(Arguments& arguments) {
+  enum class Output { multi_hot, one_hot, count };
+  const std::int64_t tokens = arguments.require("num_tokens").integer(1, kLargestIndex);
+  const auto output =
+      static_cast<Output>(arguments.choice("output_mode", {"multi_hot", "one_hot", "count"}));
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    Shape shape = graph.shape(inputs[0]);
+    if (output != Output::one_hot) require_rank(shape, 1, "(..., indices)");
+    TensorId y = one_hot(graph, as_indices(lowering, inputs[0], tokens), tokens);
+    if (output != Output::one_hot) {
+      y = reduce(graph, output == Output::count ? Reduction::sum : Reduction::maximum, y,
+                 {shape.size() - 1});
+    } else if (shape.size() == 1 || shape.back() != 1) {
+      return y;
+    }
+    shape.back() = tokens;
+    return reshape(graph, y, shape);
   };
 }
 
@@ -77,6 +92,8 @@ Layer masking_layer(Arguments& arguments) {
 }
 
 const LayerRegistration kEmbeddingLayer({"Embedding"}, embedding_layer, {.scales = true});
+const LayerRegistration kCategoryEncodingLayer({"CategoryEncoding"}, category_encoding_layer,
+                                               {.scales = true});
 const LayerRegistration kMaskingLayer({"Masking"}, masking_layer);
 
 }  // namespace

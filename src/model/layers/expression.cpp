@@ -1,8 +1,10 @@
-// Expression: y = formula(x1, x2, ...), in fp32, where x is x1. It stands in for a Lambda layer.
+// Expression: y = formula(x1, x2, ...), in fp32 but for its matrix products, where x is x1. It
+// stands in for a Lambda layer.
 
 #include <fmt/format.h>
 
 #include "formula/lower_formula.h"
+#include "graph/operations/rearrange.h"
 #include "model/layers/registry.h"
 
 namespace trainer {
@@ -17,7 +19,11 @@ Layer expression_layer(Arguments& arguments) {
     Bindings variables;
     for (const TensorId input : inputs) {
       names.push_back(fmt::format("x{}", names.size()));
-      variables[names.back()] = Value::samples(lowering.graph(), input, {{samples, samples}});
+      const TensorId single = lowering.single_of(input);
+      variables[names.back()] = Value::samples(lowering.graph(), single ? single : input,
+                                               {.local_batch = {samples, samples},
+                                                .is_shared = static_cast<bool>(single),
+                                                .products = lowering.compute_type()});
     }
     variables["x"] = variables.at("x1");
 
@@ -27,7 +33,8 @@ Layer expression_layer(Arguments& arguments) {
           fmt::format("has a formula whose result has the shape {}.", describe_shape(y)),
           "Compute it from x, and keep the batch as its first axis.");
     }
-    return y.id();
+    const Shape& shape = lowering.graph().shape(y.id());
+    return broadcast(lowering.graph(), y.id(), with_batch(samples, without_batch(shape)));
   };
 }
 

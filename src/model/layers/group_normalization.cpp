@@ -2,6 +2,7 @@
 //
 // LayerNormalization  takes the statistics over `axis`, and gamma and beta have those sizes.
 // GroupNormalization  takes them over space and a group of channels; gamma and beta by channel.
+// RMSNormalization    divides by the root mean square over `axis`, and has only a `scale`.
 // UnitNormalization   only divides by the length along `axis`.
 
 #include <fmt/format.h>
@@ -10,6 +11,7 @@
 #include "graph/operations/elementwise.h"
 #include "graph/operations/neural/normalization.h"
 #include "graph/operations/rearrange.h"
+#include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
@@ -79,6 +81,28 @@ Layer group_normalization_layer(Arguments& arguments) {
   };
 }
 
+Layer rms_normalization_layer(Arguments& arguments) {
+  const Shape keras_axes = read_axes(arguments, "axis", {-1});
+  const auto epsilon = static_cast<float>(arguments.non_negative("epsilon", 1e-6));
+  const bool has_scale = arguments.boolean("scale", true);
+
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    const TensorId x = cast(graph, inputs[0], DataType::f32);
+    const Shape& shape = graph.shape(x);
+    const Axes axes = resolve_axes(keras_axes, shape);
+    const TensorId mean_square = mean(graph, unary(graph, ScalarOp::square, x), axes);
+    TensorId y = multiply(
+        graph, x, unary(graph, ScalarOp::inverse_sqrt, affine(graph, mean_square, 1, epsilon)));
+    if (has_scale) {
+      const TensorId scale =
+          lowering.weight("scale", sizes_of(shape, axes), Initializer::constant(1));
+      y = multiply(graph, y, reshape(graph, scale, sizes_along(shape, axes)));
+    }
+    return lowering.in_compute_type(y);
+  };
+}
+
 Layer unit_normalization_layer(Arguments& arguments) {
   const Shape keras_axes = read_axes(arguments, "axis", {-1});
   return [=](Lowering& lowering, const TensorIds& inputs) {
@@ -89,6 +113,8 @@ Layer unit_normalization_layer(Arguments& arguments) {
 
 const LayerRegistration kLayerNormLayer({"LayerNormalization"}, layer_normalization_layer, kScales);
 const LayerRegistration kGroupNormLayer({"GroupNormalization"}, group_normalization_layer, kScales);
+const LayerRegistration kRmsNormLayer({"RMSNormalization"}, rms_normalization_layer,
+                                      {.scales = true});
 const LayerRegistration kUnitNormLayer({"UnitNormalization"}, unit_normalization_layer, kScales);
 
 }  // namespace

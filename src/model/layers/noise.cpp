@@ -75,6 +75,32 @@ Layer spatial_dropout_layer(Arguments& arguments, std::size_t rank) {
   };
 }
 
+/// A dropped value becomes SELU's lower limit, and the mean and the variance are then restored.
+Layer alpha_dropout_layer(Arguments& arguments) {
+  constexpr float kLimit = -1.7580993408473766F;
+  const float rate = read_rate(arguments);
+  const Shape noise_shape = read_noise_shape(arguments);
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    Graph& graph = lowering.graph();
+    const Shape& input = graph.shape(inputs[0]);
+    const Shape draws = noise_shape.empty() ? input : draws_for(noise_shape, input);
+    if (!lowering.training() || rate == 0) return inputs[0];
+    const TensorId dropped =
+        drop_shared(lowering, affine(graph, inputs[0], 1, -kLimit), draws, rate);
+    const float gain = 1 / std::sqrt((1 - rate) * (1 + rate * kLimit * kLimit));
+    return affine(graph, dropped, gain * (1 - rate), gain * kLimit * (1 - rate));
+  };
+}
+
+Layer stochastic_depth_layer(Arguments& arguments) {
+  const auto rate = static_cast<float>(arguments.require("drop_path_rate").fraction());
+  return [=](Lowering& lowering, const TensorIds& inputs) {
+    if (!lowering.training() || rate == 0) return inputs[0];
+    return drop_shared(lowering, inputs[0], sizes_along(lowering.graph().shape(inputs[0]), {0}),
+                       rate);
+  };
+}
+
 Layer gaussian_noise_layer(Arguments& arguments) {
   const auto deviation = static_cast<float>(arguments.require("stddev").number(0));
   arguments.find("seed");
@@ -95,11 +121,13 @@ Layer gaussian_dropout_layer(Arguments& arguments) {
   };
 }
 
-const LayerRegistration kDropoutLayer({"Dropout"}, dropout_layer, kKeepsMask);
-const LayerRegistration kSpatialDropoutLayer("SpatialDropout{}D", spatial_dropout_layer);
-const LayerRegistration kGaussianNoiseLayer({"GaussianNoise"}, gaussian_noise_layer, kKeepsMask);
-const LayerRegistration kGaussianDropoutLayer({"GaussianDropout"}, gaussian_dropout_layer,
-                                              kKeepsMask);
+const LayerRegistration kDropoutLayer({"Dropout"}, dropout_layer, kDraws);
+const LayerRegistration kSpatialDropoutLayer("SpatialDropout{}D", spatial_dropout_layer,
+                                             {.needs_batch = true});
+const LayerRegistration kAlphaDropoutLayer({"AlphaDropout"}, alpha_dropout_layer, kDraws);
+const LayerRegistration kStochasticDepthLayer({"StochasticDepth"}, stochastic_depth_layer, kDraws);
+const LayerRegistration kGaussianNoiseLayer({"GaussianNoise"}, gaussian_noise_layer, kDraws);
+const LayerRegistration kGaussianDropoutLayer({"GaussianDropout"}, gaussian_dropout_layer, kDraws);
 
 }  // namespace
 }  // namespace trainer

@@ -35,10 +35,11 @@ LayerRegistration::LayerRegistration(std::initializer_list<const char*> names,
   for (const char* name : names) register_layer({name, build, traits, arity});
 }
 
-LayerRegistration::LayerRegistration(const char* pattern, Layer (*build)(Arguments&, std::size_t)) {
+LayerRegistration::LayerRegistration(const char* pattern, Layer (*build)(Arguments&, std::size_t),
+                                     LayerTraits traits, Arity arity) {
   for (std::size_t rank = 1; rank <= 3; ++rank) {
     register_layer({fmt::format(fmt::runtime(pattern), rank),
-                    [=](Arguments& arguments) { return build(arguments, rank); }});
+                    [=](Arguments& arguments) { return build(arguments, rank); }, traits, arity});
   }
 }
 

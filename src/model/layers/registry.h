@@ -18,6 +18,7 @@ struct LayerType {
 };
 
 inline constexpr LayerTraits kKeepsMask{.keeps_mask = true};
+inline constexpr LayerTraits kDraws{.keeps_mask = true, .needs_batch = true};
 inline constexpr LayerTraits kScales{.keeps_mask = true, .scales = true};
 
 /// A constant of this type in a layer's own file is all that makes the layer known.
@@ -25,7 +26,8 @@ struct LayerRegistration {
   LayerRegistration(std::initializer_list<const char*> names, Layer (*build)(Arguments&),
                     LayerTraits traits = {}, Arity arity = Arity::one);
   /// For one to three spatial axes, with a `pattern` such as "Conv{}D".
-  LayerRegistration(const char* pattern, Layer (*build)(Arguments&, std::size_t rank));
+  LayerRegistration(const char* pattern, Layer (*build)(Arguments&, std::size_t rank),
+                    LayerTraits traits = {}, Arity arity = Arity::one);
 };
 
 /// Null for an unknown name.

@@ -1,12 +1,16 @@
 // UpSampling makes each spatial axis `size` times as long, by repeating or, for images, by bilinear
-// interpolation. Resizing gives an image a fixed `height` and `width`, and so does RandomCrop
-// outside training, in the way that `inference` names.
+// or bicubic interpolation. Resizing gives an image a fixed `height` and `width`, and so does
+// RandomCrop outside training, in the way that `inference` names.
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
+#include "graph/operations/arithmetic.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/neural/resize.h"
 #include "graph/operations/rearrange.h"
+#include "graph/operations/selection.h"
 #include "graph/operations/shape.h"
 #include "model/layers/common.h"
 
@@ -29,6 +33,58 @@ TensorId repeat_elements(Graph& graph, TensorId x, const Shape& factors) {
 
 TensorId resize_image(Graph& graph, TensorId x, const Shape& size, Interpolation rule) {
   return resize(graph, resize(graph, x, 2, size[1], rule), 1, size[0], rule);
+}
+
+/// As in TensorFlow 2: Keys's kernel with a = -0.5, at 1024 places between two pixels. Taps beyond
+/// the edge are left out, and the others weigh more.
+TensorId resize_cubic(Graph& graph, TensorId x, std::size_t axis, std::int64_t size) {
+  const std::int64_t length = graph.shape(x)[axis];
+  if (size == length) return x;
+  if (size > static_cast<std::int64_t>(kMaxConstants)) {
+    throw InputError("resizes to more than " + std::to_string(kMaxConstants) +
+                         " pixels a side, which is the limit for bicubic.",
+                     "Use bilinear.");
+  }
+  const auto keys = [](float t) {
+    return t <= 1 ? (1.5F * t - 2.5F) * t * t + 1 : ((2.5F - 0.5F * t) * t - 4) * t + 2;
+  };
+  std::array<std::vector<float>, 4> places, weights;
+  for (std::int64_t out = 0; out < size; ++out) {
+    const float centre =
+        (static_cast<float>(out) + 0.5F) * (static_cast<float>(length) / static_cast<float>(size)) -
+        0.5F;
+    const float lower = std::floor(centre), fraction = std::rint((centre - lower) * 1024) / 1024;
+    float total = 0;
+    for (std::size_t tap = 0; tap < places.size(); ++tap) {
+      const float offset = static_cast<float>(tap) - 1;
+      places[tap].push_back(std::clamp(lower + offset, 0.0F, static_cast<float>(length - 1)));
+      total += weights[tap].emplace_back(
+          places[tap].back() == lower + offset ? keys(std::abs(offset - fraction)) : 0);
+    }
+    for (std::vector<float>& of_tap : weights) of_tap.back() /= total;
+  }
+  Shape along(graph.shape(x).size(), 1);
+  along[axis] = size;
+  TensorId y;
+  for (std::size_t tap = 0; tap < places.size(); ++tap) {
+    const TensorId pixels = take_along_axis(graph, x, constant(graph, along, places[tap]), axis);
+    const TensorId part = multiply(graph, pixels, constant(graph, along, weights[tap]));
+    y = y ? add(graph, y, part) : part;
+  }
+  return y;
+}
+
+/// By Keras's name for the method.
+TensorId resize_image(Graph& graph, TensorId x, const Shape& size, const std::string& method) {
+  if (method == "bicubic") {
+    return resize_cubic(graph, resize_cubic(graph, x, 2, size[1]), 1, size[0]);
+  }
+  return resize_image(graph, x, size,
+                      method == "nearest" ? Interpolation::nearest : Interpolation::linear);
+}
+
+std::string read_method(Arguments& arguments, const Names& methods) {
+  return methods[arguments.choice("interpolation", methods)];
 }
 
 /// As in TensorFlow 1: output i lies at input i / factor, and the last ones repeat the last input.
@@ -92,8 +148,8 @@ Shape read_image_size(Arguments& arguments) {
 
 Layer up_sampling_layer(Arguments& arguments, std::size_t rank) {
   const Shape factors = read_sizes(arguments, "size", Shape(rank, 2));
-  const bool is_linear =
-      rank == 2 && arguments.choice("interpolation", {"nearest", "bilinear"}) == 1;
+  const std::string method =
+      rank == 2 ? read_method(arguments, {"nearest", "bilinear", "bicubic"}) : "nearest";
   const bool is_centred = rank != 2 || arguments.boolean("half_pixel_centers", true);
   const DataFormat format(arguments);
 
@@ -101,21 +157,19 @@ Layer up_sampling_layer(Arguments& arguments, std::size_t rank) {
     Graph& graph = lowering.graph();
     const TensorId x = format.enter(graph, inputs[0], rank);
     const Shape& input = graph.shape(x);
-    if (!is_linear) return format.leave(graph, repeat_elements(graph, x, factors));
-    if (!is_centred) {
+    if (method == "nearest") return format.leave(graph, repeat_elements(graph, x, factors));
+    if (method == "bilinear" && !is_centred) {
       const TensorId wide = interpolate_from_corner(graph, x, 2, factors[1]);
       return format.leave(graph, interpolate_from_corner(graph, wide, 1, factors[0]));
     }
     const Shape size{input[1] * factors[0], input[2] * factors[1]};
-    return format.leave(graph, resize_image(graph, x, size, Interpolation::linear));
+    return format.leave(graph, resize_image(graph, x, size, method));
   };
 }
 
 Layer resizing_layer(Arguments& arguments) {
   const Shape size = read_image_size(arguments);
-  const Interpolation rule = arguments.choice("interpolation", {"bilinear", "nearest"}) == 0
-                                 ? Interpolation::linear
-                                 : Interpolation::nearest;
+  const std::string method = read_method(arguments, {"bilinear", "nearest", "bicubic"});
   const DataFormat format(arguments);
   const bool crops = arguments.boolean("crop_to_aspect_ratio", false);
   for (const char* key : {"pad_to_aspect_ratio", "antialias"}) {
@@ -128,7 +182,7 @@ Layer resizing_layer(Arguments& arguments) {
     Graph& graph = lowering.graph();
     TensorId x = format.enter(graph, inputs[0], 2);
     if (crops) x = crop_to_aspect_ratio(graph, x, size);
-    const TensorId y = format.leave(graph, resize_image(graph, x, size, rule));
+    const TensorId y = format.leave(graph, resize_image(graph, x, size, method));
     lowering.follow_resized(inputs[0], y);
     return y;
   };

@@ -39,13 +39,15 @@ TensorId convolve(Graph& graph, TensorId x, TensorId w, const Window& window, st
                    {output_shape(window, operation.batch, operation.out_channels), input.type});
 }
 
-TensorId convolve_transposed(Graph& graph, TensorId x, TensorId w, const Window& window) {
+TensorId convolve_transposed(Graph& graph, TensorId x, TensorId w, const Window& window,
+                             std::int64_t groups) {
   const TensorSpec& input = graph.spec(x);
   const Convolution operation{.pass = Convolution::Pass::input_gradient,
                               .type = input.type,
                               .batch = input.shape[0],
-                              .in_channels = graph.shape(w)[window.size()],
+                              .in_channels = graph.shape(w)[window.size()] * groups,
                               .out_channels = input.channels(),
+                              .groups = groups,
                               .window = window};
   ensure(output_shape(window, operation.batch, graph.spec(w).channels()) == input.shape,
          "a transposed convolution's window leads back to its input");

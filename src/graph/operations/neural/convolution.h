@@ -41,7 +41,9 @@ struct Convolution {
 TensorId convolve(Graph& graph, TensorId x, TensorId w, const Window& window,
                   std::int64_t groups = 1);
 
-/// `window` slides over the result, and w is (window..., the result's channels, x's channels).
-TensorId convolve_transposed(Graph& graph, TensorId x, TensorId w, const Window& window);
+/// `window` slides over the result, and w is (window..., the result's channels / groups, x's
+/// channels).
+TensorId convolve_transposed(Graph& graph, TensorId x, TensorId w, const Window& window,
+                             std::int64_t groups = 1);
 
 }  // namespace trainer

@@ -34,7 +34,7 @@ TensorId check_finite(Graph& graph, const StepTensors& step, const MustBeFinite&
 
 struct Updated {
   TensorId weights, gradients;
-  TensorId rate_factors;  ///< One for each row.
+  TensorId rate_factors;  ///< For each row, one on the learning rate and one on the weight decay.
   TensorIds slots;        ///< As many as the rule keeps.
 };
 

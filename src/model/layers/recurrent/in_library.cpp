@@ -6,7 +6,7 @@
 #include "graph/operations/neural/sequence.h"
 #include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
-#include "model/layers/recurrent.h"
+#include "model/layers/recurrent/layer.h"
 
 namespace trainer {
 namespace {

@@ -9,9 +9,12 @@
 //   x  (batch, steps, features); further inputs are the first h and c, (batch, units)
 //   y  (batch, units), or (batch, steps, units); with `return_state`, the last h and c follow
 //
+// A ConvLSTM is an LSTM whose products are convolutions. Its tensors have spatial axes before the
+// last.
+//
 // A masked step leaves the states as they are, and repeats the last output or gives zeros.
 
-#include "model/layers/recurrent.h"
+#include "model/layers/recurrent/layer.h"
 
 #include <fmt/format.h>
 
@@ -24,11 +27,32 @@ namespace {
 
 using Kind = RecurrentLayer::Kind;
 
+std::size_t spatial_rank(const Arguments& arguments) {
+  for (const std::size_t rank : {1, 2, 3}) {
+    if (arguments.is(fmt::format("ConvLSTM{}D", rank))) return rank;
+  }
+  return 0;
+}
+
 Kind read_kind(const Arguments& arguments) {
-  if (arguments.is("LSTM")) return Kind::lstm;
-  if (arguments.is("GRU")) return Kind::gru;
-  if (!arguments.is("SimpleRNN")) arguments.refuse_name({"LSTM", "GRU", "SimpleRNN"});
+  const auto is = [&](const std::string& name) {
+    return arguments.is(name) || arguments.is(name + "Cell");
+  };
+  if (is("LSTM") || spatial_rank(arguments) > 0) return Kind::lstm;
+  if (is("GRU")) return Kind::gru;
+  if (!is("SimpleRNN")) arguments.refuse_name({"LSTM", "GRU", "SimpleRNN", "ConvLSTM2D"});
   return Kind::simple;
+}
+
+std::optional<RecurrentLayer::Convolution> read_convolution(Arguments& arguments) {
+  const std::size_t rank = spatial_rank(arguments);
+  if (rank == 0) return std::nullopt;
+  arguments.choice("data_format", {"channels_last"});
+  return RecurrentLayer::Convolution{
+      read_sizes(arguments.require("kernel_size"), rank),
+      read_sizes(arguments, "strides", Shape(rank, 1)),
+      read_sizes(arguments, "dilation_rate", Shape(rank, 1)),
+      static_cast<Padding>(arguments.choice("padding", {"valid", "same"}))};
 }
 
 void read_activations(Arguments& arguments, RecurrentLayer& layer) {
@@ -58,9 +82,11 @@ void refuse_stateful(Arguments& arguments) {
       "Set stateful to false, and make each sample a window that is long enough by itself.");
 }
 
-void require_sequences(const Shape& input) {
-  if (input.size() == 3) return;
-  throw InputError(fmt::format("needs samples of shape (steps, features), but gets {}.",
+void require_sequences(const Shape& input, const RecurrentLayer& layer) {
+  const std::size_t rank = layer.convolution ? layer.convolution->size.size() : 0;
+  if (input.size() == 3 + rank) return;
+  throw InputError(fmt::format("needs samples of shape (steps, {}), but gets {}.",
+                               rank == 0 ? "features" : fmt::format("{}D space, channels", rank),
                                to_string(without_batch(input))),
                    "Check the Input's shape. A recurrent layer before this one needs "
                    "return_sequences: true.");
@@ -69,8 +95,13 @@ void require_sequences(const Shape& input) {
 RecurrentWeights declare_weights(Lowering& lowering, const RecurrentLayer& layer,
                                  std::int64_t features) {
   const std::int64_t width = layer.gates() * layer.units;
-  RecurrentWeights weights{layer.kernel.declare(lowering, {features, width}),
-                           layer.recurrent_kernel.declare(lowering, {layer.units, width})};
+  const auto from = [&](std::int64_t inputs) {
+    Shape shape = layer.convolution ? layer.convolution->size : Shape{};
+    shape.insert(shape.end(), {inputs, width});
+    return shape;
+  };
+  RecurrentWeights weights{layer.kernel.declare(lowering, from(features)),
+                           layer.recurrent_kernel.declare(lowering, from(layer.units))};
   if (layer.use_bias) {
     // A call without a name changes nothing but the rate.
     const Layer declare = [&](Lowering& inner, const TensorIds& /*inputs*/) {
@@ -84,7 +115,7 @@ RecurrentWeights declare_weights(Lowering& lowering, const RecurrentLayer& layer
 
 TensorIds first_states(Graph& graph, const RecurrentLayer& layer, TensorId x,
                        const TensorIds& given) {
-  const TensorSpec state{{graph.shape(x)[0], layer.units}, graph.spec(x).type};
+  const TensorSpec state{layer.state_shape(graph.shape(x)), graph.spec(x).type};
   if (given.empty()) return TensorIds(layer.state_count(), fill(graph, state, 0));
   if (given.size() != layer.state_count()) {
     throw InputError(fmt::format("gets {}, but has {}.", counted(given.size(), "initial state"),
@@ -103,28 +134,28 @@ TensorIds first_states(Graph& graph, const RecurrentLayer& layer, TensorId x,
 
 /// Why the libraries cannot run this call; empty if they can.
 std::string reason_to_unroll(const Lowering& lowering, const RecurrentLayer& layer, bool masked) {
+  if (layer.convolution) return "it is convolutional";
   if (!layer.obstacle.empty()) return "of " + layer.obstacle;
   if (layer.recurrent_dropout > 0 && lowering.training()) return "of recurrent_dropout";
   // The libraries would run on past a short sequence's end, where an unbounded state can overflow.
   return masked && layer.cell == Cell::relu ? "it has both a mask and activation: relu" : "";
 }
 
-void announce_unrolling(Lowering& lowering, const std::string& reason, std::int64_t steps) {
+void require_few_steps(const std::string& reason, std::int64_t steps) {
   if (steps > kMaxUnrolledSteps) {
     throw InputError(
         fmt::format("must be unrolled because {}, and has {}. The limit is {}.", reason,
                     counted(steps, "step"), counted(kMaxUnrolledSteps, "step")),
         "Change that, or cut the sequences shorter.");
   }
-  lowering.note(fmt::format(
-      "is unrolled because {}, which is slower than cuDNN's and oneDNN's cells.", reason));
 }
 
 }  // namespace
 
 RecurrentLayer::RecurrentLayer(Arguments& arguments)
     : kind(read_kind(arguments)),
-      units(arguments.require("units").integer(1)),
+      convolution(read_convolution(arguments)),
+      units(arguments.require(convolution ? "filters" : "units").integer(1)),
       kernel(arguments, "kernel", Initializer::glorot_uniform()),
       recurrent_kernel(arguments, "recurrent", Initializer::orthogonal()),
       bias(arguments, "bias", Initializer::constant(0)),
@@ -147,14 +178,24 @@ RecurrentLayer::RecurrentLayer(Arguments& arguments)
 
 std::int64_t RecurrentLayer::gates() const { return Recurrent{.cell = cell}.gates(); }
 
+Window RecurrentLayer::window_over(const Shape& x) const {
+  if (!convolution) return {};
+  return slide(without_batch(x), convolution->size, convolution->strides, convolution->dilation,
+               convolution->padding);
+}
+
+Shape RecurrentLayer::state_shape(const Shape& x) const {
+  return output_shape(window_over(x), x[0], units);
+}
+
 RecurrenceResults RecurrentLayer::lower(Lowering& lowering, TensorId x,
                                         const TensorIds& states) const {
   Graph& graph = lowering.graph();
   const Shape& shape = graph.shape(x);
-  require_sequences(shape);
+  require_sequences(shape, *this);
   Recurrence recurrence{.x = lowering.in_compute_type(x),
                         .mask = lowering.mask_of(x),
-                        .weights = declare_weights(lowering, *this, shape[2])};
+                        .weights = declare_weights(lowering, *this, shape.back())};
   const DataType type = graph.spec(recurrence.x).type;
   recurrence.states = first_states(graph, *this, recurrence.x, states);
   if (go_backwards) {
@@ -162,14 +203,17 @@ RecurrenceResults RecurrentLayer::lower(Lowering& lowering, TensorId x,
     if (recurrence.mask) recurrence.mask = reverse(graph, recurrence.mask, 1);
   }
   // With recurrent dropout, Keras draws for each gate apart, and for x too.
-  if (lowering.training() && dropout > 0 && recurrent_dropout == 0) {
-    recurrence.x =
-        multiply(graph, recurrence.x, dropout_factors(lowering, shape[0], shape[2], dropout));
+  if (lowering.training() && dropout > 0 && recurrent_dropout == 0 && !convolution) {
+    recurrence.x = multiply(graph, recurrence.x, dropout_factors(lowering, shape, dropout));
   }
 
   const std::string reason = reason_to_unroll(lowering, *this, static_cast<bool>(recurrence.mask));
   if (!reason.empty()) {
-    announce_unrolling(lowering, reason, shape[1]);
+    require_few_steps(reason, shape[1]);
+    if (!convolution) {
+      lowering.note(fmt::format(
+          "is unrolled because {}, which is slower than cuDNN's and oneDNN's cells.", reason));
+    }
   } else if (type == DataType::bf16) {
     lowering.note("stores fp32, because recurrent cells have no bf16 form.");
   }
@@ -181,8 +225,9 @@ RecurrenceResults RecurrentLayer::lower(Lowering& lowering, TensorId x,
   return results;
 }
 
-TensorId dropout_factors(Lowering& lowering, std::int64_t batch, std::int64_t width, float rate) {
-  return lowering.dropout(fill(lowering.graph(), {{batch, 1, width}}, 1), rate);
+TensorId dropout_factors(Lowering& lowering, Shape shape, float rate) {
+  shape[1] = 1;
+  return lowering.dropout(fill(lowering.graph(), {shape}, 1), rate);
 }
 
 static Layer recurrent_layer(Arguments& arguments) {
@@ -194,7 +239,9 @@ static Layer recurrent_layer(Arguments& arguments) {
   };
 }
 
-const LayerRegistration kRecurrentLayer({"GRU", "LSTM", "SimpleRNN"}, recurrent_layer,
-                                        {.is_recurrent = true}, Arity::any);
+const LayerRegistration kRecurrentLayer({"GRU", "LSTM", "SimpleRNN", "ConvLSTM1D", "ConvLSTM2D",
+                                         "ConvLSTM3D"},
+                                        recurrent_layer,
+                                        {.is_recurrent = true, .needs_batch = true}, Arity::any);
 
 }  // namespace trainer

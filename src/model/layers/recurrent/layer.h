@@ -1,10 +1,12 @@
 #pragma once
 
-// What LSTM, GRU, SimpleRNN and Bidirectional share, and the two ways to compute them.
+// What the recurrent layers share, and the two ways to compute them.
 
+#include <optional>
 #include <string>
 
 #include "graph/operations/neural/recurrent.h"
+#include "graph/window.h"
 #include "model/layers/common.h"
 
 namespace trainer {
@@ -25,16 +27,28 @@ struct RecurrenceResults {
 struct RecurrentLayer {
   enum class Kind { simple, lstm, gru };
 
-  /// Refuses any layer but the three.
+  /// A ConvLSTM's, whose products are convolutions.
+  struct Convolution {
+    Shape size, strides, dilation;
+    Padding padding;
+  };
+
+  /// Refuses any layer that is not recurrent. A cell counts as its layer.
   explicit RecurrentLayer(Arguments& arguments);
 
   std::int64_t gates() const;
   std::size_t state_count() const { return kind == Kind::lstm ? 2 : 1; }
 
+  /// Where x is (batch, steps, space..., features), the window over one step.
+  Window window_over(const Shape& x) const;
+  /// (batch, space..., units)
+  Shape state_shape(const Shape& x) const;
+
   /// `states` may be empty. The results have no mask yet.
   RecurrenceResults lower(Lowering& lowering, TensorId x, const TensorIds& states) const;
 
   Kind kind;
+  std::optional<Convolution> convolution;
   std::int64_t units;
   WeightArguments kernel, recurrent_kernel, bias;
   NamedActivation activation, recurrent_activation;
@@ -46,8 +60,8 @@ struct RecurrentLayer {
   std::string obstacle;    ///< An argument that the libraries lack.
 };
 
-/// Zero or 1 / (1 - rate) for each of `width` columns of a sample, the same in all of its steps.
-TensorId dropout_factors(Lowering& lowering, std::int64_t batch, std::int64_t width, float rate);
+/// Zero or 1 / (1 - rate) for (batch, steps, ...), the same in all of a sample's steps.
+TensorId dropout_factors(Lowering& lowering, Shape shape, float rate);
 
 /// As one operation, which cuDNN or oneDNN serves.
 RecurrenceResults run_in_library(Lowering& lowering, const RecurrentLayer& layer,

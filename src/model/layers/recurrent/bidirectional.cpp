@@ -10,7 +10,7 @@
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
 #include "graph/operations/shape.h"
-#include "model/layers/recurrent.h"
+#include "model/layers/recurrent/layer.h"
 
 namespace trainer {
 namespace {
@@ -102,7 +102,8 @@ Layer bidirectional_layer(Arguments& arguments) {
 }
 
 const LayerRegistration kBidirectionalLayer({"Bidirectional"}, bidirectional_layer,
-                                            {.is_recurrent = true}, Arity::any);
+                                            {.is_recurrent = true, .needs_batch = true},
+                                            Arity::any);
 
 }  // namespace
 }  // namespace trainer
