@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "interop/exporting.h"
 #include "interop/first_weights.h"
+#include "interop/torch/files.h"
 #include "interop/torch/timm.h"
 #include "job/job_reader.h"
 #include "job/setting_values.h"
@@ -34,12 +35,31 @@ Path read_export_path(const Config& settings) {
   return out;
 }
 
-bool is_for_timm(const Config& settings, const Path& out) {
-  const Config* layout = settings.find("layout");
-  if (!layout || layout->choice({"keras", "timm"}) == 0) return false;
-  if (out.extension() == ".safetensors" && !is_on(settings, "with-preprocessing")) return true;
-  throw InputError("--layout timm is for weights alone.",
+enum class Layout { keras, timm, torch };
+
+Layout read_layout(const Config& settings, const Path& out) {
+  const Config* given = settings.find("layout");
+  const auto layout = static_cast<Layout>(given ? given->choice({"keras", "timm", "torch"}) : 0);
+  if (layout != Layout::torch && settings.find("state-dict")) {
+    throw InputError("--state-dict serves only --layout torch.", "Add that, or leave it out.");
+  }
+  if (layout == Layout::keras ||
+      (out.extension() == ".safetensors" && !is_on(settings, "with-preprocessing"))) {
+    return layout;
+  }
+  throw InputError(fmt::format("--layout {} is for weights alone.", given->text),
                    "Name a .safetensors file as --out, and leave out --with-preprocessing.");
+}
+
+void export_for_torch(const Export& job, const Path& original, const Path& out,
+                      Destination& destination, Log& log) {
+  destination.write(out, [&](const Path& draft) {
+    torch::write_state_dict(draft, job.model, job.values(log), original, log);
+  });
+  for (const std::string& line : job.expectations(Path(out).replace_extension(".onnx"))) {
+    log.say(line);
+  }
+  log.say("Wrote a state_dict to " + out.string());
 }
 
 void export_for_timm(const Export& job, const Path& out, Destination& destination, Log& log) {
@@ -71,7 +91,11 @@ void export_model(Config settings, Log& log) {
                    .descriptions = Descriptions::from_config(settings.find("preprocessing")),
                    .with_preprocessing = is_on(settings, "with-preprocessing"),
                    .settings = trained ? *trained : settings};
-  if (is_for_timm(settings, out)) return export_for_timm(job, out, destination, log);
+  const Layout layout = read_layout(settings, out);
+  if (layout == Layout::timm) return export_for_timm(job, out, destination, log);
+  if (layout == Layout::torch) {
+    return export_for_torch(job, path_of(settings, "state-dict"), out, destination, log);
+  }
   destination.write(out, [&](const Path& draft) { job.write(out, draft, log); });
   if (weights.empty() && !has_pretrained_backbone(model)) {
     log.note("the model has no trained weights, so it gets its initial ones.");

@@ -31,8 +31,9 @@ class StagedCollective : public Collective {
 
   void finish() override {
     wait_for_copies();
-    for (const AllReduce& reduction : started_)
+    for (const AllReduce& reduction : started_) {
       host_->start_all_reduce(reduction.staged, reduction.count, reduction.type);
+    }
     host_->finish();
     for (const AllReduce& reduction : started_) {
       device_.copy(reduction.values, reduction.staged, reduction.bytes(), Stream::compute);

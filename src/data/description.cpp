@@ -47,8 +47,9 @@ Config config_of(const Description& description) {
 std::vector<float> floats_of(const Config& map, const char* key,
                              float least = std::numeric_limits<float>::lowest()) {
   std::vector<float> numbers;
-  for (const Config& item : items_of(map, key))
+  for (const Config& item : items_of(map, key)) {
     numbers.push_back(static_cast<float>(item.number(least)));
+  }
   return numbers;
 }
 

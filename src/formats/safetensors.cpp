@@ -18,11 +18,15 @@ void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
   using Json = nlohmann::ordered_json;
   Json header{{"__metadata__", {{"producer", "trainer"}, {"layout", layout}}}};
   for (const auto& [key, text] : metadata) header["__metadata__"][key] = text;
+  const auto bytes_of = [](const NamedArray& array) {
+    return array.other.type.empty() ? raw_bytes(array.values) : array.other.bytes;
+  };
   std::size_t offset = 0;
   for (const NamedArray& array : arrays) {
-    const std::size_t end = offset + array.values.size_bytes();
-    header[array.name] = {
-        {"dtype", "F32"}, {"shape", array.shape}, {"data_offsets", {offset, end}}};
+    const std::size_t end = offset + bytes_of(array).size();
+    header[array.name] = {{"dtype", array.other.type.empty() ? "F32" : array.other.type},
+                          {"shape", array.shape},
+                          {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -32,7 +36,7 @@ void write_safetensors(const Path& path, const std::vector<NamedArray>& arrays,
   File file = File::create(path);
   file.write({reinterpret_cast<const char*>(&length), sizeof length});
   file.write(text);
-  for (const NamedArray& array : arrays) file.write(raw_bytes(array.values));
+  for (const NamedArray& array : arrays) file.write(bytes_of(array));
 }
 
 }  // namespace trainer

@@ -14,6 +14,11 @@ struct NamedArray {
   std::string name;
   Shape shape;
   std::span<const float> values;
+  /// In place of `values`, for another type than F32.
+  struct Other {
+    std::string type;
+    std::string_view bytes;
+  } other{};
 };
 
 /// `layout` says whose names and axis orders the arrays have. `metadata` is stored beside it.
@@ -41,6 +46,7 @@ class SafetensorsFile {
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
   /// Refuses all types but F32, F16, BF16, F64 and I64.
   void read(const std::string& name, std::span<float> values) const;
+  std::string bytes(const std::string& name) const;
 
  private:
   File file_;

@@ -125,6 +125,13 @@ SafetensorsFile::SafetensorsFile(const Path& path) : file_(File::open(path)) {
   }
 }
 
+std::string SafetensorsFile::bytes(const std::string& name) const {
+  const Array& array = arrays_.at(name);
+  std::string all(array.end - array.begin, '\0');
+  file_.read_at(array.begin, all.data(), all.size());
+  return all;
+}
+
 void SafetensorsFile::read(const std::string& name, std::span<float> values) const {
   const Array& array = arrays_.at(name);
   const Type* type = find_type(array.type);

@@ -38,7 +38,7 @@ std::string settings_to_carry(Config settings) {
   // The file is the model, and where its data lay is nobody else's concern.
   constexpr auto kLeftBehind = std::to_array<std::string_view>(
       {"model", "weights", "new-layers", "keras", "saved-optimizer", "data", "validation",
-       "cache-dir", "settings-files", "out", "overwrite", "layout"});
+       "cache-dir", "settings-files", "out", "overwrite", "layout", "state-dict"});
   // The same weights make the same file, however their run was launched.
   constexpr auto kOfTheLaunch =
       std::to_array<std::string_view>({"epochs",         "max-steps",     "checkpoint-every",
@@ -73,7 +73,9 @@ Config without_built_in_scaling(Config settings) {
     settings.set("rescale-targets", Config(*rescale));
   }
   if (settings.find("preprocessing")) settings.set("preprocessing", descriptions.to_config());
-  for (const char* key : {"rescale", "standardize", "with-preprocessing"}) settings.set(key, {});
+  for (const char* key : {"rescale", "standardize", "mean", "deviation", "with-preprocessing"}) {
+    settings.set(key, {});
+  }
   return settings;
 }
 

@@ -9,12 +9,12 @@
 #include "formats/onnx.h"
 #include "formats/safetensors.h"
 #include "interop/keras/export/model.h"
+#include "interop/torch/files.h"
 #include "interop/torch/timm.h"
 
 namespace trainer {
 namespace {
 
-using keras::SavedArray;
 using keras::SavedLayer;
 
 /// "layer1.0.conv1" of "layer1.0.conv1.weight", and "dense" of "dense/kernel".
@@ -114,6 +114,8 @@ std::vector<SavedLayer> weighted_layers(const Variables& variables) {
 FileWeights open_weights(const Path& file, const Model& model, const IsNew& is_new) {
   const Variables& variables = model.variables();
   if (is_safetensors(file)) {
+    const auto opened = std::make_shared<const SafetensorsFile>(file);
+    if (torch::holds_state_dict(*opened, model)) return torch::read_state_dict(opened, model);
     const std::vector<Backbone> backbones = backbones_of(model.description());
     return from_safetensors(file, weighted_layers(variables), variables,
                             backbones.size() == 1 ? backbones.data() : nullptr);

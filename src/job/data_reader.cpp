@@ -67,6 +67,27 @@ void take_sizing(Config& settings, const Config& saved) {
   if (!sizing.items.empty() && !settings.find("input-shape")) settings.set("augment", sizing);
 }
 
+void read_statistics(const Config& settings, DataSettings& data) {
+  if (!settings.find("mean") && !settings.find("deviation")) return;
+  if (data.standardize) {
+    throw InputError("'standardize' measures the statistics that 'mean' and 'deviation' state.",
+                     "Keep one of the two ways.");
+  }
+  const auto numbers = [&](const char* key, float fallback, double least) {
+    const Config* given = settings.find(key);
+    if (!given) return std::vector{fallback};
+    std::vector<float> all;
+    for (const std::string& word : given->names()) {
+      const Config number{Config::Kind::scalar, word, {}, key, given->origin};
+      all.push_back(static_cast<float>(number.number(least)));
+    }
+    if (all.empty()) given->refuse("a number, or one for each channel");
+    return all;
+  };
+  data.mean = numbers("mean", 0, std::numeric_limits<float>::lowest());
+  data.deviation = numbers("deviation", 1, 1e-30);
+}
+
 void read_split(const Config& settings, DataSettings& data) {
   data.validation = path_of(settings, "validation");
   data.validation_fraction = settings.at("validation-split").fraction();
@@ -133,6 +154,7 @@ DataSettings read_data(const Config& settings) {
   }
   if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
   data.standardize = is_on(settings, "standardize");
+  read_statistics(settings, data);
   data.new_statistics = is_on(settings, "new-statistics");
   if (const Config* classes = settings.find("classes")) data.classes = *classes;
   if (const Config* kinds = settings.find("output-kind")) data.output_kinds = read_kinds(*kinds);
@@ -145,8 +167,10 @@ DataSettings read_data(const Config& settings) {
 }
 
 void take_data_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"rescale",       "rescale-targets", "standardize", "window",     "horizon",
-             "missing-value", "alignment",       "tiff-pages",  "output-kind"};
+  Names keys{"rescale",       "rescale-targets", "window",     "horizon",
+             "missing-value", "alignment",       "tiff-pages", "output-kind"};
+  if (!settings.find("mean") && !settings.find("deviation")) keys.emplace_back("standardize");
+  if (!is_on(settings, "standardize")) keys.insert(keys.end(), {"mean", "deviation"});
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
   keys.insert(keys.end(), {"series", "time", "time-format"});
   // A window stays within one group, in any data.

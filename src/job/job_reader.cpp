@@ -61,6 +61,7 @@ void read_training(const Config& settings, Job& job) {
                      "Add a layer with weights, or freeze fewer layers.");
   }
   job.optimizer = Optimizer::parse(settings.at("optimizer"));
+  job.optimizer.check_patterns(job.model.variables());
   if (const Config* rate = settings.find("learning-rate")) {
     job.optimizer.learning_rate = rate->number(0);
   }

@@ -80,8 +80,9 @@ MemorySettings read_memory(const Config& settings, const Job& job) {
                                     read_use(settings, "recompute"),
                                     read_use(settings, "offload")}};
   if (const Config* limits = settings.find("memory-limit")) memory.limits = read_limits(*limits);
-  if (const Config* local_batches = settings.find("shares"))
+  if (const Config* local_batches = settings.find("shares")) {
     read_batch_split(*local_batches, memory);
+  }
   if (!job.objective) return memory;
   read_batch_norm(settings, job, memory);
   if (const Config* size = settings.find("micro-batch")) read_micro_batch(*size, job, memory);

@@ -1,9 +1,13 @@
 #include <fnmatch.h>
 
 #include "base/error.h"
+#include "formats/checkpoint.h"
 #include "interop/onnx/import/model.h"
+#include "interop/weight_files.h"
 #include "job/logits.h"
 #include "job/model_files.h"
+#include "job/resume.h"
+#include "job/setting_values.h"
 #include "model/edits.h"
 #include "model/layers/common.h"
 
@@ -74,9 +78,30 @@ void note_guesses(const std::vector<DoubtfulLayer>& doubts, Command command, Log
   }
 }
 
+/// A run whose model has no record of its arrays has other layers for its bare parameters than an
+/// import now gives, and goes on with those. They hold the job's edits already.
+bool keep_earlier_import(Config& settings, const Path& file) {
+  const Path last = resumed_checkpoint(settings);
+  if (last.empty() || !is_checkpoint(last) || !settings.find("loss")) return false;
+  const Config saved = CheckpointFile(last).job();
+  std::error_code missing;
+  if (saved.at("model").find("state_dict") ||
+      !std::filesystem::equivalent(path_of(saved, "weights"), file, missing)) {
+    return false;
+  }
+  for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"}) {
+    settings.set(key, {});
+  }
+  for (const char* key : {"model", "weights", "new-layers"}) {
+    if (const Config* value = saved.find(key)) settings.set(key, *value);
+  }
+  return true;
+}
+
 }  // namespace
 
 void take_from_onnx(Config& settings, const Path& file, Command command, Log& log) {
+  if (keep_earlier_import(settings, file)) return fit_loss_to_logits(settings, log);
   const Config* shapes = settings.find("input-shape");
   auto imported = onnx::importing::import_model(
       file, [&](const std::string& /*layer*/, std::size_t input, std::size_t count) {

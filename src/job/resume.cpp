@@ -90,8 +90,12 @@ void forget_other_scores(const CallbackSettings& before, const CallbackSettings&
 }  // namespace
 
 bool same_model(const Config& a, const Config& b) {
-  const Config first = ModelDescription::read(a).to_config();
-  const Config second = ModelDescription::read(b).to_config();
+  const auto layers_of = [](const Config& config) {
+    ModelDescription model = ModelDescription::read(config);
+    model.state_dict = {};
+    return model.to_config();
+  };
+  const Config first = layers_of(a), second = layers_of(b);
   return same_meaning(&first, &second);
 }
 
@@ -100,8 +104,9 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const
   const Config saved = checkpoint.job();
   Progress progress = read_progress(checkpoint.progress());
   require_same_run(checkpoint, saved, job);
-  if (progress.data_fingerprint != fresh.data_fingerprint)
+  if (progress.data_fingerprint != fresh.data_fingerprint) {
     refuse_other_data(checkpoint, saved, job);
+  }
   // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
   progress.running.values.resize(job.objective.value().total_count());
   forget_other_scores(read_callbacks(saved.find("callbacks"), monitored_columns(job)),

@@ -119,7 +119,9 @@ void drop_built_in_scaling(Config& settings, const Config& saved, const Path& pa
   if (built_in && given && std::abs(given->number() / built_in->number() - 1) < 0.01) {
     settings.set("rescale", {});
   }
-  if (is_on(saved, "standardize")) settings.set("standardize", {});
+  for (const char* key : {"standardize", "mean", "deviation"}) {
+    if (saved.find(key)) settings.set(key, {});
+  }
   for (const char* key : {"preprocessing", "saved-settings"}) settings.set(key, {});
 }
 
@@ -132,6 +134,16 @@ void take_from_export(Config& settings, const Path& path, Command command, Log& 
     saved = without_built_in_scaling(std::move(saved));
   }
   take_from_model(settings, saved, command, log);
+}
+
+/// A state_dict leaves some variables to the file that the model comes from.
+Config with_weights_in(Config model, const Path& file) {
+  if (const Config* saved = model.find("state_dict"); saved && saved->find("file")) {
+    Config state_dict = *saved;
+    state_dict.set("file", Config::scalar(fs::absolute(file).string()));
+    model.set("state_dict", state_dict);
+  }
+  return model;
 }
 
 /// Replaces a model's path by its layers.
@@ -157,7 +169,7 @@ void load_model(Config& settings, Command command, Log& log) {
   }
   if (Hdf5File::has_signature(File::open(path))) {
     const Config saved = CheckpointFile(path).job();
-    settings.set("model", saved.at("model"));
+    settings.set("model", with_weights_in(saved.at("model"), path));
     if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
     return take_from_model(settings, saved, command, log);
   }
@@ -209,7 +221,7 @@ Config gather_settings(const GivenSettings& line, Log& log) {
 
 OutputSettings read_output(const Config& settings) {
   std::vector<Path> files;
-  for (const char* key : {"settings-files", "weights", "data", "validation"}) {
+  for (const char* key : {"settings-files", "weights", "state-dict", "data", "validation"}) {
     if (!settings.find(key)) continue;
     for (const Config& path : settings.at(key).elements()) files.emplace_back(path.text);
   }

@@ -124,8 +124,9 @@ void Accounting::add_to_trace(const EpochIterator::Step& step,
                               const std::vector<Timeline::Span>& spans) {
   double start = std::max(step.traced_start, traced_until_);
   for (const Timeline::Span& span : spans) {
-    if (span.activity == Timeline::Activity::upload)
+    if (span.activity == Timeline::Activity::upload) {
       tracer_.add({"copy", "upload", "", start, span.seconds});
+    }
     if (span.node) {
       tracer_.add({span.activity == Timeline::Activity::collective ? "collective" : "compute",
                    label_of(*span.node), span.node->layer, start, span.seconds,

@@ -244,7 +244,7 @@ PlanReport report_plan(const StepSpec& spec, const DataOutline& data, const Site
   StepCompiler rough = compiler;
   Site estimated = site;
   if (site.machine.is_gpu) {
-    rough.fusion = {};
+    rough.fusion = absent_gpu().fusion;
     estimated.machine.workspace_bytes = absent_gpu().workspace_bytes;
   }
   const std::size_t operations = add_costs(report, rough, data.training);

@@ -302,8 +302,9 @@ Names describe_times(const Summary& summary) {
                     fraction({Cause::compute}), fraction({Cause::input}),
                     fraction({Cause::communication}), fraction({Cause::straggler}),
                     fraction({Cause::validation, Cause::checkpoints, Cause::launch})));
-    if (rank.nvml_busy_fraction)
+    if (rank.nvml_busy_fraction) {
       lines.back() += "  NVML: " + percent(*rank.nvml_busy_fraction) + " busy";
+    }
   }
   lines.insert(lines.end(), {summary.verdict.finding, summary.verdict.advice});
   return lines;

@@ -33,6 +33,8 @@ struct DataSettings {
 
   std::int64_t repeat = 1;
   float rescale = 1;
+  std::vector<float> mean,
+      deviation;  ///< Stated for the first input. One, or one for each channel.
   std::optional<float> target_rescale;
   bool standardize = false;
   bool new_statistics = false;
@@ -55,10 +57,11 @@ struct DataSettings {
 
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
 inline constexpr std::array kLastingDataKeys{
-    "rescale",        "standardize",     "augment", "repeat",    "validation-split",
-    "split",          "split-by",        "window",  "horizon",   "missing-value",
-    "sample-weights", "rescale-targets", "series",  "time",      "time-format",
-    "one-hot",        "categories",      "labels",  "alignment", "tiff-pages",
-    "classes"};
+    "rescale",          "standardize",   "augment",        "repeat",
+    "validation-split", "split",         "split-by",       "window",
+    "horizon",          "missing-value", "sample-weights", "rescale-targets",
+    "series",           "time",          "time-format",    "one-hot",
+    "categories",       "labels",        "alignment",      "tiff-pages",
+    "classes",          "mean",          "deviation"};
 
 }  // namespace trainer

@@ -61,8 +61,9 @@ void predict_batches(const TrainedModel& model, const Dataset& data, const Path&
   World& world = session.world();
   world.on_root([&] {
     for (const Shape& output : outputs) {
-      if (std::min(model.spec.batch_size, data.size()) * element_count(output) <= kMaxElements)
+      if (std::min(model.spec.batch_size, data.size()) * element_count(output) <= kMaxElements) {
         continue;
+      }
       throw InputError("one batch of predictions is too large to gather.", "Lower --batch-size.");
     }
   });

@@ -24,7 +24,7 @@ constexpr Offsets kVersion2{540, 4, 12, 16, 104, 168, 176, 500, 344, 352, 400};
 constexpr std::size_t kNiftiMaxRank = 7;
 constexpr std::size_t kExtensionFlagBytes = 4;
 
-struct Layout {
+struct NiftiLayout {
   Fields fields;
   Offsets at;
 
@@ -44,13 +44,13 @@ struct Layout {
   }
 };
 
-std::optional<Layout> layout_of(std::string_view head) {
+std::optional<NiftiLayout> layout_of(std::string_view head) {
   for (const Offsets& at : {kVersion1, kVersion2}) {
     for (const std::endian order : {std::endian::little, std::endian::big}) {
       const Fields fields{head, order};
       if (head.size() >= at.length && fields.at<std::uint32_t>(0) == at.length &&
           head.substr(at.magic).starts_with("n+")) {
-        return Layout{fields, at};
+        return NiftiLayout{fields, at};
       }
     }
   }
@@ -75,7 +75,7 @@ std::optional<NumberFormat> format_of(int datatype) {
 }
 
 /// Empty if it makes no sense. Time, or else the one later axis that is used, gives the channels.
-Shape shape_of(const Layout& layout) {
+Shape shape_of(const NiftiLayout& layout) {
   const std::int64_t rank = layout.dim(0);
   if (rank < 2 || rank > std::int64_t{kNiftiMaxRank}) return {};
   Shape shape;
@@ -87,7 +87,7 @@ Shape shape_of(const Layout& layout) {
   return shape.size() > 4 ? Shape{} : shape;
 }
 
-Affine from_quaternion(const Layout& layout) {
+Affine from_quaternion(const NiftiLayout& layout) {
   const auto term = [&](std::size_t i) { return layout.real(layout.at.quatern, i); };
   const double b = term(0), c = term(1), d = term(2);
   const double a = std::sqrt(std::max(0.0, 1 - b * b - c * c - d * d));
@@ -102,7 +102,7 @@ Affine from_quaternion(const Layout& layout) {
   return affine;
 }
 
-std::optional<Affine> affine_of(const Layout& layout) {
+std::optional<Affine> affine_of(const NiftiLayout& layout) {
   if (!layout.has_sform()) {
     return layout.has_qform() ? std::optional(from_quaternion(layout)) : std::nullopt;
   }
@@ -114,7 +114,7 @@ std::optional<Affine> affine_of(const Layout& layout) {
 /// Starts from zeros, as free text such as a description can name a patient.
 class NiftiHeaderWriter {
  public:
-  explicit NiftiHeaderWriter(const Layout& from)
+  explicit NiftiHeaderWriter(const NiftiLayout& from)
       : bytes(from.at.length + kExtensionFlagBytes, '\0'), from_(from), at_(from.at) {
     put(0, static_cast<std::uint32_t>(at_.length));
     const std::string_view magic = from.wide() ? "n+2\0\r\n\032\n"sv : "n+1\0"sv;
@@ -196,7 +196,7 @@ class NiftiHeaderWriter {
     from_.wide() ? put(offset + 8 * i, value) : put(offset + 4 * i, static_cast<float>(value));
   }
 
-  const Layout& from_;
+  const NiftiLayout& from_;
   const Offsets& at_;
 };
 
@@ -209,7 +209,7 @@ NiftiHeader NiftiHeader::parse(std::string_view head, const std::string& name) {
     return InputError(fmt::format("{} {}.", name, cause),
                       "Export it again, as a volume of real numbers with at most four axes.");
   };
-  const std::optional<Layout> layout = layout_of(head);
+  const std::optional<NiftiLayout> layout = layout_of(head);
   if (!layout) throw refusal("has no NIfTI header");
   const Offsets& at = layout->at;
   const auto format = format_of(layout->fields.at<std::int16_t>(at.datatype));
@@ -247,7 +247,7 @@ std::optional<NiftiHeader> NiftiHeader::of_file(const Path& path) {
 
 std::string NiftiHeader::for_result(const Shape& result, int bits,
                                     const Placement& placement) const {
-  const Layout from = layout_of(stored).value();
+  const NiftiLayout from = layout_of(stored).value();
   NiftiHeaderWriter header(from);
   header.put_shape(result);
   header.put_type(bits);

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "base/files.h"
 #include "model/layer_names.h"
+#include "model/layers/registry.h"
 
 namespace trainer::keras {
 namespace {
@@ -14,11 +16,25 @@ void collect(const Outline& layer, const Outline* top, const std::string& group,
   if (layer.layers.empty()) leaves.push_back({&layer, top, group});
   std::map<std::string, int> counts;
   for (const Outline& inner : layer.layers) {
-    std::string key = "layers/" + snake_case(inner.type);
+    std::string key =
+        "layers/" +
+        snake_case(inner.type == "GroupQueryAttention" ? "GroupedQueryAttention" : inner.type);
     if (const int earlier = counts[key]++; earlier > 0) key += "_" + std::to_string(earlier);
     if (layer.type == "TimeDistributed") key = "layer";
     collect(inner, top ? top : &inner, top ? join({group, key}, "/") : key, leaves);
   }
+}
+
+/// The sublayer that holds a variable of that name, which may begin with a scope.
+std::string sublayer_of(const std::string& type, const std::string& name) {
+  const std::string scope = Path(name).parent_path();
+  if (type == "Bidirectional") return scope + "_layer/cell/";
+  if (type == "RNN") return "cell/cells/" + scope + "/";
+  if (traits_of_layer(type).is_recurrent) return "cell/";
+  if (type == "SpectralNormalization") return name == "vector_u" ? "" : "layer/";
+  if (!traits_of_layer(type).names_inputs) return "";
+  return (type == "MultiHeadAttention" && scope != "gate" ? "" : "_") +
+         (scope == "attention_output" ? "output" : scope) + "_dense/";
 }
 
 }  // namespace
@@ -38,8 +54,23 @@ std::vector<Leaf> leaves_of(const Outline& model, const Variables& variables) {
       break;
     }
   }
-  for (Leaf& leaf : leaves) leaf.variables = owned[leaf.layer->path];
+  for (Leaf& leaf : leaves) {
+    leaf.variables = owned[leaf.layer->path];
+    std::stable_partition(leaf.variables.begin(), leaf.variables.end(),
+                          [&](std::size_t v) { return is_wrappers_own(variables[v].path); });
+  }
   return leaves;
+}
+
+Names places_in_group(const Leaf& leaf, const Variables& variables) {
+  Names places;
+  std::map<std::string, int> counts{{"", repeats_kernel(leaf) ? 1 : 0}};
+  for (const std::size_t v : leaf.variables) {
+    const std::string sublayer =
+        sublayer_of(leaf.layer->type, variables[v].path.substr(leaf.layer->path.size() + 1));
+    places.push_back(sublayer + "vars/" + std::to_string(counts[sublayer]++));
+  }
+  return places;
 }
 
 std::vector<LeafVariable> in_legacy_order(const std::vector<Leaf>& leaves, const Outline& top,
@@ -60,9 +91,14 @@ std::vector<LeafVariable> in_legacy_order(const std::vector<Leaf>& leaves, const
   return order;
 }
 
+bool is_wrappers_own(const std::string& name) {
+  return Path(name).filename().string().starts_with("vector_u");
+}
+
 bool is_learned(const Variable& variable) {
   const std::string name = variable.path.substr(variable.path.rfind('/') + 1);
-  return !name.starts_with("moving_") && name != "mean" && name != "variance" && name != "count";
+  return !name.starts_with("moving_") && name != "mean" && name != "variance" && name != "count" &&
+         name != "vector_u";
 }
 
 }  // namespace trainer::keras

@@ -182,8 +182,14 @@ SavedWeights match_weights(const KerasFile& file, const Hdf5Tree& tree, const Ou
   bool is_whole = true;
   std::set<std::string> used;
   for (const Leaf& leaf : matcher.leaves()) {
-    const Names& names = assignment[leaf.layer->path];
+    Names& names = assignment[leaf.layer->path];
+    if (stored.is_legacy()) {
+      std::stable_partition(names.begin(), names.end(), is_wrappers_own);
+    } else {
+      names = in_order_of(places_in_group(leaf, variables), names);
+    }
     used.insert(names.begin(), names.end());
+    if (repeats_kernel(leaf) && names.size() == leaf.variables.size() + 1) names.pop_back();
     if (names.empty() && !is_new(leaf.layer->path)) is_whole = false;
     if (std::ranges::count(weights.layers, leaf.layer->path, &SavedLayer::path) > 0) continue;
     SavedLayer layer{leaf.layer->path, leaf.variables};

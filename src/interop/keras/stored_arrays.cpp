@@ -92,11 +92,36 @@ void StoredArrays::read_groups() {
   }
 }
 
+Names in_order_of(const Names& places, Names arrays) {
+  // Releases differ in whether a sublayer's name begins with an underscore.
+  const auto plain = [](const std::string& path) {
+    std::string text;
+    for (const std::string& part : standard_path(path)) {
+      text += "/" + part.substr(part.starts_with('_') ? 1 : 0);
+    }
+    return text;
+  };
+  const auto position = [&](const std::string& array) {
+    std::size_t best = places.size();
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (plain(array).ends_with(plain(places[i])) &&
+          (best == places.size() || places[i].size() > places[best].size())) {
+        best = i;
+      }
+    }
+    return best;
+  };
+  std::ranges::stable_sort(arrays, {}, position);
+  return arrays;
+}
+
 Names StoredArrays::in_group(const std::string& group) const {
   Names arrays;
-  for (const char* part : {"", "/forward_layer", "/backward_layer"}) {
-    const auto found = groups_.find(group + part);
-    if (found != groups_.end()) std::ranges::copy(found->second, std::back_inserter(arrays));
+  for (auto inner = groups_.lower_bound(group);
+       inner != groups_.end() && inner->first.starts_with(group); ++inner) {
+    if (inner->first == group || inner->first[group.size()] == '/') {
+      std::ranges::copy(inner->second, std::back_inserter(arrays));
+    }
   }
   return arrays;
 }
@@ -107,9 +132,10 @@ std::map<std::string, Names> StoredArrays::by_recorded_names() const {
     Names path;
     std::string prefix;
     for (const std::string& part : split(group, '/')) {
-      if (part == "forward_layer" || part == "backward_layer") break;
+      const bool is_layer = Path(prefix).filename() == "layers";
+      if (!is_layer && part != "layers" && part != "layer") break;
       prefix += (prefix.empty() ? "" : "/") + part;
-      if (part == "layers" || part == "layer") continue;
+      if (!is_layer) continue;
       if (!tree_.has(prefix + "/vars")) return {};
       path.push_back(join(tree_.texts(prefix + "/vars", "name")));
     }

@@ -26,7 +26,7 @@ class StoredArrays {
   /// Those that have weights, in order.
   const std::vector<Layer>& legacy_layers() const { return legacy_layers_; }
 
-  /// The arrays of the layer in that group, in the order of `layer.weights`.
+  /// The arrays of the layer in that group, with those of its sublayers.
   Names in_group(const std::string& group) const;
   /// The same for each layer, by its path. Later releases of Keras 3 record the names.
   std::map<std::string, Names> by_recorded_names() const;
@@ -42,5 +42,8 @@ class StoredArrays {
   std::vector<Layer> legacy_layers_;
   std::map<std::string, Names> groups_;
 };
+
+/// A group's arrays in the order of their places below it. Any others come last.
+Names in_order_of(const Names& places, Names arrays);
 
 }  // namespace trainer::keras

@@ -64,8 +64,12 @@ constexpr auto kDifferences = std::to_array<Difference>({
     in_layers("3.4", kNoEnd, "Multiply Maximum Minimum", "skips_masked", "true", Concerns::masked),
     in_layers("2.0", "3.0", "Rescaling Normalization Identity", "keeps_mask", "false",
               Concerns::masked),
-    in_layers("3.16.0", "3.16.1", "LSTM GRU SimpleRNN Bidirectional TimeDistributed", "keeps_mask",
-              "false", Concerns::masked),
+    in_layers("3.16.0", "3.16.1", "LSTM GRU SimpleRNN RNN Bidirectional TimeDistributed",
+              "keeps_mask", "false", Concerns::masked),
+
+    in_layers("2.0", "3.10", "MultiHeadAttention GroupQueryAttention GroupedQueryAttention",
+              "masked_queries", "mean", Concerns::masked),
+    in_layers("3.10", kNoEnd, "MultiHeadAttention", "takes_masks", "true", Concerns::masked),
 
     in_layers("2.0", "2.12", kBatchNorm, "uses_mask", "false", Concerns::masked),
     in_layers("3.0", "3.0.2", kBatchNorm, "uses_mask", "false", Concerns::masked),
@@ -125,6 +129,10 @@ bool masks_zero(const Config& value) {
   return value.key == "mask_zero" && value.is_scalar() && value.boolean();
 }
 
+bool takes_attention_mask(const LayerDescription& layer) {
+  return layer.settings.find("attention_mask") != nullptr;
+}
+
 class FormulaSetter {
  public:
   FormulaSetter(const ModelDescription& model, const Version& version)
@@ -172,7 +180,8 @@ class FormulaSetter {
       case Concerns::weight_penalty:
         return layer.type != "TimeDistributed" && holds(layer.settings, is_weight_penalty);
       case Concerns::activity_penalty:
-        return layer.settings.find("activity_regularizer") != nullptr;
+        return layer.settings.find("activity_regularizer") ||
+               layer.type == "ActivityRegularization";
       case Concerns::any_image_size: return takes_any_image_size(model_, layer.settings);
     }
     return false;
@@ -205,7 +214,8 @@ bool is_formula_argument(const std::string& key) {
 }
 
 bool is_mask_argument(const std::string& key) {
-  return key == "masks" || key == "skips_masked" || key == "keeps_mask";
+  return key == "masks" || key == "skips_masked" || key == "keeps_mask" ||
+         key == "masked_queries" || key == "takes_masks";
 }
 
 std::string formula_argument(const std::string& type, const std::string& key,
@@ -218,7 +228,8 @@ std::string formula_argument(const std::string& type, const std::string& key,
 
 bool has_masks(const ModelDescription& model) {
   return model.any_layer([](const LayerDescription& layer) {
-    return layer.type == "Masking" || std::ranges::any_of(layer.settings.items, masks_zero);
+    return layer.type == "Masking" || takes_attention_mask(layer) ||
+           std::ranges::any_of(layer.settings.items, masks_zero);
   });
 }
 

@@ -28,6 +28,30 @@ Names trained_names(const Names& given, const std::vector<Description>& facts) {
   return columns;
 }
 
+void adopt_stated_statistics(ArrayDataset& data, const TaskSpec& spec) {
+  if (spec.data.mean.empty()) return;
+  Descriptions descriptions = data.descriptions();
+  Description& input = descriptions.inputs[0];
+  const Shape& shape = spec.model.inputs()[0].shape;
+  const std::int64_t channels = shape.empty() ? 1 : shape.back();
+  if (input.kind == Description::Kind::token_ids || channels == kFree) {
+    throw InputError(
+        "'mean' and 'deviation' need a first input of measurements, with a fixed number of "
+        "channels.",
+        "Leave them out.");
+  }
+  const auto by_channel = [&](std::vector<float> values, const char* key) {
+    if (values.size() == 1) values.resize(channels, values[0]);
+    if (std::ssize(values) == channels) return values;
+    throw InputError(fmt::format("'{}' has {} numbers, but the model's first input has {}.", key,
+                                 values.size(), counted(channels, "channel")),
+                     "Give one number, or one for each channel.");
+  };
+  input.mean = by_channel(spec.data.mean, "mean");
+  input.deviation = by_channel(spec.data.deviation, "deviation");
+  data.adopt(descriptions);
+}
+
 class ArrayOpener : public Opener<ArrayDataset> {
  public:
   using Opener::Opener;
@@ -43,6 +67,7 @@ class ArrayOpener : public Opener<ArrayDataset> {
         descriptions.targets[k].classes = inheritance.classes_for(k, found, data.path(), log_);
       }
       data.adopt(descriptions);
+      adopt_stated_statistics(data, spec_);
       return data;
     });
   }
@@ -56,6 +81,7 @@ class ArrayOpener : public Opener<ArrayDataset> {
       if (!spec_.data.classes.is_null()) {
         data.adopt(with_stated_classes(data.descriptions(), spec_));
       }
+      adopt_stated_statistics(data, spec_);
       return data;
     });
     if (purpose == Purpose::testing && spec_.data.trained.inputs.empty()) check_scales(opened);

@@ -93,8 +93,9 @@ class FileSorter {
       if (!is_sample_[file] || !is_complete(file)) continue;
       kept[0].push_back(file);
       for (std::size_t i = 1; i < followers_.size(); ++i) {
-        for (const auto& [leader, own] : with_key(followers_[i].pairs, file))
+        for (const auto& [leader, own] : with_key(followers_[i].pairs, file)) {
           kept[i].push_back(own);
+        }
         ends[i].push_back(std::ssize(kept[i]));
       }
     }

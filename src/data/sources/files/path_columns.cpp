@@ -128,8 +128,9 @@ FileIndex::FileIndex(const PathPattern& pattern, const FileList& files) : files_
 
 Names FileIndex::find(const PathPattern::Values& values) const {
   Names names;
-  for (const auto& [key, file] : with_key(keys_, key_of_cells(values)))
+  for (const auto& [key, file] : with_key(keys_, key_of_cells(values))) {
     names.emplace_back(files_.name(file));
+  }
   return names;
 }
 

@@ -185,8 +185,9 @@ std::optional<PathPattern::Values> PathPattern::match(std::string_view path,
                                                       const Filter& accepts) const {
   const std::string_view stem = sample_stem(path);
   const bool takes_any_extension = extension_.empty() || extension_ == ".*";
-  if (!takes_any_extension && lower_case(path.substr(stem.size())) != lower_case(extension_))
+  if (!takes_any_extension && lower_case(path.substr(stem.size())) != lower_case(extension_)) {
     return {};
+  }
   if (Search search(*this, stem, accepts); search.from(0, 0)) return std::move(search.values);
   // Its wildcards may reach into the extension, as in *.jp*g.
   if (!extension_.empty()) return {};

@@ -16,8 +16,9 @@ class ImageArray : public Array {
 
   void read(std::int64_t index, const ReadHint& hint, Sample& sample) const override {
     // A job that takes masks for pictures asks for channels.
-    if (content_ == Content::masks && hint.channels == 0)
+    if (content_ == Content::masks && hint.channels == 0) {
       return read_mask(file(index), hint, sample);
+    }
     read_image(file(index), {hint.least_size, hint.channels, false, hint.pages}, sample);
   }
 

@@ -85,7 +85,7 @@ void require_same_predictions(const Model& model, const Version& version) {
   const std::string cause = disagreement(model.description(), version);
   if (cause.empty()) return;
   std::string remedy = "Export it to an .onnx file.";
-  for (const char* text : {"3.16.0", "3.15", "3.7", "3.3", "2.15", "2.6", "2.3.1"}) {
+  for (const char* text : {"3.16.0", "3.15", "3.9", "3.7", "3.3", "2.15", "2.6", "2.3.1"}) {
     const Version other = Version::parse(text);
     if (!disagreement(model.description(), other).empty()) continue;
     remedy = fmt::format("Export it to a {} file with --keras {}, or to an .onnx file.",

@@ -30,25 +30,11 @@ std::vector<Weight> weights_of(const LeafVariable& entry, const Variables& varia
   const Variable& variable = variables[entry.variable];
   const Outline& layer = *entry.leaf->layer;
   std::vector<Weight> weights{
-      {variable.path, layer.has_scalars ? Shape{} : variable.shape, values(entry.variable)}};
+      {variable.path, layer.stored_shape.value_or(variable.shape), values(entry.variable)}};
   if (layer.type == "Normalization" && entry.variable == entry.leaf->variables.back()) {
     weights.push_back({layer.path + "/count", {}, kZero});
   }
   return weights;
-}
-
-/// Where the i-th of a layer's weights lies, below the layer's group.
-std::string place_in_group(const Leaf& leaf, const Variables& variables, std::size_t i) {
-  const std::string& type = leaf.layer->type;
-  if (type == "Bidirectional") {
-    const auto folder = [&](std::size_t v) { return Path(variables[v].path).parent_path(); };
-    const auto forward = static_cast<std::size_t>(std::ranges::count_if(
-        leaf.variables, [&](std::size_t v) { return folder(v) == folder(leaf.variables[0]); }));
-    return i < forward ? fmt::format("forward_layer/cell/vars/{}", i)
-                       : fmt::format("backward_layer/cell/vars/{}", i - forward);
-  }
-  const bool has_cell = type == "LSTM" || type == "GRU" || type == "SimpleRNN";
-  return fmt::format("{}vars/{}", has_cell ? "cell/" : "", i);
 }
 
 void write_groups(const Path& path, const Outline& outline, const Variables& variables,
@@ -56,11 +42,16 @@ void write_groups(const Path& path, const Outline& outline, const Variables& var
   Hdf5Tree file = Hdf5Tree::create(path);
   file.add_group("vars");
   for (const Leaf& leaf : leaves_of(outline, variables)) {
-    std::size_t i = 0;
+    Names places = places_in_group(leaf, variables);
+    places.push_back(fmt::format("vars/{}", places.size()));  // For Normalization's count.
+    if (repeats_kernel(leaf)) {
+      file.write(leaf.group + "/vars/0", variables[leaf.variables[1]].shape,
+                 values(leaf.variables[1]));
+    }
+    auto place = places.begin();
     for (const std::size_t v : leaf.variables) {
       for (const Weight& weight : weights_of({&leaf, v}, variables, values)) {
-        file.write(leaf.group + "/" + place_in_group(leaf, variables, i++), weight.shape,
-                   weight.values);
+        file.write(leaf.group + "/" + *place++, weight.shape, weight.values);
       }
     }
   }

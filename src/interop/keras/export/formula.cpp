@@ -18,7 +18,7 @@ struct Operation {
   Names keywords{"y"};
 };
 
-const Operation& operation_of(const std::string& function) {
+const Operation& operation_of(const std::string& function, bool is_keras_3) {
   static const std::map<std::string, Operation> kOperations{
       {"abs", {"numpy.Absolute", "math.abs"}},
       {"add", {"numpy.Add", "__operators__.add"}},
@@ -27,8 +27,10 @@ const Operation& operation_of(const std::string& function) {
       {"ceil", {"numpy.Ceil", "math.ceil"}},
       {"concatenate", {"numpy.Concatenate", "concat"}},
       {"cos", {"numpy.Cos", "math.cos"}},
+      {"cumsum", {"numpy.Cumsum", "math.cumsum"}},
       {"divide", {"numpy.TrueDivide", "math.truediv"}},
       {"divide_no_nan", {"numpy.DivideNoNan", "math.divide_no_nan"}},
+      {"einsum", {"numpy.Einsum", nullptr}},
       {"equal", {"numpy.Equal", "math.equal"}},
       {"erf", {"math.Erf", "math.erf"}},
       {"exp", {"numpy.Exp", "math.exp"}},
@@ -39,12 +41,15 @@ const Operation& operation_of(const std::string& function) {
       {"get_item", {"numpy.GetItem", "__operators__.getitem", {"slice_spec"}}},
       {"greater", {"numpy.Greater", "math.greater"}},
       {"greater_equal", {"numpy.GreaterEqual", "math.greater_equal"}},
+      {"isnan", {"numpy.Isnan", "math.is_nan"}},
       {"less", {"numpy.Less", "math.less"}},
       {"less_equal", {"numpy.LessEqual", "math.less_equal"}},
       {"log", {"numpy.Log", "math.log"}},
       {"log1p", {"numpy.Log1p", "math.log1p"}},
       {"log_softmax", {"nn.LogSoftmax", "nn.log_softmax"}},
       {"logsumexp", {"math.Logsumexp", "math.reduce_logsumexp"}},
+      {"matmul", {"numpy.Matmul", "linalg.matmul", {"b"}}},
+      {"matrix_transpose", {nullptr, "linalg.matrix_transpose"}},
       {"max", {"numpy.Max", "math.reduce_max"}},
       {"maximum", {"numpy.Maximum", "math.maximum"}},
       {"mean", {"numpy.Mean", "math.reduce_mean"}},
@@ -58,6 +63,7 @@ const Operation& operation_of(const std::string& function) {
       {"power", {"numpy.Power", "math.pow"}},
       {"reciprocal", {"numpy.Reciprocal", "math.reciprocal"}},
       {"relu", {"nn.Relu", "nn.relu"}},
+      {"repeat", {"numpy.Repeat", "repeat"}},
       {"reshape", {"numpy.Reshape", "reshape"}},
       {"round", {"numpy.Round", "math.round"}},
       {"rsqrt", {"math.Rsqrt", "math.rsqrt"}},
@@ -81,7 +87,9 @@ const Operation& operation_of(const std::string& function) {
       {"zeros_like", {"numpy.ZerosLike", "zeros_like"}},
   };
   const auto operation = kOperations.find(function);
-  if (operation != kOperations.end()) return operation->second;
+  if (operation != kOperations.end() && (is_keras_3 || operation->second.tensorflow)) {
+    return operation->second;
+  }
   throw InputError(fmt::format("a formula uses {}, which Keras cannot save in a model.", function),
                    "Write the formula with other functions.");
 }
@@ -139,6 +147,14 @@ class FormulaWriter {
     if (is_among(function,
                  {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})) {
       return as_float(add(function, x));
+    }
+    if (function == "isnan") return as_float(add(function, x));
+    if (function == "einsum" && term.equation == "...ij->...ji" && !is_keras_3_) {
+      return add("matrix_transpose", x);
+    }
+    if (function == "einsum") return add(function, x, {{"subscripts", term.equation}});
+    if (function == "repeat") {
+      return add(function, x, {{"repeats", term.repeats}, {"axis", term.axes.value().at(0)}});
     }
     if (function == "logical_not") return as_float(add("equal", {x[0], 0.0}));
     if (function == "logical_and" || function == "logical_or") {
@@ -223,7 +239,7 @@ class FormulaWriter {
 
   Json add(const std::string& function, std::vector<Json> operands, Json settings = {},
            bool lists_are_vectors = true) {
-    const Operation& operation = operation_of(function);
+    const Operation& operation = operation_of(function, is_keras_3_);
     if (settings.is_null()) settings = Json::object();
     const Version& version = network_.version();
     if (!is_keras_3_) {

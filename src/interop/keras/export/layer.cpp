@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "interop/keras/versions.h"
+#include "model/network.h"
 
 namespace trainer::keras {
 namespace {
@@ -63,11 +64,20 @@ Json saved_activation(const Version& version, const Config& activation) {
 
 Json saved_argument(const Version& version, const Config& argument, bool trainable) {
   const std::string& key = argument.key;
-  if (key == "layer" || key == "backward_layer") {
+  if (is_among(key, {"layer", "backward_layer", "cell"})) {
     return saved_inner_layer(version, argument, trainable);
   }
+  if (key == "cells") {
+    Json cells = Json::array();
+    for (const Config& cell : argument.elements()) {
+      cells.push_back(saved_inner_layer(version, cell, trainable));
+    }
+    return cells;
+  }
+  if (key == "equation" || key == "bias_axes") return argument.text;
   if (key.ends_with("activation")) return saved_activation(version, argument);
-  if (argument.is_map() && (key.ends_with("_initializer") || key.ends_with("_regularizer"))) {
+  if (argument.is_map() && (key.ends_with("_initializer") || key.ends_with("_regularizer") ||
+                            key.ends_with("_constraint"))) {
     const Json config = typed(argument.items[0]);
     return {{"class_name", argument.items[0].key},
             {"config", config.is_null() ? Json::object() : config}};
@@ -87,7 +97,10 @@ Json saved_layer(const Version& version, const std::string& type, const Config& 
                               "constant"};
   Json config = Json::object();
   for (const Config& argument : arguments.items) {
-    if (argument.is_null() || is_among(argument.key, kLeftOut)) continue;
+    if (argument.is_null() || is_among(argument.key, kLeftOut) ||
+        is_among(argument.key, kCallArguments)) {
+      continue;
+    }
     if (is_formula_argument(argument.key)) continue;  // The file's version stands for it.
     std::string key = argument.key;
     if (type == "LeakyReLU" && (key == "alpha" || key == "negative_slope")) {
@@ -101,7 +114,12 @@ Json saved_layer(const Version& version, const std::string& type, const Config& 
   config["trainable"] = trainable && !(constant && constant->boolean());
   // Keras 3.16 refuses it for these alone.
   if (type.starts_with("SpatialDropout")) config.erase("trainable");
-  return saved_object(version, "keras.layers", type, config);
+  if (type == "CustomScaleLayer") {
+    return saved_object(version, "keras.src.applications.inception_resnet_v2", type, config);
+  }
+  const bool is_convnexts = type == "LayerScale" || type == "StochasticDepth";
+  return saved_object(version, is_convnexts ? "keras.src.applications.convnext" : "keras.layers",
+                      type, config);
 }
 
 }  // namespace trainer::keras

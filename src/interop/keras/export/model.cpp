@@ -9,7 +9,7 @@
 #include "interop/keras/export/formula.h"
 #include "interop/keras/export/layer.h"
 #include "interop/keras/json.h"
-#include "model/layers/registry.h"
+#include "model/layers/common.h"
 
 namespace trainer::keras {
 namespace {
@@ -39,7 +39,7 @@ std::vector<Shape> input_shapes(const Model& model, const Scope& scope) {
   for (const LayerShapes& call : model.describe()) {
     if (call.owner != scope.path) continue;
     if (common.empty()) common = call.inputs;
-    free_where_different(common, call.inputs);
+    if (common.size() == call.inputs.size()) free_where_different(common, call.inputs);
   }
   for (Shape& shape : common) shape.erase(shape.begin(), shape.begin() + scope.folded_axes);
   // Behind such a RandomCrop, images have one size in training and another in prediction.
@@ -47,10 +47,56 @@ std::vector<Shape> input_shapes(const Model& model, const Scope& scope) {
     return text_of(layer.settings, "inference") == "whole";
   };
   for (Shape& shape : common) {
-    if (shape.size() == 3 && model.description().any_layer(keeps_whole))
+    if (shape.size() == 3 && model.description().any_layer(keeps_whole)) {
       shape[0] = shape[1] = kFree;
+    }
   }
   return common;
+}
+
+/// For a layer that Keras has only as operations. Empty for any other.
+std::string formula_of(const LayerDescription& layer) {
+  if (layer.type == "Expression") return layer.settings.at("formula").text;
+  if (layer.type == "Activation" && text_of(layer.settings, "activation") == "gelu_approximate") {
+    return "0.5 * x * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))";
+  }
+  if (layer.type != "RMSNormalization" || text_of(layer.settings, "scale") != "false") return "";
+  const Config *axes = layer.settings.find("axis"), *epsilon = layer.settings.find("epsilon");
+  return fmt::format("x * rsqrt(mean(square(x), axis=[{}], keepdims=True) + {})",
+                     axes ? join(axes->names()) : "-1", epsilon ? epsilon->text : "1e-6");
+}
+
+void require_in_keras(const LayerDescription& layer, const std::string& path,
+                      const Version& version) {
+  const Config* groups = layer.settings.find("groups");
+  const bool is_new =
+      is_among(layer.type, {"RMSNormalization", "GroupQueryAttention", "GroupedQueryAttention"});
+  const char* lack = layer.type == "ScaledDotProductAttention" || (is_new && version.major == 2)
+                         ? "no such layer"
+                     : layer.settings.find("weight_inputs")
+                         ? "no layer whose weights are tied to another's, or computed"
+                     : layer.type.ends_with("Transpose") && groups && groups->integer(1) > 1
+                         ? "no groups in such a layer"
+                         : nullptr;
+  if (!lack) return;
+  throw InputError(fmt::format("layer {} ({}) cannot be saved for Keras {}, which has {}.",
+                               in_quotes(path), layer.type, version.major, lack),
+                   "Export the model to an .onnx file, or an imported one with --layout torch.");
+}
+
+/// Keras 3 wants a list for each of several cells.
+Json nested_states(const Config& settings, const std::vector<Json>& states) {
+  const Config* cell = settings.find("cell");
+  const Config* stack = cell ? cell->find("StackedRNNCells") : nullptr;
+  if (!stack) return states;
+  Json nested = Json::array();
+  auto state = states.begin();
+  for (const Config& one : stack->at("cells").elements()) {
+    const auto first =
+        std::exchange(state, state + (Arguments(one, "cell").is("LSTMCell") ? 2 : 1));
+    nested.push_back(state - first == 1 ? *first : Json(std::vector(first, state)));
+  }
+  return nested;
 }
 
 /// Writes one list of layers.
@@ -65,7 +111,9 @@ class ModelWriter {
 
   Network::Finished write(const ModelDescription& model, const Origin& origin) {
     if (model.layers[0].kind != LayerKind::input) add_implied_inputs();
-    for (const LayerDescription& layer : model.layers) add(layer);
+    for (const LayerDescription& layer : model.layers) {
+      if (layer.type != "Weight" || !task_.expands_formulas || is_read(layer, model)) add(layer);
+    }
     std::vector<Json> ends = tensors_of(model.outputs);
     for (std::size_t k = 0; k < scalings_.outputs.size(); ++k) {
       ends[k] = scaled(ends[k], scalings_.outputs[k], "original_units");
@@ -85,6 +133,40 @@ class ModelWriter {
     std::string follower;  ///< A layer that completes its work.
   };
 
+  static bool is_read(const LayerDescription& layer, const ModelDescription& model) {
+    const auto next = model.layers.begin() + (&layer - model.layers.data()) + 1;
+    const auto reads = [&](const LayerDescription& later) {
+      return is_among(layer.name, later.inputs.names);
+    };
+    if (is_among(layer.name, model.outputs.names) || std::any_of(next, model.layers.end(), reads)) {
+      return true;
+    }
+    if (next == model.layers.end()) return model.outputs.names.empty();
+    return next->inputs.names.empty() && next->type != "Weight" && next->kind != LayerKind::input;
+  }
+
+  /// As the only row of an Embedding, which each sample looks up.
+  Json add_weight(const LayerDescription& weight) {
+    const Shape shape = read_shape(weight.settings.at("shape"));
+    const auto saved = [&](const char* type, const Json& config) {
+      return saved_object(task_.version, "keras.layers", type, config);
+    };
+    const bool trains =
+        scope_.trainable && !weight.is_frozen() && text_of(weight.settings, "constant") != "true";
+    const Json zero = add_formula(network_, weight.name + "_row",
+                                  "zeros_like(batch_flatten(x)[:, :1])", {first_input_});
+    const std::string table = network_.add_layer(
+        weight.name,
+        saved("Embedding",
+              {{"input_dim", 1}, {"output_dim", element_count(shape)}, {"trainable", trains}}),
+        Outline{"", "Embedding", scope_.path_of(weight.name), trains,
+                Shape{1, element_count(shape)}});
+    const std::string shaped =
+        network_.add_layer(weight.name + "_shaped", saved("Reshape", {{"target_shape", shape}}),
+                           Outline{"", "Reshape"});
+    return network_.call(shaped, Json::array({network_.call(table, Json::array({zero}))}));
+  }
+
   void add_implied_inputs() {
     for (std::size_t i = 0; i < input_shapes_.size(); ++i) {
       last_.push_back(add_input(scope_.path.empty() ? kImpliedInput : "input"));
@@ -95,6 +177,7 @@ class ModelWriter {
   Json add_input(const std::string& name) {
     const std::size_t i = input_count_++;
     const Json input = network_.add_input(name, input_shapes_.at(i));
+    if (i == 0) first_input_ = input;
     return i < scalings_.inputs.size() ? scaled(input, scalings_.inputs[i], "preprocessing")
                                        : input;
   }
@@ -126,11 +209,13 @@ class ModelWriter {
     Callable layer{description.type, name};
     if (description.kind == LayerKind::input) {
       last_ = {add_input(name)};
+    } else if (layer.type == "Weight" && task_.expands_formulas) {
+      last_ = {add_weight(description)};
     } else {
       if (description.kind == LayerKind::reuse) {
         layer = reuse(settings.at("layer").text, name);
-      } else if (layer.type == "Expression" && task_.expands_formulas) {
-        layer.formula = settings.at("formula").text;
+      } else if (task_.expands_formulas && !formula_of(description).empty()) {
+        layer.formula = formula_of(description);
       } else if (layer.type == "RandomCrop" && task_.expands_formulas) {
         layer = add_random_crop(description, name);
       } else {
@@ -140,7 +225,7 @@ class ModelWriter {
         layer.name = network_.add_layer(name, built.saved, built.outline);
         task_.built[scope_.path_of(name)] = std::move(built);
       }
-      last_ = {call(layer, tensors_of(description.inputs), settings.find("training"))};
+      last_ = {call(layer, tensors_of(description.inputs), settings)};
     }
     calls_[name] = {layer, last_[0]};
   }
@@ -168,12 +253,23 @@ class ModelWriter {
     return {outline.type, network_.add_layer(name, saved, outline)};
   }
 
-  Json call(const Callable& layer, std::vector<Json> inputs, const Config* training) {
+  Json call(const Callable& layer, std::vector<Json> inputs, const Config& settings) {
     if (!layer.formula.empty()) return add_formula(network_, layer.name, layer.formula, inputs);
     Json keywords = Json::object();
-    if (training) keywords["training"] = training->boolean();
+    for (const char* key : {"training", "use_causal_mask", "return_attention_scores"}) {
+      if (const Config* flag = settings.find(key)) keywords[key] = flag->boolean();
+    }
+    if (traits_of_layer(layer.type).names_inputs) {
+      if (const Config* flag = settings.find("attention_mask"); flag && flag->boolean()) {
+        keywords["attention_mask"] = inputs.back();
+        inputs.pop_back();
+      }
+      keywords["value"] = inputs[inputs.size() > 1 ? 1 : 0];
+      if (inputs.size() > 2) keywords["key"] = inputs[2];
+      inputs.resize(1);
+    }
     if (task_.version.major == 3 && inputs.size() > 1 && traits_of_layer(layer.type).is_recurrent) {
-      keywords["initial_state"] = std::vector(inputs.begin() + 1, inputs.end());
+      keywords["initial_state"] = nested_states(settings, {inputs.begin() + 1, inputs.end()});
       inputs.resize(1);
     }
     const Json y = network_.call(
@@ -190,11 +286,12 @@ class ModelWriter {
     };
     if (layer.kind == LayerKind::model) return nest(layer.nested);
     // Only a wrapper brings one here, and a wrapper takes a layer rather than operations.
-    if (type == "Expression" && task_.expands_formulas) {
+    if (task_.expands_formulas && !formula_of(layer).empty()) {
       ModelDescription alone{{layer}};
       alone.layers[0].name = "expression";
       return nest(alone);
     }
+    if (task_.expands_formulas) require_in_keras(layer, scope.path, task_.version);
 
     Outline outline{"", type, scope.path, scope.trainable};
     Json saved = saved_layer(task_.version, type,
@@ -206,8 +303,28 @@ class ModelWriter {
       saved["config"]["layer"] = inner.saved;
     }
     const Config* axis = layer.settings.find("axis");
-    outline.has_scalars = type == "Normalization" && axis && axis->is_list() && axis->items.empty();
+    if (type == "Attention" ||
+        (type == "Normalization" && axis && axis->is_list() && axis->items.empty())) {
+      outline.stored_shape = Shape{};
+    }
+    if (type == "MultiHeadAttention" && task_.version.major == 2 && task_.expands_formulas) {
+      add_built_shapes(saved["config"], layer, scope);
+    }
     return {saved, outline};
+  }
+
+  /// Keras 2 builds the layer from these as it loads.
+  void add_built_shapes(Json& config, const LayerDescription& layer, const Scope& scope) const {
+    std::vector<Shape> shapes = input_shapes(task_.model, scope);
+    if (text_of(layer.settings, "attention_mask") == "true") shapes.pop_back();
+    shapes.resize(3, shapes.back());
+    std::size_t i = 0;
+    for (const char* key : {"query_shape", "value_shape", "key_shape"}) {
+      config[key] = Json::array({nullptr});
+      for (const std::int64_t size : shapes[i++]) {
+        config[key].push_back(size > 0 ? Json(size) : Json());
+      }
+    }
   }
 
   Task& task_;
@@ -217,6 +334,7 @@ class ModelWriter {
   Network network_;
   std::map<std::string, std::pair<Callable, Json>> calls_;  ///< By name, with its first output.
   std::vector<Json> last_;  ///< What a layer without `inputs` reads.
+  Json first_input_;
   std::size_t input_count_ = 0;
 };
 

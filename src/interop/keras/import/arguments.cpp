@@ -29,6 +29,7 @@ bool has_neutral_value(const Config& argument) {
       {"stateful", "false"},
       {"time_major", "false"},
       {"renorm", "false"},
+      {"use_gate", "false"},
       {"rms_scaling", "false"},
       {"invert", "false"},
       {"sparse", "false"},
@@ -82,7 +83,7 @@ bool is_harmless(Saved kind, const std::string& key) {
       {Saved::compilation,
        {"run_eagerly", "steps_per_execution", "jit_compile", "auto_scale_loss",
         "pss_evaluation_shards", "sample_weight_mode"}},
-      {Saved::other, {"name", "seed", "dtype"}},
+      {Saved::other, {"name", "seed", "dtype", "input_axes", "output_axes"}},
   };
   return is_among(key, kHarmless.at(kind));
 }

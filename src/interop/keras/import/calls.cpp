@@ -55,6 +55,19 @@ Call read_call(const Config& node, const LayerNames& layers) {
   return call;
 }
 
+Call in_attention_order(Call call) {
+  for (const char* key : {"query", "value", "key", "attention_mask"}) {
+    const Config* given = call.keywords.find(key);
+    if (!given) continue;
+    call.arguments.push_back(*given);
+    const bool is_mask = given->key == "attention_mask";
+    call.keywords.set(
+        key, is_mask ? Config::scalar(as_reference(*given) ? "true" : "a constant") : Config{});
+    if (is_mask && !as_reference(call.arguments.back())) call.arguments.pop_back();
+  }
+  return call;
+}
+
 std::vector<Reference> read_ends(const Config& ends, const LayerNames& layers) {
   Config unused;
   std::vector<Reference> references;

@@ -32,6 +32,10 @@ using LayerNames = std::set<std::string, std::less<>>;
 /// An entry of `inbound_nodes`.
 Call read_call(const Config& node, const LayerNames& layers);
 
+/// An attention layer's call, with the query, the value, the key and the attention mask as its
+/// arguments in that order, however they were passed.
+Call in_attention_order(Call call);
+
 /// `input_layers` or `output_layers`, flattened as Keras does it.
 std::vector<Reference> read_ends(const Config& ends, const LayerNames& layers);
 

@@ -34,13 +34,19 @@ Config translate_argument(const Config& argument, const Version& version) {
   if (argument.is_null()) return argument;
   if (argument.key == "dtype") return translate_type(argument, version);
   if (argument.key.ends_with("activation")) return translate_activation(argument, version);
-  if (argument.key != "layer" && argument.key != "backward_layer" && argument.key != "cell") {
-    return translate_object(argument);
+  const auto as_layer = [&](const Config& saved) {
+    const Translated inner = translate_layer(saved, version);
+    Config config = Config::map();
+    config.set(inner.type, inner.arguments);
+    return config;
+  };
+  if (argument.key == "cells") {
+    Config cells = argument;
+    std::ranges::transform(argument.items, cells.items.begin(), as_layer);
+    return cells;
   }
-  const Translated inner = translate_layer(argument, version);
-  Config config = Config::map();
-  config.set(inner.type, inner.arguments);
-  return config;
+  return is_among(argument.key, {"layer", "backward_layer", "cell"}) ? as_layer(argument)
+                                                                     : translate_object(argument);
 }
 
 bool are_equal(const Config& a, const Config& b) {
@@ -83,6 +89,13 @@ void adapt_keras_2(Translated& layer) {
   if (is_among(layer.type, {"BatchNormalizationV1", "BatchNormalizationV2"})) {
     layer.type = "BatchNormalization";
   }
+  // It saves the shapes that it was built for, and its penalty twice.
+  if (layer.type == "MultiHeadAttention") {
+    erase_keys(arguments, {"query_shape", "key_shape", "value_shape"});
+  }
+  if (layer.type == "ActivityRegularization") erase_keys(arguments, {"activity_regularizer"});
+  if (layer.type == "AdditiveAttention") erase_keys(arguments, {"score_mode"});
+  if (layer.type.ends_with("Attention")) rename_key(arguments, "causal", "use_causal_mask");
   if (layer.type == "LeakyReLU") rename_key(arguments, "alpha", "negative_slope");
   if (layer.type == "ThresholdedReLU") {
     layer.type = "ReLU";

@@ -185,7 +185,8 @@ void simplify(Invocation& invocation) {
   static const Dictionary kNames{{"getitem", "get_item"}, {"bias_add", "add"}, {"swish", "silu"}};
   static const Dictionary kNeutral{{"data_format", "'NHWC'"}, {"order", "2"},
                                    {"approximate", "False"},  {"output_type", "'int64'"},
-                                   {"keepdims", "False"},     {"conjugate", "False"}};
+                                   {"keepdims", "False"},     {"conjugate", "False"},
+                                   {"adjoint_a", "False"},    {"adjoint_b", "False"}};
   invocation.function = looked_up(kNames, invocation.function);
   if (const Function* function = find_function(invocation.function)) {
     invocation.function = function->name();
@@ -193,7 +194,7 @@ void simplify(Invocation& invocation) {
   std::erase_if(invocation.keywords, [](const auto& keyword) {
     return looked_up(kNeutral, keyword.first) == keyword.second;
   });
-  for (const char* key : {"x", "y", "bias", "slice_spec", "key"}) {
+  for (const char* key : {"x", "y", "b", "bias", "slice_spec", "key"}) {
     if (auto operand = invocation.keywords.extract(key)) {
       invocation.arguments.push_back(operand.mapped());
     }
@@ -222,7 +223,15 @@ std::optional<std::string> formula_of(const Invocation& invocation) {
     return fmt::format("transpose(transpose({}, [0, 2, 3, 1]) + {}, [0, 3, 1, 2])", arguments[0],
                        arguments[1]);
   }
+  if (invocation.function == "matrix_transpose" && arguments.size() == 1 &&
+      invocation.keywords.empty()) {
+    return "einsum('...ij->...ji', " + arguments[0] + ")";
+  }
   if (!find_function(invocation.function)) return std::nullopt;
+  if (const auto subscripts = invocation.keywords.find("subscripts");
+      subscripts != invocation.keywords.end() && invocation.keywords.size() == 1) {
+    return fmt::format("einsum({}, {})", subscripts->second, join(arguments));
+  }
   for (const auto& [key, value] : invocation.keywords) {
     arguments.push_back(fmt::format("{}={}", key, value));
   }

@@ -5,6 +5,7 @@
 
 #include "interop/keras/json.h"
 #include "interop/keras/walk.h"
+#include "model/layers/registry.h"
 
 namespace trainer::keras {
 namespace {
@@ -57,7 +58,10 @@ class WiringReader {
     };
     if (text_of(layer, "class_name") == "InputLayer") return add({});
     for (const Config& node : entry_of(layer, "inbound_nodes", Config::Kind::list).items) {
-      add(read_call(node, names_));
+      Call call = read_call(node, names_);
+      add(traits_of_layer(text_of(layer, "class_name")).names_inputs
+              ? in_attention_order(std::move(call))
+              : std::move(call));
     }
   }
 
@@ -69,10 +73,12 @@ class WiringReader {
 
   /// A mask that the user has made in another way stays, and is refused as an argument.
   bool is_mask(const Config& keyword) const {
-    static const Names kMaskOperations{"NotEqual",   "Any",       "All",         "ExpandDims",
-                                       "LogicalAnd", "LogicalOr", "Concatenate", "BroadcastTo",
-                                       "Squeeze",    "Reshape",   "OnesLike",    "Cast"};
-    return keyword.key == "mask" && version_.major == 3 &&
+    static const Names kMaskOperations{"NotEqual",       "Any",       "All",         "ExpandDims",
+                                       "LogicalAnd",     "LogicalOr", "Concatenate", "BroadcastTo",
+                                       "Squeeze",        "Reshape",   "OnesLike",    "Cast",
+                                       "ConvertToTensor"};
+    return is_among(keyword.key, {"mask", "query_mask", "value_mask", "key_mask"}) &&
+           version_.major == 3 &&
            std::ranges::all_of(references_in({{keyword}}), [&](const Reference& mask) {
              return std::ranges::count(kMaskOperations, type_of(mask.layer)) > 0;
            });

@@ -1,5 +1,6 @@
 // Element-wise operations, reductions, matrix products, and the tensors that come from nothing.
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -190,8 +191,16 @@ void write_reduce(Translation& to, const Node& node) {
 
 void write_matmul(Translation& to, const Node& node) {
   const TensorId y = node.outputs[0];
-  const std::string x = to.read(node.inputs[0]);
-  const std::string w = to.read(node.inputs[1]);
+  // A node of its own transposes, so that the file holds a tied table once.
+  const auto operand = [&](TensorId tensor, bool is_transposed) {
+    if (!is_transposed) return to.read(tensor);
+    Integers order(to.rank(tensor));
+    std::iota(order.begin(), order.end(), 0);
+    std::iter_swap(order.end() - 2, order.end() - 1);
+    return to.add("Transpose", {to.read(tensor)}, {{"perm", order}});
+  };
+  const std::string x = operand(node.inputs[0], descriptor<Matmul>(node).transpose_a);
+  const std::string w = operand(node.inputs[1], descriptor<Matmul>(node).transpose_b);
   if (to.rank(y) != 2) return to.define(y, to.add("MatMul", {x, w}));
   define_biased(to, y, to.add("Gemm", {x, w, bias_after(to, y)}), plain_order(2));
 }

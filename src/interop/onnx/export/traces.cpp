@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "graph/operations/neural/attention.h"
 #include "interop/onnx/export/whole_convolutions.h"
 
 namespace trainer::to_onnx {
@@ -20,6 +21,7 @@ Trace trace(const Model& model, std::int64_t batch, const Shapes& shapes) {
   result.lowered =
       model.lower(result.graph, {.local_batch = {batch, batch}, .input_shapes = shapes});
   result.graph = with_whole_convolutions(result.graph);
+  result.graph = with_plain_attention(result.graph, [](const Attention&) { return false; });
   for (const TensorId output : result.lowered.outputs) {
     if (!result.graph.location(output)) result.graph.place(output, {Region::results});
   }

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "interop/onnx/import/arrays.h"
 #include "interop/onnx/import/limits.h"
 #include "interop/onnx/import/names.h"
 
@@ -39,11 +40,11 @@ const Value& Call::value(std::size_t input) const {
 }
 
 Shape Call::shape(std::size_t input) const {
-  return is_constant(input) ? tensor(input).shape : rows(input).seen_shape();
+  return is_constant(input) ? tensor(input).shape : shape_of(value(input));
 }
 
 Type Call::type(std::size_t input) const {
-  return is_constant(input) ? tensor(input).type : rows(input).type;
+  return is_constant(input) ? tensor(input).type : std::get<Flow>(value(input)).type;
 }
 
 const Constant& Call::constant(std::size_t input) const {
@@ -61,21 +62,27 @@ const Constant& Call::constant(std::size_t input) const {
   return *found;
 }
 
-const Flow& Call::rows(std::size_t input) const {
-  const auto* found = std::get_if<Flow>(&value(input));
-  if (!found) {
-    refuse(fmt::format("needs {} to come from the data, but it is a constant",
-                       in_quotes(node_.inputs[input])));
-  }
-  return *found;
+const Flow& Call::any_flow(std::size_t input) {
+  if (is_constant(input)) inputs_[input] = as_flow(*this, constant(input), ReadAs::learnt);
+  return std::get<Flow>(value(input));
 }
 
-const Flow& Call::flow(std::size_t input) const {
-  if (rows(input).is_folded) {
+const Flow& Call::flow(std::size_t input) {
+  const Flow& x = any_flow(input);
+  const Shape seen = x.seen_shape();
+  const auto one = std::ranges::find(seen, 1);
+  if (x.hides_batch() && one != seen.end()) {
+    inputs_[input] = reshaped(*this, x, seen, one - seen.begin());
+  } else if (x.merge) {
     refuse("gets a tensor whose batch was merged with another axis",
-           "Keep the batch as an axis of its own, and export the model again.");
+           "Keep the batch as an axis of its own there, and export the model again.");
   }
-  return rows(input);
+  return std::get<Flow>(inputs_[input]);
+}
+
+const Values& Call::values() const {
+  std::fill(is_used_.begin(), is_used_.end(), true);
+  return inputs_;
 }
 
 std::optional<Integers> Call::integers(const std::string& name, std::size_t input) {
@@ -143,10 +150,20 @@ std::string Call::add(const std::string& type, const Settings& settings, const N
 }
 
 std::string Call::add_weighted(const std::string& type, const Settings& settings,
-                               const Names& inputs, std::map<std::string, Weight> weights,
+                               const Names& inputs, const std::map<std::string, Weight>& weights,
                                const std::string& origin) {
-  return context_.layers.add(
-      {type, map_of(settings), inputs, std::move(weights), weighted_name(node_, origin), site()});
+  DraftLayer layer{type, map_of(settings), inputs, {}, weighted_name(node_, origin), site()};
+  Names given;
+  for (const auto& [name, weight] : weights) {
+    if (weight.layer.empty()) {
+      layer.weights[name] = weight;
+    } else {
+      given.push_back(name);
+      layer.inputs.push_back(weight.layer);
+    }
+  }
+  if (!given.empty()) layer.arguments.set("weight_inputs", Argument::spelt(given));
+  return context_.layers.add(std::move(layer));
 }
 
 Constant Call::folded(Tensor tensor) const {

@@ -10,7 +10,12 @@ struct Context {
   std::int64_t opset = 0;
   bool is_from_pytorch = false;
   bool has_free_sizes = false;
-  std::string first_row;  ///< The layer that gives each sample a 0, to look an array up with.
+  std::int64_t batch = 1;
+  /// The arrays that several layers read, so that none of them can have one as its variable.
+  std::set<std::string> tied;
+  std::map<std::string, Value> values;
+  std::map<std::string, const Node*> producers;
+  std::map<std::string, std::string> weight_layers;  ///< By what they hold.
   Layers layers;
   Names notes;
   std::map<std::string, int> readers;  ///< How many need each name's values, not just its shape.
@@ -39,9 +44,12 @@ class Call {
   Type type(std::size_t input) const;
   const Constant& constant(std::size_t input) const;
   const Tensor& tensor(std::size_t input) const { return *constant(input).tensor; }
-  const Flow& flow(std::size_t input) const;
-  /// A flow that may be folded, for operators that treat each row by itself.
-  const Flow& rows(std::size_t input) const;
+  /// A constant becomes the output of a layer here. The batch may be merged with other axes.
+  const Flow& any_flow(std::size_t input);
+  /// For the operators that need the batch as an axis of its own.
+  const Flow& flow(std::size_t input);
+  /// All inputs, which then count as read.
+  const Values& values() const;
 
   /// Null where it is absent.
   template <class Kind>
@@ -82,9 +90,11 @@ class Call {
   /// Adds a layer without weights, and returns its name. `role` names one that only helps.
   std::string add(const std::string& type, const Settings& settings, const Names& inputs,
                   const std::string& role = "");
+  /// Whether the flow is the same for all samples, as it comes from weights alone.
+  bool is_shared(const Flow& x) const { return context_.layers.at(x.layer).is_shared; }
   /// It is named after the initializer `origin`, if that says more than the node.
   std::string add_weighted(const std::string& type, const Settings& settings, const Names& inputs,
-                           std::map<std::string, Weight> weights, const std::string& origin);
+                           const std::map<std::string, Weight>& weights, const std::string& origin);
   /// The result of folding, which comes from the input that is most like a parameter.
   Constant folded(Tensor tensor) const;
   /// To be called before a constant of this shape is computed.

@@ -45,9 +45,16 @@ void find_axes(InputPort& input, const Graph& graph) {
                             "InstanceNormalization", "MaxPool"}));
 }
 
-void take_sample_shape(InputPort& input, const Shape& sample, const Graph& graph) {
-  if (!input.port.shape) input.port.shape = with_batch(kFree, sample);
-  find_axes(input, graph);
+/// A padding mask has the batch first all the same.
+void put_steps_first(InputPort& input, const Shape& first) {
+  const Shape& shape = *input.port.shape;
+  const bool is_mask =
+      input.port.type == Type::boolean || (shape.size() == 2 && is_floating(input.port.type));
+  if (!is_mask && shape.size() > 1 && shape[1] == first[1]) input.batch_axis = 1;
+  input.channels_first = false;
+}
+
+void take_sample_shape(InputPort& input, const Shape& sample) {
   Shape& shape = *input.port.shape;
   if (shape.size() != sample.size() + 1) {
     throw InputError(fmt::format("the input {} has the shape {} with its batch, so {} cannot be "
@@ -62,7 +69,7 @@ void take_sample_shape(InputPort& input, const Shape& sample, const Graph& graph
 
 }  // namespace
 
-std::vector<InputPort> inputs_of(const Graph& graph, const InputShapes& given) {
+std::vector<InputPort> inputs_of(const Graph& graph, const InputShapes& given, bool steps_first) {
   constexpr std::size_t kMaxInputs = 64;
   Words initializers;
   for (const Tensor& tensor : graph.initializers) initializers.insert(tensor.name);
@@ -75,17 +82,25 @@ std::vector<InputPort> inputs_of(const Graph& graph, const InputShapes& given) {
                                  counted(std::ssize(inputs), "input"), kMaxInputs),
                      "Export it with its parameters.");
   }
+  Shape first;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     InputPort& input = inputs[i];
-    if (const std::optional<Shape> sample = given(input.layer, i, inputs.size())) {
-      take_sample_shape(input, *sample, graph);
-    } else if (input.port.shape && !input.port.shape->empty()) {
-      find_axes(input, graph);
-    } else {
+    const std::optional<Shape> sample = given(input.layer, i, inputs.size());
+    if (sample && !input.port.shape) input.port.shape = with_batch(kFree, *sample);
+    if (!input.port.shape || input.port.shape->empty()) {
       throw InputError(
           fmt::format("the input {} has no shape with a batch.", in_quotes(input.port.name)),
-          "Give it with --input-shape, or export the model again.");
+          input.port.shape ? "Export a module whose forward() takes only the data, and passes any "
+                             "settings on itself."
+                           : "Give it with --input-shape, or export the model again.");
     }
+    find_axes(input, graph);
+    if (i == 0) {
+      first = *input.port.shape;
+      steps_first &= first.size() == (is_floating(input.port.type) ? 3U : 2U);
+    }
+    if (steps_first) put_steps_first(input, first);
+    if (sample) take_sample_shape(input, *sample);
   }
   return inputs;
 }

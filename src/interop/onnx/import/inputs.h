@@ -13,7 +13,9 @@ struct InputPort {
   bool channels_first = false;
 };
 
-/// Without the initializers, which older files list as inputs too.
-std::vector<InputPort> inputs_of(const Graph& graph, const InputShapes& given);
+/// Without the initializers, which older files list as inputs too. With `steps_first`, sequences
+/// have the batch on their second axis.
+std::vector<InputPort> inputs_of(const Graph& graph, const InputShapes& given,
+                                 bool steps_first = false);
 
 }  // namespace trainer::onnx::importing

@@ -1,18 +1,12 @@
 #include "interop/onnx/import/layers.h"
 
 #include "base/error.h"
-#include "model/description.h"
+#include "model/layers/registry.h"
 
 namespace trainer::onnx::importing {
 namespace {
 
 std::string layer_of(const std::string& output) { return output.substr(0, output.find(':')); }
-
-/// Exporters merge initializers that merely happen to be equal, as those of new batch norms are.
-bool is_uniform(const Weight& weight) {
-  const Floats values = weight.values();
-  return std::ranges::count(values, values.at(0)) == std::ssize(values);
-}
 
 bool have_same_weights(const DraftLayer& a, const DraftLayer& b) {
   return std::ranges::equal(a.weights, b.weights, [](const auto& one, const auto& other) {
@@ -41,7 +35,7 @@ void decide_training(DraftLayer& layer) {
   // No pattern in the job's `freeze` thaws a constant.
   const bool is_constant =
       layer.learning == Learning::fixed && layer.weights.size() == 1 &&
-      (layer.weights.contains("kernel") || layer.weights.contains("embeddings"));
+      is_among(layer.weights.begin()->first, {"kernel", "embeddings", "value"});
   layer.arguments.set(is_constant ? "constant" : "trainable", Argument::spelt(is_constant));
 }
 
@@ -50,8 +44,12 @@ void find_entangled_weights(DraftLayer& layer) {
     if (!weight.origin.is_entangled || !trains(weight.learning) || name.starts_with("moving_")) {
       continue;
     }
-    layer.obstacle = fmt::format("has weights that are computed from {}, and cannot train that",
-                                 in_quotes(weight.origin.name));
+    if (weight.origin.is_folded) {
+      layer.is_folded = true;
+    } else {
+      layer.obstacle = fmt::format("has weights that are computed from {}, and cannot train that",
+                                   in_quotes(weight.origin.name));
+    }
   }
 }
 
@@ -69,22 +67,8 @@ Config map_of(const Settings& settings) {
   return map;
 }
 
-Weight weight_of(const Constant& constant, const Axes& order, const Shape& shape) {
-  const Shape turned = permuted(constant.tensor->shape, order);
-  if (order.size() != constant.tensor->shape.size() || element_count(turned) == 0 ||
-      (!shape.empty() && element_count(shape) != element_count(turned))) {
-    throw InputError(fmt::format("has a weight of shape {}, which does not fit it.",
-                                 to_string(constant.tensor->shape)),
-                     "");
-  }
-  return {shape.empty() ? turned : shape,
-          [=] { return floats_of(transposed(*constant.tensor, order)); }, constant.origin,
-          learning_of(constant.origin.evidence, ReadAs::weight)};
-}
-
-Weight weight_of(Tensor tensor, const Provenance& origin) {
-  const Axes order = axes_between(0, tensor.shape.size());
-  return weight_of({std::make_shared<const Tensor>(std::move(tensor)), origin}, order);
+bool is_uniform(const Floats& values) {
+  return std::ranges::count(values, values.at(0)) == std::ssize(values);
 }
 
 std::string Layers::add(DraftLayer layer) {
@@ -99,6 +83,9 @@ std::string Layers::add(DraftLayer layer) {
   decide_training(layer);
   layer.follows_weights = !layer.weights.empty() && trains(layer.learning);
   for (const std::string& input : layer.inputs) layer.follows_weights |= at(input).follows_weights;
+  layer.is_shared =
+      layer.type != "Input" && !traits_of_layer(layer.type).needs_batch &&
+      std::ranges::all_of(layer.inputs, [&](auto& input) { return at(input).is_shared; });
   positions_[layer.name] = layers_.size();
   return layers_.emplace_back(std::move(layer)).name;
 }
@@ -108,13 +95,27 @@ DraftLayer& Layers::at(const std::string& name) { return layers_[positions_.at(l
 void Layers::finish(const Names& outputs, bool merges_equal_arrays) {
   drop_unused(outputs);
   share_weights(merges_equal_arrays);
+  find_tied_arrays(merges_equal_arrays);
   std::ranges::for_each(layers_, find_entangled_weights);
+}
+
+void Layers::find_tied_arrays(bool merges_equal_arrays) {
+  std::set<std::string> held;
+  for (const DraftLayer& layer : layers_) {
+    for (const auto& [name, weight] : layer.weights) {
+      for (const torch::StateArray& array : weight.arrays) {
+        if (weight.learning == Learning::fixed || held.insert(array.key).second) continue;
+        if (!merges_equal_arrays || !is_uniform(weight.values())) tied_.insert(array.key);
+      }
+    }
+  }
 }
 
 void Layers::drop_unused(const Names& outputs) {
   std::set<std::string> used;
   for (const std::string& output : outputs) used.insert(layer_of(output));
   for (std::size_t l = layers_.size(); l-- > 0;) {
+    if (layers_[l].is_kept) used.insert(layers_[l].name);
     if (!used.contains(layers_[l].name)) continue;
     for (const std::string& input : layers_[l].inputs) used.insert(layer_of(input));
   }
@@ -129,7 +130,7 @@ void Layers::share_weights(bool merges_equal_arrays) {
     if (!weight) continue;
     Borrowers& earlier = by_origin[weight->origin.name];
     const bool may_be_chance =
-        !earlier.layers.empty() && merges_equal_arrays && is_uniform(*weight);
+        !earlier.layers.empty() && merges_equal_arrays && is_uniform(weight->values());
     const auto owner = std::ranges::find_if(earlier.layers, [&](const DraftLayer* other) {
       return (!may_be_chance || other->site == layer.site) && other->type == layer.type &&
              is_same(other->arguments, layer.arguments) && have_same_weights(*other, layer);
@@ -142,9 +143,13 @@ void Layers::share_weights(bool merges_equal_arrays) {
     earlier.values += element_count(weight->shape);
     if (!earlier.layers.empty() && earlier.values > weight->origin.size && !may_be_chance &&
         trains(layer.learning)) {
+      layer.is_folded =
+          weight->origin.is_folded || leading_weight(*earlier.layers[0])->origin.is_folded;
       layer.obstacle =
-          fmt::format("shares {} with {}, and can only train a copy of its own",
-                      in_quotes(weight->origin.name), in_quotes(earlier.layers[0]->name));
+          layer.is_folded
+              ? ""
+              : fmt::format("shares {} with {}, and can only train a copy of its own",
+                            in_quotes(weight->origin.name), in_quotes(earlier.layers[0]->name));
     }
     earlier.layers.push_back(&layer);
   }

@@ -34,9 +34,8 @@ using Settings = std::vector<Argument>;
 
 Config map_of(const Settings& settings);
 
-/// The constant with its axes in that order, and then with that shape, if one is given.
-Weight weight_of(const Constant& constant, const Axes& order, const Shape& shape = {});
-Weight weight_of(Tensor tensor, const Provenance& origin = {});
+/// Exporters merge initializers that merely happen to be equal, as those of new batch norms are.
+bool is_uniform(const Floats& values);
 
 struct DraftLayer {
   std::string type;
@@ -48,6 +47,9 @@ struct DraftLayer {
   Learning learning = Learning::trained;
   std::string obstacle;          ///< Why it cannot train as it did before the export.
   bool follows_weights = false;  ///< It, or a layer before it, has some that train.
+  bool is_shared = false;        ///< Its output is the same for all samples.
+  bool is_kept = false;          ///< It stays although nothing reads it.
+  bool is_folded = false;        ///< The exporter has computed its weights from the parameters.
 };
 
 /// The model's layers so far.
@@ -61,13 +63,17 @@ class Layers {
 
   /// Drops what leads to no output. A layer with the weights of an earlier one reuses that.
   void finish(const Names& outputs, bool merges_equal_arrays);
+  /// After `finish`: the arrays that may train, and that several layers hold.
+  const std::set<std::string>& tied() const { return tied_; }
   const std::vector<DraftLayer>& all() const { return layers_; }
 
  private:
   void drop_unused(const Names& outputs);
   void share_weights(bool merges_equal_arrays);
+  void find_tied_arrays(bool merges_equal_arrays);
 
   std::vector<DraftLayer> layers_;
+  std::set<std::string> tied_;
   std::map<std::string, std::size_t> positions_;
   std::map<std::string, int> repeats_;
 };

@@ -20,12 +20,6 @@ Axes batch_first(std::size_t batch_axis, std::size_t rank) {
   return order;
 }
 
-std::string stored_as(Call& call, const Flow& x, const Shape& sample) {
-  if (x.stored == sample) return x.layer;
-  if (sample.size() == 1) return call.add("Flatten", {}, {x.layer}, "flatten");
-  return call.add("Reshape", {{"target_shape", sample}}, {x.layer}, "reshape");
-}
-
 /// Neighbouring axes that a reshape makes into others.
 struct Run {
   Axes from, to;
@@ -73,6 +67,31 @@ std::optional<std::size_t> find_batch_axis(const Flow& x, const Shape& shape) {
   return found;
 }
 
+/// A shape with the batch as an axis of its own, and how ONNX sees that.
+struct Placement {
+  Shape shape;
+  std::size_t batch_axis;
+  std::optional<Merge> merge;
+};
+
+Placement place_batch(const Flow& x, Shape shape) {
+  if (const std::optional<std::size_t> axis = find_batch_axis(x, shape)) return {shape, *axis};
+  if (x.batch() == 1) return {with_batch(1, shape), 0, Merge{}};
+  std::int64_t outer = element_count({x.shape.begin(), x.shape.begin() + x.batch_axis()});
+  for (std::size_t axis = 0; axis < shape.size(); outer /= shape[axis++]) {
+    if (shape[axis] % (outer * x.batch()) == 0) {
+      const std::int64_t inner = shape[axis] / (outer * x.batch());
+      const Merge merge{outer > 1 ? 1U : 0U, inner > 1 ? 1U : 0U};
+      shape[axis] = x.batch();
+      shape.insert(shape.begin() + axis + 1, merge.after, inner);
+      shape.insert(shape.begin() + axis, merge.before, outer);
+      return {shape, axis + merge.before, merge};
+    }
+    if (outer % shape[axis] != 0) break;
+  }
+  Call::refuse("mixes the samples of a batch", "Keep the batch as an axis of its own.");
+}
+
 }  // namespace
 
 Flow flow_of(std::string layer, const Shape& shape, const Axes& order) {
@@ -86,7 +105,7 @@ Flow flow_of(std::string layer, const Shape& shape, const Axes& order) {
 }
 
 Flow like(const Flow& x, std::string layer) {
-  return {std::move(layer), x.stored, x.shape, x.order, x.type, x.is_folded};
+  return {std::move(layer), x.stored, x.shape, x.order, x.type, x.merge};
 }
 
 Axes channels_last(std::size_t rank) {
@@ -101,6 +120,12 @@ Axes with_last(const Flow& x, std::size_t axis) {
   std::erase(order, axis);
   order.push_back(axis);
   return order;
+}
+
+std::string stored_as(Call& call, const Flow& x, const Shape& sample) {
+  if (x.stored == sample) return x.layer;
+  if (sample.size() == 1) return call.add("Flatten", {}, {x.layer}, "flatten");
+  return call.add("Reshape", {{"target_shape", sample}}, {x.layer}, "reshape");
 }
 
 Flow arranged(Call& call, const Flow& x, const Axes& order) {
@@ -129,34 +154,35 @@ Flow arranged_as_image(Call& call, const Flow& x) {
 }
 
 Flow transposed(Flow x, const Axes& order) {
-  x.shape = permuted(x.shape, order);
-  for (std::size_t& axis : x.order) axis = std::ranges::find(order, axis) - order.begin();
+  const std::vector<Axes> seen = x.seen_axes();
+  Axes all(x.hides_batch() ? 1 : 0);
+  for (const std::size_t axis : order) {
+    all.insert(all.end(), seen.at(axis).begin(), seen[axis].end());
+  }
+  x.shape = permuted(x.shape, all);
+  for (std::size_t& axis : x.order) axis = std::ranges::find(all, axis) - all.begin();
   x.before_reshape = nullptr;
   return x;
 }
 
 Flow reshaped(Call& call, const Flow& x, const Shape& shape,
               std::optional<std::size_t> batch_axis) {
-  if (shape == x.seen_shape()) return x;
+  const auto is_it = [&](const Flow& y) {
+    return shape == y.seen_shape() && (!batch_axis || (!y.merge && batch_axis == y.batch_axis()));
+  };
+  if (is_it(x)) return x;
   call.require(element_count(shape) == element_count(x.shape) && shape.size() <= kMaxRank,
                fmt::format("cannot make {} of {}", to_string(shape), to_string(x.seen_shape())));
-  if (x.before_reshape && x.before_reshape->seen_shape() == shape) {
+  if (x.before_reshape && is_it(*x.before_reshape)) {
     Flow restored = *x.before_reshape;
     restored.is_sole &= x.is_sole;
     return restored;
   }
-  if (!batch_axis) batch_axis = find_batch_axis(x, shape);
-  Shape whole = shape;
-  if (!batch_axis) {
-    if (x.batch() != 1 && (x.batch_axis() != 0 || shape.at(0) % x.batch() != 0)) {
-      Call::refuse("mixes the samples of a batch", "Keep the batch as an axis of its own.");
-    }
-    if (!whole.empty()) whole[0] /= x.batch();
-    whole.insert(whole.begin(), x.batch());
-  }
+  const Placement placed = batch_axis ? Placement{shape, *batch_axis} : place_batch(x, shape);
+  const Shape& whole = placed.shape;
 
   // Each run must lie in one piece. The runs themselves keep their order in memory.
-  std::vector<Run> runs = runs_between(x, whole, batch_axis.value_or(0));
+  std::vector<Run> runs = runs_between(x, whole, placed.batch_axis);
   std::ranges::sort(runs, {}, [&](const Run& run) { return x.place_of(run.from[0]); });
   Axes from;
   Axes to;
@@ -168,8 +194,8 @@ Flow reshaped(Call& call, const Flow& x, const Shape& shape,
                ? x
                : arranged(call, x, completed(from, x.batch_axis(), x.rank()));
   y.shape = whole;
-  y.order = completed(to, batch_axis.value_or(0), whole.size());
-  y.is_folded = !batch_axis && !shape.empty();
+  y.order = completed(to, placed.batch_axis, whole.size());
+  y.merge = placed.merge;
   Flow before = x;
   before.before_reshape = nullptr;
   y.before_reshape = std::make_shared<const Flow>(std::move(before));
@@ -187,8 +213,21 @@ Flow with_batch_at(Flow x, std::size_t axis) {
 
 void keep_batch(const Flow& x, std::size_t axis) {
   if (axis != x.batch_axis()) return;
-  Call::refuse("works along the batch, so a sample's result would depend on the others",
-               "Export a model that treats each sample by itself, and leave the loss out of it.");
+  Call::refuse(
+      "works along the batch, so a sample's result would depend on the others",
+      "Export a model that treats each sample by itself, and leave the loss out of it. If it "
+      "only indexes its samples, export it with a batch of one.");
+}
+
+Flow stretched(Call& call, const Flow& x, const Shape& shape) {
+  if (shape == x.shape) return x;
+  std::string formula = "x";
+  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+    if (shape[axis] == x.shape[axis]) continue;
+    keep_batch(x, axis);
+    formula = fmt::format("repeat({}, {}, axis={})", formula, shape[axis], x.place_of(axis));
+  }
+  return computed(call, formula, {arranged(call, x)}, shape, "repeat");
 }
 
 Flow computed(Call& call, const std::string& formula, const std::vector<Flow>& inputs,
@@ -198,7 +237,7 @@ Flow computed(Call& call, const std::string& formula, const std::vector<Flow>& i
   Flow y =
       flow_of(call.add("Expression", {{"formula", formula}}, layers, role), shape, inputs[0].order);
   y.type = inputs[0].type;
-  y.is_folded = inputs[0].is_folded;
+  y.merge = inputs[0].merge;
   return y;
 }
 

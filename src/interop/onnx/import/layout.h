@@ -22,6 +22,7 @@ inline Flow arranged(Call& call, const Flow& x) { return arranged(call, x, x.ord
 /// For an operator on (batch, channels, space...), with one to three axes of space.
 Flow arranged_as_image(Call& call, const Flow& x);
 
+// These two take axes and shapes as ONNX sees them.
 Flow transposed(Flow x, const Axes& order);
 /// `batch_axis` is found, unless the caller knows it.
 Flow reshaped(Call& call, const Flow& x, const Shape& shape,
@@ -29,6 +30,11 @@ Flow reshaped(Call& call, const Flow& x, const Shape& shape,
 /// In a batch of one, any axis of size 1 can be taken for the batch. Refuses all other moves.
 Flow with_batch_at(Flow x, std::size_t axis);
 void keep_batch(const Flow& x, std::size_t axis);
+
+/// With a size for each axis of `x.shape`, which is x's or else replaces a 1.
+Flow stretched(Call& call, const Flow& x, const Shape& shape);
+/// The name of a layer that has x's values as they lie, in samples of that shape.
+std::string stored_as(Call& call, const Flow& x, const Shape& sample);
 
 /// An Expression layer's output, in the order of its first input, which must be `arranged`.
 Flow computed(Call& call, const std::string& formula, const std::vector<Flow>& inputs,

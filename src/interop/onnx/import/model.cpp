@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "interop/onnx/import/limits.h"
+#include "interop/onnx/import/module_state.h"
 #include "interop/onnx/import/walk.h"
 
 namespace trainer::onnx::importing {
@@ -59,17 +60,16 @@ void reconcile(Draft& draft, Draft other, bool has_free_sizes) {
   }
 }
 
-Draft draft_for_all_sizes(const Model& model, const Provenances& provenances,
-                          const Constants& initializers, const std::vector<InputPort>& inputs) {
+Draft draft_for_all_sizes(Source& source) {
   bool has_free_sizes = false;
-  for (const InputPort& input : inputs) {
+  for (const InputPort& input : source.inputs) {
     Shape sample = *input.port.shape;
     sample.erase(sample.begin() + input.batch_axis);
     has_free_sizes |= std::ranges::count(sample, kFree) > 0;
   }
   const auto walk_with = [&](Probe probe) {
     try {
-      return walk(model, provenances, initializers, inputs, probe);
+      return walk(source, probe);
     } catch (const InputError& error) {
       if (!error.remedy().empty()) throw;
       if (!has_free_sizes) {
@@ -80,6 +80,10 @@ Draft draft_for_all_sizes(const Model& model, const Provenances& provenances,
     }
   };
   Draft draft = walk_with(kFirstProbe);
+  const auto is_fixed = [](const InputPort& input) {
+    return std::ranges::count(*input.port.shape, kFree) == 0;
+  };
+  if (std::ranges::all_of(source.inputs, is_fixed)) return draft;
   reconcile(draft, walk_with(kSecondProbe), has_free_sizes);
   if (!has_free_sizes) return draft;
   std::optional<Draft> odd;
@@ -90,6 +94,27 @@ Draft draft_for_all_sizes(const Model& model, const Provenances& provenances,
   }
   reconcile(draft, std::move(*odd), true);
   return draft;
+}
+
+/// PyTorch's transformers take (steps, batch, features) by default, and nothing in a file says so.
+/// With the steps taken for samples, attention mixes the samples.
+Draft draft_for_any_batch_axis(Source& source, const InputShapes& input_shapes) {
+  try {
+    return draft_for_all_sizes(source);
+  } catch (const InputError& refusal) {
+    const auto is_softmax = [](const Node& node) { return node.op_type == "Softmax"; };
+    if (std::ranges::none_of(source.model.graph.nodes, is_softmax)) throw;
+    try {
+      source.inputs = inputs_of(source.model.graph, input_shapes, true);
+      Draft draft = draft_for_all_sizes(source);
+      if (std::ranges::count(draft.layers, "ScaledDotProductAttention", &DraftLayer::type) > 0) {
+        return draft;
+      }
+    } catch (const InputError&) {
+      throw InputError(refusal);
+    }
+    throw;
+  }
 }
 
 void set_origin(Config& config, const std::string& origin) {
@@ -114,7 +139,7 @@ ImportedModel spelt_out(const Draft& draft, const Path& path) {
     for (const auto& [name, weight] : layer.weights) {
       imported.weights[layer.name + "/" + name] = weight;
     }
-    if (!layer.obstacle.empty() || is_guess(layer.learning)) {
+    if (!layer.obstacle.empty() || (is_guess(layer.learning) && !layer.weights.empty())) {
       imported.doubts.push_back({layer.name, layer.type, layer.weights.begin()->second.origin.name,
                                  trains(layer.learning), layer.obstacle});
     }
@@ -124,6 +149,9 @@ ImportedModel spelt_out(const Draft& draft, const Path& path) {
   if (!draft.channels_first.empty()) {
     imported.definition.set("channels_first", Argument::spelt(draft.channels_first));
   }
+  torch::StateDict state_dict = draft.state_dict;
+  state_dict.file = std::filesystem::absolute(path);
+  imported.definition.set("state_dict", state_dict.to_config());
   imported.definition.key = "model";
   set_origin(imported.definition, path.string());
   return imported;
@@ -135,17 +163,30 @@ Draft draft_of(Model model, const InputShapes& input_shapes) {
                                  kOldestOpset, kNewestOpset),
                      "Export it with opset 17, or convert it with onnx.version_converter.");
   }
-  require_known_operators(model.graph);
   if (model.graph.outputs.empty()) throw InputError("it has no output.", "Export it again.");
-  const std::vector<InputPort> inputs = inputs_of(model.graph, input_shapes);
   const Provenances provenances(model);
-  Constants initializers;
+  Source source{model, provenances, {}, inputs_of(model.graph, input_shapes)};
   for (Tensor& tensor : model.graph.initializers) {
-    Constant& constant = initializers[tensor.name];
-    constant.origin = provenances.of_initializer(tensor.name, tensor);
-    constant.tensor = std::make_shared<const Tensor>(std::move(tensor));
+    const Provenance origin = provenances.of_initializer(tensor.name, tensor);
+    const Constant array = fixed(std::move(tensor));
+    source.initializers[array.tensor->name] = file_array(array.tensor->name, array.tensor, origin);
   }
-  Draft draft = draft_for_all_sizes(model, provenances, initializers, inputs);
+  Draft draft = draft_for_any_batch_axis(source, input_shapes);
+  add_state_dict(draft, model, provenances);
+  const auto folded = std::ranges::find(draft.layers, true, &DraftLayer::is_folded);
+  if (folded != draft.layers.end()) {
+    draft.training_notes.push_back(fmt::format(
+        "the exporter has folded parameters into the weights of {}, first {}, which train as they "
+        "stand. {}",
+        counted(std::ranges::count(draft.layers, true, &DraftLayer::is_folded), "layer"),
+        in_quotes(folded->name), torch::kUnfoldedExport));
+  } else if (draft.state_dict.status == torch::StateDict::Status::folded &&
+             !provenances.has_lost_batch_norms()) {
+    draft.training_notes.push_back(
+        fmt::format("the exporter has folded parameters, which train as they stand, and cannot go "
+                    "back into a state_dict. {}",
+                    torch::kUnfoldedExport));
+  }
   if (provenances.has_lost_batch_norms()) {
     draft.training_notes.emplace_back(
         "the exporter has folded batch norm into other layers, which train without it. Export with "

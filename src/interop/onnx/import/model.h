@@ -4,6 +4,7 @@
 
 #include "base/config.h"
 #include "interop/onnx/import/provenance.h"
+#include "interop/torch/state_dict.h"
 
 namespace trainer::onnx::importing {
 
@@ -13,6 +14,9 @@ struct Weight {
   std::function<Floats()> values;
   Provenance origin;
   Learning learning = Learning::fixed;
+  /// The file's arrays that it holds whole. They do not name their variable yet.
+  std::vector<torch::StateArray> arrays;
+  std::string layer;  ///< Set where another layer computes it, and it is no variable.
 };
 
 /// A layer of which the file does not say whether it trains, or that cannot train as it did.

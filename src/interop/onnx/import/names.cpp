@@ -16,7 +16,17 @@ std::string module_in_torchscript(const Names& parts) {
   return join(path, ".");
 }
 
-/// Empty where the node does not tell.
+/// "fc" of "fc.weight", and "lstm" of "lstm.weight_ih_l0".
+std::string owner_of(const std::string& initializer) {
+  for (const char* ending : {".weight", "_weight", "/kernel", "_gamma"}) {
+    const std::size_t start = initializer.rfind(ending);
+    if (start != std::string::npos) return initializer.substr(0, start);
+  }
+  return "";
+}
+
+}  // namespace
+
 std::string module_of(const Node& node) {
   // From dynamo: ": Net/layer1: Sequential/layer1.0: Conv2d/conv2d: aten.conv2d.default".
   if (const auto found = node.metadata.find("namespace"); found != node.metadata.end()) {
@@ -34,17 +44,6 @@ std::string module_of(const Node& node) {
   return "";
 }
 
-/// "fc" of "fc.weight", and "lstm" of "lstm.weight_ih_l0".
-std::string module_of(const std::string& initializer) {
-  for (const char* ending : {".weight", "_weight", "/kernel", "_gamma"}) {
-    const std::size_t start = initializer.rfind(ending);
-    if (start != std::string::npos) return initializer.substr(0, start);
-  }
-  return "";
-}
-
-}  // namespace
-
 std::string plain_name(std::string name) {
   constexpr std::size_t kLongest = 200;
   name.resize(std::min(name.size(), kLongest));
@@ -56,15 +55,15 @@ std::string plain_name(std::string name) {
 std::string weighted_name(const Node& node, const std::string& origin) {
   const bool is_numbered = node.name.starts_with("node_") || node.name.starts_with(node.op_type);
   for (const std::string& name :
-       {module_of(origin), module_of(node), is_numbered ? "" : node.name}) {
+       {owner_of(origin), module_of(node), is_numbered ? "" : node.name}) {
     if (!name.empty()) return plain_name(name);
   }
   return lower_case(node.op_type);
 }
 
-std::string array_name(const Node& node, const std::string& origin, bool is_part) {
+std::string array_name(const Node& node, const std::string& origin) {
   if (origin.empty() || origin.starts_with("onnx::")) return unweighted_name(node, "array");
-  return plain_name(is_part || !origin.ends_with(".weight") ? origin : module_of(origin));
+  return plain_name(origin);
 }
 
 std::string unweighted_name(const Node& node, const std::string& role) {

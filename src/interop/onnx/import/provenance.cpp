@@ -96,6 +96,9 @@ Provenances::Provenances(const Model& model) : is_from_pytorch_(model.producer =
       is_from_dynamo_ || std::ranges::any_of(graph.initializers, [](const Tensor& tensor) {
         return tensor.name.starts_with('/');
       });
+  has_folded_arrays_ = std::ranges::any_of(graph.initializers, [&](const Tensor& tensor) {
+    return tensor.floats.size() > 1 && is_made_up(tensor.name);
+  });
   find_frozen_norms(graph);
   find_transposes(graph);
 }
@@ -107,6 +110,9 @@ void Provenances::read_signature(const std::string& text) {
   for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
     is_parameter |= parts[i].find("PARAMETER") != std::string::npos;
     if (!parts[i].ends_with("target=")) continue;
+    const bool is_saved_buffer = parts[i].ends_with("BUFFER target=") && i + 2 < parts.size() &&
+                                 !parts[i + 2].starts_with("persistent=False");
+    if (is_parameter || is_saved_buffer) state_.insert(parts[i + 1]);
     is_parameter_.try_emplace(parts[i + 1], is_parameter);
     is_parameter = false;
   }
@@ -120,7 +126,7 @@ void Provenances::read_foldings(const Graph& graph) {
   for (const auto& [name, metadata] : graph.value_metadata) {
     const auto list = metadata.find("pkg.onnxscript.optimizer.folded_from");
     if (list == metadata.end() || is_parameter_.contains(name)) continue;
-    Provenance& made = known_[name] = {name};
+    Provenance& made = known_[name] = {.name = name, .is_folded = true};
     for (const std::string& source : split(list->second + "'" + name, '\'')) {
       const auto listed = is_parameter_.find(source);
       if (listed == is_parameter_.end()) {
@@ -128,6 +134,7 @@ void Provenances::read_foldings(const Graph& graph) {
         continue;
       }
       folded_away.insert(source);
+      has_folded_arrays_ |= state_.contains(source);
       if (!listed->second || made.evidence == Evidence::parameter) continue;
       made.name = source;
       made.evidence = Evidence::parameter;
@@ -142,6 +149,10 @@ void Provenances::read_foldings(const Graph& graph) {
   }
   const auto is_norm = [](const Node& node) { return node.op_type == "BatchNormalization"; };
   has_lost_batch_norms_ &= std::ranges::none_of(graph.nodes, is_norm);
+  has_lost_batch_norms_ |= std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto rule = node.metadata.find("pkg.onnxscript.rewriter.rule_name");
+    return rule != node.metadata.end() && rule->second.find("BatchNorm") != std::string::npos;
+  });
 }
 
 /// A frozen batch norm spells out its arithmetic, and its weight and bias are buffers. Folded, it
@@ -189,7 +200,7 @@ void Provenances::find_transposes(const Graph& graph) {
     if (!is_matrix(tensor) || !is_made_up(tensor.name)) continue;
     const auto twin = named.find(corners(tensor.floats));
     if (twin == named.end() || transposed(*twin->second, {1, 0}).floats != tensor.floats) continue;
-    known_[tensor.name] = of_initializer(twin->second->name, *twin->second);
+    (known_[tensor.name] = of_initializer(twin->second->name, *twin->second)).is_folded = true;
   }
 }
 
@@ -234,7 +245,11 @@ Provenance Provenances::of_initializer(const std::string& name, const Tensor& te
   }
   if (const auto known = known_.find(name); known != known_.end()) return known->second;
   const bool is_folded = is_from_pytorch_ && is_made_up(name);
-  return {name, guess(name, tensor), is_folded ? INT64_MAX : count_of(tensor)};
+  return {name, guess(name, tensor), is_folded ? INT64_MAX : count_of(tensor), false, is_folded};
+}
+
+bool Provenances::is_state(const std::string& name) const {
+  return is_parameter_.empty() ? !is_made_up(name) : state_.contains(name);
 }
 
 Provenance Provenances::of_literal(const std::string& name, const Tensor& tensor) const {

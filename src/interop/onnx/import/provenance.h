@@ -2,6 +2,8 @@
 
 // ONNX has one kind of array for parameters, buffers and constants. This is what else a file says.
 
+#include <set>
+
 #include "formats/onnx.h"
 
 namespace trainer::onnx::importing {
@@ -22,6 +24,7 @@ struct Provenance {
   Evidence evidence = Evidence::constant;
   std::int64_t size = INT64_MAX;  ///< Of that initializer, unless an exporter has folded it away.
   bool is_entangled = false;      ///< It is no plain selection of the initializer's values.
+  bool is_folded = false;  ///< An exporter has computed that initializer from the module's arrays.
 };
 
 /// Where a graph reads a constant.
@@ -55,6 +58,12 @@ class Provenances {
   bool merges_equal_arrays() const { return merges_equal_arrays_; }
   /// Whether the module had batch norms that are no longer in the graph.
   bool has_lost_batch_norms() const { return has_lost_batch_norms_; }
+  /// Whether the exporter has changed any of the module's arrays.
+  bool has_folded_arrays() const { return has_folded_arrays_ || has_lost_batch_norms_; }
+  /// Whether an initializer of that name is an entry of a PyTorch module's state_dict.
+  bool is_state(const std::string& name) const;
+  /// All such entries, where the file lists them. It has no values for those that are never used.
+  const std::set<std::string>& listed_state() const { return state_; }
 
  private:
   void read_signature(const std::string& text);
@@ -69,6 +78,8 @@ class Provenances {
   bool has_initializers_ = false;
   bool merges_equal_arrays_ = true;
   bool has_lost_batch_norms_ = false;
+  bool has_folded_arrays_ = false;
+  std::set<std::string> state_;
   std::map<std::string, bool> is_parameter_;  ///< For all that PyTorch's signature lists.
   std::map<std::string, Provenance> known_;
 };

@@ -18,26 +18,31 @@ Rules window_rules();
 Rules resizing_rules();
 Rules weighted_rules();
 Rules recurrent_rules();
+Rules indexing_rules();
+Rules product_rules();
 
-/// An arithmetic operator as a step of another node's rule.
-Value applied(Call& call, const std::string& op, Values inputs);
-/// Of an element-wise node, with a {} for each input.
-std::string formula_of(Call& call);
-std::string filled_in(const std::string& formula, Names operands);
+bool has_rule(const std::string& op);
+Values apply_rule(Call& call);
+/// One layer for the node and those before it, where they spell out attention, a norm or GELU.
+std::optional<Flow> recognised(Call& call);
+
+/// Another operator as a step of this node's rule.
+Value applied(Call& call, const std::string& op, Values inputs,
+              std::map<std::string, Attribute> attributes = {});
+Value reshaped(Call& call, const Value& value, const Shape& shape);
 Type result_type(const Call& call);
 
-/// An element-wise operator on constants.
-Constant fold_elementwise(Call& call);
+/// An element-wise operator on constants. Nothing for one that the host does not compute.
+std::optional<Constant> fold_elementwise(Call& call);
 
-/// x times or plus a constant that varies only with the last axis in memory, as a weight.
-/// Nothing where the constant is no such weight.
+/// x times or plus a constant, where x's own layer can take that as its scale or its bias.
 std::optional<Flow> scale_or_shift(Call& call, const Flow& x, const Constant& constant,
                                    bool is_scale);
 
 /// x plus a bias. It joins x's layer where both train alike.
 Flow shifted(Call& call, const Flow& x, const Value& bias);
 /// An input with one number for each channel of x, in a shape that broadcasts.
-Constant by_channel(Call& call, std::size_t input, const Flow& x);
+Value by_channel(Call& call, std::size_t input, const Flow& x);
 
 /// For each axis of ONNX's, how much is added before and after.
 struct Border {
@@ -47,6 +52,8 @@ struct Border {
 };
 /// `mode` is Pad's. A negative amount crops.
 Flow padded(Call& call, const Flow& x, const Border& border, const std::string& mode = "constant");
+
+Flow padded_with(Call& call, const Flow& x, const Border& border, float value);
 
 /// "Conv2D", for "Conv" and a flow of images.
 inline std::string spatial_type(const std::string& stem, const Flow& x) {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "interop/onnx/import/limits.h"
+#include "interop/onnx/import/obstacles.h"
 #include "interop/onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
@@ -9,22 +10,14 @@ namespace {
 
 using Branch = std::shared_ptr<const Graph>;
 
-const Rules& all_rules() {
-  static const Rules kRules = [] {
-    Rules rules;
-    for (Rules some :
-         {constant_rules(), elementwise_rules(), rearranging_rules(), reduction_rules(),
-          window_rules(), resizing_rules(), weighted_rules(), recurrent_rules()}) {
-      rules.merge(some);
-    }
-    return rules;
-  }();
-  return kRules;
-}
-
 constexpr std::string_view kPick = "SequenceAt";
 
 bool has_graphs(const Node& node) { return node.op_type == "If" || node.op_type == "Loop"; }
+
+bool is_known(const Node& node) {
+  return node.domain.empty() &&
+         (has_rule(node.op_type) || has_graphs(node) || node.op_type == kPick);
+}
 
 /// Also those within an If or a Loop.
 void for_each_node(const Graph& graph, const std::function<void(const Node&)>& visit) {
@@ -35,10 +28,6 @@ void for_each_node(const Graph& graph, const std::function<void(const Node&)>& v
       if (branch && has_graphs(node)) for_each_node(**branch, visit);
     }
   }
-}
-
-std::string name_of(const Node& node) {
-  return in_quotes(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
 }
 
 /// Whether a loop's body hands its input on as it is, as it does with weights.
@@ -64,7 +53,7 @@ Flow stacked(Call& call, const Values& steps) {
   Names layers;
   for (const Value& step : steps) {
     const auto* x = std::get_if<Flow>(&step);
-    if (!x || x->is_folded) Call::refuse("collects something other than a result of each sample");
+    if (!x || x->merge) Call::refuse("collects something other than a result of each sample");
     const Flow one = reshaped(call, *x, with_batch(1, x->shape), x->batch_axis() + 1);
     if (layers.empty()) first = one;
     layers.push_back(arranged(call, one, first.order).layer);
@@ -77,30 +66,46 @@ Flow stacked(Call& call, const Values& steps) {
                  first.shape, first.order);
 }
 
-/// The type matters for what is whole or true, since all layers compute in floats.
-Values apply_rule(Call& call) {
-  Values outputs = all_rules().at(call.op())(call);
-  if (call.op().starts_with("Cast")) return outputs;
-  for (Value& output : outputs) {
-    if (auto* flow = std::get_if<Flow>(&output)) flow->type = result_type(call);
+/// Folding stores a tied matrix a second time, transposed.
+std::map<std::string, Value> with_tied_transposes(const Constants& initializers) {
+  std::map<std::string, Value> values(initializers.begin(), initializers.end());
+  for (const auto& [name, copy] : initializers) {
+    const auto first = initializers.find(copy.origin.name);
+    if (first == initializers.end() || first->first == name || first->second.shape().size() != 2) {
+      continue;
+    }
+    const Constant turned = transposed(first->second, {1, 0});
+    if (turned.shape() == copy.shape() && turned.tensor->floats == copy.tensor->floats) {
+      values[name] = turned;
+    }
   }
-  return outputs;
+  return values;
 }
 
 class Walk {
  public:
-  Walk(const Model& model, const Provenances& provenances, const Constants& initializers)
-      : context_{.provenances = provenances,
-                 .opset = model.opset,
-                 .is_from_pytorch = model.producer == "pytorch"},
-        values_(initializers.begin(), initializers.end()) {
+  Walk(const Source& source, std::int64_t batch)
+      : context_{.provenances = source.provenances,
+                 .opset = source.model.opset,
+                 .is_from_pytorch = source.model.producer == "pytorch",
+                 .batch = batch,
+                 .tied = source.tied,
+                 .values = with_tied_transposes(source.initializers)} {
+    const Model& model = source.model;
     // Weights may be turned and cast a few times on their way to their node.
     constexpr std::int64_t kCopies = 8;
-    for (const auto& entry : initializers) {
+    for (const auto& entry : source.initializers) {
       context_.allowance += kCopies * std::ssize(entry.second.tensor->floats);
     }
     for (const Port& output : model.graph.outputs) ++context_.readers[output.name];
+    std::size_t count = 0;
     for_each_node(model.graph, [&](const Node& node) {
+      if (++count > kMaxNodes) {
+        throw InputError(fmt::format("the graph has more than {}, which is the limit.",
+                                     counted(kMaxNodes, "node")),
+                         "Use a smaller model.");
+      }
+      if (!is_known(node)) obstacles_.add_operator(node);
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         const bool reads_values = node.op_type != "Shape" && (node.op_type != "CastLike" || i == 0);
         if (!node.inputs[i].empty()) context_.readers[node.inputs[i]] += reads_values ? 1 : 0;
@@ -125,39 +130,47 @@ class Walk {
     x.type = input.port.type;
     if (input.channels_first) draft_.channels_first.push_back(x.layer);
     if (input.batch_axis != 0) note_batch_axis(input.port.name, input.batch_axis);
-    values_[input.port.name] = any_input_ = x;
+    context_.values[input.port.name] = any_input_ = x;
   }
 
+  /// It goes on past a node that it must refuse, with all that does not depend on that.
   void run(const Graph& graph) {
+    std::set<std::string> lost;
+    const auto is_lost = [&](const std::string& name) { return lost.contains(name); };
     for (const Node& node : graph.nodes) {
-      const auto refuse = [&](const std::string& cause, const std::string& remedy) {
-        throw InputError(fmt::format("the node {} ({}) {}", name_of(node), node.op_type, cause),
-                         remedy);
-      };
       try {
-        apply(node);
+        if (is_known(node) && std::ranges::none_of(node.inputs, is_lost) &&
+            (obstacles_.is_empty() || !has_graphs(node))) {
+          apply_and_name(node);
+          continue;
+        }
       } catch (const InputError& error) {
-        refuse(error.what(), error.remedy());
-      } catch (const std::out_of_range&) {
-        refuse("has inputs or attributes that do not fit each other.", "");
+        if (!obstacles_.add_refusal(node, error)) break;
       }
+      lost.insert(node.outputs.begin(), node.outputs.end());
     }
+    obstacles_.refuse_any();
   }
 
   void add_output(const Port& port) {
-    const auto* given = std::get_if<Flow>(&values_[port.name]);
-    if (!given) {
+    auto* given = std::get_if<Flow>(&context_.values[port.name]);
+    if (!given || context_.layers.at(given->layer).is_shared) {
       throw InputError(
           fmt::format("the output {} does not come from the data.", in_quotes(port.name)),
           "Export the model without it.");
     }
     const Node node{.op_type = "Output"};
     Call call(node, {}, context_);
+    const Shape seen = given->seen_shape();
+    if (const auto one = std::ranges::find(seen, 1);
+        given->hides_batch() && one - seen.begin() < 2 && one != seen.end()) {
+      *given = reshaped(call, *given, seen, one - seen.begin());
+    }
     Axes order = axes_between(0, given->rank());
     std::erase(order, given->batch_axis());
     order.insert(order.begin(), given->batch_axis());
     // Losses need the classes last, so a map of them stays as it is computed.
-    const bool is_map = given->rank() >= 3 && given->batch_axis() == 0 && !given->is_folded &&
+    const bool is_map = given->rank() >= 3 && given->batch_axis() == 0 && !given->merge &&
                         (given->order == channels_last(given->rank()) ||
                          (given->rank() >= 4 && given->shape[1] == 1 && given->shape.back() > 1));
     std::string layer = arranged(call, *given, is_map ? channels_last(given->rank()) : order).layer;
@@ -169,12 +182,18 @@ class Walk {
     draft_.outputs.push_back(layer);
   }
 
-  Draft finish() && {
+  Draft finish() {
     context_.layers.finish(draft_.outputs, context_.provenances.merges_equal_arrays());
     draft_.layers = context_.layers.all();
     draft_.notes = context_.notes;
+    for (const auto& [name, value] : context_.values) {
+      const auto* array = std::get_if<Constant>(&value);
+      if (array && array->view && array->view->array == name) draft_.arrays[name] = *array;
+    }
     return std::move(draft_);
   }
+
+  const std::set<std::string>& tied() const { return context_.layers.tied(); }
 
  private:
   void note_batch_axis(const std::string& name, std::size_t axis) {
@@ -185,14 +204,24 @@ class Walk {
 
   Value value_of(const std::string& name) {
     if (name.empty()) return {};
-    const auto found = values_.find(name);
-    if (found == values_.end()) {
+    const auto found = context_.values.find(name);
+    if (found == context_.values.end()) {
       throw InputError(fmt::format("reads {}, which nothing before it gives.", in_quotes(name)),
                        "");
     }
     Value value = found->second;
     if (auto* flow = std::get_if<Flow>(&value)) flow->is_sole &= context_.readers[name] == 1;
     return value;
+  }
+
+  void apply_and_name(const Node& node) {
+    try {
+      apply(node);
+    } catch (const InputError& error) {
+      throw InputError(about(node, error.what()), error.remedy());
+    } catch (const std::out_of_range&) {
+      throw InputError(about(node, "has inputs or attributes that do not fit each other."), "");
+    }
   }
 
   void apply(const Node& node) {
@@ -206,6 +235,11 @@ class Walk {
       Call::refuse(fmt::format("brings the graph past {}, with its loops unrolled",
                                counted(kMaxNodes, "node")));
     }
+    for (const std::string& output : node.outputs) context_.producers[output] = &node;
+    if (const std::optional<Flow> y = recognised(call)) {
+      context_.values[node.outputs.at(0)] = *y;
+      return;
+    }
     const Values outputs = node.op_type == "If"     ? choose(call)
                            : node.op_type == "Loop" ? unroll(call)
                            : node.op_type == kPick  ? pick(call)
@@ -217,7 +251,7 @@ class Walk {
     }
     for (std::size_t k = 0; k < node.outputs.size(); ++k) {
       if (k < outputs.size()) {
-        values_[node.outputs[k]] = outputs[k];
+        context_.values[node.outputs[k]] = outputs[k];
       } else if (call.is_read(k)) {
         Call::refuse(fmt::format("has its output {} read, which is not supported", k));
       }
@@ -246,7 +280,7 @@ class Walk {
     const auto* found = call.find<Branch>("body");
     call.require(found && call.input_count() >= 2, "lacks its body");
     const Graph& body = **found;
-    for (auto& entry : values_) {
+    for (auto& entry : context_.values) {
       if (auto* flow = std::get_if<Flow>(&entry.second)) flow->is_sole = false;
     }
     // The condition, and then what each step hands to the next.
@@ -260,9 +294,10 @@ class Walk {
       const auto* goes_on = std::get_if<Constant>(&carried[0]);
       if (!goes_on || ++applied_ > kMaxNodes) Call::refuse("takes no fixed number of steps");
       if (number_at(*goes_on->tensor, 0) == 0) break;
-      values_[body.inputs.at(0).name] = call.folded({.type = Type::int64, .integers = {step}});
+      context_.values[body.inputs.at(0).name] =
+          call.folded({.type = Type::int64, .integers = {step}});
       for (std::size_t i = 0; i < carried.size(); ++i) {
-        values_[body.inputs.at(i + 1).name] = carried[i];
+        context_.values[body.inputs.at(i + 1).name] = carried[i];
       }
       const Values outputs = run_within(body);
       for (std::size_t k = 0; k < outputs.size(); ++k) {
@@ -294,76 +329,42 @@ class Walk {
 
   Values run_within(const Graph& graph) {
     for (const Tensor& tensor : graph.initializers) {
-      values_[tensor.name] = Constant{std::make_shared<const Tensor>(tensor),
-                                      context_.provenances.of_initializer(tensor.name, tensor)};
+      context_.values[tensor.name] =
+          file_array(tensor.name, std::make_shared<const Tensor>(tensor),
+                     context_.provenances.of_initializer(tensor.name, tensor));
     }
     for (const Port& port : graph.outputs) ++context_.readers[port.name];
-    run(graph);
+    for (const Node& node : graph.nodes) apply_and_name(node);
     Values outputs;
     for (const Port& port : graph.outputs) outputs.push_back(value_of(port.name));
     return outputs;
   }
 
   Context context_;
-  std::map<std::string, Value> values_;
+  Obstacles obstacles_;
   std::map<std::string, Values> sequences_;
   Draft draft_;
   Flow any_input_;
   std::size_t applied_ = 0;
 };
 
-std::string likely_remedy(const std::string& op) {
-  if (op.starts_with("Random") || op == "Bernoulli") return "Export the model after model.eval().";
-  if (op == "GatherND") {
-    return "If it comes from adaptive pooling, export at an input size that the pool divides "
-           "evenly.";
-  }
-  return "Export the model without quantisation, post-processing or a runtime's own optimisations.";
-}
-
 }  // namespace
 
-void require_known_operators(const Graph& graph) {
-  constexpr std::size_t kMostLines = 40;
-  std::map<std::string, std::vector<const Node*>> unknown;
-  std::size_t count = 0;
-  for_each_node(graph, [&](const Node& node) {
-    ++count;
-    const bool is_known =
-        all_rules().contains(node.op_type) || has_graphs(node) || node.op_type == kPick;
-    if (node.domain.empty() && is_known) return;
-    unknown[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(&node);
-  });
-  if (count > kMaxNodes) {
-    throw InputError(fmt::format("the graph has {}, and the limit is {}.", counted(count, "node"),
-                                 with_commas(kMaxNodes)),
-                     "Use a smaller model.");
-  }
-  if (unknown.empty()) return;
-  Names lines;
-  for (const auto& [name, nodes] : unknown) {
-    lines.push_back(lines.size() == kMostLines
-                        ? "..."
-                        : fmt::format("{} in {}, first {}", in_quotes(name),
-                                      counted(std::ssize(nodes), "node"), name_of(*nodes[0])));
-    if (lines.size() > kMostLines) break;
-  }
-  throw InputError(fmt::format("{} cannot be imported:\n- {}",
-                               counted(std::ssize(unknown), "operator"), join(lines, "\n- ")),
-                   "docs/onnx.md lists those that can. " + likely_remedy(unknown.begin()->first));
-}
-
-Draft walk(const Model& model, const Provenances& provenances, const Constants& initializers,
-           const std::vector<InputPort>& inputs, Probe probe) {
-  Walk walk(model, provenances, initializers);
-  for (const InputPort& input : inputs) {
+Draft walk(Source& source, Probe probe) {
+  for (const InputPort& input : source.inputs) {
     const std::int64_t batch = (*input.port.shape)[input.batch_axis];
     if (batch != kFree) probe.batch = batch;
   }
-  for (const InputPort& input : inputs) walk.add_input(input, probe);
-  walk.run(model.graph);
-  for (const Port& output : model.graph.outputs) walk.add_output(output);
-  return std::move(walk).finish();
+  for (;;) {
+    Walk walk(source, probe.batch);
+    for (const InputPort& input : source.inputs) walk.add_input(input, probe);
+    walk.run(source.model.graph);
+    for (const Port& output : source.model.graph.outputs) walk.add_output(output);
+    Draft draft = walk.finish();
+    const std::size_t known = source.tied.size();
+    source.tied.insert(walk.tied().begin(), walk.tied().end());
+    if (source.tied.size() == known) return draft;
+  }
 }
 
 }  // namespace trainer::onnx::importing

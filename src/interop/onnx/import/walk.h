@@ -17,13 +17,21 @@ struct Draft {
   Names outputs;
   Names channels_first;  ///< Inputs and outputs.
   Names notes, training_notes;
+  Constants arrays;  ///< The initializers, and the other names that they go by.
+  torch::StateDict state_dict;
 };
 
-/// Refuses, in one list, all operators that have no rule.
-void require_known_operators(const Graph& graph);
+/// A file, and what is known of it before its nodes are read.
+struct Source {
+  const Model& model;
+  const Provenances& provenances;
+  Constants initializers;
+  std::vector<InputPort> inputs;
+  std::set<std::string> tied;
+};
 
-/// Applies each node's rule, with all sizes known.
-Draft walk(const Model& model, const Provenances& provenances, const Constants& initializers,
-           const std::vector<InputPort>& inputs, Probe probe);
+/// Applies each node's rule, with all sizes known. It refuses all that it can find at once. It adds
+/// to the source's tied arrays, and starts again when it does.
+Draft walk(Source& source, Probe probe);
 
 }  // namespace trainer::onnx::importing

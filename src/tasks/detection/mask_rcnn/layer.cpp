@@ -80,7 +80,8 @@ Layer mask_rcnn_layer(Arguments& arguments) {
   };
 }
 
-const LayerRegistration kMaskRCNNLayer({"MaskRCNN"}, mask_rcnn_layer, {.results = 2}, Arity::any);
+const LayerRegistration kMaskRCNNLayer({"MaskRCNN"}, mask_rcnn_layer,
+                                       {.needs_batch = true, .results = 2}, Arity::any);
 
 }  // namespace
 }  // namespace trainer::mask_rcnn

@@ -33,11 +33,12 @@ const Table kFormulas{
     {"Pow", "{} ** {}"},        {"Reciprocal", "1 / {}"},
     {"Round", "round({})"},     {"Sign", "sign({})"},
     {"Sin", "sin({})"},         {"Sqrt", "sqrt({})"},
+    {"IsNaN", "isnan({})"},     {"Xor", "{} != {}"},
     {"Sub", "{} - {}"},         {"Where", "where({}, {}, {})"},
 };
 
 Values apply(Call& call, const std::string& type, const Settings& settings) {
-  return {like(call.rows(0), call.add(type, settings, {call.rows(0).layer}))};
+  return {like(call.any_flow(0), call.add(type, settings, {call.any_flow(0).layer}))};
 }
 
 Values named(Call& call, const std::string& name) {
@@ -49,7 +50,7 @@ Values formula(Call& call, const std::string& text) {
 }
 
 Values activation(Call& call) {
-  if (call.is_constant(0)) return {fold_elementwise(call)};
+  if (const auto y = call.is_constant(0) ? fold_elementwise(call) : std::nullopt) return {*y};
   return named(call, kActivations.at(call.op()));
 }
 
@@ -133,11 +134,12 @@ Values cast(Call& call) {
   }
   if (call.is_constant(0)) {
     call.reserve(call.shape(0));
-    Constant result = is_floating(type) ? call.constant(0) : Constant{};
+    Constant result =
+        is_floating(type) && is_floating(call.type(0)) ? call.constant(0) : Constant{};
     result.tensor = std::make_shared<const Tensor>(converted(call.tensor(0), type));
     return {result};
   }
-  Flow y = call.rows(0);
+  Flow y = call.any_flow(0);
   const std::string text = conversion(y.type, type);
   if (!text.empty()) y = std::get<Flow>(formula(call, text)[0]);
   y.type = type;
@@ -145,32 +147,18 @@ Values cast(Call& call) {
   return {y};
 }
 
-/// Whether one input comes from the data, and the others are the same for each of its rows.
-bool is_by_row(Call& call, const Shape& shape) {
-  std::size_t flows = 0;
-  for (std::size_t i = 0; i < call.input_count(); ++i) {
-    if (call.is_constant(i) ? call.shape(i).size() > 1 : call.shape(i) != shape || ++flows > 1) {
-      return false;
-    }
+/// With a {} for each input.
+std::string formula_of(Call& call) {
+  if (call.op() == "Mod" && call.integer("fmod", 0) != 0) {
+    return "sign({0}) * (abs({0}) % abs({1}))";
   }
-  return shape.size() > 1;
-}
-
-/// The inputs that are flows, with the rank of `shape` and in the order of the largest.
-std::vector<Flow> aligned_flows(Call& call, const Shape& shape) {
-  std::vector<Flow> flows;
-  for (std::size_t i = 0; i < call.input_count(); ++i) {
-    if (call.is_constant(i)) continue;
-    if (call.rows(i).is_folded && is_by_row(call, shape)) return {arranged(call, call.rows(i))};
-    const Flow& x = call.flow(i);
-    flows.push_back(
-        reshaped(call, x, raised(x.shape, shape.size()), x.batch_axis() + shape.size() - x.rank()));
-  }
-  const Flow leader =
-      *std::ranges::max_element(flows, {}, [](const Flow& x) { return element_count(x.shape); });
-  if (shape[leader.batch_axis()] != leader.batch()) keep_batch(leader, leader.batch_axis());
-  for (Flow& x : flows) x = arranged(call, x, leader.order);
-  return flows;
+  const std::string& formula = kFormulas.at(call.op());
+  call.require(std::ranges::count(formula, '{') == std::ssize(call.node().inputs),
+               "has a wrong number of inputs");
+  if (is_floating(call.type(0))) return formula;
+  // A power of floats may fall just short of a whole number.
+  if (call.op() == "Pow") return "p = {} ** {}; trunc(p + 1e-6 * p)";
+  return call.op() == "Div" ? "trunc({} / {})" : formula;
 }
 
 /// x plus, minus, times or over a constant, where a layer other than a formula can do it.
@@ -197,16 +185,17 @@ std::optional<Flow> affine(Call& call, const Flow& given, const Constant& consta
   return like(x, call.add("Rescaling", settings, {x.layer}));
 }
 
-std::optional<Flow> with_one_constant(Call& call, const Shape& shape) {
+std::optional<Flow> with_one_constant(Call& call, const Values& operands, const Shape& shape) {
+  if (operands.size() != 2) return std::nullopt;
   const bool commutes = call.op() == "Add" || call.op() == "Mul";
-  if (call.input_count() != 2 || call.is_constant(0) == call.is_constant(1)) return std::nullopt;
-  if (!commutes && !(call.is_constant(1) && (call.op() == "Sub" || call.op() == "Div"))) {
+  const std::size_t data = commutes && std::holds_alternative<Constant>(operands[0]) ? 1 : 0;
+  const auto* x = std::get_if<Flow>(&operands[data]);
+  const auto* constant = std::get_if<Constant>(&operands[1 - data]);
+  if (!x || !constant || x->shape != shape || !is_floating(x->type) ||
+      !(commutes || call.op() == "Sub" || call.op() == "Div")) {
     return std::nullopt;
   }
-  const std::size_t data = call.is_constant(0) ? 1 : 0;
-  if (call.shape(data) != shape || !is_floating(call.type(data))) return std::nullopt;
-  return affine(call, is_by_row(call, shape) ? call.rows(data) : call.flow(data),
-                call.constant(1 - data));
+  return affine(call, *x, *constant);
 }
 
 /// Sum, Mean, Min and Max take any number of inputs.
@@ -221,16 +210,34 @@ Value in_pairs(Call& call) {
   return applied(call, "Div", {result, Constant{std::make_shared<const Tensor>(count)}});
 }
 
-Flow by_formula(Call& call, const std::vector<Flow>& flows, const Shape& shape) {
-  FormulaInputs inputs(call, flows[0], reading_beside(call, flows[0]));
-  Names operands;
-  auto next = flows.begin();
-  for (std::size_t i = 0; i < call.input_count(); ++i) {
-    operands.push_back(call.is_constant(i) ? inputs.spell(call.constant(i))
-                                           : inputs.spell(*next++));
+/// The operands are lined up with x, and the result has x's order.
+Flow combined(Call& call, const Values& operands, const Flow& x, const Shape& shape) {
+  std::vector<Flow> flows;
+  Names layers, words;
+  for (const Value& operand : operands) {
+    const auto* constant = std::get_if<Constant>(&operand);
+    if (constant && learning_of(*constant, reading_beside(call, x)) == Learning::fixed) {
+      const Tensor aligned = aligned_constant(*constant->tensor, x);
+      if (count_of(aligned) == 1) {
+        words.push_back(literal(number_at(aligned, 0)));
+        continue;
+      }
+    }
+    flows.push_back(constant ? beside(call, *constant, x)
+                             : arranged(call, std::get<Flow>(operand), x.order));
+    layers.push_back(flows.back().layer);
+    words.push_back(fmt::format("x{}", flows.size()));
   }
-  return inputs.computed(filled_in(formula_of(call), operands),
-                         flows[0].is_folded ? flows[0].shape : shape);
+  if (kMerges.contains(call.op()) && flows.size() == operands.size()) {
+    return flow_of(call.add(kMerges.at(call.op()), {}, layers), shape, x.order);
+  }
+  if (flows.size() == 1) {
+    std::replace(words.begin(), words.end(), std::string("x1"), std::string("x"));
+  }
+  words.resize(3);
+  const std::string formula =
+      fmt::format(fmt::runtime(formula_of(call)), words[0], words[1], words[2]);
+  return computed(call, formula == "x ** 2" ? "square(x)" : formula, flows, shape);
 }
 
 Values arithmetic(Call& call) {
@@ -249,53 +256,23 @@ Values arithmetic(Call& call) {
   if (is_merge && constants > 0 && (call.input_count() > 2 || !kFormulas.contains(call.op()))) {
     return {in_pairs(call)};
   }
-  if (constants == call.input_count()) return {fold_elementwise(call)};
-  if (const std::optional<Flow> y = with_one_constant(call, shape)) return {*y};
-
-  const std::vector<Flow> flows = aligned_flows(call, shape);
-  if (constants > 0 || !is_merge) return {by_formula(call, flows, shape)};
-  Names layers;
-  for (const Flow& x : flows) layers.push_back(x.layer);
-  return {flow_of(call.add(kMerges.at(call.op()), {}, layers), shape, flows[0].order)};
+  if (constants == call.input_count()) {
+    if (const std::optional<Constant> y = fold_elementwise(call)) return {*y};
+    call.any_flow(0);
+  }
+  const Flow frame = frame_of(call, call.values());
+  const Flow x = unmerged(frame);
+  Values operands;
+  shape = x.shape;
+  for (const Value& input : call.values()) {
+    shape = common_shape(shape, shape_of(operands.emplace_back(lined_up(call, input, frame))));
+  }
+  if (shape[x.batch_axis()] != x.batch()) keep_batch(x, x.batch_axis());
+  const std::optional<Flow> y = with_one_constant(call, operands, shape);
+  return {seen_with(y ? *y : combined(call, operands, x, shape), frame.merge)};
 }
 
 }  // namespace
-
-Value applied(Call& call, const std::string& op, Values inputs) {
-  Node node = call.node();
-  node.op_type = op;
-  node.inputs.resize(inputs.size());
-  node.attributes.clear();
-  Call step(node, std::move(inputs), call.context());
-  Value result = arithmetic(step)[0];
-  if (auto* flow = std::get_if<Flow>(&result)) flow->type = result_type(step);
-  return result;
-}
-
-std::string formula_of(Call& call) {
-  if (kActivations.contains(call.op())) return kActivations.at(call.op()) + "({})";
-  if (call.op() == "Mod" && call.integer("fmod", 0) != 0) {
-    return "sign({0}) * (abs({0}) % abs({1}))";
-  }
-  const std::string& formula = kFormulas.at(call.op());
-  call.require(std::ranges::count(formula, '{') == std::ssize(call.node().inputs),
-               "has a wrong number of inputs");
-  if (is_floating(call.type(0))) return formula;
-  // A power of floats may fall just short of a whole number.
-  if (call.op() == "Pow") return "p = {} ** {}; trunc(p + 1e-6 * p)";
-  return call.op() == "Div" ? "trunc({} / {})" : formula;
-}
-
-std::string filled_in(const std::string& formula, Names operands) {
-  operands.resize(3);
-  return fmt::format(fmt::runtime(formula), operands[0], operands[1], operands[2]);
-}
-
-Type result_type(const Call& call) {
-  const std::string& op = call.op();
-  if (op.starts_with("Less") || op.starts_with("Greater") || op == "Equal") return Type::boolean;
-  return call.type(op == "Where" ? 1 : 0);
-}
 
 std::string literal(double number) {
   const auto finite = static_cast<float>(std::clamp(number, -3.4e38, 3.4e38));

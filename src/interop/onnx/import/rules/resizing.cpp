@@ -58,25 +58,25 @@ Flow padded_by_formula(Call& call, const Flow& x, std::size_t axis, std::int64_t
 }
 
 Values pad(Call& call) {
-  const Flow& x = call.flow(0);
   const Integers pads = call.integers("pads", 1).value_or(Integers{});
-  const Axes axes =
-      call.has(3) ? call.axes(call.tensor(3).integers, x.rank()) : axes_between(0, x.rank());
+  const std::size_t rank = call.shape(0).size();
+  const Axes axes = call.has(3) ? call.axes(call.tensor(3).integers, rank) : axes_between(0, rank);
   const auto is_fit = [](std::int64_t size) { return size >= -kMaxExtent && size <= kMaxExtent; };
   call.require(pads.size() == 2 * axes.size() && std::ranges::all_of(pads, is_fit),
                "has pads that do not fit its input");
-  Border border{Shape(x.rank()), Shape(x.rank())};
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    border.before[axes[i]] = pads[i];
-    border.after[axes[i]] = pads[axes.size() + i];
-  }
   const std::string mode = call.choice("mode", {"constant", "edge", "reflect", "wrap"});
   const float value = call.number("value", 2, 0);
-  if (mode != "constant" || value == 0 || border.is_empty()) return {padded(call, x, border, mode)};
-  const Flow y = arranged(call, padded(call, x, border));
-  const Flow ones = computed(call, "ones_like(x)", {arranged(call, x)}, x.shape, "ones");
-  return {computed(call, fmt::format("where(x2, x1, {})", literal(value)),
-                   {y, padded(call, ones, border)}, y.shape)};
+  if (pads == Integers(pads.size())) return {call.value(0)};
+  const Flow& x = call.any_flow(0);
+  Border border{Shape(x.rank()), Shape(x.rank())};
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (pads[i] == 0 && pads[axes.size() + i] == 0) continue;
+    border.before[own_axis(x, axes[i])] = pads[i];
+    border.after[own_axis(x, axes[i])] = pads[axes.size() + i];
+  }
+  const bool has_value = mode == "constant" && value != 0;
+  return {seen_with(has_value ? padded_with(call, x, border, value) : padded(call, x, border, mode),
+                    x.merge)};
 }
 
 /// Where each output of one axis lies in its input. ONNX Runtime computes that in floats, whose
@@ -84,7 +84,9 @@ Values pad(Call& call) {
 template <class Real>
 struct Resampling {
   std::string transformation, rounding;
-  bool is_linear;
+  bool is_linear;  ///< Or cubic.
+  std::optional<float> cubic_slope;
+  bool excludes_outside = false;
 
   Real source(Real at, Real input, Real output, Real scale) const {
     constexpr Real kHalf = 0.5;
@@ -110,7 +112,8 @@ struct Resampling {
     for (std::int64_t at = 0; at < output; ++at) {
       const auto position = static_cast<Real>(at);
       const Real place = source(position, size, static_cast<Real>(output), scale);
-      places[at] = scale == 1 ? position : std::clamp<double>(rounded(place, scale), 0, size - 1);
+      const double inside = std::clamp<double>(rounded(place, scale), 0, size - 1);
+      places[at] = scale == 1 ? position : (cubic_slope ? place : inside);
     }
     return places;
   }
@@ -121,18 +124,36 @@ bool are_same_places(const std::vector<double>& a, const std::vector<double>& b)
       a, b, [](double one, double other) { return std::abs(one - other) <= 3e-7 * (1 + one); });
 }
 
+/// What each input near that place gives to it.
+std::map<std::int64_t, double> taps_at(double place, std::int64_t size,
+                                       const Resampling<float>& rule) {
+  const auto lower = static_cast<std::int64_t>(std::floor(place));
+  std::map<std::int64_t, double> taps;
+  double total = 0;
+  for (std::int64_t at = lower - 1; at <= lower + 2; ++at) {
+    const double d = std::abs(place - static_cast<double>(at)), a = rule.cubic_slope.value_or(0);
+    const double cubic =
+        d < 1 ? ((a + 2) * d - a - 3) * d * d + 1 : a * (d - 1) * (d - 2) * (d - 2);
+    const double weight = rule.cubic_slope ? cubic : std::max(1 - d, 0.0);
+    if (rule.excludes_outside && (at < 0 || at >= size)) continue;
+    taps[std::clamp<std::int64_t>(at, 0, size - 1)] += weight;
+    total += weight;
+  }
+  for (auto& tap : taps) tap.second /= total;
+  return taps;
+}
+
 /// What no layer of Keras's does is a product with a fixed matrix.
 Flow interpolated(Call& call, const Flow& given, std::size_t axis,
-                  const std::vector<double>& sources) {
+                  const std::vector<double>& sources, const Resampling<float>& rule) {
   const Flow x = arranged(call, given, with_last(given, axis));
   const std::int64_t output = std::ssize(sources);
   call.reserve({x.shape[axis], output});
   Tensor matrix = filled({x.shape[axis], output}, 0);
   for (std::int64_t at = 0; at < output; ++at) {
-    const auto lower = static_cast<std::int64_t>(sources[at]);
-    const auto fraction = static_cast<float>(sources[at] - static_cast<double>(lower));
-    matrix.floats[lower * output + at] = 1 - fraction;
-    if (fraction > 0) matrix.floats[(lower + 1) * output + at] = fraction;
+    for (const auto& [input, weight] : taps_at(sources[at], x.shape[axis], rule)) {
+      matrix.floats[input * output + at] = static_cast<float>(weight);
+    }
   }
   Shape shape = x.shape;
   shape[axis] = output;
@@ -168,9 +189,11 @@ Sizing read_sizing(Call& call, const Flow& x) {
 }
 
 Resampling<float> read_resampling(Call& call) {
-  // They matter only to cubic weights and to a crop.
-  call.pass_over({"cubic_coeff_a", "exclude_outside", "extrapolation_value"}, {1});
-  const bool is_linear = call.choice("mode", {"nearest", "linear", "bilinear"}) != "nearest";
+  call.pass_over({"extrapolation_value"}, {1});  // They matter only to a crop.
+  const std::string mode = call.choice("mode", {"nearest", "linear", "bilinear", "cubic"});
+  const float slope = call.get("cubic_coeff_a", -0.75F);
+  const bool excludes_outside = call.integer("exclude_outside", 0) != 0;
+  const bool is_linear = mode != "nearest";
   if (is_linear && !is_floating(call.type(0))) {
     Call::refuse("interpolates integers", "Cast them to floats first.");
   }
@@ -181,7 +204,7 @@ Resampling<float> read_resampling(Call& call) {
       call.choice("coordinate_transformation_mode", {"half_pixel", "align_corners", "asymmetric",
                                                      "pytorch_half_pixel", "tf_half_pixel_for_nn"}),
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-      is_linear};
+      is_linear, mode == "cubic" ? std::optional(slope) : std::nullopt, excludes_outside};
 }
 
 Values resize(Call& call) {
@@ -191,7 +214,8 @@ Values resize(Call& call) {
   if (shape == x.shape) return {x};
   const Resampling<double> of_keras{rule.is_linear ? "half_pixel" : "tf_half_pixel_for_nn", "exact",
                                     rule.is_linear};
-  bool is_like_keras = scales[x.order.back()] == 1 && x.rank() >= 3 && x.rank() <= 5;
+  bool is_like_keras =
+      !rule.cubic_slope && scales[x.order.back()] == 1 && x.rank() >= 3 && x.rank() <= 5;
   bool is_multiple = true;
   Shape factors;
   for (std::size_t place = 1; place + 1 < x.rank(); ++place) {
@@ -217,7 +241,7 @@ Values resize(Call& call) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     // A scale moves the samples, even where it is too near 1 to change the size.
     if (scales[axis] == 1) continue;
-    x = interpolated(call, x, axis, rule.sources(x.shape[axis], shape[axis], scales[axis]));
+    x = interpolated(call, x, axis, rule.sources(x.shape[axis], shape[axis], scales[axis]), rule);
   }
   return {arranged(call, x, order)};
 }
@@ -237,6 +261,13 @@ Flow padded(Call& call, const Flow& x, const Border& border, const std::string& 
     y = padded_by_formula(call, y, axis, border.before[axis], border.after[axis], mode);
   }
   return y;
+}
+
+Flow padded_with(Call& call, const Flow& x, const Border& border, float value) {
+  const Flow y = arranged(call, padded(call, x, border));
+  const Flow ones = computed(call, "ones_like(x)", {arranged(call, x)}, x.shape, "ones");
+  return computed(call, fmt::format("where(x2, x1, {})", literal(value)),
+                  {y, padded(call, ones, border)}, y.shape);
 }
 
 Rules resizing_rules() { return {{"Pad", pad}, {"Resize", resize}, {"Upsample", resize}}; }

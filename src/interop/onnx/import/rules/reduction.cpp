@@ -39,7 +39,8 @@ Flow reduced(Call& call, const Flow& given, const Axes& axes) {
                     {x}, shape);
   }
   const char* stem = start == "max(x" ? "GlobalMaxPooling" : "GlobalAveragePooling";
-  Flow y = flow_of(call.add(spatial_type(stem, x), {}, {x.layer}), shape, x.order);
+  Flow y =
+      seen_with(flow_of(call.add(spatial_type(stem, x), {}, {x.layer}), shape, x.order), x.merge);
   y.stored = {y.stored.back()};
   return y;
 }
@@ -70,8 +71,9 @@ Value unreduced(Call& call) {
 }
 
 Values reduce(Call& call) {
-  const Flow& x = call.flow(0);
-  Axes axes = call.axes(call.integers("axes", 1).value_or(Integers{}), x.rank());
+  const Flow& x = call.any_flow(0);
+  const std::size_t rank = call.shape(0).size();
+  Axes axes = call.axes(call.integers("axes", 1).value_or(Integers{}), rank);
   const bool keeps_axes = call.integer("keepdims", 1) != 0;
   if (call.integer("noop_with_empty_axes", 0) != 0 && axes.empty()) return {unreduced(call)};
   const bool has_fractions =
@@ -79,22 +81,59 @@ Values reduce(Call& call) {
   if (has_fractions && !is_floating(x.type)) {
     Call::refuse("rounds its result to integers", "Cast its input to floats first.");
   }
-  if (axes.empty()) axes = axes_between(0, x.rank());
-  const Flow y = reduced(call, x, axes);
-  if (keeps_axes) return {y};
-  Axes kept = axes_between(0, x.rank());
-  std::erase_if(kept, [&](std::size_t axis) { return std::ranges::count(axes, axis) > 0; });
-  return {reshaped(call, y, permuted(x.shape, kept),
-                   std::ranges::find(kept, x.batch_axis()) - kept.begin())};
+  if (axes.empty()) axes = axes_between(0, rank);
+  Axes own;
+  for (const std::size_t axis : axes) own.push_back(own_axis(x, axis));
+  const Flow y = reduced(call, x, own);
+  return {keeps_axes
+              ? y
+              : applied(call, "Squeeze", {y, fixed(integer_list({axes.begin(), axes.end()}))})};
+}
+
+Values place_of_extreme(Call& call) {
+  const Flow x = arranged(call, call.any_flow(0));
+  const std::size_t seen = call.axis(call.integer("axis", 0), call.shape(0).size());
+  const std::size_t axis = own_axis(x, seen);
+  if (call.integer("select_last_index", 0) != 0) Call::refuse("takes the last of equal values");
+  Shape shape = x.shape;
+  shape[axis] = 1;
+  const Flow y = computed(call,
+                          fmt::format("argmax({}x, axis={}, keepdims=True)",
+                                      call.op() == "ArgMin" ? "-" : "", places_of(x, {axis})[0]),
+                          {x}, shape);
+  if (call.integer("keepdims", 1) != 0) return {y};
+  return {applied(call, "Squeeze", {y, fixed(integer_list({static_cast<std::int64_t>(seen)}))})};
+}
+
+Values cumulative_sum(Call& call) {
+  const Shape shape = call.shape(0);
+  const std::size_t axis = call.axis(call.tensor(1).integers.at(0), shape.size());
+  const bool is_exclusive = call.integer("exclusive", 0) != 0,
+             is_reversed = call.integer("reverse", 0) != 0;
+  // Positions are often counted in this way, and masks are made of them.
+  if (call.is_constant(0) && !is_floating(call.type(0)) && !is_exclusive && !is_reversed) {
+    call.reserve(shape);
+    Tensor sums = call.tensor(0);
+    const auto [outer, length, inner] = group_axes(shape, axis, axis + 1);
+    for (std::int64_t i = 0; i < count_of(sums); ++i) {
+      if (i / inner % length > 0) sums.integers[i] += sums.integers[i - inner];
+    }
+    return {fixed(std::move(sums))};
+  }
+  const Flow x = arranged(call, call.any_flow(0));
+  const std::string formula =
+      is_reversed ? "flip(cumsum(flip(x, {0}), axis={0}), {0})" : "cumsum(x, axis={0})";
+  return {computed(call,
+                   fmt::format(fmt::runtime(formula), places_of(x, {own_axis(x, axis)})[0]) +
+                       (is_exclusive ? " - x" : ""),
+                   {x}, x.shape)};
 }
 
 Values softmax(Call& call) {
-  const Flow& given = call.rows(0);
+  const Flow& given = call.any_flow(0);
   const bool is_of_one_axis = call.context().opset >= 13;  // Before, it took all that follow too.
-  const std::size_t first =
-      call.axis(call.integer("axis", is_of_one_axis ? -1 : 1), given.seen_shape().size()) +
-      (given.is_folded ? 1 : 0);
-  if (given.is_folded && first == 1 && given.batch() != 1) keep_batch(given, 0);
+  const std::size_t first = own_axis(
+      given, call.axis(call.integer("axis", is_of_one_axis ? -1 : 1), call.shape(0).size()));
   Axes axes = axes_between(first, is_of_one_axis ? first + 1 : given.rank());
   std::erase_if(axes, [&](std::size_t axis) { return axis != first && given.shape[axis] == 1; });
   const std::string name = call.op() == "Softmax" ? "softmax" : "log_softmax";
@@ -111,7 +150,9 @@ Values softmax(Call& call) {
 }  // namespace
 
 Rules reduction_rules() {
-  Rules rules{{"LogSoftmax", softmax}, {"ReduceProd", product}, {"Softmax", softmax}};
+  Rules rules{{"ArgMax", place_of_extreme}, {"ArgMin", place_of_extreme},
+              {"CumSum", cumulative_sum},   {"LogSoftmax", softmax},
+              {"ReduceProd", product},      {"Softmax", softmax}};
   for (const auto& entry : kReductions) {
     rules[entry.first] = entry.first.starts_with("Global") ? global_pool : reduce;
   }

@@ -4,6 +4,9 @@
 //            B (D, 2 G units), the lengths, and the first h and c (D, batch, units)
 //   outputs  Y (steps, D, batch, units), and the last h and c
 
+#include <array>
+
+#include "interop/onnx/import/names.h"
 #include "interop/onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
@@ -77,9 +80,12 @@ class Recurrence {
     };
     weights[scope + "kernel"] = matrix(kernel, features);
     weights[scope + "recurrent_kernel"] = matrix(recurrent_kernel, units_);
+    name_array(weights[scope + "kernel"], key_of("weight_ih", direction));
+    name_array(weights[scope + "recurrent_kernel"], key_of("weight_hh", direction));
     if (!has_bias()) return;
     Tensor both = part(bias, direction, 2, 1);
     both.shape = {2, width()};
+    const Tensor apart = both;
     if (!resets_after_) {
       const Tensor second = picked_along(both, 0, {1});
       has_two_biases_ |= !is_filled_with(second, 0) || call_.context().is_from_pytorch;
@@ -90,6 +96,48 @@ class Recurrence {
     Weight& sum = weights[scope + "bias"] = weight_of(both, call_.constant(bias).origin);
     // A new layer's zeros and ones look like a constant.
     if (is_guess(sum.learning)) sum.learning = weights[scope + "kernel"].learning;
+    name_biases(sum, apart, direction);
+  }
+
+  /// Such as "lstm.bias_hh_l1_reverse". Empty unless the weights come from PyTorch's arrays.
+  std::string key_of(const std::string& array, std::int64_t direction) const {
+    std::string key = call_.constant(kernel).origin.name;
+    const std::size_t at = key.rfind("weight_ih_l");
+    if (at == std::string::npos) return "";
+    key.replace(at, std::string_view("weight_ih").size(), array);
+    if (direction == 1) key += "_reverse";
+    return call_.context().values.contains(key) ? key : "";
+  }
+
+  torch::StateArray* name_array(Weight& weight, const std::string& key) const {
+    if (key.empty()) return nullptr;
+    const Shape shape = shape_of(call_.context().values.at(key));
+    // PyTorch has a GRU's reset gate first.
+    return &weight.arrays.emplace_back(
+        torch::StateArray{.key = key,
+                          .shape = shape,
+                          .order = shape.size() == 2 ? Axes{1, 0} : Axes{0},
+                          .gates = type_ == "GRU" ? Shape{1, 0, 2} : Shape{}});
+  }
+
+  /// Two biases that are added take the same steps, so their difference tells them apart again.
+  void name_biases(Weight& weight, const Tensor& both, std::int64_t direction) const {
+    const std::array keys{key_of("bias_ih", direction), key_of("bias_hh", direction)};
+    if (keys[0].empty() || keys[1].empty()) return;
+    std::string difference;
+    if (!resets_after_) {
+      Tensor values = filled({width()}, 0);
+      std::transform(both.floats.begin(), both.floats.begin() + width(),
+                     both.floats.begin() + width(), values.floats.begin(), std::minus());
+      DraftLayer layer = constant_layer(values, plain_name(keys[0] + ".difference"));
+      layer.is_kept = true;
+      difference = call_.context().layers.add(layer) + "/value";
+    }
+    for (const std::int64_t half : {0, 1}) {
+      torch::StateArray* array = name_array(weight, keys.at(half));
+      array->half = half;
+      array->difference = difference;
+    }
   }
 
   void add_activations(Settings& settings) {
@@ -138,10 +186,9 @@ class Recurrence {
     const Shape shape{directions_, x.batch(), units_};
     call_.require(!call_.has(input) || call_.shape(input) == shape,
                   "has a first state that does not fit it");
-    FormulaInputs state(call_, x, ReadAs::learnt);
-    if (is_zero(input)) return state.only({std::make_shared<const Tensor>(filled(shape, 0))});
-    if (call_.is_constant(input)) return state.only(call_.constant(input));
-    return arranged(call_, call_.flow(input), {1, 0, 2});
+    if (is_zero(input)) return beside(call_, fixed(filled(shape, 0)), x, ReadAs::learnt);
+    if (call_.is_constant(input)) return beside(call_, call_.constant(input), x, ReadAs::learnt);
+    return arranged(call_, std::get<Flow>(lined_up(call_, call_.value(input), x)), {1, 0, 2});
   }
 
   /// None where all are zero.

@@ -6,10 +6,13 @@
 namespace trainer::onnx::importing {
 namespace {
 
-Values with_shape(Call& call, const Shape& shape, std::optional<std::size_t> batch_axis = {}) {
+/// `only_ones` says that axes of size 1 come or go, and `batch_axis` is then where the batch goes.
+Values with_shape(Call& call, const Shape& shape, bool only_ones = false,
+                  std::optional<std::size_t> batch_axis = {}) {
   if (!call.is_constant(0)) {
-    return {
-        reshaped(call, call.rows(0), shape, call.rows(0).is_folded ? std::nullopt : batch_axis)};
+    const Flow& x = call.any_flow(0);
+    if (x.hides_batch() && only_ones) return {with_hidden_batch(call, x, shape)};
+    return {reshaped(call, x, shape, x.merge ? std::nullopt : batch_axis)};
   }
   call.reserve(shape);
   call.require(element_count(shape) == count_of(call.tensor(0)),
@@ -23,8 +26,8 @@ Values identity(Call& call) {
       !provenances.is_alias(call.node())) {
     return {call.value(0)};
   }
-  return {
-      Constant{call.constant(0).tensor, provenances.of_initializer(call.site(), call.tensor(0))}};
+  return {file_array(call.site(), call.constant(0).tensor,
+                     provenances.of_initializer(call.site(), call.tensor(0)))};
 }
 
 Values reshape(Call& call) {
@@ -59,10 +62,10 @@ Values without_axes(Call& call, const Axes& axes) {
   std::optional<std::size_t> batch_axis;
   for (std::size_t axis = 0; axis < input.size(); ++axis) {
     if (std::ranges::count(axes, axis) > 0) continue;
-    if (!call.is_constant(0) && axis == call.rows(0).batch_axis()) batch_axis = shape.size();
+    if (!call.is_constant(0) && axis == call.any_flow(0).batch_axis()) batch_axis = shape.size();
     shape.push_back(input[axis]);
   }
-  return with_shape(call, shape, batch_axis);
+  return with_shape(call, shape, true, batch_axis);
 }
 
 Values squeeze(Call& call) {
@@ -79,12 +82,12 @@ Values unsqueeze(Call& call) {
   const Integers given = call.integers("axes", 1).value_or(Integers{});
   Axes axes = call.axes(given, shape.size() + given.size());
   std::ranges::sort(axes);
-  std::size_t batch_axis = call.is_constant(0) ? 0 : call.rows(0).batch_axis();
+  std::size_t batch_axis = call.is_constant(0) ? 0 : call.any_flow(0).batch_axis();
   for (const std::size_t axis : axes) {
     shape.insert(shape.begin() + axis, 1);
     if (axis <= batch_axis) ++batch_axis;
   }
-  return with_shape(call, shape, batch_axis);
+  return with_shape(call, shape, true, batch_axis);
 }
 
 Values transpose(Call& call) {
@@ -93,16 +96,16 @@ Values transpose(Call& call) {
   std::ranges::reverse(order);
   if (const auto* given = call.find<Integers>("perm")) order = call.axes(*given, rank);
   call.require(order.size() == rank, "does not name each axis once");
-  if (!call.is_constant(0)) return {transposed(call.flow(0), order)};
+  if (!call.is_constant(0)) return {transposed(call.any_flow(0), order)};
   call.reserve(call.shape(0));
-  return {call.folded(transposed(call.tensor(0), order))};
+  return {transposed(call.constant(0), order)};
 }
 
 /// start:end:step along one axis.
 Value sliced(Call& call, const Value& value, std::size_t axis, std::int64_t start, std::int64_t end,
              std::int64_t step) {
   const auto* constant = std::get_if<Constant>(&value);
-  Shape shape = constant ? constant->tensor->shape : std::get<Flow>(value).shape;
+  Shape shape = shape_of(value);
   const std::int64_t size = shape.at(axis);
   call.require(step != 0, "has a step of 0");
   step = std::clamp(step, -kMaxElements, kMaxElements);
@@ -115,9 +118,9 @@ Value sliced(Call& call, const Value& value, std::size_t axis, std::int64_t star
   shape[axis] = std::max<std::int64_t>((last - first + step + (step < 0 ? 1 : -1)) / step, 0);
   // A bound beyond this size may lie within another.
   const auto is_open = [&](std::int64_t bound) {
-    return !call.context().has_free_sizes || constant ||
-           axis == std::get<Flow>(value).batch_axis() || bound == 0 || bound == size ||
-           bound == -size || bound <= -kMaxElements || bound >= kMaxElements;
+    return !call.context().has_free_sizes || constant || has_batch(std::get<Flow>(value), axis) ||
+           bound == 0 || bound == size || bound == -size || bound <= -kMaxElements ||
+           bound >= kMaxElements;
   };
   if (step == 1 && shape[axis] == size && is_open(start) && is_open(end)) return value;
   if (step < 0 && start < -size) start = 0;  // NumPy would take nothing.
@@ -128,17 +131,20 @@ Value sliced(Call& call, const Value& value, std::size_t axis, std::int64_t star
     return call.folded(picked_along(*constant->tensor, axis, indices));
   }
   const Flow x = arranged(call, std::get<Flow>(value));
-  keep_batch(x, axis);
+  const std::size_t own = own_axis(x, axis);
+  keep_batch(x, own);
+  Shape result = x.shape;
+  result[own] = shape[axis];
   // As they were written, the bounds suit any size.
   const auto bound = [](std::int64_t given) {
     return given <= -kMaxElements || given >= kMaxElements ? "" : std::to_string(given);
   };
   const std::string range =
       bound(start) + ":" + bound(end) + (step == 1 ? "" : fmt::format(":{}", step));
-  return computed(call, subscript(x.place_of(axis), range), {x}, shape);
+  return computed(call, subscript(x.place_of(own), range), {x}, result);
 }
 
-Value whole(Call& call) { return call.is_constant(0) ? Value(call.constant(0)) : call.flow(0); }
+Value whole(Call& call) { return call.is_constant(0) ? Value(call.constant(0)) : call.value(0); }
 
 Values slice(Call& call) {
   const Integers starts = call.integers("starts", 1).value_or(Integers{});
@@ -190,63 +196,6 @@ Values split_to_sequence(Call& call) {
   return cut_up(call, axis, lengths);
 }
 
-Values embedding(Call& call) {
-  const Constant& table = call.constant(0);
-  Flow x = arranged(call, call.flow(1));
-  if (call.integer("axis", 0) != 0 || table.tensor->shape.size() != 2) {
-    Call::refuse("takes indices from the data, for something other than the rows of a matrix");
-  }
-  const Shape& sizes = table.tensor->shape;
-  // An index may count from the end. The loader checks those that an input gives directly.
-  if (call.context().layers.at(x.layer).type != "Input") {
-    x = computed(call, fmt::format("x + (x < 0) * {}", sizes[0]), {x}, x.shape, "index");
-  }
-  const std::string layer =
-      call.add_weighted("Embedding", {{"input_dim", sizes[0]}, {"output_dim", sizes[1]}}, {x.layer},
-                        {{"embeddings", weight_of(table, {0, 1})}}, table.origin.name);
-  Shape shape = x.shape;
-  Axes order = x.order;
-  order.push_back(shape.size());
-  shape.push_back(sizes[1]);
-  return {flow_of(layer, shape, order)};
-}
-
-Values gather(Call& call) {
-  if (call.is_constant(0) && !call.is_constant(1)) return embedding(call);
-  const Tensor& indices = call.tensor(1);
-  call.require(!is_floating(indices.type), "has indices that are not integers");
-  Shape shape = call.shape(0);
-  const std::size_t axis = call.axis(call.integer("axis", 0), shape.size());
-  const std::int64_t size = shape[axis];
-  Shape flat = shape;
-  flat[axis] = count_of(indices);
-  shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
-  if (call.is_constant(0)) {
-    call.reserve(shape);
-    Tensor result = picked_along(call.tensor(0), axis, indices.integers);
-    result.shape = shape;
-    Constant rows = call.folded(std::move(result));
-    const std::set<std::int64_t> distinct(indices.integers.begin(), indices.integers.end());
-    rows.origin.is_entangled |= distinct.size() < indices.integers.size();
-    return {rows};
-  }
-  if (size == 1 && indices.shape.empty()) return without_axes(call, {axis});
-  const Flow x = arranged(call, call.flow(0));
-  keep_batch(x, axis);
-  Names parts;
-  for (const std::int64_t index : indices.integers) {
-    call.require(index >= -size && index < size, "has an index past the end");
-    parts.push_back(subscript(x.place_of(axis), std::to_string(index)));
-  }
-  const bool is_one = parts.size() == 1;
-  Flow y = computed(
-      call, is_one ? parts[0] : fmt::format("stack([{}], axis={})", join(parts), x.place_of(axis)),
-      {x}, flat);
-  if (is_one) y.stored.erase(y.stored.begin() + x.place_of(axis) - 1);
-  const std::size_t moved = x.batch_axis() + shape.size() - flat.size();
-  return {reshaped(call, y, shape, x.batch_axis() < axis ? x.batch_axis() : moved)};
-}
-
 Values concat(Call& call) {
   const std::size_t axis = call.axis(call.integer("axis", 1), call.shape(0).size());
   Shape shape = call.shape(0);
@@ -265,22 +214,44 @@ Values concat(Call& call) {
     call.reserve(shape);
     return {call.folded(joined(constants, axis))};
   }
-  std::size_t data = 0;
-  while (call.is_constant(data)) ++data;
-  const Flow& first = call.flow(data);
-  keep_batch(first, axis);
-  Names layers;
-  for (std::size_t i = 0; i < call.input_count(); ++i) {
-    if (!call.is_constant(i)) {
-      layers.push_back(arranged(call, call.flow(i), first.order).layer);
-    } else if (call.shape(i)[axis] > 0) {
-      FormulaInputs part(call, first, reading_beside(call, first));
-      layers.push_back(part.only(call.constant(i)).layer);
-    }
+  Values parts = call.values();
+  std::erase_if(parts, [&](const Value& part) { return shape_of(part)[axis] == 0; });
+  if (parts.size() == 1) return parts;
+  for (const Value& part : parts) {
+    const auto* x = std::get_if<Flow>(&part);
+    if (x && has_batch(*x, axis)) keep_batch(*x, x->batch_axis());
   }
-  if (layers.size() == 1) return {first};
-  return {flow_of(call.add("Concatenate", {{"axis", first.place_of(axis)}}, layers), shape,
-                  first.order)};
+  const Flow frame = frame_of(call, parts);
+  const Flow x = unmerged(frame);
+  const std::size_t own = own_axis(frame, axis);
+  Names layers;
+  for (const Value& part : parts) {
+    const Value lined = lined_up(call, part, frame);
+    const auto* constant = std::get_if<Constant>(&lined);
+    layers.push_back(constant ? beside(call, *constant, x).layer
+                              : arranged(call, std::get<Flow>(lined), x.order).layer);
+  }
+  Shape result = x.shape;
+  result[own] = shape[axis];
+  const std::string layer = call.add("Concatenate", {{"axis", x.place_of(own)}}, layers);
+  return {seen_with(flow_of(layer, result, x.order), frame.merge)};
+}
+
+/// Whether only axes of size 1 are repeated.
+bool stretches(const Shape& input, const Shape& times) {
+  return std::ranges::equal(input, times,
+                            [](auto size, auto count) { return size == 1 || count == 1; });
+}
+
+/// What is the same for all samples, repeated along an axis as often as there are samples.
+Flow for_each_sample(Call& call, const Flow& x, std::size_t axis, std::int64_t batch) {
+  Shape shape = x.seen_shape();
+  const bool merges = shape[axis] > 1;
+  if (merges) shape.insert(shape.begin() + axis, 1);
+  Flow y = reshaped(call, x, shape, axis);
+  y.shape[axis] = batch;
+  y.before_reshape = nullptr;
+  return merges ? seen_with(y, Merge{0, 1}) : y;
 }
 
 /// Each axis of x, as a whole, `times` in a row.
@@ -292,27 +263,38 @@ Values repeated(Call& call, const Shape& input, const Shape& times) {
   if (call.is_constant(0)) {
     if (element_count(shape) == element_count(input)) return with_shape(call, shape);
     call.reserve(shape);
-    bool is_broadcast = true;
+    if (stretches(input, times)) {
+      return {stretched(call.constant(0), shape)};
+    }
     Offsets offsets = offsets_of(input);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      is_broadcast &= input[axis] == 1 || times[axis] == 1;
       offsets[axis].resize(shape[axis]);
       for (std::int64_t i = input[axis]; i < shape[axis]; ++i) {
         offsets[axis][i] = offsets[axis][i - input[axis]];
       }
     }
-    const Constant result = call.folded(picked(call.tensor(0), offsets));
-    return {is_broadcast ? derived(result, "{}", {call.constant(0)}) : result};
+    return {call.folded(picked(call.tensor(0), offsets))};
   }
-  const Flow& given = call.flow(0);
-  Flow x = reshaped(call, given, input, given.batch_axis() + input.size() - given.rank());
+  Flow x = frame_of(call, {call.value(0), fixed({.shape = Shape(input.size(), 1), .floats = {0}})});
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (times[axis] == 1) continue;
-    keep_batch(x, axis);
-    x = arranged(call, x);
-    x.shape[axis] = shape[axis];
-    x = flow_of(call.add("Concatenate", {{"axis", x.place_of(axis)}}, Names(times[axis], x.layer)),
-                x.shape, x.order);
+    if (x.batch() == 1 && has_batch(x, axis)) x = with_hidden_batch(call, x);
+    if (call.is_shared(x) && x.hides_batch() && times[axis] == call.context().batch) {
+      x = for_each_sample(call, x, axis, times[axis]);
+      continue;
+    }
+    const std::size_t own = own_axis(x, axis);
+    keep_batch(x, own);
+    Shape result = x.shape;
+    result[own] = shape[axis];
+    if (input[axis] == 1) {
+      x = stretched(call, x, result);
+      continue;
+    }
+    const Names copies(times[axis], arranged(call, x).layer);
+    x = seen_with(
+        flow_of(call.add("Concatenate", {{"axis", x.place_of(own)}}, copies), result, x.order),
+        x.merge);
   }
   return {x};
 }
@@ -347,13 +329,19 @@ Values depth_to_space(Call& call) {
 }  // namespace
 
 Rules rearranging_rules() {
-  return {{"Concat", concat},       {"DepthToSpace", depth_to_space},
-          {"Expand", expand},       {"Flatten", flatten},
-          {"Gather", gather},       {"Identity", identity},
-          {"Reshape", reshape},     {"Slice", slice},
-          {"Split", split},         {"Squeeze", squeeze},
-          {"Tile", tile},           {"Transpose", transpose},
-          {"Unsqueeze", unsqueeze}, {"SplitToSequence", split_to_sequence}};
+  return {{"Concat", concat},
+          {"DepthToSpace", depth_to_space},
+          {"Expand", expand},
+          {"Flatten", flatten},
+          {"Identity", identity},
+          {"Reshape", reshape},
+          {"Slice", slice},
+          {"Split", split},
+          {"Squeeze", squeeze},
+          {"Tile", tile},
+          {"Transpose", transpose},
+          {"Unsqueeze", unsqueeze},
+          {"SplitToSequence", split_to_sequence}};
 }
 
 }  // namespace trainer::onnx::importing

@@ -1,6 +1,9 @@
 // Convolutions and pools. Where Keras's `same` does not pad as ONNX asks, a layer before them does.
 
 #include "graph/window.h"
+
+#include <cmath>
+
 #include "interop/onnx/import/rules.h"
 
 namespace trainer::onnx::importing {
@@ -58,7 +61,7 @@ struct Sliding {
 };
 
 Shape taps_of(Call& call, const Flow& x) {
-  const Shape& kernel = call.tensor(1).shape;
+  const Shape kernel = call.shape(1);
   call.require(kernel.size() == x.rank(), "has a kernel of another rank than its input");
   return {kernel.begin() + 2, kernel.end()};
 }
@@ -73,10 +76,10 @@ Flow add_convolution(Call& call, const std::string& type, const Flow& x, const S
   if (sliding.strides != ones) settings.emplace_back("strides", sliding.strides);
   if (sliding.dilations != ones) settings.emplace_back("dilation_rate", sliding.dilations);
   settings.emplace_back("use_bias", false);
-  const Constant& kernel = call.constant(1);
+  const std::string origin = call.is_constant(1) ? call.constant(1).origin.name : "";
   const Flow y = flow_of(
       call.add_weighted(type, settings, {x.layer},
-                        {{"kernel", weight_of(kernel, order, kernel_shape)}}, kernel.origin.name),
+                        {{"kernel", weight_of(call, call.value(1), order, kernel_shape)}}, origin),
       shape, x.order);
   return call.has(2) ? shifted(call, y, by_channel(call, 2, y)) : y;
 }
@@ -84,7 +87,7 @@ Flow add_convolution(Call& call, const std::string& type, const Flow& x, const S
 Values convolution(Call& call) {
   Flow x = arranged_as_image(call, call.flow(0));
   Sliding sliding(call, x, taps_of(call, x));
-  const Shape& kernel = call.tensor(1).shape;
+  const Shape kernel = call.shape(1);
   const std::int64_t channels = x.shape[1];
   const std::int64_t groups = call.integer("group", 1);
   call.require(groups > 0 && channels % groups == 0 && kernel[1] == channels / groups,
@@ -112,14 +115,15 @@ Values convolution(Call& call) {
 Values transposed_convolution(Call& call) {
   const Flow x = arranged_as_image(call, call.flow(0));
   Sliding sliding(call, x, taps_of(call, x));
-  if (call.integer("group", 1) != 1) Call::refuse("has groups, which are not supported");
-  const Shape& kernel = call.tensor(1).shape;
-  call.require(kernel[0] == x.shape[1], "has a kernel for other channels than it gets");
+  const std::int64_t groups = call.integer("group", 1);
+  const Shape kernel = call.shape(1);
+  call.require(kernel[0] == x.shape[1] && groups > 0 && kernel[0] % groups == 0,
+               "has a kernel for other channels than it gets");
   const std::size_t rank = sliding.size.size();
   Shape extra = call.extents("output_padding", rank, 0);
   const bool is_sized = call.find<Integers>("output_shape") != nullptr;
   const Shape sizes = call.extents("output_shape", rank, 1);
-  Shape shape{x.batch(), kernel[1]};
+  Shape shape{x.batch(), kernel[1] * groups};
   Border crop{Shape(x.rank()), Shape(x.rank())};
   for (std::size_t a = 0; a < rank; ++a) {
     const std::int64_t plain = (x.shape[a + 2] - 1) * sliding.strides[a] + sliding.reach(a);
@@ -134,8 +138,10 @@ Values transposed_convolution(Call& call) {
     crop.before[a + 2] = -sliding.border.before[a + 2];
     crop.after[a + 2] = -sliding.border.after[a + 2];
   }
-  const Flow y = add_convolution(call, spatial_type("Conv", x) + "Transpose", x, sliding,
-                                 {{"filters", kernel[1]}, {"output_padding", extra}}, shape);
+  Settings settings{{"filters", shape[1]}, {"output_padding", extra}};
+  if (groups > 1) settings.emplace_back("groups", groups);
+  const Flow y =
+      add_convolution(call, spatial_type("Conv", x) + "Transpose", x, sliding, settings, shape);
   return {padded(call, y, crop)};
 }
 
@@ -155,15 +161,41 @@ bool is_rectified(Call& call, const Flow& x) {
          (layer.type == "Activation" && layer.arguments.at("activation").text == "relu");
 }
 
+/// Keras has no dilated pool. Axis by axis, it is the maximum or the mean of a slice for each tap.
+Flow pooled_by_formula(Call& call, Flow x, const Sliding& sliding, const Shape& result,
+                       bool is_max) {
+  constexpr std::int64_t kMostTaps = 32;
+  for (std::size_t a = 0; a < sliding.size.size(); ++a) {
+    if (sliding.size[a] > kMostTaps) {
+      Call::refuse(fmt::format("has more than {} dilated taps", kMostTaps));
+    }
+    std::string formula;
+    for (std::int64_t tap = 0; tap < sliding.size[a]; ++tap) {
+      const std::int64_t first = tap * sliding.dilations[a], stride = sliding.strides[a];
+      const std::string part = subscript(
+          a + 1, fmt::format("{}:{}:{}", first, first + (result[a + 2] - 1) * stride + 1, stride));
+      formula = tap == 0 ? part
+                         : fmt::format(fmt::runtime(is_max ? "maximum({}, {})" : "{} + {}"),
+                                       formula, part);
+    }
+    Shape shape = x.shape;
+    shape[a + 2] = result[a + 2];
+    x = computed(call, is_max ? formula : fmt::format("({}) / {}", formula, sliding.size[a]), {x},
+                 shape);
+  }
+  return x;
+}
+
 Values pool(Call& call) {
   Flow x = arranged_as_image(call, call.flow(0));
   Sliding sliding(call, x, call.extents("kernel_shape", x.rank() - 2, 1));
-  if (sliding.dilations != Shape(x.rank() - 2, 1)) Call::refuse("is a dilated pool");
+  const bool is_dilated = sliding.dilations != Shape(x.rank() - 2, 1);
   if (call.is_read(1)) Call::refuse("gives the places of its maxima, which is not supported");
   call.pass_over({"storage_order"});  // Of those places.
   const bool is_max = call.op() == "MaxPool";
   bool is_same = sliding.settle(x);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && !is_same;
+  is_same &= !is_dilated;
   const Shape extra = rounds_up ? overhang(x, sliding) : Shape(x.rank());
   Border& border = sliding.border;
   if (call.integer("count_include_pad", 0) != 0) {
@@ -174,6 +206,7 @@ Values pool(Call& call) {
 
   const Shape shape = sliding.output(x, x.shape[1]);
   const auto pooled = [&](const Flow& input) {
+    if (is_dilated) return pooled_by_formula(call, input, sliding, shape, is_max);
     const Settings settings{{"pool_size", sliding.size},
                             {"strides", sliding.strides},
                             {"padding", is_same ? "same" : "valid"}};
@@ -182,6 +215,7 @@ Values pool(Call& call) {
   };
   if (is_same || border.is_empty()) return {pooled(x)};
   // Padding takes no part in a pool. Nor does a copy of the edge in a maximum.
+  if (is_max && is_dilated) return {pooled(padded_with(call, x, border, -INFINITY))};
   if (is_max) return {pooled(padded(call, x, border, is_rectified(call, x) ? "constant" : "edge"))};
   const Flow sums = pooled(padded(call, x, border));
   const Flow ones = computed(call, "ones_like(x)", {x}, x.shape, "ones");

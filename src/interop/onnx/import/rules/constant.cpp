@@ -21,7 +21,8 @@ Values constant(Call& call) {
     tensor = filled({}, call.get("value_float", 0.0F));
   }
   const Provenance origin = call.context().provenances.of_literal(call.site(), tensor);
-  return {Constant{std::make_shared<const Tensor>(std::move(tensor)), origin}};
+  const Constant value = fixed(std::move(tensor));
+  return {origin.name.empty() ? value : file_array(call.site(), value.tensor, origin)};
 }
 
 Values shape(Call& call) {
@@ -77,11 +78,13 @@ const std::map<std::string, Function>& functions() {
       {"Cos", [](D a, D, D) { return std::cos(a); }},
       {"Div", [](D a, D b, D) { return a / b; }},
       {"Equal", [](D a, D b, D) -> D { return a == b; }},
+      {"Erf", [](D a, D, D) { return std::erf(a); }},
       {"Exp", [](D a, D, D) { return std::exp(a); }},
       {"Floor", [](D a, D, D) { return std::floor(a); }},
       {"Fmod", [](D a, D b, D) { return std::fmod(a, b); }},
       {"Greater", [](D a, D b, D) -> D { return a > b; }},
       {"GreaterOrEqual", [](D a, D b, D) -> D { return a >= b; }},
+      {"IsNaN", [](D a, D, D) -> D { return std::isnan(a); }},
       {"Less", [](D a, D b, D) -> D { return a < b; }},
       {"LessOrEqual", [](D a, D b, D) -> D { return a <= b; }},
       {"Log", [](D a, D, D) { return std::log(a); }},
@@ -103,22 +106,21 @@ const std::map<std::string, Function>& functions() {
       {"Sub", [](D a, D b, D) { return a - b; }},
       {"Tanh", [](D a, D, D) { return std::tanh(a); }},
       {"Where", [](D a, D b, D c) { return a != 0 ? b : c; }},
+      {"Xor", [](D a, D b, D) -> D { return a != b; }},
   };
   return kFunctions;
 }
 
 }  // namespace
 
-Constant fold_elementwise(Call& call) {
+std::optional<Constant> fold_elementwise(Call& call) {
   constexpr double kLargest = 9e18;  // Such sizes only ever mean "to the end".
   const auto function = functions().find(call.integer("fmod", 0) == 0 ? call.op() : "Fmod");
   if (function == functions().end() || call.input_count() > (call.op() == "Where" ? 3 : 2)) {
-    Call::refuse("cannot be computed on constants", "Export the model with constant folding.");
+    return std::nullopt;
   }
   Tensor result{.type = result_type(call)};
-  std::vector<Constant> operands;
   for (std::size_t i = 0; i < call.input_count(); ++i) {
-    operands.push_back(call.constant(i));
     result.shape = common_shape(result.shape, call.shape(i));
   }
   call.reserve(result.shape);
@@ -134,7 +136,9 @@ Constant fold_elementwise(Call& call) {
       result.integers.push_back(static_cast<std::int64_t>(std::clamp(value, -kLargest, kLargest)));
     }
   }
-  return derived(call.folded(std::move(result)), formula_of(call), operands);
+  Constant y = call.folded(std::move(result));
+  y.origin.is_entangled = true;
+  return derived(y, call.node(), call.values(), 0, true);
 }
 
 Rules constant_rules() {
