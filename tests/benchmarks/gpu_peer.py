@@ -23,6 +23,20 @@ def versions() -> str:
     return f"PyTorch {torch.__version__}, timm {timm.__version__}"
 
 
+def vit_with(weights: dict[str, Any]) -> Any:
+    import timm
+
+    model = timm.create_model("vit_small_patch16_224")
+    endings = {"kernel": ".weight", "gamma": ".weight", "bias": ".bias", "beta": ".bias"}
+    state = model.state_dict()
+    for path, array in weights.items():
+        layer, name = path.split("/")
+        if name == "kernel":
+            array = array.transpose(3, 2, 0, 1) if array.ndim == 4 else array.T
+        state[layer + endings.get(name, "")].copy_(torch.from_numpy(array))
+    return model
+
+
 def load(request: dict[str, Any]) -> tuple[Any, list[Any], Any]:
     """The model with trainer's first weights, and the batch, which stays on the device."""
     folder, device = Path(request["folder"]), request["device"]
@@ -41,6 +55,8 @@ def load(request: dict[str, Any]) -> tuple[Any, list[Any], Any]:
             for key in ("mean", "std")
         )
         x = [((x[0] / 255 - mean) / deviation).contiguous(memory_format=torch.channels_last)]
+    elif request["network"] == "vit":
+        model = vit_with(weights)
     else:
         model = Network(json.loads((folder / "model.json").read_text()), weights)
     return model.to(device).train(), x, y.long() if request["loss"] == CLASSES else y.float()

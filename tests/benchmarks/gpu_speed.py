@@ -1,4 +1,4 @@
-"""gpu-check's timings: ResNet-50 and the reference networks, in trainer and in PyTorch."""
+"""gpu-check's timings: ResNet-50, ViT-S and the reference networks, in trainer and in PyTorch."""
 
 import csv
 import json
@@ -19,6 +19,7 @@ from runner import FAILED, PASSED, SKIPPED, Runner, StepError
 #: A batch that fills a large card, and the steps of a run. Those that matter most come first.
 WORKLOADS = {
     "resnet50": (128, 60),
+    "vit": (128, 60),
     "unet": (32, 100),
     "siamese": (512, 100),
     "vgg": (512, 100),
@@ -33,6 +34,48 @@ FLAGS = {"trainer": [], "--cuda-graph": ["--cuda-graph"], "and --tune": ["--cuda
 PEER: Command = [python_for("torch"), Path(__file__).with_name("gpu_peer.py")]
 #: Kernels that were tuned while the checks shared the card must not be kept.
 TORCH_VARIABLES = {"TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE": "0"}
+
+
+def vit_layers(width: int = 384, heads: int = 6, depth: int = 12) -> list[Any]:
+    """timm's vit_small_patch16_224, under its names."""
+
+    def layer(kind: str, name: str, **arguments: Any) -> Any:
+        return {kind: {"name": name, **arguments}}
+
+    layers = [
+        layer("Input", "x", shape=[224, 224, 3]),
+        layer("Conv2D", "patch_embed.proj", filters=width, kernel_size=16, strides=16),
+        layer("Reshape", "patches", target_shape=[196, width]),
+        layer("Weight", "cls_token", shape=[1, width]),
+        layer("Concatenate", "tokens", axis=1, inputs=["cls_token", "patches"]),
+        layer("Weight", "pos_embed", shape=[197, width], value_initializer="RandomNormal"),
+        layer("Add", "blocks.0", inputs=["tokens", "pos_embed"]),
+    ]
+    for block in range(depth):
+        at = f"blocks.{block}"
+        layers += [
+            layer("LayerNormalization", f"{at}.norm1", epsilon=1e-6),
+            layer("Dense", f"{at}.attn.qkv", units=3 * width),
+            layer("Reshape", f"{at}.heads", target_shape=[197, 3, heads, width // heads]),
+            *(
+                layer("Expression", f"{at}.{i}", formula=f"x[:, :, {i}]", inputs=f"{at}.heads")
+                for i in range(3)
+            ),
+            layer("ScaledDotProductAttention", f"{at}.attn", inputs=[f"{at}.{i}" for i in "012"]),
+            layer("Reshape", f"{at}.joined", target_shape=[197, width]),
+            layer("Dense", f"{at}.attn.proj", units=width),
+            layer("Add", f"{at}.attended", inputs=[at, f"{at}.attn.proj"]),
+            layer("LayerNormalization", f"{at}.norm2", epsilon=1e-6),
+            layer("Dense", f"{at}.mlp.fc1", units=4 * width, activation="gelu"),
+            layer("Dense", f"{at}.mlp.fc2", units=width),
+            layer("Add", f"blocks.{block + 1}", inputs=[f"{at}.attended", f"{at}.mlp.fc2"]),
+        ]
+    return [
+        *layers,
+        layer("LayerNormalization", "norm", epsilon=1e-6),
+        layer("Expression", "pooled", formula="x[:, 0]"),
+        layer("Dense", "head", units=1000, activation="softmax"),
+    ]
 
 
 def write_npz(path: Path, arrays: dict[str, tuple[list[int], int]], random: Random) -> None:
@@ -65,6 +108,9 @@ class Workload:
         if self.network == "resnet50":
             model.write_text(RESNET)
             layout = ["--layout", "timm"]
+        elif self.network == "vit":
+            model.write_text(json.dumps(vit_layers()))
+            self.rescale = 1 / 255
         else:
             shutil.copy(next(nearest("examples").glob(f"*/{self.network}.json")), model)
             self.loss = NETWORKS[self.network][0]

@@ -58,6 +58,8 @@ class Recipe:
     build: Callable[[], Any]
     batch_shape: tuple[int, ...] = (16, 3, 128, 128)
     loss: str = CLASSES
+    #: Of a language model, which takes token ids and gives a class for each.
+    vocabulary: int = 0
 
 
 #: Any other name is one of timm's classifiers.
@@ -71,18 +73,19 @@ USUAL_MODELS = ["resnet50", "convnext_atto", "efficientnet_b0", "regnety_008", *
 class StockModel:
     """A module and one batch. Its folder holds the same for trainer, with job.yaml."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self.recipe = SEGMENTERS.get(name) or Recipe(partial(timm_model, name))
+    def __init__(self, recipe: Recipe, folder: Path) -> None:
+        self.recipe = recipe
         self.folder = folder
         self.job = folder / "job.yaml"
         self.batch = self.recipe.batch_shape[0]
         torch.manual_seed(0)
         self.module = self.recipe.build().eval()
-        self.x = torch.rand(self.recipe.batch_shape)
+        shape = recipe.batch_shape
+        self.x = torch.randint(recipe.vocabulary, shape) if recipe.vocabulary else torch.rand(shape)
         with torch.no_grad():
             logits = self.module(self.x)
         if self.recipe.loss == CLASSES:
-            self.y = torch.randint(logits.shape[1], [self.batch])
+            self.y = torch.randint(logits.shape[-1], logits.shape[:-1])
         else:
             self.y = torch.randint(2, logits.shape).float()
         self.first_loss = float(self.loss_of(logits))
@@ -91,7 +94,7 @@ class StockModel:
 
     def loss_of(self, logits: Any) -> Any:
         if self.recipe.loss == CLASSES:
-            return functional.cross_entropy(logits, self.y)
+            return functional.cross_entropy(logits.flatten(0, -2), self.y.flatten())
         return functional.binary_cross_entropy_with_logits(logits, self.y)
 
     def export(self) -> None:
@@ -103,7 +106,9 @@ class StockModel:
                 (self.x[:1],),
                 self.folder / "model.onnx",
                 input_names=["x"],
-                dynamo=False,
+                dynamo=self.recipe.vocabulary > 0,  # The older exporter fails on GPT-2.
+                optimize=False,
+                verbose=False,
                 do_constant_folding=False,
             )
         numpy.savez(self.folder / "data.npz", x=self.x.numpy(), y=self.y.float().numpy())
@@ -144,6 +149,8 @@ class StockModel:
         return lambda steps: statistics.median(step_seconds() for _ in range(steps))
 
     def best_torch_side(self, precision: str) -> Side:
+        if self.recipe.vocabulary:
+            return self.torch_side(precision, torch.contiguous_format)
         last = torch.channels_last if self.x.dim() == 4 else torch.channels_last_3d
         sides = [self.torch_side(precision, layout) for layout in (torch.contiguous_format, last)]
         return min(sides, key=lambda side: min(side(1), side(1)))
@@ -177,9 +184,9 @@ def spread_of(values: list[float], digits: int) -> str:
     return "{} ({} to {})".format(*(f"{figure:.{digits}f}" for figure in figures))
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    usual = ", ".join(USUAL_MODELS)
+def parse_arguments(manual: str, usual_models: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=manual.splitlines()[0])
+    usual = ", ".join(usual_models)
     parser.add_argument("models", nargs="*", help=f"{usual} (default), or any of timm's")
     for flag, choices in ("--precisions", ["fp32", "bf16"]), ("--sides", ["trainer", "PyTorch"]):
         parser.add_argument(flag, nargs="+", choices=choices, default=choices)
@@ -190,14 +197,15 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def main(manual: str, usual_models: list[str], recipes: dict[str, Recipe]) -> None:
+    arguments = parse_arguments(manual, usual_models)
     keep_freed_memory()
     results: dict[str, dict[str, Any]] = {precision: {} for precision in arguments.precisions}
     ratios: dict[str, list[float]] = {precision: [] for precision in arguments.precisions}
-    for name in arguments.models or USUAL_MODELS:
+    for name in arguments.models or usual_models:
+        recipe = recipes.get(name) or Recipe(partial(timm_model, name))
         with tempfile.TemporaryDirectory() as scratch:
-            model = StockModel(name, (arguments.keep or Path(scratch)) / name)
+            model = StockModel(recipe, (arguments.keep or Path(scratch)) / name)
             if arguments.rounds == 0:
                 continue
             if "trainer" in arguments.sides:
@@ -219,4 +227,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, USUAL_MODELS, SEGMENTERS)

@@ -4,6 +4,7 @@
 
 #include "cli/command_line.h"
 #include "device/machine.h"
+#include "graph/operations/neural/attention.h"
 #include "graph/operations/neural/convolution.h"
 #include "job/job_reader.h"
 #include "step/planner.h"
@@ -98,6 +99,43 @@ TEST_P(DescribedCard, TakesEpiloguesAndPaddedChannels) {
   EXPECT_LT(gpu->workspace_bytes(plain, {}).value(), kPaddedBytes / 8);
   plain.zero_channels = 0;
   EXPECT_GE(gpu->workspace_bytes(plain, {}).value(), kPaddedBytes);
+}
+
+TEST_P(DescribedCard, RecognisesOurGraphsAsFusedAttention) {
+  describe(Precision::bf16);
+  for (const bool is_decoder : {false, true}) {
+    for (const auto pass : {Attention::Pass::forward, Attention::Pass::backward}) {
+      const Attention problem{.pass = pass,
+                              .type = DataType::bf16,
+                              .batch = 8,
+                              .queries = 256,
+                              .keys = 256,
+                              .heads = 6,
+                              .key_heads = is_decoder ? 2 : 6,
+                              .width = 64,
+                              .value_width = 64,
+                              .scale = 0.125F,
+                              .is_causal = is_decoder,
+                              .has_bias = is_decoder,
+                              .bias = {.batch = 8}};
+      EXPECT_TRUE(gpu->workspace_bytes(problem))
+          << is_decoder << static_cast<int>(pass) << join(gpu->notices());
+    }
+  }
+}
+
+TEST_P(DescribedCard, BoundsTheWorkspaceOfAttentionsBackwardPass) {
+  describe(Precision::bf16);
+  const Attention problem{.pass = Attention::Pass::backward,
+                          .type = DataType::bf16,
+                          .batch = 16,
+                          .queries = 4096,
+                          .keys = 4096,
+                          .heads = 2,
+                          .key_heads = 2,
+                          .width = 64,
+                          .value_width = 64};
+  EXPECT_LT(gpu->workspace_bytes(problem).value(), 160U << 20U);
 }
 
 TEST_P(DescribedCard, IsWhatPlanAsksAbout) {

@@ -4,6 +4,7 @@
 #include "support/filters_job.h"
 #include "support/mask_rcnn_job.h"
 #include "support/run_test.h"
+#include "support/transformer_job.h"
 #include "support/weight_change.h"
 
 namespace trainer::testing {
@@ -66,6 +67,17 @@ TEST_P(GpuRunOnRanks, TrainsValidatesAndPredictsAsTheCpuDoes) {
 
 INSTANTIATE_TEST_SUITE_P(OneToFour, GpuRunOnRanks, ::testing::Range(1, 5),
                          ::testing::PrintToStringParamName());
+
+TEST_F(GpuRun, AttentionIsFusedIn16BitsAndElseItsDefinition) {
+  write_transformer_job(*this);
+  train(most_ranks(), "plain", fp32);
+  EXPECT_THAT(read("plain/train.log"), HasSubstr("needs --precision bf16 or fp16"));
+  EXPECT_LE(error_against_cpu("plain"), 1e-4);
+  if (gpus[0].capability < 80) return;
+  train(most_ranks(), "fused", {"--device", "cuda", "--precision", "bf16", "--cuda-graph"});
+  EXPECT_THAT(read("fused/train.log"), Not(HasSubstr("plain definition")));
+  EXPECT_LE(error_against_cpu("fused"), 5e-2);
+}
 
 TEST_F(GpuRun, ScoresWholeImagesInTilesAsTheCpuDoes) {
   for (const unsigned seed : {1, 2}) {

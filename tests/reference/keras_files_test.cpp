@@ -100,7 +100,8 @@ INSTANTIATE_TEST_SUITE_P(
                        ::testing::Values("convolutions_1d", "convolutions_2d", "convolutions_3d",
                                          "channels_first", "activations", "normalizations",
                                          "merges", "arithmetic", "recurrent", "masking", "nested",
-                                         "overlapping", "sequential")),
+                                         "overlapping", "sequential", "attention",
+                                         "masked_attention", "einsum_and_constraints", "frames")),
     [](const auto& test) {
       return fmt::format("{}_{}", std::get<1>(test.param), std::get<0>(test.param));
     });
@@ -190,8 +191,8 @@ replace:
       SCOPED_TRACE(file + std::to_string(version));
       unpack(version, "custom");
       const Names train = Names{"--model", file, "--overwrite"} + training();
-      EXPECT_TRUE(is_refused(start(kNoLauncher, train),
-                             {"'halve'", "'square'", "kernel_constraint", "replace:", "'dice'"}));
+      EXPECT_TRUE(
+          is_refused(start(kNoLauncher, train), {"'halve'", "'square'", "replace:", "'dice'"}));
       EXPECT_TRUE(is_refused(start(kNoLauncher, Names{"mend.yaml"} + train),
                              {"--loss is missing", "'dice'", "Expression"}));
     }

@@ -118,8 +118,7 @@ TEST_F(OnnxImport, ArrangesImagesToFit) {
 
 TEST_F(OnnxImport, ListsAllUnsupportedOperatorsWhateverTheFileIsCalled) {
   std::filesystem::copy(fixture("unsupported.onnx"), path("model.h5"));
-  EXPECT_TRUE(
-      is_refused(plan("model.h5"), {"model.h5", "'Hardmax' in 2 nodes", "'LRN' in 1 node"}));
+  EXPECT_TRUE(is_refused(plan("model.h5"), {"model.h5", "'Hardmax'", "1 more node", "'LRN'"}));
 }
 
 TEST_F(OnnxImport, ReadsExternalDataOnlyFromBesideTheFile) {

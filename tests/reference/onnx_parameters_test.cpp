@@ -40,13 +40,6 @@ class OnnxParameters : public RunTest {
     EXPECT_LE(distance_from_pytorch(), 1e-5) << file << '\n' << outcome.err;
   }
 
-  /// Each line that a refusal proposes.
-  static Names freeze_lines(const Outcome& outcome) {
-    Names lines = split(outcome.err, '\n');
-    std::erase_if(lines, [](const std::string& line) { return !line.starts_with("freeze:"); });
-    return lines;
-  }
-
  private:
   std::string module_;
 };
@@ -74,18 +67,17 @@ TEST_F(OnnxParameters, AGuessIsListedAndCanBeOverruledBothWays) {
   EXPECT_LE(distance_from_pytorch(), 1e-5);
 }
 
-TEST_F(OnnxParameters, WhatCannotTrainAsItDidIsRefusedUntilTheJobDecides) {
-  for (const char* file : {"tied_script", "tied_script_folded", "tied_dynamo_folded"}) {
-    EXPECT_TRUE(is_refused(train(file), {"shares 'encoder.weight'"})) << file;
+TEST_F(OnnxParameters, ATiedMatrixTrainsAsOne) {
+  for (const char* file :
+       {"tied_script", "tied_script_folded", "tied_dynamo", "tied_dynamo_folded"}) {
+    expect_as_pytorch(file);
   }
+}
+
+TEST_F(OnnxParameters, WhatTheExporterHasComputedTrainsAsItStands) {
   const Outcome folded = train("computed_dynamo_folded");
-  EXPECT_TRUE(is_refused(folded, {"computed from", "without folding"}));
-  ASSERT_EQ(freeze_lines(folded).size(), 2);
-  for (const std::string& line : freeze_lines(folded)) {
-    EXPECT_EQ(train("computed_dynamo_folded", line).code, 0) << line;
-  }
-  run(kNoLauncher, {"predict", "--model", "tied_script.onnx", "--data", "tied.npz", "--out",
-                    "tied_outputs.npy"});
+  EXPECT_EQ(folded.code, 0);
+  EXPECT_THAT(folded.err, HasSubstr("optimize=False"));
 }
 
 TEST_F(OnnxParameters, TensorFlowsVariablesTrainAndItsLiteralsDoNot) {

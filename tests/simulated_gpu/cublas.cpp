@@ -1,4 +1,4 @@
-// cuBLASLt's products, with an addend, a bias and a ReLU.
+// cuBLASLt's products, in strided batches, with an addend, a bias and a ReLU.
 
 #include <cublasLt.h>
 
@@ -25,6 +25,8 @@ namespace {
 struct MatrixLayout : cublasLtMatrixLayoutOpaque_t {
   Storage storage;
   std::size_t rows, columns, leading;
+  std::int32_t batches = 1;
+  std::int64_t batch_stride = 0;
 };
 
 struct Product : cublasLtMatmulDescOpaque_t {
@@ -58,13 +60,20 @@ class Matrix {
          cublasOperation_t operation = CUBLAS_OP_N)
       : layout_(*static_cast<MatrixLayout*>(layout)),
         is_transposed_(operation != CUBLAS_OP_N),
-        count_((layout_.columns - 1) * layout_.leading + layout_.rows),
+        count_((batches() - 1) * layout_.batch_stride + (layout_.columns - 1) * layout_.leading +
+               layout_.rows),
         range_{name, data, count_ * size_of(layout_.storage)} {}
 
   std::size_t rows() const { return is_transposed_ ? layout_.columns : layout_.rows; }
   std::size_t columns() const { return is_transposed_ ? layout_.rows : layout_.columns; }
-  std::size_t index(std::size_t row, std::size_t column) const {
-    return is_transposed_ ? row * layout_.leading + column : column * layout_.leading + row;
+  std::size_t batches() const { return layout_.batches; }
+  bool has_overlaps() const {
+    return batches() > 1 &&
+           static_cast<std::size_t>(layout_.batch_stride) < layout_.columns * layout_.leading;
+  }
+  std::size_t index(std::size_t batch, std::size_t row, std::size_t column) const {
+    return batch * layout_.batch_stride +
+           (is_transposed_ ? row * layout_.leading + column : column * layout_.leading + row);
   }
   Storage storage() const { return layout_.storage; }
   const Range& range() const { return range_; }
@@ -90,6 +99,9 @@ struct ProductCall {
     require(a.columns() == b.rows() && a.rows() == d.rows() && b.columns() == d.columns() &&
                 c.rows() == d.rows() && c.columns() == d.columns(),
             "matrices whose sizes do not fit");
+    require(a.batches() == d.batches() && b.batches() == d.batches() && c.batches() == d.batches(),
+            "matrices whose batch counts differ");
+    require(!d.has_overlaps(), "results of a batch that overlap");
     require(a.storage() == b.storage() && c.storage() == d.storage() &&
                 (d.storage() == a.storage() || d.storage() == Storage::f32),
             "mixed matrix types");
@@ -108,17 +120,18 @@ struct ProductCall {
         read_factors(product.bias, has_bias ? d.rows() : 0, d.storage(), Narrowing::none);
     const bool is_wrong = settings().faults.wrong_epilogues &&
                           (beta != 0 || product.epilogue != CUBLASLT_EPILOGUE_DEFAULT);
-    for (std::size_t column = 0; column < d.columns(); ++column) {
+    for (std::size_t line = 0; line < d.batches() * d.columns(); ++line) {
+      const std::size_t batch = line / d.columns(), column = line % d.columns();
       for (std::size_t row = 0; row < d.rows(); ++row) {
         double sum = 0;
         for (std::size_t i = 0; i < a.columns(); ++i) {
-          sum += left[a.index(row, i)] * right[b.index(i, column)];
+          sum += left[a.index(batch, row, i)] * right[b.index(batch, i, column)];
         }
         float value = alpha * static_cast<float>(sum);
-        if (beta != 0) value += beta * static_cast<float>(addend[c.index(row, column)]);
+        if (beta != 0) value += beta * static_cast<float>(addend[c.index(batch, row, column)]);
         if (has_bias) value += static_cast<float>(bias[row]);
         if (product.has(CUBLASLT_EPILOGUE_RELU)) value = std::fmax(value, 0.0F);
-        write_result(const_cast<void*>(d.range().start), d.index(row, column), d.storage(),
+        write_result(const_cast<void*>(d.range().start), d.index(batch, row, column), d.storage(),
                      is_wrong ? value + 1 : value);
       }
     }
@@ -157,6 +170,21 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
                              rows,
                              columns,
                              static_cast<std::size_t>(leading)};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, std::size_t bytes) {
+  MatrixLayout& layout = *static_cast<MatrixLayout*>(handle);
+  if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) {
+    take_attribute(layout.batches, value, bytes);
+  } else {
+    require(name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+            "an attribute of a matrix that is not modelled");
+    take_attribute(layout.batch_stride, value, bytes);
+  }
+  require(layout.batches > 0 && layout.batch_stride >= 0, "an empty batch, or a negative stride");
   return CUBLAS_STATUS_SUCCESS;
 }
 

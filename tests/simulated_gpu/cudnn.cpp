@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "simulated_gpu/cards.h"
-#include "simulated_gpu/cudnn_graph.h"
+#include "simulated_gpu/cudnn_fused_graph.h"
 #include "simulated_gpu/cudnn_handle.h"
 #include "simulated_gpu/streams.h"
 
@@ -27,13 +27,22 @@ enum class Engine : std::int64_t {
 /// An engine for a graph, as a configuration or an engine's descriptor states it.
 struct Choice {
   explicit Choice(const Descriptor& stated)
-      : engine(stated.one<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64)),
-        graph(stated.part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH,
-                          CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)) {}
+      : engine(stated.one<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64)) {
+    const Descriptor& operations =
+        stated.part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    if (FusedGraph::states_one(operations)) {
+      fused.emplace(operations);
+    } else {
+      graph.emplace(operations);
+    }
+  }
+
+  bool is_precompiled() const { return graph && graph->is_precompiled(); }
 
   std::int64_t workspace_bytes() const {
     if (engine == Engine::hungry) return std::int64_t{1} << 40U;
-    return 1000 + static_cast<std::int64_t>(graph.convolution().layouts[role_w].count());
+    return 1000 +
+           (graph ? static_cast<std::int64_t>(graph->convolution().layouts[role_w].count()) : 0);
   }
 
   std::vector<cudnnBackendNumericalNote_t> notes() const {
@@ -45,19 +54,20 @@ struct Choice {
       case Engine::unrepeatable: return {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
       case Engine::tensor_cores: return {kTensorCore};
       default:
-        return graph.is_precompiled() ? std::vector<cudnnBackendNumericalNote_t>{}
-                                      : std::vector{kTensorCore};
+        return is_precompiled() ? std::vector<cudnnBackendNumericalNote_t>{}
+                                : std::vector{kTensorCore};
     }
   }
 
   Narrowing narrowing() const {
     if (engine == Engine::halves) return Narrowing::to_f16;
-    const bool rounds = engine == Engine::tensor_cores && graph.storage() == Storage::f32;
+    const bool rounds = engine == Engine::tensor_cores && graph.value().storage() == Storage::f32;
     return rounds ? Narrowing::to_tf32 : Narrowing::none;
   }
 
   Engine engine;
-  CudnnGraph graph;
+  std::optional<CudnnGraph> graph;  ///< Either this, or the next.
+  std::optional<FusedGraph> fused;
 };
 
 cudnnHandle_t current_handle(const Descriptor& descriptor, Descriptor::Name name) {
@@ -68,10 +78,15 @@ cudnnHandle_t current_handle(const Descriptor& descriptor, Descriptor::Name name
 
 /// Roughly as the real library has it: a pattern that is not precompiled needs tensor cores.
 std::vector<Engine> engines_for(const Descriptor& stated) {
-  const CudnnGraph graph(stated);
-  const Convolution& c = graph.convolution();
   const int capability =
       capability_of(current_handle(stated, CUDNN_ATTR_OPERATIONGRAPH_HANDLE)->card);
+  if (FusedGraph::states_one(stated)) {
+    if (capability < 80) return {};
+    return {Engine::unbuildable, Engine::hungry, Engine::declines, Engine::narrow_sums,
+            Engine::tensor_cores};
+  }
+  const CudnnGraph graph(stated);
+  const Convolution& c = graph.convolution();
   const bool has_tensor_cores = capability >= (graph.storage() == Storage::f16 ? 70 : 80);
   if ((!c.is_packed(false) && settings().faults.no_channels_last) ||
       (graph.storage() == Storage::bf16 && !has_tensor_cores)) {
@@ -108,10 +123,10 @@ cudnnStatus_t build_plan(const Descriptor& plan) {
   forbid_during_capture("building a plan");
   const Choice choice(config_of(plan));
   if (choice.engine == Engine::unbuildable) return CUDNN_STATUS_NOT_SUPPORTED;
-  if (!choice.graph.is_precompiled() && settings().faults.no_run_time_engines) {
+  if (!choice.is_precompiled() && settings().faults.no_run_time_engines) {
     return CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
   }
-  trace(choice.graph.is_precompiled() ? "engine loaded" : "engine compiled");
+  trace(choice.is_precompiled() ? "engine loaded" : "engine compiled");
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -214,7 +229,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
   } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
     question.answer(CUDNN_TYPE_NUMERICAL_NOTE, Choice(as(CUDNN_BACKEND_ENGINE_DESCRIPTOR)).notes());
   } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {
-    const bool is_precompiled = Choice(as(CUDNN_BACKEND_ENGINE_DESCRIPTOR)).graph.is_precompiled();
+    const bool is_precompiled = Choice(as(CUDNN_BACKEND_ENGINE_DESCRIPTOR)).is_precompiled();
     question.answer(CUDNN_TYPE_BEHAVIOR_NOTE,
                     std::vector(is_precompiled ? 0 : 1, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
   } else {
@@ -247,10 +262,18 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   const auto workspace_bytes = static_cast<std::size_t>(choice.workspace_bytes());
   const Range range{"cuDNN's workspace", workspace, workspace_bytes};
   require_on_device(range, 16);
-  choice.graph.check(addresses, range);
+  if (choice.fused) {
+    enqueue_arithmetic(handle->stream, [=, bound = choice.fused->bound_to(addresses, range)] {
+      std::memset(workspace, kNanByte, workspace_bytes);
+      bound.execute();
+    });
+    return CUDNN_STATUS_SUCCESS;
+  }
+  choice.graph.value().check(addresses, range);
   enqueue_arithmetic(handle->stream, [=] {
     std::memset(workspace, kNanByte, workspace_bytes);
-    choice.graph.execute(addresses, choice.narrowing(), choice.engine != Engine::unrepeatable);
+    choice.graph.value().execute(addresses, choice.narrowing(),
+                                 choice.engine != Engine::unrepeatable);
   });
   return CUDNN_STATUS_SUCCESS;
 }

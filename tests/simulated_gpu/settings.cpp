@@ -54,6 +54,7 @@ Faults read_faults() {
                                           {"no-run-time-engines", &faults.no_run_time_engines},
                                           {"wrong-convolutions", &faults.wrong_convolutions},
                                           {"wrong-epilogues", &faults.wrong_epilogues},
+                                          {"wrong-attention", &faults.wrong_attention},
                                           {"large-reserve", &faults.large_reserve},
                                           {"nvrtc-fails", &faults.nvrtc_fails},
                                           {"wrong-kernels", &faults.wrong_kernels},

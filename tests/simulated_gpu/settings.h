@@ -27,6 +27,7 @@ struct Faults {
   int no_run_time_engines = 0;  ///< cuDNN lists them, and then fails to compile them.
   int wrong_convolutions = 0;
   int wrong_epilogues = 0;
+  int wrong_attention = 0;
   int large_reserve = 0;  ///< Recurrent layers ask for more than the product plans.
   int nvrtc_fails = 0;
   int wrong_kernels = 0;  ///< Generated kernels give wrong values.

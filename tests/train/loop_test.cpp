@@ -88,8 +88,9 @@ TEST_F(StepFromValues, EachPhaseUpdatesItsGroupAndSeesThePhasesBeforeIt) {
     const BatchLayout layout = with_capacity(data.fields(), 4);
     const Buffer batch = session.device().allocate_pinned(step.batch_bytes());
     Scratch scratch;
-    for (std::int64_t row = 0; row < 4; ++row)
+    for (std::int64_t row = 0; row < 4; ++row) {
       data.read(row, 0, {layout, batch.get(), row}, scratch);
+    }
 
     const std::vector<kernels::StepInput> inputs{{.learning_rate = 0.2F}, {.learning_rate = 0.1F}};
     FittedLine expected;

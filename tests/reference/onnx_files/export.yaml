@@ -74,3 +74,12 @@ detector:
     - Conv2D: {name: coarse, filters: 8, kernel_size: 3, strides: 2, padding: same}
     - MaskRCNN: {inputs: [fine, middle, coarse], classes: 2, channels: 8, box_units: 16,
                  anchor_sizes: [16, 48, 96, 128], candidates: 60, proposals: 40, detections: 30}
+attention:
+  shapes: [[5, 4, 6], [70, 4, 6]]
+  layers:
+    - Input: {shape: [null, 4, 6], name: x}
+    - Dense: {units: 6, name: query}
+    - Expression: {formula: "x[:, :, :2]", inputs: x, name: key}
+    - Dense: {units: 3, name: value}
+    - Expression: {formula: "x[:, :, 0, 0] > 0", inputs: x, name: mask}
+    - ScaledDotProductAttention: {inputs: [query, key, value, mask], use_mask: true, causal: true}

@@ -20,6 +20,7 @@ import keras
 import numpy
 import tensorflow
 from keras import layers
+from keras_attention_models import MODELS as ATTENTION_MODELS
 from keras_models import IS_KERAS_3, MODELS, sequential
 
 SAMPLES, BATCH = 21, 7
@@ -148,7 +149,7 @@ def main(names: list[str]) -> None:
         folder = Path(temporary)
         if names and archive.exists():
             zipfile.ZipFile(archive).extractall(folder)
-        for build in MODELS:
+        for build in MODELS + ATTENTION_MODELS:
             if names and build.__name__ not in names:
                 continue
             keras.backend.clear_session()

@@ -3,6 +3,7 @@
 
     python tests/reference/scripts/round_trip.py build/trainer fixtures  # Keras loads what we write
     python tests/reference/scripts/round_trip.py build/trainer formulas  # Expression as operations
+    python tests/reference/scripts/round_trip.py build/trainer applications  # each family
     python tests/reference/scripts/round_trip.py build/trainer ResNet50 MobileNetV2 unet.json ...
 
 For an application or a JSON file it compares the outputs, their change in six steps of SGD with
@@ -29,6 +30,12 @@ GIVEN_BACK = "best.keras" if VERSION == "3" else "best.keras.h5"
 RATE, CHANGE_LIMIT = 1e-3, 5e-3
 flatten = tensorflow.nest.flatten
 
+APPLICATIONS = """
+convnext.ConvNeXtTiny densenet.DenseNet121 efficientnet.EfficientNetB0 vgg16.VGG16 vgg19.VGG19
+efficientnet_v2.EfficientNetV2B0 inception_resnet_v2.InceptionResNetV2 inception_v3.InceptionV3
+mobilenet.MobileNet mobilenet_v2.MobileNetV2 mobilenet_v3.MobileNetV3Small nasnet.NASNetMobile
+resnet.ResNet50 resnet_v2.ResNet50V2 xception.Xception
+"""
 FORMULAS = """
 x / 255 + sqrt(2) * [1, 2, 3] * (1 / 3); [1, 2, 3] - x; 2 ** x; x // 0.7 + x % 0.7; -x
 abs(x) + ceil(x) + floor(x) + round(x) + trunc(2 * x) + sign(x) + sin(x) + cos(x) + tanh(x)
@@ -40,6 +47,8 @@ sum(x, axis=1) + mean(x, axis=1) + max(x, axis=1) + min(x, axis=1) + var(x, axis
 logsumexp(x, axis=[1, 2], keepdims=True) + norm(x, axis=-1, keepdims=True) + argmax(x, -1, True)
 softmax(x) + log_softmax(x, axis=1) + l2_normalize(x, axis=-1) + normalize(x) + flip(x, 1)
 batch_flatten(transpose(x, [0, 2, 1])) + reshape(x, [-1, 12]); squeeze(expand_dims(x, 1), 1)
+x @ transpose(x, [0, 2, 1]); matmul(x, x, transpose_b=True); cumsum(x, 1)
+repeat(x, 2, 1) + isnan(x)[:, :1]
 concatenate([x[:, -1], x[:, 0, ::-1]]); stack([x, x[..., None][..., 0] * 2], axis=2)
 """
 
@@ -94,12 +103,16 @@ class Checker:
         self.failed |= not value <= limit
         print(f"{name:50} {value:.1e} {'' if value <= limit else 'FAILED'}", flush=True)
 
-    def check_export(self, name: str, source: Path, x: list[Any], ending: str) -> None:
+    def check_export(
+        self, name: str, source: Path, x: list[Any], ending: str, limit: float = 1e-4
+    ) -> None:
         written = self.folder / f"exported{ending}"
         self.run("export", "--model", source, "--out", written, "--keras", VERSION)
-        theirs = outputs_of(keras.models.load_model(written, compile=False), x)
+        # Keras 2 does not find this layer of its own in an .h5 file.
+        objects = {"SpectralNormalization": keras.layers.SpectralNormalization}
+        theirs = outputs_of(keras.models.load_model(written, objects, compile=False), x)
         ours = self.predict(written if source.suffix == ".yaml" else source, x)
-        self.report(f"{name} as {ending}", error(ours, theirs))
+        self.report(f"{name} as {ending}", error(ours, theirs), limit)
 
     def check_fixtures(self) -> None:
         for version in range(2, int(VERSION) + 1):
@@ -109,13 +122,15 @@ class Checker:
             for data in sorted(folder.glob("*.data")):
                 if data.stem == "custom" or data.stem.startswith("warm"):
                     continue
-                if data.stem == "masking" and keras.__version__ == "3.16.0":
-                    print("masking is left out: this Keras loses the mask after a recurrent layer.")
+                if data.stem.startswith("mask") and keras.__version__ == "3.16.0":
+                    print(f"{data.stem} is left out: this Keras loses masks in recurrent layers.")
                     continue
+                if data.stem.startswith("mask") and version != int(VERSION):
+                    continue  # The versions pass masks on differently, so the export is refused.
                 with h5py.File(data) as file:
                     x = [file[name][()] for name in file if name.startswith("x")]
                 source = data.with_suffix(".h5" if version == 2 else ".keras")
-                also_legacy = version == 3 and data.stem != "arithmetic"
+                also_legacy = version == 3 and data.stem not in ("arithmetic", "attention")
                 for ending in (".keras", ".h5") if also_legacy else (ENDING,):
                     self.check_export(f"Keras {version}'s {data.stem}", source, x, ending)
 
@@ -131,6 +146,25 @@ class Checker:
             job = ["--model", source, "--weights", exported, "--data", data, "--inputs", "x0"]
             self.run("predict", *job, "--out", out, "--overwrite")
             self.report("  as a formula", error([numpy.load(out)], self.predict(exported, x)))
+
+    def check_applications(self) -> None:
+        """One of each family, behind its own preprocess_input."""
+        random = numpy.random.default_rng(0)
+        x = [random.integers(256, size=(3, 140, 140, 3)).astype("f4")]
+        for family, name in (entry.split(".") for entry in APPLICATIONS.split()):
+            if family == "convnext" and VERSION == "2":
+                continue  # Keras 2 cannot load its own ConvNeXt without custom objects.
+            module, pixels = getattr(keras.applications, family), keras.Input((140, 140, 3))
+            build = getattr(keras.applications, name)
+            base = build(weights=None, include_top=False, input_shape=(140, 140, 3))
+            model = keras.Model(pixels, base(module.preprocess_input(pixels)))
+            for layer in base.layers:  # With their first statistics, the outputs would vanish.
+                layer.momentum = 0.0
+            model(x[0], training=True)
+            source = self.folder / f"model{ENDING}"
+            model.save(source)
+            self.report(name, error(self.predict(source, x), outputs_of(model, x)), 1e-3)
+            self.check_export(name, source, x, ENDING, 1e-3)
 
     def check_network(self, name: str) -> None:
         model = build(name)
@@ -209,6 +243,8 @@ def main(program: str, *checks: str) -> int:
         for check in checks:
             if check == "fixtures":
                 checker.check_fixtures()
+            elif check == "applications":
+                checker.check_applications()
             elif check == "formulas":
                 checker.check_formulas()
             else:

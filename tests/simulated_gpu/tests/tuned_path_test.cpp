@@ -5,6 +5,7 @@
 #include "simulated_gpu/settings.h"
 #include "simulated_gpu/tests/simulated_run.h"
 #include "support/mask_rcnn_job.h"
+#include "support/transformer_job.h"
 #include "support/weight_change.h"
 
 namespace trainer::testing {
@@ -96,6 +97,14 @@ TEST_F(TunedPath, LibrariesGetNoEpiloguesWhereThoseAreWrong) {
   EXPECT_THAT(log, HasSubstr("So convolutions and products run unfused"));
   EXPECT_THAT(log, Not(HasSubstr("element-wise operations run unfused")));
   EXPECT_LE(error_against_cpu(model), 1e-4);
+}
+
+TEST_F(TunedPath, WrongAttentionIsCaughtAndReplacedByItsDefinition) {
+  write_transformer_job(*this);
+  variables.emplace_back("SIMULATED_FAULTS=wrong-attention");
+  EXPECT_THAT(run(2, job({"--precision", "bf16"})).err,
+              HasSubstr("So attention runs as its plain definition"));
+  EXPECT_LE(error_against_cpu(), 5e-2);
 }
 
 TEST_F(TunedPath, ACachedFailureStillCountsAndPredictionIsCheckedToo) {
