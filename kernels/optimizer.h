@@ -17,6 +17,9 @@ struct UpdateRule {
   bool epsilon_after_root = false;  ///< As in RMSprop and Adagrad before Keras 2.11.
   float clip_value = INFINITY;
   double schedule_decay = 1;  ///< How fast Nadam's momentum warms up.
+  /// As in PyTorch: momentum holds no learning rate, and Adam's epsilon follows the correction.
+  bool follows_pytorch = false;
+  bool decays_gradient = false;  ///< The weight decay is an L2 penalty, which the moments see.
 };
 
 /// The finite check, and in the same launch what the rule needs to know of this step.
@@ -36,7 +39,9 @@ struct BeginUpdate : RowKernel {
     const auto t = static_cast<double>(state->updates);
     const double second = 1 - pow(rule.beta_2, t);
     if (rule.kind == UpdateRule::Kind::adam) {
-      state->correction = {static_cast<float>(sqrt(second) / (1 - pow(rule.beta_1, t))), 0, 1};
+      const double first = 1 - pow(rule.beta_1, t);
+      state->correction = {static_cast<float>((rule.follows_pytorch ? 1 : sqrt(second)) / first), 0,
+                           static_cast<float>(rule.follows_pytorch ? 1 / second : 1)};
       return;
     }
     // Nadam's momentum warms up. After that many steps, either the product over all steps has
@@ -82,10 +87,11 @@ struct Update {
     auto g = gradients.load<N>(at.index) * unscale;
     g = lanewise([=](auto x) { return x > most ? most : x; }, g);
     g = lanewise([=](auto x) { return x < -most ? -most : x; }, g);
-    const auto change = change_for(at.index, g, rate);
     const auto w = weights.load<N>(at.index);
-    const float decay = rule.weight_decay * rate_factors.get(2 * at.row + 1) * rate;
-    weights.store(at.index, (w - w * decay) + change);
+    const float decay = rule.weight_decay * rate_factors.get(2 * at.row + 1);
+    if (rule.decays_gradient) g = g + w * decay;
+    const float shrinking = rule.decays_gradient ? 0 : decay * rate;
+    weights.store(at.index, (w - w * shrinking) + change_for(at.index, g, rate));
   }
 
   template <int N>
@@ -124,10 +130,11 @@ struct Update {
   TRAINER_INLINE Lanes<N> with_momentum(const Values& slot, int index, const Lanes<N>& g,
                                         float rate) const {
     const auto momentum = static_cast<float>(rule.beta_1);
-    const auto advance = [&](const Lanes<N>& velocity) { return velocity * momentum - g * rate; };
+    const float inner = rule.follows_pytorch ? 1 : rate, outer = rule.follows_pytorch ? rate : 1;
+    const auto advance = [&](const Lanes<N>& velocity) { return velocity * momentum - g * inner; };
     const auto velocity = advance(slot.load<N>(index));
     slot.store(index, velocity);
-    return rule.kind == UpdateRule::Kind::nesterov ? advance(velocity) : velocity;
+    return (rule.kind == UpdateRule::Kind::nesterov ? advance(velocity) : velocity) * outer;
   }
 
   template <int N>

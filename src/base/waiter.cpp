@@ -9,17 +9,16 @@
 
 namespace trainer {
 
-void Waiter::pause(double waited) const {
+void Waiter::pause(double waited, double alert_seconds) const {
   if (limit_ && waited > *limit_) {
     throw RunError(fmt::format("gave up waiting for {} after {:g} s.", phase(), *limit_),
                    "Check the other ranks and the network.");
   }
-  // A short wait stays alert. A long one, as while rank 0 validates, gives the core away.
-  constexpr double kAlertSeconds = 0.02;
-  if (waited < kAlertSeconds) {
+  if (waited < alert_seconds) {
     std::this_thread::yield();
   } else {
-    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(waited / 1000, 1e-3)));
+    std::this_thread::sleep_for(
+        std::chrono::duration<double>(std::clamp(waited / 1000, 1e-4, 1e-3)));
   }
 }
 

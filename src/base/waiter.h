@@ -12,13 +12,16 @@ namespace trainer {
 /// deadline can end any wait and another thread can see what is being waited for.
 class Waiter {
  public:
-  /// `phase` is a literal that completes "waiting for ...".
+  static constexpr double kAlertSeconds = 0.02;
+
+  /// `phase` is a literal that completes "waiting for ...". A short wait stays alert. A long one,
+  /// as while rank 0 validates, gives the core away.
   template <class Ready>
-  void wait(const char* phase, Ready ready) {
+  void wait(const char* phase, Ready ready, double alert_seconds = kAlertSeconds) {
     if (ready()) return tick();
     const Phase waiting(*this, phase);
     const Stopwatch waited;
-    while (!ready()) pause(waited.seconds());
+    while (!ready()) pause(waited.seconds(), alert_seconds);
     tick();
   }
 
@@ -61,7 +64,7 @@ class Waiter {
   };
 
  private:
-  void pause(double waited) const;
+  void pause(double waited, double alert_seconds) const;
 
   std::atomic<const char*> phase_ = nullptr;
   std::atomic<std::int64_t> step_ = 0;

@@ -13,6 +13,7 @@ Checkpointer::Checkpointer(Loop& loop, CheckpointInterval interval, Record recor
       folder_(record.folder),
       settings_(std::move(record.settings)),
       history_(std::move(record.history)),
+      has_controller_(record.has_controller),
       background_(loop.world().waiter()) {
   loop.world().on_root([&] {
     Log& log = loop.session().log();
@@ -123,10 +124,11 @@ void Checkpointer::on_end(Loop& loop) {
                       loop.stopping().reason().value_or("a signal"), steps,
                       shell_word(folder_->path().string())));
     }
-    const Path result = export_best(loop.spec().model, log);
-    log.say(fmt::format("{} after {}. The model is {}",
-                        loop.has_stopped_early() ? "Stopped early" : "Finished", steps,
-                        result.string()));
+    const std::string end =
+        (loop.has_stopped_early() ? "Stopped early after " : "Finished after ") + steps;
+    log.say(has_controller_
+                ? end
+                : end + ". The model is " + export_best(loop.spec().model, log).string());
   });
 }
 

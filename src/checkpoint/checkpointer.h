@@ -21,8 +21,9 @@ class Checkpointer : public Observer {
   /// What only rank 0 needs to give.
   struct Record {
     RunFolder* folder = nullptr;
-    Config settings;      ///< The job's, as resolved.
-    std::string history;  ///< The header and the finished epochs.
+    Config settings;              ///< The job's, as resolved.
+    std::string history;          ///< The header and the finished epochs.
+    bool has_controller = false;  ///< That takes the result, so no file is written for Keras.
   };
 
   /// Makes the run's first writes, so the job must have passed every check.
@@ -52,7 +53,7 @@ class Checkpointer : public Observer {
   RunFolder* folder_;
   Config settings_;  ///< As checkpoints hold them.
   std::string history_, trained_on_;
-  bool is_requested_ = false;
+  bool has_controller_, is_requested_ = false;
   Stopwatch since_save_;
   std::int64_t skipped_steps_ = 0;  ///< Since the last save.
   std::optional<Snapshot> copy_;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "interop/script_arrays.h"
+
 namespace trainer {
 namespace {
 
@@ -51,11 +53,11 @@ void Snapshot::for_each_array(Visit visit) {
   for (Part& part : parts_) {
     const bool is_weight = part.location.region == Region::weights;
     for (std::size_t v = 0; v < variables.size(); ++v) {
-      if (!is_weight && variables[v].role != Variable::Role::trainable) continue;
+      const bool trains = spec_.groups[0].holds(v);
+      if (!is_weight && !trains) continue;
       // With weight averaging, the averages are what a checkpoint gives as its model.
-      const bool swaps = spec_.groups[0].optimizer.averaging &&
-                         variables[v].role == Variable::Role::trainable &&
-                         (is_weight || &part == &parts_.back());
+      const bool swaps =
+          spec_.groups[0].optimizer.averaging && trains && (is_weight || &part == &parts_.back());
       const char* swapped = is_weight ? "optimizer/unaveraged/" : "weights/";
       visit((swaps ? swapped : part.folder) + variables[v].path, variables[v], values_of(part, v),
             is_weight);
@@ -79,6 +81,40 @@ std::int64_t Snapshot::take_optimizer_state(const FirstWeights& source, Log& log
 void Snapshot::load(const CheckpointFile& file) {
   for_each_array([&](const std::string& name, const Variable& variable, std::span<float> values,
                      bool) { file.read(name, variable.shape, values.data()); });
+}
+
+/// "weights.safetensors", or "momentum.safetensors".
+Path Snapshot::file_of(const Part& part, const Path& folder) {
+  return folder / Path(part.folder).parent_path().filename().concat(".safetensors");
+}
+
+bool Snapshot::has(const Part& part, std::size_t variable) const {
+  return part.location.region == Region::weights || spec_.groups[0].holds(variable);
+}
+
+void Snapshot::write_for_script(const Path& folder) {
+  const Variables& variables = spec_.model.variables();
+  for (Part& part : parts_) {
+    std::vector<std::vector<float>> values;
+    for (std::size_t v = 0; v < variables.size(); ++v) {
+      std::vector<float>& array = values.emplace_back(element_count(variables[v].shape));
+      if (has(part, v)) std::ranges::copy(values_of(part, v), array.begin());
+    }
+    trainer::write_for_script(file_of(part, folder), spec_.model, values);
+  }
+}
+
+void Snapshot::read_from_script(const Path& folder) {
+  Log silent(false);
+  std::vector<float> unused;
+  for (Part& part : parts_) {
+    const auto buffers = [&](std::size_t v) {
+      if (has(part, v)) return values_of(part, v);
+      unused.resize(element_count(spec_.model.variables()[v].shape));
+      return std::span(unused);
+    };
+    set_first_weights({file_of(part, folder), spec_.model, {}, 0}, buffers, silent);
+  }
 }
 
 std::vector<CheckpointContents::Array> Snapshot::arrays() {

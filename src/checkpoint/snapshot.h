@@ -20,6 +20,9 @@ class Snapshot {
   /// From a Keras file. Returns how many updates its optimizer has behind it.
   std::int64_t take_optimizer_state(const FirstWeights& source, Log& log);
   void load(const CheckpointFile& file);
+  // A file for the weights, and one for each slot: see interop/script_arrays.h.
+  void write_for_script(const Path& folder);
+  void read_from_script(const Path& folder);
   /// Views for a checkpoint. It refuses to give a value that is not finite.
   std::vector<CheckpointContents::Array> arrays();
 
@@ -39,6 +42,8 @@ class Snapshot {
   };
   void add_part(std::string folder, Location location, std::size_t bytes);
   std::span<float> values_of(Part& part, std::size_t variable) const;
+  bool has(const Part& part, std::size_t variable) const;
+  static Path file_of(const Part& part, const Path& folder);
   template <class Visit>
   void for_each_array(Visit visit);
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "data/describe.h"
 #include "data/shapes.h"
+#include "data/sources/script/loader.h"
 #include "data/transforms/value_range.h"
 
 namespace trainer {
@@ -142,6 +143,16 @@ void ArrayDataset::prepare_pairs() {
     labels[sample] = static_cast<std::int32_t>(label);
   }
   pairs_ = std::make_shared<const PairDrawer>(std::move(labels));
+}
+
+std::int64_t ArrayDataset::size() const {
+  return script_loader() ? script_loader()->size() : selection_.size() * repeats_;
+}
+
+void ArrayDataset::begin_epoch(std::int64_t epoch) const {
+  if (script_loader()) {
+    script_loader()->begin_epoch(is_training_ ? std::optional(epoch) : std::nullopt);
+  }
 }
 
 BatchLayout ArrayDataset::fields() const {

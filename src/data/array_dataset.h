@@ -34,12 +34,14 @@ class ArrayDataset : public Dataset {
   /// For tiled data: it reads the images of that size whole, with targets for such outputs.
   ArrayDataset joined(const Shape& image_size, const std::vector<Shape>& whole_outputs) const;
 
-  std::int64_t size() const override { return selection_.size() * repeats_; }
+  std::int64_t size() const override;
   BatchLayout fields() const override;
   void begin_batch(const BatchLayout& layout, std::byte* batch) const override;
   /// Refuses a sample that cannot be read, or whose targets are wrong.
   void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
             Scratch& scratch) const override;
+  void begin_epoch(std::int64_t epoch) const override;
+  void peek(std::int64_t sample, const BatchRow& to, Scratch& scratch) const override;
   int threads() const override;
   Names take_notes() const override;
   LoaderMemory memory() const override;
@@ -59,11 +61,15 @@ class ArrayDataset : public Dataset {
   const Geometry& geometry() const { return geometry_; }
   const Selection& selection() const { return selection_; }
   const Descriptions& descriptions() const { return descriptions_; }
+  /// Null unless a Python script loads the samples. The selection is then only its first batch.
+  ScriptLoader* script_loader() const { return columns_->source.loader.get(); }
   bool is_training() const { return is_training_; }
 
  private:
   void configure();
   void prepare_pairs();
+  void read_stored(std::int64_t index, const Draws& draws, const BatchRow& to,
+                   Scratch& scratch) const;
   /// Returns the leading input's stored size.
   Shape read_inputs(std::array<std::int64_t, 2> indices, Draws draws, const BatchRow& to,
                     Scratch& scratch) const;

@@ -68,11 +68,8 @@ void ArrayDataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow&
                         Scratch& scratch) const {
   // Every validation and evaluation meets the same pairs.
   const Draws draws{is_training_ ? columns_->needs.seed : 0, epoch, sample};
-  if (!pairs_) {
-    const std::int64_t index = selection_[sample % selection_.size()];
-    const Shape image_size = read_inputs({index, index}, draws, to, scratch);
-    return read_targets(index, draws, image_size, to, scratch);
-  }
+  if (script_loader()) return read_stored(columns_->size + sample, draws, to, scratch);
+  if (!pairs_) return read_stored(selection_[sample % selection_.size()], draws, to, scratch);
   const PairDrawer::Pair pair = pairs_->draw(draws.seed, epoch, sample);
   read_inputs({selection_[pair.first], selection_[pair.second]}, draws, to, scratch);
   float* target = to.floats(to.layout.targets[0]);
@@ -81,6 +78,17 @@ void ArrayDataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow&
   float* weight = to.floats(*to.layout.weights[0]);
   *weight = 1;
   geometry_.targets[0].rule.weigh({target, 1}, weight);
+}
+
+void ArrayDataset::read_stored(std::int64_t index, const Draws& draws, const BatchRow& to,
+                               Scratch& scratch) const {
+  const Shape image_size = read_inputs({index, index}, draws, to, scratch);
+  read_targets(index, draws, image_size, to, scratch);
+}
+
+void ArrayDataset::peek(std::int64_t sample, const BatchRow& to, Scratch& scratch) const {
+  if (!script_loader()) return read(sample, 0, to, scratch);
+  read_stored(sample % columns_->size, {columns_->needs.seed, 0, sample}, to, scratch);
 }
 
 void ArrayDataset::check(std::int64_t sample, Scratch& scratch) const {

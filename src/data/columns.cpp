@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "data/masks/chosen_files.h"
 #include "data/shapes.h"
+#include "data/sources/script/loader.h"
 #include "formats/byte_order.h"
 
 namespace trainer {
@@ -78,10 +79,13 @@ Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
   for (std::size_t k = 0; k < choice.weights.size(); ++k) {
     TargetRule rule = needs.targets[k];
     rule.output_shape.back() = 1;
+    rule.shape.reset();
     weights.push_back(open_target(choice.weights[k], rule, hash));
   }
   for (const Column* column : all()) hash_names(*column, hash);
-  fingerprint = fmt::format("{}-{:016x}", size, hash);
+  // A loader's first batch may well be a random one.
+  fingerprint = source.loader ? fmt::format("{}-loaded", source.loader->size())
+                              : fmt::format("{}-{:016x}", size, hash);
 }
 
 std::vector<const Column*> Columns::all() const {
@@ -159,6 +163,7 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
                 {needs.skip_bad_samples, may_lack ? needs.missing_value : std::nullopt},
                 needs.cache, needs.threads, hash);
   const Shape found = column.probes().usual_shape;
+  if (rule.shape) return column;
   if (!entry.sizes_vary() && is_spatial(rule.output_shape) &&
       found.size() + 1 == rule.output_shape.size()) {
     column.view_as(with_last(found, 1));

@@ -90,7 +90,7 @@ Meaning kind_by_layers(const DataNeeds::Output& output, const Columns& columns) 
 Meaning kind_by_loss(const DataNeeds::Output& output, const TargetRule& rule, const Column* column,
                      bool is_input) {
   const Shape& shape = output.shape;
-  if (rule.is_distance) return Meaning::values;
+  if (rule.is_distance || rule.shape) return Meaning::values;
   if (rule.kind == TargetRule::Kind::classes) {
     const bool holds_numbers = column && !shape.empty() && shape.back() > 1 &&
                                (column->shape().empty() || column->shape().back() != shape.back());

@@ -175,6 +175,10 @@ Geometry::Target Geometry::shape_target(const Columns& columns, std::size_t k, b
   }
   const Column& column = columns.targets[k];
   target.follows_input = follows(column);
+  if (target.follows_input && rule.shape) {
+    throw InputError("targets with a target_shape of their own cannot move with their images.",
+                     "Keep only RandomBrightness and RandomContrast.");
+  }
   target.shape = column.entry().sizes_vary() ? column.shape() : without_batch(column.entry().shape);
   if (target.follows_input) {
     target.shape = with_last(without_last(rule.output_shape), column.shape().back());

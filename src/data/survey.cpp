@@ -156,6 +156,7 @@ std::vector<double> moments_of(const Measured& measured, std::int64_t index, Scr
 }  // namespace
 
 ClassCounts check_targets(const ArrayDataset& data, const Part& part) {
+  if (data.script_loader()) return ClassCounts(data.columns().targets.size());
   check_files(data, part);
   ClassCounts counts;
   for (std::size_t k = 0; k < data.columns().targets.size(); ++k) {

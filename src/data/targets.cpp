@@ -41,17 +41,19 @@ bool TargetRule::is_labels(const Shape& sample) const {
 }
 
 bool TargetRule::accepts(const Shape& sample) const {
+  if (shape) return conform(sample, *shape).has_value();
   return is_labels(sample) || (conform(sample, output_shape) && !ignored_class);
 }
 
 std::string TargetRule::expectation() const {
-  const std::string shape =
+  if (shape) return "the shape " + to_string(*shape);
+  const std::string whole =
       to_string(channels_first ? with_channels_first(output_shape) : output_shape);
-  if (kind != Kind::classes) return "the shape of the model's output, " + shape;
+  if (kind != Kind::classes) return "the shape of the model's output, " + whole;
   std::string labels = output_shape.size() == 1
                            ? "one class number a sample"
                            : "class numbers of shape " + to_string(without_last(output_shape));
-  return ignored_class ? labels : labels + ", or one-hot rows of shape " + shape;
+  return ignored_class ? labels : labels + ", or one-hot rows of shape " + whole;
 }
 
 void TargetRule::check(std::span<const float> targets) const {

@@ -31,6 +31,7 @@ struct TargetRule {
   bool is_multi_label = false;  ///< Each channel answers a question of its own.
   bool is_distance = false;     ///< Of a contrastive loss: small where the target is 1.
   bool is_overlap = false;      ///< The loss compares regions, as Dice does.
+  std::optional<Shape> shape;   ///< Of one sample, where the loss states its own.
 
   std::int64_t rows() const { return element_count(output_shape) / output_shape.back(); }
   bool is_labels(const Shape& sample) const;

@@ -44,7 +44,7 @@ struct Term {
 };
 
 struct Formula {
-  static constexpr std::size_t kMaxLength = 4096;
+  static constexpr std::size_t kMaxLength = 65536;
   static constexpr int kMaxDepth = 64;
 
   std::string text;

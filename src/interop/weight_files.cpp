@@ -9,6 +9,7 @@
 #include "formats/onnx.h"
 #include "formats/safetensors.h"
 #include "interop/keras/export/model.h"
+#include "interop/script_arrays.h"
 #include "interop/torch/files.h"
 #include "interop/torch/timm.h"
 
@@ -49,6 +50,23 @@ FileWeights from_safetensors(const Path& path, std::vector<SavedLayer> layers,
     }
   }
   return {path, std::move(layers), layers_of(unused), file};
+}
+
+/// Keras has some arrays in another shape than ours, with the values in the same order.
+FileWeights from_script(const std::shared_ptr<const SafetensorsFile>& file, const Model& model) {
+  const Names names = names_by_position(model);
+  std::vector<SavedLayer> layers = weighted_layers(model.variables());
+  for (SavedLayer& layer : layers) {
+    for (const std::size_t v : layer.variables) {
+      const auto array = file->arrays().find(names[v]);
+      if (array == file->arrays().end()) continue;
+      const Shape &stored = array->second.shape, &own = model.variables()[v].shape;
+      layer.arrays.push_back(
+          {element_count(stored) == element_count(own) ? own : stored,
+           [file, name = names[v]](std::span<float> to) { file->read(name, to); }});
+    }
+  }
+  return {file->path(), std::move(layers), {}, file};
 }
 
 FileWeights from_checkpoint(const Path& path, const Variables& variables) {
@@ -116,6 +134,7 @@ FileWeights open_weights(const Path& file, const Model& model, const IsNew& is_n
   if (is_safetensors(file)) {
     const auto opened = std::make_shared<const SafetensorsFile>(file);
     if (torch::holds_state_dict(*opened, model)) return torch::read_state_dict(opened, model);
+    if (opened->metadata().contains("by_position")) return from_script(opened, model);
     const std::vector<Backbone> backbones = backbones_of(model.description());
     return from_safetensors(file, weighted_layers(variables), variables,
                             backbones.size() == 1 ? backbones.data() : nullptr);

@@ -27,7 +27,7 @@ std::unique_ptr<Task> Job::task() const {
 
 StepSpec step_spec_of(const Job& job) {
   StepSpec spec{.model = job.model,
-                .groups = {ParameterGroup::all_of(job.model, job.optimizer)},
+                .groups = {job.trained},
                 .batch_size = job.batch_size,
                 .memory = job.memory,
                 .evaluates_on_host = !job.task()->columns().empty()};

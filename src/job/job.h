@@ -23,11 +23,12 @@ struct Job {
   OutputSettings out;
 
   // For training only.
-  Optimizer optimizer;
+  ParameterGroup trained;
   LoopSettings loop;
   CallbackSettings callbacks;
   CheckpointInterval checkpoint_every;
-  bool traces = false, profiles = false;
+  bool traces = false, profiles = false, prints_events = false;
+  Path controller;  ///< Where this rank and its controller exchange arrays. Empty without one.
 
   TaskSpec task_spec() const { return {model, objective, data, start}; }
   /// The one that the model asks for. It refers to the job, and refuses settings that do not suit

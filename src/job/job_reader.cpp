@@ -55,19 +55,27 @@ CheckpointInterval read_interval(const Config& value) {
   value.refuse("a number of steps, or a time such as 30s, 10m or 2h");
 }
 
-void read_training(const Config& settings, Job& job) {
-  if (ParameterGroup::all_of(job.model).variables.empty()) {
-    throw InputError(job.model.description().place + ": the model has nothing to train.",
-                     "Add a layer with weights, or freeze fewer layers.");
-  }
-  job.optimizer = Optimizer::parse(settings.at("optimizer"));
-  job.optimizer.check_patterns(job.model.variables());
+ParameterGroup read_trained(const Config& settings, const Model& model) {
+  Optimizer optimizer = Optimizer::parse(settings.at("optimizer"));
+  optimizer.check_patterns(model.variables());
   if (const Config* rate = settings.find("learning-rate")) {
-    job.optimizer.learning_rate = rate->number(0);
+    optimizer.learning_rate = rate->number(0);
   }
   if (const Config* steps = settings.find("warmup-steps")) {
-    job.optimizer.schedule.warm_up(steps->integer(0));
+    optimizer.schedule.warm_up(steps->integer(0));
   }
+  const Config* groups = settings.find("parameter-groups");
+  ParameterGroup trained = groups ? read_parameter_groups(*groups, model, optimizer)
+                                  : ParameterGroup::all_of(model, optimizer);
+  if (trained.variables.empty()) {
+    throw InputError(model.description().place + ": the model has nothing to train.",
+                     "Add a layer with weights, or freeze fewer layers.");
+  }
+  return trained;
+}
+
+void read_training(const Config& settings, Job& job) {
+  job.trained = read_trained(settings, job.model);
   job.callbacks = read_callbacks(settings.find("callbacks"), monitored_columns(job));
   if (const Config* epochs = settings.find("epochs")) job.loop.epochs = epochs->integer(1);
   if (const Config* steps = settings.find("max-steps")) job.loop.max_steps = steps->integer(1);
@@ -81,6 +89,8 @@ void read_training(const Config& settings, Job& job) {
   job.loop.time_limit = duration_of(settings, "time-limit", job.loop.time_limit);
   job.traces = is_on(settings, "trace");
   job.profiles = is_on(settings, "profile");
+  job.controller = path_of(settings, "controller");
+  job.prints_events = is_on(settings, "json") || !job.controller.empty();
   if (!is_on(settings, "resume")) return;
   if (job.out.overwrite) {
     throw InputError("--resume and --overwrite contradict each other.", "Keep one of them.");
@@ -118,14 +128,16 @@ bool is_all_pretrained(const Model& model) {
 /// Fit to run again from any folder. Where a run is written is not part of it, nor the time that
 /// one launch was given.
 Config resolved(Config settings, const Job& job) {
-  settings.set("learning-rate", Config::exact(job.optimizer.learning_rate));
+  settings.set("learning-rate", Config::exact(job.trained.optimizer.learning_rate));
   record_objective(settings);
   if ((!job.start.weights.empty() || has_pretrained_backbone(job.model)) &&
       !job.start.new_layers.empty()) {
     settings.set("new-layers", keras::list_of(job.start.new_layers));
   }
   settings.set("no-shuffle", Config::scalar(job.loop.shuffle ? "false" : "true"));
-  for (const char* key : {"out", "resume", "overwrite", "time-limit"}) settings.set(key, {});
+  for (const char* key : {"out", "resume", "overwrite", "time-limit", "json", "controller"}) {
+    settings.set(key, {});
+  }
 
   Config ordered = Config::map();
   for (const Option& option : options()) {
@@ -155,6 +167,7 @@ EditedModel edit_model(Config& settings) {
   }
   expand_backbones(model);
   if (const Config* shapes = settings.find("input-shape")) set_input_shapes(model, *shapes);
+  if (is_on(settings, "deterministic")) switch_noise_off(model);
   try {
     if (const Config* patterns = settings.find("freeze")) freeze_layers(model, *patterns);
     if (const Config* rates = settings.find("learning-rate-factors")) {
@@ -166,7 +179,8 @@ EditedModel edit_model(Config& settings) {
     throw;
   }
   settings.set("model", model.to_config());
-  for (const char* key : {"replace", "freeze", "learning-rate-factors", "input-shape"}) {
+  for (const char* key :
+       {"replace", "freeze", "learning-rate-factors", "input-shape", "deterministic"}) {
     settings.set(key, {});
   }
   return {std::move(model), std::move(replaced)};
@@ -198,6 +212,7 @@ Job read_job(const Config& given, Command command) {
   } else {
     read_objective(settings, command, job);
   }
+  job.trained = ParameterGroup::all_of(job.model);
   job.task();  // For its refusals.
   job.memory = read_memory(settings, job);
   if (command == command_train) {

@@ -172,8 +172,8 @@ void take_from_keras(Config& settings, const keras::KerasFile& opened, Command c
     drop_unknown_metrics(settings, model, log);
   }
   const Config scored = find_option("loss", command) ? settings : Config::map();
-  for (const std::string& line :
-       keras::departures(model, scored, file.version, command == command_train)) {
+  const keras::Use use{command == command_train, file.model.find("traced") != nullptr};
+  for (const std::string& line : keras::departures(model, scored, file.version, use)) {
     log.note(line);
   }
   if (file.has_weights() && !settings.find("weights")) {

@@ -49,6 +49,8 @@ constexpr auto kOptions = std::to_array<Option>({
      "Freeze the layers that match a pattern, such as 'encoder_*'. '!head' unfreezes"},
     {"Model", "learning-rate-factors", yaml, "F", kTrain,
      "Multiply the learning rate of the layers that match: '{backbone: 0.1}'"},
+    {"Model", "deterministic", on_off, "", kJobs,
+     "Switch dropout, noise and the Random* layers off, to compare with another framework"},
     {"Model", "input-shape", yaml, "S", command_export | kJobs,
      "Change the input's shape, such as 128,128,3. None takes a size from the data"},
 
@@ -122,6 +124,8 @@ constexpr auto kOptions = std::to_array<Option>({
 
     {"Training", "optimizer", yaml, "O", kTrain,
      "adam (default), sgd, rmsprop, ...; with arguments: '{SGD: {momentum: 0.9}}'"},
+    {"Training", "parameter-groups", yaml, "G", kTrain,
+     "Train only these weights: '[{parameters: [fc.weight], weight_decay: 0}, ...]'"},
     {"Training", "saved-optimizer", on_off, "", kTrain,
      "Continue from the Keras file's optimizer state (default: on, without --optimizer)"},
     {"Training", "learning-rate", yaml, "R", kTrain,
@@ -205,6 +209,10 @@ constexpr auto kOptions = std::to_array<Option>({
      "Write the first steps of all ranks to trace.json, for Perfetto"},
     {"Output", "json", on_off, "", command_plan | command_evaluate | command_doctor,
      "Print one JSON document on standard output"},
+    {"Output", "json", on_off, "", command_train,
+     "Print the progress and the scores on standard output, as JSON lines"},
+    {"Output", "controller", path, "DIR", command_train,
+     "As --json, and obey commands from standard input, with weights exchanged in DIR"},
 });
 
 }  // namespace

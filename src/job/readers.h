@@ -31,6 +31,9 @@ MemorySettings read_memory(const Config& settings, const Job& job);
 /// `columns` are all the scores that a callback may follow.
 CallbackSettings read_callbacks(const Config* list, const std::vector<ScoreColumn>& columns);
 
+/// The weights that the groups name, which are then the only ones to train.
+ParameterGroup read_parameter_groups(const Config& list, const Model& model, Optimizer optimizer);
+
 Hardware read_hardware(const Config& settings);
 
 }  // namespace trainer

@@ -55,8 +55,14 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   if (before.loss_meaning() != job.objective.value().loss_meaning()) {
     refuse_change(checkpoint, "the loss");
   }
-  if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.optimizer.slot_names()) {
+  if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.trained.optimizer.slot_names()) {
     refuse_change(checkpoint, "the kind of optimizer");
+  }
+  const Config* groups = saved.find("parameter-groups");
+  const ParameterGroup trained =
+      groups ? read_parameter_groups(*groups, job.model, {}) : ParameterGroup::all_of(job.model);
+  if (trained.variables != job.trained.variables) {
+    refuse_change(checkpoint, "the set of weights that train");
   }
 }
 
@@ -115,10 +121,10 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const
   log.say(fmt::format("Resuming from {} after step {}", checkpoint.path().string(),
                       with_commas(progress.step)));
   // An unchanged setting keeps the rate that callbacks have made of it.
-  if (saved.at("learning-rate").number() != job.optimizer.learning_rate) {
+  if (saved.at("learning-rate").number() != job.trained.optimizer.learning_rate) {
     log.note(fmt::format("the learning rate changes from {:g} to {:g}.", progress.learning_rate,
-                         job.optimizer.learning_rate));
-    progress.learning_rate = job.optimizer.learning_rate;
+                         job.trained.optimizer.learning_rate));
+    progress.learning_rate = job.trained.optimizer.learning_rate;
   }
   if (saved.at("batch-size").integer(1) != job.batch_size) {
     log.note(fmt::format("the batch size changes from {} to {}.", saved.at("batch-size").text,

@@ -4,6 +4,7 @@
 
 #include "checkpoint/progress_record.h"
 #include "formats/yaml.h"
+#include "job/controller.h"
 #include "job/resume.h"
 #include "job/setting_values.h"
 #include "report/epoch_log.h"
@@ -54,7 +55,7 @@ ExitCode train(const Job& job, Session& session) {
   });
   std::unique_ptr<Snapshot> snapshot;
   world.together([&] { snapshot = std::make_unique<Snapshot>(spec, true); });
-  Checkpointer::Record record{folder.get(), job.settings};
+  Checkpointer::Record record{folder.get(), job.settings, {}, !job.controller.empty()};
   std::string start;
   world.on_root([&] {
     Progress fresh = Progress::fresh(spec, session.precision());
@@ -79,7 +80,15 @@ ExitCode train(const Job& job, Session& session) {
                     {blank_scores(job), job.callbacks.best_model, job.traces, job.profiles,
                      job.data.cache_bytes != 0U},
                     accounting, checkpointer, folder.get());
-  loop.observe({&accounting, &epoch_log, &reporter, &callbacks, &checkpointer});
+  std::vector<Observer*> observers{&accounting, &epoch_log, &reporter, &callbacks};
+  std::optional<EventLog> events;
+  std::optional<Controller> controller;
+  if (job.prints_events) observers.push_back(&events.emplace(loop, accounting, folder.get()));
+  if (events && !job.controller.empty()) {
+    observers.push_back(&controller.emplace(loop, *events, job.controller, folder.get()));
+  }
+  observers.push_back(&checkpointer);
+  loop.observe(std::move(observers));
   return loop.run();
 }
 

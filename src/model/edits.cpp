@@ -203,4 +203,15 @@ void set_rate_factors(ModelDescription& model, const Config& factors) {
   }
 }
 
+void switch_noise_off(ModelDescription& model) {
+  for (const auto& found : all_layers(model)) {
+    LayerDescription& layer = *found.layer;
+    if (!layer.may_be_frozen() || is_batch_norm(layer) || layer.type == "InTrainPhase" ||
+        layer.nested.any_layer(is_batch_norm)) {
+      continue;
+    }
+    layer.settings.set("training", Config::scalar("false"));
+  }
+}
+
 }  // namespace trainer

@@ -23,4 +23,7 @@ void freeze_layers(ModelDescription& model, const Config& patterns);
 /// `factors` maps a pattern to a factor on the learning rate.
 void set_rate_factors(ModelDescription& model, const Config& factors);
 
+/// Every layer but batch norm then runs as in inference, also in training.
+void switch_noise_off(ModelDescription& model);
+
 }  // namespace trainer

@@ -139,6 +139,7 @@ Model::Model(ModelDescription description) : description_(std::move(description)
     ModelOutput& output = outputs_.emplace_back(first.activations[o]);
     output.name = network_.calls[port.call].name + suffix;
     output.shape = first.outputs[o];
+    output.channels_first = is_channels_first(*this, output.name);
   }
   require_centred_crops(description_, outputs_);
 

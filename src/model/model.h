@@ -20,7 +20,8 @@ struct ModelOutput {
   bool gives_probabilities = false;  ///< The last operation is a softmax or a sigmoid.
   bool ends_in_sigmoid = false;
   double least = -INFINITY, most = INFINITY;  ///< What its last operation can give.
-  bool is_linear = false;  ///< It is a dense or convolution layer's, without an activation.
+  bool is_linear = false;       ///< It is a dense or convolution layer's, without an activation.
+  bool channels_first = false;  ///< In arrays. `shape` has them last.
 };
 
 /// A network of layers, checked: every name is known and every shape fits. As in Keras, its

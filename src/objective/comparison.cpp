@@ -49,6 +49,10 @@ Comparison::Comparison(Graph& graph, const LocalBatch& local_batch, TensorId out
   if (element_count(targets.shape()) == element_count(y_pred.shape())) {
     variables_["y_true"] = targets.reshaped(y_pred.shape());
     variables_["label"] = labels();
+  } else if (element_count(targets.shape()) != rows_per_sample()) {
+    // Only a formula that states their shape can read such targets.
+    variables_["y_true"] = compute("zeros_like(y_pred)");
+    variables_["label"] = labels();
   } else {
     Shape rows = y_pred.shape();
     rows.back() = 1;

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "graph/operations/elementwise.h"
+#include "graph/operations/rearrange.h"
 
 namespace trainer {
 namespace {
@@ -15,6 +18,30 @@ Value smoothed_targets(const LossTerm& term, const Comparison& comparison) {
                                               term.label_smoothing / classes);
 }
 
+Value with_channels_first(const Value& x) {
+  Axes order = axes_between(0, x.shape().size());
+  Shape shape = x.shape();
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return x.with(transpose(x.graph(), x.id(), order), shape);
+}
+
+Bindings variables_of(const LossTerm& term, const Comparison& comparison, TensorId logits) {
+  const Value& y_pred = comparison.variable("y_pred");
+  Bindings variables{{"y_pred", y_pred},
+                     {"y_true", smoothed_targets(term, comparison)},
+                     {"logits", y_pred.with(logits)}};
+  for (auto& [name, value] : variables) {
+    if (term.sees_channels_first) value = with_channels_first(value);
+  }
+  if (term.needs.shape) {
+    variables["y_true"] = Value::samples(comparison.graph(), comparison.targets().values,
+                                         {comparison.local_batch(), true})
+                              .reshaped(with_batch(1, *term.needs.shape));
+  }
+  return variables;
+}
+
 Value computed(const LossTerm& term, const Comparison& comparison, const Bindings& variables) {
   try {
     return comparison.compute(term.formula.value(), variables);
@@ -24,6 +51,10 @@ Value computed(const LossTerm& term, const Comparison& comparison, const Binding
 }
 
 }  // namespace
+
+bool LossTerm::reads(const char* variable) const {
+  return formula && std::ranges::count(formula->terms, variable, &Term::name) > 0;
+}
 
 std::string LossTerm::meaning() const {
   std::string terms;
@@ -44,9 +75,11 @@ std::string LossTerm::meaning() const {
 SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weights) const {
   Graph& graph = comparison.graph();
   const Value& y_pred = comparison.variable("y_pred");
-  const TensorId input =
-      is_crossentropy() ? comparison.logits(fused == LossKind::binary_crossentropy, from_logits)
-                        : y_pred.id();
+  const bool is_binary = fused ? fused == LossKind::binary_crossentropy
+                               : comparison.reading().is_multi_label || comparison.channels() == 1;
+  const TensorId input = is_crossentropy() || reads("logits")
+                             ? comparison.logits(is_binary, from_logits)
+                             : y_pred.id();
   Targets targets = comparison.targets();
   if (!with_sample_weights) targets.weights = {};
   targets.label_smoothing = label_smoothing;
@@ -58,9 +91,7 @@ SumAndCount LossTerm::lower(const Comparison& comparison, bool with_sample_weigh
   TensorId sum;
   double terms_per_row = 1;
   if (formula) {
-    const Value y_true = smoothed_targets(*this, comparison);
-    const Value value =
-        computed(*this, comparison, {{"y_true", y_true}, {"logits", y_pred.with(input)}});
+    const Value value = computed(*this, comparison, variables_of(*this, comparison, input));
     sum = comparison.sum_over_rows(value, weights);
     terms_per_row = static_cast<double>(element_count(value.shape())) /
                     static_cast<double>(comparison.rows_per_sample());

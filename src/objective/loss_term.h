@@ -25,7 +25,8 @@ struct LossTerm {
   bool counts_masked = false;  ///< Masked rows add nothing to the sum, yet are among `rows`.
   double weight = 1;
   TargetNeeds needs;
-  std::optional<double> margin;  ///< Of a contrastive loss.
+  bool sees_channels_first = false;  ///< Its formula was written for PyTorch's order of axes.
+  std::optional<double> margin;      ///< Of a contrastive loss.
   std::string place;
 
   /// Reads the arguments that make up the formula, and leaves others, such as `name`.
@@ -34,6 +35,7 @@ struct LossTerm {
   static Names known_names();
 
   bool is_crossentropy() const { return fused && fused != LossKind::mean_squared_error; }
+  bool reads(const char* variable) const;
   /// Equal for terms that compute the same, however they were spelt.
   std::string meaning() const;
 

@@ -13,7 +13,7 @@ namespace {
 using Kind = TargetNeeds::Kind;
 using Reader = LossTerm (*)(Arguments&, const ModelOutput&);
 
-constexpr TargetNeeds kQuantity{.is_quantity = true};
+const TargetNeeds kQuantity{.is_quantity = true};
 
 Formula formula_of(const std::string& text) {
   return Formula::parse(text, Comparison::variables());
@@ -149,6 +149,16 @@ LossTerm contrastive(Arguments& arguments, const ModelOutput& /*output*/) {
       .margin = margin};
 }
 
+void read_target_shape(const Config& given, const ModelOutput& output, LossTerm& term) {
+  Shape shape;
+  for (const Config& size : given.elements()) shape.push_back(size.integer(1));
+  term.sees_channels_first = output.channels_first;
+  Shape stored = output.shape;
+  if (output.channels_first) std::rotate(stored.begin(), stored.end() - 1, stored.end());
+  const auto fits = [](std::int64_t size, std::int64_t own) { return own == kFree || own == size; };
+  if (!std::ranges::equal(shape, stored, fits)) term.needs = {.shape = shape};
+}
+
 LossTerm expression(Arguments& arguments, const ModelOutput& output) {
   LossTerm term{.needs = usual_needs(output)};
   if (const Config* targets = arguments.find("targets")) {
@@ -156,10 +166,11 @@ LossTerm expression(Arguments& arguments, const ModelOutput& output) {
     term.needs = {.kind = kind, .is_quantity = kind == Kind::values && term.needs.is_quantity};
   }
   if (term.needs.kind == Kind::classes) term.needs.ignored_class = read_ignored_class(arguments);
+  if (const Config* shape = arguments.find("target_shape")) read_target_shape(*shape, output, term);
   const Config& text = arguments.require("formula");
   const std::string& formula = text.string();
   try {
-    term.formula = Formula::parse(formula, {"y_true", "y_pred"});
+    term.formula = Formula::parse(formula, {"y_true", "y_pred", "logits"});
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: Expression {}", text.place(), error.what()), error.remedy());
   }
@@ -174,7 +185,7 @@ struct LossEntry {
   TargetNeeds needs;
 };
 
-constexpr auto kLosses = std::to_array<LossEntry>({
+const auto kLosses = std::to_array<LossEntry>({
     {"sparse_categorical_crossentropy", categorical_crossentropy},
     {"categorical_crossentropy", categorical_crossentropy},
     {"binary_crossentropy bce", binary_crossentropy},

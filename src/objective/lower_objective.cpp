@@ -94,6 +94,7 @@ void Objective::try_lowering() {
     std::ranges::replace(shape, kFree, kFreeSize);
     model.outputs.push_back(graph.source({shape}));
     model.masks.emplace_back();
+    if (output.needs.shape) shape = with_batch(local_batch.size, *output.needs.shape);
     truths.push_back({graph.source({shape})});
     couples_samples_ |=
         std::ranges::count(output.terms, LossTerm::Divisor::nothing, &LossTerm::divisor) > 0 ||

@@ -91,7 +91,8 @@ Metric loss_as_metric(const LossTerm& term, double (*of_mean)(double)) {
                 return std::vector<double>{sums[2] > 0 ? NAN
                                                        : of_mean(Metric::ratio(sums[0], sums[1]))};
               },
-          .sums_batches = term.divisor == LossTerm::Divisor::nothing};
+          .sums_batches = term.divisor == LossTerm::Divisor::nothing,
+          .target_shape = term.needs.shape};
 }
 
 std::optional<Metric> read_error_metric(Arguments& arguments, const ModelOutput& output) {

@@ -27,7 +27,8 @@ struct Metric {
     return std::vector{ratio(sums[0], sums[1])};
   };
   bool is_weighted = false;
-  bool sums_batches = false;  ///< Its value grows with the batch size.
+  bool sums_batches = false;          ///< Its value grows with the batch size.
+  std::optional<Shape> target_shape;  ///< As in TargetNeeds.
 
   static Metric parse(const Config& config, const ModelOutput& output);
 

@@ -18,7 +18,7 @@ LossTerm parse_term(const Config& config, const ModelOutput& output) {
   arguments.choice("dtype", {"float32"});
   arguments.finish();
   const char* prediction = term->from_logits && !term->fused ? "probability" : "y_pred";
-  if (term->formula && std::ranges::count(term->formula->terms, prediction, &Term::name) == 0) {
+  if (term->formula && !term->reads(prediction) && !term->reads("logits")) {
     throw InputError(term->place + ": the loss does not depend on the model's output.",
                      "Use y_pred in its formula.");
   }
@@ -34,6 +34,11 @@ TargetNeeds needs_of(const std::vector<LossTerm>& terms) {
     all.takes_logits |= term.from_logits || term.name == "Expression";  // It may squash them.
     all.is_distance |= term.margin.has_value();
     all.is_overlap |= term.name == "dice" || term.name == "tversky";
+    all.shape = term.needs.shape;
+    if (all.shape != terms[0].needs.shape) {
+      throw InputError(term.place + ": the losses of one output need targets of different shapes.",
+                       "Join them in one formula.");
+    }
     if (!term.needs.ignored_class) continue;
     if (all.ignored_class && all.ignored_class != term.needs.ignored_class) {
       throw InputError(term.place + ": the losses of one output ignore different classes.",
@@ -44,6 +49,19 @@ TargetNeeds needs_of(const std::vector<LossTerm>& terms) {
   return all;
 }
 
+/// Keras's metrics take the output's shape, or else a class number for each of its rows.
+void require_targets(const Metric& metric, const std::optional<Shape>& given,
+                     const ModelOutput& output) {
+  if (metric.target_shape == given) return;
+  if (!metric.target_shape) {
+    const std::int64_t count = element_count(given.value()), all = element_count(output.shape);
+    if (count == all / channels_of(output) || (count == all && !output.channels_first)) return;
+  }
+  throw InputError(fmt::format("the metric {} needs targets of another shape than the loss.",
+                               in_quotes(metric.name)),
+                   "Leave it out, or write it as an Expression with the target_shape of the loss.");
+}
+
 }  // namespace
 
 Objective::Output::Output(ModelOutput of_model, const std::vector<Config>& losses,
@@ -52,6 +70,7 @@ Objective::Output::Output(ModelOutput of_model, const std::vector<Config>& losse
   for (const Config& config : losses) terms.push_back(parse_term(config, model));
   for (const Config& config : metric_configs) metrics.push_back(Metric::parse(config, model));
   needs = terms.empty() ? TargetNeeds{usual_needs(model).kind} : needs_of(terms);
+  for (const Metric& metric : metrics) require_targets(metric, needs.shape, model);
   needs.is_multi_label = model.ends_in_sigmoid;
   for (const LossTerm& term : terms) {
     if (!term.is_crossentropy() || (model.gives_probabilities && !model.ends_in_sigmoid)) continue;

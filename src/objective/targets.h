@@ -19,8 +19,9 @@ struct TargetNeeds {
   bool is_quantity = false;     ///< They may be standardised.
   bool is_multi_label = false;  ///< Each channel answers a question of its own.
   bool takes_logits = false;
-  bool is_distance = false;  ///< The output is small where the target is 1.
-  bool is_overlap = false;   ///< A loss compares regions, as Dice does.
+  bool is_distance = false;    ///< The output is small where the target is 1.
+  bool is_overlap = false;     ///< A loss compares regions, as Dice does.
+  std::optional<Shape> shape;  ///< Of one sample, where a formula has another than the output's.
 };
 
 /// What a batch holds for one output. Only the targets are required.

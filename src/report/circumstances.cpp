@@ -69,7 +69,9 @@ Circumstances circumstances_of(Loop& loop, const Accounting& accounting, bool ha
           .loader_busy_fraction = loop.runner().loader_busy_fraction(),
           .cores = static_cast<int>(session.reports()[0].cores.size()),
           .permitted_cores = static_cast<int>(permitted_cores().size()),
-          .unbinding = launcher.speaks_mpi ? unbinding : ""};
+          .unbinding = launcher.speaks_mpi ? unbinding : "",
+          .script_loader = facts.loader,
+          .script_advice = facts.loader_advice};
 }
 
 }  // namespace trainer

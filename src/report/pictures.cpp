@@ -106,7 +106,7 @@ std::vector<Picture> pictures_of_inputs(const Dataset& data) {
   const std::int64_t count = std::min(kInputs, data.size());
   for (std::int64_t i = 0; i < count; ++i) {
     try {
-      data.read(i * data.size() / count, 0, row, scratch);
+      data.peek(i * data.size() / count, row, scratch);
       pictures.push_back(Plane::of_input(row).as_image(""));
     } catch (const InputError&) {
       // The step that meets this sample will report it.

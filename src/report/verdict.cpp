@@ -129,6 +129,7 @@ class BottleneckFinder {
   }
 
   std::string loader_work() const {
+    if (!run_.script_loader.empty()) return run_.script_loader;
     if (run_.loader_busy_fraction < 0.25) return "the disk";
     const std::string decoding =
         run_.file_kind.empty() ? "reading samples" : run_.file_kind + " decoding";
@@ -161,6 +162,7 @@ class BottleneckFinder {
       return fmt::format("Give each rank more cores (it has {} of {}: {})", run_.cores,
                          run_.permitted_cores, run_.unbinding);
     }
+    if (!run_.script_loader.empty()) return run_.script_advice;
     if (run_.fills_cache) {
       return "Later epochs read decoded samples from the cache: keep it (--cache-dir)";
     }

@@ -34,7 +34,8 @@ struct Circumstances {
   bool fills_cache = false;  ///< This is the first epoch, and later ones will find decoded samples.
   double loader_busy_fraction = 1;  ///< Of its threads' working time, the part on a processor.
   int cores = 1, permitted_cores = 1;
-  std::string unbinding;  ///< The launcher's flag for all cores.
+  std::string unbinding;                     ///< The launcher's flag for all cores.
+  std::string script_loader, script_advice;  ///< Empty unless a Python script loads the samples.
 };
 
 /// Ranks only know how long they waited for the all-reduce, and have that under `communication`.

@@ -68,20 +68,28 @@ CompiledStep compile(Engine& engine, const StepPlanner& planner, const BatchLayo
   return {engine, std::move(step->graphs), with_capacity(fields, local_batch.size)};
 }
 
+void write_rate_factors(Engine& engine, const Variables& variables, const ParameterGroup& group,
+                        const MemoryMap::Group& place) {
+  std::vector<float> factors;
+  for (const std::size_t v : place.variables) {
+    float rate = variables[v].rate_factor, decay = group.optimizer.decays(variables[v]) ? 1 : 0;
+    for (const Subgroup& subgroup : group.subgroups) {
+      if (!subgroup.weight_decays.contains(v)) continue;
+      rate *= subgroup.rate_factor;
+      decay *= subgroup.weight_decays.at(v);
+    }
+    for (std::size_t at = 0; at < TensorSpec{variables[v].shape}.bytes(); at += kAlignment) {
+      factors.insert(factors.end(), {rate, decay});
+    }
+  }
+  engine.write(place.rate_factors(), std::as_bytes(std::span(factors)));
+}
+
 void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state) {
   const MemoryMap map(spec);
   for (std::size_t g = 0; g < map.groups.size(); ++g) {
-    const MemoryMap::Group& group = map.groups[g];
-    std::vector<float> factors;
-    for (const std::size_t v : group.variables) {
-      const Variable& variable = spec.model.variables()[v];
-      const float decay = spec.groups[g].optimizer.decays(variable) ? 1 : 0;
-      for (std::size_t at = 0; at < TensorSpec{variable.shape}.bytes(); at += kAlignment) {
-        factors.insert(factors.end(), {variable.rate_factor, decay});
-      }
-    }
-    engine.write(group.rate_factors(), std::as_bytes(std::span(factors)));
-    engine.write(group.state, std::as_bytes(std::span(&state, 1)));
+    write_rate_factors(engine, spec.model.variables(), spec.groups[g], map.groups[g]);
+    engine.write(map.groups[g].state, std::as_bytes(std::span(&state, 1)));
   }
 }
 

@@ -36,6 +36,9 @@ class CompiledStep {
 CompiledStep compile(Engine& engine, const StepPlanner& planner, const BatchLayout& fields,
                      const LocalBatch& local_batch);
 
+void write_rate_factors(Engine& engine, const Variables& variables, const ParameterGroup& group,
+                        const MemoryMap::Group& place);
+
 /// Once the engine has started: gives each group its variables' learning-rate factors, and `state`.
 void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state);
 

@@ -48,10 +48,11 @@ EpochIterator::EpochIterator(Runner& runner, SampleOrder order, std::int64_t fir
       batches_(batches),
       epoch_(epoch),
       tracer_(runner.tracer_),
-      plan_(loader_plan()),
+      plan_(begin_loading()),
       loader_(plan_, std::bind_front(&EpochIterator::fill, this)) {}
 
-Loader::Plan EpochIterator::loader_plan() const {
+Loader::Plan EpochIterator::begin_loading() const {
+  runner_.data_.begin_epoch(epoch_);
   // Several parts for each thread even out samples of unequal cost.
   const int threads = runner_.data_.threads();
   const std::int64_t rows =
@@ -107,8 +108,9 @@ void EpochIterator::drain(const Hooks& hooks) {
 void EpochIterator::submit(const Hooks& hooks) {
   const std::int64_t index = submitted_++;
   const Stopwatch stopwatch;
-  runner_.engine_.session().world().waiter().wait("the loader",
-                                                  [&] { return loader_.settled(index); });
+  constexpr double kAlertSeconds = 2e-4;  // A loader that is late needs the core.
+  runner_.engine_.session().world().waiter().wait(
+      "the loader", [&] { return loader_.settled(index); }, kAlertSeconds);
   const Batch next = batch(index);
   Step& step = in_flight_[index % in_flight_.size()];
   step = {.global_samples = next.global.count,

@@ -123,7 +123,7 @@ class EpochIterator {
     std::byte* memory;
   };
   Batch batch(std::int64_t index) const;
-  Loader::Plan loader_plan() const;
+  Loader::Plan begin_loading() const;
   void fill(std::int64_t index, std::int64_t part, Scratch& scratch) const;
   void submit(const Hooks& hooks);
   void collect(const Hooks& hooks);

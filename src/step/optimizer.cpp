@@ -101,6 +101,9 @@ Optimizer Optimizer::parse(const Config& config) {
   Optimizer optimizer{read_rule(arguments), arguments.is("SGD") ? 0.01 : 0.001};
   optimizer.rule.weight_decay =
       static_cast<float>(arguments.non_negative("weight_decay", arguments.is("AdamW") ? 0.004 : 0));
+  optimizer.rule.follows_pytorch = arguments.boolean("pytorch", false);
+  optimizer.rule.decays_gradient = optimizer.rule.follows_pytorch && !arguments.is("AdamW");
+  optimizer.rule.epsilon_after_root |= optimizer.rule.follows_pytorch;
   if (const Config* rate = arguments.find("learning_rate"); rate && rate->is_map()) {
     optimizer.schedule = Schedule::parse(*rate);
     optimizer.learning_rate = optimizer.schedule.peak();

@@ -3,6 +3,7 @@
 // A training step as a value: which parameters there are, and which losses update them.
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "model/model.h"
@@ -12,10 +13,19 @@
 
 namespace trainer {
 
+/// Variables with a learning rate and a weight decay of their own, as in one of PyTorch's groups.
+struct Subgroup {
+  std::map<std::size_t, float> weight_decays;  ///< By the variable's position in the model.
+  float rate_factor = 1;
+};
+
 /// Trainable variables that one optimizer updates. No variable is in two groups.
 struct ParameterGroup {
   std::vector<std::size_t> variables;  ///< Their positions in the model, in rising order.
   Optimizer optimizer;
+  std::vector<Subgroup> subgroups;  ///< None, or else they cover the variables.
+
+  bool holds(std::size_t variable) const { return std::ranges::binary_search(variables, variable); }
 
   static ParameterGroup all_of(const Model& model, Optimizer optimizer = {}) {
     ParameterGroup group{.optimizer = std::move(optimizer)};

@@ -25,10 +25,11 @@ TargetRule rule_of(const TaskSpec& spec, const ModelOutput& output, const Target
           .named_class_weights = spec.data.named_class_weights,
           .is_quantity = needs.is_quantity,
           .name = output.name,
-          .channels_first = is_channels_first(spec.model, output.name),
+          .channels_first = output.channels_first && !needs.shape,
           .is_multi_label = needs.is_multi_label,
           .is_distance = needs.is_distance,
-          .is_overlap = needs.is_overlap};
+          .is_overlap = needs.is_overlap,
+          .shape = needs.shape};
 }
 
 std::vector<DataNeeds::Output> outputs_of(const TaskSpec& spec) {
@@ -179,7 +180,8 @@ BatchLayout plain_fields(const TaskSpec& spec) {
     TargetRule rule = needs.targets[k];
     rule.output_shape = outputs[k];
     const bool takes_labels = rule.kind == TargetRule::Kind::classes;
-    layout.targets.push_back({takes_labels ? without_last(rule.output_shape) : rule.output_shape});
+    layout.targets.push_back(
+        {rule.shape.value_or(takes_labels ? without_last(rule.output_shape) : rule.output_shape)});
     layout.targets.back().has_gaps = needs.missing_value.has_value();
     layout.weights.emplace_back();
     layout.units.emplace_back();

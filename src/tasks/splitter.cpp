@@ -165,7 +165,17 @@ std::vector<std::int64_t> Splitter::copies_on_both_sides(const Selection& valida
 
 std::vector<std::int64_t> Splitter::screen(Population validation) {
   watch(validation);
-  return decide([&] { return copies_in(validation); });
+  if (!validation.source->is_from_script) return decide([&] { return copies_in(validation); });
+  return decide([&] {
+    const Copies copies(own_.trained, own_.coverage,
+                        Census::quick(validation, validation.selection));
+    if (are_most(copies)) {
+      log_.note(fmt::format(
+          "{} of the validation samples are also trained on, so their scores mean little.",
+          how_many(copies.fraction)));
+    }
+    return std::vector<std::int64_t>{};
+  });
 }
 
 std::vector<std::int64_t> Splitter::copies_in(const Population& validation) {

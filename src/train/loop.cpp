@@ -153,7 +153,7 @@ void Loop::pause() {
   if (fatal_step_) fail(*fatal_step_);
   const bool goes_on = !is_asked_to_stop_ && !batches_->finished();
   for (Observer* observer : observers_) observer->on_pause(*this, goes_on);
-  if (goes_on) return;
+  if (goes_on && !early_end_) return;
   batches_.reset();
   is_asked_to_stop_ ? interrupt() : end_epoch();
 }

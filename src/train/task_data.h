@@ -41,6 +41,7 @@ class TaskData {
     Path first_file;                    ///< Empty unless each sample has one.
     bool is_augmented = false;
     Descriptions descriptions;
+    std::string loader, loader_advice;  ///< Empty unless a Python script loads the samples.
   };
 
   virtual ~TaskData() = default;

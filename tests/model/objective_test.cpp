@@ -341,7 +341,7 @@ TEST(Formulas, PointAtTheirMistake) {
       {"max(x1)", "only sums and means"},
       {std::string(65, '(') + "x1" + std::string(65, ')'), "more than 64 deep"},
       {std::string(4000, '-') + "x1", "more than 64 deep"},
-      {"x1" + std::string(Formula::kMaxLength, ' '), "longer than 4096"}};
+      {"x1" + std::string(Formula::kMaxLength, ' '), "longer than 65536"}};
   for (const auto& [text, words] : mistakes) EXPECT_THAT(outcome_of(text), HasSubstr(words));
 
   EXPECT_THAT(refusal_of([] {

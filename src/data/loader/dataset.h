@@ -21,6 +21,12 @@ class Dataset {
   /// scratch.
   virtual void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
                     Scratch& scratch) const = 0;
+  /// Before the first read of each pass.
+  virtual void begin_epoch(std::int64_t /*epoch*/) const {}
+  /// A read for a picture, outside any pass. It may give another sample.
+  virtual void peek(std::int64_t sample, const BatchRow& to, Scratch& scratch) const {
+    read(sample, 0, to, scratch);
+  }
   /// How many are worth starting.
   virtual int threads() const = 0;
   /// What reading takes of the host, with the cache as it is now.

@@ -82,6 +82,7 @@ Source open_by_content(const Path& path, const SourceOptions& options) {
     throw InputError(path.string() + " is gzipped, but is not a whole IDX or NIfTI file.",
                      "Unpack it first.");
   }
+  if (is_script_address(head)) return open_script(path);
   if (is_json(head)) {
     throw InputError(path.string() + " is JSON, and not a table.",
                      "Only a model with a MaskRCNN layer reads COCO files, and they need no pack: "

@@ -21,6 +21,7 @@
 namespace trainer {
 
 class CopyFile;
+class ScriptLoader;
 struct MaskStyle;
 
 /// What the reader will make of an image, so that its decoder can save work.
@@ -127,6 +128,10 @@ struct Source {
   Names skipped;  ///< Under --skip-bad-samples, the cause for each sample that the scan left out.
 
   ImageSettings images;  ///< The job's, and else those that it was packed with.
+
+  bool is_from_script = false;  ///< Its author has chosen the samples for training and validation.
+  /// With one, the arrays hold its first batch, and an epoch's samples have the indices after that.
+  std::shared_ptr<ScriptLoader> loader;
 
   const ArrayEntry* find(std::string_view name) const;
   /// The same, or else the only array with that name in another letter case.

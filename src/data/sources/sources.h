@@ -30,6 +30,10 @@ Source open_array_set(const Path& folder, const std::vector<Path>& files,
 /// CSV files with the same columns, one after another.
 Source open_tables(const Path& path, const std::vector<Path>& files, const SourceOptions& options);
 
+/// A small file that says where a Python script serves its arrays, or its loader's batches.
+Source open_script(const Path& address);
+bool is_script_address(std::string_view head);
+
 Source open_folder(const Path& folder, const SourceOptions& options);
 /// Nothing if the patterns were meant for other data, and do not fit this.
 std::optional<Source> open_patterns(const Path& folder, const SourceOptions& options);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "data/shapes.h"
+#include "data/sources/script/loader.h"
 #include "tasks/opener.h"
 #include "train/image_scorer.h"
 
@@ -47,6 +48,17 @@ SupervisedData::SupervisedData(const TaskSpec& spec, ArrayDataset data, World& w
   if (!spec.objective) return;
   const Objective& objective = *spec.objective;
   world.together([&] { tiles_->reserve_for_scoring(ImageScorer::bytes_for(objective, *tiles_)); });
+}
+
+TaskData::Facts SupervisedData::facts() const {
+  const ScriptLoader* loader = data_.script_loader();
+  return {data_.path(),
+          loader ? loader->size() : data_.selection().size(),
+          data_.columns().inputs[0].array().file(0),
+          !data_.geometry().transforms.empty(),
+          data_.descriptions(),
+          loader ? loader->name() : "",
+          loader ? loader->advice() : ""};
 }
 
 }  // namespace trainer

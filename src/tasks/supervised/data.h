@@ -17,10 +17,7 @@ class SupervisedData : public TaskData {
     return tiles_ ? static_cast<const Dataset&>(*tiles_) : data_;
   }
   const Tiles* tiles() const override { return tiles_.get(); }
-  Facts facts() const override {
-    return {data_.path(), data_.selection().size(), data_.columns().inputs[0].array().file(0),
-            !data_.geometry().transforms.empty(), data_.descriptions()};
-  }
+  Facts facts() const override;
   std::unique_ptr<Evaluator> new_evaluator() const override;
 
  private:

@@ -38,7 +38,7 @@ class GalleryEvaluator : public Evaluator {
     }
     confusion_.resize(classes_ * classes_);
     if (classes_ > 0 || is_spatial(rule.output_shape) || rule.kind == TargetRule::Kind::classes ||
-        shown_rows(rule.output_shape, 2) < 2) {
+        rule.shape || shown_rows(rule.output_shape, 2) < 2) {
       return;
     }
     truths_.resize(std::min(kForecasts, data.size()));
@@ -58,6 +58,7 @@ class GalleryEvaluator : public Evaluator {
 
   void add_image(std::int64_t sample, const BatchRow& row, const Shape& shape,
                  std::span<const float> output) override {
+    if (target_.rule.shape) return;  // Only the loss knows what its targets mean.
     if (classes_ > 0) {
       classify(sample, row, output);
     } else if (is_spatial(shape)) {
@@ -158,6 +159,7 @@ class GalleryEvaluator : public Evaluator {
 
   std::string name_of(std::int64_t sample) const {
     if (data_.columns().pairing != Pairing::none) return fmt::format("pair {}", sample);
+    if (data_.script_loader()) return fmt::format("sample {}", sample);
     const std::int64_t index = data_.selection()[sample % data_.selection().size()];
     const Path file = data_.columns().inputs[0].array().file(index);
     if (!file.empty()) return file.filename().string();

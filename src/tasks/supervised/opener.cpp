@@ -52,6 +52,20 @@ void adopt_stated_statistics(ArrayDataset& data, const TaskSpec& spec) {
   data.adopt(descriptions);
 }
 
+/// A script's loader gives its samples once, and in order.
+void require_no_look_ahead(const ArrayDataset& data, const DataSettings& settings) {
+  const char* culprit = settings.validation_fraction > 0 ? "validation_split"
+                        : settings.standardize           ? "standardize"
+                        : settings.skip_bad_samples      ? "skip_bad_samples"
+                        : settings.repeat > 1            ? "repeat"
+                        : data.geometry().is_tiled       ? "validation in tiles"
+                                                         : nullptr;
+  if (!culprit) return;
+  throw InputError(
+      fmt::format("{} needs arrays or files, and not {}.", culprit, data.path().string()),
+      "Let the loader do that work itself.");
+}
+
 class ArrayOpener : public Opener<ArrayDataset> {
  public:
   using Opener::Opener;
@@ -235,7 +249,9 @@ class ArrayOpener : public Opener<ArrayDataset> {
       log_.note(path.string() + " has no sample weights, so validation is unweighted.");
       needs.weight_arrays.clear();
     }
-    return {std::move(source), std::move(needs), purpose};
+    ArrayDataset data(std::move(source), std::move(needs), purpose);
+    if (data.script_loader()) require_no_look_ahead(data, settings);
+    return data;
   }
 
   /// Without the model's class names, a class that the data lacks shifts the numbers of the rest.

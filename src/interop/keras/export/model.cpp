@@ -71,8 +71,9 @@ void require_in_keras(const LayerDescription& layer, const std::string& path,
   const Config* groups = layer.settings.find("groups");
   const bool is_new =
       is_among(layer.type, {"RMSNormalization", "GroupQueryAttention", "GroupedQueryAttention"});
-  const char* lack = layer.type == "ScaledDotProductAttention" || (is_new && version.major == 2)
-                         ? "no such layer"
+  const bool is_ours =
+      is_among(layer.type, {"ScaledDotProductAttention", "InTrainPhase", "WithMask"});
+  const char* lack = is_ours || (is_new && version.major == 2) ? "no such layer"
                      : layer.settings.find("weight_inputs")
                          ? "no layer whose weights are tied to another's, or computed"
                      : layer.type.ends_with("Transpose") && groups && groups->integer(1) > 1

@@ -16,8 +16,8 @@ namespace {
 /// Keeps the first line of each kind.
 class DepartureList {
  public:
-  DepartureList(const Model& model, const Version& version, bool trains)
-      : model_(model), version_(version), trains_(trains) {}
+  DepartureList(const Model& model, const Version& version, Use use)
+      : model_(model), version_(version), use_(use) {}
 
   const Names& lines() const { return lines_; }
 
@@ -30,7 +30,7 @@ class DepartureList {
             "loses the mask where there is an initial_state");
       }
     }
-    if (trains_ &&
+    if (use_.trains &&
         std::ranges::count(model_.variables(), Variable::Role::statistic, &Variable::role) > 0 &&
         has(version_, Behaviour::restarts_moving_statistics)) {
       add("batch norm goes on from the file's moving statistics",
@@ -69,13 +69,15 @@ class DepartureList {
  private:
   void check_call(const std::string& path, const LayerDescription& layer) {
     const Config* training = layer.settings.find("training");
-    if (!training || !has(version_, Behaviour::overrules_training_argument)) return;
+    if (!training || use_.is_traced || !has(version_, Behaviour::overrules_training_argument)) {
+      return;
+    }
     if (training->boolean()) {
       add("layer " + in_quotes(path) +
               " stays in training mode, as it is called with training=True",
           "overrules that in predict and evaluate");
-    } else if (trains_ && (behaves_otherwise_in_training(layer) ||
-                           layer.nested.any_layer(behaves_otherwise_in_training))) {
+    } else if (use_.trains && (behaves_otherwise_in_training(layer) ||
+                               layer.nested.any_layer(behaves_otherwise_in_training))) {
       add("layer " + in_quotes(path) +
               " stays in inference mode, as it is called with training=False",
           "overrules that in fit");
@@ -99,14 +101,14 @@ class DepartureList {
 
   const Model& model_;
   const Version& version_;
-  bool trains_;
+  Use use_;
   Names said_, lines_;
 };
 
 }  // namespace
 
-Names departures(const Model& model, const Config& settings, const Version& version, bool trains) {
-  DepartureList list(model, version, trains);
+Names departures(const Model& model, const Config& settings, const Version& version, Use use) {
+  DepartureList list(model, version, use);
   list.check_layers();
   if (const Config* loss = settings.find("loss")) {
     const PerOutput losses = losses_by_output(*loss, model.outputs());
