@@ -1,4 +1,5 @@
-# The target `bundle` writes trainer-bundle.tar.xz, which runs where nothing can be installed.
+# The target `bundle` writes trainer-bundle.tar.xz, which runs where nothing can be installed. The
+# target `wheel` writes the Python package, with the same programs and libraries in it.
 
 set(bundled_tests "")
 if(TARGET gpu_tests)
@@ -9,13 +10,17 @@ if(refusal_to_pack)
   set(refuse COMMAND "${CMAKE_COMMAND}" -P "${refusal_to_pack}")
 endif()
 
-add_custom_target(bundle
-  ${refuse}
-  COMMAND "${CMAKE_COMMAND}" -E env "CMAKE=${CMAKE_COMMAND}" "MPIRUN=${MPIEXEC_EXECUTABLE}"
-    "${PROJECT_SOURCE_DIR}/launch/bundle/pack.sh" "${PROJECT_BINARY_DIR}" ${bundled_tests}
-  USES_TERMINAL VERBATIM)
-foreach(target trainer trainer_cuda gpu_tests)
-  if(TARGET ${target})
-    add_dependencies(bundle ${target})
+function(add_packing_target name script)
+  add_custom_target(${name}
+    ${refuse}
+    COMMAND "${CMAKE_COMMAND}" -E env "CMAKE=${CMAKE_COMMAND}" "MPIRUN=${MPIEXEC_EXECUTABLE}"
+      "${PROJECT_SOURCE_DIR}/launch/bundle/${script}" "${PROJECT_BINARY_DIR}" ${ARGN}
+    USES_TERMINAL VERBATIM)
+  add_dependencies(${name} trainer)
+  if(TARGET trainer_cuda)
+    add_dependencies(${name} trainer_cuda)
   endif()
-endforeach()
+endfunction()
+
+add_packing_target(bundle pack.sh ${bundled_tests})
+add_packing_target(wheel wheel.sh)

@@ -25,10 +25,10 @@ if ((EUID == 0)) && [[ ! -d /run/systemd/system ]] && ! has_command sbatch; then
   install_packages slurm-wlm || true
 fi
 python=$download_folder/test-python
-if ensure_python_environment "$python" "$project_folder/tests/reference/requirements.txt"; then
+if ensure_python_environment "$python" "$project_folder/tests/requirements.txt"; then
   ln -sfn "$python" "$build_folder/python"
 else
-  say "ONNX Runtime could not be installed, so the exported models are not run in it."
+  say "Python's packages could not be installed, so ONNX Runtime and the package are not tested."
 fi
 use_build_environment
 if [[ -e $build_folder/libtrainer_cuda.so ]] && ! { has_command cuobjdump && has_command nvdisasm; }; then

@@ -3,11 +3,13 @@
 #
 #   sbatch launch/train.sbatch job.yaml --epochs 20
 #   sbatch --nodes=4 --gpus-per-node=8 --ntasks-per-node=8 launch/train.sbatch job.yaml
+#   sbatch launch/train.sbatch train.py          a script that calls mpi_trainer.fit, with its arguments
 #   sbatch --array=0-2 launch/train.sbatch job.yaml --sweep --learning-rate 1e-2 1e-3 1e-4
 #
 # Before its time is up, the job saves and puts itself back in the queue. So it does after a failure.
 #
 # TRAINER_PROGRAM   the program (default: build/trainer under the current folder, else from PATH)
+# TRAINER_PYTHON    what runs a script (default: python3)
 # TRAINER_OUT       the run's folder, like --out; an earlier run there continues. It goes before the
 #                   job file's out (default: a new folder, runs/slurm-<job id>)
 # TRAINER_LAUNCHER  srun (default), or mpirun where SLURM has no PMIx
@@ -35,7 +37,7 @@ job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}$task
 
 say() { printf 'train.sbatch: %s\n' "$1" >&2; }
 about_job() { squeue --noheader --jobs "$job" --format "$1"; }
-progress() { grep --no-messages --extended-regexp '^  "(steps|epochs)"' -- "$out/summary.json"; }
+progress() { grep --no-messages --extended-regexp '^  "(steps|epochs)"' -- "$out"{,/fit-*}/summary.json; }
 
 # A requeued job keeps its id, and so finds the folder that it took. A new job may meet another's,
 # as ids come round again and clusters share file systems. It then takes the next number.
@@ -49,6 +51,9 @@ own_folder() {
 
 # After --sweep come a flag and its values, one for each task of the array.
 arguments=()
+is_script=false
+[[ ${1:-} != *.py ]] || is_script=true
+while $is_script && (($# > 0)) && [[ $1 != --sweep ]]; do arguments+=("$1") && shift; done
 while (($# > 0)) && [[ $1 != --sweep ]]; do
   case $1 in
     --out) out=${2:-$out} && shift ;;
@@ -67,7 +72,7 @@ if (($# > 0)); then
   arguments+=("$2" "${values[SLURM_ARRAY_TASK_ID]}")
 fi
 
-[[ -n $out ]] || out=$("$program" "${arguments[@]}" --print-out) || exit
+[[ -n $out ]] || $is_script || out=$("$program" "${arguments[@]}" --print-out) || exit
 if [[ -n $out ]]; then out=${out%/}$task; else out=$(own_folder) || exit; fi
 
 # Before 23.02, SLURM does not set this.
@@ -84,7 +89,11 @@ launcher=(srun --mpi=pmix --kill-on-bad-exit=1)
 # launchers hand it on. SIGTERM means that SLURM is ending the job, and decides what comes next.
 progress_before=$(progress)
 is_being_ended=false
-"${launcher[@]}" "$program" "${arguments[@]}" --out "$out" --resume &
+if $is_script; then
+  TRAINER_RUN=$out "${launcher[@]}" "${TRAINER_PYTHON:-python3}" "${arguments[@]}" &
+else
+  "${launcher[@]}" "$program" "${arguments[@]}" --out "$out" --resume &
+fi
 child=$!
 trap 'kill -USR1 $child' USR1
 trap 'is_being_ended=true; kill -USR1 $child' TERM

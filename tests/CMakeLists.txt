@@ -47,6 +47,16 @@ foreach(check IN ITEMS fixtures imported layers detector preprocessing)
     LABELS program SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 
+# A process for each file, as TensorFlow and PyTorch do not always get on in one.
+file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+foreach(file IN LISTS python_tests)
+  get_filename_component(name "${file}" NAME_WE)
+  add_test(NAME python.${name} COMMAND sh -c [[test -x "$0" || exit 77; exec "$0" "$@"]]
+    "${PROJECT_BINARY_DIR}/python/bin/python" -B -m pytest -q -p no:cacheprovider "${file}")
+  set_tests_properties(python.${name} PROPERTIES LABELS python SKIP_RETURN_CODE 77 TIMEOUT 600 COST 100
+    ENVIRONMENT "TRAINER_PROGRAM=${PROJECT_BINARY_DIR}/trainer;TRAINER_MPIRUN=${MPIEXEC_EXECUTABLE}")
+endforeach()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX
   "/(cli|cluster|distributed|reference|support|gpu|simulated_gpu|benchmarks)/[^/]*$")

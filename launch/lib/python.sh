@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installing PyPI's packages, which only the tests and the linters need.
+# Installing PyPI's packages, which only the tests, the linters and building the wheel need.
 
 # ensure_python_environment FOLDER REQUIREMENTS: does nothing if it was made from the same file.
 ensure_python_environment() {

@@ -33,6 +33,7 @@ add_cluster_test(srun slurm requeues srun)
 add_cluster_test(mpirun slurm requeues mpirun)
 add_cluster_test(ends slurm ends)
 add_cluster_test(sweeps slurm sweeps)
+add_cluster_test(script slurm script)
 
 add_cluster_test(eight_ranks scale many_ranks 2)
 

@@ -52,5 +52,31 @@ sweeps() {
   expect_in "runs/slurm-${id}_1/job.yaml" "beta_1: 0.5"
 }
 
+# A script that fits twice, and is warned of the job's end in the second fit.
+script() {
+  local python
+  python=$(dirname "$trainer")/python/bin/python
+  [[ -x $python ]] || skip "the tests' Python environment is not installed."
+  cat >train.py <<'SCRIPT'
+import os, keras, numpy as np, mpi_trainer
+x = np.random.default_rng(0).random((64, 3))
+model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+model.compile("adam", "mse")
+mpi_trainer.fit(model, x, x[:, 0], device="cpu")
+last = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: setattr(model, "stop_training", os.path.exists("enough")))
+history = mpi_trainer.fit(model, x, x[:, 0], epochs=10**8, callbacks=[last], device="cpu")
+print("Result:", len(history.epoch), model.get_weights()[0].tolist(), flush=True)
+SCRIPT
+  export TRAINER_OUT=run TRAINER_PYTHON=$python PYTHONPATH=$launch/../src/python PYTHONDONTWRITEBYTECODE=1
+  submit --nodes=2 --ntasks-per-node=1 "$launch/train.sbatch" train.py
+  until_true 120 test -e run/fit-2/last.h5
+  scancel --batch --signal=USR1 "$id"
+  until_true 60 is_in_state PENDING
+  touch enough
+  until_true 120 is_in_state COMPLETED
+  expect_in run/fit-2/train.log "^Resuming"
+  [[ $(grep ^Result "slurm-$id.out" | uniq --count) == *"2 Result"* ]] || fail "the ranks' results differ."
+}
+
 start_slurm
 "${@:3}"

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Holds what `trainer export` writes to ONNX's checker, and ONNX Runtime to `trainer predict`.
 
-    pip install --requirement tests/reference/requirements.txt
+    pip install --requirement tests/requirements.txt
     python tests/reference/scripts/onnx_export.py build/trainer            # all checks
     python tests/reference/scripts/onnx_export.py build/trainer networks   # or some, by name
 

@@ -1,0 +1,1 @@
+"""The user's arrays and loaders, on their way to the ranks."""

@@ -1,0 +1,1 @@
+"""From the operations that a user's Python code runs to trainer's formulas and layers."""
