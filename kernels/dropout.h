@@ -37,12 +37,14 @@ struct Dropout {
   }
 };
 
-/// Standard normal draws, as functions of the same things. One row an element.
-struct NormalNoise : RowKernel {
+/// Standard normal draws, or uniform ones from 0 up to 1, as functions of the same things. One row
+/// an element.
+struct Noise : RowKernel {
   const StepInput* input;
   Values y;
   Divisor sample_size;
   std::uint32_t stream;
+  bool is_uniform;
 
   TRAINER_INLINE void run(int row) const {
     int sample = row;
@@ -50,7 +52,8 @@ struct NormalNoise : RowKernel {
     const std::uint32_t position = input->first_position + static_cast<std::uint32_t>(sample);
     const Words bits = philox(input->seed, {{element, position, input->step, stream}});
     const float radius = sqrtf(-2 * logf(1 - to_uniform(bits.word[0])));
-    y.set(row, radius * cosf(6.28318531F * to_uniform(bits.word[1])));
+    y.set(row, is_uniform ? to_uniform(bits.word[0])
+                          : radius * cosf(6.28318531F * to_uniform(bits.word[1])));
   }
 };
 

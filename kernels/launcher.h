@@ -35,10 +35,10 @@ using MapKernel =
     std::variant<ApplyEpilogue, ApplyScalarOp, AveragePool, AveragePoolGradient, AverageWeights,
                  BeginUpdate, ClipNorm, Commit, Constants, CopyStrided, CountStretches, Dropout,
                  Fill, GatherRows, Iota, LossGradient, LossSeed, MarkLines, MarkOverlaps, MaxPool,
-                 MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, NormalNoise,
-                 PairSteps, PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize,
-                 ResizeGradient, RoiAlign, RoiAlignGradient, Softmax, SoftmaxGradient, SumSteps,
-                 SuppressNonMaxima, Update>;
+                 MaxPoolGradient, MaxPoolScatter, MeanAndVariance, MergeRuns, Noise, PairSteps,
+                 PenaltyGradient, PostRequests, Rearrange, ReduceChunks, Resize, ResizeGradient,
+                 RoiAlign, RoiAlignGradient, Softmax, SoftmaxGradient, SumSteps, SuppressNonMaxima,
+                 Update>;
 
 /// Kernels with `terms`, which are summed down each column in a fixed order, and `finish`, which
 /// is then called once for each column, even where there are no rows.

@@ -21,6 +21,14 @@ std::int64_t element_count(const Shape& shape);
 Shape with_batch(std::int64_t batch, const Shape& sample);
 Shape without_batch(const Shape& shape);
 
+/// The size of an image or a volume: its shape without the channels.
+inline Shape without_last(const Shape& shape) { return {shape.begin(), shape.end() - 1}; }
+
+inline Shape with_last(Shape shape, std::int64_t size) {
+  shape.push_back(size);
+  return shape;
+}
+
 /// Such as "(28, 28, 1)".
 std::string to_string(const Shape& shape);
 

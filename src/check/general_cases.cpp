@@ -161,10 +161,9 @@ void add_general_cases(std::vector<Case>& cases) {
                    [](Graph& graph, const TensorIds& in, DataType type) {
                      return TensorIds{gather_rows(graph, in[0], stop_gradient(graph, in[1]), type)};
                    }});
-  cases.push_back(
-      {"normal_noise", {step_input()}, [](Graph& graph, const TensorIds& in, DataType type) {
-         return TensorIds{normal_noise(graph, {{3, 21}, type}, in[0], 16)};
-       }});
+  cases.push_back({"noise", {step_input()}, [](Graph& graph, const TensorIds& in, DataType type) {
+                     return TensorIds{noise(graph, {{3, 21}, type}, in[0], 16)};
+                   }});
 }
 
 }  // namespace trainer

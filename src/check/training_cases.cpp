@@ -9,6 +9,7 @@
 #include "graph/operations/neural/dropout.h"
 #include "graph/operations/neural/loss.h"
 #include "graph/operations/neural/normalization.h"
+#include "graph/operations/reduction.h"
 #include "graph/operations/shape.h"
 #include "graph/operations/step/update.h"
 
@@ -66,7 +67,8 @@ std::vector<CaseInput> update_inputs(const std::vector<CaseInput>& extra) {
 /// Checks and applies `gradients`, and returns the weights and the slots.
 TensorIds apply(Graph& graph, const TensorIds& in, TensorId gradients, const Rule& rule) {
   const StepTensors step{in[0], in[1]};
-  check_finite(graph, step, {post_requests(graph, step), gradients, in[5]}, true, rule);
+  check_finite(graph, step, {post_requests(graph, step), square_sums(graph, gradients), in[5]},
+               true, rule);
   update(graph, step, {in[2], gradients, in[3], {in[4], in[5]}}, rule);
   return {in[2], in[4], in[5]};
 }
@@ -80,7 +82,9 @@ void add_updates(std::vector<Case>& cases) {
                      [=](Graph& graph, const TensorIds& in, DataType) {
                        TensorIds results = apply(graph, in, in[6], rule);
                        commit(graph, {in[0], in[1]}, in[2], in[7]);
-                       clip_norm(graph, {in[0], in[1]}, in[4], 0.5F);
+                       const TensorId squares =
+                           reduce(graph, Reduction::sum, square_sums(graph, in[4]), {0});
+                       clip_norm(graph, {in[0], in[1]}, squares, in[4], 0.5F);
                        average_weights(graph, {in[0], in[1]}, in[2], in[5], {0.75F, 3});
                        results.push_back(in[7]);
                        results.push_back(loss_seed(graph, {in[0], in[1]}, fill(graph, {}, 5)));

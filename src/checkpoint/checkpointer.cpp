@@ -61,31 +61,36 @@ void Checkpointer::on_epoch_end(Loop& loop, EpochResult& epoch) {
 
 void Checkpointer::save(Loop& loop, bool is_best) {
   is_requested_ = false;
-  loop.world().on_root([&] {
-    write_files(loop, is_best);
+  Slots slots(loop.engine(), loop.map());
+  slots.lead([&] {
+    write_files(loop, slots, is_best);
     since_save_.restart();
     loop.stopping().note_save(save_seconds_);
     if (skipped_steps_ == 0) return;
     loop.session().log().note(
         fmt::format("fp16 overflowed in {}, which changed nothing. The loss scale is now {:g}.",
                     counted(std::exchange(skipped_steps_, 0), "step"),
-                    loop.progress().device_state.loss_scale));
+                    loop.progress().device_states[0].loss_scale));
   });
 }
 
 /// Writes last.h5, and best.h5 first if `is_best`. While the run goes on, and the host has room for
-/// a copy of the weights, that happens in the background.
-void Checkpointer::write_files(Loop& loop, bool is_best) {
+/// a copy of the weights, that happens in the background. Sharded slots pass through as they are
+/// written.
+void Checkpointer::write_files(Loop& loop, Slots& slots, bool is_best) {
   background_.finish();
   const Stopwatch stopwatch;
   Engine& engine = loop.engine();
   Progress& progress = loop.progress();
-  engine.read(MemoryMap(loop.spec()).groups[0].state,
-              std::as_writable_bytes(std::span(&progress.device_state, 1)));
+  for (std::size_t g = 0; g < progress.device_states.size(); ++g) {
+    engine.read(loop.map().groups[g].state,
+                std::as_writable_bytes(std::span(&progress.device_states[g], 1)));
+  }
   const auto write = [this, is_best, stopwatch, state = to_config(progress), finished = history_,
                       rows = history(progress),
-                      &waiter = loop.world().waiter()](Snapshot& snapshot) {
-    const CheckpointContents contents{settings_, state, finished, snapshot.arrays(), trained_on_};
+                      &waiter = loop.world().waiter()](Snapshot& snapshot, Slots* sharded) {
+    const CheckpointContents contents{settings_, state, finished, snapshot.arrays(sharded),
+                                      trained_on_};
     const auto tick = [&] { waiter.tick(); };
     // In this order, last.h5 never claims a best score that best.h5 does not hold.
     if (is_best) write_checkpoint(folder_->best(), contents, {}, tick);
@@ -94,17 +99,17 @@ void Checkpointer::write_files(Loop& loop, bool is_best) {
     save_seconds_ = stopwatch.seconds();
   };
 
-  Snapshot& copy = copy_ ? *copy_ : copy_.emplace(loop.spec(), true);
+  Snapshot& copy = copy_ ? *copy_ : copy_.emplace(loop.spec(), !slots.are_sharded());
   // A GPU's weights must be copied to the host in any case.
   const bool has_room =
       loop.session().gpu_platform() || engine.planned_bytes() + copy.bytes() <= loop.memory_limit();
-  if (loop.is_over() || !has_room) {
-    copy.borrow(engine);
-    write(copy);
+  if (loop.is_over() || !has_room || slots.are_sharded()) {
+    copy.borrow(engine, loop.map());
+    write(copy, &slots);
     return copy_.reset();
   }
-  copy.download(engine);
-  background_.start([write, &copy] { write(copy); });
+  copy.download(engine, loop.map());
+  background_.start([write, &copy] { write(copy, nullptr); });
 }
 
 void Checkpointer::wait_briefly() const {

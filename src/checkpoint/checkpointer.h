@@ -46,7 +46,7 @@ class Checkpointer : public Observer {
 
  private:
   void save(Loop& loop, bool is_best);
-  void write_files(Loop& loop, bool is_best);
+  void write_files(Loop& loop, Slots& slots, bool is_best);
   Path export_best(const Model& model, Log& log) const;
 
   CheckpointInterval interval_;

@@ -134,10 +134,15 @@ DataOutline outline_data(const Job& job, bool has_data, const Invocation& invoca
 
 PlanReport plan(const Invocation& invocation) {
   Config settings = invocation.settings;
-  const Model model(edit_model(settings).description);
-  if (std::ranges::count(model.variables(), Variable::Role::trainable, &Variable::role) == 0) {
-    invocation.log.note("the model has nothing to train, so there is no step to plan.");
-    return outline_model(model);
+  if (!settings.find("networks")) {
+    const Model model(edit_model(settings).description);
+    if (std::ranges::count(model.variables(), Variable::Role::trainable, &Variable::role) == 0) {
+      invocation.log.note("the model has nothing to train, so there is no step to plan.");
+      return outline_model(model);
+    }
+    if (!settings.find("loss") && !model.own_objective()) {
+      settings.set("loss", Config::scalar(likely_loss(model)));
+    }
   }
   std::error_code missing;
   const Config* path = settings.find("data");
@@ -146,9 +151,6 @@ PlanReport plan(const Invocation& invocation) {
     invocation.log.note(path->text + " is not here, so the inputs count as floats.");
   }
   if (!path) settings.set("data", Config::scalar("."));
-  if (!settings.find("loss") && !model.own_objective()) {
-    settings.set("loss", Config::scalar(likely_loss(model)));
-  }
   Job job = read_job(settings, command_train);
   job.data.fills_cache = false;
 
@@ -157,9 +159,9 @@ PlanReport plan(const Invocation& invocation) {
     data = outline_data(job, has_data, invocation);
     data->validates_on_all = job.loop.validates_on_all;
   } catch (const InputError&) {
-    if (has_data || !model.has_free_sizes()) throw;
+    if (has_data || !job.model.has_free_sizes()) throw;
     invocation.log.note("the input has free sizes. To plan memory, pass --input-shape or --data.");
-    return outline_model(model);
+    return outline_model(job.model);
   }
   const PlannedDevice device(invocation, read_ranks(invocation));
   PlanReport report = report_plan(step_spec_of(job), *data, device.site(), invocation.log);

@@ -29,7 +29,7 @@ double check_channel(Collective& channel, Device& device, World& world, std::siz
     device.copy(on_device.get(), values, bytes, Stream::compute);
     drain();
     const Stopwatch stopwatch;
-    channel.start_all_reduce(on_device.get(), count, DataType::f32);
+    channel.start(CollectiveKind::all_reduce, on_device.get(), count, DataType::f32);
     channel.finish();
     drain();
     seconds = stopwatch.seconds();

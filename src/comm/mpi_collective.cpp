@@ -6,6 +6,7 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -14,8 +15,32 @@
 #include <thread>
 #include <vector>
 
+#include "kernels/narrow_floats.h"
+
 namespace trainer {
 namespace {
+
+float widened(float x) { return x; }
+float widened(std::uint16_t x) { return kernels::from_bf16(x); }
+void narrow(float x, float& to) { to = x; }
+void narrow(float x, std::uint16_t& to) { to = kernels::to_bf16(x); }
+
+/// In fp32 and in the order of the ranks, so that it is no matter which of them adds a value up.
+template <class Number>
+void add_up(const std::vector<const std::byte*>& terms, std::span<std::byte> result) {
+  constexpr std::size_t kBlock = 1024;
+  const std::size_t count = result.size() / sizeof(Number);
+  for (std::size_t first = 0; first < count; first += kBlock) {
+    const std::size_t length = std::min(kBlock, count - first);
+    std::array<float, kBlock> sums{};
+    for (const std::byte* term : terms) {
+      const Number* values = reinterpret_cast<const Number*>(term) + first;
+      for (std::size_t i = 0; i < length; ++i) sums[i] += widened(values[i]);
+    }
+    Number* to = reinterpret_cast<Number*>(result.data()) + first;
+    for (std::size_t i = 0; i < length; ++i) narrow(sums[i], to[i]);
+  }
+}
 
 class MpiCollective : public Collective {
  public:
@@ -37,14 +62,20 @@ class MpiCollective : public Collective {
     if (std::uncaught_exceptions() == 0) MPI_Comm_free(&communicator_);
   }
 
-  void start_all_reduce(void* values, std::size_t count, DataType type) override {
+  void start(CollectiveKind kind, void* values, std::size_t count, DataType type) override {
     const std::scoped_lock lock(mutex_);
-    const std::size_t most = type == DataType::f32 ? kPieceCount : count;
-    for (std::size_t first = 0; first < count; first += most) {
-      pieces_.push_back({static_cast<std::byte*>(values) + first * size_of(type),
-                         static_cast<int>(std::min(most, count - first)), type});
+    const auto at = [&](std::size_t i) {
+      return static_cast<std::byte*>(values) + i * size_of(type);
+    };
+    const bool is_whole = kind == CollectiveKind::all_reduce;
+    const std::size_t length = is_whole ? count : count / ranks_;
+    const std::size_t most =
+        type == DataType::f64 ? count : kPieceBytes / size_of(type) / (is_whole ? 1 : ranks_);
+    for (std::size_t first = 0; first < length; first += most) {
+      pieces_.push_back({kind, at(first), std::min(most, length - first), length, type});
     }
-    if (mover_.joinable() && count >= kFewestToSplit) has_work_.notify_one();
+    advance();
+    if (mover_.joinable() && !pieces_.empty()) has_work_.notify_one();
   }
 
   void finish() override {
@@ -60,16 +91,24 @@ class MpiCollective : public Collective {
  private:
   /// Pieces bound the memory that receives the other ranks' parts, and how long batch norm's
   /// moments wait behind gradients on the same link.
-  static constexpr std::size_t kPieceCount = 1 << 18;
+  static constexpr std::size_t kPieceBytes = 1 << 20;
   /// Below this, latency counts more than bytes, and MPI's tree is better.
   static constexpr std::size_t kFewestToSplit = 1 << 13;
 
+  /// How many are under way at once. With one, a link would idle whenever a piece changes stage.
+  static constexpr std::size_t kWindow = 4;
+
+  enum class Stage { waiting, collecting, finishing, done };
   struct Piece {
-    void* values;
-    int count;
+    CollectiveKind kind;
+    std::byte* values;
+    std::size_t count;   ///< Of an all-reduce; else of each rank's part.
+    std::size_t stride;  ///< Between those parts.
     DataType type;
+    Stage stage = Stage::waiting;
+    int lane = 0;  ///< Its place in the window, which tells its messages from the others'.
+    std::vector<MPI_Request> requests;
   };
-  enum class Stage { waiting, collecting, finishing };
 
   void keep_moving() {
     std::unique_lock lock(mutex_);
@@ -83,72 +122,101 @@ class MpiCollective : public Collective {
     }
   }
 
-  /// Goes on with the oldest piece for as long as that needs no waiting.
+  /// Goes on for as long as that needs no waiting. Pieces begin in order.
   void advance() {
-    while (!pieces_.empty()) {
-      int done = 0;
-      MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
-      if (done == 0) return;
-      requests_.clear();
-      if (stage_ == Stage::waiting) {
-        begin(pieces_.front());
-      } else if (stage_ == Stage::collecting) {
-        sum_and_hand_round(pieces_.front());
-      } else {
+    for (bool has_moved = true; has_moved;) {
+      has_moved = false;
+      for (std::size_t p = 0; p < std::min(kWindow, pieces_.size()); ++p) {
+        has_moved |= advance(pieces_[p]);
+      }
+      while (!pieces_.empty() && pieces_.front().stage == Stage::done) {
         pieces_.pop_front();
-        stage_ = Stage::waiting;
         waiter_.tick();
       }
     }
   }
 
-  std::span<float> part_of(const Piece& piece, int rank) const {
-    const auto cut = [&](std::int64_t r) {
-      return static_cast<float*>(piece.values) + piece.count * r / ranks_;
-    };
-    return {cut(rank), cut(rank + 1)};
+  bool advance(Piece& piece) {
+    if (piece.stage == Stage::done) return false;
+    int is_over = 0;
+    MPI_Testall(static_cast<int>(piece.requests.size()), piece.requests.data(), &is_over,
+                MPI_STATUSES_IGNORE);
+    if (is_over == 0) return false;
+    piece.requests.clear();
+    if (piece.stage == Stage::waiting) {
+      begin(piece);
+    } else if (piece.stage == Stage::collecting) {
+      sum(piece);
+    } else {
+      piece.stage = Stage::done;
+    }
+    return true;
   }
 
-  /// The peer `distance` ahead is sent to, and the one as far behind is received from.
+  std::span<std::byte> part_of(const Piece& piece, int rank) const {
+    const auto at = [&](std::size_t i) { return piece.values + i * size_of(piece.type); };
+    if (piece.kind != CollectiveKind::all_reduce) {
+      return {at(rank * piece.stride), at(rank * piece.stride + piece.count)};
+    }
+    return {at(piece.count * rank / ranks_), at(piece.count * (rank + 1) / ranks_)};
+  }
+
+  /// Where a peer's values for this rank's part arrive.
+  std::span<std::byte> received_from(const Piece& piece, int peer) {
+    const std::size_t size = part_of(piece, rank_).size();
+    std::vector<std::byte>& all = received_[piece.lane];
+    all.resize(std::max(all.size(), size * ranks_));
+    return std::span(all).subspan(peer * size, size);
+  }
+
   template <class Outgoing, class Incoming>
-  void exchange(Outgoing outgoing, Incoming incoming) {
+  void exchange(Piece& piece, Stage stage, Outgoing outgoing, Incoming incoming) {
+    piece.stage = stage;
+    const int tag = 2 * piece.lane + (stage == Stage::finishing ? 1 : 0);
     for (int distance = 1; distance < ranks_; ++distance) {
       const int to = (rank_ + distance) % ranks_, from = (rank_ + ranks_ - distance) % ranks_;
-      const std::span<float> in = incoming(from, distance), out = outgoing(to);
+      const std::span<std::byte> in = incoming(from), out = outgoing(to);
       // Sending first puts our request ahead of our leave for the peer to send. The other way
       // round, its answer would queue behind its data, and the two directions would take turns.
-      MPI_Isend(out.data(), static_cast<int>(out.size()), MPI_FLOAT, to, 0, communicator_,
-                &requests_.emplace_back());
-      MPI_Irecv(in.data(), static_cast<int>(in.size()), MPI_FLOAT, from, 0, communicator_,
-                &requests_.emplace_back());
+      MPI_Isend(out.data(), static_cast<int>(out.size()), MPI_BYTE, to, tag, communicator_,
+                &piece.requests.emplace_back());
+      MPI_Irecv(in.data(), static_cast<int>(in.size()), MPI_BYTE, from, tag, communicator_,
+                &piece.requests.emplace_back());
     }
   }
 
-  void begin(const Piece& piece) {
-    if (piece.type != DataType::f32 || static_cast<std::size_t>(piece.count) < kFewestToSplit) {
-      MPI_Iallreduce(MPI_IN_PLACE, piece.values, piece.count,
-                     piece.type == DataType::f64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, communicator_,
-                     &requests_.emplace_back());
-      stage_ = Stage::finishing;
+  void begin(Piece& piece) {
+    piece.lane = static_cast<int>(begun_++ % kWindow);
+    if (piece.kind == CollectiveKind::all_gather) return hand_round(piece);
+    const bool is_small = piece.kind == CollectiveKind::all_reduce && piece.type == DataType::f32 &&
+                          piece.count < kFewestToSplit;
+    if (is_small || piece.type == DataType::f64) {
+      MPI_Iallreduce(MPI_IN_PLACE, piece.values, static_cast<int>(piece.count),
+                     is_small ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, communicator_,
+                     &piece.requests.emplace_back());
+      piece.stage = Stage::finishing;
       return;
     }
-    const std::size_t size = part_of(piece, rank_).size();
-    received_.resize(std::max(received_.size(), size * (ranks_ - 1)));
-    exchange([&](int to) { return part_of(piece, to); },
-             [&](int, int distance) {
-               return std::span(received_).subspan((distance - 1) * size, size);
-             });
-    stage_ = Stage::collecting;
+    exchange(
+        piece, Stage::collecting, [&](int to) { return part_of(piece, to); },
+        [&](int from) { return received_from(piece, from); });
   }
 
-  void sum_and_hand_round(const Piece& piece) {
-    const std::span<float> mine = part_of(piece, rank_);
-    for (int peer = 0; peer + 1 < ranks_; ++peer) {
-      const float* theirs = received_.data() + peer * mine.size();
-      std::transform(mine.begin(), mine.end(), theirs, mine.begin(), std::plus{});
+  void sum(Piece& piece) {
+    const std::span<std::byte> mine = part_of(piece, rank_);
+    std::vector<const std::byte*> terms(ranks_);
+    for (int r = 0; r < ranks_; ++r) {
+      terms[r] = (r == rank_ ? mine : received_from(piece, r)).data();
     }
-    exchange([&](int) { return mine; }, [&](int from, int) { return part_of(piece, from); });
-    stage_ = Stage::finishing;
+    (piece.type == DataType::bf16 ? add_up<std::uint16_t> : add_up<float>)(terms, mine);
+    piece.stage = Stage::done;
+    if (piece.kind == CollectiveKind::all_reduce) hand_round(piece);
+  }
+
+  void hand_round(Piece& piece) {
+    exchange(
+        piece, Stage::finishing, [&](int) { return part_of(piece, rank_); },
+        [&](int from) { return part_of(piece, from); });
   }
 
   Waiter& waiter_;
@@ -157,9 +225,8 @@ class MpiCollective : public Collective {
   std::mutex mutex_;
   std::condition_variable has_work_;
   std::deque<Piece> pieces_;
-  Stage stage_ = Stage::waiting;  ///< Of the oldest piece.
-  std::vector<MPI_Request> requests_;
-  std::vector<float> received_;
+  std::size_t begun_ = 0;
+  std::array<std::vector<std::byte>, kWindow> received_;
   bool is_closing_ = false;
   std::thread mover_;
 };

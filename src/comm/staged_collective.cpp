@@ -19,24 +19,24 @@ class StagedCollective : public Collective {
     capacity_ = bytes;
   }
 
-  // All copies are on the compute stream, so the last all-reduce's copies back end before these
+  // All copies are on the compute stream, so the last call's copies back end before these
   // begin.
-  void start_all_reduce(void* values, std::size_t count, DataType type) override {
-    const AllReduce& reduction =
-        started_.emplace_back(AllReduce{values, staging_.get() + used_, count, type});
-    used_ += reduction.bytes();
+  void start(CollectiveKind kind, void* values, std::size_t count, DataType type) override {
+    const Call& call =
+        started_.emplace_back(Call{kind, values, staging_.get() + used_, count, type});
+    used_ += call.bytes();
     ensure(used_ <= capacity_, "staging memory was reserved");
-    device_.copy(reduction.staged, values, reduction.bytes(), Stream::compute);
+    device_.copy(call.staged, values, call.bytes(), Stream::compute);
   }
 
   void finish() override {
     wait_for_copies();
-    for (const AllReduce& reduction : started_) {
-      host_->start_all_reduce(reduction.staged, reduction.count, reduction.type);
+    for (const Call& call : started_) {
+      host_->start(call.kind, call.staged, call.count, call.type);
     }
     host_->finish();
-    for (const AllReduce& reduction : started_) {
-      device_.copy(reduction.values, reduction.staged, reduction.bytes(), Stream::compute);
+    for (const Call& call : started_) {
+      device_.copy(call.values, call.staged, call.bytes(), Stream::compute);
     }
     started_.clear();
     used_ = 0;
@@ -45,7 +45,8 @@ class StagedCollective : public Collective {
   void poll() override {}
 
  private:
-  struct AllReduce {
+  struct Call {
+    CollectiveKind kind;
     void* values;
     std::byte* staged;
     std::size_t count;
@@ -66,7 +67,7 @@ class StagedCollective : public Collective {
   Buffer staging_;
   std::size_t capacity_ = 0;
   std::size_t used_ = 0;
-  std::vector<AllReduce> started_;
+  std::vector<Call> started_;
 };
 
 }  // namespace

@@ -122,11 +122,11 @@ void World::on_root(const std::function<void()>& work) {
   });
 }
 
-void World::broadcast(std::span<std::byte> bytes) {
+void World::broadcast(std::span<std::byte> bytes, int from) {
   constexpr std::size_t kLargestMessage = 1U << 30U;  // MPI counts in int.
   for (std::size_t done = 0; size_ > 1 && done < bytes.size(); done += kLargestMessage) {
     const auto count = static_cast<int>(std::min(kLargestMessage, bytes.size() - done));
-    complete(waiter_, MPI_Ibcast, bytes.data() + done, count, MPI_BYTE, 0);
+    complete(waiter_, MPI_Ibcast, bytes.data() + done, count, MPI_BYTE, from);
   }
 }
 

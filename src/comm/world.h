@@ -51,8 +51,7 @@ class World {
   /// The same, but only rank 0 works.
   void on_root(const std::function<void()>& work);
 
-  /// From rank 0.
-  void broadcast(std::span<std::byte> bytes);
+  void broadcast(std::span<std::byte> bytes, int from = 0);
   void broadcast(std::string& text);
   /// Each rank's list, by rank.
   std::vector<Names> all_gather(const Names& mine);

@@ -7,14 +7,6 @@
 
 namespace trainer {
 
-/// The size of an image or a volume: its shape without the channels.
-inline Shape without_last(const Shape& shape) { return {shape.begin(), shape.end() - 1}; }
-
-inline Shape with_last(Shape shape, std::int64_t size) {
-  shape.push_back(size);
-  return shape;
-}
-
 inline Shape with_channels_first(Shape shape) {
   if (!shape.empty()) std::rotate(shape.begin(), shape.end() - 1, shape.end());
   return shape;

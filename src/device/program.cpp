@@ -22,6 +22,7 @@ enum class Action {
   call_routine,
   clear,
   all_reduce,
+  split_sums,
   start_bucket,
   finish_buckets,
   start_transfer,
@@ -31,6 +32,7 @@ enum class Action {
 Action action_for(const Graph& graph, const Node& node) {
   const Operation& operation = node.operation;
   if (operation.is<AllReduce>()) return Action::all_reduce;
+  if (operation.is<SplitSums>()) return Action::split_sums;
   if (operation.is<StartBucket>()) return Action::start_bucket;
   if (operation.is<FinishBuckets>()) return Action::finish_buckets;
   if (operation.is<StartTransfer>()) return Action::start_transfer;
@@ -61,8 +63,23 @@ std::size_t bytes_of(const Operand& operand) {
   return static_cast<std::size_t>(operand.count()) * size_of(operand.values.type);
 }
 
-void start_all_reduce(Collective& channel, const Operand& operand) {
-  channel.start_all_reduce(operand.values.data, operand.count(), operand.values.type);
+void start(Collective& channel, CollectiveKind kind, const Operand& operand) {
+  channel.start(kind, operand.values.data, operand.count(), operand.values.type);
+}
+
+Collective& channel_of(const Node& all_reduce, const Channels& channels) {
+  return *(all_reduce.operation.as<AllReduce>()->follows_buckets ? channels.gradients
+                                                                 : channels.statistics);
+}
+
+/// Calls visit(part, its place in the whole, its bytes), for parts that lie end to end.
+template <class Visit>
+void for_each_part(const std::vector<Operand>& parts, const Operand& whole, Visit visit) {
+  auto* place = static_cast<std::byte*>(whole.values.data);
+  for (const Operand& part : parts) {
+    if (part.values.data != place) visit(part.values.data, place, bytes_of(part));
+    place += bytes_of(part);
+  }
 }
 
 void compile_routine(Routine& routine, const Node& node, Device& device) {
@@ -129,6 +146,7 @@ struct Program::Instruction {
   std::vector<Operand> outputs;
   std::shared_ptr<Routine> routine;
   std::shared_ptr<Event> ready, copied;  ///< Of a transfer.
+  const Node* awaited = nullptr;         ///< An all-reduce that must be over before it.
 };
 
 Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device_(device) {
@@ -145,15 +163,34 @@ Program::Program(Graph graph, Device& device) : graph_(std::move(graph)), device
       instruction.copied = transfers[node.outputs[0]] = device.make_event();
     } else if (instruction.action == Action::finish_transfer) {
       instruction.copied = transfers.at(node.inputs[1]);
-    } else if (instruction.action == Action::start_bucket) {
-      bucket_bytes_ += bytes_of(instruction.inputs[0]);
-    } else if (instruction.action == Action::all_reduce) {
-      statistics_bytes_ = std::max(statistics_bytes_, bytes_of(instruction.inputs[0]));
     }
     workspace_bytes.push_back(instruction.routine ? instruction.routine->workspace_bytes() : 0);
     instructions_.push_back(std::move(instruction));
   }
   plan_ = plan_memory(graph_, workspace_bytes);
+  follow_collectives();
+}
+
+void Program::follow_collectives() {
+  std::size_t started = 0;
+  for (Instruction& instruction : instructions_) {
+    const Node& node = *instruction.node;
+    const auto is_pending = [&](TensorId x) { return graph_.owner(x) == last_sums_->outputs[0]; };
+    const bool is_collective =
+        instruction.action == Action::all_reduce || instruction.action == Action::finish_buckets;
+    if (last_sums_ && !node.operation.traits().is_view &&
+        (is_collective || std::ranges::any_of(node.inputs, is_pending))) {
+      instruction.awaited = std::exchange(last_sums_, nullptr);
+    }
+    if (instruction.action == Action::start_bucket) started += bytes_of(instruction.inputs[0]);
+    if (instruction.action == Action::finish_buckets) started = 0;
+    bucket_bytes_ = std::max(bucket_bytes_, started);
+    if (const auto* sums = node.operation.as<AllReduce>()) {
+      std::size_t& most = sums->follows_buckets ? bucket_bytes_ : statistics_bytes_;
+      most = std::max(most, bytes_of(instruction.outputs[0]));
+      last_sums_ = &node;
+    }
+  }
 }
 
 Program::~Program() = default;
@@ -166,25 +203,33 @@ void Program::run(const PerRegion<std::byte*>& memory, const Channels& channels,
       operands[i].values.data = address(plan_.tensors[tensors[i].index]);
     }
   };
+  const auto await = [&](const Node* all_reduce) {
+    if (!all_reduce) return;
+    if (timeline) timeline->mark(Timeline::Activity::compute);
+    channel_of(*all_reduce, channels).finish();
+    if (timeline) timeline->mark(Timeline::Activity::collective, all_reduce, {});
+  };
   workload_ = {};
   for (std::size_t n = 0; n < instructions_.size(); ++n) {
     Instruction& instruction = instructions_[n];
     locate(instruction.inputs, instruction.node->inputs);
     locate(instruction.outputs, instruction.node->outputs);
+    await(instruction.awaited);
     if (instruction.action == Action::nothing) continue;
     device_.annotate(instruction.node->layer);
-    const bool waits =
-        instruction.action == Action::all_reduce || instruction.action == Action::finish_buckets;
+    const bool waits = instruction.action == Action::finish_buckets;
     if (timeline && waits) timeline->mark(Timeline::Activity::compute);
     const std::int64_t earlier = device_.launcher().launches;
     execute(instruction, address(plan_.workspaces[n]), channels);
     const Workload workload = workload_of(instruction, device_.launcher().launches - earlier);
     workload_ += workload;
+    if (instruction.action == Action::all_reduce) continue;
     if (timeline && (waits || timeline->detail() == Timeline::Detail::operations)) {
       timeline->mark(waits ? Timeline::Activity::collective : Timeline::Activity::compute,
                      instruction.node, workload);
     }
   }
+  await(last_sums_);
   device_.annotate("");
 }
 
@@ -210,7 +255,9 @@ void Program::execute(Instruction& instruction, std::byte* workspace, const Chan
     case Action::clear:
       for (const Operand& out : instruction.outputs) device_.clear(out.values.data, bytes_of(out));
       break;
-    case Action::start_bucket: start_all_reduce(*channels.gradients, io.in(0)); break;
+    case Action::start_bucket:
+      start(*channels.gradients, instruction.node->operation.as<StartBucket>()->kind, io.in(0));
+      break;
     case Action::finish_buckets: channels.gradients->finish(); break;
     case Action::start_transfer:
       // The source has been written, and whatever held the copy's memory has been read.
@@ -221,12 +268,15 @@ void Program::execute(Instruction& instruction, std::byte* workspace, const Chan
       break;
     case Action::finish_transfer: instruction.copied->make_stream_wait(Stream::compute); break;
     case Action::all_reduce:
-      if (io.out().values.data != io.in(0).values.data) {
-        device_.copy(io.out().values.data, io.in(0).values.data, bytes_of(io.out()),
-                     Stream::compute);
-      }
-      start_all_reduce(*channels.statistics, io.out());
-      channels.statistics->finish();
+      for_each_part(instruction.inputs, io.out(), [&](void* part, void* place, std::size_t bytes) {
+        device_.copy(place, part, bytes, Stream::compute);
+      });
+      start(channel_of(*instruction.node, channels), CollectiveKind::all_reduce, io.out());
+      break;
+    case Action::split_sums:
+      for_each_part(instruction.outputs, io.in(0), [&](void* part, void* place, std::size_t bytes) {
+        device_.copy(part, place, bytes, Stream::compute);
+      });
       break;
   }
 }

@@ -30,7 +30,7 @@ class Program {
   const Graph& graph() const { return graph_; }
   const MemoryPlan& plan() const { return plan_; }
 
-  /// The most that it all-reduces at once on each channel; zero where it does not use one.
+  /// The most that it has under way at once on each channel; zero where it does not use one.
   std::size_t bucket_bytes() const { return bucket_bytes_; }
   std::size_t statistics_bytes() const { return statistics_bytes_; }
 
@@ -43,6 +43,7 @@ class Program {
 
  private:
   struct Instruction;
+  void follow_collectives();
   void execute(Instruction& instruction, std::byte* workspace, const Channels& channels);
   static Workload workload_of(const Instruction& instruction, std::int64_t kernels);
 
@@ -50,6 +51,7 @@ class Program {
   Device& device_;
   MemoryPlan plan_;
   std::vector<Instruction> instructions_;  ///< One for each node.
+  const Node* last_sums_ = nullptr;        ///< An all-reduce that no instruction waits for.
   Workload workload_;
   std::size_t bucket_bytes_ = 0;
   std::size_t statistics_bytes_ = 0;

@@ -35,7 +35,7 @@ void write_checkpoint(const Path& path, const CheckpointContents& contents, cons
   if (!contents.trained_on.empty()) file.write_text("trained_on", contents.trained_on);
   std::size_t cached_bytes = 0;
   for (const CheckpointContents::Array& array : contents.arrays) {
-    file.create_array(array.name, array.shape).write_whole(array.values);
+    file.create_array(array.name, array.shape).write_whole(array.fetch);
     cached_bytes += element_count(array.shape) * sizeof(float);
     if (cached_bytes > kMostCachedBytes) {
       File::append_to(replacement.draft()).evict();
@@ -68,11 +68,8 @@ CheckpointFile::CheckpointFile(const Path& path) : path_(path), file_(open_hdf5(
 
 void CheckpointFile::verify() const {
   for (const char* text : {"job", "progress", "history"}) file_.read_text(text);
-  std::vector<float> values;
   for (const std::string& name : file_.array_names()) {
-    const Hdf5Array array = file_.find_array(name).value();
-    values.resize(element_count(array.shape()));
-    array.read(0, array.shape()[0], values.data());
+    read(name, shape_of(name).value(), [](std::int64_t, std::span<float>) {});
   }
 }
 
@@ -92,7 +89,26 @@ std::optional<Shape> CheckpointFile::shape_of(const std::string& name) const {
 }
 
 void CheckpointFile::read(const std::string& name, const Shape& shape, float* values) const {
-  const std::optional<Hdf5Array> array = file_.find_array(name);
+  array_at(name, shape).read(0, shape[0], values);
+}
+
+void CheckpointFile::read(const std::string& name, const Shape& shape,
+                          const std::function<void(std::int64_t, std::span<float>)>& take) const {
+  constexpr std::int64_t kValuesAtOnce = 1 << 21;
+  const Hdf5Array array = array_at(name, shape);
+  const std::int64_t width = std::max<std::int64_t>(element_count(without_batch(shape)), 1);
+  const std::int64_t most = std::max<std::int64_t>(kValuesAtOnce / width, 1);
+  std::vector<float> values;
+  for (std::int64_t row = 0; row < shape[0]; row += most) {
+    const std::int64_t rows = std::min(most, shape[0] - row);
+    values.resize(rows * width);
+    array.read(row, rows, values.data());
+    take(row * width, values);
+  }
+}
+
+Hdf5Array CheckpointFile::array_at(const std::string& name, const Shape& shape) const {
+  std::optional<Hdf5Array> array = file_.find_array(name);
   if (!array || array->shape() != shape) {
     throw InputError(
         fmt::format("the model needs {} of shape {}, but {} has {}.", in_quotes(name),
@@ -100,7 +116,7 @@ void CheckpointFile::read(const std::string& name, const Shape& shape, float* va
                     array ? "the shape " + to_string(array->shape()) : "none that can be read"),
         "Use a whole checkpoint of this model, with the same layer names.");
   }
-  array->read(0, shape[0], values);
+  return *std::move(array);
 }
 
 }  // namespace trainer

@@ -19,7 +19,7 @@ struct CheckpointContents {
   struct Array {
     std::string name;
     Shape shape;
-    const float* values;
+    Hdf5Array::Fetch fetch;
   };
   Config job;       ///< The settings as resolved, with the model's layers.
   Config progress;  ///< Counters, and the state of the callbacks.
@@ -55,8 +55,13 @@ class CheckpointFile {
   std::optional<Shape> shape_of(const std::string& name) const;
   /// Refuses an array that is missing or has another shape.
   void read(const std::string& name, const Shape& shape, float* values) const;
+  /// The same, a few rows at a time. `first` counts values.
+  void read(const std::string& name, const Shape& shape,
+            const std::function<void(std::int64_t first, std::span<float>)>& take) const;
 
  private:
+  Hdf5Array array_at(const std::string& name, const Shape& shape) const;
+
   Path path_;
   Hdf5File file_;
 };

@@ -8,6 +8,25 @@
 
 namespace trainer {
 
+Formula Formula::part(std::size_t term) const {
+  std::vector<bool> is_used(term + 1);
+  is_used.back() = true;
+  for (std::size_t t = is_used.size(); t-- > 0;) {
+    if (!is_used[t]) continue;
+    for (const std::size_t operand : terms[t].operands) is_used[operand] = true;
+  }
+  Formula used{text};
+  std::vector<std::size_t> new_place(is_used.size());
+  for (std::size_t t = 0; t < is_used.size(); ++t) {
+    if (!is_used[t]) continue;
+    new_place[t] = used.terms.size();
+    for (std::size_t& operand : used.terms.emplace_back(terms[t]).operands) {
+      operand = new_place[operand];
+    }
+  }
+  return used;
+}
+
 void Formula::refuse(std::size_t offset, const std::string& mistake,
                      const std::string& remedy) const {
   constexpr std::size_t kShown = 30;

@@ -6,11 +6,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "formula/functions.h"
 
 namespace trainer {
 
@@ -29,6 +31,8 @@ struct Term {
     vector,    ///< A list of numbers, which is a tensor with one axis.
     variable,  ///< `name` is one of those that the formula was given.
     call,      ///< `name` is a function's first name. Operators are calls too; x[...] is get_item.
+    guest,     ///< A call of a function that the formula was given.
+    result,    ///< Of a guest that has several: the one at numbers[0].
   };
   Kind kind = Kind::call;
   std::string name;
@@ -37,7 +41,8 @@ struct Term {
   /// The argument `axis`, `axes` or `shape`, as written. Axes count the batch. None means all.
   std::optional<Shape> axes;
   bool keepdims = false;
-  std::string equation;  ///< Of einsum.
+  std::optional<bool> flag;  ///< The argument `training` or `from_logits`.
+  std::string equation;      ///< Of einsum.
   std::int64_t repeats = 1;
   std::vector<Subscript> subscripts;
   std::size_t offset = 0;  ///< In the text.
@@ -53,7 +58,11 @@ struct Formula {
   std::vector<Term> terms;
 
   /// Refuses a mistake as `refuse` does.
-  static Formula parse(std::string text, const Names& variables);
+  static Formula parse(std::string text, const Names& variables,
+                       std::span<const Function> guests = {});
+
+  /// The formula whose result is that term.
+  Formula part(std::size_t term) const;
 
   /// Throws an InputError whose cause continues "layer 'x' ...", and shows the place in the text.
   [[noreturn]] void refuse(std::size_t offset, const std::string& mistake,

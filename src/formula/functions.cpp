@@ -9,6 +9,7 @@ namespace {
 constexpr std::string_view kPair = "x1|x x2|y";
 constexpr std::string_view kReduction = "x axis=None keepdims=False";
 
+/// Those before `sum` work element by element.
 constexpr auto kFunctions = std::to_array<Function>({
     {"abs absolute", "x"},
     {"ceil", "x"},
@@ -98,11 +99,16 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 std::span<const Function> formula_functions() { return kFunctions; }
 
-const Function* find_function(std::string_view name) {
-  const auto* function = std::ranges::find_if(kFunctions, [&](const Function& candidate) {
+const Function* find_function(std::string_view name, std::span<const Function> among) {
+  const auto function = std::ranges::find_if(among, [&](const Function& candidate) {
     return std::ranges::count(split(candidate.names, ' '), name) > 0;
   });
-  return function == kFunctions.end() ? nullptr : function;
+  return function == among.end() ? nullptr : &*function;
+}
+
+bool keeps_shape(std::string_view name) {
+  const Function* function = find_function(name);
+  return function && (function < find_function("sum") || name.ends_with("softmax"));
 }
 
 Names function_names() {

@@ -12,9 +12,10 @@ struct Function {
   /// With spaces between them. The first is the one in keras.ops, where that has the function.
   std::string_view names;
   /// Such as "x axis=-1 keepdims=False". `axis`, `axes` and `shape` take whole numbers, `xs` takes
-  /// a list of tensors, `*operands` all further arguments, and `dtype` a name. '|' separates the
-  /// names of one parameter.
+  /// a list of tensors, `*operands` all further ones without a keyword, and `dtype` a name. '|'
+  /// separates the names of one parameter.
   std::string_view parameters;
+  std::size_t results = 1;
 
   std::string_view name() const { return names.substr(0, names.find(' ')); }
 };
@@ -22,7 +23,11 @@ struct Function {
 std::span<const Function> formula_functions();
 
 /// Null for an unknown name.
-const Function* find_function(std::string_view name);
+const Function* find_function(std::string_view name,
+                              std::span<const Function> among = formula_functions());
+
+/// Whether a result has the shape of its largest operand.
+bool keeps_shape(std::string_view name);
 
 /// The first name of each.
 Names function_names();

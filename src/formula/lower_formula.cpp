@@ -72,6 +72,12 @@ constexpr auto kDerivedReductions = std::to_array<Named<const char*>>({
 
 Value lower(Graph& graph, const Term& term, const Values& earlier, const Bindings& variables);
 
+Values operands_in(const Term& term, const Values& earlier) {
+  Values in;
+  for (const std::size_t operand : term.operands) in.push_back(earlier[operand]);
+  return in;
+}
+
 Value derived(const char* text, const Term& call, const Values& in) {
   const Names names{"a", "b", "c"};
   Bindings operands;
@@ -131,8 +137,7 @@ Value lower(Graph& graph, const Term& term, const Values& earlier, const Binding
     const Shape shape{std::ssize(term.numbers)};
     return {graph, constant(graph, shape, {term.numbers.begin(), term.numbers.end()})};
   }
-  Values in;
-  for (const std::size_t operand : term.operands) in.push_back(earlier[operand]);
+  const Values in = operands_in(term, earlier);
   if (const auto value = direct(term, in)) return *value;
   if (const auto value = rearranged(term, in)) return *value;
   if (const auto value = multiplied(term, in)) return *value;
@@ -143,13 +148,23 @@ Value lower(Graph& graph, const Term& term, const Values& earlier, const Binding
 
 }  // namespace
 
-Value lower_formula(const Formula& formula, const Bindings& variables, Graph& graph) {
+Value lower_formula(const Formula& formula, const Bindings& variables, Graph& graph,
+                    const LowerGuest& guests) {
   Values values;
+  std::map<std::size_t, Values> results;
   for (const Term& term : formula.terms) {
     try {
-      values.push_back(lower(graph, term, values, variables));
+      if (term.kind == Term::Kind::guest) {
+        values.push_back((results[values.size()] = guests(term, operands_in(term, values)))[0]);
+      } else if (term.kind == Term::Kind::result) {
+        values.push_back(results[term.operands[0]][static_cast<std::size_t>(term.numbers[0])]);
+      } else {
+        values.push_back(lower(graph, term, values, variables));
+      }
     } catch (const InputError& error) {
-      formula.refuse(term.offset, error.what(), error.remedy());
+      std::string cause = error.what();
+      if (cause.ends_with('.')) cause.pop_back();
+      formula.refuse(term.offset, cause, error.remedy());
     }
   }
   return values.back();

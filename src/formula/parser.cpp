@@ -1,6 +1,6 @@
 // Recursive descent, with Python's precedence:
 //
-//     formula = {name "=" value ";"} ["return"] value
+//     formula = {name {"," name} "=" value ";"} ["return"] value
 //     value   = operand {operator operand}
 //     operand = ("-" | "+" | "~") operand | atom {"[" subscripts "]"} ["**" operand]
 //     atom    = number | name | name "(" arguments ")" | "(" values ")" | "[" values "]"
@@ -46,8 +46,12 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 class Parser {
  public:
-  Parser(Formula& formula, const Names& variables)
-      : formula_(formula), variables_(variables), tokens_(tokens_of(formula)), builder_(formula) {
+  Parser(Formula& formula, const Names& variables, std::span<const Function> guests)
+      : formula_(formula),
+        variables_(variables),
+        guests_(guests),
+        tokens_(tokens_of(formula)),
+        builder_(formula) {
     const auto number = [](double value) {
       return Phrase{.kind = Phrase::Kind::number, .number = value};
     };
@@ -67,11 +71,8 @@ class Parser {
   }
 
   void parse() {
-    for (skip_empty_lines(); starts_assignment(); skip_empty_lines()) {
-      const std::string name(take().text);
-      take();
-      const Phrase phrase = value();
-      named_[name] = phrase;
+    for (skip_empty_lines(); starts_assignment() || starts_unpacking(); skip_empty_lines()) {
+      assign();
       if (!accept(";")) unexpected("';' and the result");
     }
     if (peek().kind == Token::Kind::name && peek().text == "return") take();
@@ -99,6 +100,7 @@ class Parser {
     return true;
   }
   bool starts_assignment() const { return peek().kind == Token::Kind::name && sees("=", 1); }
+  bool starts_unpacking() const { return peek().kind == Token::Kind::name && sees(",", 1); }
   void skip_empty_lines() {
     while (sees(";")) take();
   }
@@ -106,6 +108,27 @@ class Parser {
   [[noreturn]] void unexpected(const std::string& wanted) const {
     formula_.refuse(peek().offset, wanted + " should come here",
                     "Write it as in Python, such as mean(abs(a - b), axis=-1).");
+  }
+
+  void assign() {
+    Names names;
+    do {
+      if (peek().kind != Token::Kind::name) unexpected("a name");
+      names.emplace_back(take().text);
+    } while (accept(","));
+    const std::size_t offset = peek().offset;
+    if (!accept("=")) unexpected("'='");
+    const Phrase phrase = value();
+    if (names.size() > 1 && names.size() != phrase.items.size()) {
+      formula_.refuse(
+          offset,
+          fmt::format("{} names get {}", names.size(),
+                      counted(std::max<std::int64_t>(std::ssize(phrase.items), 1), "value")),
+          "Write one name for each.");
+    }
+    for (std::size_t n = 0; n < names.size(); ++n) {
+      named_[names[n]] = names.size() == 1 ? phrase : phrase.items[n];
+    }
   }
 
   Phrase value(int least_precedence = kComparison) {
@@ -205,11 +228,9 @@ class Parser {
     if (name.text == "floatx" && accept(")")) {
       return {.kind = Phrase::Kind::word, .word = "float32"};
     }
-    const Function* function = find_function(name.text);
-    if (!function) {
-      formula_.refuse(name.offset, "unknown function " + in_quotes(name.text),
-                      suggest(name.text, function_names()));
-    }
+    const Function* guest = find_function(name.text, guests_);
+    const Function* function = guest ? guest : find_function(name.text);
+    if (!function) refuse_function(name);
     std::vector<Phrase> arguments;
     each_until(")", [&] {
       const std::string keyword(starts_assignment() ? take().text : "");
@@ -217,12 +238,38 @@ class Parser {
       arguments.push_back(value());
       arguments.back().keyword = keyword;
     });
-    Phrase result = builder_.call(*function, arguments, name.offset);
+    Phrase result = guest ? builder_.call_guest(*guest, arguments, name.offset)
+                          : builder_.call(*function, arguments, name.offset);
     result.keyword.clear();
     return result;
   }
 
+  [[noreturn]] void refuse_function(const Token& name) const {
+    const std::string lower = lower_case(std::string(name.text));
+    if (lower.starts_with("grad") || lower.ends_with("jacobian")) {
+      formula_.refuse(
+          name.offset,
+          fmt::format(
+              "training with {} needs a gradient of a gradient, which trainer does not compute",
+              in_quotes(name.text)),
+          "In place of a gradient penalty, wrap the critic's layers in SpectralNormalization.");
+    }
+    Names known = function_names();
+    for (const Function& guest : guests_) known.emplace_back(guest.name());
+    formula_.refuse(name.offset, "unknown function " + in_quotes(name.text),
+                    suggest(name.text, known));
+  }
+
+  Phrase item_of(const Phrase& list) {
+    const std::size_t offset = take().offset;
+    const std::int64_t index = builder_.whole_number(value()), count = std::ssize(list.items);
+    if (!accept("]")) unexpected("']'");
+    if (index >= -count && index < count) return list.items[(index + count) % count];
+    formula_.refuse(offset, fmt::format("there are only {} values", count), "They count from 0.");
+  }
+
   Phrase subscripted(const Phrase& x) {
+    if (!x.items.empty() && x.items[0].kind == Phrase::Kind::term) return item_of(x);
     Term term{.name = "get_item", .operands = {builder_.tensor(x)}, .offset = take().offset};
     if (sees("]")) unexpected("an index");
     each_until("]", [&] { term.subscripts.push_back(subscript()); });
@@ -252,6 +299,7 @@ class Parser {
 
   Formula& formula_;
   const Names& variables_;
+  std::span<const Function> guests_;
   std::vector<Token> tokens_;
   TermBuilder builder_;
   std::map<std::string, Phrase, std::less<>> named_;
@@ -261,13 +309,13 @@ class Parser {
 
 }  // namespace
 
-Formula Formula::parse(std::string text, const Names& variables) {
+Formula Formula::parse(std::string text, const Names& variables, std::span<const Function> guests) {
   Formula formula{std::move(text)};
   if (formula.text.size() > kMaxLength) {
     formula.refuse(kMaxLength, fmt::format("it is longer than {} characters", kMaxLength),
                    "Give repeated parts names, or use several layers.");
   }
-  Parser(formula, variables).parse();
+  Parser(formula, variables, guests).parse();
   return formula;
 }
 

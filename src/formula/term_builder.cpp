@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace trainer {
 namespace {
@@ -42,7 +43,8 @@ std::size_t TermBuilder::tensor(const Phrase& phrase) {
   const auto is_number = [](const Phrase& item) { return item.kind == Phrase::Kind::number; };
   if (phrase.items.empty() || !std::ranges::all_of(phrase.items, is_number)) {
     formula_.refuse(phrase.offset, "a tensor, a number or a list of numbers belongs here",
-                    "To join tensors, use concatenate([a, b], axis=-1).");
+                    "To join tensors, use concatenate([a, b], axis=-1). To take one of several, "
+                    "write a, b = ... or [0].");
   }
   Term vector{.kind = Term::Kind::vector, .offset = phrase.offset};
   for (const Phrase& item : phrase.items) vector.numbers.push_back(item.number);
@@ -68,7 +70,7 @@ std::vector<TermBuilder::Parameter> TermBuilder::bind(const Function& function,
     parameters.push_back({split(parts[0], '|')});
     if (parts.size() > 1) parameters.back().value = default_value(parts[1], offset);
   }
-  const bool takes_all_further = function.parameters.ends_with("*operands");
+  const auto further = std::ranges::find(parameters, Names{"*operands"}, &Parameter::names);
   std::vector<bool> is_given(parameters.size());
   for (std::size_t a = 0; a < arguments.size(); ++a) {
     const Phrase& argument = arguments[a];
@@ -76,10 +78,14 @@ std::vector<TermBuilder::Parameter> TermBuilder::bind(const Function& function,
       return std::ranges::count(parameter.names, argument.keyword) > 0;
     });
     const std::size_t p = argument.keyword.empty() ? a : named - parameters.begin();
-    if (argument.keyword.empty() && p + 1 >= parameters.size() && takes_all_further) {
-      std::optional<Phrase>& list = parameters.back().value;
+    if (argument.keyword.empty() && further != parameters.end() &&
+        std::cmp_greater_equal(p, further - parameters.begin())) {
+      std::optional<Phrase>& list = further->value;
       if (!list) list = {Phrase::Kind::list, argument.offset};
-      list->items.push_back(argument);
+      const bool holds_tensors =
+          !argument.items.empty() && argument.items[0].kind == Phrase::Kind::term;
+      std::ranges::copy(holds_tensors ? argument.items : std::vector{argument},
+                        std::back_inserter(list->items));
       continue;
     }
     if (p >= parameters.size() || is_given[p]) {
@@ -118,10 +124,12 @@ void TermBuilder::take(const std::string& parameter, const Phrase& value, Term& 
     for (const Phrase& item : items) term.axes->push_back(whole_number(item));
   } else if (parameter == "keepdims") {
     term.keepdims = whole_number(value) != 0;
+  } else if (parameter == "training" || parameter == "from_logits") {
+    if (value.kind != Phrase::Kind::none) term.flag = whole_number(value) != 0;
   } else if (parameter == "ord") {
     if (value.number == 2 || value.word == "euclidean") return;
     formula_.refuse(value.offset, "norm is the Euclidean one", "Write others with sum and abs.");
-  } else if (parameter == "repeats") {
+  } else if (parameter == "repeats" || parameter == "num_classes") {
     term.repeats = whole_number(value);
   } else if (parameter == "subscripts") {
     term.equation = equation(value);
@@ -169,22 +177,27 @@ Phrase TermBuilder::call(std::string_view name, const std::vector<Phrase>& argum
   return call(*find_function(name), arguments, offset);
 }
 
+Phrase TermBuilder::call_guest(const Function& function, const std::vector<Phrase>& arguments,
+                               std::size_t offset) {
+  Term term{.kind = Term::Kind::guest, .name = std::string(function.name()), .offset = offset};
+  for (const Parameter& parameter : bind(function, arguments, offset)) {
+    take(parameter.names[0], *parameter.value, term);
+  }
+  Phrase whole = add(term);
+  if (function.results == 1) return whole;
+  Phrase results{Phrase::Kind::list, offset};
+  for (std::size_t r = 0; r < function.results; ++r) {
+    results.items.push_back(add({.kind = Term::Kind::result,
+                                 .numbers = {static_cast<double>(r)},
+                                 .operands = {whole.term},
+                                 .offset = offset}));
+  }
+  return results;
+}
+
 void TermBuilder::finish(const Phrase& result) {
-  std::vector<bool> is_used(tensor(result) + 1);
-  is_used.back() = true;
-  for (std::size_t t = is_used.size(); t-- > 0;) {
-    if (!is_used[t]) continue;
-    for (const std::size_t operand : formula_.terms[t].operands) is_used[operand] = true;
-  }
-  std::vector<Term> used;
-  std::vector<std::size_t> new_place(is_used.size());
-  for (std::size_t t = 0; t < is_used.size(); ++t) {
-    if (!is_used[t]) continue;
-    new_place[t] = used.size();
-    used.push_back(formula_.terms[t]);
-    for (std::size_t& operand : used.back().operands) operand = new_place[operand];
-  }
-  formula_.terms = std::move(used);
+  const std::size_t last = tensor(result);
+  formula_.terms = formula_.part(last).terms;
 }
 
 }  // namespace trainer

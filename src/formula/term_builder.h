@@ -29,6 +29,9 @@ class TermBuilder {
   Phrase add(Term term);
   Phrase call(const Function& function, const std::vector<Phrase>& arguments, std::size_t offset);
   Phrase call(std::string_view name, const std::vector<Phrase>& arguments, std::size_t offset);
+  /// A list, if it has several results.
+  Phrase call_guest(const Function& function, const std::vector<Phrase>& arguments,
+                    std::size_t offset);
 
   std::size_t tensor(const Phrase& phrase);
   std::int64_t whole_number(const Phrase& phrase) const;

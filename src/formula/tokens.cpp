@@ -8,9 +8,12 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kModules{"K"sv,           "tf"sv,    "tensorflow"sv, "keras"sv, "backend"sv,
-                              "ops"sv,         "math"sv,  "nn"sv,         "np"sv,    "linalg"sv,
-                              "activations"sv, "numpy"sv, "config"sv};
+constexpr std::array kModules{"K"sv,       "tf"sv,     "tensorflow"sv,  "keras"sv,
+                              "backend"sv, "ops"sv,    "math"sv,        "nn"sv,
+                              "np"sv,      "linalg"sv, "activations"sv, "numpy"sv,
+                              "config"sv,  "losses"sv, "torch"sv,       "autograd"sv};
+/// This prefix stays, since it tells random.normal from the other functions.
+constexpr std::string_view kRandom = "random.";
 constexpr std::array kLongSymbols{"..."sv, "**"sv, "//"sv, "<="sv, ">="sv, "=="sv, "!="sv};
 constexpr std::string_view kShortSymbols = "+-*@/%<>=&|~()[],:;";
 
@@ -64,6 +67,7 @@ class Scanner {
   Token name() {
     for (const std::size_t start = at_;; ++at_) {
       const std::size_t part = at_;
+      if (text_.substr(at_).starts_with(kRandom)) at_ += kRandom.size();
       while (is_letter(peek()) || is_digit(peek())) ++at_;
       if (peek() != '.' || !is_letter(peek(1))) return {Token::Kind::name, since(part), start};
       if (std::ranges::count(kModules, since(part)) > 0) continue;

@@ -54,6 +54,10 @@ TensorId Backward::release(TensorId tensor) {
   return gradient;
 }
 
+bool has_gradient_path(Graph& graph, TensorId y, const TensorIds& wanted) {
+  return Backward(graph, wanted).leads_to_wanted_[y.index];
+}
+
 void refuse_gradient(std::string_view operation) {
   throw InputError(fmt::format("training needs the gradient of '{}', which has none.", operation),
                    "Put stop_gradient round it, or freeze the layers before it.");

@@ -23,6 +23,9 @@ using GradientSink = std::function<void(std::size_t wanted, TensorId gradient)>;
 void differentiate(Graph& graph, const std::vector<Seed>& seeds, const TensorIds& wanted,
                    const GradientSink& sink);
 
+/// Whether a gradient flows from y to any of these.
+bool has_gradient_path(Graph& graph, TensorId y, const TensorIds& wanted);
+
 /// For a gradient that is asked of an operation which has none.
 [[noreturn]] void refuse_gradient(std::string_view operation);
 
@@ -47,6 +50,7 @@ class Backward {
  private:
   friend void differentiate(Graph&, const std::vector<Seed>&, const TensorIds&,
                             const GradientSink&);
+  friend bool has_gradient_path(Graph&, TensorId, const TensorIds&);
   Backward(Graph& graph, const TensorIds& wanted);
   bool is_reached() const;
   void accumulate(TensorId tensor, TensorId gradient);

@@ -20,7 +20,7 @@ struct Dropout;
 struct GatherRows;
 struct Iota;
 struct MaxPool;
-struct NormalNoise;
+struct Noise;
 struct Normalize;
 struct Pad;
 struct PairSteps;

@@ -149,9 +149,27 @@ std::vector<std::size_t> trained_in_keras_order(const Model& model) {
   return trained;
 }
 
+void set_each_network(const FirstWeights& source, const WeightBuffers& buffers, Log& log) {
+  const Variables& all = source.model.variables();
+  for (const NetworkStart& network : source.networks) {
+    const auto is_its = [&](const Variable& variable) {
+      return lies_in(variable.path, network.name);
+    };
+    const std::size_t first = std::ranges::find_if(all, is_its) - all.begin();
+    // Two networks with the same layers must not start alike.
+    set_first_weights(
+        {network.weights, network.model, network.new_layers,
+         stable_hash(network.name, source.seed)},
+        [&](std::size_t v) { return buffers(first + v); }, log);
+  }
+}
+
 }  // namespace
 
 void set_first_weights(const FirstWeights& source, const WeightBuffers& buffers, Log& log) {
+  if (source.file.empty() && !source.networks.empty()) {
+    return set_each_network(source, buffers, log);
+  }
   const Variables& variables = source.model.variables();
   const IsNew is_new = [&](const std::string& path) {
     return std::ranges::any_of(source.new_layers,
@@ -191,7 +209,7 @@ bool has_pretrained_backbone(const Model& model) {
 }
 
 std::int64_t read_optimizer_state(const FirstWeights& source, const kernels::UpdateRule& rule,
-                                  Names slots, const SlotBuffers& buffers, Log& log) {
+                                  Names slots, const TakeSlot& take, Log& log) {
   const auto file = source.file.empty() ? std::nullopt : keras::KerasFile::open(source.file);
   if (!file) {
     throw InputError("--saved-optimizer needs the weights to come from a Keras file.",
@@ -212,12 +230,13 @@ std::int64_t read_optimizer_state(const FirstWeights& source, const kernels::Upd
     return 0;
   }
   for (const keras::OptimizerState::Slot& slot : state->slots) {
-    const std::span<float> values = buffers(slot.name, slot.variable);
+    std::vector<float> values(element_count(source.model.variables()[slot.variable].shape));
     slot.array.read(values);
     // Keras's RMSprop subtracts its momentum, where its SGD and both of ours add it.
     if (slot.name == "momentum" && rule.kind == kernels::UpdateRule::Kind::rmsprop) {
       std::ranges::transform(values, values.begin(), std::negate());
     }
+    take(slot.name, slot.variable, values);
   }
   log.say(fmt::format(
       "The optimizer goes on from its {} in Keras. To start it afresh, pass --optimizer",

@@ -40,15 +40,31 @@ std::string settings_to_carry(Config settings) {
       {"model", "weights", "new-layers", "keras", "saved-optimizer", "data", "validation",
        "cache-dir", "settings-files", "out", "overwrite", "layout", "state-dict"});
   // The same weights make the same file, however their run was launched.
-  constexpr auto kOfTheLaunch =
-      std::to_array<std::string_view>({"epochs",         "max-steps",     "checkpoint-every",
-                                       "validate-on",    "memory-limit",  "micro-batch",
-                                       "recompute",      "offload",       "small-workspaces",
-                                       "shares",         "device",        "gpus",
-                                       "threads",        "tune",          "cuda-graph",
-                                       "collectives",    "cudnn-layout",  "cache-size",
-                                       "loader-threads", "stall-timeout", "quiet",
-                                       "profile",        "trace"});
+  constexpr auto kOfTheLaunch = std::to_array<std::string_view>({"epochs",
+                                                                 "max-steps",
+                                                                 "checkpoint-every",
+                                                                 "validate-on",
+                                                                 "memory-limit",
+                                                                 "micro-batch",
+                                                                 "recompute",
+                                                                 "offload",
+                                                                 "small-workspaces",
+                                                                 "shares",
+                                                                 "device",
+                                                                 "gpus",
+                                                                 "threads",
+                                                                 "tune",
+                                                                 "cuda-graph",
+                                                                 "collectives",
+                                                                 "cudnn-layout",
+                                                                 "cache-size",
+                                                                 "loader-threads",
+                                                                 "stall-timeout",
+                                                                 "quiet",
+                                                                 "profile",
+                                                                 "trace",
+                                                                 "shard-optimizer",
+                                                                 "gradient-precision"});
   std::erase_if(settings.items, [&](const Config& setting) {
     return setting.is_null() || std::ranges::count(kLeftBehind, setting.key) > 0 ||
            std::ranges::count(kOfTheLaunch, setting.key) > 0;

@@ -69,11 +69,14 @@ FileWeights from_script(const std::shared_ptr<const SafetensorsFile>& file, cons
   return {file->path(), std::move(layers), {}, file};
 }
 
-FileWeights from_checkpoint(const Path& path, const Variables& variables) {
+FileWeights from_checkpoint(const Path& path, const Model& model) {
+  const Variables& variables = model.variables();
   const auto file = std::make_shared<const CheckpointFile>(path);
   std::vector<SavedLayer> layers = weighted_layers(variables);
   std::set<std::string> unused;
-  const std::string folder = "weights/";
+  const std::string& network = model.description().network;
+  const bool is_one_of_several = !network.empty() && file->job().find("networks") != nullptr;
+  const std::string folder = is_one_of_several ? "weights/" + network + "/" : "weights/";
   for (const std::string& name : Hdf5File::open(path).array_names()) {
     if (name.starts_with(folder)) unused.insert(name.substr(folder.size()));
   }
@@ -141,7 +144,7 @@ FileWeights open_weights(const Path& file, const Model& model, const IsNew& is_n
   }
   if (onnx::is_onnx(file)) return from_onnx(file, model);
   if (const auto saved = keras::KerasFile::open(file)) return from_keras(*saved, model, is_new);
-  return from_checkpoint(file, variables);
+  return from_checkpoint(file, model);
 }
 
 FileWeights open_weights(const Backbone& backbone, const Variables& variables) {

@@ -46,8 +46,9 @@ Monitor with_min_delta(Monitor monitor, Arguments& arguments, double fallback) {
 
 }  // namespace
 
-CallbackSettings read_callbacks(const Config* list, const std::vector<ScoreColumn>& columns) {
-  CallbackSettings callbacks{.best_model = {default_score(names_of(columns))}};
+CallbackSettings read_callbacks(const Config* list, const std::vector<ScoreColumn>& columns,
+                                bool prefers_last) {
+  CallbackSettings callbacks{.best_model = {prefers_last ? "" : default_score(names_of(columns))}};
   Names seen;
   bool restores_best = false;
   std::optional<Monitor> checkpointed;

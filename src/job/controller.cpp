@@ -33,8 +33,7 @@ void set_rates(Loop& loop, const Config& given) {
   for (std::size_t s = 0; s < rates.size(); ++s) {
     group.subgroups[s].rate_factor = static_cast<float>(rates[s] / highest);
   }
-  write_rate_factors(loop.engine(), loop.spec().model.variables(), group,
-                     MemoryMap(loop.spec()).groups[0]);
+  write_rate_factors(loop.engine(), loop.spec().model.variables(), group, loop.map().groups[0]);
 }
 
 }  // namespace
@@ -90,10 +89,9 @@ void Controller::take_commands(Loop& loop) {
 
 void Controller::obey(Loop& loop, Arguments& command) {
   if (command.is("load")) return load(loop, command);
+  if (command.is("save")) return save(loop, command);
   loop.world().together([&] {
-    if (command.is("save")) {
-      save(loop, command);
-    } else if (command.is("learning_rate")) {
+    if (command.is("learning_rate")) {
       set_rates(loop, command.require("rates"));
     } else if (command.is("stop")) {
       loop.stop_early("a callback has stopped it");
@@ -107,13 +105,16 @@ void Controller::obey(Loop& loop, Arguments& command) {
 
 /// With a message, every rank saves, for a controller of its own.
 void Controller::save(Loop& loop, Arguments& command) const {
-  const bool with_slots = command.boolean("optimizer", false);
+  std::optional<Snapshot> snapshot;
+  loop.world().together(
+      [&] { snapshot.emplace(loop.spec(), command.boolean("optimizer", false)); });
   const Config* message = command.find("message");
-  if (!folder_ && !message) return;
-  Snapshot snapshot(loop.spec(), with_slots);
-  snapshot.borrow(loop.engine());
-  snapshot.write_for_script(exchange_);
-  if (message) replace_file(exchange_ / "message", message->string());
+  const bool writes = folder_ || message;
+  if (writes || loop.map().shard.count > 1) snapshot.value().borrow(loop.engine(), loop.map());
+  loop.world().together([&] {
+    if (writes) snapshot.value().write_for_script(exchange_);
+    if (message) replace_file(exchange_ / "message", message->string());
+  });
 }
 
 void Controller::load(Loop& loop, Arguments& command) const {
@@ -128,13 +129,8 @@ void Controller::load(Loop& loop, Arguments& command) const {
     Log silent(false);
     snapshot->set_first_values({folder_->best(), loop.spec().model, {}, 0}, silent);
   });
-  snapshot.value().distribute(loop.engine());
-  if (!updates) return;
-  Progress& progress = loop.progress();
-  progress.earlier_steps = *updates - progress.step;
-  progress.device_state.updates = *updates;
-  loop.engine().write(MemoryMap(loop.spec()).groups[0].state,
-                      std::as_bytes(std::span(&progress.device_state, 1)));
+  snapshot.value().distribute(loop.engine(), loop.map());
+  if (updates) loop.set_updates(*updates);
 }
 
 }  // namespace trainer

@@ -26,13 +26,9 @@ std::unique_ptr<Task> Job::task() const {
 }
 
 StepSpec step_spec_of(const Job& job) {
-  StepSpec spec{.model = job.model,
-                .groups = {job.trained},
-                .batch_size = job.batch_size,
-                .memory = job.memory,
-                .evaluates_on_host = !job.task()->columns().empty()};
-  if (job.objective) spec.phases.push_back({*job.objective});
-  return spec;
+  return {job.model,        job.groups, job.phases,
+          job.batch_size,   job.memory, !job.task()->columns().empty(),
+          job.gradient_type};
 }
 
 Scores blank_scores(const Job& job) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "checkpoint/checkpointer.h"
+#include "tasks/sampling.h"
 #include "tasks/task.h"
 #include "train/callbacks.h"
 
@@ -22,8 +23,13 @@ struct Job {
   MemorySettings memory;
   OutputSettings out;
 
+  std::vector<NetworkStart> networks;  ///< Of a model with phases.
+  std::vector<ParameterGroup> groups;
+  std::vector<Phase> phases;              ///< None for prediction.
+  std::optional<SampleRequest> sampling;  ///< For a prediction without data.
+
   // For training only.
-  ParameterGroup trained;
+  DataType gradient_type = DataType::f32;
   LoopSettings loop;
   CallbackSettings callbacks;
   CheckpointInterval checkpoint_every;
@@ -36,7 +42,6 @@ struct Job {
   std::unique_ptr<Task> task() const;
 };
 
-/// Ordinary training: one phase, which updates all trainable variables.
 StepSpec step_spec_of(const Job& job);
 
 /// The scores that each epoch of a training job reports, in order and without values.

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "base/arguments.h"
 #include "interop/first_weights.h"
 #include "interop/keras/json.h"
 #include "interop/keras/origin.h"
+#include "job/networks/reader.h"
 #include "job/readers.h"
 #include "job/setting_values.h"
 #include "job/settings.h"
@@ -16,19 +16,6 @@
 
 namespace trainer {
 namespace {
-
-/// Keras gives a schedule to the optimizer, and so does a resolved job.
-Config with_schedule(const Config& optimizer, const Config& schedule) {
-  const std::string name = Arguments(optimizer, "optimizer").name();
-  const Config* given = optimizer.find(name);
-  Config arguments =
-      given ? *given : Config{.kind = Config::Kind::map, .origin = optimizer.place()};
-  if (!arguments.is_map()) return optimizer;
-  arguments.set("learning_rate", schedule);
-  Config config{.kind = Config::Kind::map, .origin = optimizer.origin};
-  config.set(name, arguments);
-  return config;
-}
 
 Config with_defaults(Config settings) {
   const auto fall_back = [&](const char* key, const char* value) {
@@ -41,10 +28,7 @@ Config with_defaults(Config settings) {
   fall_back("split", "random");
   fall_back("validation-split", "0");
   fall_back("device", "auto");
-  if (const Config* rate = settings.find("learning-rate"); rate && rate->is_map()) {
-    settings.set("optimizer", with_schedule(settings.at("optimizer"), *rate));
-    settings.set("learning-rate", {});
-  }
+  if (!settings.find("networks")) move_schedule(settings);
   if (!settings.find("max-steps")) fall_back("epochs", "1");
   return settings;
 }
@@ -56,14 +40,8 @@ CheckpointInterval read_interval(const Config& value) {
 }
 
 ParameterGroup read_trained(const Config& settings, const Model& model) {
-  Optimizer optimizer = Optimizer::parse(settings.at("optimizer"));
+  const Optimizer optimizer = read_optimizer(settings);
   optimizer.check_patterns(model.variables());
-  if (const Config* rate = settings.find("learning-rate")) {
-    optimizer.learning_rate = rate->number(0);
-  }
-  if (const Config* steps = settings.find("warmup-steps")) {
-    optimizer.schedule.warm_up(steps->integer(0));
-  }
   const Config* groups = settings.find("parameter-groups");
   ParameterGroup trained = groups ? read_parameter_groups(*groups, model, optimizer)
                                   : ParameterGroup::all_of(model, optimizer);
@@ -75,8 +53,14 @@ ParameterGroup read_trained(const Config& settings, const Model& model) {
 }
 
 void read_training(const Config& settings, Job& job) {
-  job.trained = read_trained(settings, job.model);
-  job.callbacks = read_callbacks(settings.find("callbacks"), monitored_columns(job));
+  job.callbacks =
+      read_callbacks(settings.find("callbacks"), monitored_columns(job), job.phases.size() > 1);
+  if (const Config* ranks = settings.find("validate-on")) {
+    job.loop.validates_on_all = ranks->choice({"rank0", "all"}) == 1;
+  }
+  if (const Config* type = settings.find("gradient-precision")) {
+    job.gradient_type = type->choice({"fp32", "bf16"}) == 0 ? DataType::f32 : DataType::bf16;
+  }
   if (const Config* epochs = settings.find("epochs")) job.loop.epochs = epochs->integer(1);
   if (const Config* steps = settings.find("max-steps")) job.loop.max_steps = steps->integer(1);
   if (const Config* every = settings.find("checkpoint-every")) {
@@ -128,8 +112,10 @@ bool is_all_pretrained(const Model& model) {
 /// Fit to run again from any folder. Where a run is written is not part of it, nor the time that
 /// one launch was given.
 Config resolved(Config settings, const Job& job) {
-  settings.set("learning-rate", Config::exact(job.trained.optimizer.learning_rate));
-  record_objective(settings);
+  if (job.networks.empty()) {
+    settings.set("learning-rate", Config::exact(job.groups[0].optimizer.learning_rate));
+    record_objective(settings);
+  }
   if ((!job.start.weights.empty() || has_pretrained_backbone(job.model)) &&
       !job.start.new_layers.empty()) {
     settings.set("new-layers", keras::list_of(job.start.new_layers));
@@ -186,8 +172,15 @@ EditedModel edit_model(Config& settings) {
   return {std::move(model), std::move(replaced)};
 }
 
-Job read_job(const Config& given, Command command) {
-  Config settings = with_defaults(given);
+namespace {
+
+Job read_plain_job(Config& settings, Command command) {
+  for (const char* key : {"phases", "preview"}) {
+    if (const Config* value = settings.find(key)) {
+      throw InputError(value->subject() + " needs 'networks'.",
+                       "Write networks: {NAME: FILE} in place of 'model'.");
+    }
+  }
   EditedModel edited = edit_model(settings);
   Job job{.model = Model(std::move(edited.description)),
           .start = {.weights = path_of(settings, "weights"),
@@ -212,7 +205,19 @@ Job read_job(const Config& given, Command command) {
   } else {
     read_objective(settings, command, job);
   }
-  job.trained = ParameterGroup::all_of(job.model);
+  job.groups = {command == command_train ? read_trained(settings, job.model)
+                                         : ParameterGroup::all_of(job.model)};
+  if (job.objective) job.phases = {{*job.objective}};
+  return job;
+}
+
+}  // namespace
+
+Job read_job(const Config& given, Command command) {
+  Config settings = with_defaults(given);
+  const bool draws = command == command_predict && settings.find("samples") != nullptr;
+  const auto read = settings.find("networks") ? read_networks_job : read_plain_job;
+  Job job = draws ? read_sampling_job(settings) : read(settings, command);
   job.task();  // For its refusals.
   job.memory = read_memory(settings, job);
   if (command == command_train) {

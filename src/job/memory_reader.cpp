@@ -77,8 +77,8 @@ void read_micro_batch(const Config& value, const Job& job, MemorySettings& memor
 
 MemorySettings read_memory(const Config& settings, const Job& job) {
   MemorySettings memory{.savings = {read_use(settings, "small-workspaces"),
-                                    read_use(settings, "recompute"),
-                                    read_use(settings, "offload")}};
+                                    read_use(settings, "recompute"), read_use(settings, "offload")},
+                        .sharding = read_use(settings, "shard-optimizer")};
   if (const Config* limits = settings.find("memory-limit")) memory.limits = read_limits(*limits);
   if (const Config* local_batches = settings.find("shares")) {
     read_batch_split(*local_batches, memory);

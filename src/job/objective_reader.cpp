@@ -67,9 +67,6 @@ void read_objective(const Config& settings, Command command, Job& job) {
     require_stated_logits(settings.at("loss"), job.model);
   }
   if (const Config* weights = settings.find("class-weight")) read_class_weights(*weights, job);
-  if (const Config* ranks = settings.find("validate-on")) {
-    job.loop.validates_on_all = ranks->choice({"rank0", "all"}) == 1;
-  }
 }
 
 std::vector<TargetNeeds> read_trained_needs(const Config& settings, const Model& model) {

@@ -28,8 +28,15 @@ void record_objective(Config& settings);
 /// Checked against the job's model and objective.
 MemorySettings read_memory(const Config& settings, const Job& job);
 
-/// `columns` are all the scores that a callback may follow.
-CallbackSettings read_callbacks(const Config* list, const std::vector<ScoreColumn>& columns);
+/// `columns` are all the scores that a callback may follow. Where phases work against each other,
+/// no score tells the best epoch by default, and the last counts as it.
+CallbackSettings read_callbacks(const Config* list, const std::vector<ScoreColumn>& columns,
+                                bool prefers_last = false);
+
+/// Keras gives a schedule to the optimizer, and so does a resolved job.
+void move_schedule(Config& settings);
+/// After that, from the keys `optimizer`, `learning-rate` and `warmup-steps`.
+Optimizer read_optimizer(const Config& settings);
 
 /// The weights that the groups name, which are then the only ones to train.
 ParameterGroup read_parameter_groups(const Config& list, const Model& model, Optimizer optimizer);

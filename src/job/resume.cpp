@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "checkpoint/progress_record.h"
+#include "job/networks/reader.h"
 #include "job/readers.h"
 
 namespace trainer {
@@ -34,13 +35,38 @@ bool same_meaning(const Config* a, const Config* b) {
       "checkpoint as --weights, with another --out.");
 }
 
+void require_same_phases(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
+  const Config &networks = job.settings.at("networks"), &phases = job.settings.at("phases");
+  for (const Config& network : networks.items) {
+    const Config* before = saved.at("networks").find(network.key);
+    if (before && same_model(before->at("model"), network.at("model"))) continue;
+    refuse_change(checkpoint, "the network " + in_quotes(network.key));
+  }
+  const std::vector<Config> before = saved.at("phases").elements(), now = phases.elements();
+  if (before.size() != now.size()) refuse_change(checkpoint, "the number of phases");
+  for (std::size_t p = 0; p < now.size(); ++p) {
+    for (const char* key : {"name", "train", "loss"}) {
+      if (same_meaning(before[p].find(key), now[p].find(key))) continue;
+      refuse_change(checkpoint, fmt::format("'{}' of phase {}", key, p + 1));
+    }
+    if (phase_optimizer(before[p], saved).slot_names() != job.groups[p].optimizer.slot_names()) {
+      refuse_change(checkpoint, fmt::format("the kind of optimizer of phase {}", p + 1));
+    }
+  }
+}
+
 void require_same_run(const CheckpointFile& checkpoint, const Config& saved, const Job& job) {
+  if (job.networks.empty() == (saved.find("networks") != nullptr)) {
+    refuse_change(checkpoint, "the model");
+  }
   Names keys{"model", "metrics", "class-weight", "seed", "no-shuffle"};
   keys.insert(keys.end(), kLastingDataKeys.begin(), kLastingDataKeys.end());
   for (const std::string& key : keys) {
     const Config* before = saved.find(key);
     const Config* now = job.settings.find(key);
-    if (key == "model" && before ? same_model(*before, *now) : same_meaning(before, now)) continue;
+    if (key == "model" && before && now ? same_model(*before, *now) : same_meaning(before, now)) {
+      continue;
+    }
     // Where that moves a row, the data's fingerprint tells.
     if (!before && now && now->text == "none" && (key == "time" || key == "series")) continue;
     refuse_change(checkpoint,
@@ -48,6 +74,7 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
                       ? fmt::format("the setting '{}', which was {},", key, before->text)
                       : fmt::format("the setting '{}'", key));
   }
+  if (!job.networks.empty()) return require_same_phases(checkpoint, saved, job);
   const std::optional<OwnObjective>& own = job.model.own_objective();
   const Config* weights = saved.find("loss-weights");
   const Objective before =
@@ -55,13 +82,14 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   if (before.loss_meaning() != job.objective.value().loss_meaning()) {
     refuse_change(checkpoint, "the loss");
   }
-  if (Optimizer::parse(saved.at("optimizer")).slot_names() != job.trained.optimizer.slot_names()) {
+  if (Optimizer::parse(saved.at("optimizer")).slot_names() !=
+      job.groups[0].optimizer.slot_names()) {
     refuse_change(checkpoint, "the kind of optimizer");
   }
   const Config* groups = saved.find("parameter-groups");
   const ParameterGroup trained =
       groups ? read_parameter_groups(*groups, job.model, {}) : ParameterGroup::all_of(job.model);
-  if (trained.variables != job.trained.variables) {
+  if (trained.variables != job.groups[0].variables) {
     refuse_change(checkpoint, "the set of weights that train");
   }
 }
@@ -99,6 +127,7 @@ bool same_model(const Config& a, const Config& b) {
   const auto layers_of = [](const Config& config) {
     ModelDescription model = ModelDescription::read(config);
     model.state_dict = {};
+    model.network.clear();
     return model.to_config();
   };
   const Config first = layers_of(a), second = layers_of(b);
@@ -115,16 +144,20 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const
   }
   // Older versions kept no totals for absent penalties, nor for the foreground. Those come last.
   progress.running.values.resize(job.objective.value().total_count());
-  forget_other_scores(read_callbacks(saved.find("callbacks"), monitored_columns(job)),
-                      job.callbacks, progress.callbacks);
+  forget_other_scores(
+      read_callbacks(saved.find("callbacks"), monitored_columns(job), job.phases.size() > 1),
+      job.callbacks, progress.callbacks);
 
   log.say(fmt::format("Resuming from {} after step {}", checkpoint.path().string(),
                       with_commas(progress.step)));
   // An unchanged setting keeps the rate that callbacks have made of it.
-  if (saved.at("learning-rate").number() != job.trained.optimizer.learning_rate) {
+  const double rate = job.networks.empty()
+                          ? saved.at("learning-rate").number()
+                          : phase_optimizer(saved.at("phases").elements()[0], saved).learning_rate;
+  if (rate != job.groups[0].optimizer.learning_rate) {
     log.note(fmt::format("the learning rate changes from {:g} to {:g}.", progress.learning_rate,
-                         job.trained.optimizer.learning_rate));
-    progress.learning_rate = job.trained.optimizer.learning_rate;
+                         job.groups[0].optimizer.learning_rate));
+    progress.learning_rate = job.groups[0].optimizer.learning_rate;
   }
   if (saved.at("batch-size").integer(1) != job.batch_size) {
     log.note(fmt::format("the batch size changes from {} to {}.", saved.at("batch-size").text,
@@ -141,7 +174,9 @@ Progress resume_progress(const CheckpointFile& checkpoint, const Job& job, const
   if (progress.precision != fresh.precision) {
     log.note("the precision changes from " + progress.precision + " to " + fresh.precision + ".");
     progress.precision = fresh.precision;
-    progress.device_state = {progress.device_state.updates, fresh.device_state.loss_scale};
+    for (kernels::StepState& state : progress.device_states) {
+      state = {state.updates, fresh.device_states[0].loss_scale};
+    }
   }
   return progress;
 }

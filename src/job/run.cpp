@@ -14,28 +14,40 @@ namespace trainer {
 namespace {
 
 FirstWeights first_weights_of(const Job& job) {
-  return {job.start.weights, job.model, job.start.new_layers, job.loop.seed};
+  return {job.start.weights, job.model, job.start.new_layers, job.loop.seed, job.networks};
 }
 
-/// On rank 0: fills the snapshot and the history, from the run's checkpoint or else afresh.
-Progress restore(const Job& job, Progress fresh, Snapshot& snapshot, Checkpointer::Record& record,
-                 Log& log) {
+/// On rank 0: fills the weights and the history, from the run's checkpoint or else afresh.
+Progress restore(const Job& job, Progress fresh, std::optional<CheckpointFile>& saved,
+                 Snapshot& weights, Checkpointer::Record& record, Log& log) {
   if (job.start.resumed_folder) {
-    if (const std::optional<CheckpointFile> saved = record.folder->newest_sound_checkpoint(log)) {
-      Progress progress = resume_progress(*saved, job, fresh, log);
-      snapshot.load(*saved);
-      record.history = saved->history();
+    if (std::optional<CheckpointFile> found = record.folder->newest_sound_checkpoint(log)) {
+      const CheckpointFile& checkpoint = saved.emplace(*std::move(found));
+      Progress progress = resume_progress(checkpoint, job, fresh, log);
+      weights.load_weights(checkpoint);
+      record.history = checkpoint.history();
       return progress;
     }
     log.say(record.folder->path().string() + " holds no checkpoint, so the run starts afresh");
   }
   record.history = history_header(blank_scores(job));
-  snapshot.set_first_values(first_weights_of(job), log);
-  if (is_on(job.settings, "saved-optimizer")) {
-    fresh.earlier_steps = snapshot.take_optimizer_state(first_weights_of(job), log);
-    fresh.device_state.updates = fresh.earlier_steps;
-  }
+  weights.set_first_values(first_weights_of(job), log);
   return fresh;
+}
+
+/// Only the loop's plan tells which rank holds what of the optimizers' state.
+void restore_slots(const Job& job, const std::optional<CheckpointFile>& saved, Loop& loop) {
+  Slots slots(loop.engine(), loop.map());
+  std::int64_t inherited = 0;
+  slots.lead([&] {
+    if (saved) {
+      load_slots(*saved, loop.spec(), slots);
+    } else if (is_on(job.settings, "saved-optimizer")) {
+      inherited = load_slots(first_weights_of(job), loop.spec(), slots, loop.session().log());
+    }
+  });
+  loop.world().broadcast(std::as_writable_bytes(std::span(&inherited, 1)));
+  if (inherited > 0) loop.set_updates(inherited);
 }
 
 }  // namespace
@@ -54,23 +66,27 @@ ExitCode train(const Job& job, Session& session) {
                            job.out.input_files});
   });
   std::unique_ptr<Snapshot> snapshot;
-  world.together([&] { snapshot = std::make_unique<Snapshot>(spec, true); });
+  world.together([&] { snapshot = std::make_unique<Snapshot>(spec, false); });
   Checkpointer::Record record{folder.get(), job.settings, {}, !job.controller.empty()};
+  std::optional<CheckpointFile> saved;
   std::string start;
   world.on_root([&] {
     Progress fresh = Progress::fresh(spec, session.precision());
     fresh.data_fingerprint = data.fingerprint;
-    start = to_yaml(to_config(restore(job, fresh, *snapshot, record, log)));
+    start = to_yaml(to_config(restore(job, fresh, saved, *snapshot, record, log)));
   });
   world.broadcast(start);
 
   Loop loop(session, spec, data, job.loop, read_progress(parse_yaml(start, "progress")));
-  snapshot->distribute(loop.engine());
-  log.say(fmt::format("Model: {}, {}; {}, batch {}, {} planned on rank 0",
-                      counted(static_cast<std::int64_t>(job.model.layer_count()), "layer"),
-                      counted(job.model.parameter_count(), "parameter"),
-                      name_of(session.precision()), job.batch_size,
-                      format_bytes(loop.engine().planned_bytes())));
+  snapshot->distribute(loop.engine(), loop.map());
+  restore_slots(job, saved, loop);
+  saved.reset();
+  log.say(fmt::format(
+      "Model: {}, {}; {}, batch {}, {} planned on rank 0",
+      job.networks.empty() ? counted(static_cast<std::int64_t>(job.model.layer_count()), "layer")
+                           : counted(std::ssize(job.networks), "network"),
+      counted(job.model.parameter_count(), "parameter"), name_of(session.precision()),
+      job.batch_size, format_bytes(loop.engine().planned_bytes())));
 
   Checkpointer checkpointer(loop, job.checkpoint_every, std::move(record));
   Accounting accounting(loop, job.traces);
@@ -98,6 +114,10 @@ Evaluation evaluate(const Job& job, Session& session) {
 }
 
 void predict(const Job& job, Session& session) {
+  if (job.sampling) {
+    return write_samples({step_spec_of(job), first_weights_of(job)}, *job.sampling, job.out,
+                         session);
+  }
   job.task()->predict({step_spec_of(job), first_weights_of(job)}, job.out, session);
 }
 

@@ -13,6 +13,7 @@
 #include "interop/saved_settings.h"
 #include "job/logits.h"
 #include "job/model_files.h"
+#include "job/networks/sources.h"
 #include "job/readers.h"
 #include "job/setting_values.h"
 #include "model/backbones.h"
@@ -39,6 +40,18 @@ void resolve_weights(Config& layers, const Path& file) {
   });
 }
 
+void resolve_networks(Config& networks, const Path& file) {
+  networks = spelt_out(networks);
+  for (Config& network : networks.items) {
+    for (Config& setting : network.items) {
+      if (setting.key == "model" || setting.key == "replace") resolve_weights(setting, file);
+      if ((setting.key == "model" || setting.key == "weights") && setting.is_scalar()) {
+        setting.text = resolve_path(setting.text, file.parent_path()).string();
+      }
+    }
+  }
+}
+
 Config read_job_file(const Path& path) {
   Config job = read_yaml(path);
   if (!job.is_map()) {
@@ -56,6 +69,7 @@ Config read_job_file(const Path& path) {
                                                    : "The keys are the flags of 'trainer --help'.");
     }
     if (setting.key == "model" || setting.key == "replace") resolve_weights(setting, path);
+    if (setting.key == "networks") resolve_networks(setting, path);
     if (option->kind == Option::Kind::path && setting.is_scalar()) {
       setting.text = resolve_path(setting.string(), path.parent_path()).string();
     }
@@ -136,14 +150,21 @@ void take_from_export(Config& settings, const Path& path, Command command, Log& 
   take_from_model(settings, saved, command, log);
 }
 
-/// A state_dict leaves some variables to the file that the model comes from.
-Config with_weights_in(Config model, const Path& file) {
-  if (const Config* saved = model.find("state_dict"); saved && saved->find("file")) {
-    Config state_dict = *saved;
-    state_dict.set("file", Config::scalar(fs::absolute(file).string()));
-    model.set("state_dict", state_dict);
+void take_from_checkpoint(Config& settings, const Path& path, Command command, Log& log) {
+  Config saved = CheckpointFile(path).job();
+  if (saved.find("networks")) {
+    const std::string name = chosen_network(settings, saved, path);
+    settings.set("network", {});
+    if (settings.find("samples") && !settings.find("weights")) {
+      settings.set("networks", networks_in(saved, path));
+      settings.set("network", Config::scalar(name));
+      return take_missing(settings, saved, {"phases", "preview", "preprocessing", "input-shape"});
+    }
+    saved = job_of_network(saved, name, path, log);
   }
-  return model;
+  settings.set("model", with_weights_in(saved.at("model"), path));
+  if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
+  take_from_model(settings, saved, command, log);
 }
 
 /// Replaces a model's path by its layers.
@@ -168,10 +189,7 @@ void load_model(Config& settings, Command command, Log& log) {
     return take_from_export(settings, path, command, log);
   }
   if (Hdf5File::has_signature(File::open(path))) {
-    const Config saved = CheckpointFile(path).job();
-    settings.set("model", with_weights_in(saved.at("model"), path));
-    if (!settings.find("weights")) settings.set("weights", Config::scalar(path.string()));
-    return take_from_model(settings, saved, command, log);
+    return take_from_checkpoint(settings, path, command, log);
   }
   // The layers alone, or a job file that holds them.
   Config file = read_yaml(path);
@@ -187,11 +205,62 @@ void load_model(Config& settings, Command command, Log& log) {
   settings.set("model", *layers);
 }
 
+void refuse_idle_network(const Config& settings) {
+  if (const Config* name = settings.find("network"); name && !settings.find("networks")) {
+    throw InputError(
+        name->subject() + " is given, but the model is no checkpoint with several networks.",
+        "Leave it out.");
+  }
+}
+
+/// Loads each as the model of a job of its own. Returns their files.
+std::vector<Config> load_networks(Config& settings, Command command, Log& log) {
+  std::vector<Config> files;
+  Config networks = spelt_out(settings.at("networks"));
+  for (Config& network : networks.items) {
+    files.push_back(network.at("model"));
+    // The phases bring the losses, so one that the file was compiled with is no obstacle.
+    network.set("loss", Config::scalar("mean_squared_error"));
+    load_model(network, command, log);
+    refuse_idle_network(network);
+    if (const Config* weights = network.find("weights")) {
+      network.set("weights",
+                  Config::scalar(fs::absolute(weights->string()).lexically_normal().string()));
+      files.push_back(network.at("weights"));
+    }
+    const Config* rescale = network.find("rescale");
+    if (rescale && rescale->number() == 1) network.set("rescale", {});
+    for (const char* key : {"rescale", "standardize", "mean", "deviation"}) {
+      if (network.find(key) && settings.find(key) &&
+          to_yaml(network.at(key)) != to_yaml(settings.at(key))) {
+        log.note(fmt::format("{} was trained with another '{}' than this job has.",
+                             in_quotes(network.key), key));
+      }
+      take_missing(settings, network, {key});
+    }
+    std::erase_if(network.items,
+                  [](const Config& entry) { return !is_among(entry.key, network_keys()); });
+  }
+  settings.set("networks", networks);
+  return files;
+}
+
 }  // namespace
+
+Config with_weights_in(Config model, const Path& file) {
+  if (const Config* saved = model.find("state_dict"); saved && saved->find("file")) {
+    Config state_dict = *saved;
+    state_dict.set("file", Config::scalar(fs::absolute(file).string()));
+    model.set("state_dict", state_dict);
+  }
+  return model;
+}
 
 std::optional<Path> find_job_file(const GivenSettings& line) {
   if (!line.job_file.empty()) return line.job_file;
-  if ((line.command & kTrain) == 0 || line.flags.find("model")) return std::nullopt;
+  if ((line.command & kTrain) == 0 || line.flags.find("model") || line.flags.find("networks")) {
+    return std::nullopt;
+  }
   if (fs::exists("trainer.yaml")) return "trainer.yaml";
   const Config* out = line.flags.find("out");
   if (out && line.flags.find("resume") && fs::exists(Path(out->text) / "job.yaml")) {
@@ -208,12 +277,21 @@ Config gather_settings(const GivenSettings& line, Log& log) {
   const Config* weights = settings.find("weights");
   if (weights && (line.command & kTrain) == 0) {
     const Config saved = saved_settings(weights->string());
+    if (saved.find("networks")) {
+      throw InputError(weights->text + " holds several networks.",
+                       "Pass it as --model, with --network.");
+    }
     if (!saved.is_null()) take_defaults(settings, saved, line.command);
   }
   Config files = Config::list();
   if (job_file) files.items.push_back(Config::scalar(job_file->string()));
   if (const Config* model = settings.find("model")) files.items.push_back(*model);
-  load_model(settings, line.command, log);
+  if (settings.find("networks")) {
+    std::ranges::copy(load_networks(settings, line.command, log), std::back_inserter(files.items));
+  } else {
+    load_model(settings, line.command, log);
+  }
+  refuse_idle_network(settings);
   std::erase_if(files.items, [](const Config& file) { return !file.is_scalar(); });
   settings.set("settings-files", files);
   return settings;

@@ -15,6 +15,9 @@ struct GivenSettings {
   Config flags = Config::map();
 };
 
+/// A state_dict leaves some variables to the file that the model comes from.
+Config with_weights_in(Config model, const Path& file);
+
 /// The job file that a command line means: the one named, or ./trainer.yaml, or that of the run
 /// being resumed.
 std::optional<Path> find_job_file(const GivenSettings& line);

@@ -69,15 +69,18 @@ Config own_arguments(const LayerDescription& layer) {
 
 ModelDescription ModelDescription::read(const Config& config) {
   const auto is_known = [](const Config& entry) {
-    return is_among(entry.key, {"layers", "outputs", "channels_first", "state_dict"});
+    return is_among(entry.key, {"layers", "outputs", "channels_first", "state_dict", "network"});
   };
   if (config.is_map() && !std::ranges::all_of(config.items, is_known)) {
     config.refuse("a list of layers, or a map of 'layers' and 'outputs'", kListRemedy);
   }
   const Config* turned = config.find("channels_first");
   return {read_layers(config.is_map() ? config.at("layers") : config, false),
-          read_connections(config.find("outputs")), turned ? turned->names() : Names{},
-          config.place(), config.find("state_dict") ? config.at("state_dict") : Config{}};
+          read_connections(config.find("outputs")),
+          turned ? turned->names() : Names{},
+          config.place(),
+          config.find("state_dict") ? config.at("state_dict") : Config{},
+          config.find("network") ? config.at("network").string() : ""};
 }
 
 Config ModelDescription::to_config() const {
@@ -85,6 +88,7 @@ Config ModelDescription::to_config() const {
   write_layers(config, *this);
   write_connections(config, "channels_first", {channels_first, place});
   if (!state_dict.is_null()) config.set("state_dict", state_dict);
+  if (!network.empty()) config.set("network", Config::scalar(network));
   return config.items.size() == 1 ? config.items[0] : config;
 }
 

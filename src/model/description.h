@@ -42,6 +42,8 @@ struct ModelDescription {
   std::string place;
   /// Where an imported model's arrays lie in its variables: see interop/torch/state_dict.h.
   Config state_dict;
+  /// Its name among the networks of a checkpoint that it was taken from.
+  std::string network;
 };
 
 struct LayerDescription {

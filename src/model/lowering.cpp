@@ -98,7 +98,7 @@ TensorIds Lowering::run(const Network& network, const TensorIds& inputs) {
 
 Lowering::Frame Lowering::frame_for(const LayerCall& call, bool is_output) const {
   return {.path = layer_path(frame_.path, call.name),
-          .owner = call.owner.starts_with('/') ? call.owner.substr(1)
+          .owner = call.owner.starts_with('/') ? layer_path(outermost_, call.owner.substr(1))
                                                : layer_path(frame_.owner, call.owner),
           .trainable = frame_.trainable && call.trainable,
           .training = call.training ? call.training : frame_.training,
@@ -143,6 +143,12 @@ TensorIds Lowering::run(const LayerCall& call, const TensorIds& inputs, bool is_
   if (!call.name.empty()) result_.layers[record].outputs = sample_shapes(outputs);
   frame_ = outer;
   return outputs;
+}
+
+TensorIds Lowering::run_as_outermost(const LayerCall& call, const TensorIds& inputs) {
+  outermost_ = call.name;
+  frame_.is_output = true;
+  return run(call, inputs);
 }
 
 TensorIds Lowering::take_weight_inputs(const LayerCall& call, TensorIds inputs) {
@@ -293,7 +299,10 @@ TensorId Lowering::declare(Variable variable) {
   variable.rate_factor = frame_.rate_factor;
   if (!frame_.trainable) variable.role = Variable::Role::frozen;
   if (!frame_.trainable && !frame_.penalizes_frozen) variable.regularizer = {};
+  return adopt(std::move(variable));
+}
 
+TensorId Lowering::adopt(Variable variable) {
   const auto [entry, is_new] = variable_at_.try_emplace(variable.path, result_.variables.size());
   if (is_new) {
     result_.values.push_back(graph_.source({variable.shape}));
@@ -335,10 +344,10 @@ TensorId Lowering::dropout(TensorId x, float rate) {
                  graph_.shape(x));
 }
 
-TensorId Lowering::normal_noise(const TensorSpec& spec) {
+TensorId Lowering::noise(const TensorSpec& spec, NoiseKind distribution) {
   const std::uint32_t stream = next_draws().stream;
-  const TensorId rows =
-      trainer::normal_noise(graph_, {by_sample(spec), spec.type}, result_.step_input, stream);
+  const TensorId rows = trainer::noise(graph_, {by_sample(spec), spec.type}, result_.step_input,
+                                       stream, distribution);
   return reshape(graph_, rows, spec.shape);
 }
 

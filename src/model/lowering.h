@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "graph/abilities.h"
 #include "graph/graph.h"
+#include "graph/operations/neural/dropout.h"
 #include "graph/operations/step/collective.h"
 #include "model/network.h"
 #include "model/own_objective.h"
@@ -24,6 +25,9 @@ struct Mode {
   std::vector<float> input_scales;    ///< Applied on the device. Default: 1.
   Abilities abilities;
   bool local_statistics = false;  ///< Batch norm sees only the samples of this graph.
+  // For a model with phases.
+  std::vector<Shape> target_shapes;  ///< As the batch stores them.
+  std::optional<std::size_t> phase;  ///< The only one to compute.
 };
 
 /// A Random* layer, which the loader applies. The model has made x * scale + offset of its input
@@ -72,7 +76,9 @@ struct Lowered {
   Names notes;                      ///< For the user.
   std::optional<OwnObjective> own_objective;
   TensorIds own_targets;  ///< Sources, which a prediction never reads.
-  TensorIds own_losses;   ///< Each summed over this rank's samples.
+  TensorIds own_losses;   ///< Each summed over this rank's samples. Null for another phase's.
+  bool has_phases = false;
+  TensorId samples;  ///< What a model with phases draws, in place of outputs. It may be null.
 };
 
 /// It already names its layer, so the models round that layer pass it on as it is.
@@ -132,7 +138,7 @@ class Lowering {
 
   // Draws that follow the sample, whatever rank has it.
   TensorId dropout(TensorId x, float rate);
-  TensorId normal_noise(const TensorSpec& spec);
+  TensorId noise(const TensorSpec& spec, NoiseKind distribution = NoiseKind::standard_normal);
   /// For an operation that draws by itself.
   struct Draws {
     TensorId step_input;
@@ -144,6 +150,14 @@ class Lowering {
   /// Returns the targets. The layer must then give one sum for each of the losses.
   TensorIds declare_objective(const OwnObjective& objective);
   void give_losses(TensorIds sums) { result_.own_losses = std::move(sums); }
+
+  // For a model with phases: see model/networks/joined.h.
+  Lowered& result() { return result_; }
+  /// Declares a variable as it is, so that the order of the calls does not matter.
+  TensorId adopt(Variable variable);
+  /// Runs a whole model, whose paths then start with the call's name.
+  TensorIds run_as_outermost(const LayerCall& call, const TensorIds& inputs);
+
   /// Of the model's first input, with the batch.
   const Shape& input_shape() const { return graph_.shape(result_.inputs[0]); }
 
@@ -228,6 +242,7 @@ class Lowering {
   std::map<TensorId, Origin> origins_;
   /// By the size that is downsampled, so that parallel branches count once.
   std::map<std::int64_t, std::int64_t> strides_;
+  std::string outermost_;
   std::size_t calls_ = 0;
   std::uint32_t random_operations_ = 0;
 };

@@ -107,6 +107,15 @@ struct Model::Probe {
 Model::Model(ModelDescription description) : description_(std::move(description)) {
   expand_backbones(description_);
   network_ = build_network(description_);
+  examine();
+}
+
+Model::Model(ModelDescription description, Network network)
+    : description_(std::move(description)), network_(std::move(network)) {
+  examine();
+}
+
+void Model::examine() {
   for (const LayerCall& call : network_.calls) {
     if (!call.layer) inputs_.push_back({{}, call.name, call.input_shape});
   }

@@ -31,8 +31,12 @@ class Model {
   explicit Model(ModelDescription description);
   explicit Model(const Config& config) : Model(ModelDescription::read(config)) {}
 
+  /// For calls that no list of layers describes. The description only says how arrays are laid out.
+  Model(ModelDescription description, Network network);
+
   /// With its backbones written out.
   const ModelDescription& description() const { return description_; }
+  const Network& network() const { return network_; }
   const std::vector<ModelInput>& inputs() const { return inputs_; }
   const std::vector<ModelOutput>& outputs() const { return outputs_; }
   /// In the order of their first use.
@@ -49,6 +53,9 @@ class Model {
   /// Whether an activity penalty grows with the batch.
   bool sums_activity() const { return lowered_.sums_activity; }
   const std::optional<OwnObjective>& own_objective() const { return lowered_.own_objective; }
+  /// Whether it is several networks, and the losses of their phases.
+  bool has_phases() const { return lowered_.has_phases; }
+  bool draws_samples() const { return static_cast<bool>(lowered_.samples); }
 
   /// Each call's shapes, with kFree where they follow a free size.
   const std::vector<LayerShapes>& describe() const { return lowered_.layers; }
@@ -60,6 +67,7 @@ class Model {
 
  private:
   struct Probe;
+  void examine();
   std::vector<Shape> shapes_with(std::int64_t free_size) const;
   Probe probe(std::int64_t free_size) const;
   Probe first_probe_from(std::int64_t least) const;

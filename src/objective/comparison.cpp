@@ -13,21 +13,6 @@ TensorId sum_of_all(Graph& graph, TensorId x) {
                  {});
 }
 
-/// What y was before any casts, and reshapes that keep its rows, as TimeDistributed's does.
-TensorId before_casts_and_reshapes(const Graph& graph, TensorId y) {
-  while (const Node* node = graph.producer(y)) {
-    const bool keeps_values = applies(node, ScalarOp::copy) || node->operation.is<ops::Reshape>();
-    if (!keeps_values || node->inputs.empty()) break;
-    const TensorSpec& earlier = graph.spec(node->inputs[0]);
-    if (earlier.count() != graph.spec(y).count() ||
-        earlier.channels() != graph.spec(y).channels()) {
-      break;
-    }
-    y = node->inputs[0];
-  }
-  return y;
-}
-
 }  // namespace
 
 // The graph is pruned later, so a variable that no formula uses costs nothing.
@@ -68,7 +53,7 @@ Comparison::Comparison(Graph& graph, const LocalBatch& local_batch, TensorId out
   }
   variables_["score"] = reading.margin ? y_pred.scaled(-1 / *reading.margin, 1) : y_pred;
   variables_["probability"] = variable("score");
-  if (reading.is_logits && !softmax_logits(graph, before_casts_and_reshapes(graph, output))) {
+  if (reading.is_logits && !exact_logits(graph, output, false)) {
     variables_["probability"] =
         compute(channels() == 1 || reading.is_multi_label ? "sigmoid(score)" : "softmax(score)");
   }
@@ -136,11 +121,7 @@ Value Comparison::compute(const std::string& formula, const Bindings& further) c
 
 TensorId Comparison::logits(bool is_binary, bool from_logits) const {
   const TensorId y = variable("y_pred").id();
-  const TensorId last = before_casts_and_reshapes(graph(), y);
-  if (const TensorId exact =
-          is_binary ? sigmoid_logits(graph(), last) : softmax_logits(graph(), last)) {
-    return cast(graph(), reshape(graph(), exact, graph().shape(y)), DataType::f32);
-  }
+  if (const TensorId exact = exact_logits(graph(), y, is_binary)) return exact;
   if (from_logits) return y;
   return is_binary ? clipped_logit(graph(), y) : clipped_log(graph(), y);
 }

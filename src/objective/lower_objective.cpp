@@ -47,6 +47,10 @@ Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<
     measured.totals.insert(measured.totals.end(), sums.begin(), sums.end());
   };
   for (std::size_t k = 0; k < own_weights_.size(); ++k) {
+    if (!model.own_losses[k]) {
+      include({fill(graph, {{2}}, 0)});
+      continue;
+    }
     include({model.own_losses[k], scalar(graph, local_batch.size)});
     measured.parts.push_back({model.own_losses[k], scalar(graph, local_batch.global_size),
                               static_cast<float>(own_weights_[k])});

@@ -61,6 +61,22 @@ Objective::Objective(const OwnObjective& own, const Config* loss_weights)
   own_weights_ = weights_by_output(loss_weights, named);
 }
 
+Objective::Objective(const Model& model, const Names& phases, std::vector<TargetNeeds> needs)
+    : outputs_(std::make_shared<const std::vector<Output>>()),
+      own_weights_(phases.size(), 1),
+      own_needs_(std::move(needs)),
+      columns_{{"loss", false}} {
+  for (const std::string& name : phases) {
+    if (phases.size() > 1) columns_.push_back({name + "_loss", false});
+  }
+  Graph graph;
+  model.lower(graph, {.local_batch = {1, 2, true}, .input_shapes = model.fitting_shapes()});
+  couples_samples_ =
+      model.sums_activity() || std::ranges::any_of(graph.nodes(), [](const Node& node) {
+        return node.operation.traits().couples_samples;
+      });
+}
+
 std::span<const Objective::Output> Objective::outputs() const { return *outputs_; }
 
 void Objective::name_columns(const std::string& place) {
@@ -98,7 +114,7 @@ void Objective::name_columns(const std::string& place) {
 }
 
 std::vector<TargetNeeds> Objective::target_needs() const {
-  std::vector<TargetNeeds> needs;
+  std::vector<TargetNeeds> needs = own_needs_;
   for (const Output& output : outputs()) needs.push_back(output.needs);
   return needs;
 }
@@ -141,6 +157,7 @@ std::vector<double> Objective::scores(std::span<const double> totals) const {
     }
   }
   values[0] += reader.take_mean();
+  values.resize(columns_.size());  // A single phase has no column of its own.
   return values;
 }
 

@@ -43,8 +43,10 @@ class Objective {
             const Config* metrics);
   /// Of a model that brings its own losses.
   Objective(const OwnObjective& own, const Config* loss_weights);
+  /// Of a model with phases. `needs` are those of its targets.
+  Objective(const Model& model, const Names& phases, std::vector<TargetNeeds> needs);
 
-  /// One for each of the model's outputs, or none where the losses are its own.
+  /// One for each of the model's outputs, or none where a layer brings the losses.
   std::vector<TargetNeeds> target_needs() const;
   /// Whether a sample's score depends on the rest of its batch, as in a whole-batch Dice.
   bool couples_samples() const { return couples_samples_; }
@@ -75,6 +77,7 @@ class Objective {
 
   std::shared_ptr<const std::vector<Output>> outputs_;
   std::vector<double> own_weights_;  ///< One for each of the model's own losses.
+  std::vector<TargetNeeds> own_needs_;
   std::vector<ScoreColumn> columns_;
   bool couples_samples_ = false;
 };

@@ -20,6 +20,8 @@ struct Gallery {
   std::vector<Picture> inputs;  ///< Training samples, as the model sees them.
   std::int64_t samples = 0;     ///< The validation samples that the rest comes from.
 
+  std::vector<Picture> drawn;  ///< A generative model's samples.
+
   // A classifier's.
   Names classes;
   std::vector<std::int64_t> confusion;  ///< A row for each true class.

@@ -21,6 +21,7 @@ class Curves {
     const Names lines = split(page.history, '\n');
     for (std::size_t row = 1; row < lines.size(); ++row) add_row(split(lines[row], ','));
     const std::vector<double>* watched = find(page.monitor);
+    if (!watched && !columns_[0].empty()) best_ = columns_[0].size() - 1;
     for (std::size_t row = 0; watched && row < watched->size(); ++row) {
       const double value = (*watched)[row], best = (*watched)[best_];
       if (std::isnan(best) || (page.higher_is_better ? value > best : value < best)) best_ = row;
@@ -45,8 +46,8 @@ class Curves {
     if (!has_own) names.resize(std::min(names.size(), kMostTiles));
     std::string all;
     for (const std::string& name : names) {
-      all += fmt::format(R"(<div><b>{:.4g}</b><span class="soft">{}, best epoch</span></div>)",
-                         (*find(name))[best_], text(name));
+      all += fmt::format(R"(<div><b>{:.4g}</b><span class="soft">{}, {} epoch</span></div>)",
+                         (*find(name))[best_], text(name), page_.monitor.empty() ? "last" : "best");
     }
     return all;
   }
@@ -74,8 +75,8 @@ class Curves {
       charts += html::Chart{"learning rate", "epoch", 1, {{"training", columns_.back()}}}.render();
     }
     return fmt::format(
-        R"(<section><h2>Learning curves</h2><p class="soft">The green line is epoch {}, the best by {}.{}</p><div class="charts">{}</div></section>)",
-        best_ + 1, text(page_.monitor),
+        R"(<section><h2>Learning curves</h2><p class="soft">The green line is epoch {}, {}.{}</p><div class="charts">{}</div></section>)",
+        best_ + 1, page_.monitor.empty() ? "the last" : "the best by " + text(page_.monitor),
         all_marks.size() > 1 ? " At a dashed line the learning rate drops." : "", charts);
   }
 

@@ -88,7 +88,12 @@ class Confusion {
 
 std::string render_gallery(const Gallery& gallery) {
   std::string page;
-  if (gallery.samples == 0) {
+  if (!gallery.drawn.empty()) {
+    page += section(
+        "Samples",
+        "From the same noise in every epoch, each stretched to the full range of brightness.",
+        pictures(gallery.drawn));
+  } else if (gallery.samples == 0) {
     page += section(
         "What the model does",
         "Its predictions show here after a validation: see --validation and --validation-split.",

@@ -76,6 +76,12 @@ class Rehearsal {
                               {rank, data.validates_on_all ? site.ranks : 1});
       }
     }
+    if (!can_shard(spec_, site.ranks)) return;
+    if (spec_.memory.sharding == Use::always ||
+        (has_limit() &&
+         gains_from_sharding(problem_for(std::min(spec_.batch_size, data.samples))))) {
+      for (int rank = 0; rank < site.ranks; ++rank) planners_[rank].set_shard({rank, site.ranks});
+    }
   }
 
   bool has_limit() const { return site_.usable_bytes || !spec_.memory.limits.empty(); }
@@ -140,10 +146,14 @@ class Rehearsal {
     return answers;
   }
 
+  SplitProblem problem_for(std::int64_t batch) const {
+    return {spec_.memory, data_.training, batch, site_.ranks,
+            [this](const Question& question) { return poll(question); }};
+  }
+
   BatchSplit split_for(std::int64_t batch) const {
     const MemorySettings& settings = spec_.memory;
-    const SplitProblem problem{settings, data_.training, batch, site_.ranks,
-                               [&](const Question& question) { return poll(question); }};
+    const SplitProblem problem = problem_for(batch);
     const bool is_alike =
         std::ranges::count(settings.limits, settings.limit_for(0)) == std::ssize(settings.limits);
     return is_alike || settings.states_split()
@@ -232,6 +242,9 @@ PlanReport report_plan(const StepSpec& spec, const DataOutline& data, const Site
             .activations = activation_type(site.precision),
             .abilities = compiler.abilities};
   for (const Field& input : data.training.inputs) mode.input_shapes.push_back(input.sample_shape);
+  for (const Field& target : data.training.targets) {
+    mode.target_shapes.push_back(target.sample_shape);
+  }
   Graph graph;
   const Lowered lowered = spec.model.lower(graph, mode);
   for (const std::string& note : lowered.notes) log.note(note);

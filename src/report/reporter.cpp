@@ -79,12 +79,18 @@ void Reporter::on_epoch_end(Loop& loop, EpochResult& epoch) {
     const Stopwatch stopwatch;
     const bool has_pictures = is_page_due();
     evaluator_ = epoch.evaluator;
+    gallery_.drawn.clear();
+    for (const Sample& sample : epoch.samples) {
+      const Plane plane(sample.shape(), sample.values<float>());
+      if (!plane.values.empty()) gallery_.drawn.push_back(plane.as_image(""));
+    }
     if (has_pictures) refresh_gallery(loop);
     keep_going([&] {
       if (!board_) return;
       Scores all = epoch.scores;
       all.push_back({"learning_rate", epoch.learning_rate});
       board_->add(epoch.number, all);
+      board_->add(epoch.number, "samples", gallery_.drawn);
       if (!has_pictures) return;
       board_->add(epoch.number, "mistakes", gallery_.mistakes);
       board_->add(epoch.number, "image, target, prediction", gallery_.triples);

@@ -36,15 +36,20 @@ CompiledStep::CompiledStep(Engine& engine, StepGraphs graphs, const BatchLayout&
 
   if (graphs.runs.size() == 1 && graphs.layout.bytes == host.bytes) {
     runs_ = {{programs[0], {{0, 0, host.bytes}}}};
-    headers_ = {{0, 0, 0}};
+    headers_ = {{0, 0, 0, 0}};
     return;
   }
-  for (const StepGraphs::Run& run : graphs.runs) {
+  for (auto next = graphs.runs.begin(); next != graphs.runs.end();) {
+    const StepGraphs::Run& run = *next++;
     Engine::Run& compiled = runs_.emplace_back(Engine::Run{programs[run.graph]});
     if (!run.reads_batch) continue;
+    compiled.runs_after =
+        std::ranges::upper_bound(next, graphs.runs.end(), run.pass, {}, &StepGraphs::Run::pass) -
+        next;
     compiled.copies = copies_of(run.rows, host, graphs.layout);
     compiled.copies.push_back({batch_bytes_, 0, sizeof(kernels::StepInput)});
-    headers_.push_back({batch_bytes_, static_cast<std::uint32_t>(run.rows.first), run.phase});
+    headers_.push_back(
+        {batch_bytes_, static_cast<std::uint32_t>(run.rows.first), run.phase, run.pass});
     batch_bytes_ += sizeof(kernels::StepInput);
   }
   batch_bytes_ = aligned(batch_bytes_);
@@ -56,6 +61,7 @@ void CompiledStep::submit(Engine& engine, std::span<const kernels::StepInput> in
   for (const Header& header : headers_) {
     kernels::StepInput part = inputs[header.phase];
     part.first_position += header.first_row;
+    part.seed += header.pass * 0x9e3779b97f4a7c15U;  // Each pass has draws of its own.
     std::memcpy(batch + header.offset, &part, sizeof part);
   }
   engine.submit(runs_, batch, detail);
@@ -85,11 +91,12 @@ void write_rate_factors(Engine& engine, const Variables& variables, const Parame
   engine.write(place.rate_factors(), std::as_bytes(std::span(factors)));
 }
 
-void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state) {
+void initialize_optimizers(Engine& engine, const StepSpec& spec,
+                           const std::vector<kernels::StepState>& states) {
   const MemoryMap map(spec);
   for (std::size_t g = 0; g < map.groups.size(); ++g) {
     write_rate_factors(engine, spec.model.variables(), spec.groups[g], map.groups[g]);
-    engine.write(map.groups[g].state, std::as_bytes(std::span(&state, 1)));
+    engine.write(map.groups[g].state, std::as_bytes(std::span(&states.at(g), 1)));
   }
 }
 

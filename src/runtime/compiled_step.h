@@ -25,6 +25,7 @@ class CompiledStep {
     std::size_t offset;
     std::uint32_t first_row;
     std::size_t phase;
+    std::uint64_t pass;
   };
   std::vector<Engine::Run> runs_;
   std::vector<Header> headers_;
@@ -39,7 +40,9 @@ CompiledStep compile(Engine& engine, const StepPlanner& planner, const BatchLayo
 void write_rate_factors(Engine& engine, const Variables& variables, const ParameterGroup& group,
                         const MemoryMap::Group& place);
 
-/// Once the engine has started: gives each group its variables' learning-rate factors, and `state`.
-void initialize_optimizers(Engine& engine, const StepSpec& spec, const kernels::StepState& state);
+/// Once the engine has started: gives each group its variables' learning-rate factors, and its
+/// state.
+void initialize_optimizers(Engine& engine, const StepSpec& spec,
+                           const std::vector<kernels::StepState>& states);
 
 }  // namespace trainer

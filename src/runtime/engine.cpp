@@ -114,7 +114,7 @@ void Engine::copy_now(void* to, const void* from, std::size_t bytes) {
 void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline::Detail detail) {
   ensure(in_flight() < most_in_flight(), "a slot is collected before it is used again");
   // NCCL needs all ranks to replay the graphs of one capture, and there is one for each input. So
-  // neither rank 0's validation nor a rank's micro-batches may shift the input of a step's last
+  // neither rank 0's validation nor a rank's micro-batches may shift the input of a phase's last
   // run.
   if (in_flight() == 0) submitted_ = collected_ = 0;
   const std::size_t slot = submitted_++ % most_in_flight();
@@ -124,14 +124,13 @@ void Engine::submit(std::span<const Run> runs, const std::byte* batch, Timeline:
   Timeline& timeline = *slots_[slot].timeline;
   timeline.begin(detail);
   slots_[slot].workload = {};
-  for (std::size_t r = 0; r < runs.size(); ++r) {
-    const std::size_t runs_after = runs[r].copies.empty() ? 0 : runs.size() - 1 - r;
-    const std::size_t index = (slot + runs_after) % most_in_flight();
+  for (const Run& next : runs) {
+    const std::size_t index = (slot + next.runs_after) % most_in_flight();
     Input& input = inputs_[index];
-    upload(runs[r].copies, batch, input);
+    upload(next.copies, batch, input);
     timeline.mark(Timeline::Activity::upload);
-    run(programs_[runs[r].program], index, timeline);
-    slots_[slot].workload += programs_[runs[r].program].program.workload();
+    run(programs_[next.program], index, timeline);
+    slots_[slot].workload += programs_[next.program].program.workload();
     timeline.mark(Timeline::Activity::compute);
     input.consumed->record(Stream::compute);
     input.has_been_read = true;

@@ -20,10 +20,11 @@ class Engine {
   struct Copy {
     std::size_t from, to, bytes;
   };
-  /// A step is one of these, or one for each micro-batch.
+  /// A step is one of these, or one for each phase and micro-batch.
   struct Run {
     ProgramId program;
     std::vector<Copy> copies;
+    std::size_t runs_after = 0;  ///< Until its phase's update.
   };
 
   explicit Engine(Session& session);

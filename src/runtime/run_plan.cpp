@@ -41,7 +41,7 @@ void connect_nccl(Session& session, const StepCompiler& compiler, const Dataset&
 
 class TrainingPlanner {
  public:
-  TrainingPlanner(Session& session, const StepPlanner& planner, const Dataset& data)
+  TrainingPlanner(Session& session, StepPlanner& planner, const Dataset& data)
       : session_(session),
         world_(session.world()),
         planner_(planner),
@@ -52,13 +52,28 @@ class TrainingPlanner {
                    return gather(world_, [&] { return question(planner_, world_.rank()); });
                  }} {}
 
-  StepSplit decide(const StepSplit& saved) {
+  StepSplit decide(StepSplit saved) {
+    const bool may_shard = can_shard(planner_.compiler().spec, world_.size());
+    const bool must_shard = may_shard && settings_.sharding == Use::always;
+    saved.is_sharded = shard_if(must_shard || (may_shard && saved.is_sharded));
     if (still_serves(saved)) return saved;
+
+    bool is_sharded = shard_if(must_shard);
+    BatchSplit planned = stated_split(problem_);
+    std::optional<PlannedStep> step;
+    const bool is_roomy = all_agree(world_, [&] {
+      step = planner_.choose(fields_, local_batch_in(planned));
+      return step && planner_.slowdown(*step, fields_, local_batch_in(planned)) == 0;
+    });
+    if (may_shard && !must_shard && !is_roomy && gains_from_sharding(problem_)) {
+      is_sharded = shard_if(true);
+      planned.clear();
+    }
     const BatchSplit local_batches = choose_split();
     Method method;
     world_.together([&] {
       const LocalBatch local_batch = local_batch_in(local_batches);
-      const std::optional<PlannedStep> step = planner_.choose(fields_, local_batch);
+      if (local_batches != planned) step = planner_.choose(fields_, local_batch);
       if (!step) throw refuse_training(planner_, fields_, local_batch, world_.rank());
       method = step->method;
     });
@@ -66,7 +81,8 @@ class TrainingPlanner {
       const std::vector<double> all = gather(world_, [&] { return static_cast<double>(mine); });
       return BatchSplit(all.begin(), all.end());
     };
-    return {local_batches, of_all(method.micro_batch), of_all(*method.small_workspaces ? 1 : 0)};
+    return {local_batches, of_all(method.micro_batch), of_all(*method.small_workspaces ? 1 : 0),
+            is_sharded};
   }
 
   Method method_in(const StepSplit& split) const {
@@ -94,6 +110,11 @@ class TrainingPlanner {
   }
 
  private:
+  bool shard_if(bool is_wanted) {
+    planner_.set_shard(is_wanted ? Shard{world_.rank(), world_.size()} : Shard{});
+    return is_wanted;
+  }
+
   LocalBatch local_batch_in(const BatchSplit& local_batches) const {
     return {local_batches[world_.rank()], problem_.batch_size, world_.size() > 1};
   }
@@ -145,7 +166,7 @@ class TrainingPlanner {
 
   Session& session_;
   World& world_;
-  const StepPlanner& planner_;
+  StepPlanner& planner_;
   const MemorySettings& settings_;
   BatchLayout fields_;
   SplitProblem problem_;
@@ -232,7 +253,8 @@ std::unique_ptr<Runner> plan_inference(Engine& engine, StepPlanner& planner, con
   World& world = engine.session().world();
   const bool is_shared = group.size > 1;
   batch_size = std::min(batch_size, data.size());
-  if (data.fields().targets.empty() || !planner.compiler().spec.couples_samples()) {
+  const StepSpec& spec = planner.compiler().spec;
+  if (kind == &StepCompiler::prediction || !spec.scores(data.fields()) || !spec.couples_samples()) {
     const std::int64_t wanted = group.local_batch(batch_size, 0).count;
     const auto mine = [&] {
       return static_cast<double>(

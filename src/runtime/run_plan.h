@@ -9,6 +9,7 @@ namespace trainer {
 /// of sums, so a checkpoint records it, and a resumed run keeps it where it still fits.
 struct StepSplit {
   BatchSplit local_batches, micro_batches, small_workspaces;
+  bool is_sharded = false;
 };
 
 /// Refuses images whose outputs this host could not hold.

@@ -121,12 +121,13 @@ void EpochIterator::submit(const Hooks& hooks) {
           .batch = next.memory,
           .loader_seconds = stopwatch.seconds(),
           .traced_start = tracer_ ? tracer_->now() : 0};
-  kernels::StepInput input{.step = static_cast<std::uint32_t>(index),
-                           .first_position = static_cast<std::uint32_t>(next.local.first)};
-  input.requests[kernels::request_halt] = step.load_error ? 1 : 0;
+  // Outside training, draws follow a sample's place in the data, whatever the size of the batches.
+  const std::int64_t position = hooks.prepare ? next.local.first : step.first_position;
+  inputs_ = {{.seed = hooks.seed, .first_position = static_cast<std::uint32_t>(position)}};
+  inputs_[0].requests[kernels::request_halt] = step.load_error ? 1 : 0;
   Timeline::Detail detail = Timeline::Detail::none;
-  if (hooks.prepare) hooks.prepare(input, detail);
-  runner_.steps_.at(next.global.count).submit(runner_.engine_, {&input, 1}, next.memory, detail);
+  if (hooks.prepare) hooks.prepare(inputs_, detail);
+  runner_.steps_.at(next.global.count).submit(runner_.engine_, inputs_, next.memory, detail);
   step.submit_seconds = stopwatch.seconds() - step.loader_seconds;
 }
 

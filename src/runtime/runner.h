@@ -99,9 +99,11 @@ class EpochIterator {
   };
 
   struct Hooks {
-    std::function<void(kernels::StepInput&, Timeline::Detail&)> prepare;  ///< Optional.
+    /// For training. It gets one input, and leaves one for each phase.
+    std::function<void(std::vector<kernels::StepInput>&, Timeline::Detail&)> prepare;
     /// Called for each step in order, while the next is already on the device.
     std::function<void(const Step&)> consume;
+    std::uint64_t seed = 0;
   };
 
   /// `epoch` is for the draws of augmentation and of pairs.
@@ -135,6 +137,7 @@ class EpochIterator {
   std::int64_t epoch_;
   Tracer* tracer_;
   std::array<Step, Engine::kMaxInFlight> in_flight_;
+  std::vector<kernels::StepInput> inputs_;
   Loader::Plan plan_;
   std::int64_t submitted_ = 0;
   std::int64_t collected_ = 0;

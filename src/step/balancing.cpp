@@ -53,6 +53,29 @@ BatchSplit stated_split(const SplitProblem& problem) {
       .value();
 }
 
+bool can_shard(const StepSpec& spec, int ranks) {
+  return ranks > 1 && spec.memory.sharding != Use::never &&
+         std::ranges::any_of(spec.groups, [](const ParameterGroup& group) {
+           return group.optimizer.rule_slot_count() > 0;
+         });
+}
+
+bool gains_from_sharding(const SplitProblem& problem) {
+  constexpr double kRefused = 1e9, kNoticeable = 0.005;
+  const BatchSplit split = stated_split(problem);
+  const auto worst_slowdown = [&](bool is_sharded) {
+    return std::ranges::max(problem.poll([&](StepPlanner planner, int rank) {
+      if (is_sharded) planner.set_shard({rank, problem.ranks});
+      const LocalBatch local_batch{split[rank], problem.batch_size, true};
+      const std::optional<PlannedStep> step = planner.choose(problem.fields, local_batch);
+      return step ? planner.slowdown(*step, problem.fields, local_batch) : kRefused;
+    }));
+  };
+  const double replicated = worst_slowdown(false);
+  return replicated == kRefused ||
+         (replicated > kNoticeable && worst_slowdown(true) < replicated - kNoticeable);
+}
+
 BatchSplit balance_split(const SplitProblem& problem, const std::vector<double>& speeds) {
   BatchSplit best =
       split_by_speed(problem.batch_size, speeds, BatchSplit(problem.ranks, problem.batch_size))

@@ -25,6 +25,13 @@ void require_entries_for(const MemorySettings& settings, int ranks);
 /// The local batches that the settings ask for, or else equal ones.
 BatchSplit stated_split(const SplitProblem& problem);
 
+/// False for one rank, and for an optimizer without a state.
+bool can_shard(const StepSpec& spec, int ranks);
+
+/// Whether sharding the optimizer's state spares some rank a costlier saving, or a refusal. The
+/// planners have no shard yet.
+bool gains_from_sharding(const SplitProblem& problem);
+
 /// For unlike ranks: by their speeds, as far as their memory allows. `speeds` may be in any unit.
 BatchSplit balance_split(const SplitProblem& problem, const std::vector<double>& speeds);
 

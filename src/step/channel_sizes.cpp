@@ -21,9 +21,11 @@ ChannelSizes channel_sizes(StepCompiler compiler, const BatchLayout& fields,
     graph.prune();
     for (const Node& node : graph.nodes()) {
       const bool is_bucket = node.operation.as<StartBucket>() != nullptr;
-      if (!is_bucket && !node.operation.as<AllReduce>()) continue;
-      std::size_t& largest = is_bucket ? sizes.gradients : sizes.statistics;
-      largest = std::max(largest, graph.spec(node.inputs[0]).bytes());
+      const auto* sums = node.operation.as<AllReduce>();
+      if (!is_bucket && !sums) continue;
+      std::size_t& largest =
+          is_bucket || sums->follows_buckets ? sizes.gradients : sizes.statistics;
+      largest = std::max(largest, graph.spec((is_bucket ? node.inputs : node.outputs)[0]).bytes());
     }
   }
   return sizes;

@@ -1,7 +1,10 @@
 #include "step/compiler.h"
 
+#include <span>
+
 #include "device/program.h"
 #include "device/weight_packing.h"
+#include "graph/all_reduce_schedule.h"
 #include "graph/backward.h"
 #include "graph/operations/elementwise.h"
 #include "graph/operations/rearrange.h"
@@ -11,7 +14,7 @@ namespace trainer {
 namespace {
 
 Mode mode_for(const StepCompiler& compiler, const BatchLayout& batch, const LocalBatch& local_batch,
-              bool training) {
+              bool training, Stage stage = {}) {
   Mode mode{training, local_batch, activation_type(compiler.precision)};
   mode.abilities = compiler.abilities;
   mode.local_statistics = compiler.batch_norm.is_local;
@@ -20,6 +23,8 @@ Mode mode_for(const StepCompiler& compiler, const BatchLayout& batch, const Loca
     mode.input_types.push_back(input.type);
     mode.input_scales.push_back(input.scale);
   }
+  for (const Field& target : batch.targets) mode.target_shapes.push_back(target.sample_shape);
+  if (training) mode.phase = stage.phase;
   return mode;
 }
 
@@ -32,11 +37,14 @@ class StepBuilder {
         batch_(batch),
         local_batch_(local_batch),
         stage_(stage),
-        model_(
-            compiler.spec.model.lower(graph_, mode_for(compiler, batch, local_batch, training))) {
+        model_(compiler.spec.model.lower(graph_,
+                                         mode_for(compiler, batch, local_batch, training, stage))) {
     graph_.place(model_.step_input, {Region::input, 0});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       graph_.place(model_.inputs[i], {Region::input, batch.inputs[i].offset});
+    }
+    for (std::size_t k = 0; k < std::min(model_.own_targets.size(), batch.targets.size()); ++k) {
+      graph_.place(model_.own_targets[k], {Region::input, batch.targets[k].offset});
     }
     std::vector<Location> homes = map_.weights;
     if (!training) use_averages(homes);
@@ -47,6 +55,7 @@ class StepBuilder {
   }
 
   Graph prediction() && {
+    if (model_.samples) model_.outputs = {model_.samples};
     put_outputs(MemoryMap::kResults);
     return fused();
   }
@@ -61,6 +70,7 @@ class StepBuilder {
   Graph evaluation() && {
     measure(local_batch_);
     put_totals(MemoryMap::kResults);
+    if (model_.has_phases) return fused();
     if (compiler_.spec.evaluates_on_host) {
       put_outputs(shown_outputs_at(phase().objective));
       return fused();
@@ -79,7 +89,14 @@ class StepBuilder {
     put_totals(buffers().tail + kernels::kRequestCount * sizeof(float));
     put_running_statistics();
     run_backward();
-    if (stage_.is_last) add_update(graph_, step_, compiler_, stage_.phase, model_.rewritten);
+    if (stage_.is_last) {
+      add_update(graph_, step_, compiler_, stage_.phase, model_.rewritten, local_batch_.has_peers);
+    }
+    // With SyncBatchNorm there are no micro-batches, so all ranks have graphs with the same edges.
+    if (local_batch_.has_peers && compiler_.spec.model.has_batch_statistics() &&
+        !compiler_.batch_norm.is_local) {
+      graph_ = schedule_all_reduces(std::move(graph_));
+    }
     return fused();
   }
 
@@ -100,15 +117,13 @@ class StepBuilder {
   const MemoryMap::PhaseBuffers& buffers() const { return map_.phases.at(stage_.phase); }
   const MemoryMap::Group& group() const { return map_.groups.at(phase().group); }
 
-  /// A group with weight averaging is evaluated on its averages, which are its last slot.
+  /// A group with weight averaging is evaluated on its averages.
   void use_averages(std::vector<Location>& homes) const {
     for (std::size_t g = 0; g < map_.groups.size(); ++g) {
-      const Optimizer& optimizer = compiler_.spec.groups[g].optimizer;
-      if (!optimizer.averaging) continue;
+      if (!compiler_.spec.groups[g].optimizer.averaging) continue;
       const MemoryMap::Group& averaged = map_.groups[g];
-      const Location averages = averaged.slot(optimizer.slot_names().size() - 1);
       for (std::size_t i = 0; i < averaged.variables.size(); ++i) {
-        homes[averaged.variables[i]] = averages + averaged.offsets[i];
+        homes[averaged.variables[i]] = averaged.averages() + averaged.offsets[i];
       }
     }
   }
@@ -152,13 +167,7 @@ class StepBuilder {
 
   void measure(const LocalBatch& local_batch) {
     std::vector<Truth> truths;
-    if (model_.own_objective) {
-      for (std::size_t k = 0; k < batch_.targets.size(); ++k) {
-        graph_.place(model_.own_targets.at(k), {Region::input, batch_.targets[k].offset});
-      }
-    } else {
-      truths = truths_in(graph_, batch_, local_batch_.size);
-    }
+    if (model_.own_targets.empty()) truths = truths_in(graph_, batch_, local_batch_.size);
     measured_ = phase().objective.lower(graph_, model_, truths, local_batch);
   }
 
@@ -197,10 +206,7 @@ class StepBuilder {
 
     // Buckets start in one order on all ranks, each as soon as it and those before it are whole.
     const bool reduces = local_batch_.has_peers && stage_.is_last;
-    const Location end =
-        compiler_.batch_norm.is_local ? buffers().counts : buffers().running_statistics;
-    std::vector<MemoryMap::Bucket> buckets;
-    if (reduces) buckets = group().buckets(end.offset - group().bytes);
+    const auto buckets = std::span(group().buckets).first(reduces ? group().buckets.size() : 0);
     auto next = buckets.begin();
     std::vector<bool> finished(wanted.size());
     std::size_t first_unfinished = 0;
@@ -211,13 +217,43 @@ class StepBuilder {
       while (first_unfinished < finished.size() && finished[first_unfinished]) ++first_unfinished;
       const std::size_t whole_bytes =
           first_unfinished < offsets.size() ? offsets[first_unfinished] : SIZE_MAX;
-      for (; next != buckets.end() && next->offset + next->bytes <= whole_bytes; ++next) {
-        const TensorId slice = blocks(graph_, {Region::gradients, next->offset}, next->bytes);
-        graph_.add_node(Operation(StartBucket{}), {slice}, {});
-      }
+      for (; next != buckets.end() && next->end() <= whole_bytes; ++next) start_bucket(*next);
     });
     ensure(next == buckets.end(), "every bucket is started");
-    if (reduces) graph_.add_node(Operation(FinishBuckets{}), {}, {});
+    if (reduces) finish_buckets();
+  }
+
+  bool narrows() const { return compiler_.spec.gradient_type != DataType::f32; }
+  Location narrow_place(MemoryMap::Slice slice) const {
+    return buffers().narrow_gradients + slice.offset / 2;
+  }
+
+  void start_bucket(MemoryMap::Slice bucket) {
+    TensorId values = blocks(graph_, {Region::gradients, bucket.offset}, bucket.bytes);
+    if (narrows()) {
+      values = cast(graph_, values, compiler_.spec.gradient_type);
+      graph_.place(values, narrow_place(bucket));
+    }
+    const auto kind =
+        map_.shard.count > 1 ? CollectiveKind::reduce_scatter : CollectiveKind::all_reduce;
+    graph_.add_node(Operation(StartBucket{kind}), {values}, {});
+  }
+
+  void finish_buckets() {
+    const std::size_t sent = group().buckets.empty() ? 0 : group().buckets.back().end();
+    const Location end =
+        compiler_.batch_norm.is_local ? buffers().counts : buffers().running_statistics;
+    graph_.add_node(Operation(StartBucket{}),
+                    {blocks(graph_, {Region::gradients, sent}, end.offset - sent)}, {});
+    graph_.add_node(Operation(FinishBuckets{}), {}, {});
+    for (const MemoryMap::Part& part : group().parts) {
+      const MemoryMap::Slice own = part.own.within({0, sent});
+      if (!narrows() || own.bytes == 0) continue;
+      const TensorSpec narrow{{static_cast<std::int64_t>(own.bytes / kAlignment), kBlockWidth},
+                              compiler_.spec.gradient_type};
+      graph_.place(cast(graph_, graph_.source(narrow, narrow_place(own)), DataType::f32),
+                   {Region::gradients, own.offset});
+    }
   }
 
   const StepCompiler& compiler_;
@@ -285,8 +321,14 @@ Graph StepCompiler::reducing_counts(std::size_t counts, std::size_t phase) const
 }
 
 Graph StepCompiler::evaluation(const BatchLayout& batch, const LocalBatch& local_batch) const {
-  if (batch.targets.empty()) return StepBuilder(*this, batch, local_batch, false).tile_evaluation();
+  if (!spec.scores(batch)) return StepBuilder(*this, batch, local_batch, false).tile_evaluation();
   return StepBuilder(*this, batch, local_batch, false).evaluation();
+}
+
+Shape StepCompiler::sample_shape(const BatchLayout& batch) const {
+  Graph graph;
+  const TensorId samples = spec.model.lower(graph, mode_for(*this, batch, {}, false)).samples;
+  return without_batch(graph.shape(samples));
 }
 
 Graph StepCompiler::prediction(const BatchLayout& batch, const LocalBatch& local_batch) const {

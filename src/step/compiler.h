@@ -43,7 +43,9 @@ struct StepCompiler {
   Graph training(const BatchLayout& batch, const LocalBatch& local_batch, Stage stage = {}) const;
   /// This rank's totals. Ranks wait for each other only where a score is of the whole batch.
   Graph evaluation(const BatchLayout& batch, const LocalBatch& local_batch) const;
+  /// The outputs, or the samples of a model that draws some.
   Graph prediction(const BatchLayout& batch, const LocalBatch& local_batch) const;
+  Shape sample_shape(const BatchLayout& batch) const;
 
   // Some losses divide by a count that only the data knows. Micro-batches need it beforehand.
   std::size_t data_dependent_counts(const BatchLayout& batch, std::size_t phase) const;

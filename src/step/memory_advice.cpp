@@ -55,6 +55,7 @@ Names forbidden_savings(const StepPlanner& planner) {
   if (planner.can_split_batches() && (!settings.allows_micro_batches || settings.micro_batch > 1)) {
     flags.emplace_back("--micro-batch");
   }
+  if (settings.sharding == Use::never) flags.emplace_back("--shard-optimizer");
   if (settings.savings.recompute == Use::never) flags.emplace_back("--recompute");
   if (planner.machine().is_gpu) {
     if (settings.savings.offload == Use::never) flags.emplace_back("--offload");
@@ -90,7 +91,11 @@ std::string describe_savings(const StepPlanner& planner, const PlannedStep& step
   if (step.method.small_workspaces.value_or(false) && planner.machine().is_gpu) {
     parts.emplace_back("small cuDNN workspaces");
   }
-  if (parts.empty()) return "";
+  const bool is_slower = !parts.empty();
+  if (const int shards = planner.compiler().map.shard.count; shards > 1) {
+    parts.insert(parts.begin(), fmt::format("the optimizer's state sharded over {} ranks", shards));
+  }
+  if (!is_slower) return join(parts);
   return fmt::format("{}; an estimated {:.0f}% slower", join(parts),
                      100 * planner.slowdown(step, fields, local_batch));
 }

@@ -18,6 +18,7 @@ struct MemorySettings {
 
   std::vector<std::size_t> limits;  ///< None, one for all ranks, or one for each.
   Savings savings;
+  Use sharding = Use::if_needed;  ///< Of the optimizer's state.
   bool allows_micro_batches = true;
   std::int64_t micro_batch = 0;  ///< Zero leaves it to the planner.
   BatchNormScope batch_norm;

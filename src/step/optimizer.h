@@ -27,6 +27,7 @@ struct Optimizer {
 
   /// Keras's names for what the rule keeps for each parameter. The weights' average comes last.
   Names slot_names() const;
+  std::size_t rule_slot_count() const { return slot_names().size() - (averaging ? 1 : 0); }
   static constexpr const char* kAverageSlot = "average";
 };
 

@@ -41,6 +41,9 @@ class StepPlanner {
   std::size_t total(const PerRegion<std::size_t>& bytes) const;
   bool fits(const PlannedStep& step) const { return total(step.bytes) <= limit_; }
 
+  /// For the plans from here on.
+  void set_shard(Shard shard) { compiler_.map = MemoryMap(compiler_.spec, shard); }
+
   /// False where a sample's gradient depends on the rest of the batch.
   bool can_split_batches() const { return can_split_batches_; }
 

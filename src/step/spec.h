@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "data/loader/batch_layout.h"
 #include "model/model.h"
 #include "objective/objective.h"
 #include "step/memory_settings.h"
@@ -19,7 +20,8 @@ struct Subgroup {
   float rate_factor = 1;
 };
 
-/// Trainable variables that one optimizer updates. No variable is in two groups.
+/// Trainable variables that one optimizer updates. No variable of another group lies between two of
+/// them, unless it is also one of them.
 struct ParameterGroup {
   std::vector<std::size_t> variables;  ///< Their positions in the model, in rising order.
   Optimizer optimizer;
@@ -40,6 +42,7 @@ struct ParameterGroup {
 struct Phase {
   Objective objective;
   std::size_t group = 0;
+  std::int64_t repeats = 1;
 };
 
 /// The phases run in turn on the same batch, and each sees the updates of those before it.
@@ -51,9 +54,15 @@ struct StepSpec {
   std::int64_t batch_size = 1;  ///< Of all ranks together.
   MemorySettings memory;
   bool evaluates_on_host = false;  ///< The task computes scores from every output of every sample.
+  DataType gradient_type = DataType::f32;  ///< Between ranks.
 
-  /// What an evaluation measures: the first phase's losses and metrics.
+  /// What an evaluation measures. All phases have the same totals, and each fills in its own.
   const Objective& objective() const { return phases.at(0).objective; }
+
+  /// Whether batches like this have scores. Those of tiles and of a prediction have none.
+  bool scores(const BatchLayout& batch) const {
+    return !batch.targets.empty() || (model.has_phases() && !phases.empty());
+  }
 
   /// Whether a loss or a metric needs the whole batch at once.
   bool couples_samples() const {

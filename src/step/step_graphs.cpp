@@ -39,7 +39,9 @@ StepGraphs training_graphs(const StepCompiler& compiler, const BatchLayout& layo
   const BatchLayout narrow = with_capacity(layout, micro_batch);
   StepGraphs step{narrow.bytes < layout.bytes ? narrow : layout};
 
+  std::uint64_t pass = 0;
   for (std::size_t phase = 0; phase < compiler.spec.phases.size(); ++phase) {
+    const std::vector<StepGraphs::Run> earlier = std::exchange(step.runs, {});
     const std::size_t counts =
         counts_first ? compiler.data_dependent_counts(step.layout, phase) : 0;
     if (counts > 0) {
@@ -55,6 +57,10 @@ StepGraphs training_graphs(const StepCompiler& compiler, const BatchLayout& layo
              [&](const LocalBatch& part, Stage stage) {
                return compiler.training(step.layout, part, stage);
              });
+    const std::vector<StepGraphs::Run> once = std::exchange(step.runs, earlier);
+    for (std::int64_t repeat = 0; repeat < compiler.spec.phases[phase].repeats; ++repeat, ++pass) {
+      for (const StepGraphs::Run& run : once) step.runs.emplace_back(run).pass = pass;
+    }
   }
   return step;
 }

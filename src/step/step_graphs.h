@@ -12,6 +12,7 @@ struct StepGraphs {
     Range rows;  ///< Of the local batch.
     std::size_t phase = 0;
     bool reads_batch = true;
+    std::uint64_t pass = 0;  ///< Counts the phases and their repeats.
   };
 
   BatchLayout layout;  ///< What a graph finds on the device.

@@ -28,7 +28,7 @@ std::unique_ptr<Runner> load(Engine& engine, const TrainedModel& model, const Da
     return planner.limit();
   });
   engine.start();
-  weights->distribute(engine);
+  weights->distribute(engine, MemoryMap(model.spec));
   return runner;
 }
 
@@ -83,7 +83,7 @@ void predict_batches(const TrainedModel& model, const Dataset& data, const Path&
     world.on_root([&] { take(batch); });
   };
   EpochIterator(*runner, SampleOrder::sequential(), 0, runner->batches_from(0))
-      .run({.consume = consume});
+      .run({.consume = consume, .seed = model.weights.seed});
   if (not_finite == 0) return;
   session.log().note(fmt::format("{} of the values are NaN or infinite: the model overflows on {}.",
                                  with_commas(not_finite), path.string()));

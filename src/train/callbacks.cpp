@@ -49,7 +49,8 @@ void Callbacks::on_epoch_end(Loop& loop, EpochResult& epoch) {
     // A training score over a few batches is no match for an epoch's. It only fills a vacancy.
     const bool is_comparable = epoch.is_whole || settings_.best_model.name.starts_with("val_");
     epoch.is_best =
-        is_comparable ? improves(scores, settings_.best_model, best) : std::isnan(best.best);
+        settings_.best_model.name.empty() ||
+        (is_comparable ? improves(scores, settings_.best_model, best) : std::isnan(best.best));
     if (!epoch.is_whole) return;
 
     if (const auto& early = settings_.early_stopping;

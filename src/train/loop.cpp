@@ -15,17 +15,17 @@ Loop::Loop(Session& session, const StepSpec& spec, const TrainingData& data,
       progress_(std::move(start)),
       engine_(session),
       stopping_(settings.time_limit, session.world()),
-      buffers_(MemoryMap(spec).phases.at(0)),
-      hooks_{std::bind_front(&Loop::prepare, this), std::bind_front(&Loop::consume, this)},
+      map_(spec),
+      hooks_{std::bind_front(&Loop::prepare, this), std::bind_front(&Loop::consume, this),
+             settings.seed},
       // An interruption may have come between the last step and its validation.
       owes_scores_(progress_.position > 0 && progress_.unfinished_row.empty()) {
-  ensure(spec.phases.size() == 1 && spec.groups.size() == 1, "a run's progress is of one phase");
   engine_.compile_checked([&, saved = progress_.split] {
     progress_.split = saved;
     return memory_limit_ = compile();
   });
   engine_.start();
-  initialize_optimizers(engine_, spec, progress_.device_state);
+  initialize_optimizers(engine_, spec, progress_.device_states);
 }
 
 /// Returns the memory limit that the plan keeps to.
@@ -36,7 +36,9 @@ std::size_t Loop::compile() {
                                      held_out ? held_out->memory() : LoaderMemory{});
   const ProcessGroup group =
       settings_.validates_on_all ? ProcessGroup::everyone(world()) : ProcessGroup{};
+  const bool shows_samples = spec_.model.draws_samples() && world().is_root();
   world().together([&] {
+    if (shows_samples) Preview::make_room(planner, training.fields());
     if (!held_out || world().rank() >= group.size) return;
     Validation::make_room(planner, held_out->fields(), held_out->size(), group);
   });
@@ -45,6 +47,10 @@ std::size_t Loop::compile() {
     validation_.emplace(engine_, planner, *data_.validation, settings_.validates_on_all,
                         progress_.split.local_batches[0]);
   }
+  world().together([&] {
+    if (shows_samples) preview_.emplace(engine_, planner, training);
+  });
+  map_ = planner.compiler().map;
   return planner.limit();
 }
 
@@ -80,6 +86,13 @@ ExitCode Loop::run() {
     session().abandon();
     world().fail(current_error());
   }
+}
+
+void Loop::set_updates(std::int64_t updates) {
+  kernels::StepState& state = progress_.device_states[0];
+  progress_.earlier_steps = updates - progress_.step;
+  state.updates = updates;
+  engine_.write(map_.groups[0].state, std::as_bytes(std::span(&state, 1)));
 }
 
 std::int64_t Loop::steps_left() const {
@@ -119,29 +132,48 @@ void Loop::begin_epoch() {
       std::min(runner_->batches_from(progress_.position), steps_left()), progress_.epoch);
 }
 
+double Loop::rate_of(std::size_t group, std::int64_t step) const {
+  if (group == 0) return progress_.rate_at(step, optimizer().schedule);
+  const Optimizer& own = spec_.groups[group].optimizer;
+  const double first = optimizer().learning_rate;
+  return own.learning_rate * (first > 0 ? progress_.learning_rate / first : 1) *
+         own.schedule.factor(step);
+}
+
 /// Clocks and signals differ among ranks, so their wishes reach the others with the gradients.
-void Loop::prepare(kernels::StepInput& input, Timeline::Detail& detail) {
-  input.seed = settings_.seed;
+void Loop::prepare(std::vector<kernels::StepInput>& inputs, Timeline::Detail& detail) {
+  kernels::StepInput input = inputs[0];
   input.step = static_cast<std::uint32_t>(started_steps_++);
-  input.learning_rate = static_cast<float>(progress_.rate_at(input.step, optimizer().schedule));
   input.requests[kernels::request_stop] = stopping_.reason() ? 1 : 0;
   for (Observer* observer : observers_) observer->before_step(*this, input, detail);
+  inputs.clear();
+  for (const Phase& phase : spec_.phases) {
+    inputs.emplace_back(input).learning_rate = static_cast<float>(rate_of(phase.group, input.step));
+  }
 }
 
 void Loop::consume(const EpochIterator::Step& step) {
   if (fatal_step_) return;
-  kernels::StepStatus status{};
-  std::memcpy(&status, step.results + buffers_.status.offset, sizeof status);
-  if (status == kernels::StepStatus::halted || status == kernels::StepStatus::not_finite) {
+  auto status = kernels::StepStatus::applied;
+  for (const MemoryMap::PhaseBuffers& phase : map_.phases) {
+    kernels::StepStatus own{};
+    std::memcpy(&own, step.results + phase.status.offset, sizeof own);
+    status = std::max(status, own);
+  }
+  if (status > kernels::StepStatus::skipped) {
     fatal_step_ = step;
     return;
   }
-  const auto* tail = reinterpret_cast<const float*>(step.results + buffers_.reported_tail.offset);
-  const StepResult result{step, status, tail, since_step_.seconds()};
+  const auto tail_of = [&](const MemoryMap::PhaseBuffers& phase) {
+    return reinterpret_cast<const float*>(step.results + phase.reported_tail.offset);
+  };
+  const StepResult result{step, status, tail_of(map_.phases[0]), since_step_.seconds()};
   since_step_.restart();
   is_asked_to_stop_ |= result.asks_for(kernels::request_stop);
   stopping_.note_step(result.seconds);
-  progress_.running.add(tail + kernels::kRequestCount);
+  for (const MemoryMap::PhaseBuffers& phase : map_.phases) {
+    progress_.running.add(tail_of(phase) + kernels::kRequestCount);
+  }
   progress_.position += step.global_samples;
   world().waiter().begin_step(++progress_.step + 1);
   for (Observer* observer : observers_) observer->after_step(*this, result);
@@ -165,8 +197,8 @@ void Loop::fail(const EpochIterator::Step& step) const {
   });
   throw SharedError(RunError(
       fmt::format("step {} gave NaN or infinity, in the loss, a gradient or a batch statistic. "
-                  "It changed no weight and no checkpoint.",
-                  progress_.step + 1),
+                  "It changed no {}checkpoint.",
+                  progress_.step + 1, spec_.model.has_phases() ? "" : "weight and no "),
       "Check the data for NaN and for its scale (--rescale), or lower --learning-rate."));
 }
 
@@ -209,6 +241,9 @@ void Loop::end_epoch() {
     ++progress_.epoch;
     progress_.position = 0;
     progress_.running = Totals::zero(spec_.objective());
+  }
+  if (spec_.model.draws_samples()) {
+    world().on_root([&] { epoch.samples = preview_.value().draw(); });
   }
   for (Observer* observer : observers_) observer->on_epoch_end(*this, epoch);
 }

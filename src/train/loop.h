@@ -2,6 +2,7 @@
 
 #include "runtime/stopping.h"
 #include "train/observer.h"
+#include "train/preview.h"
 #include "train/progress.h"
 #include "train/validation.h"
 
@@ -19,7 +20,7 @@ struct LoopSettings {
 /// make it, and call it, together.
 class Loop {
  public:
-  /// Plans, compiles and allocates a step of one phase. The caller then writes the weights, and any
+  /// Plans, compiles and allocates the step. The caller then writes the weights, and any
   /// optimizer state, to the engine.
   Loop(Session& session, const StepSpec& spec, const TrainingData& data,
        const LoopSettings& settings, Progress start);
@@ -32,6 +33,9 @@ class Loop {
   /// All remaining steps. It tells the observers how the run has ended.
   ExitCode run();
 
+  /// For an optimizer whose state comes from elsewhere: how many updates it has behind it.
+  void set_updates(std::int64_t updates);
+
   /// `reason` completes "the run is already over: ...".
   void stop_early(std::string reason) { early_end_ = std::move(reason); }
   bool has_stopped_early() const { return early_end_.has_value(); }
@@ -41,6 +45,7 @@ class Loop {
   bool is_over() const { return is_interrupted_ || reached_end(); }
 
   const StepSpec& spec() const { return spec_; }
+  const MemoryMap& map() const { return map_; }
   const Optimizer& optimizer() const { return spec_.groups[0].optimizer; }
   const TrainingData& data() const { return data_; }
   const LoopSettings& settings() const { return settings_; }
@@ -60,7 +65,8 @@ class Loop {
   std::int64_t steps_left() const;
   void turn_to(Activity activity);
   void begin_epoch();
-  void prepare(kernels::StepInput& input, Timeline::Detail& detail);
+  double rate_of(std::size_t group, std::int64_t step) const;
+  void prepare(std::vector<kernels::StepInput>& inputs, Timeline::Detail& detail);
   void consume(const EpochIterator::Step& step);
   void pause();
   [[noreturn]] void fail(const EpochIterator::Step& step) const;
@@ -75,9 +81,10 @@ class Loop {
   Engine engine_;
   Stopping stopping_;
   std::size_t memory_limit_ = 0;
-  MemoryMap::PhaseBuffers buffers_;
+  MemoryMap map_;
   std::unique_ptr<Runner> runner_;
   std::optional<Validation> validation_;
+  std::optional<Preview> preview_;
   std::vector<Observer*> observers_;
 
   EpochIterator::Hooks hooks_;

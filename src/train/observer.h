@@ -30,6 +30,7 @@ struct EpochResult {
   Scores scores;
   Totals totals;                         ///< Of validation, or else of training.
   std::shared_ptr<Evaluator> evaluator;  ///< Null without validation.
+  std::vector<Sample> samples;           ///< Of a model that draws some.
   bool is_best = false;                  ///< The callbacks decide that.
 };
 

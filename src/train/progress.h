@@ -23,10 +23,10 @@ struct Progress {
   std::int64_t step = 0;
   std::int64_t epoch = 0;     ///< Finished epochs.
   std::int64_t position = 0;  ///< Samples of the running epoch that are done.
-  double learning_rate = 0;
-  Totals running;  ///< Of the running epoch.
+  double learning_rate = 0;   ///< Of the first group. The others keep their proportions to it.
+  Totals running;             ///< Of the running epoch.
   std::string precision;
-  kernels::StepState device_state;
+  std::vector<kernels::StepState> device_states;  ///< For each parameter group.
   std::string data_fingerprint;
   std::int64_t earlier_steps = 0;  ///< Those that Keras has taken with this optimizer's state.
 
@@ -39,10 +39,12 @@ struct Progress {
   /// Before the first step.
   static Progress fresh(const StepSpec& spec, Precision precision) {
     constexpr float kFirstLossScale = 32768;  // Keras's.
+    const kernels::StepState first{.loss_scale =
+                                       precision == Precision::fp16 ? kFirstLossScale : 1};
     return {.learning_rate = spec.groups.at(0).optimizer.learning_rate,
             .running = Totals::zero(spec.objective()),
             .precision = std::string(name_of(precision)),
-            .device_state = {.loss_scale = precision == Precision::fp16 ? kFirstLossScale : 1}};
+            .device_states = std::vector(spec.groups.size(), first)};
   }
 
   /// Steps count from 0.

@@ -86,9 +86,8 @@ Evaluated evaluate_batches(Runner& runner, const TaskData& data, const Objective
   return evaluated;
 }
 
-/// Tiles have no targets, and no score until they are joined.
 bool needs_whole_batches(const StepSpec& spec, const BatchLayout& fields) {
-  return !fields.targets.empty() && spec.couples_samples();
+  return spec.scores(fields) && spec.couples_samples();
 }
 
 bool on_any_rank(World& world, bool mine) {

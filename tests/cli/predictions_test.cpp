@@ -64,8 +64,9 @@ class Predictions : public RunTest {
     contents.job.set("preprocessing", blank);
     const Tensor kernel = read_hdf5("run/best.h5", "weights/conv2d/kernel");
     const Tensor bias = read_hdf5("run/best.h5", "weights/conv2d/bias");
-    contents.arrays = {{"weights/conv2d/kernel", kernel.shape, kernel.values.data()},
-                       {"weights/conv2d/bias", bias.shape, bias.values.data()}};
+    contents.arrays = {
+        {"weights/conv2d/kernel", kernel.shape, Hdf5Array::from_memory(kernel.values.data())},
+        {"weights/conv2d/bias", bias.shape, Hdf5Array::from_memory(bias.values.data())}};
     write_checkpoint(path("run/best.h5"), contents);
   }
 

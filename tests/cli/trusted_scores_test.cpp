@@ -71,11 +71,12 @@ class TrustedScores : public RunTest {
   void forget_samples(const std::string& name) const {
     const Tensor kernel = read_hdf5(name, "weights/dense/kernel");
     const Tensor bias = read_hdf5(name, "weights/dense/bias");
-    CheckpointContents contents{CheckpointFile(path(name)).job(),
-                                CheckpointFile(path(name)).progress(),
-                                "epoch\n",
-                                {{"weights/dense/kernel", kernel.shape, kernel.values.data()},
-                                 {"weights/dense/bias", bias.shape, bias.values.data()}}};
+    CheckpointContents contents{
+        CheckpointFile(path(name)).job(),
+        CheckpointFile(path(name)).progress(),
+        "epoch\n",
+        {{"weights/dense/kernel", kernel.shape, Hdf5Array::from_memory(kernel.values.data())},
+         {"weights/dense/bias", bias.shape, Hdf5Array::from_memory(bias.values.data())}}};
     contents.job.set("trained-on", {});
     write_checkpoint(path(name), contents);
   }

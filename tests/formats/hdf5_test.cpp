@@ -22,7 +22,7 @@ TEST(Hdf5, TheLibraryReadsWholeArraysBack) {
         value = std::bit_cast<float>(mask == ~0U ? static_cast<std::uint32_t>(random()) : mask);
       }
       Hdf5File file = Hdf5File::create(workspace.path("a.h5"));
-      file.create_array("a", shape).write_whole(values.data());
+      file.create_array("a", shape).write_whole(Hdf5Array::from_memory(values.data()));
       file.close();
       Hdf5File::open(workspace.path("a.h5")).find_array("a").value().read(0, shape[0], read.data());
       EXPECT_EQ(std::memcmp(read.data(), values.data(), read.size() * sizeof(float)), 0)

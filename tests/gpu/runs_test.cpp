@@ -1,6 +1,7 @@
 // Whole runs of the program on GPUs, against the same job on the CPU.
 
 #include "gpu/gpu_under_test.h"
+#include "support/adversarial_job.h"
 #include "support/filters_job.h"
 #include "support/mask_rcnn_job.h"
 #include "support/run_test.h"
@@ -77,6 +78,38 @@ TEST_F(GpuRun, AttentionIsFusedIn16BitsAndElseItsDefinition) {
   train(most_ranks(), "fused", {"--device", "cuda", "--precision", "bf16", "--cuda-graph"});
   EXPECT_THAT(read("fused/train.log"), Not(HasSubstr("plain definition")));
   EXPECT_LE(error_against_cpu("fused"), 5e-2);
+}
+
+TEST_F(GpuRun, PhasesTrainAsOnTheCpuAlsoShardedAndCaptured) {
+  write_adversarial_job(*this, 25);
+  const std::vector<float> on_cpu = train(kNoLauncher, "cpu", {"--device", "cpu"});
+  EXPECT_LE(relative_error(train(kNoLauncher, "one", fp32), on_cpu), 1e-4);
+  const Names flags{"--shard-optimizer", "on", "--cuda-graph"};
+  EXPECT_LE(relative_error(train(most_ranks(), "several", strict + flags), on_cpu), 1e-4);
+}
+
+TEST_F(GpuRun, ShardsAndBf16GradientsTravelByNcclAndThroughTheHost) {
+  write("job.yaml", R"(
+model:
+  - Input: {shape: [6, 6, 2]}
+  - Conv2D: {filters: 32, kernel_size: 3, activation: tanh}
+  - Flatten
+  - Dense: {units: 3, activation: softmax}
+data: data.h5
+loss: sparse_categorical_crossentropy
+optimizer: {SGD: {momentum: 0.9, global_clipnorm: 1}}
+batch-size: 16
+)");
+  const Names sharded{"--device", "cuda", "--shard-optimizer", "on", "--overwrite"};
+  for (const char* channel : {"nccl", "mpi"}) {
+    const Names flags = sharded + Names{"--precision", "fp32", "--collectives", channel};
+    train(most_ranks(), "gpu", flags);
+    EXPECT_LE(error_against_cpu("gpu"), 1e-4) << channel;
+    train(most_ranks(), "gpu", flags + Names{"--gradient-precision", "bf16"});
+    EXPECT_LE(error_against_cpu("gpu"), 1e-2) << channel;
+  }
+  train(most_ranks(), "gpu", sharded + Names{"--precision", "fp16"});
+  EXPECT_LE(error_against_cpu("gpu"), 1e-2);
 }
 
 TEST_F(GpuRun, ScoresWholeImagesInTilesAsTheCpuDoes) {

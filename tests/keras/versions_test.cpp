@@ -38,7 +38,7 @@ class KerasArguments : public ::testing::Test, public Workspace {
 
   static Names departures(const char* version, const std::string& layers, const char* job = "{}") {
     return keras::departures(Model(RunTest::parse_json(layers)), RunTest::parse_json(job),
-                             keras::Version::parse(version), true);
+                             keras::Version::parse(version), {true});
   }
 };
 

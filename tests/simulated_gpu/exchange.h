@@ -10,12 +10,13 @@
 
 namespace simulated_gpu {
 
-/// What all ranks must agree on for one all-reduce.
+/// What all ranks must agree on for one collective.
 struct Envelope {
   std::uint64_t turn;  ///< Among the calls on all of the card's communicators.
   std::size_t count;
   int type;
   bool is_captured;
+  int call;
 
   bool operator==(const Envelope&) const = default;
 };
@@ -30,6 +31,7 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
+  int rank() const { return rank_; }
   int ranks() const { return ranks_; }
   void enter(int card);
   bool all_have_entered() const;

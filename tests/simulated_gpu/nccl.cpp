@@ -4,11 +4,13 @@
 #include <nccl.h>
 
 #include <atomic>
+#include <cstring>
 #include <map>
 #include <optional>
 #include <thread>
 
 #include "base/text.h"
+#include "kernels/narrow_floats.h"
 #include "simulated_gpu/cards.h"
 #include "simulated_gpu/exchange.h"
 #include "simulated_gpu/memory.h"
@@ -29,20 +31,54 @@ struct Link {
   std::atomic<bool> is_aborted = false;
 };
 
+enum class Call { all_reduce, reduce_scatter, all_gather };
+
+std::size_t width_of(int type) {
+  if (type == ncclBfloat16) return 2;
+  return type == ncclFloat64 ? sizeof(double) : sizeof(float);
+}
+
 template <class Number>
-void add_up(const Exchange& exchange, void* target, std::size_t count) {
+Number plus(Number a, Number b) {
+  return a + b;
+}
+
+/// As in NCCL's ring, each partial sum is rounded.
+template <>
+std::uint16_t plus(std::uint16_t a, std::uint16_t b) {
+  using namespace trainer::kernels;
+  return to_bf16(from_bf16(a) + from_bf16(b));
+}
+
+template <class Number>
+void add_up(const Exchange& exchange, void* target, std::size_t first, std::size_t count) {
   auto* sums = static_cast<Number*>(target);
   std::fill_n(sums, count, Number{0});
   for (int rank = 0; rank < exchange.ranks(); ++rank) {
-    const auto* values = static_cast<const Number*>(exchange.values_of(rank));
-    for (std::size_t i = 0; i < count; ++i) sums[i] += values[i];
+    const auto* values = static_cast<const Number*>(exchange.values_of(rank)) + first;
+    for (std::size_t i = 0; i < count; ++i) sums[i] = plus(sums[i], values[i]);
   }
   const std::size_t wrong_from = settings().faults.nccl_wrong_sums;
   if (wrong_from > 0 && count * sizeof(Number) >= wrong_from) sums[count / 2] += 1;
 }
 
-bool try_all_reduce(Link& link, const Envelope& envelope, std::span<const std::byte> values,
-                    void* sums) {
+void deliver(const Exchange& exchange, const Envelope& envelope, void* result) {
+  const auto call = static_cast<Call>(envelope.call);
+  const std::size_t bytes = envelope.count * width_of(envelope.type);
+  if (call == Call::all_gather) {
+    for (int rank = 0; rank < exchange.ranks(); ++rank) {
+      std::memcpy(static_cast<std::byte*>(result) + rank * bytes, exchange.values_of(rank), bytes);
+    }
+    return;
+  }
+  const auto add = envelope.type == ncclFloat64 ? add_up<double> : add_up<float>;
+  (envelope.type == ncclBfloat16 ? add_up<std::uint16_t> : add)(
+      exchange, result, call == Call::reduce_scatter ? exchange.rank() * envelope.count : 0,
+      envelope.count);
+}
+
+bool try_collective(Link& link, const Envelope& envelope, std::span<const std::byte> values,
+                    void* result) {
   if (link.is_aborted) return true;
   Exchange& exchange = link.exchange;
   if (!link.running_turn) {
@@ -58,7 +94,7 @@ bool try_all_reduce(Link& link, const Envelope& envelope, std::span<const std::b
     require(exchange.envelope_of(rank) == envelope,
             "an all-reduce that differs between ranks in its count, type, order or capture");
   }
-  (envelope.type == ncclFloat64 ? add_up<double> : add_up<float>)(exchange, sums, envelope.count);
+  deliver(exchange, envelope, result);
   link.running_turn.reset();
   return true;
 }
@@ -151,18 +187,32 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, ncclDataType_t type,
-                           ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream) {
+namespace {
+
+/// `count` is of the smaller buffer.
+ncclResult_t collective(Call call, const void* values, void* sums, std::size_t count,
+                        ncclDataType_t type, ncclRedOp_t operation, ncclComm_t comm,
+                        cudaStream_t stream) {
   require(!comm->pending, "an NCCL call while the last one is still in progress");
   if (comm->link->error != ncclSuccess) return comm->link->error;
   require(!comm->is_finalized, "an all-reduce on a finalised communicator");
-  require(operation == ncclSum && (type == ncclFloat32 || type == ncclFloat64) && count > 0,
+  require(operation == ncclSum &&
+              (type == ncclFloat32 || type == ncclFloat64 || type == ncclBfloat16) && count > 0,
           "an all-reduce that is not modelled");
   require_current(comm->card, "a communicator");
   require_usable(stream);
-  const std::size_t width = type == ncclFloat64 ? sizeof(double) : sizeof(float);
-  require_on_device({"an all-reduce's input", values, count * width}, width);
-  require_on_device({"an all-reduce's output", sums, count * width}, width);
+  const Exchange& exchange = comm->link->exchange;
+  const std::size_t width = width_of(type), each = count * width;
+  const std::size_t sent = each * (call == Call::reduce_scatter ? exchange.ranks() : 1);
+  const std::size_t received = each * (call == Call::all_gather ? exchange.ranks() : 1);
+  require_on_device({"an all-reduce's input", values, sent}, width);
+  require_on_device({"an all-reduce's output", sums, received}, width);
+  const auto *in = static_cast<const std::byte*>(values),
+             *out = static_cast<const std::byte*>(sums);
+  const std::size_t mine = call == Call::all_reduce ? 0 : exchange.rank() * each;
+  require(in + sent <= out || out + received <= in ||
+              (call == Call::all_gather ? in == out + mine : out == in + mine),
+          "a collective whose buffers overlap, and not at this rank's part");
 
   if (const std::size_t mib = settings().faults.nccl_memory; mib > 0 && !comm->buffers) {
     if (cudaMalloc(&comm->buffers, mib << 20U) != cudaSuccess) return ncclUnhandledCudaError;
@@ -170,13 +220,32 @@ ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, nc
 
   require_one_order(comm->card, comm, stream);
   static std::map<int, std::uint64_t> turns_by_card;
-  const Envelope envelope{++turns_by_card[comm->card], count, type, is_capturing(stream)};
-  const std::span bytes(static_cast<const std::byte*>(values), count * width);
+  const Envelope envelope{++turns_by_card[comm->card], count, type, is_capturing(stream),
+                          static_cast<int>(call)};
+  const std::span bytes(in, sent);
   return comm->begin([=, link = comm->link] {
     if (is_capturing(stream)) retain_in_graph(stream, comm->graph_token);
-    enqueue_waiting(stream, [=] { return try_all_reduce(*link, envelope, bytes, sums); });
+    enqueue_waiting(stream, [=] { return try_collective(*link, envelope, bytes, sums); });
     return ncclSuccess;
   });
+}
+
+}  // namespace
+
+ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, ncclDataType_t type,
+                           ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream) {
+  return collective(Call::all_reduce, values, sums, count, type, operation, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* values, void* sums, std::size_t count,
+                               ncclDataType_t type, ncclRedOp_t operation, ncclComm_t comm,
+                               cudaStream_t stream) {
+  return collective(Call::reduce_scatter, values, sums, count, type, operation, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void* mine, void* all, std::size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream) {
+  return collective(Call::all_gather, mine, all, count, type, ncclSum, comm, stream);
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "device/program.h"
 #include "formats/yaml.h"
 #include "step/compiler.h"
 
@@ -71,7 +72,41 @@ TEST_F(TrainingStep, ComputesNeitherTheInputsGradientNorAnUnusedSoftmax) {
   EXPECT_EQ(std::ranges::count(names, "softmax"), 0);
 }
 
-TEST(MemoryMap, BucketsTileTheGradientsAndTheirTail) {
+TEST(AllReduceSchedule, BranchesShareAllReducesAndAWeightGradientRunsBesideEach) {
+  const StepSpec spec = ordinary_step(R"(
+- Input: {shape: [8, 8, 2], name: in}
+- Conv2D: {filters: 4, kernel_size: 1}
+- BatchNormalization
+- Conv2D: {filters: 4, kernel_size: 1}
+- BatchNormalization: {name: main}
+- Conv2D: {filters: 4, kernel_size: 1, inputs: in}
+- BatchNormalization: {name: shortcut}
+- Add: {inputs: [main, shortcut]}
+- GlobalAveragePooling2D
+- Dense: {units: 3, activation: softmax}
+)",
+                                      "sparse_categorical_crossentropy");
+  const Graph graph = StepCompiler{spec}.training(
+      {{{{8, 8, 2}}}, {Field{}}, {std::nullopt}, {std::nullopt}}, {4, 8, true});
+  std::vector<std::size_t> sizes;
+  int hidden = 0;
+  for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
+    if (!node->operation.is<AllReduce>()) continue;
+    sizes.push_back(node->inputs.size());
+    const auto reader = std::find_if(node, graph.nodes().end(), [&](const Node& later) {
+      return std::ranges::any_of(later.inputs,
+                                 [&](TensorId x) { return graph.owner(x) == node->outputs[0]; });
+    });
+    hidden += std::any_of(node, reader,
+                          [](const Node& between) { return calls_library(between.operation); })
+                  ? 1
+                  : 0;
+  }
+  EXPECT_THAT(sizes, ::testing::ElementsAre(2, 1, 2, 1));
+  EXPECT_EQ(hidden, 2);
+}
+
+TEST(MemoryMap, ShardsTileTheGradients) {
   std::mt19937 random(2);
   for (int trial = 0; trial < 30; ++trial) {
     std::string layers = "- Input: {shape: [3]}\n- Dense: {units: 2}\n";
@@ -79,15 +114,21 @@ TEST(MemoryMap, BucketsTileTheGradientsAndTheirTail) {
       layers += fmt::format("- Dense: {{units: {}, trainable: {}}}\n- BatchNormalization\n",
                             1 + (random() >> (20 + random() % 10)), random() % 3 > 0);
     }
-    const MemoryMap::Group group = MemoryMap(ordinary_step(layers, "mse")).groups[0];
+    const StepSpec spec = ordinary_step(layers, "mse");
+    const int ranks = 1 + trial % 5;
+    const MemoryMap::Group group = MemoryMap(spec, {0, ranks}).groups[0];
     ASSERT_TRUE(std::ranges::is_sorted(group.variables, std::greater{}));
     std::size_t next = 0;
-    for (const MemoryMap::Bucket& bucket : group.buckets(kAlignment)) {
-      ASSERT_EQ(bucket.offset, next);
-      ASSERT_EQ(bucket.bytes % kAlignment, 0U);
-      next += bucket.bytes;
+    for (std::size_t p = 0; p < group.parts.size(); ++p) {
+      ASSERT_EQ(group.parts[p].whole.offset, next);
+      for (int rank = 0; rank < (group.parts[p].is_replicated() ? 1 : ranks); ++rank) {
+        const MemoryMap::Slice own = MemoryMap(spec, {rank, ranks}).groups[0].parts[p].own;
+        ASSERT_EQ(own.offset, next);
+        ASSERT_EQ(own.bytes % kAlignment, 0U);
+        next += own.bytes;
+      }
     }
-    ASSERT_EQ(next, group.bytes + kAlignment);
+    ASSERT_EQ(next, group.bytes);
   }
 }
 

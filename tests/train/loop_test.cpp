@@ -83,7 +83,7 @@ TEST_F(StepFromValues, EachPhaseUpdatesItsGroupAndSeesThePhasesBeforeIt) {
     const StepPlanner planner({spec}, machine_of(session.device(), 1), SIZE_MAX);
     const CompiledStep step = compile(engine, planner, data.fields(), {4, 4});
     engine.start();
-    initialize_optimizers(engine, spec, {});
+    initialize_optimizers(engine, spec, {{}, {}});
 
     const BatchLayout layout = with_capacity(data.fields(), 4);
     const Buffer batch = session.device().allocate_pinned(step.batch_bytes());

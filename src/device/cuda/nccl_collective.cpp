@@ -29,6 +29,11 @@ bool orders_its_launches() {
   return version_number() >= 22600 && environment("NCCL_LAUNCH_ORDER_IMPLICIT") == "1";
 }
 
+ncclDataType_t nccl_type(DataType type) {
+  if (type == DataType::bf16) return ncclBfloat16;
+  return type == DataType::f64 ? ncclFloat64 : ncclFloat32;
+}
+
 constexpr double kLeavingSeconds = 10;
 constexpr std::chrono::seconds kAbortingTime{5};
 
@@ -56,15 +61,15 @@ class NcclCollective : public Collective {
 
   void join(const ncclUniqueId& id, int rank, int ranks) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    rank_ = rank;
+    ranks_ = ranks;
     config.blocking = nccl_blocks() ? 1 : 0;
     complete(ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config), "joining the ranks");
   }
 
-  void start_all_reduce(void* values, std::size_t count, DataType type) override {
+  void start(CollectiveKind kind, void* values, std::size_t count, DataType type) override {
     order(compute_, stream_);
-    complete(ncclAllReduce(values, values, count, type == DataType::f64 ? ncclFloat64 : ncclFloat32,
-                           ncclSum, communicator_, stream_),
-             "starting an all-reduce");
+    complete(call(kind, values, count, type), "starting an all-reduce");
   }
 
   void finish() override { order(stream_, compute_); }
@@ -88,6 +93,19 @@ class NcclCollective : public Collective {
   }
 
  private:
+  ncclResult_t call(CollectiveKind kind, void* values, std::size_t count, DataType type) const {
+    const ncclDataType_t number = nccl_type(type);
+    if (kind == CollectiveKind::all_reduce) {
+      return ncclAllReduce(values, values, count, number, ncclSum, communicator_, stream_);
+    }
+    // NCCL works in place where the smaller buffer is this rank's part of the larger.
+    const std::size_t each = count / ranks_;
+    void* mine = static_cast<std::byte*>(values) + rank_ * each * size_of(type);
+    return kind == CollectiveKind::all_gather
+               ? ncclAllGather(mine, values, each, number, communicator_, stream_)
+               : ncclReduceScatter(values, mine, each, number, ncclSum, communicator_, stream_);
+  }
+
   ncclResult_t state() const {
     ncclResult_t status = ncclSuccess;
     check_nccl(ncclCommGetAsyncError(communicator_, &status), "asking for its state");
@@ -117,6 +135,7 @@ class NcclCollective : public Collective {
   }
 
   int gpu_;
+  int rank_ = 0, ranks_ = 1;
   cudaStream_t compute_;
   cudaStream_t stream_;
   Waiter& waiter_;

@@ -37,7 +37,7 @@ std::uint32_t fletcher32(std::span<const std::uint16_t> words) {
 
 }  // namespace
 
-void Hdf5Array::write_whole(const float* values) {
+void Hdf5Array::write_whole(const Fetch& fetch) {
   const std::optional<Shape> cut = chunk();
   if (!cut) return;
   // Chunks are cut along one axis, and are 1 long on those before it, so each is a run of values.
@@ -51,7 +51,7 @@ void Hdf5Array::write_whole(const float* values) {
   std::vector<hsize_t> corner(shape_.size());
   for (std::int64_t first = 0, count = 0; first < total; first += count) {
     count = std::min(size, line - first % line);
-    std::memcpy(words.data(), values + first, count * sizeof(float));
+    std::memcpy(words.data(), fetch(first, count), count * sizeof(float));
     std::ranges::fill(words.subspan(2 * count), 0);
     const std::uint32_t checksum = fletcher32(words);
     std::memcpy(&stored[words.size()], &checksum, sizeof checksum);

@@ -44,6 +44,12 @@ class Hdf5Array {
   };
   /// Called often during a long search. It may throw to stop.
   using Tick = std::function<void()>;
+  /// Gives so many values from `first` on, in row-major order. They last until the next call.
+  using Fetch = std::function<const float*(std::int64_t first, std::int64_t count)>;
+
+  static Fetch from_memory(const float* values) {
+    return [values](std::int64_t first, std::int64_t /*count*/) { return values + first; };
+  }
 
   const Hdf5Handle& handle() const { return dataset_; }
   const Shape& shape() const { return shape_; }
@@ -64,7 +70,7 @@ class Hdf5Array {
   void read_box(const Shape& start, const Shape& size, void* numbers) const;
   void write(std::int64_t first, std::int64_t count, const float* values);
   /// All values of an array that `create_array` has just made. It needs no `flush`.
-  void write_whole(const float* values);
+  void write_whole(const Fetch& fetch);
   /// Reports a failure to write, which closing would hide.
   void flush();
 

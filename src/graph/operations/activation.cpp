@@ -1,7 +1,9 @@
 #include "graph/operations/activation.h"
 
 #include "graph/backward.h"
+#include "graph/inspection.h"
 #include "graph/operands.h"
+#include "graph/operations/shape.h"
 
 namespace trainer {
 namespace ops {
@@ -74,6 +76,22 @@ TensorId softmax_logits(const Graph& graph, TensorId y) {
 TensorId sigmoid_logits(const Graph& graph, TensorId y) {
   const Node* node = graph.producer(y);
   return applies(node, ScalarOp::sigmoid) ? node->inputs[0] : TensorId{};
+}
+
+TensorId exact_logits(Graph& graph, TensorId y, bool is_binary) {
+  TensorId last = y;
+  while (const Node* node = graph.producer(last)) {
+    const bool keeps_values = applies(node, ScalarOp::copy) || node->operation.is<ops::Reshape>();
+    if (!keeps_values || node->inputs.empty()) break;
+    const TensorSpec& earlier = graph.spec(node->inputs[0]);
+    if (earlier.count() != graph.spec(y).count() ||
+        earlier.channels() != graph.spec(y).channels()) {
+      break;
+    }
+    last = node->inputs[0];
+  }
+  const TensorId logits = is_binary ? sigmoid_logits(graph, last) : softmax_logits(graph, last);
+  return logits ? cast(graph, reshape(graph, logits, graph.shape(y)), DataType::f32) : TensorId{};
 }
 
 }  // namespace trainer

@@ -21,5 +21,7 @@ TensorId softmax(Graph& graph, TensorId x);
 /// The logits that a softmax, or a sigmoid, made y from. Null where y came about otherwise.
 TensorId softmax_logits(const Graph& graph, TensorId y);
 TensorId sigmoid_logits(const Graph& graph, TensorId y);
+/// The same in fp32 and in y's shape, behind any casts, and reshapes that keep the rows.
+TensorId exact_logits(Graph& graph, TensorId y, bool is_binary);
 
 }  // namespace trainer

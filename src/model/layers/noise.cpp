@@ -107,7 +107,7 @@ Layer gaussian_noise_layer(Arguments& arguments) {
   return [=](Lowering& lowering, const TensorIds& inputs) {
     if (!lowering.training() || deviation == 0) return inputs[0];
     Graph& graph = lowering.graph();
-    return add(graph, inputs[0], lowering.normal_noise(graph.spec(inputs[0])), 1, deviation);
+    return add(graph, inputs[0], lowering.noise(graph.spec(inputs[0])), 1, deviation);
   };
 }
 
@@ -116,7 +116,7 @@ Layer gaussian_dropout_layer(Arguments& arguments) {
   return [=](Lowering& lowering, const TensorIds& inputs) {
     if (!lowering.training() || rate == 0) return inputs[0];
     Graph& graph = lowering.graph();
-    const TensorId noise = lowering.normal_noise(graph.spec(inputs[0]));
+    const TensorId noise = lowering.noise(graph.spec(inputs[0]));
     return multiply(graph, inputs[0], affine(graph, noise, std::sqrt(rate / (1 - rate)), 1));
   };
 }

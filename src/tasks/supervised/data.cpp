@@ -44,6 +44,11 @@ std::vector<Shape> image_sizes(const ArrayDataset& data, World& world, Log& log)
 SupervisedData::SupervisedData(const TaskSpec& spec, ArrayDataset data, World& world, Log& log)
     : spec_(spec), data_(std::move(data)) {
   if (!data_.geometry().is_tiled) return;
+  if (spec.model.has_phases()) {
+    throw SharedError(
+        InputError("phases cannot be validated on images that are larger than their crops.",
+                   "Leave out the validation, or give it images of the crops' size."));
+  }
   tiles_ = std::make_unique<Tiles>(data_, image_sizes(data_, world, log));
   if (!spec.objective) return;
   const Objective& objective = *spec.objective;

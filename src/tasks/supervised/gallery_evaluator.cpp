@@ -186,6 +186,7 @@ class GalleryEvaluator : public Evaluator {
 }  // namespace
 
 std::unique_ptr<Evaluator> SupervisedData::new_evaluator() const {
+  if (spec_.model.has_phases()) return nullptr;
   return std::make_unique<GalleryEvaluator>(spec_, data_);
 }
 

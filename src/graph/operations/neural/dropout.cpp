@@ -24,15 +24,19 @@ struct Dropout {
   }
 };
 
-struct NormalNoise {
-  static constexpr Traits kTraits{.name = "normal_noise"};
+struct Noise {
+  static constexpr Traits kTraits{.name = "noise"};
   std::uint32_t stream;
   kernels::Divisor sample_size;
+  NoiseKind distribution;
 
   void launch(const Operands& io, kernels::Launcher& launcher) const {
-    launcher.map(
-        {io.out().count(), 1},
-        kernels::NormalNoise{{}, io.in(0).as<kernels::StepInput>(), io.out(), sample_size, stream});
+    launcher.map({io.out().count(), 1}, kernels::Noise{{},
+                                                       io.in(0).as<kernels::StepInput>(),
+                                                       io.out(),
+                                                       sample_size,
+                                                       stream,
+                                                       distribution == NoiseKind::unit_uniform});
   }
 };
 
@@ -43,10 +47,10 @@ TensorId dropout(Graph& graph, TensorId x, TensorId step_input, float rate, std:
   return graph.add(ops::Dropout{rate, stream, sample_size}, {x, step_input}, graph.spec(x));
 }
 
-TensorId normal_noise(Graph& graph, const TensorSpec& spec, TensorId step_input,
-                      std::uint32_t stream) {
+TensorId noise(Graph& graph, const TensorSpec& spec, TensorId step_input, std::uint32_t stream,
+               NoiseKind distribution) {
   const kernels::Divisor sample_size(static_cast<int>(element_count(without_batch(spec.shape))));
-  return graph.add(ops::NormalNoise{stream, sample_size}, {step_input}, spec);
+  return graph.add(ops::Noise{stream, sample_size, distribution}, {step_input}, spec);
 }
 
 float dropout_rate_of(const Node& node) { return descriptor<ops::Dropout>(node).rate; }

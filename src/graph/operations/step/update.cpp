@@ -1,7 +1,6 @@
 #include "graph/operations/step/update.h"
 
 #include "graph/operands.h"
-#include "graph/operations/reduction.h"
 
 namespace trainer {
 namespace {
@@ -109,15 +108,16 @@ TensorId post_requests(Graph& graph, const StepTensors& step) {
   return graph.add(PostRequests{}, {step.input}, {{kernels::kRequestCount}});
 }
 
+TensorId square_sums(Graph& graph, TensorId x) {
+  return graph.spec(x).count() == 0 ? x : graph.add(SquareSums{}, {x}, {{kBlockWidth}});
+}
+
 TensorId check_finite(Graph& graph, const StepTensors& step, const MustBeFinite& checked,
                       bool scales_loss, const kernels::UpdateRule& rule) {
-  const auto square_sums = [&](TensorId x) {
-    return graph.spec(x).count() == 0 ? x : graph.add(SquareSums{}, {x}, {{kBlockWidth}});
-  };
-  return graph.add(
-      FiniteCheck{scales_loss, rule},
-      {step.state, checked.totals, square_sums(checked.gradients), square_sums(checked.statistics)},
-      spec_of<kernels::StepStatus>());
+  return graph.add(FiniteCheck{scales_loss, rule},
+                   {step.state, checked.totals, checked.gradient_squares,
+                    square_sums(graph, checked.statistics)},
+                   spec_of<kernels::StepStatus>());
 }
 
 void update(Graph& graph, const StepTensors& step, const Updated& updated,
@@ -128,10 +128,9 @@ void update(Graph& graph, const StepTensors& step, const Updated& updated,
   graph.add_node(Operation(Update{rule}), inputs, {});
 }
 
-void clip_norm(Graph& graph, const StepTensors& step, TensorId gradients, float limit) {
-  const TensorId columns = graph.add(SquareSums{}, {gradients}, {{kBlockWidth}});
-  const TensorId sum = reduce(graph, Reduction::sum, columns, {0});
-  graph.add_node(Operation(ClipNorm{limit}), {step.state, sum, gradients}, {});
+void clip_norm(Graph& graph, const StepTensors& step, TensorId square_sum, TensorId gradients,
+               float limit) {
+  graph.add_node(Operation(ClipNorm{limit}), {step.state, square_sum, gradients}, {});
 }
 
 void average_weights(Graph& graph, const StepTensors& step, TensorId weights, TensorId averages,

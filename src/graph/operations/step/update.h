@@ -24,8 +24,11 @@ TensorId post_requests(Graph& graph, const StepTensors& step);
 
 /// What must be finite for a step to apply. Each is the same on every rank.
 struct MustBeFinite {
-  TensorId totals, gradients, statistics;
+  TensorId totals, gradient_squares, statistics;
 };
+
+/// Of a flat buffer, for each column.
+TensorId square_sums(Graph& graph, TensorId x);
 
 /// Records the step's status and the rule's bias correction in its state. Returns a
 /// kernels::StepStatus.
@@ -38,8 +41,10 @@ struct Updated {
   TensorIds slots;        ///< As many as the rule keeps.
 };
 
-/// After the finite check: shortens the gradients to a norm of at most `limit`.
-void clip_norm(Graph& graph, const StepTensors& step, TensorId gradients, float limit);
+/// After the finite check: shortens gradients that are part of a vector whose squares add up to
+/// `square_sum`, so that its norm is at most `limit`.
+void clip_norm(Graph& graph, const StepTensors& step, TensorId square_sum, TensorId gradients,
+               float limit);
 
 struct Averaging {
   float momentum = 0;

@@ -286,7 +286,7 @@ Json add_formula(Network& network, const std::string& name, const std::string& f
       case Term::Kind::number: values.emplace_back(term.numbers[0]); break;
       case Term::Kind::vector: values.emplace_back(term.numbers); break;
       case Term::Kind::variable: values.push_back(tensors.at(term.name)); break;
-      case Term::Kind::call: values.push_back(writer.call(term, operands));
+      default: values.push_back(writer.call(term, operands));
     }
   }
   return values.back();

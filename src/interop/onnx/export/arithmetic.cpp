@@ -231,7 +231,7 @@ void write_dropout(Translation& to, const Node& node) {
   });
 }
 
-void write_normal_noise(Translation& to, const Node& node) {
+void write_noise(Translation& to, const Node& node) {
   to.define(node.outputs[0], to.add("RandomNormalLike", {filled(to, node, 0)}));
 }
 
@@ -263,7 +263,7 @@ Rules arithmetic_rules() {
           {operation_type<ops::Constant>(), write_constant},
           {operation_type<ops::Iota>(), write_iota},
           {operation_type<ops::Dropout>(), write_dropout},
-          {operation_type<ops::NormalNoise>(), write_normal_noise}};
+          {operation_type<ops::Noise>(), write_noise}};
 }
 
 }  // namespace trainer::to_onnx

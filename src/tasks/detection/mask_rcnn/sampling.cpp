@@ -12,7 +12,7 @@ namespace trainer::mask_rcnn {
 Value draw_lots(Lowering& lowering, std::int64_t count) {
   Graph& graph = lowering.graph();
   const Shape shape{lowering.input_shape()[0], count, 1};
-  if (lowering.training()) return {graph, lowering.normal_noise({shape})};
+  if (lowering.training()) return {graph, lowering.noise({shape})};
   // The fractions of the golden ratio's multiples spread evenly.
   const Value multiples =
       Value(graph, iota(graph, count)).reshaped({count, 1}) * (std::numbers::phi_v<float> - 1);
