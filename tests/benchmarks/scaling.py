@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Measures what more ranks and hosts gain, and what starting, saving and sharing cost.
 
-    .venv/bin/python tests/benchmarks/scaling.py [ranks|hosts|model|start|saving|sharing]...
+    .venv/bin/python tests/benchmarks/scaling.py [ranks|hosts|wire|model|start|saving|sharing]...
 
-It needs what speed.py needs, and two idle cores. `hosts` and `model` also need root: their hosts
-are network namespaces, on a link of 1 Gbit/s.
+It needs what speed.py needs, and two idle cores. `hosts`, `wire` and `model` also need root: their
+hosts are network namespaces, on a link of 1 Gbit/s.
 """
 
 import json
@@ -112,6 +112,19 @@ def hosts(folder: Path) -> None:
         )
 
 
+def wire(folder: Path) -> None:
+    """Gradients in bf16, at a batch so small that the link is the limit."""
+    if not beside_hosts("wire"):
+        return
+    on = partial(step_seconds, Problem.create("vgg", folder, 32), steps=12)
+    sides: dict[str, Callable[[], float]] = {"one": partial(on, pinned(["-H", "n1:2"]))}
+    for name in ("fp32", "bf16"):
+        sides[name] = partial(on, pinned(["-H", "n1,n2"]), flags=["--gradient-precision", name])
+    seconds = in_turns(sides)
+    for name in ("fp32", "bf16"):
+        print(f"{name}: two hosts have {ratio(seconds['one'], seconds[name])} of the speed of one")
+
+
 def modelled(compute: float, size: float, count: int, bandwidth: float, latency: float) -> float:
     """A step's seconds. Sums run beside backward, which is two thirds of the computing."""
     sums = 2 * (count - 1) * (size / count / bandwidth + latency)
@@ -198,7 +211,7 @@ def saving(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ranks, hosts, model, start, saving, sharing)}
+    parts = {part.__name__: part for part in (ranks, hosts, wire, model, start, saving, sharing)}
     for wanted in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary:
             parts[wanted](Path(temporary))
