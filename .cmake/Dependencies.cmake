@@ -19,10 +19,11 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
 
-# import_library(<target> <header> <library>): for those whose package files cannot be relied on.
+# import_library(<target> <header> <library> [<options of find_path>]): for those whose package
+# files cannot be relied on.
 function(import_library target header library)
   string(TOUPPER ${target} name)
-  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_path(${name}_INCLUDE_DIR ${header} ${ARGN} REQUIRED)
   find_library(${name}_LIBRARY ${library} REQUIRED)
   add_library(${target} UNKNOWN IMPORTED)
   set_target_properties(${target} PROPERTIES
@@ -33,6 +34,12 @@ endfunction()
 import_library(onednn oneapi/dnnl/dnnl.hpp dnnl)
 import_library(libzip zip.h zip)
 import_library(liblzf liblzf/lzf.h lzf)
+# GDCM's asks for its programs, and for VTK.
+set(gdcm_folders PATH_SUFFIXES gdcm-3.2 gdcm-3.0 gdcm-2.8)
+import_library(gdcm gdcmImageReader.h gdcmMSFF ${gdcm_folders})
+import_library(gdcm_data_sets gdcmReader.h gdcmDSED ${gdcm_folders})
+import_library(gdcm_common gdcmTrace.h gdcmCommon ${gdcm_folders})
+target_link_libraries(gdcm INTERFACE gdcm_data_sets gdcm_common)
 
 # Only protobuf's own package file knows that newer versions need Abseil. Debian's has none.
 find_package(Protobuf CONFIG QUIET)

@@ -1,8 +1,9 @@
-# The folders are fixed: the program looks for its CUDA module in ../lib/trainer.
+# The folders are fixed: the program looks for its modules in ../lib/trainer.
 
 install(TARGETS trainer DESTINATION bin)
+install(TARGETS trainer_dicom DESTINATION lib/trainer)
 # Libraries outside the system's folders, such as a toolkit's or conda's, stay where they are.
-set_target_properties(trainer PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(trainer trainer_dicom PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 if(TRAINER_HAS_CUDA)
   install(TARGETS trainer_cuda DESTINATION lib/trainer)
   set_target_properties(trainer_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

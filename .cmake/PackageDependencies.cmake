@@ -6,6 +6,7 @@ set(scratch "${CPACK_TOPLEVEL_DIRECTORY}/shlibdeps")
 file(WRITE "${scratch}/debian/control" "")
 execute_process(
   COMMAND dpkg-shlibdeps -O "${CPACK_TEMPORARY_DIRECTORY}/usr/bin/trainer"
+    "${CPACK_TEMPORARY_DIRECTORY}/usr/lib/trainer/libtrainer_dicom.so"
   WORKING_DIRECTORY "${scratch}"
   OUTPUT_VARIABLE libraries OUTPUT_STRIP_TRAILING_WHITESPACE
   ERROR_VARIABLE complaints RESULT_VARIABLE status)

@@ -23,6 +23,7 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libtiff
+  - gdcm
   - giflib
   - pugixml
   - libonnx

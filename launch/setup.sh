@@ -18,7 +18,7 @@ debian_packages=(
   libopenmpi-dev openmpi-bin libdnnl-dev libhdf5-dev libyaml-cpp-dev libfmt-dev nlohmann-json3-dev
   libboost-program-options-dev zlib1g-dev
   libzip-dev liblzf-dev libjpeg-dev libpng-dev libtiff-dev libgif-dev libpugixml-dev
-  libonnx-dev libprotobuf-dev protobuf-compiler
+  libgdcm-dev libonnx-dev libprotobuf-dev protobuf-compiler
   libgtest-dev libgmock-dev iproute2 procps dataset-fashion-mnist
   dpkg-dev file patchelf xz-utils # For the .deb and the bundle.
 )

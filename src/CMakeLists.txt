@@ -9,7 +9,7 @@ add_folder(device PUBLIC trainer_plan PRIVATE onednn OpenMP::OpenMP_CXX ${CMAKE_
 add_folder(comm PUBLIC trainer_device PRIVATE MPI::MPI_CXX)
 add_folder(formats PUBLIC trainer_base PRIVATE
   nlohmann_json::nlohmann_json HDF5::HDF5 yaml-cpp::yaml-cpp ZLIB::ZLIB libzip liblzf
-  JPEG::JPEG PNG::PNG TIFF::TIFF GIF::GIF pugixml::pugixml Iconv::Iconv onnx_proto)
+  JPEG::JPEG PNG::PNG TIFF::TIFF GIF::GIF pugixml::pugixml Iconv::Iconv onnx_proto ${CMAKE_DL_LIBS})
 add_folder(data PUBLIC trainer_formats PRIVATE trainer_kernels ZLIB::ZLIB)
 add_folder(step PUBLIC trainer_objective trainer_device trainer_data)
 add_folder(runtime PUBLIC trainer_step trainer_comm)
@@ -40,7 +40,8 @@ set_target_properties(trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BIN
 # Kernels read neither errno nor floating-point flags, and GCC must know that to vectorise them.
 set_source_files_properties(device/cpu/launcher.cpp formats/number_format.cpp
   formats/hdf5/chunks.cpp formats/column_major.cpp data/patch.cpp data/column.cpp
-  base/sample.cpp comm/mpi_collective.cpp data/transforms/resample.cpp data/transforms/augment.cpp
+  base/sample.cpp comm/mpi_collective.cpp data/transforms/resample.cpp data/transforms/colour.cpp
+  data/transforms/rand_augment.cpp data/transforms/intensity.cpp data/loader/mixed_dataset.cpp
   data/array_dataset_read.cpp data/gaps.cpp checkpoint/snapshot.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 
@@ -66,6 +67,15 @@ endforeach()
 
 add_kernel_prelude(trainer_device
   cuda/standard_names.h inline.h math.h narrow_floats.h scalar_ops.h cuda/fused.h)
+
+add_library(trainer_dicom MODULE formats/dicom/gdcm/module.cpp)
+target_link_libraries(trainer_dicom PRIVATE trainer_base gdcm)
+expose_headers(trainer_dicom PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/formats")
+target_link_options(trainer_dicom PRIVATE LINKER:--no-undefined)
+set_target_properties(trainer_dicom PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_dependencies(trainer trainer_dicom)
+# See formats/dicom/codec.cpp.
+target_link_options(trainer_formats INTERFACE LINKER:--export-dynamic-symbol=__assert_fail)
 
 if(TRAINER_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)

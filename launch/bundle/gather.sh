@@ -3,7 +3,7 @@
 #
 #   bin/      a link to start.sh for each program, and gpu-check
 #   libexec/  trainer, Open MPI's programs, and those given here
-#   lib/      every library but glibc's and NVIDIA's, the CUDA module, and MPI's plug-ins
+#   lib/      every library but glibc's and NVIDIA's, the modules, and MPI's plug-ins
 #   share/    examples, benchmarks, launch scripts, docs and licences
 set -euo pipefail
 shopt -s nullglob

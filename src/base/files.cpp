@@ -147,6 +147,12 @@ void replace_file(const Path& path, std::string_view contents) {
   replacement.commit();
 }
 
+Path module_path(const std::string& name) {
+  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return std::filesystem::exists(folder / name) ? folder / name
+                                                : folder.parent_path() / "lib" / "trainer" / name;
+}
+
 std::string first_line(const Path& path) {
   std::ifstream stream(path);
   std::string line;

@@ -65,6 +65,9 @@ class Replacement {
 
 void replace_file(const Path& path, std::string_view contents);
 
+/// Of one of the program's own modules: beside it in a build folder, and else under lib/.
+Path module_path(const std::string& name);
+
 /// The first line of a small system file, or nothing.
 std::string first_line(const Path& path);
 

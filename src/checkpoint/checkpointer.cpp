@@ -143,7 +143,8 @@ Path Checkpointer::export_best(const Model& model, Log& log) const {
   const Config* origin = settings_.find("keras");
   if (!origin || !std::filesystem::exists(checkpoint)) return checkpoint;
   const Config trained = CheckpointFile(checkpoint).job();
-  const Export best{.model = model,
+  const Model with_all_outputs = model.side_outputs().empty() ? model : Model(model.description());
+  const Export best{.model = with_all_outputs,
                     .weights = checkpoint,
                     .origin = keras::Origin::from_config(origin),
                     .rescale = settings_.at("rescale").number(),
@@ -157,8 +158,9 @@ Path Checkpointer::export_best(const Model& model, Log& log) const {
     log.note(fmt::format("there is no file for Keras: {} {}", error.what(), error.remedy()));
     return checkpoint;
   }
-  if (best.needs_preprocessing()) {
-    for (const std::string& line : best.expectations(for_keras)) log.say(line);
+  if (!best.needs_preprocessing() && !best.prepares_scans()) return for_keras;
+  for (const std::string& line : best.expectations(for_keras)) log.say(line);
+  if (!best.prepares_scans()) {
     log.say("'trainer export --with-preprocessing' builds that into the model");
   }
   return for_keras;

@@ -19,11 +19,12 @@ struct OutputWords {
 };
 
 const OutputWords& words_for(Destination::Kind kind) {
-  static constexpr std::array<OutputWords, 4> kWords{
+  static constexpr std::array<OutputWords, 5> kWords{
       {{"run", "was not written by a run"},
        {"predict", "does not hold predictions that trainer wrote"},
        {"export", "is not an earlier export"},
-       {"pack", "is no pack that trainer wrote"}}};
+       {"pack", "is no pack that trainer wrote"},
+       {"compare", "is not an earlier comparison"}}};
   return kWords.at(static_cast<std::size_t>(kind));
 }
 

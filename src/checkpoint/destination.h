@@ -12,7 +12,7 @@ namespace trainer {
 /// earlier output while that is unchanged, any other file under --overwrite, and an input never.
 class Destination {
  public:
-  enum class Kind { run, predictions, model, pack };
+  enum class Kind { run, predictions, model, pack, comparison };
   struct Request {
     Kind kind;
     InputFiles inputs;

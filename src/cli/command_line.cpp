@@ -63,7 +63,21 @@ po::parsed_options tokenize(const Names& arguments, Command command,
   }
 }
 
-void take_positional(CommandLine& line, const std::string& word) {
+void append_to(Config& flags, const std::string& key, const std::string& word) {
+  Config list = Config::list();
+  for (const std::string& earlier : flags.find(key) ? flags.at(key).names() : Names{}) {
+    list.items.push_back(Config::scalar(earlier));
+  }
+  list.items.push_back(Config::scalar(word));
+  flags.set(key, list);
+}
+
+/// `last_flag` is the one before it. A shell makes several words of --model runs/*/best.h5.
+void take_positional(CommandLine& line, const std::string& word, const std::string& last_flag) {
+  if (line.command == command_compare) return append_to(line.flags, "runs", word);
+  if ((line.command & kTrained) != 0 && (last_flag == "model" || last_flag == "ensemble")) {
+    return append_to(line.flags, "ensemble", word);
+  }
   if ((line.command & kTrain) == 0 || !line.job_file.empty()) {
     throw InputError(fmt::format("unexpected argument {}.", in_quotes(word)),
                      fmt::format("Usage: trainer {} {}", info_of(line.command).name,
@@ -96,9 +110,11 @@ CommandLine CommandLine::parse(const Names& arguments) {
     break;
   }
   po::options_description known;
+  std::string last_flag;
   for (const po::option& token : tokenize({rest, arguments.end()}, line.command, known).options) {
+    if (token.position_key < 0) last_flag = token.string_key;
     if (token.position_key >= 0) {
-      take_positional(line, token.value.front());
+      take_positional(line, token.value.front(), last_flag);
     } else if (token.unregistered) {
       refuse_flag(token.original_tokens.front(), line.command);
     } else if (token.string_key == "help") {

@@ -25,6 +25,7 @@ ExitCode train_command(const Invocation& invocation);
 ExitCode plan_command(const Invocation& invocation);
 ExitCode evaluate_command(const Invocation& invocation);
 ExitCode predict_command(const Invocation& invocation);
+ExitCode compare_command(const Invocation& invocation);
 ExitCode export_command(const Invocation& invocation);
 ExitCode pack_command(const Invocation& invocation);
 ExitCode doctor_command(const Invocation& invocation);

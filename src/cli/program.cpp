@@ -64,6 +64,7 @@ ExitCode dispatch(World& world, const Names& words, const GpuLoader& load_gpus) 
     case command_plan: return plan_command(invocation);
     case command_evaluate: return evaluate_command(invocation);
     case command_predict: return predict_command(invocation);
+    case command_compare: return compare_command(invocation);
     case command_export: return export_command(invocation);
     case command_doctor: return doctor_command(invocation);
   }

@@ -9,9 +9,11 @@
 
 #include "base/error.h"
 #include "data/describe.h"
+#include "data/gaps.h"
 #include "data/shapes.h"
 #include "data/sources/script/loader.h"
 #include "data/transforms/value_range.h"
+#include "data/unfit_transforms.h"
 
 namespace trainer {
 namespace {
@@ -75,6 +77,41 @@ void ArrayDataset::adopt(const Descriptions& trained) {
   configure();
 }
 
+void ArrayDataset::balance(Balancing way) {
+  if (way == Balancing::none) return;
+  const char* subject =
+      way == Balancing::by_weights ? "'class-weight: balanced'" : "'sampling: balanced'";
+  if (columns_->targets.size() != 1 ||
+      descriptions_.targets[0].kind != Description::Kind::one_class ||
+      geometry_.targets[0].rule.rows() != 1 || pairs_ || script_loader()) {
+    throw InputError(
+        fmt::format("{} needs one class for each sample, from files or arrays.", subject),
+        columns_->needs.has_spatial_output
+            ? "For masks, use DiceLoss, or a RandomCrop with 'foreground'."
+            : "Leave it out, or give weights with --sample-weights.");
+  }
+  const Geometry::Target& target = geometry_.targets[0];
+  const std::int64_t width = element_count(target.shape);
+  const std::int64_t step = std::max<std::int64_t>((1 << 16) / width, 1);
+  std::vector<float> block(step * width);
+  std::vector<std::int32_t> labels(selection_.size());
+  for (std::int64_t sample = 0, first = -step; sample < selection_.size(); ++sample) {
+    const std::int64_t index = selection_[sample];
+    if (index >= first + step) {
+      first = index;
+      columns_->targets[0].array().read_floats(first, std::min(step, columns_->size - first),
+                                               block.data());
+    }
+    const std::span row = std::span(block).subspan((index - first) * width, width);
+    interpret_target(0, index, row);
+    const bool counts = !has_gap(row) && class_of(row) != target.rule.ignored_class;
+    labels[sample] = counts ? static_cast<std::int32_t>(class_of(row)) : -1;
+  }
+  balance_ = std::make_shared<const ClassBalance>(labels);
+  balancing_ = balance_->empty() ? Balancing::none : way;
+  configure();
+}
+
 void ArrayDataset::repeat(std::int64_t times) {
   repeats_ = times;
   if (size() <= kMaxElements) return;
@@ -122,9 +159,15 @@ void ArrayDataset::configure() {
   for (std::size_t k = 0; k < needs.targets.size(); ++k) {
     TargetRule& rule = geometry_.targets[k].rule;
     rule.class_weights = needs.targets[k].weights_for(descriptions_.targets[k].classes);
+    if (balancing_ == Balancing::by_weights) rule.class_weights = balance_->weights();
     if (!is_training_) rule.class_weights.clear();
     class_numbers_.push_back(
         renumber(columns_->targets[k].entry().classes, descriptions_.targets[k].classes, path()));
+  }
+  if (std::ranges::none_of(geometry_.transforms, &Transform::foreground)) return;
+  if (const std::optional<std::size_t> k = first_mask(*columns_)) {
+    foreground_ = {&columns_->targets[*k], needs.targets[*k].ignored_class,
+                   descriptions_.targets[*k].kind == Description::Kind::mask};
   }
 }
 

@@ -6,8 +6,10 @@
 
 #include "data/description.h"
 #include "data/geometry.h"
+#include "data/loader/class_balance.h"
 #include "data/loader/dataset.h"
 #include "data/loader/pairs.h"
+#include "data/masks/foreground.h"
 #include "data/splits/selection.h"
 #include "data/transforms/augment.h"
 
@@ -15,7 +17,8 @@ namespace trainer {
 
 /// Samples as a model needs them, read from disk one at a time:
 ///
-///     decode, resize | cache | augment | rescale, standardise | the model's Random* layers
+///     decode, clip, resample, resize | cache | augment | rescale, standardise | the model's
+///     Random* layers
 ///
 /// Only data for Purpose::training is augmented and carries class weights.
 class ArrayDataset : public Dataset {
@@ -28,6 +31,8 @@ class ArrayDataset : public Dataset {
   ArrayDataset hold_out(const Division& division);
   /// Takes over a training run's statistics, and counts classes as it did.
   void adopt(const Descriptions& trained);
+  /// Makes all classes count alike, by their weights or by how often they are drawn.
+  void balance(Balancing way);
   /// An epoch takes each sample this often, each time with other draws.
   void repeat(std::int64_t times);
 
@@ -68,8 +73,7 @@ class ArrayDataset : public Dataset {
  private:
   void configure();
   void prepare_pairs();
-  void read_stored(std::int64_t index, const Draws& draws, const BatchRow& to,
-                   Scratch& scratch) const;
+  void read_stored(std::int64_t index, Draws draws, const BatchRow& to, Scratch& scratch) const;
   /// Returns the leading input's stored size.
   Shape read_inputs(std::array<std::int64_t, 2> indices, Draws draws, const BatchRow& to,
                     Scratch& scratch) const;
@@ -92,6 +96,9 @@ class ArrayDataset : public Dataset {
   std::vector<Transforms> layers_;  ///< For each input, in the units that its sample has by then.
   std::vector<std::vector<float>> class_numbers_;  ///< For each target: the model's, by the data's.
   std::shared_ptr<const PairDrawer> pairs_;
+  Balancing balancing_ = Balancing::none;
+  std::shared_ptr<const ClassBalance> balance_;
+  Foreground foreground_;
 };
 
 }  // namespace trainer

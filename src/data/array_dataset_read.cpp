@@ -20,6 +20,7 @@ namespace {
 constexpr std::uint32_t kAugmentList = 0;
 constexpr std::uint32_t kTwinsAugmentList = 1;
 constexpr std::uint32_t kFirstLayersList = 2;
+constexpr std::uint32_t kForegroundList = 0xFFFE;
 
 Draws for_list(Draws draws, std::uint32_t list) {
   draws.list = list;
@@ -69,6 +70,10 @@ void ArrayDataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow&
   // Every validation and evaluation meets the same pairs.
   const Draws draws{is_training_ ? columns_->needs.seed : 0, epoch, sample};
   if (script_loader()) return read_stored(columns_->size + sample, draws, to, scratch);
+  if (balancing_ == Balancing::by_sampling) {
+    return read_stored(selection_[balance_->draw(draws.seed, epoch * size() + sample)], draws, to,
+                       scratch);
+  }
   if (!pairs_) return read_stored(selection_[sample % selection_.size()], draws, to, scratch);
   const PairDrawer::Pair pair = pairs_->draw(draws.seed, epoch, sample);
   read_inputs({selection_[pair.first], selection_[pair.second]}, draws, to, scratch);
@@ -80,8 +85,11 @@ void ArrayDataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow&
   geometry_.targets[0].rule.weigh({target, 1}, weight);
 }
 
-void ArrayDataset::read_stored(std::int64_t index, const Draws& draws, const BatchRow& to,
+void ArrayDataset::read_stored(std::int64_t index, Draws draws, const BatchRow& to,
                                Scratch& scratch) const {
+  if (foreground_.masks && seeks_foreground(geometry_.transforms, for_list(draws, kAugmentList))) {
+    draws.focus = foreground_.draw(index, {for_list(draws, kForegroundList), 0}, scratch);
+  }
   const Shape image_size = read_inputs({index, index}, draws, to, scratch);
   read_targets(index, draws, image_size, to, scratch);
 }

@@ -59,6 +59,7 @@ Column::Column(const Path& path, const ArrayEntry& entry, ReadHint hint, Toleran
       tolerance_(tolerance),
       cache_settings_(std::move(cache)),
       threads_(threads) {
+  if (entry.marks_gaps) tolerance_.missing_value.reset();
   probe_or_recall(hash);
 }
 
@@ -145,7 +146,12 @@ std::int64_t Column::probe(std::uint64_t& hash) {
   return decoded;
 }
 
-void Column::fit(Shape size, Filter filter) {
+void Column::fit(Shape size, Filter filter, Framing framing) {
+  framing_ = framing;
+  if (framing.way != Framing::Way::stretch) {
+    entry_.reading +=
+        fmt::format(" framed {} {}", static_cast<int>(framing.way), framing.fill_value);
+  }
   size_ = std::move(size);
   filter_ = filter;
   if (entry_.sizes_vary() && cache_settings_.bytes != 0) {
@@ -211,7 +217,10 @@ void Column::decode(std::int64_t index, Scratch& scratch, const Patch* patch) co
   }
   if (!is_spatial(usual)) return;
   scratch.stored_size = patch ? patch->whole : without_last(shape);
-  if (!size_.empty()) resize(scratch, filled_from(size_, scratch.stored_size), filter_);
+  if (size_.empty()) return;
+  const Shape size = filled_from(size_, scratch.stored_size);
+  framing_.apply(scratch, size);
+  resize(scratch, size, filter_);
 }
 
 std::string Column::subject(std::int64_t index) const {

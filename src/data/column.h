@@ -27,7 +27,7 @@ class Column {
          CacheSettings cache, int threads, std::uint64_t& hash);
 
   /// From now on images are resized, unless `size` is empty. Free sizes stay as they are stored.
-  void fit(Shape size, Filter filter);
+  void fit(Shape size, Filter filter, Framing framing = {});
   /// The shape that plain arrays take on: the stored one, but for a last axis of size 1.
   void view_as(Shape shape) { probes_.usual_shape = std::move(shape); }
 
@@ -37,6 +37,7 @@ class Column {
   const Probes& probes() const { return probes_; }
   const Shape& fitted_size() const { return size_; }
   Filter filter() const { return filter_; }
+  const Framing& framing() const { return framing_; }
   /// Of a usual sample, as `read` gives it.
   Shape shape() const;
 
@@ -96,6 +97,7 @@ class Column {
   bool was_remembered_ = false;
   Shape size_;
   Filter filter_ = Filter::antialiased;
+  Framing framing_;
   std::shared_ptr<SampleCache> cache_;
   std::shared_ptr<LargeSamples> large_;  ///< Null where all samples are small.
   std::uint64_t decoding_bytes_ = 0;     ///< For the largest.

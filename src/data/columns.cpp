@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "data/masks/chosen_files.h"
+#include "data/prepared_scans.h"
 #include "data/shapes.h"
 #include "data/sources/script/loader.h"
 #include "formats/byte_order.h"
@@ -65,6 +66,7 @@ Columns::Columns(Source opened, DataNeeds wanted, Purpose purpose)
   }
   Choice choice = choose_arrays(source, needs, purpose);
   interpret_files(choice, source, needs);
+  prepare_scans(choice, needs);
   pairing = choice.pairing;
   size = choice.inputs[0].shape[0];
   std::uint64_t hash = stable_hash("");
@@ -140,7 +142,8 @@ Column Columns::open_input(const ArrayEntry& entry, const DataNeeds::Input& inpu
         "Sizes are resized, but the axes and the channels must agree. Change the "
         "model's Input, or choose other data.");
   }
-  if (is_spatial(column.shape())) column.fit(common_size(column, wanted), filter);
+  if (!is_spatial(column.shape())) return column;
+  column.fit(common_size(column, wanted), filter, resizing ? resizing->framing : Framing{});
   return column;
 }
 
@@ -177,7 +180,8 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
     const bool is_smooth = entry.sizes_vary() ? holds_images : rule.is_quantity;
     const bool is_fitted = is_resized_alike && (entry.sizes_vary() || needs.augmentation.resizing);
     column.fit(is_fitted ? input.fitted_size() : Shape{},
-               is_smooth ? input.filter() : Filter::nearest);
+               is_smooth ? input.filter() : Filter::nearest,
+               {input.framing().way, is_smooth ? input.framing().fill_value : 0});
   } else if (entry.sizes_vary()) {
     if (found.size() != rule.output_shape.size()) {
       throw InputError(

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "data/shapes.h"
+#include "data/unfit_transforms.h"
 
 namespace trainer {
 namespace {
@@ -14,7 +15,8 @@ void require_axes(const Columns& columns) {
   const AugmentSetting& augmentation = columns.needs.augmentation;
   const bool needs_depth = std::ranges::any_of(augmentation.transforms, &Transform::needs_depth) ||
                            (augmentation.resizing && augmentation.resizing->size.size() == 3);
-  if (!columns.leader && (augmentation.resizing || !augmentation.transforms.empty())) {
+  if (!columns.leader && (augmentation.resizing || !augmentation.transforms.empty() ||
+                          !augmentation.mixings.empty())) {
     throw InputError("'augment' is set, but no input of the model is an image or a volume.",
                      "Give the Input a shape such as [28, 28, 1], or remove 'augment'.");
   }
@@ -34,6 +36,17 @@ void require_axes(const Columns& columns) {
                                  in_quotes(input.entry().name)),
                      "Remove the depth.");
   }
+}
+
+/// A resized crop shows a classifier the usual seven eighths, and any other model the whole image.
+Transform centred_form(const Transform& crop, bool has_spatial_output) {
+  if (!crop.resizes()) return {.kind = Kind::center_crop, .size = crop.size};
+  constexpr double kArea = 0.875 * 0.875;
+  const double ratio = static_cast<double>(crop.size[1]) / static_cast<double>(crop.size[0]);
+  return {.kind = Kind::center_resized_crop,
+          .factors = {has_spatial_output ? Interval{1, 1} : Interval{kArea, kArea},
+                      has_spatial_output ? Interval{0, INFINITY} : Interval{ratio, ratio}},
+          .size = crop.size};
 }
 
 bool takes_whole_images(const Columns& columns) {
@@ -77,6 +90,7 @@ bool is_inset(const Shape& output_size, const Shape& input_size) {
 
 Geometry::Geometry(const Columns& columns, bool is_training) {
   require_axes(columns);
+  require_fitting_transforms(columns);
   const Transforms& all = columns.needs.augmentation.transforms;
   if (is_training) {
     shape_with(columns, all);
@@ -84,8 +98,9 @@ Geometry::Geometry(const Columns& columns, bool is_training) {
   }
   Transforms centred, whole;
   for (const Transform& transform : all) {
-    if (transform.is_crop()) centred.push_back({.kind = Kind::center_crop, .size = transform.size});
-    if (transform.kind == Kind::center_crop) whole.push_back(transform);
+    if (!transform.is_crop()) continue;
+    centred.push_back(centred_form(transform, columns.needs.has_spatial_output));
+    if (transform.kind != Kind::random_crop) whole.push_back(centred.back());
   }
   shape_with(columns, centred);
   const bool augment_crops = centred.size() != whole.size();

@@ -106,6 +106,14 @@ void require_scaled_once(const ArrayDataset& data, std::size_t i) {
   const Description& description = data.descriptions().inputs[i];
   const Probes& probes = column.probes();
   if (input.takes_raw_pixels) require_raw_values(input.name, probes, description);
+  if (description.kind == Description::Kind::image &&
+      (input.takes_raw_pixels || description.scale != 1) &&
+      data.columns().needs.scans.intensity.standardized != IntensityRule::Standardized::none) {
+    throw InputError(fmt::format("'standardize-each' scales {}, and {} would scale it again.",
+                                 array_in(data.columns(), column),
+                                 input.takes_raw_pixels ? "the model's first layers" : "'rescale'"),
+                     "Keep one of the two.");
+  }
   const double most = probes.all_bytes ? 255 : probes.most;
   const double scale = std::abs(description.scale);
   const bool is_unit = probes.least >= 0 && most > 0 && most <= 1;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/cache/sample_cache.h"
+#include "data/scan_settings.h"
 #include "data/targets.h"
 #include "data/transforms/transforms.h"
 
@@ -49,6 +50,7 @@ struct DataNeeds {
   std::optional<float> target_rescale;  ///< For images, in place of `rescale`.
   bool standardizes = false;
   std::optional<float> missing_value;
+  ScanSettings scans;
   AugmentSetting augmentation;
   std::uint64_t seed = 0;
   bool skip_bad_samples = false;

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <array>
 #include <functional>
 
 #include "base/sample.h"
 
 namespace trainer {
+
+/// A place in a sample, by axis from the last: x, y and z.
+using Position = std::array<double, 3>;
 
 /// A box within the leading axes of a sample: of an image or a volume, all but the channels.
 struct Patch {

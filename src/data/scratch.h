@@ -15,6 +15,7 @@ struct Scratch {
   Sample spare;       ///< A step that cannot work in place writes here, and then calls `advance`.
   std::array<std::vector<float>, 2> planes;
   std::vector<std::byte> record;
+  std::vector<std::byte> pair;  ///< Two finished samples, which are to be mixed.
 
   void advance() { std::swap(sample, spare); }
   void convert_to_floats() {

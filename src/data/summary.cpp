@@ -68,7 +68,9 @@ std::string describe_input(const ArrayDataset& data, std::size_t i) {
   std::string text = meaning_of(description) + " " + to_string(geometry.inputs[i]);
   if (is_spatial(column.shape()) && std::ranges::any_of(geometry.transforms, &Transform::is_crop)) {
     const bool is_random =
-        std::ranges::count(geometry.transforms, Transform::Kind::random_crop, &Transform::kind) > 0;
+        data.is_training() && std::ranges::any_of(geometry.transforms, [](const Transform& one) {
+          return one.kind == Transform::Kind::random_crop || one.resizes();
+        });
     text += geometry.is_tiled ? " in tiles"
             : is_random       ? " cropped at random"
                               : " cropped centrally";
@@ -79,6 +81,8 @@ std::string describe_input(const ArrayDataset& data, std::size_t i) {
         column.probes().shapes_differ || column.probes().usual_shape != column.shape();
     text += differ ? ", resized" : ", to which any other size is resized";
   }
+  const ScanSettings& scans = data.columns().needs.scans;
+  if (scans.changes_scans() && is_spatial(column.shape())) text += "; " + scans.in_words();
   return text + "; " + describe_values(column) + treatment_of(description);
 }
 

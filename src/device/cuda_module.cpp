@@ -8,13 +8,9 @@
 namespace trainer {
 namespace {
 
-/// Beside the program in a build folder, or under lib/ in an installation.
 Path find_module() {
-  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  for (const Path& place : {folder, folder.parent_path() / "lib" / "trainer"}) {
-    Path module = place / "libtrainer_cuda.so";
-    if (std::filesystem::exists(module)) return module;
-  }
+  Path module = module_path("libtrainer_cuda.so");
+  if (std::filesystem::exists(module)) return module;
   throw InputError("this trainer was built without CUDA",
                    "Install the CUDA toolkit, cuDNN and NCCL, and build it again.");
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "data/scan_settings.h"
 #include "data/shapes.h"
 #include "formats/safetensors.h"
 #include "interop/first_weights.h"
@@ -126,6 +127,9 @@ std::string input_line(const Export& job, std::size_t i, const Path& file) {
   const Description description = description_at(job.descriptions.inputs, i);
   const double rescale = job.with_preprocessing ? 1 : rescale_of(job, i);
   std::string line = fmt::format("Input {}: values as stored", port_text(job, input, file));
+  if (job.prepares_scans() && is_spatial(input.shape)) {
+    line += ", " + ScanSettings::parse(job.settings).in_words();
+  }
   if (rescale != 1) {
     line += fmt::format(", times {:g} (0..255 becomes 0..{:g})", rescale, 255 * rescale);
   }
@@ -189,6 +193,11 @@ std::vector<std::vector<float>> Export::values(Log& log) const {
 
 void Export::write(const Path& path, const Path& draft, Log& log) const {
   if (path.extension() == ".safetensors") return write_weights(*this, draft, log);
+  if (with_preprocessing && prepares_scans()) {
+    throw InputError(fmt::format("the scans are {}, which cannot be built into the model.",
+                                 ScanSettings::parse(settings).in_words()),
+                     "Leave out --with-preprocessing, and prepare them so yourself.");
+  }
   const Scalings scalings = with_preprocessing ? scalings_of(*this) : Scalings{};
   if (path.extension() == ".onnx") {
     onnx::Model file = to_onnx::exported(model, values(log), scalings);
@@ -218,6 +227,8 @@ void Export::write(const Path& path, const Path& draft, Log& log) const {
     log.note(path.string() + " holds an Expression, and so needs Keras 2.4 or later.");
   }
 }
+
+bool Export::prepares_scans() const { return ScanSettings::parse(settings).changes_scans(); }
 
 bool Export::needs_preprocessing() const {
   return rescale != 1 || std::ranges::any_of(descriptions.inputs, &Description::is_standardized) ||

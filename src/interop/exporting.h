@@ -29,6 +29,8 @@ struct Export {
 
   /// Whether the model was trained on other values than those in the data.
   bool needs_preprocessing() const;
+  /// Whether each scan is clipped, standardised or resampled, which no layer can do in its place.
+  bool prepares_scans() const;
   /// What the model in that file takes and gives, a line for each input and output.
   Names expectations(const Path& path) const;
 };

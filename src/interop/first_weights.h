@@ -22,7 +22,7 @@ struct FirstWeights {
   const Model& model;
   const Names& new_layers;  ///< They start afresh, unless the file has weights that fit them.
   std::uint64_t seed;
-  std::span<const NetworkStart> networks;  ///< Of a model with phases, unless `file` has them all.
+  std::span<const NetworkStart> networks;  ///< Of a model that joins some, unless `file` has all.
 };
 
 /// Where the values of the model's variable at that position belong.

@@ -88,11 +88,46 @@ void read_statistics(const Config& settings, DataSettings& data) {
   data.deviation = numbers("deviation", 1, 1e-30);
 }
 
+Fold read_fold(const Config& value) {
+  constexpr std::int64_t kMostFolds = 10'000;
+  const Names words = split(value.string(), '/');
+  const auto number = [&](std::size_t i) {
+    return words.size() == 2 ? parse_integer(words[i]).value_or(0) : 0;
+  };
+  if (number(0) < 1 || number(0) > number(1) || number(1) < 2 || number(1) > kMostFolds) {
+    value.refuse("one of several folds, from 1/5 to 5/5 for five");
+  }
+  return {number(0) - 1, number(1)};
+}
+
+Balancing read_balancing(const Config& settings) {
+  const Config *weights = settings.find("class-weight"), *sampling = settings.find("sampling");
+  const bool by_weights = weights && weights->text == "balanced";
+  if (!sampling || sampling->choice({"uniform", "balanced"}) == 0) {
+    return by_weights ? Balancing::by_weights : Balancing::none;
+  }
+  if (!by_weights) return Balancing::by_sampling;
+  throw InputError(
+      "'class-weight' and 'sampling' are both balanced, so rare classes would count twice over.",
+      "Keep one of them.");
+}
+
 void read_split(const Config& settings, DataSettings& data) {
   data.validation = path_of(settings, "validation");
   data.validation_fraction = settings.at("validation-split").fraction();
   data.split =
-      settings.at("split").choice({"random", "last"}) == 0 ? SplitRule::random : SplitRule::last;
+      static_cast<SplitRule>(settings.at("split").choice({"random", "last", "interleaved"}));
+  if (const Config* fold = settings.find("fold")) {
+    if (data.has_validation()) {
+      throw InputError(fold->subject() + " chooses the validation data, which is set already.",
+                       "Remove 'validation' and 'validation-split'.");
+    }
+    data.fold = read_fold(*fold);
+    data.validation_fraction = 1 / static_cast<double>(data.fold.count);
+  }
+  if (data.split == SplitRule::interleaved && data.fold.count == 0 && !data.split_by.empty()) {
+    settings.at("split").refuse("random or last, with 'split-by'");
+  }
   if (!data.validation.empty() && data.validation_fraction > 0) {
     throw InputError("both 'validation' and 'validation-split' are set.", "Keep one of them.");
   }
@@ -153,6 +188,8 @@ DataSettings read_data(const Config& settings) {
     if (data.target_rescale == 0) factor->refuse("other than zero");
   }
   if (const Config* times = settings.find("repeat")) data.repeat = times->integer(1);
+  data.scans = ScanSettings::parse(settings);
+  data.balancing = read_balancing(settings);
   data.standardize = is_on(settings, "standardize");
   read_statistics(settings, data);
   data.new_statistics = is_on(settings, "new-statistics");
@@ -173,6 +210,7 @@ void take_data_defaults(Config& settings, const Config& saved, Command command) 
   if (!is_on(settings, "standardize")) keys.insert(keys.end(), {"mean", "deviation"});
   if ((command & kTrain) == 0) keys.insert(keys.end(), {"augment", "preprocessing"});
   keys.insert(keys.end(), {"series", "time", "time-format"});
+  keys.insert(keys.end(), ScanSettings::kKeys.begin(), ScanSettings::kKeys.end());
   // A window stays within one group, in any data.
   if (saved.find("window")) keys.emplace_back("split-by");
   take_missing(settings, saved, keys);

@@ -26,9 +26,9 @@ std::unique_ptr<Task> Job::task() const {
 }
 
 StepSpec step_spec_of(const Job& job) {
-  return {job.model,        job.groups, job.phases,
-          job.batch_size,   job.memory, !job.task()->columns().empty(),
-          job.gradient_type};
+  return {
+      job.averaged.value_or(job.model), job.groups,       job.phases, job.batch_size, job.memory,
+      !job.task()->columns().empty(),   job.gradient_type};
 }
 
 Scores blank_scores(const Job& job) {

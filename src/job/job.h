@@ -23,7 +23,8 @@ struct Job {
   MemorySettings memory;
   OutputSettings out;
 
-  std::vector<NetworkStart> networks;  ///< Of a model with phases.
+  std::optional<Model> averaged;  ///< What runs in place of `model`, for an ensemble or for flips.
+  std::vector<NetworkStart> networks;  ///< Of that, or of a model with phases.
   std::vector<ParameterGroup> groups;
   std::vector<Phase> phases;              ///< None for prediction.
   std::optional<SampleRequest> sampling;  ///< For a prediction without data.

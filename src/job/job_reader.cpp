@@ -182,13 +182,15 @@ Job read_plain_job(Config& settings, Command command) {
     }
   }
   EditedModel edited = edit_model(settings);
-  Job job{.model = Model(std::move(edited.description)),
-          .start = {.weights = path_of(settings, "weights"),
-                    .new_layers = std::move(edited.replaced),
-                    .continues_a_run = !resumed_checkpoint(settings).empty()},
-          .data = read_data(settings),
-          .batch_size = settings.at("batch-size").integer(1),
-          .out = read_output(settings)};
+  Model model(std::move(edited.description));
+  Job job{
+      .model = is_on(settings, "deep-supervision") ? model.deeply_supervised() : std::move(model),
+      .start = {.weights = path_of(settings, "weights"),
+                .new_layers = std::move(edited.replaced),
+                .continues_a_run = !resumed_checkpoint(settings).empty()},
+      .data = read_data(settings),
+      .batch_size = settings.at("batch-size").integer(1),
+      .out = read_output(settings)};
   require_raw_pixels(job);
   if (const Config* kinds = settings.find("output-kind");
       kinds && job.data.output_kinds.size() != job.model.outputs().size()) {
@@ -208,6 +210,7 @@ Job read_plain_job(Config& settings, Command command) {
   job.groups = {command == command_train ? read_trained(settings, job.model)
                                          : ParameterGroup::all_of(job.model)};
   if (job.objective) job.phases = {{*job.objective}};
+  read_averaging(settings, job);
   return job;
 }
 

@@ -14,7 +14,8 @@ namespace {
 
 bool takes_probabilities(const std::string& loss) {
   const std::string name = lower_case(loss);
-  return name.ends_with("crossentropy") || name == "bce" || name == "dice" || name == "tversky";
+  return name.ends_with("crossentropy") || name == "bce" || name.starts_with("dice") ||
+         name == "tversky";
 }
 
 /// Returns whether there was a term to change.
@@ -86,17 +87,18 @@ void require_stated_logits(const Config& loss, const Model& model) {
     for (const Config& config : losses[k]) {
       Arguments arguments(config, "loss");
       const std::optional<LossTerm> term = LossTerm::read(arguments, output);
-      if (!output.is_linear || !term || !term->is_crossentropy() || arguments.find("from_logits")) {
-        continue;
-      }
+      const bool needs_them = term && (term->is_crossentropy() || term->name == "dice_loss");
+      if (!output.is_linear || !needs_them || arguments.find("from_logits")) continue;
       throw InputError(
           fmt::format("{}: {} takes probabilities, but {} ends without softmax or sigmoid.",
                       arguments.place(), arguments.name(),
                       losses.size() == 1 ? "the model" : "the output " + in_quotes(output.name)),
           fmt::format(
-              "Add the activation, or write the loss as {{{}: {{from_logits: true}}}}. With "
-              "'from_logits: false' it clips the outputs to 0..1, as Keras does.",
-              arguments.name()));
+              "Add the activation, or write the loss as {{{}: {{from_logits: true}}}}.{}",
+              arguments.name(),
+              term->is_crossentropy()
+                  ? " With 'from_logits: false' it clips the outputs to 0..1, as Keras does."
+                  : ""));
     }
   }
 }

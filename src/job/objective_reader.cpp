@@ -9,8 +9,10 @@ namespace trainer {
 namespace {
 
 void read_class_weights(const Config& weights, Job& job) {
+  if (weights.text == "balanced") return;  // The data will tell.
   if (!weights.is_map() && !weights.is_list()) {
-    weights.refuse("a map from class to weight", "Write it like {0: 1, 1: 5} or {cat: 1, dog: 5}.");
+    weights.refuse("'balanced', or a map from class to weight",
+                   "Write it like {0: 1, 1: 5} or {cat: 1, dog: 5}.");
   }
   if (job.model.outputs().size() > 1) {
     throw InputError(weights.subject() + " needs a model with one output.",

@@ -15,6 +15,7 @@ enum Command : unsigned {
   command_plan = 32U,
   command_export = 64U,
   command_pack = 128U,
+  command_compare = 256U,
 };
 
 // Sets of commands.

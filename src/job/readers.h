@@ -25,6 +25,9 @@ std::vector<TargetNeeds> read_trained_needs(const Config& settings, const Model&
 /// Spells them as a resolved job file holds them.
 void record_objective(Config& settings);
 
+/// For evaluation and prediction by several models, or over flips.
+void read_averaging(const Config& settings, Job& job);
+
 /// Checked against the job's model and objective.
 MemorySettings read_memory(const Config& settings, const Job& job);
 

@@ -59,7 +59,7 @@ void require_same_run(const CheckpointFile& checkpoint, const Config& saved, con
   if (job.networks.empty() == (saved.find("networks") != nullptr)) {
     refuse_change(checkpoint, "the model");
   }
-  Names keys{"model", "metrics", "class-weight", "seed", "no-shuffle"};
+  Names keys{"model", "metrics", "class-weight", "deep-supervision", "seed", "no-shuffle"};
   keys.insert(keys.end(), kLastingDataKeys.begin(), kLastingDataKeys.end());
   for (const std::string& key : keys) {
     const Config* before = saved.find(key);

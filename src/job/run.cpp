@@ -14,6 +14,8 @@ namespace trainer {
 namespace {
 
 FirstWeights first_weights_of(const Job& job) {
+  static const Path kNoFile;
+  if (job.averaged) return {kNoFile, *job.averaged, job.start.new_layers, 0, job.networks};
   return {job.start.weights, job.model, job.start.new_layers, job.loop.seed, job.networks};
 }
 
@@ -94,9 +96,9 @@ ExitCode train(const Job& job, Session& session) {
   Callbacks callbacks(loop, job.callbacks);
   Reporter reporter(loop,
                     {blank_scores(job), job.callbacks.best_model, job.traces, job.profiles,
-                     job.data.cache_bytes != 0U},
+                     job.data.cache_bytes != 0U, job.settings},
                     accounting, checkpointer, folder.get());
-  std::vector<Observer*> observers{&accounting, &epoch_log, &reporter, &callbacks};
+  std::vector<Observer*> observers{&accounting, &epoch_log, &callbacks, &reporter};
   std::optional<EventLog> events;
   std::optional<Controller> controller;
   if (job.prints_events) observers.push_back(&events.emplace(loop, accounting, folder.get()));

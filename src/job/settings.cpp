@@ -80,7 +80,10 @@ Config read_job_file(const Path& path) {
 /// A flag also wins over the file's other way of saying the same.
 void apply_flags(Config& settings, const Config& flags) {
   using Rivals = std::pair<const char*, const char*>;
-  for (const Rivals& rivals : {Rivals{"validation", "validation-split"}, {"resume", "overwrite"}}) {
+  for (const Rivals& rivals : {Rivals{"validation", "validation-split"},
+                               {"validation", "fold"},
+                               {"fold", "validation-split"},
+                               {"resume", "overwrite"}}) {
     if (flags.find(rivals.first)) settings.set(rivals.second, {});
     if (flags.find(rivals.second)) settings.set(rivals.first, {});
   }
@@ -96,7 +99,7 @@ void apply_flags(Config& settings, const Config& flags) {
 }
 
 void take_defaults(Config& settings, const Config& saved, Command command) {
-  Names keys{"metrics", "keras"};
+  Names keys{"metrics", "keras", "deep-supervision"};
   if (!settings.find("loss")) keys.emplace_back("loss-weights");
   if (!settings.find("optimizer")) keys.insert(keys.end(), {"optimizer", "learning-rate"});
   std::erase_if(keys, [&](const std::string& key) { return !find_option(key, command); });
@@ -245,6 +248,28 @@ std::vector<Config> load_networks(Config& settings, Command command, Log& log) {
   return files;
 }
 
+/// Loads each further model as the model of a job of its own, and adds it to `files`.
+void load_ensemble(Config& settings, Command command, Config& files, Log& log) {
+  constexpr std::size_t kMostModels = 32;
+  const Config given = settings.at("ensemble");
+  if (settings.find("weights") || settings.find("samples")) {
+    throw InputError("several models are averaged with their own weights, and on data.",
+                     "Leave out --weights and --samples.");
+  }
+  const Names paths = given.names();
+  if (paths.size() >= kMostModels) {
+    given.refuse(fmt::format("at most {} models in all", kMostModels));
+  }
+  settings.set("ensemble", {});
+  Config members = Config::list();
+  for (const std::string& path : paths) {
+    Config& member = members.items.emplace_back(settings);
+    member.set("model", files.items.emplace_back(Config::scalar(path)));
+    load_model(member, command, log);
+  }
+  settings.set("ensemble", members);
+}
+
 }  // namespace
 
 Config with_weights_in(Config model, const Path& file) {
@@ -289,6 +314,7 @@ Config gather_settings(const GivenSettings& line, Log& log) {
   if (settings.find("networks")) {
     std::ranges::copy(load_networks(settings, line.command, log), std::back_inserter(files.items));
   } else {
+    if (settings.find("ensemble")) load_ensemble(settings, line.command, files, log);
     load_model(settings, line.command, log);
   }
   refuse_idle_network(settings);

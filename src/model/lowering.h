@@ -60,8 +60,9 @@ struct LayerShapes {
 struct Lowered {
   TensorIds inputs;
   TensorId step_input;
-  TensorIds outputs;  ///< In fp32.
-  TensorIds masks;    ///< For each output, 1 or 0 for each of its rows; null where all count.
+  TensorIds outputs;       ///< In fp32.
+  TensorIds masks;         ///< For each output, 1 or 0 for each of its rows; null where all count.
+  TensorIds side_outputs;  ///< Under deep supervision, and only in training.
   TensorId activity_penalty;   ///< Summed over this rank's samples. Null where there is none.
   bool sums_activity = false;  ///< That penalty grows with the global batch.
   Variables variables;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "graph/inspection.h"
 #include "graph/operations/activation.h"
@@ -233,7 +234,37 @@ std::int64_t Model::parameter_count() const {
 Lowered Model::lower(Graph& graph, const Mode& mode) const {
   Lowered lowered = Lowering::lower(network_, graph, mode);
   require_same_variables(variables(), lowered.variables, description_.place);
+  if (outputs_by_size_.empty()) return lowered;
+  for (const std::size_t side : side_outputs()) {
+    if (mode.training) lowered.side_outputs.push_back(lowered.outputs[side]);
+  }
+  lowered.outputs = {lowered.outputs[main_output()]};
+  lowered.masks = {lowered.masks[main_output()]};
   return lowered;
+}
+
+Model Model::deeply_supervised() const {
+  const auto is_like_first = [&](const ModelOutput& output) {
+    const ModelOutput& first = outputs_[0];
+    return output.shape.size() >= 3 && output.shape.size() == first.shape.size() &&
+           output.shape.back() == first.shape.back() &&
+           output.ends_in_sigmoid == first.ends_in_sigmoid &&
+           output.gives_probabilities == first.gives_probabilities;
+  };
+  if (outputs_.size() < 2 || !std::ranges::all_of(outputs_, is_like_first)) {
+    throw InputError(
+        description_.place +
+            ": deep supervision needs several outputs that differ only in their size.",
+        "Give the model an output at each level, all with the same channels and activation.");
+  }
+  const std::vector<Shape> shapes = output_shapes(fitting_shapes());
+  Model model = *this;
+  model.outputs_by_size_.resize(outputs_.size());
+  std::iota(model.outputs_by_size_.begin(), model.outputs_by_size_.end(), 0);
+  std::ranges::stable_sort(model.outputs_by_size_, std::greater{},
+                           [&](std::size_t o) { return element_count(shapes[o]); });
+  model.outputs_ = {outputs_[model.main_output()]};
+  return model;
 }
 
 std::vector<LayerShapes> Model::describe(const std::vector<Shape>& input_shapes) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,11 +35,20 @@ class Model {
   /// For calls that no list of layers describes. The description only says how arrays are laid out.
   Model(ModelDescription description, Network network);
 
+  /// For deep supervision: the largest output becomes the only one, and the others its side
+  /// outputs.
+  Model deeply_supervised() const;
+
   /// With its backbones written out.
   const ModelDescription& description() const { return description_; }
   const Network& network() const { return network_; }
   const std::vector<ModelInput>& inputs() const { return inputs_; }
   const std::vector<ModelOutput>& outputs() const { return outputs_; }
+  /// Their places among the network's outputs, from the largest to the smallest.
+  std::span<const std::size_t> side_outputs() const {
+    return std::span(outputs_by_size_).subspan(outputs_by_size_.empty() ? 0 : 1);
+  }
+  std::size_t main_output() const { return outputs_by_size_.at(0); }
   /// In the order of their first use.
   const Variables& variables() const { return lowered_.variables; }
   std::size_t layer_count() const { return lowered_.layers.size() - inputs_.size(); }
@@ -77,6 +87,7 @@ class Model {
   Network network_;
   std::vector<ModelInput> inputs_;
   std::vector<ModelOutput> outputs_;
+  std::vector<std::size_t> outputs_by_size_;  ///< Empty without deep supervision.
   Lowered lowered_;  ///< Of a graph that is gone, so its tensors mean nothing.
   std::int64_t fitting_size_ = 0;
 };

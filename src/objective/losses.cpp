@@ -1,6 +1,7 @@
 // The losses by name, with Keras's arguments and formulas. Comparison explains the variables.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -121,6 +122,30 @@ LossTerm tversky(Arguments& arguments, const ModelOutput& output) {
                  arguments, output);
 }
 
+/// MONAI's: for each class and sample, and then their mean.
+LossTerm dice_by_class(Arguments& arguments, const ModelOutput& output) {
+  if (output.shape.size() < 2) {
+    throw InputError(arguments.place() + ": DiceLoss needs an output with a value for each pixel.",
+                     "For one class a sample, use a cross-entropy.");
+  }
+  const bool has_classes = channels_of(output) > 1;
+  LossTerm term{.needs = {has_classes ? Kind::classes : Kind::probabilities}};
+  if (has_classes) term.needs.ignored_class = read_ignored_class(arguments);
+  term.from_logits = arguments.boolean("from_logits", false);
+  const bool has_background = arguments.boolean("include_background", true);
+  const Axes axes = axes_between(arguments.boolean("batch", false) ? 0 : 1, output.shape.size());
+  const char* sizes = arguments.boolean("squared_pred", false) ? "t * t + p * p" : "t + p";
+  const char* whole = arguments.boolean("jaccard", false) ? "2 * (sizes - both)" : "sizes";
+  const double above = arguments.non_negative("smooth_nr", 1e-5);
+  term.formula = formula_of(fmt::format(
+      "t = y_true * labelled; p = probability * labelled; both = sum(t * p, axis=[{0}]);"
+      "sizes = sum({1}, axis=[{0}]); each = 1 - (2 * both + {2}) / ({3} + {4}); mean(each{5}, "
+      "axis=-1)",
+      fmt::join(axes, ","), sizes, above, whole, arguments.non_negative("smooth_dr", 1e-5),
+      has_background || !has_classes ? "" : "[..., 1:]"));
+  return term;
+}
+
 LossTerm squared_error(Arguments& /*arguments*/, const ModelOutput& /*output*/) {
   return {.fused = LossKind::mean_squared_error, .needs = kQuantity};
 }
@@ -194,6 +219,7 @@ const auto kLosses = std::to_array<LossEntry>({
     {"categorical_focal_crossentropy", categorical_focal},
     {"sparse_categorical_focal_crossentropy", categorical_focal},
     {"dice", dice},
+    {"dice_loss", dice_by_class},
     {"tversky", tversky},
     {"mean_squared_error mse", squared_error},
     {"huber huber_loss", huber},

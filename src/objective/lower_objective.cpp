@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/operations/elementwise.h"
+#include "graph/operations/neural/resize.h"
 #include "graph/operations/shape.h"
 #include "objective/output.h"
 
@@ -21,6 +22,31 @@ TensorId global_count(const LossTerm& term, const Comparison& comparison, Tensor
     return all_reduce(graph, local_count, local_batch);
   }
   return scalar(graph, local_batch.global_size * comparison.rows_per_sample());
+}
+
+void add_terms(const std::vector<LossTerm>& terms, const Comparison& comparison, double weight,
+               Measured& measured) {
+  for (const LossTerm& term : terms) {
+    const auto [sum, count] = term.lower(comparison, true);
+    measured.totals.insert(measured.totals.end(), {sum, count});
+    measured.parts.push_back(
+        {sum, global_count(term, comparison, count), static_cast<float>(weight * term.weight)});
+  }
+}
+
+/// For a side output, by the nearest value. The two shapes have the batch and the channels.
+Truth shrunken(Graph& graph, Truth truth, const Shape& from, const Shape& to) {
+  const auto shrink = [&](TensorId x) {
+    for (std::size_t axis = 1; axis + 1 < to.size(); ++axis) {
+      x = resize(graph, x, axis, to[axis], Interpolation::nearest);
+    }
+    return x;
+  };
+  truth.targets = shrink(truth.targets);
+  if (!truth.weights) return truth;
+  truth.weights = reshape(graph, shrink(reshape(graph, truth.weights, without_last(from))),
+                          {to[0], element_count(without_batch(without_last(to)))});
+  return truth;
 }
 
 }  // namespace
@@ -60,11 +86,17 @@ Measured Objective::lower(Graph& graph, const Lowered& model, const std::vector<
     const std::size_t o = comparisons.size();
     const Comparison& comparison = comparisons.emplace_back(
         output.compare(graph, local_batch, model.outputs[o], model.masks[o], truths[o]));
-    for (const LossTerm& term : output.terms) {
-      const auto [sum, count] = term.lower(comparison, true);
-      include({sum, count});
-      measured.parts.push_back({sum, global_count(term, comparison, count),
-                                static_cast<float>(output.weight * term.weight)});
+    add_terms(output.terms, comparison, output.weight, measured);
+    for (std::size_t s = 0; s < output.side_weights.size(); ++s) {
+      if (model.side_outputs.empty()) {
+        include({fill(graph, {{2 * std::ssize(output.terms)}}, 0)});
+        continue;
+      }
+      const TensorId side = model.side_outputs[s];
+      const Truth truth =
+          shrunken(graph, truths[o], graph.shape(model.outputs[o]), graph.shape(side));
+      add_terms(output.terms, output.compare(graph, local_batch, side, {}, truth),
+                output.weight * output.side_weights[s], measured);
     }
   }
   for (std::size_t o = 0; o < comparisons.size(); ++o) {

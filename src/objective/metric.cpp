@@ -135,6 +135,8 @@ Names known_names() {
               "MeanIoU",
               "BinaryIoU",
               "Dice",
+              "MeanDice",
+              "F1Score",
               "mae",
               "rmse"};
   std::ranges::copy(LossTerm::known_names(), std::back_inserter(names));

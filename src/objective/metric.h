@@ -40,7 +40,7 @@ struct Metric {
 
 /// Precision, recall, the four confusion counts and AUC.
 std::optional<Metric> read_threshold_metric(Arguments& arguments, const ModelOutput& output);
-/// IoU in its variants, and Dice.
+/// IoU and Dice in their variants, and F1.
 std::optional<Metric> read_overlap_metric(Arguments& arguments, const ModelOutput& output);
 
 /// Its sums are the number of true and of predicted elements that are not background.

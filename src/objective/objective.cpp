@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "objective/by_output.h"
@@ -44,6 +45,10 @@ Objective::Objective(const Model& model, const Config& loss, const Config* loss_
   for (const ModelOutput& output : model.outputs()) {
     const std::size_t o = all.size();
     all.emplace_back(output, losses[o], weights[o], measures[o]);
+  }
+  // MONAI's weights.
+  for (int level = 1; level <= std::ssize(model.side_outputs()); ++level) {
+    all[0].side_weights.push_back(std::ldexp(1.0, -std::min(level, 4)));
   }
   outputs_ = std::make_shared<const std::vector<Output>>(std::move(all));
   name_columns(metrics ? metrics->place() : loss.place());
@@ -131,7 +136,8 @@ std::string Objective::loss_meaning() const {
 std::size_t Objective::total_count() const {
   std::size_t count = 2 + 2 * own_weights_.size();
   for (const Output& output : outputs()) {
-    count += 2 * output.terms.size() + (output.is_segmentation() ? 2 : 0);
+    count += 2 * output.terms.size() * (1 + output.side_weights.size()) +
+             (output.is_segmentation() ? 2 : 0);
     for (const Metric& metric : output.metrics) count += metric.sum_count;
   }
   return count;
@@ -147,6 +153,9 @@ std::vector<double> Objective::scores(std::span<const double> totals) const {
   for (const Output& output : outputs()) {
     double loss = 0;
     for (const LossTerm& term : output.terms) loss += term.weight * reader.take_mean();
+    for (const double side : output.side_weights) {
+      for (const LossTerm& term : output.terms) loss += side * term.weight * reader.take_mean();
+    }
     values[0] += output.weight * loss;
     if (outputs().size() > 1 && !output.terms.empty()) values.push_back(loss);
   }

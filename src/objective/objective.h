@@ -35,7 +35,8 @@ struct Measured {
 
 /// The losses and the metrics of a model's outputs. Each is made of totals: sums that add up over
 /// ranks and steps, and are divided only at the end. They lie in this order: each loss term's sum
-/// and count, the metrics' sums, the penalties' sum and count, and foreground counts.
+/// and count, also on side outputs, the metrics' sums, the penalties' sum and count, and foreground
+/// counts.
 class Objective {
  public:
   /// Refuses all that does not fit the model.

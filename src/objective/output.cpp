@@ -17,8 +17,8 @@ LossTerm parse_term(const Config& config, const ModelOutput& output) {
   arguments.find("name");
   arguments.choice("dtype", {"float32"});
   arguments.finish();
-  const char* prediction = term->from_logits && !term->fused ? "probability" : "y_pred";
-  if (term->formula && !term->reads(prediction) && !term->reads("logits")) {
+  if (term->formula && !term->reads("y_pred") && !term->reads("probability") &&
+      !term->reads("logits")) {
     throw InputError(term->place + ": the loss does not depend on the model's output.",
                      "Use y_pred in its formula.");
   }
@@ -33,7 +33,7 @@ TargetNeeds needs_of(const std::vector<LossTerm>& terms) {
     all.is_quantity &= term.needs.is_quantity;
     all.takes_logits |= term.from_logits || term.name == "Expression";  // It may squash them.
     all.is_distance |= term.margin.has_value();
-    all.is_overlap |= term.name == "dice" || term.name == "tversky";
+    all.is_overlap |= term.name.starts_with("dice") || term.name == "tversky";
     all.shape = term.needs.shape;
     if (all.shape != terms[0].needs.shape) {
       throw InputError(term.place + ": the losses of one output need targets of different shapes.",

@@ -29,6 +29,7 @@ struct Objective::Output {
   ModelOutput model;
   std::vector<LossTerm> terms;  ///< None, for an output that is not trained.
   double weight = 1;
+  std::vector<double> side_weights;  ///< Of the same terms on each side output.
   std::vector<Metric> metrics;
   TargetNeeds needs;
 };

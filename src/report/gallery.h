@@ -17,8 +17,7 @@ struct Picture {
 };
 
 struct Gallery {
-  std::vector<Picture> inputs;  ///< Training samples, as the model sees them.
-  std::int64_t samples = 0;     ///< The validation samples that the rest comes from.
+  std::int64_t samples = 0;  ///< The validation samples that it comes from.
 
   std::vector<Picture> drawn;  ///< A generative model's samples.
 

@@ -57,7 +57,8 @@ std::string draw(const Chart::Line& line, std::size_t colour, double first_x, co
       dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2"/>)", left, top);
     }
   }
-  return fmt::format(R"(<g class="line s{}"><polyline points="{}"/>{}</g>)", colour, points, dots);
+  return fmt::format(R"(<g class="line {}"><title>{}</title><polyline points="{}"/>{}</g>)",
+                     line_style(colour), text(line.name), points, dots);
 }
 
 }  // namespace
@@ -91,10 +92,16 @@ std::string png_address(std::string_view png) {
   return address;
 }
 
+std::string line_style(std::size_t colour) {
+  constexpr std::size_t kColours = 7;
+  return fmt::format("s{}{}", colour % kColours, colour / kColours % 2 == 1 ? " dashed" : "");
+}
+
 std::string Chart::render() const {
   const double width = is_wide ? 720 : 360;
   constexpr double kHeight = 200, kLeft = 48, kBottom = kHeight - 22, kTop = 8;
-  const auto count = static_cast<double>(lines[0].values.size());
+  double count = 1;
+  for (const Line& line : lines) count = std::max(count, static_cast<double>(line.values.size()));
   const Axis x{first_x - 0.5, first_x + count - 0.5, kLeft, width - 8};
   const Axis y = value_axis(lines, kBottom, kTop);
 
@@ -114,7 +121,8 @@ std::string Chart::render() const {
                        x(mark.x), kTop, kBottom);
   }
   for (std::size_t i = 0; i < lines.size(); ++i) {
-    svg += draw(lines[i], i, first_x, x, y);
+    svg += draw(lines[i], lines[i].colour.value_or(i), first_x, x, y);
+    if (lines[i].colour) continue;
     legend += fmt::format(R"(<span class="key s{}">{}</span>)", i, text(lines[i].name));
   }
   return fmt::format(

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "report/html.h"
+#include "report/settings_text.h"
 #include "report/verdict.h"
 
 namespace trainer {
@@ -13,31 +14,26 @@ namespace {
 
 using html::text;
 
-/// The history by column: the scores, and then the learning rate.
 class Curves {
  public:
-  explicit Curves(const Page& page)
-      : page_(page), scores_(with_foreground(page.scores)), columns_(scores_.size() + 1) {
-    const Names lines = split(page.history, '\n');
-    for (std::size_t row = 1; row < lines.size(); ++row) add_row(split(lines[row], ','));
-    const std::vector<double>* watched = find(page.monitor);
-    if (!watched && !columns_[0].empty()) best_ = columns_[0].size() - 1;
-    for (std::size_t row = 0; watched && row < watched->size(); ++row) {
-      const double value = (*watched)[row], best = (*watched)[best_];
-      if (std::isnan(best) || (page.higher_is_better ? value > best : value < best)) best_ = row;
-    }
+  /// The page has at least one epoch.
+  Curves(const Page& page, const Summary::EpochScores& epochs)
+      : page_(page),
+        best_(epochs.best),
+        scores_(epochs.best.scores),
+        monitor_(epochs.monitor.name) {
+    for (const History::Row& row : page.history.rows) rates_.push_back(row.learning_rate);
   }
 
   std::string tiles() const {
     constexpr std::size_t kMostTiles = 3;
-    if (columns_[0].empty()) return "";
-    const bool is_validated = find("val_loss") != nullptr;
+    const bool is_validated = has("val_loss");
     // Scores that only validation gives say more than the parts of the loss.
     const bool has_own = is_only_validated(scores_.back().name);
     Names names;
     for (const Score& score : scores_) {
       if (score.name.starts_with("val_") != is_validated) continue;
-      if (score.is_background || find(score.name + kForegroundSuffix)) continue;
+      if (score.is_background || has(score.name + kForegroundSuffix)) continue;
       if (!has_own || is_only_validated(score.name)) names.push_back(score.name);
     }
     std::stable_partition(names.begin(), names.end(), [&](const std::string& name) {
@@ -47,74 +43,59 @@ class Curves {
     std::string all;
     for (const std::string& name : names) {
       all += fmt::format(R"(<div><b>{:.4g}</b><span class="soft">{}, {} epoch</span></div>)",
-                         (*find(name))[best_], text(name), page_.monitor.empty() ? "last" : "best");
+                         find_score(scores_, name).value_or(NAN), text(name),
+                         monitor_.empty() ? "last" : "best");
     }
     return all;
   }
 
   std::string render() const {
     constexpr std::size_t kMostCharts = 12;
-    if (columns_[0].empty()) return "";
     const std::vector<html::Chart::Mark> all_marks = marks();
     std::string charts;
     for (std::size_t c = 0; c < std::min(scores_.size(), kMostCharts); ++c) {
       const std::string& name = scores_[c].name;
       if (name == "val_loss") break;
-      html::Chart chart{name, "epoch", 1, {{"training", columns_[c]}}, all_marks};
-      if (const auto* held_out = find("val_" + name)) {
-        chart.lines.push_back({"validation", *held_out});
-      }
+      html::Chart chart{name, "epoch", 1, {{"training", curve(name)}}, all_marks};
+      if (has("val_" + name)) chart.lines.push_back({"validation", curve("val_" + name)});
       charts += chart.render();
     }
     for (const Score& score : scores_) {
       const std::string& name = score.name;
       if (!is_only_validated(name)) continue;
-      charts += html::Chart{name, "epoch", 1, {{"validation", *find(name)}}, all_marks}.render();
+      charts += html::Chart{name, "epoch", 1, {{"validation", curve(name)}}, all_marks}.render();
     }
     if (page_.has_schedule) {
-      charts += html::Chart{"learning rate", "epoch", 1, {{"training", columns_.back()}}}.render();
+      charts += html::Chart{"learning rate", "epoch", 1, {{"training", rates_}}}.render();
     }
     return fmt::format(
         R"(<section><h2>Learning curves</h2><p class="soft">The green line is epoch {}, {}.{}</p><div class="charts">{}</div></section>)",
-        best_ + 1, page_.monitor.empty() ? "the last" : "the best by " + text(page_.monitor),
+        best_.epoch, monitor_.empty() ? "the last" : "the best by " + text(monitor_),
         all_marks.size() > 1 ? " At a dashed line the learning rate drops." : "", charts);
   }
 
  private:
-  void add_row(const Names& cells) {
-    Scores row = page_.scores;
-    if (cells.size() != row.size() + 2) return;
-    for (std::size_t c = 0; c < row.size(); ++c) {
-      row[c].value = parse_number(cells[c + 1]).value_or(NAN);
-    }
-    row = with_foreground(row);
-    for (std::size_t c = 0; c < row.size(); ++c) columns_[c].push_back(row[c].value);
-    columns_.back().push_back(parse_number(cells.back()).value_or(NAN));
-  }
-
-  const std::vector<double>* find(const std::string& name) const {
-    const auto score = std::ranges::find(scores_, name, &Score::name);
-    return score == scores_.end() ? nullptr : &columns_[score - scores_.begin()];
-  }
+  bool has(const std::string& name) const { return find_score(scores_, name).has_value(); }
+  std::vector<double> curve(const std::string& name) const { return page_.history.curve(name); }
 
   bool is_only_validated(const std::string& name) const {
-    return find("val_loss") && name.starts_with("val_") && !find(name.substr(4)) &&
-           !find("val_" + name);
+    return has("val_loss") && name.starts_with("val_") && !has(name.substr(4)) &&
+           !has("val_" + name);
   }
 
   std::vector<html::Chart::Mark> marks() const {
-    std::vector<html::Chart::Mark> all{{static_cast<double>(best_ + 1), true}};
-    const std::vector<double>& rates = columns_.back();
-    for (std::size_t row = 1; row < rates.size() && !page_.has_schedule; ++row) {
-      if (rates[row] < rates[row - 1]) all.push_back({static_cast<double>(row) + 0.5, false});
+    std::vector<html::Chart::Mark> all{{static_cast<double>(best_.epoch), true}};
+    for (std::size_t row = 1; row < rates_.size() && !page_.has_schedule; ++row) {
+      if (rates_[row] < rates_[row - 1]) all.push_back({static_cast<double>(row) + 0.5, false});
     }
     return all;
   }
 
   const Page& page_;
-  Scores scores_;  ///< The page's, with the foreground's means.
-  std::vector<std::vector<double>> columns_;
-  std::size_t best_ = 0;
+  const History::Row& best_;
+  const Scores& scores_;
+  const std::string& monitor_;
+  std::vector<double> rates_;
 };
 
 std::string piece(std::size_t colour, double fraction) {
@@ -168,16 +149,48 @@ std::string render_layers(const std::vector<Profile::Row>& layers) {
       rows);
 }
 
+std::string render_settings(const Config& settings) {
+  constexpr std::size_t kLongestLine = 120, kMostParts = 2000;
+  std::string rows;
+  for (const Config& setting : settings.items) {
+    if (setting.is_null()) continue;
+    std::string value = text(in_one_line(setting));
+    if (value.size() > kLongestLine && !setting.is_scalar()) {
+      Names parts = parts_of(setting);
+      const std::string count =
+          counted(std::ssize(parts), setting.key == "model" ? "layer" : "item");
+      parts.resize(std::min(parts.size(), kMostParts));
+      value = fmt::format("<details{}><summary>{}</summary>{}</details>",
+                          parts.size() > 8 ? "" : " open", count, text(join(parts, "\n")));
+    }
+    rows += fmt::format("<dt>{}</dt><dd>{}</dd>", text(setting.key), value);
+  }
+  return fmt::format(
+      R"(<section><h2>Settings</h2><p class="soft">As in the run's job.yaml.</p><dl>{}</dl></section>)",
+      rows);
+}
+
 }  // namespace
 
 std::string Page::render() const {
-  const Curves curves(*this);
+  const std::optional<Curves> curves =
+      summary.scores ? std::optional(Curves(*this, *summary.scores)) : std::nullopt;
   std::string status = summary.status;
   std::ranges::replace(status, '_', ' ');
   const std::string tiles = fmt::format(
       R"(<section class="tiles">{}<div><b>{}</b><span class="soft">samples a second</span></div><div><b>{}</b><span class="soft">after {}, {}</span></div></section>)",
-      curves.tiles(), format_rate(summary.samples_per_second), status,
+      curves ? curves->tiles() : "", format_rate(summary.samples_per_second), status,
       counted(summary.epochs, "epoch"), counted(summary.steps, "step"));
+  return render_document(
+      title, description,
+      join({tiles, render_verdict(summary.verdict), curves ? curves->render() : "",
+            render_ranks(summary), render_layers(layers), results, render_inputs(inputs),
+            render_settings(settings)},
+           "\n"));
+}
+
+std::string render_document(const std::string& title, const std::string& description,
+                            const std::string& body) {
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -187,10 +200,7 @@ std::string Page::render() const {
 {3}
 </body></html>
 )",
-                     text(title), kPageStyle, text(description),
-                     join({tiles, render_verdict(summary.verdict), curves.render(),
-                           render_ranks(summary), render_layers(layers), render_gallery(gallery)},
-                          "\n"));
+                     text(title), kPageStyle, text(description), body);
 }
 
 }  // namespace trainer

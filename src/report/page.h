@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/config.h"
 #include "base/scores.h"
 #include "report/gallery.h"
 #include "report/profile.h"
@@ -11,19 +12,26 @@ namespace trainer {
 struct Page {
   std::string title, description;
   const Summary& summary;
-  Scores scores;        ///< The history's columns, between the epoch and the learning rate.
-  std::string history;  ///< As in history.csv.
-  std::string monitor;  ///< The score that chooses the best epoch.
-  bool higher_is_better = false;
+  Scores scores;  ///< The history's columns, between the epoch and the learning rate.
+  History history;
   bool has_schedule = false;  ///< Then the learning rate changes all the time, and not in drops.
   std::vector<Profile::Row> layers;
-  const Gallery& gallery;
+  std::string results;  ///< What the model does, as HTML.
+  const std::vector<Picture>& inputs;
+  const Config& settings;
 
   std::string render() const;
 };
 
 // Its parts.
 extern const std::string_view kPageStyle;
-std::string render_gallery(const Gallery& gallery);
+/// The frame of any page. `body` is HTML.
+std::string render_document(const std::string& title, const std::string& description,
+                            const std::string& body);
+std::string render_inputs(const std::vector<Picture>& inputs);
+/// The gallery is from that epoch.
+std::string render_results(const Gallery& gallery, std::int64_t epoch);
+/// The same, cut from an earlier page. Empty unless it shows that epoch.
+std::string results_in(const std::string& page, std::int64_t epoch);
 
 }  // namespace trainer

@@ -40,7 +40,7 @@ class Confusion {
     std::ranges::sort(shown_);
   }
 
-  std::string render() const {
+  std::string render(std::int64_t epoch) const {
     std::string head, rows;
     for (const std::size_t truth : shown_) {
       const char* turn = gallery_.classes[truth].size() > 3 ? R"( class="turned")" : "";
@@ -52,9 +52,9 @@ class Confusion {
     const bool is_whole = shown_.size() == gallery_.classes.size();
     return section(
         "Confusion matrix",
-        fmt::format("Of {} in the latest validation. A row is a true class, and a column a "
+        fmt::format("Of {} in the validation of epoch {}. A row is a true class, and a column a "
                     "predicted one.{}",
-                    counted(gallery_.samples, "sample"),
+                    counted(gallery_.samples, "sample"), epoch,
                     is_whole ? "" : " These classes have the most mistakes."),
         fmt::format(
             R"(<div class="scroll"><table><thead><tr><td></td>{}</tr></thead>{}</table></div>)",
@@ -84,22 +84,32 @@ class Confusion {
   std::vector<std::size_t> shown_;
 };
 
+std::string start_of_results(std::int64_t epoch) { return fmt::format("<!-- epoch {} -->", epoch); }
+constexpr const char* kEndOfResults = "<!-- end -->";
+
 }  // namespace
 
-std::string render_gallery(const Gallery& gallery) {
-  std::string page;
+std::string results_in(const std::string& page, std::int64_t epoch) {
+  const std::size_t first = page.find(start_of_results(epoch)),
+                    end = page.find(kEndOfResults, first);
+  return end == std::string::npos ? "" : page.substr(first, end - first) + kEndOfResults;
+}
+
+std::string render_results(const Gallery& gallery, std::int64_t epoch) {
+  std::string page = start_of_results(epoch);
   if (!gallery.drawn.empty()) {
-    page += section(
-        "Samples",
-        "From the same noise in every epoch, each stretched to the full range of brightness.",
-        pictures(gallery.drawn));
+    page += section("Samples",
+                    fmt::format("After epoch {}, from the same noise in every epoch. Each is "
+                                "stretched to the full range of brightness.",
+                                epoch),
+                    pictures(gallery.drawn));
   } else if (gallery.samples == 0) {
     page += section(
         "What the model does",
         "Its predictions show here after a validation: see --validation and --validation-split.",
         "");
   }
-  if (!gallery.confusion.empty()) page += Confusion(gallery).render();
+  if (!gallery.confusion.empty()) page += Confusion(gallery).render(epoch);
   if (!gallery.mistakes.empty()) {
     page += section("The worst mistakes", "The wrong answers that the model is surest of.",
                     pictures(gallery.mistakes));
@@ -109,7 +119,7 @@ std::string render_gallery(const Gallery& gallery) {
     triples += pictures(std::span(gallery.triples).subspan(first, 3));
   }
   if (!triples.empty()) {
-    page += section("Predictions", "From the latest validation.",
+    page += section("Predictions", fmt::format("From the validation of epoch {}.", epoch),
                     R"(<div class="triples">)" + triples + "</div>");
   }
   if (!gallery.truths.empty()) {
@@ -119,18 +129,21 @@ std::string render_gallery(const Gallery& gallery) {
                             {{"truth", gallery.truths}, {"prediction", gallery.forecasts}},
                             {},
                             true};
-    page += section("Prediction against truth",
-                    fmt::format("The first {} of the latest validation, in the units of the data.",
-                                counted(std::ssize(gallery.truths), "sample")),
-                    R"(<div class="scroll">)" + chart.render() + "</div>");
+    page +=
+        section("Prediction against truth",
+                fmt::format("The first {} of the validation of epoch {}, in the units of the data.",
+                            counted(std::ssize(gallery.truths), "sample"), epoch),
+                R"(<div class="scroll">)" + chart.render() + "</div>");
   }
-  if (!gallery.inputs.empty()) {
-    page += section(
-        "Inputs as the model sees them",
-        "Training samples after augmentation, each stretched to the full range of brightness.",
-        pictures(gallery.inputs));
-  }
-  return page;
+  return page + kEndOfResults;
+}
+
+std::string render_inputs(const std::vector<Picture>& inputs) {
+  if (inputs.empty()) return "";
+  return section(
+      "Inputs as the model sees them",
+      "Training samples after augmentation, each stretched to the full range of brightness.",
+      pictures(inputs));
 }
 
 }  // namespace trainer

@@ -19,12 +19,21 @@ section { margin-top: 14px; padding: 16px; border: 1px solid var(--rule); border
 .verdict { border-left: 5px solid var(--c) } .verdict h2 { margin-bottom: 4px }
 .tiles { display: flex; flex-wrap: wrap; gap: 10px 36px } .tiles b { display: block; font-size: 22px }
 .charts { display: grid; gap: 14px 24px; grid-template-columns: repeat(auto-fit, minmax(280px, 1fr)) }
+.pairs { grid-template-columns: repeat(auto-fit, minmax(min(400px, 100%), 1fr)) }
 .charts .chart { max-width: 500px }
 figure { margin: 0 } figcaption b { color: var(--ink); font-size: 14px; margin-right: 12px }
 svg { width: 100% } svg text { fill: var(--soft); font-size: 11px }
 .grid { stroke: var(--rule) } .best { stroke: var(--good); stroke-width: 1.5 }
 .drop { stroke: var(--soft); stroke-dasharray: 3 3 }
 .line { fill: var(--c); stroke: var(--c) } polyline { fill: none; stroke-width: 1.6; stroke-linejoin: round }
+.dashed polyline { stroke-dasharray: 5 3 } .line:hover polyline { stroke-width: 3.5 }
+.key.dashed::before { background: none; border: 2px dotted var(--c) }
+dl { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 3px 18px; margin: 8px 0 0; font-size: 13px }
+dt { color: var(--soft) } dd { margin: 0; white-space: pre-line } summary { cursor: pointer }
+.runs { min-width: 100% } .runs td, .runs th { white-space: nowrap; padding: 4px 10px }
+.runs .words { text-align: left } .runs td.words { white-space: normal; min-width: 7em }
+.runs tbody { border-top: 1px solid var(--rule) } .runs .mean { font-weight: 600 }
+.runs .leads { color: var(--good); font-weight: 600 }
 .key { margin-right: 12px; display: inline-block }
 .key::before { content: ""; display: inline-block; width: 9px; height: 9px; margin-right: 5px;
   border-radius: 2px; background: var(--c) }

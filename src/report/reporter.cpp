@@ -7,6 +7,19 @@
 #include "report/pictures.h"
 
 namespace trainer {
+namespace {
+
+Gallery gallery_of(const EpochResult& epoch, bool has_predictions) {
+  Gallery gallery;
+  if (epoch.evaluator && has_predictions) epoch.evaluator->fill(gallery);
+  for (const Sample& sample : epoch.samples) {
+    const Plane plane(sample.shape(), sample.values<float>());
+    if (!plane.values.empty()) gallery.drawn.push_back(plane.as_image(""));
+  }
+  return gallery;
+}
+
+}  // namespace
 
 Reporter::Reporter(Loop& loop, ReportSettings settings, const Accounting& accounting,
                    const Checkpointer& checkpointer, const RunFolder* folder)
@@ -31,6 +44,7 @@ Reporter::Reporter(Loop& loop, ReportSettings settings, const Accounting& accoun
   loop.world().on_root([&] {
     const bool keeps_short_epoch = end && !loop.progress().unfinished_row.empty();
     keep_going([&] { board_.emplace(folder_->events(), epochs_ + (keeps_short_epoch ? 1 : 0)); });
+    keep_going([&] { keep_earlier_results(loop); });
     if (end) log_.note("the run is already over: " + *end + ".");
     if (!end || !is_final_summary(folder_->summary())) std::filesystem::remove(folder_->summary());
   });
@@ -78,23 +92,19 @@ void Reporter::on_epoch_end(Loop& loop, EpochResult& epoch) {
   loop.world().on_root([&] {
     const Stopwatch stopwatch;
     const bool has_pictures = is_page_due();
-    evaluator_ = epoch.evaluator;
-    gallery_.drawn.clear();
-    for (const Sample& sample : epoch.samples) {
-      const Plane plane(sample.shape(), sample.values<float>());
-      if (!plane.values.empty()) gallery_.drawn.push_back(plane.as_image(""));
-    }
-    if (has_pictures) refresh_gallery(loop);
+    // After a kill, the best epoch's pictures may be lost. The page says which epoch it shows.
+    if (epoch.is_best || (!shown_ && results_.empty())) shown_ = epoch;
     keep_going([&] {
       if (!board_) return;
       Scores all = epoch.scores;
       all.push_back({"learning_rate", epoch.learning_rate});
       board_->add(epoch.number, all);
-      board_->add(epoch.number, "samples", gallery_.drawn);
+      const Gallery gallery = gallery_of(epoch, has_pictures);
+      board_->add(epoch.number, "samples", gallery.drawn);
       if (!has_pictures) return;
-      board_->add(epoch.number, "mistakes", gallery_.mistakes);
-      board_->add(epoch.number, "image, target, prediction", gallery_.triples);
-      if (epoch.number == 1) board_->add(epoch.number, "inputs", gallery_.inputs);
+      board_->add(epoch.number, "mistakes", gallery.mistakes);
+      board_->add(epoch.number, "image, target, prediction", gallery.triples);
+      if (epoch.number == 1) board_->add(epoch.number, "inputs", inputs(loop));
     });
     picture_seconds_ = stopwatch.seconds();
   });
@@ -136,6 +146,10 @@ Summary Reporter::summarize(Loop& loop, const char* status) const {
   if (!folder_) return {};
   Verdict verdict =
       find_bottleneck(ranks, circumstances_of(loop, accounting_, settings_.has_cache));
+  std::optional<Summary::EpochScores> scores;
+  if (const History past = history(loop); !past.rows.empty()) {
+    scores = {settings_.monitor, past.rows.back(), past.best(settings_.monitor)};
+  }
   return {.status = status,
           .steps = loop.progress().step,
           .epochs = loop.progress().epoch,
@@ -144,7 +158,8 @@ Summary Reporter::summarize(Loop& loop, const char* status) const {
           .start_seconds = start_seconds_,
           .precision = loop.progress().precision,
           .verdict = std::move(verdict),
-          .ranks = std::move(ranks)};
+          .ranks = std::move(ranks),
+          .scores = std::move(scores)};
 }
 
 void Reporter::write_trace(World& world) {
@@ -169,7 +184,9 @@ void Reporter::write_failure(const Error& error, Summary summary) {
 
 void Reporter::write_page(Loop& loop, const Summary& summary) {
   const Stopwatch stopwatch;
-  refresh_gallery(loop);
+  if (const std::optional<EpochResult> epoch = std::exchange(shown_, {})) {
+    results_ = render_results(gallery_of(*epoch, true), epoch->number);
+  }
   const StepSpec& spec = loop.spec();
   const Progress& progress = loop.progress();
   const Schedule& schedule = loop.optimizer().schedule;
@@ -184,12 +201,12 @@ void Reporter::write_page(Loop& loop, const Summary& summary) {
           summary.precision, counted(std::ssize(summary.ranks), "rank")),
       .summary = summary,
       .scores = settings_.columns,
-      .history = checkpointer_.history(progress),
-      .monitor = settings_.monitor.name,
-      .higher_is_better = settings_.monitor.higher_is_better,
+      .history = history(loop),
       .has_schedule = schedule.factor(0) != schedule.factor(progress.earlier_steps + progress.step),
       .layers = accounting_.profile().by_layer(),
-      .gallery = gallery_};
+      .results = results_.empty() ? render_results({}, 0) : results_,
+      .inputs = inputs(loop),
+      .settings = settings_.job};
   keep_going([&] { folder_->destination().update(folder_->report(), page.render()); });
 
   constexpr double kLargestFraction = 0.005;  // Of the run's time.
@@ -197,12 +214,20 @@ void Reporter::write_page(Loop& loop, const Summary& summary) {
   since_page_.emplace();
 }
 
-void Reporter::refresh_gallery(const Loop& loop) {
-  if (!since_page_ && gallery_.inputs.empty()) {
-    gallery_.inputs = pictures_of_inputs(loop.data().training->dataset());
-  }
-  if (evaluator_) evaluator_->fill(gallery_);
-  evaluator_.reset();
+History Reporter::history(Loop& loop) const {
+  return {checkpointer_.history(loop.progress()), settings_.columns};
+}
+
+/// The best epoch may lie in an earlier launch, whose page has its pictures.
+void Reporter::keep_earlier_results(Loop& loop) {
+  const History past = history(loop);
+  if (past.rows.empty() || !folder_->destination().is_own(folder_->report())) return;
+  const File page = File::open(folder_->report());
+  results_ = results_in(page.head(page.size()), past.best(settings_.monitor).epoch);
+}
+
+const std::vector<Picture>& Reporter::inputs(const Loop& loop) {
+  return inputs_ ? *inputs_ : inputs_.emplace(pictures_of_inputs(loop.data().training->dataset()));
 }
 
 void Reporter::say_verdict(const Summary& summary) const {

@@ -15,6 +15,7 @@ struct ReportSettings {
   Monitor monitor;  ///< What chooses the best model.
   bool traces = false, profiles = false;
   bool has_cache = true;
+  Config job;  ///< As resolved.
 };
 
 /// Gives the verdict, and writes summary.json, report.html, TensorBoard's events and the trace.
@@ -29,7 +30,8 @@ class Reporter : public Observer {
   bool wants_pause(const Loop& /*loop*/) const override { return is_verdict_due_ || has_trace(); }
   void on_pause(Loop& loop, bool goes_on) override;
   void on_epoch_begin(Loop& loop) override;
-  /// It must come before the checkpoint, so that a resume finds every epoch that it has behind it.
+  /// It must come after the callbacks, which know the best epoch, and before the checkpoint, so
+  /// that a resume finds every epoch that it has behind it.
   void on_epoch_end(Loop& loop, EpochResult& epoch) override;
   void on_end(Loop& loop) override;
   void on_failure(Loop& loop, const Error& error) override;
@@ -42,7 +44,9 @@ class Reporter : public Observer {
   void write_trace(World& world);
   void write_failure(const Error& error, Summary summary);
   void write_page(Loop& loop, const Summary& summary);
-  void refresh_gallery(const Loop& loop);
+  History history(Loop& loop) const;
+  void keep_earlier_results(Loop& loop);
+  const std::vector<Picture>& inputs(const Loop& loop);
   void say_verdict(const Summary& summary) const;
   void keep_going(const std::function<void()>& write);
 
@@ -55,8 +59,9 @@ class Reporter : public Observer {
   bool owes_trace_, owes_page_ = false, is_verdict_due_ = false, has_given_verdict_ = false;
 
   std::optional<TensorBoard> board_;
-  std::shared_ptr<Evaluator> evaluator_;  ///< The latest, until the gallery has it.
-  Gallery gallery_;
+  std::optional<std::vector<Picture>> inputs_;  ///< Training samples, as the model sees them.
+  std::optional<EpochResult> shown_;  ///< The best epoch, until `results_` has its pictures.
+  std::string results_;
   std::optional<Stopwatch> since_page_;
   double page_interval_ = 0, picture_seconds_ = 0;
   bool has_failed_ = false;

@@ -15,6 +15,12 @@ Json by_cause(const Times& times) {
   return values;
 }
 
+Json to_object(const History::Row& row) {
+  Json object{{"epoch", row.epoch}};
+  for (const Score& score : row.scores) object[score.name] = score.value;
+  return object;
+}
+
 }  // namespace
 
 std::string to_json(const Summary& summary) {
@@ -22,6 +28,13 @@ std::string to_json(const Summary& summary) {
   if (!summary.reason.empty()) document["reason"] = summary.reason;
   document["steps"] = summary.steps;
   document["epochs"] = summary.epochs;
+  if (const auto& scores = summary.scores) {
+    document["scores"] = {{"last", to_object(scores->last)}, {"best", to_object(scores->best)}};
+    if (!scores->monitor.name.empty()) {
+      document["scores"]["monitor"] = scores->monitor.name;
+      document["scores"]["mode"] = scores->monitor.higher_is_better ? "max" : "min";
+    }
+  }
   document["samples_per_second"] = summary.samples_per_second;
   document["median_step_seconds"] = summary.median_step_seconds;
   document["start_seconds"] = summary.start_seconds;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/scores.h"
+#include "report/history.h"
 #include "report/times.h"
 #include "runtime/session.h"
 
@@ -42,6 +43,11 @@ struct Summary {
   std::string precision;
   Verdict verdict;
   std::vector<RankSummary> ranks;
+  struct EpochScores {
+    Monitor monitor;  ///< Without a name where the last epoch counts as the best.
+    History::Row last, best;
+  };
+  std::optional<EpochScores> scores;  ///< Nothing before the first epoch's end.
 };
 
 std::string to_json(const Summary& summary);

@@ -96,6 +96,7 @@ DataNeeds needs_of(const TaskSpec& spec) {
                   .target_rescale = data.target_rescale,
                   .standardizes = data.standardize,
                   .missing_value = data.missing_value,
+                  .scans = data.scans,
                   .augmentation = augmentation_of(data),
                   .seed = spec.data.seed,
                   .skip_bad_samples = data.skip_bad_samples,
@@ -179,14 +180,15 @@ BatchLayout plain_fields(const TaskSpec& spec) {
   for (std::size_t k = 0; k < needs.targets.size(); ++k) {
     TargetRule rule = needs.targets[k];
     rule.output_shape = outputs[k];
-    const bool takes_labels = rule.kind == TargetRule::Kind::classes;
+    const bool takes_labels =
+        rule.kind == TargetRule::Kind::classes && needs.augmentation.mixings.empty();
     layout.targets.push_back(
         {rule.shape.value_or(takes_labels ? without_last(rule.output_shape) : rule.output_shape)});
     layout.targets.back().has_gaps = needs.missing_value.has_value();
     layout.weights.emplace_back();
     layout.units.emplace_back();
     if (!rule.class_weights.empty() || !rule.named_class_weights.empty() ||
-        !needs.weight_arrays.empty()) {
+        !needs.weight_arrays.empty() || spec.data.balancing == Balancing::by_weights) {
       layout.weights.back() = Field{{rule.rows()}};
     }
     const Field vector{{rule.output_shape.back()}};

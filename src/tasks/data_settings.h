@@ -8,9 +8,11 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "data/description.h"
+#include "data/loader/class_balance.h"
+#include "data/scan_settings.h"
 #include "data/sources/image_settings.h"
 #include "data/sources/source.h"
-#include "data/splits/order.h"
+#include "data/splits/selection.h"
 #include "objective/objective.h"
 
 namespace trainer {
@@ -21,6 +23,7 @@ struct DataSettings {
   double validation_fraction = 0;
   SplitRule split = SplitRule::random;
   std::string split_by;
+  Fold fold;
   std::uint64_t seed = 0;  ///< Of the split and the augmentation.
   Names inputs, targets, sample_weights;
   Names trained_inputs, trained_targets;  ///< A checkpoint's: the default, where a file has them.
@@ -31,6 +34,7 @@ struct DataSettings {
   bool skip_bad_samples = false;
   ImageSettings images;
 
+  ScanSettings scans;
   std::int64_t repeat = 1;
   float rescale = 1;
   std::vector<float> mean,
@@ -46,6 +50,7 @@ struct DataSettings {
   std::vector<Description::Kind> output_kinds;  ///< None, or one for each output.
   std::map<int, float> class_weights;
   std::map<std::string, float> named_class_weights;
+  Balancing balancing = Balancing::none;
 
   Path cache_folder;
   std::optional<std::uint64_t> cache_bytes;
@@ -56,12 +61,33 @@ struct DataSettings {
 };
 
 /// The settings that a resumed run must keep, beside those that the data's fingerprint covers.
-inline constexpr std::array kLastingDataKeys{
-    "rescale",          "standardize",   "augment",        "repeat",
-    "validation-split", "split",         "split-by",       "window",
-    "horizon",          "missing-value", "sample-weights", "rescale-targets",
-    "series",           "time",          "time-format",    "one-hot",
-    "categories",       "labels",        "alignment",      "tiff-pages",
-    "classes",          "mean",          "deviation"};
+inline constexpr std::array kLastingDataKeys{"rescale",
+                                             "standardize",
+                                             "augment",
+                                             "repeat",
+                                             "validation-split",
+                                             "split",
+                                             "split-by",
+                                             "window",
+                                             "horizon",
+                                             "missing-value",
+                                             "sample-weights",
+                                             "rescale-targets",
+                                             "series",
+                                             "time",
+                                             "time-format",
+                                             "one-hot",
+                                             "categories",
+                                             "labels",
+                                             "alignment",
+                                             "tiff-pages",
+                                             "classes",
+                                             "mean",
+                                             "deviation",
+                                             "fold",
+                                             "clip",
+                                             "standardize-each",
+                                             "spacing",
+                                             "sampling"};
 
 }  // namespace trainer

@@ -65,7 +65,7 @@ std::optional<Division> Splitter::divide(Population data, const ReopenData& reop
   watch(data_);
   const DataSettings& settings = spec_.data;
   const Selection::Split split{settings.validation_fraction, settings.split, spec_.data.seed,
-                               settings.split_by};
+                               settings.split_by, settings.fold};
   Division division{data_.selection, Selection(0)};
   world_.together([&] {
     if (split.fraction > 0) division = Division::draw(data_.selection, *data_.source, split);
@@ -105,6 +105,12 @@ std::string Splitter::carry(const Division& drawn, const Selection::Split& split
   }
   const auto flags = carry_split(data_, drawn, split, earlier_, run.file);
   if (!flags) return "";
+  if (split.fold.count > 0) {
+    throw InputError(
+        fmt::format("{} has trained on samples of fold {}.", run.file.string(),
+                    split.fold.number + 1),
+        "Start each fold from a model that has not seen this data, or from that fold's own run.");
+  }
   remarks_.push_back(fmt::format("The split goes on from {}, which has trained on none of these.",
                                  run.file.string()));
   return flags_to_text(*flags);

@@ -28,7 +28,6 @@ class Evaluator {
   virtual void all_reduce(World& world) = 0;
   /// On rank 0: one for each of the task's columns.
   virtual Scores scores() const { return {}; }
-  /// Replaces all but the inputs.
   virtual void fill(Gallery& gallery) const = 0;
 };
 

@@ -95,8 +95,8 @@ std::set<std::string> operations_in_the_sources() {
 
 TEST(Cases, CoverEveryOperation) {
   // These need peers or a plan, and whole runs test them.
-  std::set<std::string> covered{"all_reduce", "start_bucket", "finish_buckets", "start_transfer",
-                                "finish_transfer"};
+  std::set<std::string> covered{"all_reduce",     "start_bucket",    "finish_buckets",
+                                "start_transfer", "finish_transfer", "split_sums"};
   const auto cpu = open_cpu_device({});
   for (const Case& problem : operation_cases()) {
     for (const FusionTarget& target : {fusion_target(*cpu), FusionTarget::unfused()}) {

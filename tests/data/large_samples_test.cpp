@@ -111,8 +111,8 @@ class LargeSamplesTest : public SourceTest {
 
   Transform random_transform(std::size_t rank) {
     using enum Transform::Kind;
-    constexpr std::array kKinds{random_crop, center_crop, flip,       rotation,
-                                zoom,        translation, brightness, contrast};
+    constexpr std::array kKinds{random_crop, center_crop, flip,  rotation, zoom,  translation,
+                                brightness,  contrast,    shear, elastic,  gamma, noise};
     Transform transform{.kind = kKinds.at(random() % kKinds.size())};
     if (transform.is_crop()) {
       transform.size.resize(rank - (rank == 3 ? random() % 2 : 0));
@@ -122,6 +122,8 @@ class LargeSamplesTest : public SourceTest {
     for (std::size_t axis = 0; axis < rank; ++axis) {
       transform.factors.at(axis) = Interval{-0.6, 0.6};
     }
+    if (transform.kind == gamma) transform.factors[0] = Interval{0.5, 2};
+    transform.probability = random() % 4 == 0 ? 0.5 : 1;
     transform.clipping = static_cast<Transform::Clipping>(random() % 3);
     transform.value_range = {0, 84};
     if (transform.moves_pixels() && transform.kind != flip) {
@@ -156,7 +158,7 @@ TEST_F(LargeSamplesTest, TransformsOfAPatchGiveTheBitsOfTheWhole) {
     }
     ASSERT_TRUE(has_same_bits(part.sample, whole.sample)) << round;
   }
-  EXPECT_GT(partial, 150);
+  EXPECT_GT(partial, 100);
 }
 
 TEST_F(LargeSamplesTest, BricksGiveBackAnyPatchAndNoticeAnyDamagedByte) {

@@ -3,9 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <random>
 #include <set>
+
+#include "data/loader/class_balance.h"
 
 namespace trainer {
 namespace {
@@ -45,16 +48,58 @@ TEST(SampleOrder, IsNewForEachEpochAndSeedAndFavoursNoPlace) {
   EXPECT_LT(std::ranges::max(visits), 140);
 }
 
+TEST(Folds, DifferInSizeByOneAtMostAndAtRandomShareEachStretch) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 300; ++trial) {
+    const auto count = static_cast<std::int64_t>(2 + random() % 9);
+    const auto total = static_cast<std::int64_t>(count + random() % 100);
+    const auto rule = static_cast<SplitRule>(trial % 3);
+    Indices sizes(count);
+    for (std::int64_t position = 0; position < total; ++position) {
+      ++sizes.at(fold_of(position, total, count, rule));
+      if (rule == SplitRule::last && position + 1 < total) continue;
+      ASSERT_LE(std::ranges::max(sizes) - std::ranges::min(sizes), 1) << count << " of " << total;
+    }
+  }
+}
+
+TEST(ClassBalance, DrawsClassesEquallyAndEachSampleBeforeAnyAgain) {
+  std::mt19937 random(4);
+  for (unsigned trial = 0; trial < 50; ++trial) {
+    std::vector<std::int32_t> labels{0, 2, 7};
+    for (unsigned more = random() % 60; more > 0; --more) {
+      labels.push_back(std::array{0, 0, 0, 2, -1}[random() % 5]);
+    }
+    const ClassBalance balance(labels);
+    std::map<int, std::map<std::int64_t, int>> visits;
+    for (std::int64_t sample = 0; sample < std::ssize(labels); ++sample) {
+      visits[labels[sample]][sample] = 0;
+    }
+    for (std::int64_t place = 0; place < 120; ++place) {
+      const std::int64_t sample = balance.draw(trial, place);
+      ++visits[labels[sample]][sample];
+    }
+    for (const auto& [label, members] : visits) {
+      int total = 0;
+      for (const auto& [sample, count] : members) {
+        total += count;
+        EXPECT_LE(std::abs(count - members.begin()->second), 1);
+      }
+      EXPECT_EQ(total, label < 0 ? 0 : 40);
+    }
+  }
+}
+
 TEST(Subset, BothSidesKeepTheOrderAndTogetherHoldEachSampleOnce) {
   std::mt19937 random(2);
   for (int trial = 0; trial < 400; ++trial) {
     const auto total = static_cast<std::int64_t>(2 + random() % 100);
     const auto held = static_cast<std::int64_t>(1 + random() % (total - 1));
-    const SplitRule rule = trial % 4 == 0 ? SplitRule::last : SplitRule::random;
+    const SplitRule rule = static_cast<SplitRule>(trial % 3);
     Indices kept = first(total - held, Subset(total, held, rule, trial, false));
     const Indices held_out = first(held, Subset(total, held, rule, trial, true));
     ASSERT_TRUE(std::ranges::is_sorted(kept) && std::ranges::is_sorted(held_out));
-    ASSERT_TRUE(rule == SplitRule::random || held_out.front() == total - held);
+    ASSERT_TRUE(rule != SplitRule::last || held_out.front() == total - held);
     kept.insert(kept.end(), held_out.begin(), held_out.end());
     ASSERT_TRUE(is_each_once(kept)) << held << " of " << total;
   }

@@ -68,6 +68,8 @@ TEST(Transforms, AMaskMovesWithItsImageAndGainsNoLabel) {
   const std::string moves =
       "{RandomCrop: {height: 9, width: 8}}, {RandomFlip: {mode: horizontal}}, "
       "{RandomRotation: {factor: 0.3, interpolation: HOW}}, "
+      "{RandomElasticTransform: {interpolation: HOW}}, {RandomShear: {x_factor: 0.3, probability: "
+      "0.5, interpolation: HOW}}, "
       "{RandomZoom: {height_factor: 0.3, interpolation: HOW}}, "
       "{RandomTranslation: {height_factor: 0.2, width_factor: 0.2, interpolation: HOW}}";
   const auto list = [&](const std::string& how) {
@@ -105,6 +107,22 @@ TEST(Transforms, CropsAndFlipsReachEveryPlaceOfAVolume) {
                         "[0.5, 0.5], fill_mode: nearest}}"),
               ElementsAre(0, 0, 0.5));
   EXPECT_THAT(augmented({1, 2, 1}, "{CenterCrop: {height: 1, width: 4}}"), ElementsAre(0, 0, 1, 1));
+}
+
+TEST(Transforms, ACropHoldsItsFocusWhereverAFlipHasTakenIt) {
+  const Shape shape{5, 9, 8, 1};
+  std::mt19937 random(5);
+  for (std::int64_t sample = 0; sample < 200; ++sample) {
+    const std::uint64_t z = random() % 5, y = random() % 9, x = random() % 8;
+    const Draws draws{
+        .sample = sample,
+        .focus = Position{static_cast<double>(x), static_cast<double>(y), static_cast<double>(z)}};
+    EXPECT_THAT(augmented(shape,
+                          "[{RandomFlip: {mode: all}}, {RandomCrop: {depth: 2, height: 3, width: "
+                          "1, foreground: 1}}]",
+                          draws),
+                ::testing::Contains(static_cast<float>((z * 9 + y) * 8 + x)));
+  }
 }
 
 TEST(Transforms, ALayerBehindARescalingActsOnTheScaledValues) {

@@ -9,6 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/support.sh"
 prefix="$scratch/moved prefix"
 mv "$scratch/prefix" "$prefix"
 
+[[ -e $prefix/lib/trainer/libtrainer_dicom.so ]] || fail "the DICOM module is missing."
 [[ $3 == OFF || -e $prefix/lib/trainer/libtrainer_cuda.so ]] || fail "the CUDA module is missing."
 expect_not_in "$(find "$prefix/bin" "$prefix/lib" 2>/dev/null)" simulated
 

@@ -5,27 +5,17 @@ The draws are given: they come with the data, as further inputs.
 
 import copy
 import json
-import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from program import PROGRAM, trainer
 from torch import nn
 from torch.nn import functional
 
-PROGRAM = Path(os.environ["TRAINER_PROGRAM"])
 SIMULATED = PROGRAM.with_name("trainer_simulated")
 STEPS, BATCH, RATE = 5, 8, 0.05
-
-
-def trainer(*words, program=PROGRAM, ranks=1):
-    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks)]
-    command = [*(launcher if ranks > 1 else []), program, *words]
-    variables = {k: v for k, v in os.environ.items() if program == PROGRAM or "CUDA_VIS" not in k}
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
 
 
 def read_state(file):

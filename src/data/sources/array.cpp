@@ -6,6 +6,7 @@
 #include "data/sources/digest.h"
 #include "data/sources/source.h"
 #include "formats/byte_order.h"
+#include "formats/dicom/dicom.h"
 #include "formats/images/image.h"
 
 namespace trainer {
@@ -47,7 +48,14 @@ std::optional<Pose> Array::pose(std::int64_t index) const {
 }
 
 std::optional<std::uint64_t> Array::digest(std::int64_t index) const {
-  return digest_of_file(file(index));
+  const Path own = file(index);
+  if (std::error_code missing; !std::filesystem::is_directory(own, missing)) {
+    return digest_of_file(own);
+  }
+  // Of a DICOM series, whatever its files are called.
+  std::uint64_t sum = 0;
+  for (const Path& slice : files_of_series(own)) sum += digest_of_file(slice).value_or(0);
+  return sum;
 }
 
 std::optional<std::uint64_t> file_stamp(const Path& path) {
@@ -57,7 +65,11 @@ std::optional<std::uint64_t> file_stamp(const Path& path) {
   const std::array<std::int64_t, 5> facts{status.st_size, status.st_mtim.tv_sec,
                                           status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
                                           status.st_ctim.tv_nsec};
-  return stable_hash(raw_bytes(facts), stable_hash(path.native()));
+  std::optional stamp = stable_hash(raw_bytes(facts), stable_hash(path.native()));
+  for (const Path& slice : S_ISDIR(status.st_mode) ? files_of_series(path) : std::vector<Path>{}) {
+    stamp = joint_stamp(file_stamp(slice), stamp);
+  }
+  return stamp;
 }
 
 std::optional<std::uint64_t> joint_stamp(std::optional<std::uint64_t> one,

@@ -7,6 +7,7 @@
 #include "data/sources/pack/pack.h"
 #include "data/sources/sources.h"
 #include "formats/csv.h"
+#include "formats/dicom/dicom.h"
 #include "formats/gzip.h"
 #include "formats/hdf5/file.h"
 #include "formats/images/image.h"
@@ -58,7 +59,11 @@ Source open_data_folder(const Path& folder, const SourceOptions& options) {
 
 Source open_by_content(const Path& path, const SourceOptions& options) {
   std::error_code unreadable;
-  if (std::filesystem::is_directory(path, unreadable)) return open_data_folder(path, options);
+  if (std::filesystem::is_directory(path, unreadable)) {
+    if (!options.takes_volumes() || !is_dicom_series(path)) return open_data_folder(path, options);
+    return open_single_image(
+        (std::filesystem::absolute(path) / "").lexically_normal().parent_path(), options);
+  }
   const File file = File::open(path);
   if (file.size() == 0) throw InputError(path.string() + " is empty.", "Copy or save it again.");
 

@@ -4,6 +4,7 @@
 // whose samples are read one at a time. A source finds and decodes. Choosing among its arrays,
 // splitting, resizing, caching and transforming happen once, for all sources, in ArrayDataset.
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -64,7 +65,8 @@ class Array {
   virtual std::optional<std::uint64_t> digest(std::int64_t index) const;
 };
 
-/// Made of a file's path, size and times. Nothing if there is no such file.
+/// Made of a file's path, size and times, and for a series of its slices' too. Nothing if there is
+/// no such file.
 std::optional<std::uint64_t> file_stamp(const Path& path);
 /// Of what is made of two parts. Nothing unless both have one.
 std::optional<std::uint64_t> joint_stamp(std::optional<std::uint64_t> one,
@@ -85,8 +87,9 @@ struct ArrayEntry {
   Names classes;  ///< Of labels.
   Names columns;  ///< A table's columns or tags, as they are stacked along the last axis.
   std::vector<Categories> categories;  ///< Of the columns that hold text.
-  MaskLabels labels;    ///< By which its values have become the numbers of `classes`.
-  std::string reading;  ///< All else that decides how its files are read, for the cache.
+  MaskLabels labels;        ///< By which its values have become the numbers of `classes`.
+  std::string reading;      ///< All else that decides how its files are read, for the cache.
+  bool marks_gaps = false;  ///< It has made NaN of the job's --missing-value already.
 
   bool sizes_vary() const { return content == Content::images || content == Content::masks; }
 };
@@ -191,6 +194,11 @@ struct SourceOptions {
   TableSettings table;
   std::vector<Categories> categories;  ///< The model's, for all of its inputs.
   std::vector<LabelSet> label_sets;    ///< For each target.
+
+  /// Then a folder of DICOM slices is one sample.
+  bool takes_volumes() const {
+    return std::ranges::any_of(input_shapes, [](const Shape& shape) { return shape.size() == 4; });
+  }
 
   std::vector<Shape> target_shapes;  ///< Of the model's outputs, where it has targets.
   MaskUse mask_use = MaskUse::classes;

@@ -34,12 +34,20 @@ std::int64_t SampleOrder::operator[](std::int64_t position) const {
   return static_cast<std::int64_t>(value);
 }
 
+std::int64_t fold_of(std::int64_t position, std::int64_t total, std::int64_t count,
+                     SplitRule rule) {
+  if (rule == SplitRule::last) return position * count / total;
+  if (rule == SplitRule::interleaved) return position % count;
+  return SampleOrder::shuffled(count, 0, position / count)[position % count];
+}
+
 std::int64_t Subset::stretch_start(std::int64_t stretch) const {
   return stretch * total_ / held_out_;
 }
 
 std::int64_t Subset::held_out_of(std::int64_t stretch) const {
   const std::int64_t start = stretch_start(stretch);
+  if (rule_ == SplitRule::interleaved) return start;
   const auto bits =
       kernels::philox(seed_, {{static_cast<std::uint32_t>(stretch), 0, 0, kernels::split_choice}});
   return start + bits.word[0] % (stretch_start(stretch + 1) - start);

@@ -22,7 +22,12 @@ class SampleOrder {
   unsigned half_bits_ = 0;
 };
 
-enum class SplitRule { random, last };
+enum class SplitRule { random, last, interleaved };
+
+/// Which of `count` cross-validation folds a position belongs to. No seed has a part in it, so the
+/// folds of runs with different seeds still fit together. By the random rule, each stretch of
+/// `count` samples gives one to each fold.
+std::int64_t fold_of(std::int64_t position, std::int64_t total, std::int64_t count, SplitRule rule);
 
 /// Some of a source's samples, in the source's order.
 class Subset {
@@ -30,7 +35,7 @@ class Subset {
   static Subset all(std::int64_t size) { return {size, 0, SplitRule::last, 0, false}; }
 
   /// The random rule holds out one sample from each of `held_out` equal stretches of the data, so
-  /// data sorted by class keeps its classes on both sides.
+  /// data sorted by class keeps its classes on both sides. The interleaved rule takes the first.
   Subset(std::int64_t total, std::int64_t held_out, SplitRule rule, std::uint64_t seed,
          bool is_held_out)
       : total_(total), held_out_(held_out), rule_(rule), seed_(seed), is_held_out_(is_held_out) {}

@@ -11,6 +11,27 @@
 #include "data/sources/named_splits.h"
 
 namespace trainer {
+namespace {
+
+/// As in scikit-learn's GroupKFold, the largest group that is left goes to the smallest fold.
+std::unordered_map<std::int32_t, std::int64_t> folds_of_groups(
+    const std::vector<std::int32_t>& groups, std::int64_t count) {
+  std::unordered_map<std::int32_t, std::int64_t> sizes, folds;
+  std::vector<std::int32_t> order;
+  for (const std::int32_t group : groups) {
+    if (sizes[group]++ == 0) order.push_back(group);
+  }
+  std::ranges::stable_sort(order, std::greater{}, [&](std::int32_t group) { return sizes[group]; });
+  std::vector<std::int64_t> filled(count);
+  for (const std::int32_t group : order) {
+    const auto smallest = std::ranges::min_element(filled);
+    *smallest += sizes[group];
+    folds[group] = smallest - filled.begin();
+  }
+  return folds;
+}
+
+}  // namespace
 
 std::vector<std::int32_t> groups_of(const Source& source, const std::string& name,
                                     std::int64_t last) {
@@ -88,6 +109,7 @@ Selection Selection::without(const std::vector<std::int64_t>& positions) const {
 }
 
 Selection Selection::hold_out(const Source& source, const Split& split) {
+  if (split.fold.count > 0) return hold_out_fold(source, split);
   if (!split.by.empty()) return hold_out_groups(source, split);
   if (!source.series_starts.empty()) return hold_out_ends(source, split);
   const std::int64_t total = size_;
@@ -155,9 +177,9 @@ Selection Selection::hold_out_groups(const Source& source, const Split& split) {
                      "Choose another --split-by, or leave it out.");
   }
   // Whole groups, for as long as each brings the fraction nearer to the one asked for.
-  const SampleOrder order = split.rule == SplitRule::last
-                                ? SampleOrder::sequential()
-                                : SampleOrder::shuffled(count, split.seed, -1);
+  const SampleOrder order = split.rule == SplitRule::random
+                                ? SampleOrder::shuffled(count, split.seed, -1)
+                                : SampleOrder::sequential();
   std::vector<bool> is_held_out(count);
   double missing = split.fraction * static_cast<double>(size_);
   for (std::int64_t place = count - 1; place > 0; --place) {
@@ -172,6 +194,39 @@ Selection Selection::hold_out_groups(const Source& source, const Split& split) {
   Selection rest = where(is_rest);
   *this = where(std::not_fn(is_rest));
   return rest;
+}
+
+Selection Selection::hold_out_fold(const Source& source, const Split& split) {
+  if (source.rows_of && split.by.empty()) {
+    throw InputError("with --fold, a forecast would train on what comes after its validation.",
+                     "Make folds of whole series with --split-by, or use --validation-split.");
+  }
+  std::vector<std::int32_t> groups;
+  if (!split.by.empty()) {
+    const std::vector<std::int32_t> all = groups_of(source, split.by, (*this)[size_ - 1]);
+    for (std::int64_t position = 0; position < size_; ++position) {
+      groups.push_back(all[(*this)[position]]);
+    }
+  }
+  const std::unordered_map<std::int32_t, std::int64_t> folds =
+      folds_of_groups(groups, split.fold.count);
+  const std::int64_t parts = groups.empty() ? size_ : std::ssize(folds);
+  if (parts < split.fold.count) {
+    throw InputError(
+        fmt::format("{} has {}, which is too few for {} folds.", source.path.string(),
+                    counted(parts, groups.empty() ? "sample" : "group"), split.fold.count),
+        "Ask for fewer folds.");
+  }
+  std::vector<std::int32_t> kept, rest;
+  for (std::int64_t position = 0; position < size_; ++position) {
+    const std::int64_t fold = groups.empty()
+                                  ? fold_of(position, size_, split.fold.count, split.rule)
+                                  : folds.at(groups[position]);
+    (fold == split.fold.number ? rest : kept)
+        .push_back(static_cast<std::int32_t>((*this)[position]));
+  }
+  *this = Selection(std::move(kept));
+  return Selection(std::move(rest));
 }
 
 }  // namespace trainer

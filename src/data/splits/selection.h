@@ -9,6 +9,12 @@
 
 namespace trainer {
 
+/// One of several cross-validation folds.
+struct Fold {
+  std::int64_t number = 0;  ///< From 0.
+  std::int64_t count = 0;   ///< Zero without folds.
+};
+
 /// Some of a source's samples, in the source's order. It takes memory only if samples were left
 /// out, or chosen by group.
 class Selection {
@@ -32,6 +38,7 @@ class Selection {
     SplitRule rule = SplitRule::random;
     std::uint64_t seed = 0;
     std::string by;  ///< --split-by
+    Fold fold;
   };
   /// Keeps the training part, and returns the rest. Refuses to leave either empty.
   Selection hold_out(const Source& source, const Split& split);
@@ -39,6 +46,7 @@ class Selection {
  private:
   Selection hold_out_ends(const Source& source, const Split& split);
   Selection hold_out_groups(const Source& source, const Split& split);
+  Selection hold_out_fold(const Source& source, const Split& split);
 
   Subset subset_;
   std::int64_t size_;

@@ -2,44 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "data/shapes.h"
-#include "kernels/philox.h"
+#include "data/transforms/colour.h"
+#include "data/transforms/elastic.h"
+#include "data/transforms/rand_augment.h"
 
 namespace trainer {
 namespace {
 
 using Kind = Transform::Kind;
-
-/// One transform's draws: a uniform number for each axis.
-class TransformDraws {
- public:
-  TransformDraws(const Draws& draws, std::uint32_t step)
-      : bits_(kernels::philox(draws.seed, {{static_cast<std::uint32_t>(draws.sample),
-                                            static_cast<std::uint32_t>(draws.epoch),
-                                            draws.list << 16U | step, kernels::augmentation}})) {}
-
-  double within(const Interval& range, std::size_t axis = 0) const {
-    return range.low + (range.high - range.low) * kernels::to_uniform(bits_.word[axis]);
-  }
-  /// From 0 to `room`, which is negative for an image that is smaller than its crop.
-  std::int64_t offset(std::int64_t room, std::size_t axis) const {
-    const std::int64_t distance = bits_.word[axis] % (std::abs(room) + 1);
-    return room < 0 ? -distance : distance;
-  }
-
- private:
-  kernels::Words bits_;
-};
-
-Warp rotation(double turns, const Shape& size) {
-  const double cos = std::cos(2 * std::numbers::pi * turns);
-  const double sin = std::sin(2 * std::numbers::pi * turns);
-  const double y = static_cast<double>(size.end()[-2] - 1) / 2;
-  const double x = static_cast<double>(size.back() - 1) / 2;
-  return {.y = {cos, sin, y - cos * y - sin * x}, .x = {-sin, cos, x + sin * y - cos * x}};
-}
 
 Warp along_axis(const Transform& transform, const TransformDraws& random, std::size_t axis,
                 std::int64_t size) {
@@ -61,8 +33,17 @@ Warp along_axis(const Transform& transform, const TransformDraws& random, std::s
   return factor < 0 ? Warp::along(axis, -1, last) : Warp{};
 }
 
-Warp draw_warp(const Transform& transform, const TransformDraws& random, const Shape& size) {
-  if (transform.kind == Kind::rotation) return rotation(random.within(*transform.factors[0]), size);
+Warp draw_warp(const Transform& transform, TransformDraws random, const Shape& size) {
+  if (!random.happens(transform.probability)) return {};
+  const auto factor = [&](std::size_t axis) {
+    return random.within(transform.factors[axis].value(), axis);
+  };
+  if (transform.kind == Kind::rotation) return Warp::rotation(factor(0), size);
+  if (transform.kind == Kind::rand_augment) return RandAugment(transform, random).warp(size);
+  if (transform.kind == Kind::shear) {
+    const double down = factor(1) * random.next_sign(), across = factor(0) * random.next_sign();
+    return {.y = {1, down, 0}, .x = {across, 1, 0}};
+  }
   Warp map;
   for (std::size_t axis = 0; axis < size.size(); ++axis) {
     map = map.then(along_axis(transform, random, axis, size.rbegin()[axis]));
@@ -70,100 +51,134 @@ Warp draw_warp(const Transform& transform, const TransformDraws& random, const S
   return map;
 }
 
-/// Of every `step`-th value, but for the missing ones.
-template <class Value>
-double mean_of(std::span<Value> values, std::size_t step) {
-  double sum = 0;
-  std::size_t count = 0;
-  for (std::size_t i = 0; i < values.size(); i += step) {
-    if (sizeof(Value) > 1 && std::isnan(values[i])) continue;
-    sum += values[i];
-    ++count;
+/// As near to the focus as it can lie within the sample.
+Warp crop_round(const Position& focus, const Shape& crop, const Shape& size) {
+  Warp map;
+  for (std::size_t axis = 0; axis < crop.size(); ++axis) {
+    const std::int64_t extent = crop.rbegin()[axis], room = size.rbegin()[axis] - extent;
+    const std::int64_t start =
+        std::clamp<std::int64_t>(std::llround(focus[axis]) - extent / 2,
+                                 std::min<std::int64_t>(room, 0), std::max<std::int64_t>(room, 0));
+    map = map.then(Warp::along(axis, 1, static_cast<double>(start)));
   }
-  return sum / static_cast<double>(count);
+  return map;
 }
 
-template <class Value>
-void recolour(std::span<Value> values, std::size_t channels, const Transform& transform,
-              double factor) {
-  const Interval& range = transform.value_range;
-  auto low = static_cast<float>(std::min(range.low, range.high));
-  auto high = static_cast<float>(std::max(range.low, range.high));
-  const auto is_outside = [&](float value) { return value < low || value > high; };
-  if (sizeof(Value) > 1 && transform.clipping != Transform::Clipping::always &&
-      (transform.clipping == Transform::Clipping::never ||
-       std::ranges::any_of(values, is_outside))) {
-    low = -INFINITY;
-    high = INFINITY;
-  }
-  const auto gain = static_cast<float>(transform.kind == Kind::contrast ? 1 + factor : 1);
-  const float rounding = sizeof(Value) == 1 ? 0.5F : 0;
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    double lift = factor * (range.high - range.low);
-    if (transform.kind == Kind::contrast) {
-      lift = -factor * mean_of(values.subspan(channel), channels);
-    }
-    for (std::size_t i = channel; i < values.size(); i += channels) {
-      const float value = values[i] * gain + static_cast<float>(lift);
-      values[i] = static_cast<Value>(std::clamp(value, low, high) + rounding);
-    }
-  }
+/// The largest box in the middle whose ratio of width to height is in that range, times `side`.
+Patch centred_box(const Shape& size, const Interval& ratios, double side) {
+  const auto height = static_cast<double>(size[0]), width = static_cast<double>(size[1]);
+  const double ratio = std::clamp(width / height, ratios.low, ratios.high);
+  const auto pixels = [&](double extent) {
+    return std::max<std::int64_t>(std::llround(extent * side), 1);
+  };
+  const Shape box{pixels(std::min(height, width / ratio)), pixels(std::min(width, height * ratio))};
+  return {{(size[0] - box[0]) / 2, (size[1] - box[1]) / 2}, box, size};
 }
 
-void recolour(Sample& sample, const Transform& transform, const TransformDraws& random) {
-  const double factor = random.within(*transform.factors[0]);
-  if (sample.holds_bytes()) {
-    recolour(sample.values<std::uint8_t>(), sample.shape().back(), transform, factor);
-  } else {
-    recolour(sample.values<float>(), sample.shape().back(), transform, factor);
+/// As torchvision draws it.
+Patch box_to_resize(const Transform& crop, TransformDraws random, const Shape& size) {
+  const Interval &areas = crop.factors[0].value(), &ratios = crop.factors[1].value();
+  if (crop.kind == Kind::center_resized_crop) {
+    return centred_box(size, ratios, std::sqrt(areas.high));
   }
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const double area = random.next(areas) * static_cast<double>(size[0] * size[1]);
+    const double ratio = std::exp(random.next({std::log(ratios.low), std::log(ratios.high)}));
+    const Shape box{std::llround(std::sqrt(area / ratio)), std::llround(std::sqrt(area * ratio))};
+    if (box[0] < 1 || box[1] < 1 || box[0] > size[0] || box[1] > size[1]) continue;
+    return {{random.next_below(size[0] - box[0] + 1), random.next_below(size[1] - box[1] + 1)},
+            box,
+            size};
+  }
+  return centred_box(size, ratios, 1);
+}
+
+bool is_affine(const Transform& transform) {
+  return transform.moves_pixels() && transform.kind != Kind::elastic && !transform.resizes();
 }
 
 bool can_join(const Transform& first, const Transform& second) {
-  return second.moves_pixels() && first.size.empty() && second.size.empty() &&
-         first.sampling == second.sampling;
+  const auto is_plain = [](const Transform& one) {
+    return is_affine(one) && one.size.empty() && one.kind != Kind::rand_augment;
+  };
+  return is_plain(first) && is_plain(second) && first.sampling == second.sampling;
 }
 
 /// What one transform does to one sample.
 struct AugmentStage {
-  std::optional<Warp> map;  ///< None for a change of colour, or a move that the next completes.
+  std::optional<Warp> map;   ///< None unless it is affine, or if the next stage completes the move.
+  std::optional<Patch> box;  ///< What it cuts out and resizes.
+  bool needs_whole = false;
   Shape size_before;
   Patch wanted;  ///< Of its result, by the stages after it.
 };
 
-/// Whether a value's new colour depends on the others.
 bool needs_whole_sample(const Transform& transform, Subject subject) {
-  if (subject != Subject::input || transform.moves_pixels()) return false;
-  return transform.kind == Kind::contrast || transform.clipping == Transform::Clipping::if_within;
+  if (transform.kind == Kind::elastic) return true;
+  if (subject != Subject::input) return false;
+  return transform.moves_pixels() ? transform.kind == Kind::rand_augment
+                                  : recolours_as_a_whole(transform);
 }
 
-/// Draws the moves from first to last, and then follows the result back to `source`.
-std::vector<AugmentStage> stages_of(Shape size, const Transforms& transforms, const Draws& draws,
-                                    Subject subject, Patch& source) {
+/// Draws the moves from first to last. `size` becomes that of the result.
+std::vector<AugmentStage> draw_stages(Shape& size, const Transforms& transforms, const Draws& draws,
+                                      Subject subject) {
   std::vector<AugmentStage> stages(transforms.size());
+  std::optional<Position> focus = draws.focus;
   Warp pending;
   for (std::uint32_t step = 0; step < transforms.size(); ++step) {
     const Transform& transform = transforms[step];
-    stages[step].size_before = size;
-    if (!transform.moves_pixels()) continue;
-    pending = pending.then(draw_warp(transform, TransformDraws(draws, step), size));
-    if (step + 1 < transforms.size() && can_join(transform, transforms[step + 1])) continue;
-    stages[step].map = std::exchange(pending, {});
+    const TransformDraws random(draws, step);
+    AugmentStage& stage = stages[step];
+    stage.size_before = size;
+    stage.needs_whole =
+        random.happens(transform.probability) && needs_whole_sample(transform, subject);
+    if (transform.resizes()) stage.box = box_to_resize(transform, random, size);
+    if (is_affine(transform)) {
+      const Warp map = focus && random.happens(transform.foreground)
+                           ? crop_round(*focus, transform.size, size)
+                           : draw_warp(transform, random, size);
+      if (focus) focus = map.destination_of(*focus);
+      pending = pending.then(map);
+      if (step + 1 < transforms.size() && can_join(transform, transforms[step + 1])) continue;
+      if (transform.is_crop() || pending != Warp{}) stage.map = std::exchange(pending, {});
+    }
     if (transform.is_crop()) size = with_trailing(size, transform.size);
   }
+  return stages;
+}
+
+/// Those stages, with the result followed back to `source`.
+std::vector<AugmentStage> stages_of(Shape size, const Transforms& transforms, const Draws& draws,
+                                    Subject subject, Patch& source) {
+  std::vector<AugmentStage> stages = draw_stages(size, transforms, draws, subject);
   source = Patch::all_of(size);
   for (std::size_t step = stages.size(); step-- > 0;) {
     AugmentStage& stage = stages[step];
     const Transform& transform = transforms[step];
+    if (stage.needs_whole) source = Patch::all_of(stage.size_before);
     stage.wanted = source;
-    if (needs_whole_sample(transform, subject)) source = Patch::all_of(stage.size_before);
+    if (stage.box) source = *stage.box;
     if (!stage.map || (source.is_all() && !transform.is_crop())) continue;
     source = source_of(stage.wanted, stage.map.value(), stage.size_before, transform.sampling.fill);
   }
   return stages;
 }
 
+void change_colours(Scratch& scratch, const Transform& transform, const TransformDraws& random) {
+  if (transform.kind == Kind::rand_augment) RandAugment(transform, random).recolour(scratch);
+  if (!transform.moves_pixels()) recolour(scratch, transform, random);
+}
+
 }  // namespace
+
+bool seeks_foreground(const Transforms& transforms, const Draws& draws) {
+  for (std::uint32_t step = 0; step < transforms.size(); ++step) {
+    const double chance = transforms[step].foreground;
+    if (chance > 0 && TransformDraws(draws, step).happens(chance)) return true;
+  }
+  return false;
+}
 
 Patch patch_for(const Shape& size, const Transforms& transforms, const Draws& draws,
                 Subject subject) {
@@ -180,22 +195,32 @@ void augment(Scratch& scratch, const Transforms& transforms, const Draws& draws,
 
 void augment_patch(Scratch& scratch, Patch held, const Transforms& transforms, const Draws& draws,
                    Subject subject) {
+  constexpr double kElasticReach = 0.1;  // At a scale of 1, so that the sample does not fold.
   Patch source;
   std::vector<AugmentStage> stages = stages_of(held.whole, transforms, draws, subject, source);
   for (std::uint32_t step = 0; step < transforms.size(); ++step) {
     const Transform& transform = transforms[step];
+    const TransformDraws random(draws, step);
+    const bool happens = random.happens(transform.probability);
+    const Sampling sampling =
+        subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling;
     if (subject != Subject::mask && !transform.keeps_bytes()) scratch.convert_to_floats();
-    if (!transform.moves_pixels() && subject == Subject::input) {
-      recolour(scratch.sample, transform, TransformDraws(draws, step));
-    }
+    if (happens && subject == Subject::input) change_colours(scratch, transform, random);
     AugmentStage& stage = stages[step];
-    if (!stage.map) continue;
-    warp_patch(
-        scratch.sample, held, *stage.map, stage.wanted,
-        subject == Subject::mask ? Sampling{.fill = transform.sampling.fill} : transform.sampling,
-        scratch.spare);
-    held = std::move(stage.wanted);
-    scratch.advance();
+    if (stage.map) {
+      warp_patch(scratch.sample, held, *stage.map, stage.wanted, sampling, scratch.spare);
+      scratch.advance();
+      held = std::move(stage.wanted);
+    } else if (stage.box) {
+      warp_patch(scratch.sample, held, {}, *stage.box, {}, scratch.spare);
+      scratch.advance();
+      resize(scratch, transform.size,
+             subject == Subject::mask ? Filter::nearest : Filter::antialiased);
+      held = Patch::all_of(transform.size);
+    } else if (happens && transform.kind == Kind::elastic) {
+      const double reach = kElasticReach * random.within(transform.factors[0].value());
+      deform(scratch, ElasticField(held.whole, reach, random), sampling);
+    }
   }
 }
 
@@ -206,15 +231,12 @@ void move_points(std::span<float> points, const Shape& size, const Transforms& t
     if (!transforms[step].moves_pixels()) continue;
     map = map.then(draw_warp(transforms[step], TransformDraws(draws, step), size));
   }
-  // The map leads from the result back to the source, so a point takes its inverse.
   const auto height = static_cast<double>(size[0]), width = static_cast<double>(size[1]);
-  const double determinant = map.y[0] * map.x[1] - map.y[1] * map.x[0];
   for (std::size_t i = 0; i + 1 < points.size(); i += 2) {
-    const double x = points[i] * width - 0.5 - map.x[2];
-    const double y = points[i + 1] * height - 0.5 - map.y[2];
-    points[i] = static_cast<float>(((map.y[0] * x - map.x[0] * y) / determinant + 0.5) / width);
-    points[i + 1] =
-        static_cast<float>(((map.x[1] * y - map.y[1] * x) / determinant + 0.5) / height);
+    const Position moved =
+        map.destination_of({points[i] * width - 0.5, points[i + 1] * height - 0.5, 0});
+    points[i] = static_cast<float>((moved[0] + 0.5) / width);
+    points[i + 1] = static_cast<float>((moved[1] + 0.5) / height);
   }
 }
 

@@ -1,16 +1,9 @@
 #pragma once
 
+#include "data/transforms/draws.h"
 #include "data/transforms/transforms.h"
 
 namespace trainer {
-
-/// Names one sample's random draws. An image and its mask are moved alike by giving them the same.
-struct Draws {
-  std::uint64_t seed = 0;
-  std::int64_t epoch = 0;
-  std::int64_t sample = 0;
-  std::uint32_t list = 0;  ///< Tells apart the lists of transforms that one sample meets.
-};
 
 enum class Subject {
   input,
@@ -26,6 +19,9 @@ void augment(Scratch& scratch, const Transforms& transforms, const Draws& draws,
 /// image. The transforms hold no crop.
 void move_points(std::span<float> points, const Shape& size, const Transforms& transforms,
                  const Draws& draws);
+
+/// Whether, with these draws, a crop is to be centred on the foreground.
+bool seeks_foreground(const Transforms& transforms, const Draws& draws);
 
 /// The part of a sample of this size that the result depends on.
 Patch patch_for(const Shape& size, const Transforms& transforms, const Draws& draws,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "data/shapes.h"
 
@@ -176,18 +177,27 @@ class Warper {
 
   void run(const Warp& map, const Patch& wanted, Value* to) const {
     const ThreeAxes first(wanted.origin, 0), count(wanted.size, 1);
-    const bool copies_rows = !sampling_.interpolates && map.y[1] == 0 && map.x[0] == 0 &&
-                             map.x[1] == 1 && map.x[2] >= 0 &&
-                             map.x[2] + first.x + count.x <= whole_.x;
+    const bool takes_rows = !sampling_.interpolates && map.y[1] == 0 && map.x[0] == 0;
+    const bool copies_rows =
+        takes_rows && map.x[1] == 1 && map.x[2] >= 0 && map.x[2] + first.x + count.x <= whole_.x;
+    const std::vector<std::int64_t> offsets = takes_rows && !copies_rows
+                                                  ? offsets_in_row(map, first.x, count.x)
+                                                  : std::vector<std::int64_t>{};
     for (std::int64_t z = first.z; z < first.z + count.z; ++z) {
       const Between slice(map.depth_scale * z + map.depth_shift, whole_.z, sampling_);
       for (std::int64_t y = first.y; y < first.y + count.y; ++y) {
         const double row_y = map.y[0] * y + map.y[2];
         const double row_x = map.x[0] * y + map.x[2];
         const std::int64_t row = Between(row_y, whole_.y, sampling_).low;
-        if (copies_rows && row != kOutside && slice.low != kOutside) {
+        const bool is_inside = row != kOutside && slice.low != kOutside;
+        if (copies_rows && is_inside) {
           to = std::copy_n(pixel(slice.low, row, std::llround(row_x) + first.x),
                            count.x * channels_, to);
+          continue;
+        }
+        if (!offsets.empty() && is_inside) {
+          const Value* line = pixel(slice.low, row, origin_.x);
+          for (const std::int64_t offset : offsets) *to++ = line[offset];
           continue;
         }
         for (std::int64_t x = first.x; x < first.x + count.x; ++x, to += channels_) {
@@ -198,7 +208,33 @@ class Warper {
     }
   }
 
+  void run(const Deformation& sources_of, Value* to) const {
+    std::vector<Position> sources(whole_.x);
+    for (std::int64_t row = 0; row < whole_.z * whole_.y; ++row) {
+      sources_of(row / whole_.y, row % whole_.y, sources);
+      for (const auto& [x, y, z] : sources) {
+        blend({z, whole_.z, sampling_}, {y, whole_.y, sampling_}, {x, whole_.x, sampling_}, to);
+        to += channels_;
+      }
+    }
+  }
+
  private:
+  /// Where each value of a row comes from, if all rows are alike. Nothing if one lies outside.
+  std::vector<std::int64_t> offsets_in_row(const Warp& map, std::int64_t first,
+                                           std::int64_t count) const {
+    std::vector<std::int64_t> offsets;
+    offsets.reserve(count * channels_);
+    for (std::int64_t x = first; x < first + count; ++x) {
+      const std::int64_t column = Between(map.x[2] + map.x[1] * x, whole_.x, sampling_).low;
+      if (column == kOutside) return {};
+      for (std::int64_t c = 0; c < channels_; ++c) {
+        offsets.push_back((column - origin_.x) * channels_ + c);
+      }
+    }
+    return offsets;
+  }
+
   const Value* pixel(std::int64_t z, std::int64_t y, std::int64_t x) const {
     if (z == kOutside || y == kOutside || x == kOutside) return outside_.data();
     return values_ +
@@ -257,10 +293,52 @@ void resize(Scratch& scratch, std::span<const std::int64_t> size, Filter filter)
   scratch.advance();
 }
 
+/// As Keras rounds it.
+Shape Framing::frame(Shape from, const Shape& to) const {
+  if (way == Way::stretch) return from;
+  const ThreeAxes own(from, 1), wanted(to, 1);
+  const auto fitted = [&](std::int64_t extent, std::int64_t ideal) {
+    if (way == Way::crop) return std::clamp<std::int64_t>(ideal, 1, extent);
+    return extent + std::max<std::int64_t>(ideal - extent, 0) / 2 * 2;
+  };
+  from.end()[-2] = fitted(own.y, own.x * wanted.y / wanted.x);
+  from.back() = fitted(own.x, own.y * wanted.x / wanted.y);
+  return from;
+}
+
+void Framing::apply(Scratch& scratch, const Shape& to) const {
+  const Shape from = without_last(scratch.sample.shape()), box = frame(from, to);
+  if (box == from) return;
+  Shape origin(from.size());
+  for (std::size_t axis = 0; axis < from.size(); ++axis) {
+    origin[axis] = (from[axis] - box[axis]) / 2;
+  }
+  const float filling =
+      scratch.sample.holds_bytes() ? std::clamp(fill_value, 0.0F, 255.0F) : fill_value;
+  warp_patch(scratch.sample, Patch::all_of(from), Warp::to_corner(origin), Patch::all_of(box),
+             {.fill = Fill::constant, .fill_value = filling}, scratch.spare);
+  scratch.advance();
+}
+
 Warp Warp::along(std::size_t axis, double scale, double shift) {
   if (axis == 0) return {.x = {0, scale, shift}};
   if (axis == 1) return {.y = {scale, 0, shift}};
   return {.depth_scale = scale, .depth_shift = shift};
+}
+
+Warp Warp::rotation(double turns, const Shape& size) {
+  const double cos = std::cos(2 * std::numbers::pi * turns);
+  const double sin = std::sin(2 * std::numbers::pi * turns);
+  const double y = static_cast<double>(size.end()[-2] - 1) / 2;
+  const double x = static_cast<double>(size.back() - 1) / 2;
+  return {.y = {cos, sin, y - cos * y - sin * x}, .x = {-sin, cos, x + sin * y - cos * x}};
+}
+
+Position Warp::destination_of(const Position& source) const {
+  const double determinant = y[0] * x[1] - y[1] * x[0];
+  const double across = source[0] - x[2], down = source[1] - y[2];
+  return {(y[0] * across - x[0] * down) / determinant, (x[1] * down - y[1] * across) / determinant,
+          (source[2] - depth_shift) / depth_scale};
 }
 
 Warp Warp::then(const Warp& next) const {
@@ -309,6 +387,19 @@ void warp_patch(const Sample& from, const Patch& held, const Warp& map, const Pa
   } else {
     Warper<float>(from, held, sampling).run(map, wanted, to.make_floats(shape).data());
   }
+}
+
+void deform(Scratch& scratch, const Deformation& sources_of, const Sampling& sampling) {
+  const Sample& from = scratch.sample;
+  const Patch all = Patch::all_of(without_last(from.shape()));
+  if (from.holds_bytes()) {
+    Warper<std::uint8_t>(from, all, sampling)
+        .run(sources_of, scratch.spare.make_bytes(from.shape()).data());
+  } else {
+    Warper<float>(from, all, sampling)
+        .run(sources_of, scratch.spare.make_floats(from.shape()).data());
+  }
+  scratch.advance();
 }
 
 }  // namespace trainer

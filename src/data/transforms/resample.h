@@ -18,6 +18,18 @@ enum class Filter {
 
 void resize(Scratch& scratch, std::span<const std::int64_t> size, Filter filter);
 
+/// How a resize keeps a sample's proportions, if it does.
+struct Framing {
+  enum class Way { stretch, crop, pad };
+  Way way = Way::stretch;
+  float fill_value = 0;
+
+  /// The box round the middle of a sample of size `from` that becomes `to`. Its depth stays.
+  Shape frame(Shape from, const Shape& to) const;
+  /// Crops or pads the sample to that box.
+  void apply(Scratch& scratch, const Shape& to) const;
+};
+
 /// Keras's fill modes, for places outside the sample.
 enum class Fill { reflect, constant, wrap, nearest };
 
@@ -32,8 +44,14 @@ struct Warp {
   static Warp along(std::size_t axis, double scale, double shift);
   /// That of a crop which starts at `origin`.
   static Warp to_corner(const Shape& origin);
+  /// Counter-clockwise, about the middle of an image of this size.
+  static Warp rotation(double turns, const Shape& size);
   /// This, and then `next`, as one.
   Warp then(const Warp& next) const;
+  /// Where a place of the source ends up.
+  Position destination_of(const Position& source) const;
+
+  bool operator==(const Warp&) const = default;
 };
 
 struct Sampling {
@@ -50,5 +68,9 @@ Patch source_of(const Patch& wanted, const Warp& map, const Shape& whole, Fill f
 /// which covers its source.
 void warp_patch(const Sample& from, const Patch& held, const Warp& map, const Patch& wanted,
                 const Sampling& sampling, Sample& to);
+
+/// Fills in where each pixel of the row at z and y comes from.
+using Deformation = std::function<void(std::int64_t z, std::int64_t y, std::span<Position>)>;
+void deform(Scratch& scratch, const Deformation& sources_of, const Sampling& sampling);
 
 }  // namespace trainer

@@ -34,7 +34,7 @@ void require_fitting_range(const Transform& transform, const Interval& seen,
   if (!clips && !drowns) return;
   throw InputError(
       fmt::format("{}: {}'s value_range {} of the values that it meets, which would {}.",
-                  transform.place, is_brightness ? "RandomBrightness" : "RandomContrast",
+                  transform.place, transform.name,
                   clips ? "leaves out some" : "is more than 100 times that",
                   clips ? "be clipped" : "drown in the change"),
       "Leave value_range out, and it follows the data. In a Keras file, 'replace' can put such a "

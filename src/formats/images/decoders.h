@@ -30,6 +30,7 @@ bool is_gif(std::string_view head);
 bool is_bmp(std::string_view head);
 bool is_netpbm(std::string_view head);
 bool is_nifti(std::string_view head);
+bool is_dicom(std::string_view head);
 
 ImageFacts decode_jpeg(const ImageFile& file, const ImageRequest& request, Sample& image);
 ImageFacts decode_png(const ImageFile& file, const ImageRequest& request, Sample& image);
@@ -38,10 +39,12 @@ ImageFacts decode_gif(const ImageFile& file, const ImageRequest& request, Sample
 ImageFacts decode_bmp(const ImageFile& file, const ImageRequest& request, Sample& image);
 ImageFacts decode_netpbm(const ImageFile& file, const ImageRequest& request, Sample& image);
 ImageFacts decode_nifti(const ImageFile& file, const ImageRequest& request, Sample& image);
+ImageFacts decode_dicom(const ImageFile& file, const ImageRequest& request, Sample& image);
 
 /// With the size as it is stored. The start of the file is enough.
 Pose jpeg_pose(const ImageFile& file);
 Pose png_pose(const ImageFile& file);
+Pose dicom_pose(const ImageFile& file);
 
 /// The orientation in a block of EXIF data, from 1 to 8. It is 1, upright, where there is none.
 int exif_orientation(std::string_view exif);

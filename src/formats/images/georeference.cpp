@@ -67,7 +67,9 @@ void resample_axis(Georeference& place, std::size_t axis, const AxisPlacement& a
 }  // namespace
 
 std::optional<Georeference> Georeference::of_file(const Path& path) {
-  if (!std::filesystem::exists(path) || !is_tiff(File::open(path).head(4))) return std::nullopt;
+  if (!std::filesystem::is_regular_file(path) || !is_tiff(File::open(path).head(4))) {
+    return std::nullopt;
+  }
   return of_page(TiffFile(File::open(path)));
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/dicom/dicom.h"
 #include "formats/images/decoders.h"
 
 namespace trainer {
@@ -18,7 +19,9 @@ struct Decoder {
   ImageFacts (*decode)(const ImageFile&, const ImageRequest&, Sample&);
 };
 
-constexpr std::array<Decoder, 7> kDecoders{{{is_jpeg, decode_jpeg},
+// A DICOM file's preamble may look like any other format.
+constexpr std::array<Decoder, 8> kDecoders{{{is_dicom, decode_dicom},
+                                            {is_jpeg, decode_jpeg},
                                             {is_png, decode_png},
                                             {is_tiff, decode_tiff},
                                             {is_gif, decode_gif},
@@ -43,7 +46,7 @@ bool is_streamed(const File& file) {
 
 [[noreturn]] void refuse_unknown(const std::string& name, bool empty) {
   if (empty) throw InputError(name + " is empty.", "Copy it again, or remove it.");
-  throw InputError(name + " is not a JPEG, PNG, TIFF, GIF, BMP, PGM, PPM or NIfTI file.",
+  throw InputError(name + " is not a JPEG, PNG, TIFF, GIF, BMP, PGM, PPM, NIfTI or DICOM file.",
                    "Convert it to one of these, or remove it.");
 }
 
@@ -97,6 +100,9 @@ ImageFacts decode_image(std::string_view bytes, const std::string& name,
 }
 
 ImageFacts read_image(const Path& path, const ImageRequest& request, Sample& image) {
+  if (std::error_code missing; std::filesystem::is_directory(path, missing)) {
+    return read_series(path, image);
+  }
   const File file = File::open(path);
   const std::uint64_t size = file.size();
   if (size > kMaxImageFileBytes) {

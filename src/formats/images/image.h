@@ -1,6 +1,7 @@
 #pragma once
 
-// Images and volumes: JPEG, PNG, TIFF, GIF, BMP, PGM/PPM and NIfTI, each recognised by its content.
+// Images and volumes: JPEG, PNG, TIFF, GIF, BMP, PGM/PPM, NIfTI and DICOM, each recognised by its
+// content.
 
 #include <array>
 #include <cstdint>
@@ -41,6 +42,7 @@ struct ImageFacts {
 /// is for messages.
 ImageFacts decode_image(std::string_view bytes, const std::string& name,
                         const ImageRequest& request, Sample& image);
+/// A folder is a DICOM series.
 ImageFacts read_image(const Path& path, const ImageRequest& request, Sample& image);
 
 /// About what `read_image` holds of the file, beside the decoded values.

@@ -115,7 +115,13 @@ void write_tiff(const Path& path, const Sample& image, const ImageForm& form) {
 }
 
 std::optional<NiftiHeader> nifti_header_of(const Path& original) {
-  return std::filesystem::exists(original) ? NiftiHeader::of_file(original) : std::nullopt;
+  if (!std::filesystem::exists(original)) return std::nullopt;
+  if (!std::filesystem::is_directory(original)) {
+    if (std::optional<NiftiHeader> header = NiftiHeader::of_file(original)) return header;
+  }
+  const Pose pose = pose_of(original);
+  return pose.grid && pose.size.size() == 3 ? std::optional(NiftiHeader::on_grid(*pose.grid))
+                                            : std::nullopt;
 }
 
 /// A fourth band is as often infrared as it is opacity, so PNG takes only grey and colour.
@@ -129,6 +135,12 @@ bool fits_png(const Shape& shape, const ImageForm& form) {
 const char* image_extension(const Shape& shape, const ImageForm& form) {
   if (nifti_header_of(form.original)) return ".nii.gz";
   return fits_png(shape, form) ? ".png" : ".tif";
+}
+
+std::string encode_nifti(const Sample& volume, const Affine& grid) {
+  Sample floats;
+  volume.to_floats(floats.make_floats(volume.shape()).data());
+  return as_nifti(std::move(floats), NiftiHeader::on_grid(grid), {volume.holds_bytes() ? 8 : 32});
 }
 
 void write_image(const Path& path, const Sample& image, const ImageForm& form) {

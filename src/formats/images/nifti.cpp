@@ -36,6 +36,11 @@ struct NiftiLayout {
     return wide() ? fields.at<std::int64_t>(at.dim + 8 * i)
                   : fields.at<std::int16_t>(at.dim + 2 * i);
   }
+  unsigned unit_of_length() const {
+    return (wide() ? fields.at<std::uint32_t>(at.xyzt_units)
+                   : fields.at<std::uint8_t>(at.xyzt_units)) &
+           7U;
+  }
   bool has_qform() const { return form_code(0) > 0; }
   bool has_sform() const { return form_code(1) > 0; }
   int form_code(std::size_t i) const {
@@ -154,14 +159,12 @@ class NiftiHeaderWriter {
 
   void put_geometry(Placement placement) {
     placement.resize(3);
-    constexpr unsigned kUnitOfLength = 7;
     if (from_.wide()) {
-      put(at_.xyzt_units, from_.fields.at<std::uint32_t>(at_.xyzt_units) & kUnitOfLength);
+      put(at_.xyzt_units, from_.unit_of_length());
       put(at_.qform_code, from_.form_code(0));
       put(at_.qform_code + 4, from_.form_code(1));
     } else {
-      bytes[at_.xyzt_units] =
-          static_cast<char>(from_.fields.at<std::uint8_t>(at_.xyzt_units) & kUnitOfLength);
+      bytes[at_.xyzt_units] = static_cast<char>(from_.unit_of_length());
       put(at_.qform_code, static_cast<std::int16_t>(from_.form_code(0)));
       put(at_.qform_code + 2, static_cast<std::int16_t>(from_.form_code(1)));
     }
@@ -179,6 +182,17 @@ class NiftiHeaderWriter {
       }
       put_real(at_.srow, 4 * row + 3, s_offset);
       put_real(at_.quatern, row + 3, q_offset);
+    }
+  }
+
+  /// As a scanner's coordinates in millimetres, in a header of version 1.
+  void put_grid(const Affine& grid) {
+    bytes[at_.xyzt_units] = 2;
+    put(at_.qform_code + 2, std::int16_t{1});
+    put_real(at_.pixdim, 0, 1);
+    for (std::size_t i = 0; i < 12; ++i) put_real(at_.srow, i, grid[i / 4][i % 4]);
+    for (std::size_t i = 0; i < 3; ++i) {
+      put_real(at_.pixdim, i + 1, std::hypot(grid[0][i], grid[1][i], grid[2][i]));
     }
   }
 
@@ -220,6 +234,11 @@ NiftiHeader NiftiHeader::parse(std::string_view head, const std::string& name) {
                      .affine = affine_of(*layout),
                      .stored = std::string(head.substr(0, at.length))};
   if (header.shape.empty()) throw refusal("has an impossible size, or too many axes");
+  for (std::size_t i = 0; i < 3; ++i) {
+    header.pixel_size[i] = std::abs(layout->real(at.pixdim, i + 1));
+  }
+  constexpr std::array kMillimetres{1.0, 1e3, 1.0, 1e-3};  // Unknown, metres, millimetres, microns.
+  header.millimetres = kMillimetres[layout->unit_of_length() % 4];
   header.format.big_endian = layout->fields.order == std::endian::big;
 
   constexpr double kMaxExtensionBytes = 1U << 28U;
@@ -243,6 +262,13 @@ std::optional<NiftiHeader> NiftiHeader::of_file(const Path& path) {
   const std::string head = inflated_head(File::open(path), kMaxBytes);
   if (!has_signature(head)) return std::nullopt;
   return parse(head, path.string());
+}
+
+NiftiHeader NiftiHeader::on_grid(const Affine& grid) {
+  const NiftiLayout plain{{"", std::endian::little}, kVersion1};
+  NiftiHeaderWriter header(plain);
+  header.put_grid(grid);
+  return {.affine = grid, .stored = header.bytes};
 }
 
 std::string NiftiHeader::for_result(const Shape& result, int bits,

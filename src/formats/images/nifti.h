@@ -23,6 +23,9 @@ struct NiftiHeader {
   /// Nothing for a file of another format.
   static std::optional<NiftiHeader> of_file(const Path& path);
 
+  /// One that has nothing but this geometry, for `for_result`.
+  static NiftiHeader on_grid(const Affine& grid);
+
   /// A header and its padding, with nothing of this one but its geometry. Values of 8 or 16 bits
   /// are unsigned, and those of 32 floats.
   std::string for_result(const Shape& result, int bits, const Placement& placement) const;
@@ -31,8 +34,10 @@ struct NiftiHeader {
   NumberFormat format;
   std::uint64_t values_at = 0;
   double slope = 1, intercept = 0;
-  std::optional<Affine> affine;  ///< To millimetres towards the right, the front and the top.
-  std::string stored;            ///< The header as the file has it.
+  std::optional<Affine> affine;        ///< Towards the right, the front and the top.
+  std::array<double, 3> pixel_size{};  ///< For a file without an affine.
+  double millimetres = 1;              ///< In its unit of length.
+  std::string stored;                  ///< The header as the file has it.
 };
 
 }  // namespace trainer

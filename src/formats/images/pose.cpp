@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "formats/dicom/dicom.h"
 #include "formats/gzip.h"
 #include "formats/images/decoders.h"
 #include "formats/images/georeference.h"
@@ -29,7 +30,21 @@ Pose shown_as(Pose stored) {
   for (std::size_t axis = 0; stored.grid && axis < stored.size.size(); ++axis) {
     if (!std::isnormal(axis_length(*stored.grid, axis))) stored.grid.reset();
   }
+  const bool has_spacing = stored.spacing.size() == stored.size.size() &&
+                           std::ranges::all_of(stored.spacing, [](double step) {
+                             return std::isnormal(step) && step > 0;
+                           });
+  if (!has_spacing) stored.spacing.clear();
   return stored;
+}
+
+Pose nifti_pose(const NiftiHeader& header) {
+  Pose pose{without_last(header.shape), 1, header.affine};
+  for (std::size_t axis = 0; axis < pose.size.size(); ++axis) {
+    pose.spacing.push_back(header.millimetres * (header.affine ? axis_length(*header.affine, axis)
+                                                               : header.pixel_size[axis]));
+  }
+  return pose;
 }
 
 /// It leaves the first page.
@@ -55,11 +70,12 @@ Pose tiff_pose(const TiffFile& tiff) {
 std::optional<Pose> pose_in(std::string_view head) {
   const std::string name;
   try {
+    if (is_dicom(head)) return shown_as(dicom_pose({head, name}));
     if (is_jpeg(head)) return shown_as(jpeg_pose({head, name}));
     if (is_png(head)) return shown_as(png_pose({head, name}));
     if (!is_nifti(head)) return Pose{};
-    const auto header = NiftiHeader::parse(inflated_head(head, NiftiHeader::kMaxBytes), name);
-    return shown_as({{header.shape.begin(), header.shape.end() - 1}, 1, header.affine});
+    return shown_as(
+        nifti_pose(NiftiHeader::parse(inflated_head(head, NiftiHeader::kMaxBytes), name)));
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -110,15 +126,21 @@ double corner_distance(const Pose& own, const Pose& other, const AxisOrder& orde
 }  // namespace
 
 Pose pose_of(std::string_view bytes) {
-  return is_tiff(bytes) ? tiff_pose(TiffFile(bytes)) : pose_in(bytes).value_or(Pose{});
+  return is_tiff(bytes) && !is_dicom(bytes) ? tiff_pose(TiffFile(bytes))
+                                            : pose_in(bytes).value_or(Pose{});
 }
 
 Pose pose_of(const Path& path) {
   constexpr std::size_t kFirstLook = 4096, kLongestHeader = 16U << 20U;
+  // What is wrong with a series shows only among its headers, so that is refused here.
+  if (std::error_code missing; std::filesystem::is_directory(path, missing)) {
+    return shown_as(pose_of_series(path));
+  }
   try {
     const File file = File::open(path);
     for (std::size_t length = kFirstLook; length <= kLongestHeader; length *= 16) {
       const std::string head = file.head(length);
+      if (is_dicom(head)) return pose_of(std::string_view(file.head(file.size())));
       if (is_tiff(head)) return tiff_pose(TiffFile(file));
       if (const std::optional<Pose> pose = pose_in(head)) return *pose;
       if (head.size() < length) break;

@@ -19,10 +19,12 @@ struct Pose {
   Shape size;  ///< As it is decoded, without a stack's pages and the channels. Empty if unknown.
   int orientation = 1;  ///< EXIF's, from 1 to 8. The decoder has applied it.
   std::optional<Affine> grid;
-  bool is_grey_stack = false;  ///< A TIFF of several pages, with one plain number a pixel.
+  bool is_grey_stack = false;   ///< A TIFF of several pages, with one plain number a pixel.
+  std::vector<double> spacing;  ///< Of its pixels along each axis, in millimetres. Or empty.
 };
 
 /// From the header alone. A file that is damaged states nothing: it is named when it is decoded.
+/// A folder is a DICOM series, and is refused if its slices make no volume.
 Pose pose_of(const Path& path);
 Pose pose_of(std::string_view bytes);
 

@@ -53,8 +53,9 @@ void refuse_foreign_keys(const Config& settings) {
       if (value) throw InputError(value->subject() + " does not go with 'networks'.", remedy);
     }
   };
-  refuse({"model", "network", "controller", "saved-optimizer", "parameter-groups"},
-         "Leave it out.");
+  refuse(
+      {"model", "network", "controller", "deep-supervision", "saved-optimizer", "parameter-groups"},
+      "Leave it out.");
   refuse({"loss", "loss-weights", "class-weight", "sample-weights", "missing-value"},
          "Write what it should do into the phases' losses.");
   refuse({"metrics"}, "Measure one network afterwards, with 'trainer evaluate --network NAME'.");

@@ -124,7 +124,8 @@ Config job_of_network(const Config& saved, const std::string& name, const Path& 
   }
   take_missing(job, saved,
                {"rescale", "rescale-targets", "standardize", "mean", "deviation", "augment",
-                "window", "horizon", "series", "time", "time-format", "alignment", "tiff-pages"});
+                "window", "horizon", "series", "time", "time-format", "alignment", "tiff-pages",
+                "clip", "standardize-each", "spacing"});
   if (inputs->size() == batch.inputs.size() && std::ranges::is_sorted(*inputs)) {
     take_missing(job, saved, {"inputs"});
   }

@@ -24,6 +24,9 @@ Layer augmentation_layer(Arguments& arguments) {
 
   return [=](Lowering& lowering, const TensorIds& inputs) {
     const auto origin = lowering.origin_of(inputs[0]);
+    if (!origin && !lowering.may_train()) {
+      return crop ? crop(lowering, inputs) : LayerOutputs(inputs[0]);
+    }
     if (!origin) {
       throw InputError(
           "does not read one of the model's inputs, so the loader cannot apply it.",

@@ -18,7 +18,11 @@ void refuse_other_settings(const DataSettings& data) {
                                      {"time", !data.table.time.empty()},
                                      {"missing-value", data.missing_value.has_value()},
                                      {"labels", !data.images.labels.empty()},
-                                     {"tile", !data.tile.empty()}}) {
+                                     {"tile", !data.tile.empty()},
+                                     {"clip", data.scans.intensity.clip.has_value()},
+                                     {"spacing", !data.scans.spacing.empty()},
+                                     {"standardize-each", data.scans.changes_scans()},
+                                     {"sampling", data.balancing == Balancing::by_sampling}}) {
     if (!is_set) continue;
     throw InputError(fmt::format("'{}' does not apply to a model that finds objects.", name),
                      "Leave it out.");
@@ -42,12 +46,17 @@ Transforms transforms_of(const TaskSpec& spec) {
   AugmentSetting augmentation = AugmentSetting::parse(setting.is_null() ? nullptr : &setting);
   const auto require_suitable = [&](const Config& origin) {
     const auto suits = [](const Transform& one) {
-      return !one.moves_pixels() || (one.kind == Transform::Kind::flip && !one.needs_depth());
+      using enum Transform::Kind;
+      return one.kind == brightness || one.kind == contrast || one.kind == gamma ||
+             one.kind == noise || (one.kind == flip && !one.needs_depth());
     };
-    if (!augmentation.resizing && std::ranges::all_of(augmentation.transforms, suits)) return;
+    if (!augmentation.resizing && augmentation.mixings.empty() &&
+        std::ranges::all_of(augmentation.transforms, suits)) {
+      return;
+    }
     throw InputError(origin.place() + ": this augmentation cannot be applied to boxes and masks.",
-                     "Use RandomFlip, RandomBrightness and RandomContrast. Images are resized to "
-                     "the model's input in any case.");
+                     "Use RandomFlip, RandomBrightness, RandomContrast, RandomGamma and "
+                     "GaussianNoise. Images are resized to the model's input in any case.");
   };
   require_suitable(setting);
   for (const Augmentation& layer : spec.model.inputs()[0].augmentations) {

@@ -70,7 +70,7 @@ class PrecisionEvaluator : public Evaluator {
   }
 
   void fill(Gallery& gallery) const override {
-    gallery = {.inputs = std::move(gallery.inputs), .samples = samples_.size()};
+    gallery = {.samples = samples_.size()};
     for (const Shown& one : shown_) {
       const auto picture = [&](const Objects& objects, bool is_found, std::string caption) {
         Picture drawn = draw(one.image, objects, samples_.classes().all(), is_found, kLongestSide);

@@ -43,6 +43,9 @@ std::vector<Shape> image_sizes(const ArrayDataset& data, World& world, Log& log)
 
 SupervisedData::SupervisedData(const TaskSpec& spec, ArrayDataset data, World& world, Log& log)
     : spec_(spec), data_(std::move(data)) {
+  if (data_.is_training() && !data_.columns().needs.augmentation.mixings.empty()) {
+    mixed_ = std::make_unique<MixedDataset>(data_);
+  }
   if (!data_.geometry().is_tiled) return;
   if (spec.model.has_phases()) {
     throw SharedError(

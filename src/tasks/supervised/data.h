@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/loader/mixed_dataset.h"
 #include "data/loader/tiles.h"
 #include "tasks/task.h"
 
@@ -14,6 +15,7 @@ class SupervisedData : public TaskData {
 
   const ArrayDataset& arrays() const { return data_; }
   const Dataset& dataset() const override {
+    if (mixed_) return *mixed_;
     return tiles_ ? static_cast<const Dataset&>(*tiles_) : data_;
   }
   const Tiles* tiles() const override { return tiles_.get(); }
@@ -24,6 +26,7 @@ class SupervisedData : public TaskData {
   TaskSpec spec_;
   ArrayDataset data_;
   std::unique_ptr<Tiles> tiles_;
+  std::unique_ptr<MixedDataset> mixed_;
 };
 
 TrainingData open_training_arrays(const TaskSpec& spec, World& world, Log& log);

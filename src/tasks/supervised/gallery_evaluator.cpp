@@ -75,8 +75,7 @@ class GalleryEvaluator : public Evaluator {
   }
 
   void fill(Gallery& gallery) const override {
-    gallery = {.inputs = std::move(gallery.inputs),
-               .samples = data_.size(),
+    gallery = {.samples = data_.size(),
                .confusion = {confusion_.begin(), confusion_.end()},
                .truths = truths_,
                .forecasts = forecasts_};

@@ -116,6 +116,7 @@ class ArrayOpener : public Opener<ArrayDataset> {
   void prepare(ArrayDataset& training, std::optional<ArrayDataset>& held_out,
                const Inheritance& inheritance) override {
     training_counts_ = check(training);
+    world_.together([&] { training.balance(spec_.data.balancing); });
     if (spec_.data.standardize) {
       std::vector<double> sums;
       world_.together([&] { sums = sum_moments(training, part_); });

@@ -5,6 +5,7 @@
 #include "data/sources/files/listed_files.h"
 #include "data/sources/files/proposals.h"
 #include "data/sources/names.h"
+#include "formats/dicom/dicom.h"
 
 namespace trainer {
 namespace {
@@ -56,10 +57,11 @@ class RowPaths {
   std::int64_t count_found(const TableFile& table) const {
     return std::ranges::count_if(table.head(), [&](const CsvRow& row) {
       const std::string paths = (*this)(row);
+      const Path first =
+          table.path().parent_path() / paths.substr(0, paths.find(ListedFiles::kSeparator));
       std::error_code missing;
-      return std::filesystem::is_regular_file(
-          table.path().parent_path() / paths.substr(0, paths.find(ListedFiles::kSeparator)),
-          missing);
+      return std::filesystem::is_regular_file(first, missing) ||
+             (!paths.empty() && is_dicom_series(first));
     });
   }
 

@@ -22,6 +22,10 @@ class ImageArray : public Array {
     read_image(file(index), {hint.least_size, hint.channels, false, hint.pages}, sample);
   }
 
+  void check_headers(std::int64_t index) const override {
+    if (!has_image_extension(files_->name(index))) pose(index);
+  }
+
   Path file(std::int64_t index) const override { return files_->path(index); }
 
  private:

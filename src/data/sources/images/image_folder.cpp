@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "data/sources/names.h"
+#include "formats/dicom/dicom.h"
 #include "formats/images/image.h"
 
 namespace trainer {
@@ -17,8 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_litter(std::string_view name) {
-  constexpr std::array<std::string_view, 6> kLitter{"__MACOSX",  "@eaDir",      "__pycache__",
-                                                    "Thumbs.db", "desktop.ini", "lost+found"};
+  constexpr std::array<std::string_view, 7> kLitter{
+      "__MACOSX", "@eaDir", "__pycache__", "Thumbs.db", "desktop.ini", "lost+found", "DICOMDIR"};
   return name.starts_with('.') || std::ranges::count(kLitter, name) > 0;
 }
 
@@ -114,10 +115,12 @@ FolderListing::FolderListing(const Path& folder, const SourceOptions& options)
     const std::string name = entry->path().filename().string();
     if (is_litter(name) || options.is_result(*entry)) continue;
     std::error_code broken_link;
-    if (entry->is_directory(broken_link)) {
-      folders.push_back(name);
-    } else {
+    if (!entry->is_directory(broken_link)) {
       (is_image(*entry, name) ? images : others).add(name);
+    } else if (options.takes_volumes() && is_dicom_series(entry->path())) {
+      images.add(name);
+    } else {
+      folders.push_back(name);
     }
     options.progress("files", images.size());
   }

@@ -15,6 +15,7 @@
 #include "data/sources/pack/records.h"
 #include "data/sources/pack/sample_record.h"
 #include "data/splits/selection.h"
+#include "formats/images/image_writer.h"
 #include "formats/yaml.h"
 
 namespace trainer {
@@ -157,14 +158,18 @@ class PartWriter {
     for (std::int64_t row = 0; row < kept_.size(); ++row) {
       const Path path = array->file(kept_[row]);
       // A mask may have been turned to lie on its image, which its file alone does not show.
-      if (entry.content == Content::images && !is_numpy_name(path.native())) {
+      options_.progress("samples", row);
+      const bool is_image = entry.content == Content::images && !is_numpy_name(path.native());
+      if (is_image && !std::filesystem::is_directory(path)) {
         const File image = File::open(path);
         writer.add({path.string(), image.head(image.size()), Record::Encoding::file});
-      } else {
-        array->read(kept_[row], hint, sample);
-        writer.add({path.string(), deflate_sample(sample), Record::Encoding::sample});
+        continue;
       }
-      options_.progress("samples", row);
+      array->read(kept_[row], hint, sample);
+      // A DICOM series keeps its place in space as a NIfTI file.
+      const std::optional<Affine> grid = is_image ? pose_of(path).grid : std::nullopt;
+      writer.add({path.string(), grid ? encode_nifti(sample, *grid) : deflate_sample(sample),
+                  grid ? Record::Encoding::file : Record::Encoding::sample});
     }
     writer.finish();
   }

@@ -92,7 +92,11 @@ void write_softmax(Translation& to, const Node& node) {
 /// For each trace alike.
 Elementwise elementwise_of(Translation& to, const Node& node) {
   to.traces().setting(node, [](const Node& twin) {
-    return std::pair(descriptor<Elementwise>(twin).op, descriptor<Elementwise>(twin).numbers);
+    std::vector<std::optional<std::uint32_t>> bits;  // A NaN must equal itself.
+    for (const std::optional<float>& number : descriptor<Elementwise>(twin).numbers) {
+      bits.push_back(number ? std::optional(std::bit_cast<std::uint32_t>(*number)) : std::nullopt);
+    }
+    return std::pair(descriptor<Elementwise>(twin).op, bits);
   });
   return descriptor<Elementwise>(node);
 }
@@ -102,6 +106,9 @@ std::string of_three(Builder& to, const Elementwise& operation, const Names& in)
   if (operation.op == ScalarOp::clip) return to.add("Clip", in);
   if (operation.op == ScalarOp::where) {
     return to.add("Where", {to.add("Equal", {in[0], to.number(0)}), in[2], in[1]});
+  }
+  if (operation.op == ScalarOp::within) {
+    return to.cast(to.add("Equal", {to.add("Clip", in), in[0]}));
   }
   if (operation.op == ScalarOp::multiply_add) {
     return b && c ? to.affine(in[0], *b, *c)

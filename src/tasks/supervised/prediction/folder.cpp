@@ -47,7 +47,7 @@ class FolderWriter : public SampleWriter {
 
   void write(std::int64_t first, const std::vector<Sample>& outputs) override {
     for (std::int64_t row = 0; row < outputs[0].shape()[0]; ++row, ++written_) {
-      if (images_) images_->read(first + row, image_);
+      if (images_) read_input(first + row);
       for (const PredictedOutput& output : outputs_) {
         const Sample& batch = outputs[output.position];
         const std::span<float> scores = scratch_.sample.make_floats(without_batch(batch.shape()));
@@ -78,6 +78,13 @@ class FolderWriter : public SampleWriter {
 
  private:
   static constexpr const char* kTableName = "predictions.csv";
+
+  /// Results go back to the spacing of the file.
+  void read_input(std::int64_t index) {
+    images_->read(index, image_);
+    if (data_.columns().needs.scans.spacing.empty()) return;
+    image_.stored_size = images_->array().pose(index).value().size;
+  }
 
   /// From the scores on the scratch.
   void write_files(std::int64_t index, const PredictedOutput& output) {

@@ -64,6 +64,10 @@ Shape input_size(const ArrayDataset& data) {
   return without_last(data.geometry().inputs[data.columns().leader.value()]);
 }
 
+const Framing& framing_of(const ArrayDataset& data) {
+  return data.columns().inputs[data.columns().leader.value()].framing();
+}
+
 /// A model that enlarges its input enlarges the image too, unless that was shrunk for it.
 Shape size_of_result(const Shape& stored, const Shape& input, const Shape& output) {
   const auto is_within = [](const Shape& size, const Shape& bounds) {
@@ -132,8 +136,10 @@ std::vector<Rendering> renderings_of(const PredictedOutput& output, bool is_one_
 }
 
 bool covers_image(const ArrayDataset& data, const Shape& scores) {
-  return data.geometry().is_tiled ||
-         (data.geometry().transforms.empty() && !is_inset(without_last(scores), input_size(data)));
+  const Geometry& geometry = data.geometry();
+  return framing_of(data).way != Framing::Way::crop &&
+         (geometry.is_tiled || (std::ranges::all_of(geometry.transforms, &Transform::resizes) &&
+                                !is_inset(without_last(scores), input_size(data))));
 }
 
 Placement fit_to_image(Scratch& scratch, const Scratch& image, const ArrayDataset& data,
@@ -145,17 +151,20 @@ Placement fit_to_image(Scratch& scratch, const Scratch& image, const ArrayDatase
   const Shape input = data.geometry().is_tiled ? read : input_size(data);
   // The part that it shows, in the pixels of the image as it was read.
   Shape shown = is_inset(made, input) ? made : input;
+  Shape frame = framing_of(data).frame(stored, read);
   if (is_whole) {
-    const bool is_mask = output.description.has_classes();
-    resize(scratch, is_mask ? stored : size_of_result(stored, input, made), Filter::bilinear);
+    const bool is_plain = output.description.has_classes() || frame != stored;
+    resize(scratch, is_plain ? frame : size_of_result(stored, input, made), Filter::bilinear);
+    if (frame != stored) crop_centre(scratch, stored);
     shown = read;
+    frame = stored;
   }
   Placement placement;
   for (std::size_t axis = 0; axis < stored.size(); ++axis) {
     const auto size = static_cast<double>(stored[axis]);
     placement.push_back(AxisPlacement::centred(
         static_cast<double>(scratch.sample.shape()[axis]),
-        size * static_cast<double>(shown[axis]) / static_cast<double>(read[axis]), size));
+        static_cast<double>(frame[axis] * shown[axis]) / static_cast<double>(read[axis]), size));
   }
   return placement;
 }
