@@ -75,6 +75,18 @@ TEST_F(OwnRoutines, WinogradEqualsTheLibrary) {
   }
 }
 
+TEST_F(OwnRoutines, WinogradWithStridesEqualsTheLibrary) {
+  for (int round = 0; round < 40; ++round) {
+    const Shape x{up_to(5), 9 + up_to(24), 9 + up_to(24), one_of({8, 16, 24, 128})};
+    Window window = slide(x, {4, 4}, {2, 2}, {1, 1}, Padding::valid);
+    for (WindowAxis& axis : window) {
+      axis.pad_before = up_to(3) - 1;
+      axis.pad_after = up_to(3) - 1;
+    }
+    expect_convolution(x, {4, 4, x.back(), one_of({8, 24, 72, 128})}, window, 1, any_precision());
+  }
+}
+
 TEST_F(OwnRoutines, WinogradKeepsAReluShutOnABlackBackground) {
   CaseInput image = activations({2, 12, 12, 8});
   image.values = [](int variant) {

@@ -91,9 +91,9 @@ struct Volume {
   std::int64_t out_depth, out_height, out_width;
 };
 
-/// After a convolution with strides of one: gives outputs whose inputs are all zero their exact
-/// value.
-void mend_blank_windows(const Volume& v, const Operands& io, int threads);
+/// After a convolution, gives outputs whose inputs are all zero their exact value. Within a plane,
+/// the input's pixels lie `spacing` apart.
+void mend_blank_windows(const Volume& v, std::int64_t spacing, const Operands& io, int threads);
 
 // These two take any convolution, the second for its weight gradient.
 std::unique_ptr<Routine> make_direct(const Convolution& p, int threads);

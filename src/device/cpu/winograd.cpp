@@ -2,9 +2,14 @@
 // few dozen tiles from the input to the output within its cache, for a slice of the filters. The
 // taps along a volume's depth count as further channels, and tiles are taken along the depth first,
 // so that they share their transformed inputs.
+//
+// A 4 x 4 filter with strides of two is four of 2 x 2, one for each phase of the larger image: its
+// pixels with the same remainders by the strides. They need two fifths of the multiplications. The
+// phases count as further channels, or in an input gradient as further slices.
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "device/cpu/own_routine.h"
 #include "device/cpu/product.h"
@@ -14,8 +19,6 @@ namespace trainer {
 namespace {
 
 using Pass = Convolution::Pass;
-using winograd::kPoints;
-using winograd::kSide;
 
 /// The filter is read in short pieces, which the processor would not prefetch by itself.
 constexpr int kChannelsAhead = 4;
@@ -32,7 +35,8 @@ void in_grains(std::int64_t count, const Step& step) {
   }
 }
 
-/// An input gradient is the convolution of dy with the filter, flipped and transposed.
+/// An input gradient is the convolution of dy with the filter, flipped and transposed. With
+/// strides, dy's pixels lie that far apart, with zeros between them.
 Convolution as_forward(Convolution p) {
   if (p.pass != Pass::input_gradient) return p;
   std::swap(p.in_channels, p.out_channels);
@@ -40,26 +44,23 @@ Convolution as_forward(Convolution p) {
     axis = {.input = axis.output(),
             .size = axis.size,
             .pad_before = axis.size - 1 - axis.pad_before,
-            .pad_after = axis.size - 1 - axis.pad_after};
+            .pad_after = axis.input + axis.pad_before - axis.output()};
   }
   return p;
 }
 
-/// A bit for each of the six positions from `first` on that lies within `size`.
-unsigned inside(std::int64_t first, std::int64_t size) {
-  const auto below = [](std::int64_t count) {
-    return (1U << static_cast<unsigned>(std::clamp<std::int64_t>(count, 0, kSide))) - 1;
-  };
-  return below(size - first) & ~below(-first);
-}
-
+/// Tiles of the input have kSide x kSide pixels.
+template <int kSide, int kStride>
 class Winograd : public Routine {
  public:
   Winograd(const Convolution& p, int threads)
       : pass_(p.pass),
         v_(as_forward(p)),
-        outputs_(kSide + 1 - v_.x.size),
-        depth_(v_.z.size * v_.channels),
+        spacing_(pass_ == Pass::input_gradient ? kStride : 1),
+        size_(v_.x.size / kStride),
+        outputs_((kSide + 1 - size_) * spacing_),
+        layers_(v_.z.size * step() * step()),
+        depth_(layers_ * v_.channels),
         tile_rows_(blocks_in(v_.out_height, outputs_)),
         tile_columns_(blocks_in(v_.out_width, outputs_)),
         tiles_(v_.batch * v_.out_depth * tile_rows_ * tile_columns_) {
@@ -81,7 +82,7 @@ class Winograd : public Routine {
     const std::int64_t columns = blocks_in(block_ - 1, v_.out_depth) + 1;
     input_stride_ = v_.channels + (v_.channels % 128 == 0 ? kSkew : 0);
     const auto plane = [](std::int64_t words) { return round_up(words, 2 * kSkew) + kSkew; };
-    input_plane_ = plane((block_ + columns * (v_.z.size - 1)) * input_stride_);
+    input_plane_ = plane((block_ + columns * (layers_ - 1)) * input_stride_);
     output_plane_ = plane(block_ * width_);
     filter_plane_ = plane(Panels::size_for(kept_depth_, width_));
     for (std::int64_t k = 0; k < depth_; ++k) {
@@ -91,7 +92,7 @@ class Winograd : public Routine {
     own_.add(kPoints * input_plane_);
     output_points_ = own_.add(kPoints * output_plane_);
     filter_points_ = own_.add(kPoints * filter_plane_);
-    flipped_ = own_.add(pass_ == Pass::input_gradient ? face() * chunk_ * width_ : 0);
+    flipped_ = own_.add(pass_ == Pass::input_gradient ? size_ * size_ * chunk_ * width_ : 0);
     if (pass_ == Pass::weight_gradient) {
       shared_.add(tile_parts_ > 1 ? tile_parts_ * v_.filter_count() : 0);
       bias_sums_ = shared_.add(tile_parts_ * v_.filters);
@@ -105,12 +106,14 @@ class Winograd : public Routine {
   void run(const Operands& io, std::byte* workspace) override {
     auto* shared = reinterpret_cast<float*>(workspace);
     in_parallel(slice_parts_ * tile_parts_, [&](int part) {
-      const Stretch slices(v_.filters / width_, part % slice_parts_, slice_parts_);
+      const Stretch mine(slices(), part % slice_parts_, slice_parts_);
       const int tile_part = part / slice_parts_;
       Task task{.tiles = Stretch(tiles_, tile_part, tile_parts_),
                 .own = shared + shared_.size() + part * own_.size()};
-      for (std::int64_t slice = slices.begin; slice < slices.end; ++slice) {
-        task.first_filter = slice * width_;
+      for (std::int64_t slice = mine.begin; slice < mine.end; ++slice) {
+        task.first_filter = slice * width_ % v_.filters;
+        const std::int64_t phase = slice * width_ / v_.filters;
+        if (std::exchange(task.phase, phase) != phase) task.first_tile = -1;
         if (pass_ == Pass::weight_gradient) {
           float* dw = tile_parts_ > 1 ? shared + tile_part * v_.filter_count() : floats(io.out());
           sum_slice(io, dw, shared + bias_sums_ + tile_part * v_.filters, task);
@@ -119,8 +122,9 @@ class Winograd : public Routine {
         }
       }
     });
-    if (pass_ == Pass::forward) mend_blank_windows(v_, io, slice_parts_ * tile_parts_);
-    if (pass_ != Pass::weight_gradient) return;
+    if (pass_ != Pass::weight_gradient) {
+      return mend_blank_windows(v_, spacing_, io, slice_parts_ * tile_parts_);
+    }
     if (tile_parts_ > 1) {
       sum_parts(shared, v_.filter_count(), tile_parts_, v_.filter_count(), io.out());
     }
@@ -130,6 +134,7 @@ class Winograd : public Routine {
   }
 
  private:
+  static constexpr int kPoints = kSide * kSide;
   static constexpr std::int64_t kMostTiles = 72;
   static constexpr std::int64_t kChunkWords = kCacheWords * 3 / 4;
 
@@ -137,20 +142,48 @@ class Winograd : public Routine {
   struct Task {
     Stretch tiles;
     float* own;
-    std::int64_t first_filter = 0;
+    std::int64_t first_filter = 0, phase = 0;
     std::int64_t first_tile = -1, count = 0;         ///< Of the block whose inputs are transformed.
     std::array<std::int32_t, kMostTiles> by_tile{};  ///< Where each of its tiles has them.
   };
   struct Tile {
     std::int64_t sample, z, y, x;  ///< Of its first output.
   };
-  /// Some channels of one tap along the depth.
+  /// Some channels of one layer.
   struct Chunk {
-    std::int64_t tap, channel, channels;
+    std::int64_t layer, channel, channels;
     std::int64_t first;  ///< Within the products' depth.
   };
 
-  std::int64_t face() const { return v_.y.size * v_.x.size; }
+  /// The taps that a layer has in a task's phase, and the pixels under them.
+  struct Taps {
+    std::int64_t first;    ///< In the filter. The others follow kStride apart along both axes.
+    std::int64_t z, y, x;  ///< The pixel under it, for the first output.
+  };
+
+  /// Between the pixels of a tile of the input.
+  std::int64_t step() const { return kStride == 1 ? 1 : kStride / spacing_; }
+  std::int64_t slices() const { return v_.filters / width_ * spacing_ * spacing_; }
+
+  Taps taps_of(std::int64_t layer, const Task& task) const {
+    const auto along = [&](const WindowAxis& axis, std::int64_t phase) {
+      if (spacing_ == 1) return std::pair(phase, phase - axis.pad_before);
+      return std::pair((axis.pad_before - phase) % kStride, (phase - axis.pad_before) / kStride);
+    };
+    const std::int64_t z = kStride == 1 ? layer : 0, phase = layer - z + task.phase;
+    const auto [row, y] = along(v_.y, phase / kStride);
+    const auto [column, x] = along(v_.x, phase % kStride);
+    return {(z * v_.y.size + row) * v_.x.size + column, z - v_.z.pad_before, y, x};
+  }
+
+  /// A bit for each of a tile's pixels from `first` on that lies within `size`.
+  unsigned inside(std::int64_t first, std::int64_t size) const {
+    const auto below = [&](std::int64_t end) {
+      const std::int64_t count = step() == 1 ? end : blocks_in(end, kStride);
+      return (1U << static_cast<unsigned>(std::clamp<std::int64_t>(count, 0, kSide))) - 1;
+    };
+    return below(size - first) & ~below(-first);
+  }
 
   void choose_parts(int threads) {
     const bool has_few_tiles = tiles_ <= kMostTiles;
@@ -159,13 +192,12 @@ class Winograd : public Routine {
     const bool is_narrow = has_few_tiles && v_.filters < 64 * threads;
     width_ = std::min<std::int64_t>(is_wide ? 128 : (is_narrow ? 32 : 64), v_.filters);
     while (v_.filters % width_ != 0) width_ -= kGrain;
-    const std::int64_t slices = v_.filters / width_;
     // Threads that share a slice each need a copy of it, so of equally quick ways, take the widest.
     const auto time_with = [&](int parts) {
       const int sharers = threads / parts;
-      return static_cast<double>(blocks_in(slices, parts)) / sharers;
+      return static_cast<double>(blocks_in(slices(), parts)) / sharers;
     };
-    for (int parts = 2; parts <= std::min<std::int64_t>(slices, threads); ++parts) {
+    for (int parts = 2; parts <= std::min<std::int64_t>(slices(), threads); ++parts) {
       if (time_with(parts) <= time_with(slice_parts_)) slice_parts_ = parts;
     }
     tile_parts_ = static_cast<int>(std::min<std::int64_t>(threads / slice_parts_, tiles_));
@@ -173,9 +205,10 @@ class Winograd : public Routine {
 
   template <class Work>
   void for_each_chunk(const Work& work) const {
-    for (std::int64_t tap = 0; tap < v_.z.size; ++tap) {
+    for (std::int64_t layer = 0; layer < layers_; ++layer) {
       for (std::int64_t channel = 0; channel < v_.channels; channel += chunk_) {
-        work({tap, channel, std::min(chunk_, v_.channels - channel), tap * v_.channels + channel});
+        work({layer, channel, std::min(chunk_, v_.channels - channel),
+              layer * v_.channels + channel});
       }
     }
   }
@@ -260,8 +293,13 @@ class Winograd : public Routine {
   /// Calls loop(widest, size), with both as constants.
   template <class Loop>
   void vectorize_for_size(const Loop& loop) const {
-    if (v_.x.size == 3) return vectorize([&](auto widest) { loop(widest, LaneCount<3>{}); });
-    vectorize([&](auto widest) { loop(widest, LaneCount<5>{}); });
+    if constexpr (kStride == 2) {
+      vectorize([&](auto widest) { loop(widest, LaneCount<2>{}); });
+    } else if (size_ == 3) {
+      vectorize([&](auto widest) { loop(widest, LaneCount<3>{}); });
+    } else {
+      vectorize([&](auto widest) { loop(widest, LaneCount<5>{}); });
+    }
   }
 
   /// Calls visit(lanes, size, the first tap's index, the first point's place), where the chunk's
@@ -285,18 +323,23 @@ class Winograd : public Routine {
   }
 
   std::int64_t filter_index(const Chunk& chunk, const Task& task) const {
-    return (chunk.tap * face() * v_.channels + chunk.channel) * v_.filters + task.first_filter;
+    return (taps_of(chunk.layer, task).first * v_.channels + chunk.channel) * v_.filters +
+           task.first_filter;
   }
 
   void transform_filter(kernels::Values filter, const Chunk& chunk, const Task& task) const {
     const float* w = static_cast<const float*>(filter.data) + filter_index(chunk, task);
-    std::int64_t stride = v_.filters, tap = v_.channels * v_.filters;
+    std::int64_t stride = v_.filters, tap = kStride * v_.channels * v_.filters;
+    std::int64_t line = v_.x.size * tap;
     if (pass_ == Pass::input_gradient) {
       w = task.own + flipped_;
       stride = width_;
       tap = chunk_ * width_;
-      for (std::int64_t t = 0; t < face(); ++t) {
-        const std::int64_t row = (v_.taps() - 1 - chunk.tap * face() - t) * v_.filters;
+      line = size_ * tap;
+      const std::int64_t first = v_.taps() - 1 - taps_of(chunk.layer, task).first;
+      for (std::int64_t t = 0; t < size_ * size_; ++t) {
+        const std::int64_t row =
+            (first - (t / size_ * v_.x.size + t % size_) * kStride) * v_.filters;
         transpose(Rows{filter, v_.channels}.from(row + task.first_filter, chunk.channel), width_,
                   chunk.channels, task.own + flipped_ + t * tap, width_);
       }
@@ -306,10 +349,10 @@ class Winograd : public Routine {
         chunk, stride, task, [=](auto lanes, auto size, std::int64_t index, float* points) {
           winograd::on_both_axes<size>(
               [&](int i, int j) {
-                __builtin_prefetch(w + index + (i * size + j) * tap + ahead, 0, 2);
-                return load<lanes>(w + index + (i * size + j) * tap);
+                __builtin_prefetch(w + index + i * line + j * tap + ahead, 0, 2);
+                return load<lanes>(w + index + i * line + j * tap);
               },
-              [](const auto& line) { return winograd::scale(winograd::evaluate(line)); },
+              [](const auto& taps) { return winograd::scale(winograd::evaluate<kSide>(taps)); },
               [&](int i, int j, auto value) {
                 store<lanes>(points + (i * kSide + j) * plane, value);
               });
@@ -318,19 +361,19 @@ class Winograd : public Routine {
 
   void collect_filter(float* dw, const Chunk& chunk, const Task& task) const {
     dw += filter_index(chunk, task);
-    const std::int64_t tap = v_.channels * v_.filters, plane = filter_plane_;
-    const std::int64_t ahead = kChannelsAhead * v_.filters;
+    const std::int64_t tap = kStride * v_.channels * v_.filters, line = v_.x.size * tap;
+    const std::int64_t plane = filter_plane_, ahead = kChannelsAhead * v_.filters;
     for_each_filter_vector(
         chunk, v_.filters, task,
         [=](auto lanes, auto size, std::int64_t index, const float* points) {
           winograd::on_both_axes<kSide>(
               [&](int i, int j) { return load<lanes>(points + (i * kSide + j) * plane); },
-              [](const auto& line) {
-                return winograd::collect<decltype(size)::value>(winograd::scale(line));
+              [](const auto& at) {
+                return winograd::collect<decltype(size)::value>(winograd::scale(at));
               },
               [&](int i, int j, auto value) {
-                __builtin_prefetch(dw + index + (i * size + j) * tap + ahead, 1, 2);
-                store<lanes>(dw + index + (i * size + j) * tap, value);
+                __builtin_prefetch(dw + index + i * line + j * tap + ahead, 1, 2);
+                store<lanes>(dw + index + i * line + j * tap, value);
               });
         });
   }
@@ -358,32 +401,37 @@ class Winograd : public Routine {
 
   template <int N, class Element, class IsInside>
   void transform_input(const Element* x, float* to, IsInside is_inside) const {
-    const std::int64_t channels = v_.channels, line = v_.x.input * channels, plane = input_plane_;
+    const std::int64_t channels = v_.channels, plane = input_plane_;
+    const std::int64_t across = step() * channels, line = v_.x.input * across;
     const std::int64_t ahead = pixels_ahead(v_.y.input, v_.x.input) * channels;
     in_grains<N>(channels, [&](auto lanes, std::int64_t c) {
       winograd::on_both_axes<kSide>(
           [&](int i, int j) {
-            const Element* pixel = x + (i * line + j * channels + c);
+            const Element* pixel = x + (i * line + j * across + c);
             __builtin_prefetch(pixel + ahead);
             return is_inside(i, j) ? load_floats<lanes>(pixel) : Vector<lanes>{};
           },
-          [](const auto& six) { return winograd::spread(six); },
+          [](const auto& inputs) { return winograd::spread(inputs); },
           [&](int i, int j, auto value) { store<lanes>(to + (i * kSide + j) * plane + c, value); });
     });
   }
 
-  void transform_inputs(kernels::Values source, Task& task) const {
+  void transform_inputs(kernels::Values input, Task& task) const {
     constexpr unsigned kAll = (1U << kSide) - 1;
-    with_elements(source, [&](const auto* x) {
+    with_elements(input, [&](const auto* x) {
       vectorize([&](auto widest) {
         std::int64_t end = 0;  // Of the transformed inputs so far.
         for_each_tile(task, [&](std::int64_t t, const Tile& tile) {
-          const std::int64_t top = tile.y - v_.y.pad_before, left = tile.x - v_.x.pad_before;
-          const unsigned columns = inside(left, v_.x.input);
           const std::int64_t shared = t > 0 && tile.z > 0 ? v_.z.size - 1 : 0;
           task.by_tile[t] = static_cast<std::int32_t>(end - shared * input_stride_);
-          for (std::int64_t tap = shared; tap < v_.z.size; ++tap, end += input_stride_) {
-            const std::int64_t z = tile.z + tap - v_.z.pad_before;
+          for (std::int64_t layer = shared; layer < layers_; ++layer, end += input_stride_) {
+            const Taps taps = taps_of(layer, task);
+            const auto source = [&](std::int64_t output) {
+              return spacing_ == 1 ? output * kStride : output / kStride;
+            };
+            const std::int64_t z = tile.z + taps.z;
+            const std::int64_t top = source(tile.y) + taps.y, left = source(tile.x) + taps.x;
+            const unsigned columns = inside(left, v_.x.input);
             const unsigned rows = z >= 0 && z < v_.z.input ? inside(top, v_.y.input) : 0;
             const std::int64_t line = (tile.sample * v_.z.input + z) * v_.y.input + top;
             const auto* corner = x + (line * v_.x.input + left) * v_.channels;
@@ -413,13 +461,18 @@ class Winograd : public Routine {
       constexpr LaneCount<kSide + 1 - size> kOutputs;
       const std::int64_t filters = v_.filters, line = v_.out_width * filters;
       for_each_tile(task, [&](std::int64_t t, const Tile& tile) {
-        const std::int64_t row = (tile.sample * v_.out_depth + tile.z) * v_.out_height + tile.y;
-        TileOutputs outputs{row * line + tile.x * filters, line, v_.out_height - tile.y,
-                            v_.out_width - tile.x};
+        const std::int64_t y = tile.y + task.phase / kStride, x = tile.x + task.phase % kStride;
+        const std::int64_t row = (tile.sample * v_.out_depth + tile.z) * v_.out_height + y;
+        const auto left = [&](std::int64_t pixels) {
+          return spacing_ == 1 ? pixels : blocks_in(pixels, kStride);
+        };
+        TileOutputs outputs{row * line + x * filters, line * spacing_, left(v_.out_height - y),
+                            left(v_.out_width - x)};
+        if (outputs.columns == 0) return;
         TRAINER_UNROLL
         for (std::int64_t j = 0; j < kOutputs.value; ++j) {
           outputs.by_column[j] =
-              static_cast<std::int32_t>(std::min(j, outputs.columns - 1) * filters);
+              static_cast<std::int32_t>(std::min(j, outputs.columns - 1) * spacing_ * filters);
         }
         float* points = task.own + output_points_ + t * width_;
         in_grains<widest>(width_, [&](auto lanes, std::int64_t f) {
@@ -435,7 +488,7 @@ class Winograd : public Routine {
                                      const float* points, const TileOutputs& at) {
       winograd::by_rows<kSide>(
           [&](int i, int j) { return load<lanes>(points + (i * kSide + j) * plane); },
-          [](const auto& six) { return winograd::collect<decltype(side)::value>(six); },
+          [](const auto& line) { return winograd::collect<decltype(side)::value>(line); },
           [&](int i, auto row) {
             if (i >= at.rows) return;
             TRAINER_UNROLL
@@ -464,7 +517,7 @@ class Winograd : public Routine {
               sum += value;
               return value;
             },
-            [](const auto& line) { return winograd::evaluate(line); },
+            [](const auto& line) { return winograd::evaluate<kSide>(line); },
             [&](int i, int j, auto value) {
               store<lanes>(points + (i * kSide + j) * plane, value);
             });
@@ -475,8 +528,11 @@ class Winograd : public Routine {
 
   Pass pass_;
   Volume v_;
-  std::int64_t outputs_;  ///< Of a tile, along each axis.
-  std::int64_t depth_;    ///< Of the products: the channels of all taps in depth.
+  std::int64_t spacing_;  ///< Between the pixels of a tile of the output.
+  std::int64_t size_;     ///< Of a phase's filter.
+  std::int64_t outputs_;  ///< Between tiles, along each axis.
+  std::int64_t layers_;   ///< The taps along the depth, or the phases of the input.
+  std::int64_t depth_;    ///< Of the products: the channels of all layers.
   std::int64_t tile_rows_, tile_columns_, tiles_;
   std::int64_t width_ = 0;  ///< The filters of a slice.
   std::int64_t block_ = 0;  ///< The tiles that are taken at once.
@@ -495,7 +551,8 @@ class Winograd : public Routine {
 bool beats_pairs(const Volume& v) {
   // In the time of a multiplication, as measured on Zen 4.
   constexpr double kTransform = 400, kFilterTransform = 1500, kPair = 1.1;
-  const std::int64_t side = kSide + 1 - v.x.size, planes = 8 * v.out_depth;
+  constexpr double kPoints = 6 * 6;
+  const std::int64_t side = 7 - v.x.size, planes = 8 * v.out_depth;
   const std::int64_t tiles = planes * blocks_in(v.out_height, side) * blocks_in(v.out_width, side);
   const auto weights = static_cast<double>(v.z.size * v.channels * v.filters);
   const double with_tiles =
@@ -510,19 +567,25 @@ bool beats_pairs(const Volume& v) {
 
 std::unique_ptr<Routine> make_winograd(const Convolution& p, int threads) {
   const Volume v(p);
-  const auto is_plain = [](const WindowAxis& axis) {
-    return axis.stride == 1 && axis.dilation == 1 && axis.pad_before < axis.size &&
-           axis.pad_after < axis.size;
+  const bool has_phases = p.window.size() == 2 && v.x.size == 4;
+  const auto is_plain = [&](const WindowAxis& axis) {
+    return axis.stride == (has_phases ? 2 : 1) && axis.dilation == 1 &&
+           std::max(axis.pad_before, axis.pad_after) <= axis.size - axis.stride;
   };
   // In a tiny image, most of a tile is padding.
   constexpr std::int64_t kSmallestSide = 4;
   if (p.groups != 1 || !std::ranges::all_of(p.window, is_plain) || v.y.size != v.x.size ||
-      (v.x.size != 3 && v.x.size != 5) || v.channels % kGrain != 0 || v.filters % kGrain != 0 ||
-      std::min(v.out_height, v.out_width) < kSmallestSide) {
+      (v.x.size != 3 && v.x.size != 5 && !has_phases) || v.channels % kGrain != 0 ||
+      v.filters % kGrain != 0 || std::min(v.out_height, v.out_width) < kSmallestSide) {
     return nullptr;
   }
-  if (FilterShape(p).suits_pairs && !beats_pairs(v)) return nullptr;
-  auto routine = std::make_unique<Winograd>(p, threads);
+  if (FilterShape(p).suits_pairs && (has_phases || !beats_pairs(v))) return nullptr;
+  std::unique_ptr<Routine> routine;
+  if (has_phases) {
+    routine = std::make_unique<Winograd<5, 2>>(p, threads);
+  } else {
+    routine = std::make_unique<Winograd<6, 1>>(p, threads);
+  }
   // Its workspace grows with the threads and with the filter, and must not dwarf the tensors.
   constexpr std::size_t kAlwaysAllowed = 32U << 20U;
   const std::size_t y_bytes = TensorSpec{output_shape(p.window, p.batch, p.out_channels)}.bytes();

@@ -1,7 +1,7 @@
 #pragma once
 
-// Winograd's minimal filtering (Lavin and Gray, 2016) on tiles of 6 x 6. A convolution is a product
-// of polynomials, so it takes one multiplication at each of six points: 0, +-a, +-b and infinity.
+// Winograd's minimal filtering (Lavin and Gray, 2016). A convolution is a product of polynomials,
+// so it takes one multiplication at each of five points, +-a, +-b and infinity, or at six with 0.
 // These points round less than the usual 1 and 2.
 
 #include <array>
@@ -9,67 +9,67 @@
 
 namespace trainer::winograd {
 
-inline constexpr int kSide = 6;
-inline constexpr int kPoints = kSide * kSide;
 inline constexpr float kA = 0.625F, kB = 1.5F;
-
-template <class V>
-using Six = std::array<V, kSide>;
+inline constexpr float kAA = kA * kA, kBB = kB * kB;
 
 constexpr float power(float base, std::size_t exponent) {
   return exponent == 0 ? 1 : base * power(base, exponent - 1);
 }
 
 /// A polynomial's values at the points.
-template <class V, std::size_t kLength>
-Six<V> evaluate(const std::array<V, kLength>& terms) {
+template <std::size_t kSide, class V, std::size_t kLength>
+std::array<V, kSide> evaluate(const std::array<V, kLength>& terms) {
   V even_a = terms[0], even_b = terms[0], odd_a = terms[1] * kA, odd_b = terms[1] * kB;
 #pragma GCC unroll 4
   for (std::size_t i = 2; i < kLength; ++i) {
     (i % 2 == 0 ? even_a : odd_a) += terms[i] * power(kA, i);
     (i % 2 == 0 ? even_b : odd_b) += terms[i] * power(kB, i);
   }
-  return {terms[0],       even_a + odd_a, even_a - odd_a,
-          even_b + odd_b, even_b - odd_b, terms[kLength - 1]};
+  std::array<V, kSide> at{even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b,
+                          terms[kLength - 1]};
+  if constexpr (kSide == 6) at[5] = terms[0];
+  return at;
 }
 
 /// The transpose of `evaluate`.
-template <std::size_t kLength, class V>
-std::array<V, kLength> collect(const Six<V>& at) {
-  const V even_a = at[1] + at[2], odd_a = at[1] - at[2];
-  const V even_b = at[3] + at[4], odd_b = at[3] - at[4];
+template <std::size_t kLength, class V, std::size_t kSide>
+std::array<V, kLength> collect(const std::array<V, kSide>& at) {
+  const V even_a = at[0] + at[1], odd_a = at[0] - at[1];
+  const V even_b = at[2] + at[3], odd_b = at[2] - at[3];
   std::array<V, kLength> terms;
 #pragma GCC unroll 6
   for (std::size_t i = 0; i < kLength; ++i) {
     terms[i] =
         (i % 2 == 0 ? even_a : odd_a) * power(kA, i) + (i % 2 == 0 ? even_b : odd_b) * power(kB, i);
   }
-  terms[0] += at[0];
-  terms[kLength - 1] += at[5];
+  terms[kLength - 1] += at[4];
+  if constexpr (kSide == 6) terms[0] += at[5];
   return terms;
 }
 
-/// Six inputs times the numerators of the points' Lagrange polynomials.
-template <class V>
-Six<V> spread(const Six<V>& d) {
-  constexpr float kAA = kA * kA, kBB = kB * kB;
-  const V even_a = d[4] - d[2] * kBB, odd_a = d[3] - d[1] * kBB;
-  const V even_b = d[4] - d[2] * kAA, odd_b = d[3] - d[1] * kAA;
-  return {d[4] + d[0] * (kAA * kBB) - d[2] * (kAA + kBB),
-          even_a + odd_a * kA,
-          even_a - odd_a * kA,
-          even_b + odd_b * kB,
-          even_b - odd_b * kB,
-          d[5] + d[1] * (kAA * kBB) - d[3] * (kAA + kBB)};
+/// The inputs times the numerators of the points' Lagrange polynomials. The point 0 multiplies all
+/// the others' by x, which shifts their inputs by one.
+template <class V, std::size_t kSide>
+std::array<V, kSide> spread(const std::array<V, kSide>& inputs) {
+  const V* d = &inputs[kSide - 5];
+  const V high_a = d[3] - d[1] * kBB, low_a = d[2] - d[0] * kBB;
+  const V high_b = d[3] - d[1] * kAA, low_b = d[2] - d[0] * kAA;
+  std::array<V, kSide> at{high_a + low_a * kA, high_a - low_a * kA, high_b + low_b * kB,
+                          high_b - low_b * kB, d[4] + d[0] * (kAA * kBB) - d[2] * (kAA + kBB)};
+  if constexpr (kSide == 6) at[5] = d[3] + inputs[0] * (kAA * kBB) - d[1] * (kAA + kBB);
+  return at;
 }
 
 /// Divides by their denominators. That is left to the filter's side, which is the smallest.
-template <class V>
-Six<V> scale(const Six<V>& at) {
-  constexpr float kAA = kA * kA, kBB = kB * kB;
-  constexpr float kForA = 1 / (2 * kAA * (kAA - kBB)), kForB = 1 / (2 * kBB * (kBB - kAA));
-  return {
-      at[0] * (1 / (kAA * kBB)), at[1] * kForA, at[2] * kForA, at[3] * kForB, at[4] * kForB, at[5]};
+template <class V, std::size_t kSide>
+std::array<V, kSide> scale(const std::array<V, kSide>& at) {
+  constexpr auto kFor = [](float point, float other) {
+    return 1 / (2 * power(point, kSide - 4) * (point * point - other * other));
+  };
+  std::array<V, kSide> scaled{at[0] * kFor(kA, kB), at[1] * kFor(-kA, kB), at[2] * kFor(kB, kA),
+                              at[3] * kFor(-kB, kA), at[4]};
+  if constexpr (kSide == 6) scaled[5] = at[5] * (1 / (kAA * kBB));
+  return scaled;
 }
 
 /// Applies a transform of kLength values down the columns of a square, and then along its rows.
