@@ -16,6 +16,8 @@ struct Scratch {
   std::array<std::vector<float>, 2> planes;
   std::vector<std::byte> record;
   std::vector<std::byte> pair;  ///< Two finished samples, which are to be mixed.
+  std::array<std::pair<std::int64_t, std::int64_t>, 2> paired{
+      {{-1, 0}, {-1, 0}}};  ///< Their indices and epochs.
 
   void advance() { std::swap(sample, spare); }
   void convert_to_floats() {

@@ -66,7 +66,12 @@ std::string describe_input(const ArrayDataset& data, std::size_t i) {
   const Geometry& geometry = data.geometry();
   const Description& description = data.descriptions().inputs[i];
   std::string text = meaning_of(description) + " " + to_string(geometry.inputs[i]);
-  if (is_spatial(column.shape()) && std::ranges::any_of(geometry.transforms, &Transform::is_crop)) {
+  const auto cuts = [](const Transform& one) {
+    const bool keeps_all =
+        one.kind == Transform::Kind::center_resized_crop && one.factors[0].value().low == 1;
+    return one.is_crop() && !keeps_all;
+  };
+  if (is_spatial(column.shape()) && std::ranges::any_of(geometry.transforms, cuts)) {
     const bool is_random =
         data.is_training() && std::ranges::any_of(geometry.transforms, [](const Transform& one) {
           return one.kind == Transform::Kind::random_crop || one.resizes();

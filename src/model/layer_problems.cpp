@@ -17,10 +17,20 @@ std::string as_yaml_key(const std::string& name) {
   return std::ranges::all_of(name, is_plain) ? name : in_quotes(name);
 }
 
+/// The loader has these, but they do not do exactly what Keras's layers do.
+bool belongs_in_augment(const LayerProblem& problem) {
+  return is_among(problem.type,
+                  {"RandAugment", "RandomElasticTransform", "RandomErasing", "MixUp", "CutMix"});
+}
+
 std::string cause_of(const LayerProblem& problem) {
   const std::string layer = fmt::format("layer {}", in_quotes(problem.path));
   if (problem.type == "Lambda") {
     return layer + " is a Lambda. It holds Python code, which trainer never runs.";
+  }
+  if (belongs_in_augment(problem)) {
+    return fmt::format("{} is a {}, which is a transform here. List it under 'augment'.", layer,
+                       problem.type);
   }
   if (!problem.is_known_type) {
     return fmt::format("{} is of the unknown type {}.", layer, in_quotes(problem.type));
@@ -30,6 +40,7 @@ std::string cause_of(const LayerProblem& problem) {
 
 std::string mending_line(const LayerProblem& problem) {
   const std::string key = "  " + as_yaml_key(problem.path);
+  if (belongs_in_augment(problem)) return key + ": Identity";
   if (!problem.is_known_type) return key + ": {Expression: {formula: \"...\"}}";
   Names changes;
   for (const std::string& argument : problem.arguments) {

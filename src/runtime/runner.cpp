@@ -73,8 +73,8 @@ void EpochIterator::fill(std::int64_t index, std::int64_t part, Scratch& scratch
   const Batch next = batch(index);
   const std::int64_t end = next.local.count * (part + 1) / plan_.parts;
   for (std::int64_t row = next.local.count * part / plan_.parts; row < end; ++row) {
-    runner_.data_.read(order_[next.global.first + next.local.first + row], epoch_,
-                       {runner_.layout_, next.memory, row}, scratch);
+    runner_.data_.read_at(order_, next.global.first + next.local.first + row, epoch_,
+                          {runner_.layout_, next.memory, row}, scratch);
     runner_.engine_.session().world().waiter().tick();
   }
   const double seconds = stopwatch.seconds();

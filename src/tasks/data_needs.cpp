@@ -107,7 +107,8 @@ DataNeeds needs_of(const TaskSpec& spec) {
   for (const ModelInput& input : spec.model.inputs()) {
     Transforms layers;
     for (const Augmentation& layer : input.augmentations) {
-      layers.push_back(Transform::of_layer(layer.config).before_scaling(layer.scale, layer.offset));
+      std::ranges::move(Transform::of_layer(layer.config, layer.scale, layer.offset),
+                        std::back_inserter(layers));
     }
     needs.inputs.push_back({input.name, input.shape, input.index_limit.value_or(0), input.is_scaled,
                             layers, is_channels_first(spec.model, input.name), input.padding,

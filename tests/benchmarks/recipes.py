@@ -22,6 +22,7 @@ from typing import Any
 import torch
 from networks import TRAINER, Command, nearest, output_of
 from peers import ALLOCATOR
+from scaling import ratio
 
 from data import CLASSES, Bench, photos
 
@@ -39,23 +40,25 @@ def rate_of(batches: Any) -> float:
 
 
 def own_rates(folder: Path, job: dict[str, Any]) -> list[float]:
-    """With an empty cache, and then from it."""
+    """Without the cache, while it fills, and from it."""
     (folder / "job.yaml").write_text(json.dumps(job))
+
+    def rates(*flags: Any) -> list[float]:
+        run: Command = [TRAINER, folder / "job.yaml", "--threads", 1, "--device", "cpu", "--json"]
+        lines = output_of([*run, *flags, "--out", folder / "run", "--overwrite"]).splitlines()
+        events = [json.loads(line) for line in lines]
+        return [event["samples_per_second"] for event in events if event["event"] == "epoch"]
+
     with tempfile.TemporaryDirectory() as cache:
-        flags: Command = ["--epochs", 2, "--threads", 1, "--cache-dir", cache, "--json"]
-        out: Command = ["--device", "cpu", "--out", folder / "run", "--overwrite"]
-        lines = output_of([TRAINER, folder / "job.yaml", *flags, *out]).splitlines()
-    events = [json.loads(line) for line in lines]
-    return [event["samples_per_second"] for event in events if event["event"] == "epoch"]
+        return rates("--cache-size", 0) + rates("--epochs", 2, "--cache-dir", cache)
 
 
 def compare_loaders(peer: str, rate: Callable[[], float], own: Callable[[], list[float]]) -> None:
-    rounds = [[rate(), *own()] for _ in range(3)]
-    theirs, first, cached = (statistics.median(column) for column in zip(*rounds, strict=True))
-    print(
-        f"{peer}: {theirs:,.0f} samples/s; trainer {first:,.0f} ({first / theirs:.1f}x),"
-        f" from the cache {cached:,.0f} ({cached / theirs:.1f}x)"
-    )
+    theirs, *ours = zip(*([rate(), *own()] for _ in range(3)), strict=True)
+    print(f"{peer}: {statistics.median(theirs):,.0f} samples/s")
+    for state, rates in zip(("off", "filling", "filled"), ours, strict=True):
+        speed_up = ratio(list(rates), list(theirs))
+        print(f"trainer, cache {state}: {statistics.median(rates):,.0f}, {speed_up} times as many")
 
 
 def photographs(folder: Path) -> None:
@@ -129,9 +132,11 @@ def scans(folder: Path, data: Path) -> None:
     from monai.data import DataLoader
 
     keys = ["image", "label"]
+    # With a probability of its own, it would resample the other crops too.
+    elastic = t.Rand3DElasticd(keys, (5, 7), (50, 150), prob=1, mode=("bilinear", "nearest"))
     more = [
         t.RandFlipd(keys, 0.5, spatial_axis=2),
-        t.Rand3DElasticd(keys, (5, 7), (50, 150), prob=0.2, mode=("bilinear", "nearest")),
+        t.OneOf([elastic, t.Identityd(keys)], (0.2, 0.8)),
         t.RandGaussianNoised("image", 0.15, std=0.1),
         t.RandAdjustContrastd("image", 0.3, (0.7, 1.5)),
     ]
@@ -144,6 +149,7 @@ def scans(folder: Path, data: Path) -> None:
         ],
         "data": str(data),
         "standardize-each": "all",
+        "skip-bad-samples": True,
         "spacing": 1,
         "loss": "sparse_categorical_crossentropy",
         "batch-size": 2,

@@ -126,22 +126,23 @@ TEST(Transforms, ACropHoldsItsFocusWhereverAFlipHasTakenIt) {
 }
 
 TEST(Transforms, ALayerBehindARescalingActsOnTheScaledValues) {
-  const Transform layer = Transform::of_layer(
-      parse_yaml("{RandomBrightness: {factor: [0.25, 0.25], value_range: [-1, 1]}}", ""));
+  const Transforms layer = Transform::of_layer(
+      parse_yaml("{RandomBrightness: {factor: [0.25, 0.25], value_range: [-1, 1]}}", ""), 2.0 / 255,
+      -1);
   Scratch scratch;
   std::ranges::copy(std::array{0, 100, 250}, scratch.sample.make_bytes({1, 3, 1}).begin());
-  augment(scratch, {layer.before_scaling(2.0 / 255, -1)}, {}, Subject::input);
+  augment(scratch, layer, {}, Subject::input);
   EXPECT_TRUE(scratch.sample.holds_bytes());
   EXPECT_THAT(values_of(scratch.sample), ElementsAre(64, 164, 255));
 }
 
 TEST(Transforms, AModelsRandomCropBecomesAShiftThatItsCentreCropCompletes) {
-  const Transform layer =
-      Transform::of_layer(parse_yaml("{RandomCrop: {height: 2, width: 2}}", ""));
+  const Transforms layer =
+      Transform::of_layer(parse_yaml("{RandomCrop: {height: 2, width: 2}}", ""), 1, 0);
   std::set<float> corners;
   for (std::int64_t sample = 0; sample < 200; ++sample) {
     Scratch scratch = counting({5, 4, 1});
-    augment(scratch, {layer}, {1, 0, sample}, Subject::input);
+    augment(scratch, layer, {1, 0, sample}, Subject::input);
     crop_centre(scratch, {2, 2});
     const std::vector<float> box = values_of(scratch.sample);
     ASSERT_THAT(box, ElementsAre(box[0], box[0] + 1, box[0] + 4, box[0] + 5));

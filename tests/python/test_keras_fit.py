@@ -1,5 +1,6 @@
 """The arguments of `fit`, its optimizers and its callbacks, held to Keras."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -194,8 +195,12 @@ def test_tf_data():
 
 def test_ctrl_c_leaves_the_weights_in_the_model():
     class Interrupting(Rolling):
+        ends = itertools.count()
+
         def on_epoch_end(self):
-            os.kill(os.getpid(), signal.SIGINT)
+            # The loader reads ahead, and so ends its first epochs before training starts.
+            if next(self.ends) == 20:
+                os.kill(os.getpid(), signal.SIGINT)
 
     model = built(classifier(), X[:2])
     before = weights_of(model)

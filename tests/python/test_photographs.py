@@ -238,3 +238,28 @@ def test_settings_that_do_not_fit_photographs_are_refused():
         (["--deep-supervision"], "several outputs"),
     ]:
         assert words in refusal("job.yaml", *flags)
+
+
+def test_a_keras_models_own_layers_act_as_the_transforms_do():
+    jitter = {"saturation_factor": [0.7, 0.7], "hue_factor": [0.6, 0.6]}
+    np.savez("copies.npz", x=np.stack([PHOTO] * 8), y=np.eye(8, dtype=np.float32))
+    layers = keras.layers
+
+    def train(*transforms):
+        probe = layers.Dense(8, kernel_initializer="zeros", name="probe")
+        start = [keras.Input(PHOTO.shape), layers.Rescaling(1 / 255)]
+        keras.Sequential([*start, *transforms, layers.Flatten(), probe]).save("model.keras")
+        loss = {"Expression": {"formula": "-8 * sum(y_true * y_pred, axis=-1)"}}
+        flags = ["--optimizer", "sgd", "--learning-rate", 1, "--output-kind", "values"]
+        return ["--model", "model.keras", "--data", "copies.npz", "--loss", loss, *flags]
+
+    trainer(*train(layers.RandomColorJitter((0, 1), **jitter)), "--out", "run")
+    expected = augmented(PHOTO, [{"RandomColorJitter": jitter}], count=8) / 255
+    seen = weights_of("run", "probe", "kernel").T.reshape(8, *PHOTO.shape)
+    assert_takes_each(seen, expected, 1 / 255)
+    returned = keras.models.load_model("run/best.keras", compile=False)
+    assert isinstance(returned.layers[1], layers.RandomColorJitter)
+
+    erasing = train(layers.RandomErasing(name="erase"))
+    assert "erase: Identity" in refusal(*erasing)
+    trainer(*erasing, "--replace", "{erase: Identity}", "--augment", "RandomErasing")

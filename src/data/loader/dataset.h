@@ -4,6 +4,7 @@
 #include "data/loader/batch_layout.h"
 #include "data/loader/loader_memory.h"
 #include "data/scratch.h"
+#include "data/splits/order.h"
 
 namespace trainer {
 
@@ -21,6 +22,11 @@ class Dataset {
   /// scratch.
   virtual void read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
                     Scratch& scratch) const = 0;
+  /// The same for a place in an epoch's order, which may have a part in the result.
+  virtual void read_at(const SampleOrder& order, std::int64_t position, std::int64_t epoch,
+                       const BatchRow& to, Scratch& scratch) const {
+    read(order[position], epoch, to, scratch);
+  }
   /// Before the first read of each pass.
   virtual void begin_epoch(std::int64_t /*epoch*/) const {}
   /// A read for a picture, outside any pass. It may give another sample.

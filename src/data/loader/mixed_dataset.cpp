@@ -65,34 +65,51 @@ LoaderMemory MixedDataset::memory() const {
 
 void MixedDataset::read(std::int64_t sample, std::int64_t epoch, const BatchRow& to,
                         Scratch& scratch) const {
+  read_at(SampleOrder::shuffled(size(), data_.columns().needs.seed, epoch), sample, epoch, to,
+          scratch);
+}
+
+BatchRow MixedDataset::prepared(const SampleOrder& order, std::int64_t position, std::int64_t epoch,
+                                Scratch& scratch) const {
+  scratch.pair.resize(pair_.bytes);
+  const BatchRow row{pair_, scratch.pair.data(), position % 2};
+  const std::pair wanted(order[position], epoch);
+  if (scratch.paired.at(position % 2) != wanted) data_.read(wanted.first, epoch, row, scratch);
+  scratch.paired.at(position % 2) = wanted;
+  return row;
+}
+
+void MixedDataset::read_at(const SampleOrder& order, std::int64_t position, std::int64_t epoch,
+                           const BatchRow& to, Scratch& scratch) const {
   const DataNeeds& needs = data_.columns().needs;
   const std::vector<Mixing>& mixings = needs.augmentation.mixings;
-  TransformDraws random({needs.seed, epoch, sample, kMixingList}, 0);
+  TransformDraws random({needs.seed, epoch, order[position], kMixingList}, 0);
   const Mixing& mixing = mixings[random.next_below(std::ssize(mixings))];
-  const bool mixes = random.happens(mixing.probability);
-  scratch.pair.resize(pair_.bytes);
-  const BatchRow own{pair_, scratch.pair.data(), 0},
-      other{pair_, scratch.pair.data(), mixes ? 1 : 0};
-  data_.read(sample, epoch, own, scratch);
-  if (mixes) data_.read(random.next_below(size()), epoch, other, scratch);
+  const bool mixes = random.happens(mixing.probability) && size() > 1;
+  const std::int64_t partner =
+      position % 2 == 0 && position + 1 < size() ? position + 1 : position - 1;
+  const BatchRow own = prepared(order, position, epoch, scratch);
+  const BatchRow other = mixes ? prepared(order, partner, epoch, scratch) : own;
 
   const double drawn = mixes ? draw_beta(random.within(mixing.alpha), random) : 1;
   auto share = static_cast<float>(drawn);
   const auto is_cut = [&](const Field& field) {
     return mixing.cuts && is_spatial(field.sample_shape);
   };
-  for (const Field& field : pair_.inputs) {
+  for (std::size_t i = 0; i < pair_.inputs.size(); ++i) {
+    const Field& field = pair_.inputs[i];
+    std::byte* mixed = to.memory(to.layout.inputs[i]);
+    std::memcpy(mixed, own.memory(field), field.sample_bytes());
     if (!mixes || !is_cut(field)) continue;
-    share = paste_box(field, other.memory(field), own.memory(field), drawn, random, scratch.spare);
+    share = paste_box(field, other.memory(field), mixed, drawn, random, scratch.spare);
   }
   for (std::size_t i = 0; i < pair_.inputs.size(); ++i) {
     const Field& field = pair_.inputs[i];
+    if (!mixes || is_cut(field)) continue;
     const auto blend =
         field.type == DataType::u8 ? blend_values<std::uint8_t> : blend_values<float>;
-    if (mixes && !is_cut(field)) {
-      blend(other.memory(field), own.memory(field), element_count(field.sample_shape), share);
-    }
-    std::memcpy(to.memory(to.layout.inputs[i]), own.memory(field), field.sample_bytes());
+    blend(other.memory(field), to.memory(to.layout.inputs[i]), element_count(field.sample_shape),
+          share);
   }
   for (std::size_t k = 0; k < pair_.targets.size(); ++k) mix_targets(k, own, other, share, to);
 }

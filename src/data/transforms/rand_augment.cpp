@@ -12,7 +12,7 @@ using LevelMap = std::array<Byte, 256>;
 using Histogram = std::array<std::int64_t, 256>;
 
 /// torchvision cuts the fraction off.
-Byte as_byte(float value) { return static_cast<Byte>(std::clamp(value, 0.0F, 255.0F)); }
+Byte as_byte(float value) { return static_cast<Byte>(std::clamp(static_cast<int>(value), 0, 255)); }
 
 template <class Function>
 LevelMap level_map(const Function& function) {
@@ -42,23 +42,24 @@ class Photo {
   }
 
   void saturate(float gain) {
-    for (std::size_t i = 0; i < values_.size() && channels_ == 3; i += 3) {
-      const float grey = (1 - gain) * grey_at(i);
-      for (std::size_t c = i; c < i + 3; ++c) values_[c] = as_byte(gain * values_[c] + grey);
+    if (channels_ != 3) return;
+    for (Byte *pixel = values_.data(), *end = pixel + values_.size(); pixel != end; pixel += 3) {
+      const float grey = (1 - gain) * grey_of(pixel);
+      for (int c = 0; c < 3; ++c) pixel[c] = as_byte(gain * pixel[c] + grey);
     }
   }
 
   float mean_grey() const {
     std::int64_t sum = 0;
-    for (std::size_t i = 0; i < values_.size(); i += channels_) sum += grey_at(i);
+    for (std::size_t i = 0; i < values_.size(); i += channels_) {
+      sum += channels_ == 1 ? values_[i] : grey_of(&values_[i]);
+    }
     return static_cast<float>(sum * channels_) / static_cast<float>(values_.size());
   }
 
  private:
-  Byte grey_at(std::size_t i) const {
-    if (channels_ == 1) return values_[i];
-    return static_cast<Byte>(0.2989F * values_[i] + 0.587F * values_[i + 1] +
-                             0.114F * values_[i + 2]);
+  static Byte grey_of(const Byte* rgb) {
+    return static_cast<Byte>(0.2989F * rgb[0] + 0.587F * rgb[1] + 0.114F * rgb[2]);
   }
 
   std::span<Byte> values_;
@@ -93,17 +94,20 @@ LevelMap equalized(const Histogram& counts) {
 /// Away from a blurred copy, or towards it. The border stays.
 void sharpen(Scratch& scratch, float gain) {
   const Shape shape = scratch.sample.shape();
-  const std::span<const Byte> from = scratch.sample.values<Byte>();
+  const Byte* from = scratch.sample.values<Byte>().data();
   Byte* to = scratch.spare.make_bytes(shape).data();
-  std::ranges::copy(from, to);
+  std::copy_n(from, element_count(shape), to);
   const std::int64_t pixel = shape[2], row = shape[1] * pixel;
+  std::vector<std::uint16_t> sums(row);
+  std::uint16_t* columns = sums.data();
   for (std::int64_t y = 1; y + 1 < shape[0]; ++y) {
-    for (std::int64_t i = y * row + pixel; i < (y + 1) * row - pixel; ++i) {
-      const auto three = [&](std::int64_t at) {
-        return from[at - pixel] + from[at] + from[at + pixel];
-      };
-      const int blurred = (three(i - row) + three(i) + three(i + row) + 4 * from[i] + 6) / 13;
-      to[i] = as_byte(gain * from[i] + (1 - gain) * static_cast<float>(blurred));
+    const Byte* line = from + y * row;
+    for (std::int64_t i = 0; i < row; ++i) columns[i] = line[i - row] + line[i] + line[i + row];
+    for (std::int64_t i = pixel; i < row - pixel; ++i) {
+      const auto sum = static_cast<std::uint16_t>(columns[i - pixel] + columns[i] +
+                                                  columns[i + pixel] + 4 * line[i] + 6);
+      const int blurred = sum / 13;
+      to[y * row + i] = as_byte(gain * line[i] + (1 - gain) * static_cast<float>(blurred));
     }
   }
   scratch.advance();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 
 #include "data/shapes.h"
@@ -201,8 +202,7 @@ class Warper {
           continue;
         }
         for (std::int64_t x = first.x; x < first.x + count.x; ++x, to += channels_) {
-          blend(slice, {row_y + map.y[1] * x, whole_.y, sampling_},
-                {row_x + map.x[1] * x, whole_.x, sampling_}, to);
+          blend(slice, row_y + map.y[1] * x, row_x + map.x[1] * x, to);
         }
       }
     }
@@ -213,7 +213,7 @@ class Warper {
     for (std::int64_t row = 0; row < whole_.z * whole_.y; ++row) {
       sources_of(row / whole_.y, row % whole_.y, sources);
       for (const auto& [x, y, z] : sources) {
-        blend({z, whole_.z, sampling_}, {y, whole_.y, sampling_}, {x, whole_.x, sampling_}, to);
+        blend({z, whole_.z, sampling_}, y, x, to);
         to += channels_;
       }
     }
@@ -241,12 +241,25 @@ class Warper {
            (((z - origin_.z) * size_.y + y - origin_.y) * size_.x + x - origin_.x) * channels_;
   }
 
-  void blend(const Between& z, const Between& y, const Between& x, Value* to) const {
-    if (!sampling_.interpolates) {
-      const Value* nearest = pixel(z.low, y.low, x.low);
-      for (std::int64_t c = 0; c < channels_; ++c) to[c] = nearest[c];
-      return;
+  std::int64_t nearest(double coordinate, std::int64_t size) const {
+    const double place = coordinate + 0.5;
+    if (place >= 0 && place < static_cast<double>(size)) return static_cast<std::int64_t>(place);
+    return Between(coordinate, size, sampling_).low;
+  }
+
+  void blend(const Between& z, double row, double column, Value* to) const {
+    if (sampling_.interpolates) {
+      return interpolate(z, {row, whole_.y, sampling_}, {column, whole_.x, sampling_}, to);
     }
+    const Value* from = pixel(z.low, nearest(row, whole_.y), nearest(column, whole_.x));
+    if (channels_ == 3) {
+      std::memcpy(to, from, 3 * sizeof(Value));
+    } else {
+      for (std::int64_t c = 0; c < channels_; ++c) to[c] = from[c];
+    }
+  }
+
+  void interpolate(const Between& z, const Between& y, const Between& x, Value* to) const {
     using Corners = std::array<const Value*, 4>;
     const auto corners = [&](std::int64_t slice) {
       return Corners{pixel(slice, y.low, x.low), pixel(slice, y.low, x.high),

@@ -110,6 +110,7 @@ Transform read_shear(Arguments& arguments) {
 }
 
 Transform read_elastic(Arguments& arguments) {
+  arguments.find("value_range");  // Interpolation never leaves it.
   return {.kind = Kind::elastic,
           .factors = {read_from_zero(arguments, "scale", {0, 1})},
           .sampling = read_sampling(arguments),
@@ -326,12 +327,15 @@ Transform Transform::before_scaling(double scale, double offset) const {
   return result;
 }
 
-Transform Transform::of_layer(const Config& config) {
+Transforms Transform::of_layer(const Config& config, double scale, double offset) {
   Arguments arguments(config, "layer");
-  Transform transform = read_transforms(arguments).at(0);
+  Transforms all = read_transforms(arguments);
   finish(arguments);
-  if (transform.kind == Kind::random_crop) transform.kind = Kind::shift;
-  return transform;
+  for (Transform& one : all) {
+    if (one.kind == Kind::random_crop) one.kind = Kind::shift;
+    one = one.before_scaling(scale, offset);
+  }
+  return all;
 }
 
 bool AugmentSetting::crops() const { return std::ranges::any_of(transforms, &Transform::is_crop); }

@@ -62,8 +62,8 @@ struct Transform {
   /// The same effect, on values that `value * scale + offset` would take to this one's units.
   Transform before_scaling(double scale, double offset) const;
 
-  /// Reads a Random* layer of a model.
-  static Transform of_layer(const Config& config);
+  /// Reads a Random* layer of a model, whose input is `value * scale + offset`.
+  static std::vector<Transform> of_layer(const Config& config, double scale, double offset);
 };
 
 using Transforms = std::vector<Transform>;

@@ -45,9 +45,10 @@ Layer augmentation_layer(Arguments& arguments) {
   };
 }
 
-const LayerRegistration kAugmentationLayer({"RandomBrightness", "RandomContrast", "RandomCrop",
-                                            "RandomFlip", "RandomRotation", "RandomTranslation",
-                                            "RandomZoom"},
+const LayerRegistration kAugmentationLayer({"RandomBrightness", "RandomColorJitter",
+                                            "RandomContrast", "RandomCrop", "RandomFlip",
+                                            "RandomHue", "RandomRotation", "RandomSaturation",
+                                            "RandomShear", "RandomTranslation", "RandomZoom"},
                                            augmentation_layer, {.needs_batch = true});
 
 }  // namespace

@@ -12,8 +12,8 @@ namespace trainer {
 namespace {
 
 /// They change neither a run's result nor its speed on the device.
-const Names kIdleKeys{"quiet",      "profile",       "trace",           "cache-dir",
-                      "cache-size", "stall-timeout", "checkpoint-every"};
+const Names kIdleKeys{"quiet",         "profile",          "trace", "cache-dir", "cache-size",
+                      "stall-timeout", "checkpoint-every", "keras"};
 
 void add_once(Names& names, const std::string& name) {
   if (!is_among(name, names)) names.push_back(name);
@@ -24,11 +24,19 @@ std::string value_of(const RunRecord& run, const std::string& key) {
   return value ? in_one_line(*value) : "";
 }
 
+/// Keras numbers its layers' names anew for each model, which would make all layers differ.
+Config without_names(Config value) {
+  std::erase_if(value.items, [](const Config& item) { return item.key == "name"; });
+  for (Config& item : value.items) item = without_names(std::move(item));
+  return value;
+}
+
 /// The parts of each run's value that some other run lacks.
 Names own_parts(const std::vector<RunRecord>& runs, const std::string& key) {
   std::vector<Names> parts;
   for (const RunRecord& run : runs) {
-    parts.push_back(run.settings.find(key) ? parts_of(run.settings.at(key)) : Names{});
+    const Config* value = run.settings.find(key);
+    parts.push_back(value ? parts_of(without_names(*value)) : Names{});
   }
   Names cells;
   for (Names own : parts) {

@@ -60,9 +60,9 @@ Transforms transforms_of(const TaskSpec& spec) {
   };
   require_suitable(setting);
   for (const Augmentation& layer : spec.model.inputs()[0].augmentations) {
-    augmentation.transforms.push_back(
-        Transform::of_layer(layer.config)
-            .before_scaling(layer.scale * spec.data.rescale, layer.offset));
+    std::ranges::move(
+        Transform::of_layer(layer.config, layer.scale * spec.data.rescale, layer.offset),
+        std::back_inserter(augmentation.transforms));
     require_suitable(layer.config);
   }
   return augmentation.transforms;
