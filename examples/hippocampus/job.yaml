@@ -21,8 +21,8 @@ deep-supervision: true
 loss: [DiceLoss, sparse_categorical_crossentropy]
 metrics: [{MeanDice: {include_background: false}}]
 optimizer: {AdamW: {weight_decay: 1e-4}}
-learning-rate: {CosineDecay: {initial_learning_rate: 5e-3, decay_steps: 1040}}
+learning-rate: {CosineDecay: {initial_learning_rate: 7e-3, decay_steps: 1250}}
 warmup-steps: 20
 batch-size: 2
-repeat: 5
+repeat: 6
 epochs: 2
