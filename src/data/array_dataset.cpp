@@ -128,6 +128,26 @@ ArrayDataset ArrayDataset::joined(const Shape& image_size,
   return whole;
 }
 
+void ArrayDataset::fit_transforms(std::size_t i) {
+  const DataNeeds& needs = columns_->needs;
+  const Description& description = descriptions_.inputs[i];
+  const bool is_prepared = description.is_prepared_early();
+  for (const Transform& layer : needs.inputs[i].layers) {
+    layers_[i].push_back(layer.before_scaling(is_prepared ? 1 : description.scale, 0));
+  }
+  if (description.kind != Description::Kind::image) return;
+  const Interval seen{columns_->inputs[i].probes().least, columns_->inputs[i].probes().most};
+  augmentations_[i] = fit_value_ranges(augmentations_[i], description, seen, false);
+  if (columns_->inputs[i].probes().all_bytes &&
+      std::ranges::all_of(augmentations_[i], &Transform::keeps_bytes)) {
+    // Bytes are always within their range, so a crop need not look at the rest of them.
+    for (Transform& one : augmentations_[i]) one.clipping = Transform::Clipping::always;
+  }
+  // Before its statistics are known, a standardised input has no units yet.
+  if (needs.standardizes && !is_prepared) return;
+  layers_[i] = fit_value_ranges(layers_[i], description, seen, is_prepared);
+}
+
 void ArrayDataset::configure() {
   const DataNeeds& needs = columns_->needs;
   for (std::size_t k = 0; k < geometry_.outputs.size(); ++k) {
@@ -137,23 +157,7 @@ void ArrayDataset::configure() {
   layers_.assign(needs.inputs.size(), {});
   for (std::size_t i = 0; i < needs.inputs.size(); ++i) {
     require_width(descriptions_.inputs[i], geometry_.inputs[i]);
-    if (!is_training_) continue;
-    const Description& description = descriptions_.inputs[i];
-    const bool is_prepared = description.is_prepared_early();
-    for (const Transform& layer : needs.inputs[i].layers) {
-      layers_[i].push_back(layer.before_scaling(is_prepared ? 1 : description.scale, 0));
-    }
-    if (description.kind != Description::Kind::image) continue;
-    const Interval seen{columns_->inputs[i].probes().least, columns_->inputs[i].probes().most};
-    augmentations_[i] = fit_value_ranges(augmentations_[i], description, seen, false);
-    if (columns_->inputs[i].probes().all_bytes &&
-        std::ranges::all_of(augmentations_[i], &Transform::keeps_bytes)) {
-      // Bytes are always within their range, so a crop need not look at the rest of them.
-      for (Transform& one : augmentations_[i]) one.clipping = Transform::Clipping::always;
-    }
-    // Before its statistics are known, a standardised input has no units yet.
-    if (needs.standardizes && !is_prepared) continue;
-    layers_[i] = fit_value_ranges(layers_[i], description, seen, is_prepared);
+    if (is_training_) fit_transforms(i);
   }
   class_numbers_.clear();
   for (std::size_t k = 0; k < needs.targets.size(); ++k) {

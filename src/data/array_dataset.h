@@ -72,6 +72,8 @@ class ArrayDataset : public Dataset {
 
  private:
   void configure();
+  /// To the units of that input.
+  void fit_transforms(std::size_t i);
   void prepare_pairs();
   void read_stored(std::int64_t index, Draws draws, const BatchRow& to, Scratch& scratch) const;
   /// Returns the leading input's stored size.

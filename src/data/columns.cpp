@@ -153,6 +153,20 @@ bool Columns::is_dense(const Column& column, const TargetRule& rule) const {
   return rule.output_shape.size() == rank && column.probes().usual_shape.size() == rank;
 }
 
+void Columns::fit_dense_target(Column& column, const TargetRule& rule, bool holds_images) const {
+  const bool varies = column.entry().sizes_vary();
+  const Column& input = inputs[*leader];
+  // The larger targets of super-resolution must not pass through the input's size.
+  const bool is_resized_alike =
+      !holds_images || needs.augmentation.resizing ||
+      without_last(rule.output_shape) == without_last(needs.inputs[*leader].shape);
+  const bool is_smooth = varies ? holds_images : rule.is_quantity;
+  const bool is_fitted = is_resized_alike && (varies || needs.augmentation.resizing);
+  column.fit(is_fitted ? input.fitted_size() : Shape{},
+             is_smooth ? input.filter() : Filter::nearest,
+             {input.framing().way, is_smooth ? input.framing().fill_value : 0});
+}
+
 Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
                             std::uint64_t& hash) const {
   const bool holds_images =
@@ -172,16 +186,7 @@ Column Columns::open_target(const ArrayEntry& entry, const TargetRule& rule,
     column.view_as(with_last(found, 1));
   }
   if (is_dense(column, rule)) {
-    const Column& input = inputs[*leader];
-    // The larger targets of super-resolution must not pass through the input's size.
-    const bool is_resized_alike =
-        !holds_images || needs.augmentation.resizing ||
-        without_last(rule.output_shape) == without_last(needs.inputs[*leader].shape);
-    const bool is_smooth = entry.sizes_vary() ? holds_images : rule.is_quantity;
-    const bool is_fitted = is_resized_alike && (entry.sizes_vary() || needs.augmentation.resizing);
-    column.fit(is_fitted ? input.fitted_size() : Shape{},
-               is_smooth ? input.filter() : Filter::nearest,
-               {input.framing().way, is_smooth ? input.framing().fill_value : 0});
+    fit_dense_target(column, rule, holds_images);
   } else if (entry.sizes_vary()) {
     if (found.size() != rule.output_shape.size()) {
       throw InputError(

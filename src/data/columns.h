@@ -28,6 +28,7 @@ struct Columns {
   Column open_input(const ArrayEntry& entry, const DataNeeds::Input& input,
                     std::uint64_t& hash) const;
   Column open_target(const ArrayEntry& entry, const TargetRule& rule, std::uint64_t& hash) const;
+  void fit_dense_target(Column& column, const TargetRule& rule, bool holds_images) const;
   Shape common_size(const Column& column, const Shape& wanted) const;
 };
 

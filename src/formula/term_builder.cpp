@@ -118,24 +118,26 @@ void TermBuilder::transpose_if(const Phrase& flag, std::size_t& operand) {
 void TermBuilder::take(const std::string& parameter, const Phrase& value, Term& term) {
   const std::vector<Phrase> items =
       value.kind == Phrase::Kind::list ? value.items : std::vector{value};
-  if (parameter == "axis" || parameter == "axes" || parameter == "shape") {
-    if (value.kind == Phrase::Kind::none) return;
+  const bool names_axes = is_among(parameter, {"axis", "axes", "shape"});
+  const bool is_flag = is_among(parameter, {"training", "from_logits"});
+  if ((names_axes || is_flag) && value.kind == Phrase::Kind::none) return;
+  if (names_axes) {
     term.axes.emplace();
     for (const Phrase& item : items) term.axes->push_back(whole_number(item));
   } else if (parameter == "keepdims") {
     term.keepdims = whole_number(value) != 0;
-  } else if (parameter == "training" || parameter == "from_logits") {
-    if (value.kind != Phrase::Kind::none) term.flag = whole_number(value) != 0;
+  } else if (is_flag) {
+    term.flag = whole_number(value) != 0;
   } else if (parameter == "ord") {
     if (value.number == 2 || value.word == "euclidean") return;
     formula_.refuse(value.offset, "norm is the Euclidean one", "Write others with sum and abs.");
-  } else if (parameter == "repeats" || parameter == "num_classes") {
+  } else if (is_among(parameter, {"repeats", "num_classes"})) {
     term.repeats = whole_number(value);
   } else if (parameter == "subscripts") {
     term.equation = equation(value);
   } else if (parameter.starts_with("transpose_")) {
     transpose_if(value, term.operands[parameter.ends_with('a') ? 0 : 1]);
-  } else if (parameter == "xs" || parameter == "*operands") {
+  } else if (is_among(parameter, {"xs", "*operands"})) {
     if (items.empty()) formula_.refuse(value.offset, "this list is empty", "Name the tensors.");
     for (const Phrase& item : items) term.operands.push_back(tensor(item));
   } else {

@@ -160,7 +160,7 @@ def sharding(folder: Path) -> None:
     error = np.linalg.norm(weights("on") - weights("off")) / np.linalg.norm(weights("off"))
     print(
         f"Sharded, a rank takes {peaks['on'] / 2**20:.0f} of {peaks['off'] / 2**20:.0f} MiB, a step"
-        f" takes {ratio(times['on'], times['off'])} times as long, and weights differ by {error:.0e}"
+        f" takes {ratio(times['on'], times['off'])} times as long, weights differ by {error:.0e}"
     )
 
 

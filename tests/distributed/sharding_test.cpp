@@ -32,9 +32,9 @@ batch-size: 8
   double planned_bytes(const std::string& out) const {
     return read_json(out + "/summary.json").at("ranks").items[1].at("planned_bytes").number();
   }
-
-  const Names sharded{"--shard-optimizer", "on", "--overwrite"};
 };
+
+const Names kSharded{"--shard-optimizer", "on", "--overwrite"};
 
 TEST_F(Sharding, ClippingAveragingAndUnequalRanksKeepTheirResults) {
   for (const char* optimizer :
@@ -45,7 +45,7 @@ TEST_F(Sharding, ClippingAveragingAndUnequalRanksKeepTheirResults) {
         "--optimizer",   optimizer, "--validation-split", "0.2", "--learning-rate-factors",
         "{dense_1: 0.5}"};
     train(kNoLauncher, "whole", flags + Names{"--overwrite"});
-    train(3, "parts", flags + sharded + Names{"--shares", "3,0,1"});
+    train(3, "parts", flags + kSharded + Names{"--shares", "3,0,1"});
     for (const char* arrays : {"weights/", "optimizer/"}) {
       EXPECT_LE(relative_error(read_weights("parts/last.h5", arrays),
                                read_weights("whole/last.h5", arrays)),
@@ -58,11 +58,11 @@ TEST_F(Sharding, ClippingAveragingAndUnequalRanksKeepTheirResults) {
 }
 
 TEST_F(Sharding, ACheckpointResumesOnAnyRankCountShardedOrNot) {
-  const std::vector<float> unbroken = train(3, "unbroken", sharded);
-  train(3, "same", sharded + Names{"--max-steps", "2"});
+  const std::vector<float> unbroken = train(3, "unbroken", kSharded);
+  train(3, "same", kSharded + Names{"--max-steps", "2"});
   EXPECT_EQ(train(3, "same", {"--resume"}), unbroken);
 
-  train(3, "other", sharded + Names{"--max-steps", "1"});
+  train(3, "other", kSharded + Names{"--max-steps", "1"});
   train(kNoLauncher, "other", {"--resume", "--max-steps", "2"});
   EXPECT_LE(relative_error(train(2, "other", {"--resume", "--shard-optimizer", "on"}), unbroken),
             1e-5);
@@ -91,7 +91,7 @@ batch-size: 25
 )");
   x.values[19] = 1e30F;  // Only the last rank updates the weights of that input.
   write_hdf5("data.h5", {{"x", x}, {"y", random_tensor({25, 640}, 2)}});
-  EXPECT_TRUE(fails_with(start(2, Names{"job.yaml", "--out", "run"} + sharded), 1,
+  EXPECT_TRUE(fails_with(start(2, Names{"job.yaml", "--out", "run"} + kSharded), 1,
                          {"step 1", "NaN or infinity"}));
 }
 
@@ -99,7 +99,7 @@ TEST_F(Sharding, GradientsInBf16GiveNearlyTheSameChange) {
   const Names narrow{"--gradient-precision", "bf16"};
   train(3, "wide", {});
   const std::vector<float> replicated = train(3, "narrow", narrow);
-  train(3, "both", narrow + sharded);
+  train(3, "both", narrow + kSharded);
   for (const char* out : {"narrow", "both"}) {
     const double error = error_of_change(*this, out, "wide", {});
     EXPECT_GT(error, 1e-5);

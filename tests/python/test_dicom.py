@@ -147,6 +147,12 @@ def test_a_series_meets_its_nifti_mask_in_space_also_in_a_pack():
     assert np.allclose(ours.affine, theirs.affine)
 
 
+def test_a_table_lists_series():
+    volumes = [write_series(f"scans/{name}") for name in "ab"]
+    Path("list.csv").write_text("scan,label\nscans/b,1\nscans/a,0\n")
+    assert np.array_equal(values_of("list.csv", (*SHAPE, 1)), volumes[::-1])
+
+
 def test_a_series_that_is_not_whole_is_named():
     write_series("scans/a")
     job = [*identity(*SHAPE, 1), "--data", "scans", "--out", "p.npy"]

@@ -31,7 +31,7 @@ struct Link {
   std::atomic<bool> is_aborted = false;
 };
 
-enum class Call { all_reduce, reduce_scatter, all_gather };
+enum class Collective { all_reduce, reduce_scatter, all_gather };
 
 std::size_t width_of(int type) {
   if (type == ncclBfloat16) return 2;
@@ -63,9 +63,9 @@ void add_up(const Exchange& exchange, void* target, std::size_t first, std::size
 }
 
 void deliver(const Exchange& exchange, const Envelope& envelope, void* result) {
-  const auto call = static_cast<Call>(envelope.call);
+  const auto call = static_cast<Collective>(envelope.call);
   const std::size_t bytes = envelope.count * width_of(envelope.type);
-  if (call == Call::all_gather) {
+  if (call == Collective::all_gather) {
     for (int rank = 0; rank < exchange.ranks(); ++rank) {
       std::memcpy(static_cast<std::byte*>(result) + rank * bytes, exchange.values_of(rank), bytes);
     }
@@ -73,7 +73,7 @@ void deliver(const Exchange& exchange, const Envelope& envelope, void* result) {
   }
   const auto add = envelope.type == ncclFloat64 ? add_up<double> : add_up<float>;
   (envelope.type == ncclBfloat16 ? add_up<std::uint16_t> : add)(
-      exchange, result, call == Call::reduce_scatter ? exchange.rank() * envelope.count : 0,
+      exchange, result, call == Collective::reduce_scatter ? exchange.rank() * envelope.count : 0,
       envelope.count);
 }
 
@@ -190,7 +190,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 namespace {
 
 /// `count` is of the smaller buffer.
-ncclResult_t collective(Call call, const void* values, void* sums, std::size_t count,
+ncclResult_t collective(Collective call, const void* values, void* sums, std::size_t count,
                         ncclDataType_t type, ncclRedOp_t operation, ncclComm_t comm,
                         cudaStream_t stream) {
   require(!comm->pending, "an NCCL call while the last one is still in progress");
@@ -203,15 +203,15 @@ ncclResult_t collective(Call call, const void* values, void* sums, std::size_t c
   require_usable(stream);
   const Exchange& exchange = comm->link->exchange;
   const std::size_t width = width_of(type), each = count * width;
-  const std::size_t sent = each * (call == Call::reduce_scatter ? exchange.ranks() : 1);
-  const std::size_t received = each * (call == Call::all_gather ? exchange.ranks() : 1);
+  const std::size_t sent = each * (call == Collective::reduce_scatter ? exchange.ranks() : 1);
+  const std::size_t received = each * (call == Collective::all_gather ? exchange.ranks() : 1);
   require_on_device({"an all-reduce's input", values, sent}, width);
   require_on_device({"an all-reduce's output", sums, received}, width);
   const auto *in = static_cast<const std::byte*>(values),
              *out = static_cast<const std::byte*>(sums);
-  const std::size_t mine = call == Call::all_reduce ? 0 : exchange.rank() * each;
+  const std::size_t mine = call == Collective::all_reduce ? 0 : exchange.rank() * each;
   require(in + sent <= out || out + received <= in ||
-              (call == Call::all_gather ? in == out + mine : out == in + mine),
+              (call == Collective::all_gather ? in == out + mine : out == in + mine),
           "a collective whose buffers overlap, and not at this rank's part");
 
   if (const std::size_t mib = settings().faults.nccl_memory; mib > 0 && !comm->buffers) {
@@ -234,18 +234,18 @@ ncclResult_t collective(Call call, const void* values, void* sums, std::size_t c
 
 ncclResult_t ncclAllReduce(const void* values, void* sums, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream) {
-  return collective(Call::all_reduce, values, sums, count, type, operation, comm, stream);
+  return collective(Collective::all_reduce, values, sums, count, type, operation, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* values, void* sums, std::size_t count,
                                ncclDataType_t type, ncclRedOp_t operation, ncclComm_t comm,
                                cudaStream_t stream) {
-  return collective(Call::reduce_scatter, values, sums, count, type, operation, comm, stream);
+  return collective(Collective::reduce_scatter, values, sums, count, type, operation, comm, stream);
 }
 
 ncclResult_t ncclAllGather(const void* mine, void* all, std::size_t count, ncclDataType_t type,
                            ncclComm_t comm, cudaStream_t stream) {
-  return collective(Call::all_gather, mine, all, count, type, ncclSum, comm, stream);
+  return collective(Collective::all_gather, mine, all, count, type, ncclSum, comm, stream);
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {

@@ -56,7 +56,7 @@ class Winograd : public Routine {
   Winograd(const Convolution& p, int threads)
       : pass_(p.pass),
         v_(as_forward(p)),
-        spacing_(pass_ == Pass::input_gradient ? kStride : 1),
+        spacing_(pass_ == Pass::input_gradient ? p.window.back().stride : 1),
         size_(v_.x.size / kStride),
         outputs_((kSide + 1 - size_) * spacing_),
         layers_(v_.z.size * step() * step()),
@@ -164,6 +164,11 @@ class Winograd : public Routine {
   /// Between the pixels of a tile of the input.
   std::int64_t step() const { return kStride == 1 ? 1 : kStride / spacing_; }
   std::int64_t slices() const { return v_.filters / width_ * spacing_ * spacing_; }
+
+  /// The place in the input that goes with a tile's first output, apart from the padding.
+  std::int64_t source(std::int64_t output) const {
+    return spacing_ == 1 ? output * kStride : output / kStride;
+  }
 
   Taps taps_of(std::int64_t layer, const Task& task) const {
     const auto along = [&](const WindowAxis& axis, std::int64_t phase) {
@@ -426,9 +431,6 @@ class Winograd : public Routine {
           task.by_tile[t] = static_cast<std::int32_t>(end - shared * input_stride_);
           for (std::int64_t layer = shared; layer < layers_; ++layer, end += input_stride_) {
             const Taps taps = taps_of(layer, task);
-            const auto source = [&](std::int64_t output) {
-              return spacing_ == 1 ? output * kStride : output / kStride;
-            };
             const std::int64_t z = tile.z + taps.z;
             const std::int64_t top = source(tile.y) + taps.y, left = source(tile.x) + taps.x;
             const unsigned columns = inside(left, v_.x.input);

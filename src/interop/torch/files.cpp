@@ -184,6 +184,14 @@ void require_places(const Model& model, const std::set<std::string>& written) {
   }
 }
 
+void note_unused(const StateDict& state, Log& log) {
+  if (state.unused.empty()) return;
+  log.note(
+      fmt::format("the ONNX file had no values for {} that the model never reads, such as {}. Load "
+                  "this file with strict=False, or add them with --state-dict FILE.",
+                  counted(std::ssize(state.unused), "array"), in_quotes(state.unused[0])));
+}
+
 }  // namespace
 
 bool holds_state_dict(const SafetensorsFile& file, const Model& model) {
@@ -280,12 +288,7 @@ void write_state_dict(const Path& path, const Model& model, const std::vector<Fl
     if (trained.contains(key)) continue;
     arrays.push_back({key, {}, {}, {"I64", bytes.emplace_back(sizeof(std::int64_t), '\0')}});
   }
-  if (original.empty() && !state.unused.empty()) {
-    log.note(fmt::format(
-        "the ONNX file had no values for {} that the model never reads, such as {}. Load "
-        "this file with strict=False, or add them with --state-dict FILE.",
-        counted(std::ssize(state.unused), "array"), in_quotes(state.unused[0])));
-  }
+  if (original.empty()) note_unused(state, log);
   write_safetensors(path, arrays, "torch", {{"format", "pt"}});
 }
 

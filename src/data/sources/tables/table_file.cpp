@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "data/sources/files/path_columns.h"
 #include "data/sources/names.h"
+#include "formats/dicom/dicom.h"
 
 namespace trainer {
 namespace {
@@ -79,6 +80,7 @@ TableFile open_table(const Path& path, const SourceOptions& options) {
   Names expected = options.inputs;
   expected.insert(expected.end(), options.targets.begin(), options.targets.end());
   TableFile table(path, expected);
+  if (options.takes_volumes()) table.find_dicom_series();
   add_path_columns(table, options);
   return table;
 }
@@ -209,8 +211,20 @@ void TableFile::add_column(const std::string& name, const CellMaker& make) {
   for (CsvRow& row : head_) row.cells.push_back(make(row));
 }
 
+void TableFile::find_dicom_series() {
+  for (std::size_t column = 0; column < columns_.size() && !head_.empty(); ++column) {
+    const auto names_series = [&](const CsvRow& row) {
+      const std::string& cell = row.cells[column];
+      return kind_of_cell(cell) == Kind::text && is_dicom_series(path_.parent_path() / cell);
+    };
+    if (names_series(head_.front()) || names_series(head_.back())) of_series_.push_back(column);
+  }
+}
+
 TableFile::Kind TableFile::kind_of(std::size_t column) const {
-  if (column + added_.size() >= columns_.size()) return Kind::paths;
+  if (column + added_.size() >= columns_.size() || std::ranges::count(of_series_, column) > 0) {
+    return Kind::paths;
+  }
   std::map<Kind, int> counts;
   for (const CsvRow& row : head_) ++counts[kind_of_cell(row.cells[column])];
   counts[Kind::empty] = 0;

@@ -40,6 +40,9 @@ class TableFile {
   /// A column of paths, which are made of each row's own cells. Before any row is read.
   void add_column(const std::string& name, const CellMaker& make);
 
+  /// Has the columns that name folders of DICOM slices count as paths. Before any row is read.
+  void find_dicom_series();
+
   /// Lets a column's first cells settle the decimal mark, before any is read.
   void expect_numbers_in(std::size_t column);
   /// Gives rows with a cell for each column, but not the last ones of totals. False at the end.
@@ -68,6 +71,7 @@ class TableFile {
   std::deque<CsvRow> head_;  ///< Rows that have been read ahead.
   Names columns_;
   std::vector<CellMaker> added_;  ///< Of the last columns.
+  Places of_series_;
   bool has_header_ = true;
   /// By their names, and by those in lower case.
   std::unordered_map<std::string, Places> exact_, folded_;

@@ -54,6 +54,33 @@ std::vector<DataSet> items_of(const DataSet& set, const Tag& tag) {
   return items;
 }
 
+/// An enhanced file keeps in functional groups what a plain one has at its top. `groups` are the
+/// frame's own and the shared ones, or null.
+DicomSlice slice_of(const DataSet& top, const std::array<const DataSet*, 2>& groups) {
+  const auto find = [&](const Tag& group, const Tag& tag) {
+    for (const DataSet* set : groups) {
+      const std::vector<DataSet> items = set ? items_of(*set, group) : std::vector<DataSet>{};
+      if (!items.empty() && items[0].FindDataElement(tag)) return numbers_of(items[0], tag);
+    }
+    return numbers_of(top, tag);
+  };
+  const Tag measures(0x28, 0x9110), rescaling(0x28, 0x9145);
+  const std::vector<double> slope = find(rescaling, {0x28, 0x1053}),
+                            intercept = find(rescaling, {0x28, 0x1052});
+  const std::vector<double> between = find(measures, {0x18, 0x88});
+  return {.series = std::string(bytes_of(top, {0x20, 0xE})),
+
+          .position = find({0x20, 0x9113}, {0x20, 0x32}),
+          .orientation = find({0x20, 0x9116}, {0x20, 0x37}),
+          .pixel_size = find(measures, {0x28, 0x30}),
+          .thickness = between.empty() ? find(measures, {0x18, 0x50}) : between,
+          .number = numbers_of(top, {0x20, 0x13}),
+          .slope = slope.empty() ? 1 : slope[0],
+          .intercept = intercept.empty() ? 0 : intercept[0],
+          .signed_bits =
+              static_cast<int>(short_of(top, {0x28, 0x103}) * short_of(top, {0x28, 0x101}) % 64)};
+}
+
 DicomHeader header_of(const DataSet& top) {
   constexpr double kMostFrames = 1 << 16;
   const Shape shape{short_of(top, {0x28, 0x10}), short_of(top, {0x28, 0x11}),
@@ -67,31 +94,10 @@ DicomHeader header_of(const DataSet& top) {
                              own = items_of(top, {0x5200, 0x9230});
   DicomHeader header;
   for (std::size_t frame = 0; frame < frames; ++frame) {
-    // An enhanced file keeps in functional groups what a plain one has at its top.
-    const auto find = [&](const Tag& group, const Tag& tag) {
-      for (const DataSet* set :
-           {frame < own.size() ? &own[frame] : nullptr, shared.empty() ? nullptr : shared.data()}) {
-        const std::vector<DataSet> items = set ? items_of(*set, group) : std::vector<DataSet>{};
-        if (!items.empty() && items[0].FindDataElement(tag)) return numbers_of(items[0], tag);
-      }
-      return numbers_of(top, tag);
-    };
-    const Tag measures(0x28, 0x9110), rescaling(0x28, 0x9145);
-    const std::vector<double> slope = find(rescaling, {0x28, 0x1053}),
-                              intercept = find(rescaling, {0x28, 0x1052});
-    const std::vector<double> between = find(measures, {0x18, 0x88});
-    header.slices.push_back({.frame = frame,
-                             .series = std::string(bytes_of(top, {0x20, 0xE})),
-                             .shape = shape,
-                             .position = find({0x20, 0x9113}, {0x20, 0x32}),
-                             .orientation = find({0x20, 0x9116}, {0x20, 0x37}),
-                             .pixel_size = find(measures, {0x28, 0x30}),
-                             .thickness = between.empty() ? find(measures, {0x18, 0x50}) : between,
-                             .number = numbers_of(top, {0x20, 0x13}),
-                             .slope = slope.empty() ? 1 : slope[0],
-                             .intercept = intercept.empty() ? 0 : intercept[0],
-                             .signed_bits = static_cast<int>(short_of(top, {0x28, 0x103}) *
-                                                             short_of(top, {0x28, 0x101}) % 64)});
+    header.slices.push_back(slice_of(top, {frame < own.size() ? &own[frame] : nullptr,
+                                           shared.empty() ? nullptr : shared.data()}));
+    header.slices.back().frame = frame;
+    header.slices.back().shape = shape;
   }
   return header;
 }
