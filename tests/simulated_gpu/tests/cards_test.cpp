@@ -44,6 +44,7 @@ TEST_F(Cards, OneWithoutChannelsLastIsAnnouncedAndGivesTheSameResult) {
 }
 
 TEST_F(Cards, OneWithoutADeterministicAlgorithmIsAnnouncedAndStillTrains) {
+  variables.emplace_back("SIMULATED_GPUS=86");
   variables.emplace_back("SIMULATED_FAULTS=no-repeatable");
   EXPECT_THAT(run(kNoLauncher, job(fp32)).err, HasSubstr("no deterministic algorithm"));
   EXPECT_LE(error_against_cpu(), 1e-4);
