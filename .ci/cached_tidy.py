@@ -130,10 +130,11 @@ def fingerprint(unit: Unit) -> str:
 def users_of(headers: list[Path], units: dict[Path, Unit], chosen: list[Unit]) -> list[Unit]:
     """For each header that no chosen unit includes, a unit that does."""
     users: list[Unit] = []
+    batches = in_batches(list(units.values()))
     for header in headers:
         namesakes = [unit for source, unit in units.items() if source.stem == header.stem]
         neighbours = [unit for source, unit in units.items() if source.parent == header.parent]
-        candidates = [*chosen, *users, *namesakes, *neighbours, *units.values()]
+        candidates = [*chosen, *users, *namesakes, *neighbours, *batches]
         readers = (unit for unit in candidates if header in files_read_by(unit))
         user = next(readers, None) if header.suffix == ".h" else None
         if user is None:
