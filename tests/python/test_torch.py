@@ -133,6 +133,19 @@ def test_loss_between_several_outputs():
     )
 
 
+def test_the_padding_row_of_an_embedding_does_not_train():
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.Embedding(9, 4, padding_idx=0), nn.Flatten(), nn.Linear(20, 2))
+    theirs = copy.deepcopy(ours)
+    x, y = torch.randint(9, (16, 5)), torch.rand(16, 2)
+    optimizer = torch.optim.SGD(ours.parameters(), 0.1)
+    mpi_trainer.fit(ours, x, y, loss=nn.MSELoss(), optimizer=optimizer, batch_size=16, verbose=0)
+    nn.MSELoss()(theirs(x), y).backward()
+    torch.optim.SGD(theirs.parameters(), 0.1).step()
+    assert not ours[0].weight[0].any()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
 class Branching(nn.Linear):
     def forward(self, x):
         return super().forward(x) if x.sum() > 0 else x

@@ -24,6 +24,8 @@ def export(module: Any, forward: Callable[..., Any], inputs: list[Any], path: Pa
     """`forward` stands in for the module's own, so the parameters keep their names."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(vars(module), forward=forward))
+        for table in _padded_embeddings(module):
+            stack.enter_context(table.register_forward_hook(_mask_padding, with_kwargs=True))
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
         stack.callback(logging.disable, logging.root.manager.disable)
@@ -38,6 +40,25 @@ def export(module: Any, forward: Callable[..., Any], inputs: list[Any], path: Pa
             raise TrainerError(
                 "PyTorch's exporter needs onnxscript.", "Run: pip install onnxscript"
             ) from error
+
+
+def _padded_embeddings(module: Any) -> list[Any]:
+    """Those whose padding row is zero, and stays so because no other layer trains it."""
+    uses = [id(p) for inner in module.modules() for p in inner.parameters(recurse=False)]
+    return [
+        table
+        for table in module.modules()
+        if type(table) is torch.nn.Embedding
+        and table.padding_idx is not None
+        and uses.count(id(table.weight)) == 1
+        and not table.weight[table.padding_idx].any()
+    ]
+
+
+def _mask_padding(table: Any, arguments: Any, keywords: Any, rows: Any) -> Any:
+    """ONNX has no padding_idx, so a mask keeps the gradient from that row."""
+    ids = arguments[0] if arguments else keywords["input"]
+    return rows * (ids != table.padding_idx).unsqueeze(-1).to(rows.dtype)
 
 
 def _untraceable(error: Exception) -> TrainerError:
